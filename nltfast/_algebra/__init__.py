@@ -1,0 +1,1 @@
+"""Terms, coordinates, factorisations and bounds. Nothing here reads or writes."""

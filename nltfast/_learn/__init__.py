@@ -1,0 +1,1 @@
+"""The learners: outer loops in Python, each written once against passes."""

@@ -1,0 +1,1 @@
+"""Fitted models and summaries, and their files."""

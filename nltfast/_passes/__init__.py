@@ -1,0 +1,1 @@
+"""Mergeable passes over blocks, and what runs them."""

@@ -1,0 +1,1 @@
+"""Arrays, frames, files and Dask collections, as checked float64 blocks."""

@@ -1,0 +1,78 @@
+"""What every kind of data offers to the passes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nltfast._support.arrays import Array
+
+
+class Piece(NamedTuple):
+    """Consecutive rows as they were read. Missing cells are NaN, or None among text labels."""
+
+    X: Array
+    y: Array | None = None
+    weight: Array | None = None
+
+
+class Reader(ABC):
+    """Rows that can be read again and again, always in the same order."""
+
+    width: int
+    """The number of features."""
+    names: tuple[str, ...] | None = None
+    """The features' names, where the data has any."""
+    target_shape: tuple[int, ...] | None = None
+    """The shape of one row's y: () for one target, (k,) for several, None for none."""
+    target_names: tuple[str, ...] | None = None
+    weighted: bool = False
+    length: int | None = None
+    """The number of rows, missing ones included, where it is known without reading them."""
+    drops_missing: bool = False
+    paths: tuple[Path, ...] = ()
+    """The files read, which no output may replace."""
+
+    @abstractmethod
+    def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+        """All rows after the first `skip`, in pieces of roughly `rows` that are never reused."""
+
+    @abstractmethod
+    def select(self, names: Sequence[str] | None, *, with_target: bool) -> "Reader":
+        """The same rows for scoring: the features that a model names, in its order.
+
+        Where either side has no names the features stay as they are. Without `with_target`
+        the target and the weight are not read.
+        """
+
+    @abstractmethod
+    def fingerprint(self) -> dict[str, str]:
+        """What identifies the data to a checkpoint, keyed by names that a user would know."""
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str], place: str) -> list[int]:
+    """The position of each wanted column: by its exact name, or else in any letter case."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(present):
+        exact.setdefault(name, []).append(position)
+        loose.setdefault(name.strip().casefold(), []).append(position)
+    positions = []
+    for name in wanted:
+        found = exact.get(name) or loose.get(name.strip().casefold(), [])
+        if not found:
+            raise ValueError(
+                f"{place} has no column {name!r}; its columns are {_listed(present)}. "
+                "Check the spelling, or add the column."
+            )
+        if len(found) > 1 or found[0] in positions:
+            raise ValueError(
+                f"The name {name!r} does not pick out one column of {place}. "
+                "Give each column a name of its own."
+            )
+        positions.append(found[0])
+    return positions
+
+
+def _listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")

@@ -1,0 +1,1 @@
+"""Errors, limits and file writing that every layer shares."""

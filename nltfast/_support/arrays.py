@@ -1,0 +1,17 @@
+"""Names for the array types that signatures use."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def frozen(values: Any, dtype: Any = None) -> Array:
+    """A read-only C-ordered view, copied only where the type or the layout demands."""
+    view = np.asarray(values, dtype=dtype, order="C").view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,67 @@
+"""Warnings, and the checks of arguments that many functions share."""
+
+import importlib
+import math
+import numbers
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType, ModuleType
+
+
+class AccuracyWarning(UserWarning):
+    """A result has fewer correct digits than usual, or the rows do not determine it."""
+
+
+class ConvergenceWarning(UserWarning):
+    """Logistic regression reached no optimum: the data is separable, or steps ran out."""
+
+
+class ExtrapolationWarning(UserWarning):
+    """A column lies far outside the range on which the model was fitted."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into the package, however deep the cause lies."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("nltfast.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which comes with the '{extra}' extra. "
+            f'In a clone of nltfast, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = value if isinstance(value, numbers.Integral) else float(value)
+        if number >= least and number % 1 == 0:  # type: ignore[operator]
+            return int(number)
+    raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def non_negative(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 0 <= float(value) < math.inf:
+        return float(value)
+    raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}.")
+
+
+def probability(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 0 < float(value) < 1:
+        return float(value)
+    raise ValueError(f"{name} must lie between 0 and 1, both excluded; got {value!r}.")
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
