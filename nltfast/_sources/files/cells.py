@@ -1,0 +1,51 @@
+"""From Arrow's columns to NumPy's, for text and Parquet alike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._sources.columns import Columns
+from nltfast._sources.reader import Piece
+from nltfast._support.arrays import Array
+from nltfast._support.errors import import_extra
+
+MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
+
+
+def arrow() -> Any:
+    """PyArrow, with the submodules in use loaded."""
+    for module in ("compute", "csv"):
+        import_extra(f"pyarrow.{module}", "files")
+    return import_extra("pyarrow", "files")
+
+
+def tidied(cells: Any) -> Any:
+    """Text without the spaces around it, and null where it stands for a missing value."""
+    pa = arrow()
+    cells = pa.compute.utf8_trim_whitespace(cells)
+    missing = pa.compute.is_in(pa.compute.ascii_lower(cells), pa.array(MISSING_WORDS, cells.type))
+    return pa.compute.if_else(missing, None, cells)
+
+
+def to_numpy(cells: Any) -> Array:
+    """Nulls become NaN among numbers, and None among text and bools."""
+    values: Array = cells.to_numpy(zero_copy_only=False)
+    return values.copy()
+
+
+def assemble(
+    columns: Columns, rows: int, numbers: Callable[[int], Array], labels: Callable[[int], Array]
+) -> Piece:
+    """Gather a piece, from functions that convert the column at a position."""
+
+    def matrix(positions: Sequence[int]) -> Array:
+        values = np.empty((len(positions), rows))
+        for i, position in enumerate(positions):
+            values[i] = numbers(position)
+        return np.ascontiguousarray(values.T)
+
+    X, y = matrix(columns.features), None
+    if columns.target is not None:
+        y = matrix(columns.target) if isinstance(columns.target, tuple) else labels(columns.target)
+    return Piece(X, y, None if columns.weight is None else numbers(columns.weight))

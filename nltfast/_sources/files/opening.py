@@ -1,0 +1,65 @@
+"""From the user's paths and options to a reader, looking only at the head of each file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nltfast._sources.columns import Column, choose_columns
+from nltfast._sources.files.dialect import TextOptions
+from nltfast._sources.files.finding import FOREIGN_SUFFIXES, PARQUET_SUFFIXES, find_files
+from nltfast._sources.files.npy import NpyTable
+from nltfast._sources.files.parquet import ParquetTable
+from nltfast._sources.files.reader import FileReader
+from nltfast._sources.files.table import Table
+from nltfast._sources.files.text import TextTable
+from nltfast._support.atomic import PathLike
+from nltfast._support.errors import one_of
+
+
+def open_files(
+    data: PathLike | Iterable[PathLike],
+    *,
+    target: Column | Iterable[Column] | None = None,
+    features: Column | Iterable[Column] | None = None,
+    weight: Column | None = None,
+    missing: str = "error",
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> FileReader:
+    """Open a path, a list of paths, a folder or a glob; docs/reading-files.md has the options."""
+    one_of("missing", missing, ("error", "drop"))
+    options = TextOptions.checked(header, skip_rows, delimiter, decimal, encoding)
+    tables = [_open_table(path, options) for path in find_files(data)]
+    first = tables[0]
+    columns = choose_columns(
+        first.names, first.width, target=target, features=features, weight=weight, place=first.place
+    )
+    if features is None:
+        inputs = tuple(i for i in columns.features if i >= first.index_columns)
+        columns = columns._replace(features=inputs or columns.features)
+    return FileReader(tables, first, columns, missing == "drop", options)
+
+
+def _open_table(path: Path, options: TextOptions) -> Table:
+    try:
+        with path.open("rb") as file:
+            magic = file.read(6)
+    except OSError as error:
+        raise ValueError(
+            f"Could not read {path}: {error.strerror}. Check its permissions."
+        ) from None
+    suffix = path.suffix.lower()
+    if not magic:
+        raise ValueError(f"{path} is empty. Write it again, or leave it out.")
+    if suffix == ".npy" or magic == b"\x93NUMPY":
+        return NpyTable(path)
+    if suffix in PARQUET_SUFFIXES or magic.startswith(b"PAR1\x15"):
+        return ParquetTable(path)
+    if suffix in FOREIGN_SUFFIXES:
+        raise ValueError(
+            f"{path} is a {suffix} file, which cannot be scanned. "
+            "Save the table as CSV, Parquet or .npy."
+        )
+    return TextTable(path, options)

@@ -1,0 +1,121 @@
+"""What one file offers, whatever its format."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from nltfast._sources.columns import Columns, column_label
+from nltfast._sources.reader import Piece
+from nltfast._support.arrays import Array
+
+Kind = Literal["real", "whole", "bool", "text", "unknown"]
+
+PIECE_BYTES = 1 << 22
+_HASHED_BYTES = 1 << 16
+
+
+class Table(ABC):
+    """The head of a file. It holds no open handle, so threads share it and it pickles."""
+
+    width: int
+    kinds: tuple[Kind, ...]
+    names: tuple[str, ...] | None = None
+    length: int | None = None
+    index_columns: int = 0
+    """How many leading columns only label the rows, as a frame's index does."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.place = str(path)
+        self.size, self._modified = self._stamp()
+
+    @abstractmethod
+    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
+        """Unchecked pieces, each with the numbers that `locate` takes for its rows.
+
+        `skip` is 0 unless the table knows its length.
+        """
+
+    def locate(self, row: int, column: int) -> str:
+        return (
+            f"{self.path}, row {row} (counting from 0), column {column_label(self.names, column)}"
+        )
+
+    def check_unchanged(self) -> None:
+        if self._stamp() != (self.size, self._modified):
+            raise self.changed() from None
+
+    def changed(self) -> ValueError:
+        return ValueError(
+            f"{self.path} was changed, cut short or removed after it was opened. "
+            "Scan it again once nothing is writing to it."
+        )
+
+    def fingerprint(self) -> str:
+        self.check_unchanged()
+        with self.path.open("rb") as file:
+            digest = hashlib.sha256(file.read(_HASHED_BYTES))
+            file.seek(max(0, self.size - _HASHED_BYTES))
+            digest.update(file.read(_HASHED_BYTES))
+        return f"{self.size} bytes, modified {self._modified}, hash {digest.hexdigest()[:16]}"
+
+    def not_numbers(self, column: int, content: str) -> ValueError:
+        return ValueError(
+            f"Column {column_label(self.names, column)} of {self.path} holds {content}, not "
+            "numbers. Pass features= to name the columns to use."
+        )
+
+    def _stamp(self) -> tuple[int, int]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return -1, -1
+        return status.st_size, status.st_mtime_ns
+
+
+def bounded_rows(rows: int, row_bytes: int) -> int:
+    return max(1, min(rows, PIECE_BYTES // row_bytes))
+
+
+def used_columns(columns: Columns) -> list[int]:
+    weight = () if columns.weight is None else (columns.weight,)
+    return sorted({*columns.features, *columns.targets, *weight})
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+
+
+def check_values(
+    table: Table, columns: Columns, piece: Piece, places: Array, drops_missing: bool
+) -> None:
+    """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
+    faults: list[tuple[int, int, object]] = []
+    for values, positions in zip(
+        piece, (columns.features, columns.targets, (columns.weight or 0,)), strict=True
+    ):
+        if values is None:
+            continue
+        if values.dtype == object:
+            bad = (values == None) & (not drops_missing)  # noqa: E711
+        else:
+            bad = np.isinf(values) if drops_missing else ~np.isfinite(values)
+        if values is piece.weight:
+            bad |= values < 0
+        if bad.any():
+            row, at = divmod(int(bad.argmax()), len(positions))
+            faults.append((row, positions[at], values.reshape(len(values), -1)[row, at]))
+    if not faults:
+        return
+    row, column, value = min(faults, key=lambda fault: fault[:2])
+    if value is None or value != value:
+        problem = 'the value is missing. Fill it in, or pass missing="drop" to leave out such rows.'
+    elif value in (np.inf, -np.inf):
+        problem = "the value is infinite. Correct it, or remove the row."
+    else:
+        problem = f"the weight {value} is negative. Weights must be 0 or more."
+    raise ValueError(f"{table.locate(int(places[row]), column)}: {problem}")

@@ -1,0 +1,303 @@
+"""Text tables as people save them."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from nltfast._sources.files import open_files
+
+pa = pytest.importorskip("pyarrow")
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+
+CLEAN = "a,b,y\n1.5,-2,1\n0.25,4000,0\n3,6.5,1\n"
+BARE = CLEAN.partition("\n")[2]
+ROWS = [[1.5, -2], [0.25, 4000], [3, 6.5]]
+FILLER = "1.5,2.5,1\n" * 60_000  # More than one batch.
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+def read(path, **options):
+    pieces = list(open_files(path, **options).read(10_000))
+    y = None if pieces[0].y is None else np.concatenate([piece.y for piece in pieces])
+    return np.concatenate([piece.X for piece in pieces]), y
+
+
+def refusal(path, **options):
+    with pytest.raises(ValueError) as caught:
+        read(path, **options)
+    message = str(caught.value)
+    assert path.name in message
+    assert "\n" not in message
+    return message
+
+
+FORMS = {
+    "plain": lambda text: text,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": lambda text: text.replace(",", "\t").replace(".", ","),
+    "spaces and decimal commas": lambda text: text.replace(",", " ").replace(".", ","),
+    "aligned": lambda text: "  " + text.replace(",", "    ").replace("\n", " \n  "),
+    "spaces and a tab": lambda text: text.replace(",", " ").replace(" 1\n", "\t1\n"),
+    "space after commas": lambda text: text.replace(",", ", "),
+    "quoted": lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "quoted after spaces": lambda text: '"' + text.replace(",", '", "').replace("\n", '"\n"')[:-1],
+    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "no final newline": str.strip,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "lines of spaces": lambda text: text.replace("\n", "\n  \n"),
+    "empty rows": lambda text: text.replace("\n", "\n,,\n") + ",,,,\n",
+    "trailing delimiter": lambda text: text.replace("\n", ",\n"),
+    "title": lambda text: "Results of 2024\n" + text,
+    "padded title": lambda text: "Results,,\n,,\n" + text,
+    "details": lambda text: "Exported,today\nRows,3\n\n" + text,
+    "comments": lambda text: "# 1,2,3\n# made by hand\n" + text,
+    "separator line": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "capitals": str.upper,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("text", "target"), [(CLEAN, "y"), (BARE, -1)], ids=["named", "bare"])
+def test_each_form_gives_the_clean_result(save, form, text, target):
+    X, y = read(save(FORMS[form](text)), target=target)
+    assert X.tolist() == ROWS
+    assert y.tolist() == [1, 0, 1]
+    assert y.dtype == np.int64
+
+
+def zipped(*members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for number, member in enumerate(members):
+            archive.writestr(f"{number}.csv", member)
+    return buffer.getvalue()
+
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zip": zipped,
+    "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("ending", PACKERS)
+def test_compressed_whole_and_cut_short(save, ending):
+    packed = PACKERS[ending](CLEAN.encode())
+    assert read(save(packed, f"data.csv.{ending}"), target="y")[0].tolist() == ROWS
+    assert "cut short" in refusal(save(packed[:-6], f"cut.csv.{ending}"))
+
+
+def test_an_archive_of_several_files_is_refused(save):
+    assert "2 files" in refusal(save(zipped(CLEAN, CLEAN), "data.zip"))
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (" ", "."), (";", ",")])
+def test_numbers_are_correctly_rounded(save, delimiter, mark):
+    rng = np.random.default_rng(0)
+    cells = [f"{v:.22e}" for v in rng.normal(size=994) * 10.0 ** rng.integers(-300, 300, 994)]
+    cells += ["9007199254740993", "2.2250738585072011e-308", "5e-324", ".1", "+760.", "1E23"]
+    text = "\n".join(map(delimiter.join, zip(cells[::2], cells[1::2], strict=True)))
+    X, _ = read(save(text.replace(".", mark)))
+    assert X.ravel().tolist() == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "dtype"),
+    [
+        ([" cat ", "dog", '"a, b"'], ["cat", "dog", "a, b"], object),
+        (["True", "FALSE", "true"], [True, False, True], bool),
+        (["+1", "-1", "1"], [1, -1, 1], np.int64),
+        (["760.", "-2042.", "10."], [760, -2042, 10], np.float64),
+        (["cat", "NA", "None"], ["cat", None, "None"], object),
+        (["True", "", "False"], [True, None, False], object),
+    ],
+)
+def test_labels_keep_their_values(save, cells, labels, dtype):
+    text = "x,y\n" + "".join(f"0.5,{cell}\n" for cell in cells)
+    _, y = read(save(text), target="y", missing="drop")
+    assert y.tolist() == labels
+    assert y.dtype == dtype
+
+
+def test_a_target_that_starts_whole_is_not_rounded(save):
+    _, y = read(save("a,b,y\n" + FILLER + "1,2,0.75\n"), target="y")
+    assert y[-1] == 0.75
+
+
+def test_a_text_column_matters_only_as_a_feature(save):
+    path = save('name,x,y\n5" disk,1,2\n"two\nlines",3,4\n')
+    reader = open_files(path, target="y")
+    message = refusal(path, target="y")
+    assert "'name'" in message
+    assert "features=" in message
+    assert next(reader.select(["X"], with_target=False).read(9)).X.tolist() == [[1], [3]]
+
+
+def test_text_with_spaces_does_not_split_a_tab_file(save):
+    assert read(save("Flat 5\t1.5\nFlat 6\t2.5\n"), features=1)[0].tolist() == [[1.5], [2.5]]
+
+
+def test_one_column(save):
+    reader = open_files(save("body mass\n1.5\n2\n"))
+    assert reader.names == ("body mass",)
+    assert next(reader.read(9)).X.tolist() == [[1.5], [2]]
+    assert "decimal=" in refusal(save("x\n1,5\n2,5\n"))
+    assert read(save("x\n1,5\n2,5\n"), decimal=",")[0].tolist() == [[1.5], [2.5]]
+
+
+def test_names_from_savetxt_and_the_index_from_pandas(save):
+    assert open_files(save("# a b y\n" + BARE.replace(",", " ")), target="y").names == ("a", "b")
+    assert open_files(save(",a,y\n0,1.5,2\n1,2.5,3\n"), target="y").names == ("a",)
+
+
+@pytest.mark.parametrize("above", ["", "\n,,\n", FILLER], ids=["near", "blanks", "far"])
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ("1,oops,1", ["column 'b'", "'oops'"]),
+        ("1,2,oops", ["column 'y'", "'oops'"]),
+        ("1,inf,1", ["column 'b'", "infinite"]),
+        ("1,1e999,1", ["column 'b'", "infinite"]),
+        ('1,"1,234.5",1', ["column 'b'", "thousands"]),
+        ("1,2", ["2 field", "column 'y'"]),
+        ("1,2,3,4", ["4 field", "column 'y'"]),
+        ('1,2,"3', ["quote"]),
+    ],
+)
+def test_faults_are_placed_even_when_rows_are_dropped(save, above, row, words):
+    text = CLEAN + above
+    message = refusal(save(text + row + "\n7,8,1\n"), target="y", missing="drop")
+    for word in [f"line {text.count(chr(10)) + 1}", *words]:
+        assert word in message
+
+
+def test_lines_are_counted_through_quoted_line_breaks_across_batches(save):
+    text = "x,note\n" + '1,"a\nb\nc\nd\ne\nf\ng' + '"\n' + ('1,"' + "word\n" * 999 + '"\n') * 120
+    assert len(read(save(text), features="x")[0]) == 121
+    assert f"line {text.count(chr(10)) + 1}," in refusal(save(text + "oops,z\n"), features="x")
+
+
+def test_stray_quotes_do_not_swallow_rows(save):
+    assert "line 3" in refusal(save('x,note\n1,a\n2,"b\n3,c\n4,"d\n5,e\n'), features="x")
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "?", "NaN", "null", " n/a "])
+def test_missing_cells(save, cell):
+    path = save(f"{CLEAN}7,{cell},1\n")
+    message = refusal(path, target="y")
+    assert "line 5, column 'b'" in message
+    assert 'missing="drop"' in message
+    assert_array_equal(read(path, target="y", missing="drop")[0], [*ROWS, [7, np.nan]])
+    assert len(read(path, features="a")[0]) == 4
+
+
+def test_a_first_row_with_missing_cells_is_data(save):
+    X, _ = read(save("NA,?,cat\n1,2,dog\n"), target=-1, missing="drop")
+    assert_array_equal(X, [[np.nan, np.nan], [1, 2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        ("1.5,oops,1\n" + BARE, "header="),
+        ("oops,cat\n1,dog\n2,cat\n", "header="),
+        ("0,1,2\n" + BARE, "header="),
+        ("town,2019,2020\nUlm,5,6\n", "header="),
+        ("1.5,2\n" + BARE, "skip_rows=1"),
+        ("a,b\n" + BARE, "skip_rows=1"),
+        ("a,b,y\nkg,m,s\n" + BARE, "skip_rows=2"),
+        ("a;b\n1,234;2\n", 'decimal=","'),
+        ("a;b\n1.234;2\n", 'decimal="."'),
+        ("a;b\n1,5;2\n1,5;1.234\n", 'decimal="."'),
+        ("a;b\n" + "1;2\n" * 300 + "1.234;2\n", 'decimal="."'),
+        ("größe,y\n1,2\n".encode("cp1252"), "encoding="),
+        (CLEAN.encode("utf-16"), "encoding="),
+        (CLEAN.encode("utf-16-le"), "encoding"),
+        ("\n \n", "no rows"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_doubt_names_the_option_that_settles_it(save, text, option):
+    assert option in refusal(save(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "rows"),
+    [
+        ("0,1\n0.5,2\n", {"header": True}, [[0.5, 2]]),
+        ("0,1\n0.5,2\n", {"header": False}, [[0, 1], [0.5, 2]]),
+        ("a,b\nkg,m\n1,2\n", {"skip_rows": 2}, [[1, 2]]),
+        ("a;b\n1,234;2\n", {"decimal": ","}, [[1.234, 2]]),
+        ("a:b\n1:2\n", {"delimiter": ":"}, [[1, 2]]),
+        ('a,b\n"1,5","2,5"\n', {}, [[1.5, 2.5]]),
+        ("a,b\n1,2\n".encode("utf-16"), {"encoding": "utf-16"}, [[1, 2]]),
+        ("\ufeff1,2\n", {"encoding": "utf-8"}, [[1, 2]]),
+    ],
+)
+def test_options_settle_it(save, text, options, rows):
+    assert read(save(text), **options)[0].tolist() == rows
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"header": 0},
+        {"skip_rows": -1},
+        {"delimiter": "::"},
+        {"decimal": ";"},
+        {"encoding": "klingon"},
+        {"missing": "fill"},
+    ],
+)
+def test_bad_options_are_named(save, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        open_files(save(CLEAN), **option)
+
+
+@needs_data
+def test_auto_as_published_is_the_csv_with_five_more_rows():
+    columns = {"target": "mpg", "features": range(1, 8), "missing": "drop"}
+    X, y = read(DATA / "tables/Auto.data", **columns)
+    clean_X, clean_y = read(DATA / "tables/Auto.csv", **columns)
+    complete = ~np.isnan(X).any(axis=1)
+    assert (len(X), complete.sum()) == (397, 392)
+    assert_array_equal(X[complete], clean_X)
+    assert_array_equal(y[complete], clean_y)
+
+
+@needs_data
+def test_public_tables_of_numbers_are_read_to_the_bit():
+    paths = [path for path in DATA.glob("*/*") if path.suffix in (".dat", ".txt")]
+    assert paths
+    for path in paths:
+        skip_rows = 60 if path.parent.name == "nist" else 0
+        lines = path.read_text().replace(",", " ").splitlines()[skip_rows:]
+        rows = [[float(cell) for cell in line.split()] for line in lines if line.strip()]
+        X, y = read(path, target=0, skip_rows=skip_rows)
+        assert np.column_stack([y, X]).tolist() == rows, path
+        if skip_rows:
+            assert "skip_rows=60" in refusal(path)
