@@ -21,6 +21,10 @@ class ExtrapolationWarning(UserWarning):
     """A column lies far outside the range on which the model was fitted."""
 
 
+class Overflow(ValueError):
+    """Powers of the inputs leave the range of floating-point numbers."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
     level = 1

@@ -1,0 +1,120 @@
+"""The coordinates in which a polynomial is fitted and evaluated, and changes between them."""
+
+import dataclasses
+import decimal
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.program import horner_steps
+from nltfast._algebra.terms import Terms
+from nltfast._kernels.tables import Coordinates, Program, Tree
+from nltfast._support.arrays import Array, frozen
+
+_EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+_to_decimal = np.frompyfunc(decimal.Decimal, 1, 1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Basis:
+    """One polynomial for each term, with the same nested spans as the raw monomials.
+
+    Inputs become v = mix @ ((x - centre) * gain), with `mix` lower triangular. In each term v_j^k
+    stands for (v_j - nodes[j, 0]) ... (v_j - nodes[j, k - 1]): Newton's form, or with no nodes
+    the plain power.
+    """
+
+    terms: Terms
+    centre: Array
+    gain: Array
+    mix: Array | None = None
+    nodes: Array | None = None
+
+    @classmethod
+    def raw(cls, terms: Terms) -> "Basis":
+        return cls(terms, np.zeros(terms.d), np.ones(terms.d))
+
+    def over(self, terms: Terms) -> "Basis":
+        """The same coordinates, for a set of terms that ours begins or is the beginning of."""
+        if terms is self.terms:
+            return self
+        nodes = self.nodes
+        if nodes is not None:
+            nodes = np.pad(nodes, ((0, 0), (0, terms.Q)))[:, : terms.Q]
+        return dataclasses.replace(self, terms=terms, nodes=nodes)
+
+    @functools.cached_property
+    def coordinates(self) -> Coordinates:
+        nodes = np.empty((self.terms.d, 0)) if self.nodes is None else self.nodes
+        return Coordinates(
+            frozen(self.centre),
+            frozen(self.gain),
+            frozen(np.empty((0, 0)) if self.mix is None else self.mix),
+            frozen(np.repeat(np.arange(self.terms.d), nodes.shape[1]), np.int32),
+            frozen(nodes.reshape(-1)),
+        )
+
+    @functools.cached_property
+    def tree(self) -> Tree:
+        parent, first, run, lines = self.terms.ancestry
+        if self.nodes is None:
+            return Tree(parent, first, lines)
+        return Tree(parent, self.terms.d + first * self.nodes.shape[1] + run - 1, lines)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        steps = horner_steps(self.terms).copy()
+        steps[:, 1] = self.tree.factor[steps[:, 1]]
+        return Program(steps, self.terms.Q + 2)
+
+    def evaluate(self, X: Array, weights: Array, out: Array | None = None) -> Array:
+        """The (m, n) values on a block of the m polynomials in the rows of `weights`."""
+        return _kernels.evaluate(X, self.coordinates, self.program, weights, out)
+
+    def expand(self, X: Array, out: Array | None = None) -> Array:
+        out = np.empty((len(X), self.terms.D), order="F") if out is None else out
+        _kernels.expand(X, self.coordinates, self.tree, out)
+        return out
+
+    def to_monomials(self, weights: Array, centre: Array, scale: Array) -> Array:
+        """The polynomials in the columns of `weights`, as powers of (x - centre) / scale."""
+        return self._convert(np.array(weights, float), centre, scale, np.asarray)
+
+    def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
+        """The same for double-double weights, rounded once: the change cancels many digits."""
+        with decimal.localcontext(_EXACT):
+            weights = _to_decimal(pair[0]) + _to_decimal(pair[1])
+            return self._convert(weights, centre, scale, _to_decimal).astype(float)
+
+    def _convert(
+        self, weights: Array, centre: Array, scale: Array, number: Callable[[Any], Any]
+    ) -> Array:
+        terms = self.terms
+        if self.nodes is not None:
+            for j, nodes in enumerate(number(self.nodes)):
+                self._substitute(weights, j, -nodes)
+        if self.mix is not None:
+            mix = number(self.mix)
+            weights *= terms.values_at(np.diagonal(mix))[:, None]
+            for j, i in zip(*np.nonzero(np.tril(self.mix, -1)), strict=True):
+                self._substitute(weights, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
+        gain = number(self.gain)
+        for j, shift in enumerate((number(centre) - number(self.centre)) * gain):
+            self._substitute(weights, j, [shift] * terms.Q)
+        weights *= terms.values_at(gain * number(scale))[:, None]
+        return weights
+
+    def _substitute(
+        self, weights: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None
+    ) -> None:
+        """Multiply out, where the k-th factor v_j of a term means v_j + shifts[k] (· v_times)."""
+        if not any(shifts):
+            return
+        lower, upper, counts = self.terms.lowering(j)
+        if times is not None:
+            lower = self.terms.times[lower, times]
+        for k in reversed(range(len(counts))):
+            weights[lower[: counts[k]]] += shifts[k] * weights[upper[: counts[k]]]

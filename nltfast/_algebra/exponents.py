@@ -1,0 +1,155 @@
+"""How many terms Φ_Q has, and tables that choose among them."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.terms import Terms, all_terms, terms_from_table
+from nltfast._support.arrays import Array
+from nltfast._support.errors import whole_number
+from nltfast._support.memory import require_memory
+
+HIGHEST_DEGREE = 1000
+
+
+def dimension(d: int, Q: int) -> int:
+    """The number of terms of Φ_Q, D = C(Q + d, d), the constant included.
+
+    Parameters
+    ----------
+    d : int
+        The number of inputs, 1 or more.
+    Q : int
+        The degree, 0 or more.
+
+    Returns
+    -------
+    int
+        Exact at any size.
+
+    Examples
+    --------
+    >>> nlt.dimension(2, 2), nlt.dimension(5000, 3)
+    (6, 20858342501)
+    """
+    d = whole_number("d", d, 1)
+    return math.comb(whole_number("Q", Q) + d, d)
+
+
+def exponents(
+    d: int,
+    Q: int,
+    *,
+    min_degree: int = 0,
+    max_power: int | Sequence[int] | None = None,
+    interaction_only: bool = False,
+    powers_only: bool = False,
+) -> Array:
+    """The exponents of Φ_Q's terms or of some of them, for ``terms=``.
+
+    Parameters
+    ----------
+    d, Q : int
+        The number of inputs and the highest total degree.
+    min_degree : int
+        The lowest total degree; 1 leaves out the constant.
+    max_power : int or sequence of d ints, optional
+        The highest power of each input.
+    interaction_only : bool
+        No input appears twice in a term.
+    powers_only : bool
+        No term holds two inputs.
+
+    Returns
+    -------
+    ndarray of shape (D, d)
+        One row for each term, in Φ order.
+
+    Examples
+    --------
+    >>> nlt.exponents(2, 2, interaction_only=True).tolist()
+    [[0, 0], [1, 0], [0, 1], [1, 1]]
+    """
+    d, Q = whole_number("d", d, 1), whole_number("Q", Q)
+    if (min_degree := whole_number("min_degree", min_degree)) > Q:
+        raise ValueError(f"min_degree={min_degree} is above Q={Q}, which leaves no terms.")
+    caps = [min(cap, 1 if interaction_only else Q) for cap in _caps(max_power, d, Q)]
+    _require_degree(Q := min(Q, max(caps) if powers_only else sum(caps)))
+    D = 1 + sum(caps) if powers_only else _count_capped(caps, Q)
+    require_memory(16 * D * d, D, "the exponent table", "Lower Q, or choose fewer terms.")
+    level = np.zeros((1, d), np.int64)
+    levels = [level]
+    for degree in range(1, Q + 1):
+        held = level > 0
+        first = np.where(held.any(axis=1), held.argmax(axis=1), d)
+        pieces = []
+        for j in range(d):
+            allowed = first == j if powers_only and degree > 1 else first >= j
+            pieces.append(level[allowed & (level[:, j] < caps[j])])
+            pieces[-1][:, j] += 1
+        levels.append(level := np.concatenate(pieces))
+    return np.concatenate([level[:0], *levels[min_degree:]])
+
+
+def _caps(max_power: Any, d: int, Q: int) -> list[int]:
+    if not isinstance(max_power, Iterable):
+        max_power = [Q if max_power is None else max_power] * d
+    caps = [whole_number("max_power", cap) for cap in max_power]
+    if len(caps) != d:
+        raise ValueError(f"max_power has {len(caps)} entries for {d} inputs; give one for each.")
+    return caps
+
+
+def _count_capped(caps: list[int], Q: int) -> int:
+    if min(caps) >= Q:
+        return math.comb(Q + len(caps), Q)
+    by_degree = [1] + [0] * Q
+    for cap in caps:
+        running = [0, *itertools.accumulate(by_degree)]
+        by_degree = [running[k + 1] - running[max(k - cap, 0)] for k in range(Q + 1)]
+    return sum(by_degree)
+
+
+def _require_degree(Q: int) -> None:
+    if Q > HIGHEST_DEGREE:
+        raise ValueError(f"Degree {Q} is above the limit of {HIGHEST_DEGREE}; use a lower one.")
+
+
+def choose_terms(d: int, Q: int, table: Any, *, repeats: bool = False) -> Terms:
+    """The terms that the arguments `Q` and `terms` of a public function ask for."""
+    Q = whole_number("Q", Q)
+    if table is None:
+        terms: Terms = all_terms(d, Q)
+        require_memory(64 * terms.D, terms.D, "their list alone", "Lower Q, or pass terms=.")
+        _require_degree(Q)
+        return terms
+    table = _checked_table(table, d)
+    terms = terms_from_table(table)
+    if len(table) > terms.D and not repeats:
+        listed = np.asarray(terms.listed)
+        twins = np.flatnonzero(listed == np.bincount(listed).argmax())
+        raise ValueError(f"Rows {twins[0]} and {twins[1]} of terms are equal; remove one.")
+    return terms
+
+
+def _checked_table(table: Any, d: int) -> Array:
+    table = np.asarray(table)
+    if table.ndim == 1 and d == 1:
+        table = table[:, None]
+    if table.ndim != 2 or table.shape[1] != d or not len(table) or table.dtype.kind not in "biuf":
+        raise ValueError(
+            f"terms must be a table of exponents with a row for each term and {d} column(s), one "
+            f"for each input; got shape {table.shape} of {table.dtype}. See nltfast.exponents."
+        )
+    wrong = ~np.isfinite(table) | (table < 0) | (table != np.floor(table))
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"terms has {table[row, column]} in row {row}, column {column}; "
+            "exponents are whole numbers, 0 or more."
+        )
+    _require_degree(int(table.sum(axis=1, dtype=float).max()))
+    return table.astype(np.int64)

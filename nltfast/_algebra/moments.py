@@ -1,0 +1,106 @@
+"""Moments about their own centre, which shift and add without losing digits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import AllTerms, Terms, all_terms
+from nltfast._support.arrays import Array
+
+
+class Extent(NamedTuple):
+    """The total weight of some rows, and each column's weighted mean, minimum and maximum."""
+
+    weight: Array
+    mean: Array
+    low: Array
+    high: Array
+
+    def union(self, other: "Extent") -> "Extent":
+        weight = self.weight + other.weight
+        mean = self.mean + (other.mean - self.mean) * (other.weight / weight)
+        return Extent(
+            weight, mean, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        )
+
+    def frame(self) -> tuple[Array, Array]:
+        """A centre near the mean, and a power of two that covers the range (0 if there is none).
+
+        Both are coarsely rounded, so that like blocks agree on them and merge by plain addition.
+        """
+        mean = np.clip(self.mean, self.low, self.high)
+        margin = np.minimum(mean - self.low, self.high - mean)
+        grid = np.frexp(margin)[1] - 5
+        centre = np.where(margin > 0, np.ldexp(np.rint(np.ldexp(mean, -grid)), grid), mean)
+        radius = np.maximum(self.high - centre, centre - self.low)
+        return centre, np.where(radius > 0, np.ldexp(1.0, np.frexp(radius * 0.75)[1]), 0.0)
+
+
+class Moments(NamedTuple):
+    """For each fold, Σ weight·u^a to degree 2Q, then Σ weight·t·u^a to Q, then Σ weight·t².
+
+    Here u = (x - centre) / scale, and t = y - centre for each target. `extent`, `centre` and
+    `scale` cover the inputs and then the targets.
+    """
+
+    extent: Extent
+    centre: Array
+    scale: Array
+    sums: Array
+    rows: Array
+
+    def basis(self, terms: Terms) -> Basis:
+        return frame_basis(terms, self.centre, self.scale)
+
+
+def frame_basis(terms: Terms, centre: Array, scale: Array) -> Basis:
+    return Basis(terms, centre[: terms.d], 1 / np.where(scale > 0, scale, 1.0)[: terms.d])
+
+
+def split_sums(sums: Array, terms: Terms, targets: int) -> tuple[Array, Array, Array]:
+    """Views of the entries of ZᵀZ, of Zᵀy as (..., targets, D), and of yᵀy."""
+    entries = sums.shape[-1] - targets * (terms.D + 1)
+    projections = sums[..., entries:-targets].reshape(*sums.shape[:-1], targets, terms.D)
+    return sums[..., :entries], projections, sums[..., -targets:]
+
+
+def merge_moments(a: Moments, b: Moments, terms: AllTerms) -> Moments:
+    extent = a.extent.union(b.extent)
+    centre, scale = extent.frame()
+    sums = reframed(a, terms, centre, scale).sums + reframed(b, terms, centre, scale).sums
+    return Moments(extent, centre, scale, sums, a.rows + b.rows)
+
+
+def reframed(moments: Moments, terms: AllTerms, centre: Array, scale: Array) -> Moments:
+    """The same rows' moments about another centre, in a scale that is not much smaller."""
+    d, unit = terms.d, np.where(scale > 0, scale, 1.0)
+    ratio = np.where(scale > 0, moments.scale / unit, 1.0)[:d]
+    shift = moments.centre - centre
+    rescale = (ratio != 1).any()
+    if not (rescale or shift.any()):
+        return moments._replace(scale=scale)
+    sums = moments.sums.copy()
+    powers, projections, squares = split_sums(sums, terms, len(centre) - d)
+    whole = all_terms(d, 2 * terms.Q)
+    if rescale:
+        factors = whole.values_at(ratio)
+        powers *= factors
+        projections *= factors[: terms.D]
+    for j in np.flatnonzero(shift[:d]):
+        for values, its_terms in ((powers, whole), (projections, terms)):
+            lower, upper, counts = its_terms.lowering(j)
+            for count in counts:
+                values[..., upper[:count]] += shift[j] / unit[j] * values[..., lower[:count]]
+    squares += shift[d:] * (2 * projections[..., 0] + shift[d:] * powers[:, :1])
+    projections += shift[d:, None] * powers[:, None, : terms.D]
+    return moments._replace(centre=centre, scale=scale, sums=sums)
+
+
+def truncated(moments: Moments, terms: AllTerms, Q: int) -> Moments:
+    """The moments that a lower degree needs."""
+    powers, projections, squares = split_sums(moments.sums, terms, len(moments.centre) - terms.d)
+    lower = projections[..., : terms.count(Q)].reshape(len(powers), -1)
+    return moments._replace(
+        sums=np.hstack([powers[:, : all_terms(terms.d, 2 * Q).D], lower, squares])
+    )

@@ -1,0 +1,29 @@
+"""The ridge penalty, which the user states in other coordinates than we solve in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.conditioning import Spread
+from nltfast._support.arrays import Array
+from nltfast._support.errors import Overflow
+
+
+class Penalty(NamedTuple):
+    on_intercept: bool = False
+    standardize: bool = True
+
+    def matrix(self, basis: Basis, spread: Spread) -> Array:
+        """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""
+        terms = basis.terms
+        stated = spread.standardized(terms) if self.standardize else Basis.raw(terms)
+        P = basis.to_monomials(np.eye(terms.D), stated.centre, 1 / stated.gain)
+        if terms.has_constant and not self.on_intercept:
+            P[0] = 0.0
+        if not np.isfinite(np.einsum("ij,ij", P, P)):
+            raise Overflow(
+                f"The penalty on raw weights overflows at degree {terms.Q}. "
+                "Use standardize=True, or rescale the inputs."
+            )
+        return P

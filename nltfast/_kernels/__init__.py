@@ -1,0 +1,33 @@
+"""The compiled loops: the only place that imports Numba, and only once a loop is called."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nltfast._kernels.expansion import expand as expand
+    from nltfast._kernels.gradient import differentiate as differentiate
+    from nltfast._kernels.horner import evaluate as evaluate
+    from nltfast._kernels.perceptron import count_mistakes as count_mistakes
+    from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
+    from nltfast._kernels.precise import precise_residuals as precise_residuals
+    from nltfast._kernels.products import sum_products as sum_products
+    from nltfast._kernels.ranges import column_ranges as column_ranges
+
+_HOMES = {
+    "column_ranges": "ranges",
+    "count_mistakes": "perceptron",
+    "differentiate": "gradient",
+    "evaluate": "horner",
+    "expand": "expansion",
+    "perceptron_steps": "perceptron",
+    "precise_residuals": "precise",
+    "sum_products": "products",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(name)
+    function = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    globals()[name] = function
+    return function

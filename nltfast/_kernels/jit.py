@@ -1,0 +1,86 @@
+"""The policy for every kernel: serial, nogil, no allocation, one signature, compiled on first use."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from nltfast._kernels.cache import KernelCache
+from nltfast._support.arrays import Array, frozen
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation in (int, bool):
+        return types.intp if annotation is int else types.boolean
+    if hasattr(annotation, "_fields"):
+        members = [_numba_type(member) for member in annotation.__annotations__.values()]
+        return types.BaseTuple.from_types(members, annotation)
+    dtype, dimensions, writable = typing.get_args(annotation)[1:]
+    return types.Array(getattr(types, dtype), dimensions, "C", readonly=not writable)
+
+
+def _conform(argument: Any) -> Any:
+    """Numba converts a writable array to a read-only one, but not inside a named tuple."""
+    if not isinstance(argument, tuple):
+        return argument
+    members = (frozen(each) if isinstance(each, np.ndarray) else each for each in argument)
+    return type(argument)(*members)
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    parameters = inspect.signature(function).parameters.values()
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    dispatcher.compile(tuple(_numba_type(each.annotation) for each in parameters))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """An entry point from Python, compiled for the types in its annotations and no others."""
+    if numba.config.DISABLE_JIT:
+        return function
+
+    dispatcher = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal dispatcher
+        if dispatcher is None:
+            with global_compiler_lock:
+                dispatcher = dispatcher or _compile(function)
+        return dispatcher(*map(_conform, arguments))
+
+    return cast(Function, call)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def scratch(size: int) -> Array:
+    """Uninitialised floats that start on a cache line, so that no vector straddles two."""
+    memory = np.empty(size + 8)
+    first = -memory.__array_interface__["data"][0] % 64 // 8
+    return memory[first : first + size]
+
+
+def row_numbers(count: int) -> Array:
+    return _counting(1 << max(count - 1, 1023).bit_length())[:count]
+
+
+@functools.lru_cache(maxsize=16)
+def _counting(count: int) -> Array:
+    return frozen(np.arange(count, dtype=np.int32))

@@ -1,0 +1,128 @@
+"""Residuals and their gradient in double-double: each number is a pair (high, low)."""
+
+import numpy as np
+
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
+from nltfast._kernels.tables import Coordinates, Indices, Matrix, OutFloats, Tree
+from nltfast._kernels.target import LANES
+from nltfast._kernels.tiles import factor_count
+from nltfast._kernels.vectors import (
+    Vector,
+    fma,
+    gather,
+    lane_rows,
+    load,
+    product_error,
+    splat,
+    store,
+)
+from nltfast._support.arrays import Array
+from nltfast._support.pairs import add_pairs
+from nltfast._support.work import stretches
+
+Pair = tuple[Vector, Vector]
+
+
+def precise_residuals(
+    X: Array, y: Array, weight: Array, coordinates: Coordinates, tree: Tree, w: Array
+) -> tuple[Array, Array]:
+    """The residuals y - w·Φ(x), and Σ weight·residual·Φ(x). That and w are (2, D) pairs."""
+    n, D = len(X), len(tree.terms)
+    padded = np.zeros((2, n + LANES))
+    padded[0, :n], padded[1, :n] = y, weight
+    residuals, gradient = np.empty(n + LANES), np.zeros(2 * D * LANES)
+    factors = scratch(2 * factor_count(coordinates) * LANES)
+    lines, rows = scratch(2 * len(tree.parent) * LANES), row_numbers(n)
+    for part in stretches(n, 50 * D):
+        _precise(X, padded, rows[part], coordinates, tree, w, factors, lines, residuals, gradient)
+    lanes = gradient.reshape(D, 2, LANES).transpose(1, 2, 0)
+    while (half := lanes.shape[1] // 2) > 0:
+        lanes = add_pairs(lanes[:, :half], lanes[:, half:])
+    return residuals[:n], lanes[:, 0]
+
+
+@inlined
+def _get(array: Array, line: int) -> Pair:
+    return load(array, 2 * line * LANES, LANES), load(array, (2 * line + 1) * LANES, LANES)
+
+
+@inlined
+def _put(array: Array, line: int, pair: Pair) -> None:
+    store(array, 2 * line * LANES, pair[0])
+    store(array, (2 * line + 1) * LANES, pair[1])
+
+
+@inlined
+def _exact(value: float) -> Pair:
+    return splat(value, LANES), splat(0.0, LANES)
+
+
+@inlined
+def _two_sum(a: Vector, b: Vector) -> Pair:
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@inlined
+def _add(a: Pair, b: Pair) -> Pair:
+    total, error = _two_sum(a[0], b[0])
+    return _two_sum(total, error + (a[1] + b[1]))
+
+
+@inlined
+def _multiply(a: Pair, b: Pair) -> Pair:
+    product = a[0] * b[0]
+    return product, fma(a[0], b[1], fma(a[1], b[0], product_error(a[0], b[0], product)))
+
+
+@inlined
+def _load_factors(
+    X: Array, rows: Array, first: int, coordinates: Coordinates, factors: Array
+) -> None:
+    centre, gain, mix, node_input, node = coordinates
+    lanes = lane_rows(rows, first)
+    for j in range(len(centre)):
+        centred = _two_sum(gather(X, lanes, j), splat(-centre[j], LANES))
+        _put(factors, j, _multiply(centred, _exact(gain[j])))
+    for j in range(len(mix) - 1, -1, -1):
+        mixed = _exact(0.0)
+        for i in range(j + 1):
+            mixed = _add(mixed, _multiply(_get(factors, i), _exact(mix[j, i])))
+        _put(factors, j, mixed)
+    for i in range(len(node)):
+        _put(
+            factors, len(centre) + i, _add(_get(factors, np.intp(node_input[i])), _exact(-node[i]))
+        )
+
+
+@kernel
+def _precise(
+    X: Matrix,
+    y_and_weight: Matrix,
+    rows: Indices,
+    coordinates: Coordinates,
+    tree: Tree,
+    w: Matrix,
+    factors: OutFloats,
+    lines: OutFloats,
+    residuals: OutFloats,
+    gradient: OutFloats,
+) -> None:
+    zero = splat(0.0, LANES)
+    _put(lines, np.intp(0), _exact(1.0))
+    for first in range(0, len(rows), LANES):
+        _load_factors(X, rows, first, coordinates, factors)
+        for line in range(1, len(tree.parent)):
+            parent = _get(lines, np.intp(tree.parent[line]))
+            _put(lines, line, _multiply(parent, _get(factors, np.intp(tree.factor[line]))))
+        residual = (load(y_and_weight, rows[first], LANES), zero)
+        for k in range(len(tree.terms)):
+            negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))
+            residual = _add(residual, _multiply(_get(lines, np.intp(tree.terms[k])), negated))
+        store(residuals, rows[first], residual[0])
+        weight = load(y_and_weight, y_and_weight.shape[1] + rows[first], LANES)
+        residual = _multiply(residual, (weight, zero))
+        for k in range(len(tree.terms)):
+            share = _multiply(_get(lines, np.intp(tree.terms[k])), residual)
+            _put(gradient, k, _add(_get(gradient, k), share))

@@ -1,0 +1,128 @@
+"""Sums over rows of products of two lines of a tile: moments, Gram matrices and gradients."""
+
+import numpy as np
+
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
+from nltfast._kernels.tables import (
+    LEFT,
+    RIGHT,
+    Coordinates,
+    Floats,
+    IndexTable,
+    Indices,
+    Matrix,
+    OutFloats,
+    Tree,
+)
+from nltfast._kernels.target import LANES
+from nltfast._kernels.tiles import factor_count, grow, load_factors
+from nltfast._kernels.vectors import (
+    add_totals,
+    gather,
+    lane_rows,
+    load,
+    fma,
+    splat,
+    square_root,
+    store,
+)
+from nltfast._support.arrays import Array
+from nltfast._support.work import stretches
+
+_STEP = 4 * LANES
+_UNWEIGHTED = np.empty((0, 1))
+_TILE_BYTES = 400_000
+
+
+def sum_products(
+    X: Array,
+    y: Array,
+    y_centre: Array,
+    weight: Array | None,
+    coordinates: Coordinates,
+    tree: Tree,
+    blocks: Array,
+    rows: Array | None = None,
+) -> Array:
+    """For each block of LEFT + RIGHT lines, the LEFT × RIGHT weighted sums of their products.
+
+    The columns of y - y_centre follow the factors of x, so the tree may multiply by them.
+    """
+    rows = row_numbers(len(X)) if rows is None else rows
+    factors, lines = factor_count(coordinates) + y.shape[1], len(tree.parent)
+    # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
+    width = min(256, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
+    tile = scratch((factors + lines) * width)
+    sums = np.zeros(len(blocks) * LEFT * RIGHT)
+    weights = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
+    for part in stretches(len(rows), len(sums)):
+        _sum_products(
+            X, y, y_centre, weights, rows[part], coordinates, tree, blocks, tile, width, sums
+        )
+    return sums
+
+
+@inlined
+def _load_root(weight: Array, rows: Array, first: int, lines: Array, width: int) -> None:
+    """The root is √weight, which each product then holds twice, and 0 past the last row."""
+    for cell in range(0, width, LANES):
+        root = splat(1.0, LANES)
+        if len(weight):
+            root = square_root(gather(weight, lane_rows(rows, first + cell), 0))
+        store(lines, cell, root)
+    for cell in range(len(rows) - first, width):
+        lines[cell] = 0.0
+
+
+@inlined
+def _multiply_blocks(blocks: Array, lines: Array, width: int, sums: Array) -> None:
+    for n in range(len(blocks)):
+        a0, a1, a2 = blocks[n, 0] * width, blocks[n, 1] * width, blocks[n, 2] * width
+        b0, b1 = blocks[n, 3] * width, blocks[n, 4] * width
+        b2, b3 = blocks[n, 5] * width, blocks[n, 6] * width
+        s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = splat(0.0, LANES)
+        cell = 0
+        while cell < width:
+            x0, x1 = load(lines, a0 + cell, LANES), load(lines, a1 + cell, LANES)
+            x2 = load(lines, a2 + cell, LANES)
+            z = load(lines, b0 + cell, LANES)
+            s00, s10, s20 = fma(x0, z, s00), fma(x1, z, s10), fma(x2, z, s20)
+            z = load(lines, b1 + cell, LANES)
+            s01, s11, s21 = fma(x0, z, s01), fma(x1, z, s11), fma(x2, z, s21)
+            z = load(lines, b2 + cell, LANES)
+            s02, s12, s22 = fma(x0, z, s02), fma(x1, z, s12), fma(x2, z, s22)
+            z = load(lines, b3 + cell, LANES)
+            s03, s13, s23 = fma(x0, z, s03), fma(x1, z, s13), fma(x2, z, s23)
+            cell += LANES
+        add_totals(sums, 12 * n, s00, s01, s02, s03)
+        add_totals(sums, 12 * n + 4, s10, s11, s12, s13)
+        add_totals(sums, 12 * n + 8, s20, s21, s22, s23)
+
+
+@kernel
+def _sum_products(
+    X: Matrix,
+    y: Matrix,
+    y_centre: Floats,
+    weight: Matrix,
+    rows: Indices,
+    coordinates: Coordinates,
+    tree: Tree,
+    blocks: IndexTable,
+    tile: OutFloats,
+    full_width: int,
+    sums: OutFloats,
+) -> None:
+    first_target = len(coordinates.centre) + len(coordinates.node)
+    lines = tile[(first_target + len(y_centre)) * full_width :]
+    for first in range(0, len(rows), full_width):
+        width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
+        load_factors(X, rows, first, coordinates, tile, width)
+        for cell in range(0, width, LANES):
+            lanes = lane_rows(rows, first + cell)
+            for t in range(len(y_centre)):
+                centred = gather(y, lanes, t) - splat(y_centre[t], LANES)
+                store(tile, (first_target + t) * width + cell, centred)
+        _load_root(weight, rows, first, lines, width)
+        grow(tree, tile, lines, width, _STEP)
+        _multiply_blocks(blocks, lines, width, sums)

@@ -1,0 +1,48 @@
+"""The tables that steer the kernels, so that one compilation serves every d and Q."""
+
+from typing import Annotated, NamedTuple
+
+from nltfast._support.arrays import Array
+
+# An annotation gives the one type that a kernel is compiled for: dtype, dimensions, writable.
+Floats = Annotated[Array, "float64", 1, False]
+Matrix = Annotated[Array, "float64", 2, False]
+Indices = Annotated[Array, "int32", 1, False]
+IndexTable = Annotated[Array, "int32", 2, False]
+OutFloats = Annotated[Array, "float64", 1, True]
+OutMatrix = Annotated[Array, "float64", 2, True]
+
+# Twelve sums and four operands fill the sixteen registers of AVX2.
+LEFT, RIGHT = 3, 4
+
+# The steps of Horner's rule, on an accumulator and a stack.
+START, FIRST, LEAF, JOIN = range(4)
+
+
+class Coordinates(NamedTuple):
+    """How a row x becomes the factors that terms are multiplied from.
+
+    The first d factors are v = mix @ ((x - centre) * gain), where `mix` is lower triangular, or
+    empty for none. Factor d + i is v[node_input[i]] - node[i].
+    """
+
+    centre: Floats
+    gain: Floats
+    mix: Matrix
+    node_input: Indices
+    node: Floats
+
+
+class Tree(NamedTuple):
+    """Line 0 is the root; line i is line parent[i] times a factor. `terms` lists the terms' lines."""
+
+    parent: Indices
+    factor: Indices
+    terms: Indices
+
+
+class Program(NamedTuple):
+    """Horner's rule as rows of (step, factor, term). Term D stands for a weight of zero."""
+
+    steps: IndexTable
+    depth: int

@@ -1,0 +1,245 @@
+"""Explicit SIMD vectors of float64, with + - * and the operations below.
+
+Each operation is a NumPy function, which defines it and runs when the JIT is off, followed by its
+LLVM form. Arrays are C-ordered and indexed flat, without bounds checks. A vector wider than the
+CPU's registers is spread over several.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from nltfast._kernels.target import LANES
+from nltfast._support.arrays import Array
+
+Vector = Any
+_INT = ir.IntType(32)
+
+
+class VectorType(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"float64x{width}")
+
+
+@register_model(VectorType)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.width))
+
+
+class Emitter:
+    """LLVM instructions for one call of an operation."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.builder = builder
+        self.result = context.get_value_type(signature.return_type)
+        self.arguments = [
+            context.make_array(kind)(context, builder, value)
+            if isinstance(kind, types.Array)
+            else context.cast(builder, value, kind, types.intp)
+            if isinstance(kind, types.Integer)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+
+    def address(self, array: Any, index: Any, vector_type: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(array.data, [index]), vector_type.as_pointer())
+
+    def shuffle(self, first: Any, second: Any, lanes: Any) -> Any:
+        mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
+        return self.builder.shuffle_vector(first, second, mask)
+
+    def call(self, name: str, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        function = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(kind, [kind] * len(vectors)),
+            f"llvm.{name}.v{kind.count}f64",
+        )
+        return self.builder.call(function, vectors)
+
+
+def lowers(operation: Callable[..., Any], result: Callable[..., Any]) -> Callable[..., Any]:
+    """Register the LLVM form of `operation`; `result` maps its argument types to its type."""
+
+    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def typer(*kinds: Any) -> Any:
+            return result(*kinds)
+
+        parameters = list(inspect.signature(emit).parameters.values())[1:]
+        typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        type_callable(operation)(lambda context: typer)
+        shared = operation in (operator.add, operator.sub, operator.mul)
+
+        @lower_builtin(operation, *[VectorType if shared else types.Any] * len(parameters))
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            emitter = Emitter(context, builder, signature, values)
+            value = emit(emitter, *emitter.arguments)
+            return context.get_dummy_value() if value is None else value
+
+        return emit
+
+    return register
+
+
+def _like_first(first: Any, *others: Any) -> Any:
+    return first if isinstance(first, VectorType) else None
+
+
+def _of_width(*kinds: Any) -> Any:
+    return VectorType(kinds[-1].literal_value) if isinstance(kinds[-1], types.Literal) else None
+
+
+def _nothing(*kinds: Any) -> Any:
+    return types.none
+
+
+lowers(operator.add, _like_first)(lambda code, a, b: code.builder.fadd(a, b))
+lowers(operator.sub, _like_first)(lambda code, a, b: code.builder.fsub(a, b))
+lowers(operator.mul, _like_first)(lambda code, a, b: code.builder.fmul(a, b))
+
+
+def load(array: Array, index: int, width: int) -> Vector:
+    return array.reshape(-1)[index : index + width].copy()
+
+
+@lowers(load, _of_width)
+def _load(code: Emitter, array: Any, index: Any, width: Any) -> Any:
+    return code.builder.load(code.address(array, index, code.result), align=8)
+
+
+def store(array: Array, index: int, vector: Vector) -> None:
+    array.reshape(-1)[index : index + len(vector)] = vector
+
+
+@lowers(store, _nothing)
+def _store(code: Emitter, array: Any, index: Any, vector: Any) -> None:
+    code.builder.store(vector, code.address(array, index, vector.type), align=8)
+
+
+def splat(value: float, width: int) -> Vector:
+    return np.full(width, value)
+
+
+@lowers(splat, _of_width)
+def _splat(code: Emitter, value: Any, width: Any) -> Any:
+    first = code.builder.insert_element(code.result(ir.Undefined), value, _INT(0))
+    return code.shuffle(first, first, [0] * code.result.count)
+
+
+def lane_rows(rows: Array, first: int) -> Any:
+    """The LANES row numbers from `first` on. Past the end, the last one repeats."""
+    return rows[np.minimum(np.arange(first, first + LANES), len(rows) - 1)]
+
+
+@lowers(lane_rows, lambda rows, first: types.UniTuple(types.intp, LANES))
+def _lane_rows(code: Emitter, rows: Any, first: Any) -> Any:
+    builder = code.builder
+    last = builder.sub(rows.nitems, first.type(1))
+    numbers = []
+    for lane in range(LANES):
+        place = builder.add(first, first.type(lane))
+        place = builder.select(builder.icmp_signed("<", place, last), place, last)
+        numbers.append(builder.sext(builder.load(builder.gep(rows.data, [place])), first.type))
+    return cgutils.pack_array(builder, numbers)
+
+
+def gather(matrix: Array, rows: Any, column: int) -> Vector:
+    return matrix[rows, column]
+
+
+@lowers(gather, lambda matrix, rows, column: VectorType(LANES))
+def _gather(code: Emitter, matrix: Any, rows: Any, column: Any) -> Any:
+    builder = code.builder
+    columns = builder.extract_value(matrix.shape, 1)
+    vector = code.result(ir.Undefined)
+    for lane in range(LANES):
+        row = builder.gep(matrix.data, [builder.mul(builder.extract_value(rows, lane), columns)])
+        vector = builder.insert_element(
+            vector, builder.load(builder.gep(row, [column])), _INT(lane)
+        )
+    return vector
+
+
+def fma(a: Vector, b: Vector, c: Vector) -> Vector:
+    """a * b + c, fused where the CPU can."""
+    return a * b + c
+
+
+lowers(fma, _like_first)(lambda code, a, b, c: code.call("fmuladd", a, b, c))
+
+
+def product_error(a: Vector, b: Vector, product: Vector) -> Vector:
+    """Exactly what rounding took from product = a * b."""
+    a_high, b_high = (134217729.0 * x - (134217729.0 * x - x) for x in (a, b))
+    a_low, b_low = a - a_high, b - b_high
+    return a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+lowers(product_error, _like_first)(
+    lambda code, a, b, product: code.call("fma", a, b, code.builder.fneg(product))
+)
+
+
+def square_root(vector: Vector) -> Vector:
+    return np.sqrt(vector)
+
+
+lowers(square_root, _like_first)(lambda code, vector: code.call("sqrt", vector))
+
+
+def where_greater(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return np.where(a > b, then, otherwise)
+
+
+@lowers(where_greater, _like_first)
+def _where_greater(code: Emitter, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return code.builder.select(code.builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def add_totals(array: Array, index: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    """Add the sum of each vector's lanes to one of four consecutive cells."""
+    array.reshape(-1)[index : index + 4] += [a.sum(), b.sum(), c.sum(), d.sum()]
+
+
+@lowers(add_totals, _nothing)
+def _add_totals(code: Emitter, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+    builder = code.builder
+
+    def fold(vector: Any) -> Any:
+        total = code.shuffle(vector, vector, range(4))
+        for first in range(4, vector.type.count, 4):
+            total = builder.fadd(total, code.shuffle(vector, vector, range(first, first + 4)))
+        return total
+
+    def add_picks(x: Any, y: Any, some: Any, others: Any) -> Any:
+        return builder.fadd(code.shuffle(x, y, some), code.shuffle(x, y, others))
+
+    ab = add_picks(fold(a), fold(b), (0, 4, 2, 6), (1, 5, 3, 7))
+    cd = add_picks(fold(c), fold(d), (0, 4, 2, 6), (1, 5, 3, 7))
+    totals = add_picks(ab, cd, (0, 1, 6, 7), (2, 3, 4, 5))
+    address = code.address(array, index, totals.type)
+    builder.store(builder.fadd(builder.load(address, align=8), totals), address, align=8)
+
+
+def store_across(array: Array, index: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    """Store four vectors as neighbouring columns of a matrix, from the flat `index` down."""
+    row, column = divmod(index, array.shape[1])
+    array[row : row + len(a), column : column + 4] = np.transpose([a, b, c, d])
+
+
+@lowers(store_across, _nothing)
+def _store_across(code: Emitter, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+    width = a.type.count
+    ab, cd = code.shuffle(a, b, range(2 * width)), code.shuffle(c, d, range(2 * width))
+    for lane in range(width):
+        _store(code, array, index, code.shuffle(ab, cd, range(lane, 4 * width, width)))
+        index = code.builder.add(index, code.builder.extract_value(array.shape, 1))

@@ -1,0 +1,21 @@
+"""Long work is cut into short stretches, between which it can be stopped."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
+
+# Multiply-adds that take some tens of milliseconds.
+STRETCH = 500_000_000
+
+stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
+
+
+def stretches(rows: int, cost_per_row: int, most: int = 1 << 30) -> Iterator[slice]:
+    """Consecutive slices of `rows`. A worker thread leaves here once its pass is abandoned."""
+    step = min(most, max(128, STRETCH // max(cost_per_row, 1) // 256 * 256))
+    stop = stop_signal.get()
+    for first in range(0, rows, step):
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        yield slice(first, min(first + step, rows))
