@@ -25,6 +25,10 @@ class Overflow(ValueError):
     """Powers of the inputs leave the range of floating-point numbers."""
 
 
+class NoRows(ValueError):
+    """A pass found nothing to work on."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
     level = 1

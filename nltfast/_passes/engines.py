@@ -1,0 +1,127 @@
+"""Two ways to take a job's steps: on threads here, or as tasks of the active Dask scheduler."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, TypeVar
+
+from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
+from nltfast._passes.threads import ordered_map, own_arithmetic
+from nltfast._sources.blocks import Block, CompletePieces, View
+from nltfast._sources.partitions import PartitionedReader, compute, delayed
+from nltfast._sources.reader import Piece, Reader
+
+Result = TypeVar("Result")
+Visit = Callable[[Callable[[Block], Any]], Any]
+
+
+def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
+    return block_rows(cost, reader.width + (*(reader.target_shape or ()), 1)[0] + outputs)
+
+
+def local_leaves(
+    job: Job[Any], reader: Reader, view: View, threads: int, done: int = 0, first_row: int = 0
+) -> Generator[tuple[int, Tally], None, None]:
+    """One leaf for each block after the first `done`."""
+    rows = rows_for(reader, job.cost, job.outputs)
+    # Where rows are dropped, a block's place in the file is found only by reading up to it.
+    skipped = 0 if view.drops_missing else done
+    pieces = CompletePieces(reader.read(rows, skipped * rows), view, rows)
+
+    def step(numbered: tuple[int, Piece]) -> Tally:
+        block = view.block(numbered[1], first_row + numbered[0] * rows)
+        return Tally(None if block is None else job.step(block), len(numbered[1].X))
+
+    numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
+    for tally in ordered_map(step, numbered, threads):
+        yield 1, tally
+    if pieces.missing:
+        yield 0, Tally(missing=pieces.missing)
+
+
+def dask_leaves(
+    job: Job[Any],
+    reader: PartitionedReader,
+    view: View,
+    starts: Sequence[int] | None,
+    done: int,
+    in_waves: bool,
+) -> Generator[tuple[int, Tally], None, None]:
+    """Subtrees of the merge tree over the partitions. Only results leave the workers."""
+    count = len(reader.parts)
+    wave = 1 << max(count // 16, 4).bit_length() - 1 if in_waves else count
+    # One node holds the job, so that a graph carries its tables once.
+    shared = delayed(functools.partial(_given, (job, view)))
+    for first in range(done, count, max(wave, 1)):
+        tree = MergeTree(lambda a, b: delayed(_merge, shared, a, b))
+        for number in range(first, min(first + wave, count)):
+            start = None if starts is None else starts[number]
+            tree.add(delayed(_reduce_partition, shared, reader.parts[number], number, start))
+        yield tree.leaves, compute(tree.total())[0]
+
+
+def _given(value: Any) -> Any:
+    return value
+
+
+def _merge(shared: tuple[Job[Any], View], a: Tally, b: Tally) -> Tally:
+    with own_arithmetic():
+        return merge_tallies(shared[0], a, b)
+
+
+def _reduce_partition(
+    shared: tuple[Job[Any], View], reader: Reader, number: int, start: int | None
+) -> Tally:
+    job, view = shared
+    if start is None:
+        view = dataclasses.replace(view, place=f" of partition {number}")
+    tree = MergeTree(functools.partial(merge_tallies, job))
+    with own_arithmetic():
+        for leaves, tally in local_leaves(job, reader, view, 1, first_row=start or 0):
+            tree.add(tally, leaves)
+        return tree.total()
+
+
+def partition_lengths(reader: PartitionedReader, view: View) -> Sequence[int]:
+    """The rows that each partition gives to a fit."""
+    if reader.lengths is not None and not view.drops_missing:
+        return reader.lengths
+    count = functools.partial(count_rows, view=view)
+    return compute(*(delayed(count, part) for part in reader.parts))
+
+
+def count_rows(reader: Reader, view: View) -> int:
+    if reader.length is not None and not (view.drops_missing and view.target != "none"):
+        return reader.length
+    rows = rows_for(reader, 1)
+    return sum(len(piece.X) for piece in CompletePieces(reader.read(rows), view, rows))
+
+
+def local_visits(reader: Reader, view: View, first_row: int = 0, rows: int = 0) -> Iterator[Visit]:
+    """For each block in turn, a way to apply functions to it."""
+    rows = rows or rows_for(reader, 1)
+    for number, piece in enumerate(CompletePieces(reader.read(rows), view, rows)):
+        if (block := view.block(piece, first_row + number * rows)) is not None:
+            yield functools.partial(_apply, block)
+
+
+def _apply(block: Block, function: Callable[[Block], Result]) -> Result:
+    return function(block)
+
+
+def dask_visits(reader: PartitionedReader, view: View, starts: Sequence[int]) -> Iterator[Visit]:
+    """The same for each partition, as one block. Functions go to it, and give None if it is empty."""
+    for part, (start, stop) in zip(reader.parts, itertools.pairwise(starts), strict=True):
+        if stop > start:
+            yield functools.partial(_apply_there, part, view, start, stop - start)
+
+
+def _apply_there(part: Any, view: View, start: int, rows: int, function: Any) -> Any:
+    def apply(reader: Reader) -> Any:
+        with own_arithmetic():
+            return next(
+                (visit(function) for visit in local_visits(reader, view, start, rows)), None
+            )
+
+    return compute(delayed(apply, part))[0]

@@ -1,0 +1,90 @@
+"""A pass over the data is a step on each block and a merge of two results, whatever runs it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from nltfast._sources.blocks import Block
+
+State = TypeVar("State")
+
+_BLOCK_BYTES = 4 << 20
+_BLOCK_WORK = 200_000_000
+
+
+def block_rows(cost: int, width: int) -> int:
+    """A power of two that depends on the work alone, so that threads never change the bits."""
+    rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // (8 * width), 256))
+    return 1 << rows.bit_length() - 1
+
+
+class Job(ABC, Generic[State]):
+    """A dataclass whose fields say all that its result depends on.
+
+    The result is a named tuple of arrays, or of such tuples, so that a checkpoint can store it.
+    """
+
+    result: ClassVar[type]
+    label: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def cost(self) -> int:
+        """Multiply-adds for each row, roughly."""
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a step holds for each row."""
+        return 0
+
+    @property
+    def uses_positions(self) -> bool:
+        return getattr(self, "folds", None) is not None
+
+    @abstractmethod
+    def step(self, block: Block) -> State: ...
+
+    def merge(self, a: State, b: State) -> State:
+        """By default, results add."""
+        return self.result(*(x + y for x, y in zip(a, b, strict=True)))  # type: ignore[call-overload]
+
+    def observe(self, state: State) -> None:
+        """See a result that is done, to save work on later blocks without changing the answer."""
+
+
+class Tally(NamedTuple):
+    """A result (None for no rows), with the rows read for it and those left out as missing."""
+
+    state: Any = None
+    rows: int = 0
+    missing: int = 0
+
+
+def merge_tallies(job: Job[Any], a: Tally, b: Tally) -> Tally:
+    if a.state is None or b.state is None:
+        state = b.state if a.state is None else a.state
+    else:
+        state = job.merge(a.state, b.state)
+    return Tally(state, a.rows + b.rows, a.missing + b.missing)
+
+
+class MergeTree:
+    """Merges leaves pairwise as they come: one fixed tree, in memory that grows as log N."""
+
+    def __init__(self, merge: Any, stack: list[tuple[int, Any]] | None = None) -> None:
+        self._merge = merge
+        self.stack = stack or []
+
+    @property
+    def leaves(self) -> int:
+        return sum(size for size, _ in self.stack)
+
+    def add(self, result: Any, leaves: int = 1) -> None:
+        while self.stack and self.stack[-1][0] == leaves:
+            result, leaves = self._merge(self.stack.pop()[1], result), 2 * leaves
+        self.stack.append((leaves, result))
+
+    def total(self) -> Any:
+        total = self.stack[-1][1] if self.stack else Tally()
+        for _, earlier in reversed(self.stack[:-1]):
+            total = self._merge(earlier, total)
+        return total

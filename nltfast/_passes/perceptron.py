@@ -1,0 +1,109 @@
+"""The passes of the pocket algorithm."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._passes.job import Job
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import scramble
+from nltfast._support.arrays import Array
+
+
+class Total(NamedTuple):
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class CountMistakes(Job[Total]):
+    """Counts are exact below `enough`. An iterate that reaches it is scored no further."""
+
+    basis: Basis
+    weights: Array
+    enough: float
+    seen: Array = field(compare=False)
+
+    result, label = Total, "mistakes"
+
+    @property
+    def cost(self) -> int:
+        return self.weights.size
+
+    def step(self, block: Block) -> Total:
+        mistakes, alive = np.zeros(len(self.weights)), self.seen < self.enough
+        if alive.any():
+            mistakes[alive] = _kernels.count_mistakes(
+                block.X, block.y[:, 0], self.basis.coordinates, self.basis.tree, self.weights[alive]
+            )
+        return Total(mistakes)
+
+    def observe(self, state: Total) -> None:
+        self.seen[:] += state.values
+
+
+@dataclass(frozen=True, eq=False)
+class SumSquaredLengths(Job[Total]):
+    """Σ‖Φ(x)‖², which is the sum of all terms at the squared inputs, and the number of rows."""
+
+    basis: Basis
+
+    result, label = Total, "lengths"
+
+    @property
+    def cost(self) -> int:
+        return 4 * self.basis.terms.D
+
+    def step(self, block: Block) -> Total:
+        terms = self.basis.terms
+        squared = np.square((block.X - self.basis.centre) * self.basis.gain)
+        lengths = Basis.raw(terms).evaluate(squared, np.ones((1, terms.D)))
+        return Total(np.array([lengths.sum(), len(squared)]))
+
+
+class Rows(NamedTuple):
+    X: Array
+    y: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _PickRows(Job[Rows]):
+    share: float
+
+    result, label, uses_positions = Rows, "sample", True
+
+    def merge(self, a: Rows, b: Rows) -> Rows:
+        return Rows(np.concatenate([a.X, b.X]), np.concatenate([a.y, b.y]))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleRows(_PickRows):
+    """A uniform sample, the same whatever the order of the rows' classes."""
+
+    seed: int
+
+    cost = 1
+
+    def step(self, block: Block) -> Rows:
+        picked = scramble(block.positions(), self.seed) < self.share * 2.0**32
+        return Rows(block.X[picked], block.y[picked, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class HardestRows(_PickRows):
+    """Each block's share of the rows with the smallest margins under w: its mistakes first."""
+
+    basis: Basis
+    w: Array
+
+    @property
+    def cost(self) -> int:
+        return 4 * len(self.w)
+
+    def step(self, block: Block) -> Rows:
+        values, y = self.basis.evaluate(block.X, self.w[None])[0], block.y[:, 0]
+        margins = np.where((values > 0) == (y > 0), np.abs(values), -1.0)
+        picked = np.argsort(margins, kind="stable")[: int(self.share * len(y)) + 1]
+        return Rows(block.X[picked], y[picked])

@@ -1,0 +1,44 @@
+"""A progress bar on stderr, which by default appears once the work has proved slow."""
+
+import sys
+import time
+from typing import Any
+
+_SLOW_SECONDS = 2.0
+
+
+class Progress:
+    def __init__(self, show: bool | None) -> None:
+        watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        self._wanted = watched if show is None else bool(show)
+        self._from = time.monotonic() + (_SLOW_SECONDS if show is None else 0.0)
+        self._bar: Any = None
+        self._label, self._done = "", 0
+        self._total: int | None = None
+
+    def begin(self, label: str, total: int | None) -> None:
+        self._label, self._total, self._done = label, total, 0
+        if self._bar is not None:
+            self._bar.total = total
+            self._bar.set_description(label, refresh=False)
+            self._bar.reset()
+
+    def advance(self, rows: int) -> None:
+        self._done += rows
+        if self._bar is not None:
+            self._bar.update(rows)
+        elif self._wanted and time.monotonic() >= self._from:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=self._label,
+                total=self._total,
+                initial=self._done,
+                unit=" rows",
+                unit_scale=True,
+                leave=False,
+            )
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,140 @@
+"""Passes that hold fitted weights against the rows: for refinement and for leave-one-out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.plans import projection_plan
+from nltfast._passes.job import Job
+from nltfast._passes.sums import sum_plan
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import Array
+from nltfast._support.pairs import add_pairs, as_pair
+from nltfast._support.work import stretches
+
+NO_FOLD = NO_TARGET = -1
+
+
+class Residuals(NamedTuple):
+    """For each polynomial: Zᵀr as a pair and rᵀr on its training rows, and rᵀr on its fold."""
+
+    gradient: Array
+    training: Array
+    held_out: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SumResiduals(Job[Residuals]):
+    """Polynomial i, weights[:, i] as a pair, fits y[:, target[i]] - y_centre outside fold[i]."""
+
+    basis: Basis
+    weights: Array
+    y_centre: Array
+    target: Array
+    fold: Array
+    folds: Folds | None
+    with_gradient: bool
+    precise: bool
+
+    result, label = Residuals, "residuals"
+
+    @property
+    def cost(self) -> int:
+        return self.weights[0].size * (50 if self.precise else 4)
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.target)
+
+    def step(self, block: Block) -> Residuals:
+        held = None if self.folds is None else block.folds(self.folds) == self.fold[:, None]
+        residuals, gradient = (self._precisely if self.precise else self._plainly)(block, held)
+        squares = np.square(residuals, out=residuals)
+        if block.weight is not None:
+            squares *= block.weight
+        if held is None:
+            return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)))
+        held_out = np.where(held, squares, 0.0).sum(axis=1)
+        return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out)
+
+    def _plainly(self, block: Block, held: Array | None) -> tuple[Array, Array]:
+        residuals = self.basis.evaluate(block.X, self.weights[0])
+        centred = block.y - self.y_centre
+        for values, target in zip(residuals, self.target, strict=True):
+            np.subtract(0.0 if target == NO_TARGET else centred[:, target], values, out=values)
+        if not self.with_gradient:
+            return residuals, np.zeros_like(self.weights)
+        count, D = self.weights.shape[1:]
+        fitted = np.ascontiguousarray(
+            (residuals if held is None else np.where(held, 0.0, residuals)).T
+        )
+        plan = projection_plan(self.basis, count)
+        sums = sum_plan(plan, self.basis, block._replace(y=fitted), np.zeros(count))
+        return residuals, as_pair(sums[:-count].reshape(count, D))
+
+    def _precisely(self, block: Block, held: Array | None) -> tuple[Array, Array]:
+        residuals = np.empty((len(self.target), len(block.X)))
+        gradient = np.empty_like(self.weights)
+        for i, target in enumerate(self.target):
+            y, w = np.zeros(len(block.X)), self.weights[:, i].copy()
+            if target != NO_TARGET:
+                y, w[:, 0] = block.y[:, target], add_pairs(w[:, 0], as_pair(self.y_centre[target]))
+            weight = block.weights() if held is None else block.weights() * ~held[i]
+            residuals[i], gradient[:, i] = _kernels.precise_residuals(
+                block.X, y, weight, self.basis.coordinates, self.basis.tree, w
+            )
+        return residuals, gradient
+
+    def merge(self, a: Residuals, b: Residuals) -> Residuals:
+        return super().merge(a, b)._replace(gradient=add_pairs(a.gradient, b.gradient))
+
+
+class RowLosses(NamedTuple):
+    """For each model: Σ weight·loss, Σ weight·loss², and the rows where it is undefined."""
+
+    total: Array
+    squares: Array
+    undefined: Array
+
+
+# Below this, 1 - leverage is rounding: the row alone decides its own fit.
+_FREE_SHARE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut(Job[RowLosses]):
+    """For the fits on the first sizes[i] terms, by r / (1 - leverage).
+
+    `weights` is (fits, targets, D), and the columns of `orthonormal` serve all of them.
+    """
+
+    basis: Basis
+    orthonormal: Array
+    weights: Array
+    sizes: Array
+    classify: bool
+
+    result, label = RowLosses, "leave-one-out"
+
+    @property
+    def cost(self) -> int:
+        return self.orthonormal.size
+
+    def step(self, block: Block) -> RowLosses:
+        fits, targets, D = self.weights.shape
+        sums, weights = np.zeros((3, fits)), block.weights()
+        within = (np.arange(D) < self.sizes[:, None]).astype(float)
+        for part in stretches(len(block.X), self.cost, most=max(256, (1 << 17) // D)):
+            X, y, weight = block.X[part], block.y[part].T, weights[part]
+            free = 1 - weight * (within @ np.square(self.basis.expand(X) @ self.orthonormal).T)
+            fitted = self.basis.evaluate(X, self.weights.reshape(-1, D)).reshape(fits, targets, -1)
+            residuals = (y - fitted) / np.maximum(free, _FREE_SHARE)[:, None]
+            losses = ((y - residuals > 0) != (y > 0) if self.classify else residuals**2).mean(
+                axis=1
+            )
+            sums += [losses @ weight, losses**2 @ weight, (free <= _FREE_SHARE).sum(axis=1)]
+        return RowLosses(*sums)

@@ -1,0 +1,161 @@
+"""What a learner sees of its data: something that runs passes."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nltfast._passes import engines
+from nltfast._passes.checkpoint import Checkpoint, digest
+from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
+from nltfast._passes.progress import Progress
+from nltfast._passes.threads import own_arithmetic, thread_count
+from nltfast._sources.blocks import View
+from nltfast._sources.partitions import PartitionedReader
+from nltfast._sources.reader import Reader
+from nltfast._support.atomic import PathLike
+from nltfast._support.errors import NoRows, non_negative
+
+CHECKPOINT_SECONDS = 30.0
+
+
+class Execution(NamedTuple):
+    """The options that say how a call runs, and have no say in its result."""
+
+    threads: int | None = None
+    progress: bool | None = None
+    checkpoint: PathLike | None = None
+    checkpoint_every: float = CHECKPOINT_SECONDS
+
+
+@dataclass
+class _Call:
+    threads: int
+    progress: Progress
+    checkpoint: Checkpoint | None
+    passes: int = 0
+
+
+@dataclass
+class _Counts:
+    rows: int | None = None
+    missing: int = 0
+    starts: list[int] | None = None
+
+
+class Runner:
+    def __init__(self, reader: Reader, call: _Call, role: str = "training") -> None:
+        self.reader, self._call, self._role = reader, call, role
+        self.view = View(reader.names, reader.drops_missing, "numbers")
+        self._counts = _Counts()
+
+    @property
+    def passes(self) -> int:
+        return self._call.passes
+
+    @property
+    def threads(self) -> int:
+        return self._call.threads
+
+    @property
+    def missing(self) -> int:
+        return self._counts.missing
+
+    def viewing(self, **changes: Any) -> "Runner":
+        """The same data, seen as another kind of block."""
+        runner = copy.copy(self)
+        runner.view = dataclasses.replace(self.view, **changes)
+        return runner
+
+    def beside(self, reader: Reader) -> "Runner":
+        """Validation data for the same call, with its targets seen in the same way."""
+        runner = Runner(reader, self._call, "validation")
+        return runner.viewing(target=self.view.target, classes=self.view.classes)
+
+    def rows(self) -> int:
+        """The rows that are not missing, counted by a read of their own if nothing has yet."""
+        if self._counts.rows is None:
+            if isinstance(self.reader, PartitionedReader):
+                self._counts.rows = self._starts(self.reader)[-1]
+            else:
+                self._counts.rows = engines.count_rows(self.reader, self.view)
+        return self._counts.rows
+
+    def _starts(self, reader: PartitionedReader) -> list[int]:
+        if self._counts.starts is None:
+            lengths = engines.partition_lengths(reader, self.view)
+            self._counts.starts = [0, *itertools.accumulate(lengths)]
+        return self._counts.starts
+
+    def visits(self) -> Iterator[engines.Visit]:
+        """The blocks one after another, for work that cannot be merged."""
+        if isinstance(self.reader, PartitionedReader):
+            return engines.dask_visits(self.reader, self.view, self._starts(self.reader))
+        return engines.local_visits(self.reader, self.view)
+
+    def run(self, job: Job[State]) -> State:
+        call = self._call
+        call.passes += 1
+        key = digest((self._role, job, self.view))[:32] if call.checkpoint else ""
+        stack, finished = (
+            call.checkpoint.recall(key, job.result) if call.checkpoint else ([], False)
+        )
+        tree = MergeTree(functools.partial(merge_tallies, job), stack)
+        if not finished:
+            self._complete(job, tree, key)
+        total: Tally = tree.total()
+        if call.checkpoint:
+            call.checkpoint.record(key, [(tree.leaves, total)], finished=True)
+        self._counts.rows, self._counts.missing = total.rows, total.missing
+        if total.state is None:
+            reason = f": all {total.missing} have a missing value" if total.missing else ""
+            reason = " with a weight above 0" if total.rows else reason
+            raise NoRows(f"The data has no rows{reason}. At least one is needed.")
+        return total.state
+
+    def _complete(self, job: Job[Any], tree: MergeTree, key: str) -> None:
+        call, reader = self._call, self.reader
+        call.progress.begin(f"pass {call.passes}: {job.label}", self._counts.rows or reader.length)
+        call.progress.advance(sum(tally.rows for _, tally in tree.stack))
+        if isinstance(reader, PartitionedReader):
+            free = reader.lengths is not None and not reader.drops_missing
+            placed = free or job.uses_positions or self.view.subset is not None
+            starts = self._starts(reader) if placed else None
+            waves = call.checkpoint is not None
+            leaves = engines.dask_leaves(job, reader, self.view, starts, tree.leaves, waves)
+        else:
+            leaves = engines.local_leaves(job, reader, self.view, call.threads, tree.leaves)
+        with closing(leaves):
+            for count, tally in leaves:
+                tree.add(tally, count)
+                if tally.state is not None:
+                    job.observe(tally.state)
+                call.progress.advance(tally.rows)
+                # The closing leaf only counts missing rows, which a resumed read counts again.
+                if call.checkpoint and count:
+                    call.checkpoint.record(key, tree.stack)
+
+
+@contextmanager
+def running(
+    reader: Reader, execution: Execution, options: Mapping[str, Any] | None = None
+) -> Iterator[Runner]:
+    """The runner of one public call. `options` are all that its result depends on."""
+    threads = thread_count(execution.threads)
+    every = non_negative("checkpoint_every", execution.checkpoint_every)
+    checkpoint = None
+    if execution.checkpoint is not None:
+        checkpoint = Checkpoint(execution.checkpoint, every, reader.fingerprint(), options or {})
+    with closing(Progress(execution.progress)) as progress, own_arithmetic():
+        try:
+            yield Runner(reader, _Call(threads, progress, checkpoint))
+        except BaseException as error:
+            if checkpoint:
+                checkpoint.abandon(interrupted=isinstance(error, KeyboardInterrupt))
+            raise
+    if checkpoint:
+        checkpoint.remove()

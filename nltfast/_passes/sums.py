@@ -1,0 +1,153 @@
+"""Passes that reduce a least-squares problem to D × D."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.conditioning import leja_points
+from nltfast._algebra.moments import Extent, Moments, frame_basis, merge_moments
+from nltfast._algebra.plans import Plan, entry_count, moments_plan, products_plan, uses_moments
+from nltfast._algebra.systems import absorb
+from nltfast._algebra.terms import AllTerms, all_terms
+from nltfast._passes.job import Job
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import Array
+from nltfast._support.work import stretches
+
+
+def sum_plan(
+    plan: Plan, basis: Basis, block: Block, y_centre: Array, rows: Array | None = None
+) -> Array:
+    return _kernels.sum_products(
+        block.X, block.y, y_centre, block.weight, basis.coordinates, plan.tree, plan.blocks, rows
+    ).take(plan.slots)
+
+
+def _sum_by_fold(
+    basis: Basis, block: Block, y_centre: Array, folds: Folds | None
+) -> tuple[Array, Array]:
+    plan = products_plan(basis, len(y_centre))
+    if folds is None:
+        return sum_plan(plan, basis, block, y_centre)[None], np.array([len(block.X)])
+    by_fold = block.rows_by_fold(folds)
+    sums = np.zeros((folds.count, len(plan.slots)))
+    for fold, rows in enumerate(by_fold):
+        if len(rows):
+            sums[fold] = sum_plan(plan, basis, block, y_centre, rows)
+    return sums, np.array([len(rows) for rows in by_fold])
+
+
+@dataclass(frozen=True, eq=False)
+class SumMoments(Job[Moments]):
+    """Each block is summed about its own centre, so that one pass serves however rows are sorted."""
+
+    terms: AllTerms
+    targets: int
+    folds: Folds | None = None
+
+    result, label = Moments, "moments"
+
+    @property
+    def cost(self) -> int:
+        return moments_plan(self.terms.d, self.terms.Q, self.targets).cost
+
+    def step(self, block: Block) -> Moments:
+        total, low, high = np.hstack([block.ranges, _kernels.column_ranges(block.y)])
+        weight = np.float64(len(block.X)) if block.weight is None else block.weight.sum()
+        mean = total / weight
+        if block.weight is not None or not np.isfinite(mean).all():
+            shares = block.weights() / weight
+            mean = np.concatenate([shares @ block.X, shares @ block.y])
+        extent = Extent(np.asarray(weight), mean, low, high)
+        centre, scale = extent.frame()
+        basis = frame_basis(self.terms, centre, scale)
+        return Moments(
+            extent, centre, scale, *_sum_by_fold(basis, block, centre[self.terms.d :], self.folds)
+        )
+
+    def merge(self, a: Moments, b: Moments) -> Moments:
+        return merge_moments(a, b, self.terms)
+
+
+class ByFold(NamedTuple):
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SumProducts(Job[ByFold]):
+    """ZᵀZ, Zᵀy and yᵀy in a given basis."""
+
+    basis: Basis
+    y_centre: Array
+    folds: Folds | None = None
+
+    result, label = ByFold, "products"
+
+    @property
+    def cost(self) -> int:
+        return entry_count(self.basis.terms, uses_moments(self.basis))
+
+    def step(self, block: Block) -> ByFold:
+        return ByFold(_sum_by_fold(self.basis, block, self.y_centre, self.folds)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Triangularize(Job[ByFold]):
+    """The R of [Z | y], from a few rows of Z at a time."""
+
+    basis: Basis
+    y_centre: Array
+    folds: Folds | None = None
+
+    result, label = ByFold, "QR"
+
+    @property
+    def cost(self) -> int:
+        return 4 * self.basis.terms.D**2
+
+    def step(self, block: Block) -> ByFold:
+        D = self.basis.terms.D
+        size, triangles = D + len(self.y_centre), []
+        for in_fold in block.rows_by_fold(self.folds):
+            R = np.zeros((size, size))
+            for part in stretches(len(in_fold), self.cost, most=max(256, (1 << 16) // size)):
+                rows = in_fold[part]
+                tile = np.empty((len(rows), size), order="F")
+                self.basis.expand(block.X[rows], tile[:, :D])
+                tile[:, D:] = block.y[rows] - self.y_centre
+                if block.weight is not None:
+                    tile *= np.sqrt(block.weight[rows])[:, None]
+                R = absorb(R, tile)
+            triangles.append(R)
+        return ByFold(np.array(triangles))
+
+    def merge(self, a: ByFold, b: ByFold) -> ByFold:
+        return ByFold(np.array([absorb(x, y) for x, y in zip(a.values, b.values, strict=True)]))
+
+
+class Nodes(NamedTuple):
+    points: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ChooseNodes(Job[Nodes]):
+    """Leja points of each coordinate: those of each block, then those of their union."""
+
+    basis: Basis
+
+    result, label = Nodes, "nodes"
+
+    @property
+    def cost(self) -> int:
+        return 50 * self.basis.terms.d * self.basis.terms.Q
+
+    def step(self, block: Block) -> Nodes:
+        linear = self.basis.over(all_terms(self.basis.terms.d, 1))
+        return Nodes(leja_points(linear.expand(block.X).T[1:], self.basis.terms.Q + 1))
+
+    def merge(self, a: Nodes, b: Nodes) -> Nodes:
+        return Nodes(leja_points(np.hstack([a.points, b.points]), self.basis.terms.Q + 1))

@@ -1,0 +1,87 @@
+"""A reader of X, y and weights that are given as arrays or frames."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nltfast._sources.reader import Piece, Reader, match_names
+from nltfast._sources.tables import Table
+from nltfast._support.arrays import Array
+
+
+def check_shapes(
+    X: tuple[int, ...], y: tuple[int, ...] | None, weight: tuple[int, ...] | None
+) -> None:
+    if len(X) not in (1, 2) or X[1:] == (0,):
+        raise ValueError(
+            f"X has shape {X}; it must be (rows, features), with at least one feature."
+        )
+    if y is not None and (len(y) not in (1, 2) or y[1:] == (0,)):
+        raise ValueError(f"y has shape {y}; it must be (rows,) or (rows, targets).")
+    if weight is not None and len(weight) != 1:
+        raise ValueError(f"sample_weight has shape {weight}; it must hold one number for each row.")
+    for role, shape in (("y", y), ("sample_weight", weight)):
+        if shape is not None and shape[0] != X[0]:
+            raise ValueError(f"X has {X[0]} rows but {role} has {shape[0]}; they must be equal.")
+
+
+class ArrayReader(Reader):
+    length: int
+
+    def __init__(
+        self,
+        X: Table,
+        y: Table | None = None,
+        weight: Table | None = None,
+        *,
+        drops_missing: bool = False,
+        whole: Table | None = None,
+    ) -> None:
+        """`whole` is the table that the three were chosen from, where a model may find others."""
+        check_shapes(X.shape, y and y.shape, weight and weight.shape)
+        self._X, self._y, self._weight, self._whole = X, y, weight, whole or X
+        self._tables = [table for table in (X, y, weight) if table]
+        self.length, self.width = X.shape[0], (*X.shape, 1)[1]
+        self.names, self.target_names = X.names, y.names if y else None
+        self.target_shape = y.shape[1:] if y else None
+        self.weighted, self.drops_missing = weight is not None, drops_missing
+        self.paths = tuple(table.path for table in self._tables if table.path)
+
+    @property
+    def in_memory(self) -> bool:
+        return all(table.in_memory for table in self._tables)
+
+    def take(self, which: slice | Array) -> Piece:
+        X, y, weight = (t.rows(which) if t else None for t in (self._X, self._y, self._weight))
+        assert X is not None
+        return Piece(X.reshape(len(X), self.width), y, weight)
+
+    def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+        self._verify()
+        for first in range(skip, self.length, rows):
+            yield self.take(slice(first, min(first + rows, self.length)))
+        self._verify()
+
+    def _verify(self) -> None:
+        for table in self._tables:
+            table.verify()
+
+    def select(self, names: Sequence[str] | None, *, with_target: bool) -> "ArrayReader":
+        X, whole = self._X, self._whole
+        if names and whole.names and len(whole.shape) == 2 and tuple(names) != X.names:
+            X = whole.columns(match_names(names, whole.names, "X"), "X")
+        y, weight = (self._y, self._weight) if with_target else (None, None)
+        return ArrayReader(X, y, weight, drops_missing=self.drops_missing, whole=whole)
+
+    def fingerprint(self) -> dict[str, str]:
+        prints = {"features": json.dumps(self.names), "missing": str(self.drops_missing)}
+        step = max(1, (1 << 19) // self.width)
+        for table in self._tables:
+            digest = hashlib.sha256(repr(table.shape).encode())
+            for first in range(0, self.length, step):
+                values = table.rows(slice(first, min(first + step, self.length)))
+                digest.update((values.astype(str) if values.dtype == object else values).tobytes())
+            prints[table.role] = digest.hexdigest()
+        return prints

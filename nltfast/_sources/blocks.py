@@ -1,0 +1,216 @@
+"""From pieces as they were read to checked float64 blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._sources.folds import Folds, Subset
+from nltfast._sources.reader import Piece
+from nltfast._support.arrays import Array
+
+_NOTHING = np.empty((0, 0))
+_IF_MISSING = "Fill or remove it, or pass a table to nltfast.scan with missing='drop'."
+
+
+class Block(NamedTuple):
+    """Rows start..stop of the data, or those of them that `kept` lists."""
+
+    X: Array
+    y: Array
+    weight: Array | None
+    ranges: Array
+    """The sum, minimum and maximum of each column of X."""
+    start: int
+    stop: int
+    kept: Array | None = None
+
+    def positions(self) -> Array:
+        return np.arange(self.start, self.stop) if self.kept is None else self.start + self.kept
+
+    def folds(self, folds: Folds) -> Array:
+        numbers = folds.of(self.start, self.stop)
+        return numbers if self.kept is None else numbers[self.kept]
+
+    def rows_by_fold(self, folds: Folds | None) -> list[Array]:
+        if folds is None:
+            return [np.arange(len(self.X), dtype=np.int32)]
+        numbers = self.folds(folds)
+        order = np.argsort(numbers, kind="stable")
+        edges = np.searchsorted(
+            numbers, np.arange(1, folds.count, dtype=numbers.dtype), sorter=order
+        )
+        return np.split(order.astype(np.int32), edges)
+
+    def weights(self) -> Array:
+        return np.ones(len(self.X)) if self.weight is None else self.weight
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """How a pass wants its blocks: y as numbers, as ±1 for `classes`, as it is, or not at all."""
+
+    names: tuple[str, ...] | None
+    drops_missing: bool
+    target: Literal["numbers", "signs", "labels", "none"]
+    classes: Array | None = None
+    subset: Subset | None = None
+    place: str = ""
+    """Follows a row's number in messages."""
+
+    def block(self, piece: Piece, start: int) -> Block | None:
+        """None if no row is left."""
+        stop = start + len(piece.X)
+        X, y, weight, ranges = piece.X, _NOTHING, None, _NOTHING
+        if self.target != "labels":
+            X = self.numbers(X, "X", start)
+            ranges = _kernels.column_ranges(X)
+            if not np.isfinite(ranges[0]).all():
+                self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
+        keep = None if self.subset is None else self.subset.mask(start, stop)
+        if piece.weight is not None:
+            weight = self._weight(piece.weight, start)
+            keep = weight > 0 if keep is None else keep & (weight > 0)
+        if piece.y is not None:
+            y = self._target(piece.y, start, keep)
+        if keep is None or keep.all():
+            return Block(X, y, weight, ranges, start, stop)
+        kept = np.flatnonzero(keep)
+        if not len(kept):
+            return None
+        X, y, weight = X.take(kept, axis=0), y[kept], None if weight is None else weight[kept]
+        ranges = ranges if self.target == "labels" else _kernels.column_ranges(X)
+        return Block(X, y, weight, ranges, start, stop, kept)
+
+    def numbers(self, values: Array, role: str, start: int) -> Array:
+        if values.dtype.kind in "cmMV":
+            raise ValueError(
+                f"{role} holds {values.dtype} values. Convert them to real numbers first, "
+                "such as seconds for times."
+            )
+        try:
+            return np.require(values, np.float64, ["C", "A"])
+        except (TypeError, ValueError):
+            for cell, value in np.ndenumerate(values):
+                try:
+                    np.float64(value)
+                except (TypeError, ValueError):
+                    advice = "; for labels use a classifier" if role == "y" else ", or leave it out"
+                    raise ValueError(
+                        f"{role} has {str(value)!r}, which is not a number, in "
+                        f"{self._where(cell, role, start)}. Encode the column as numbers{advice}."
+                    ) from None
+            raise
+
+    def require_finite(
+        self, values: Array, role: str, start: int, nan_allowed: bool = False
+    ) -> None:
+        wrong = np.isinf(values) if nan_allowed else ~np.isfinite(values)
+        if wrong.any():
+            cell = tuple(np.argwhere(wrong)[0])
+            missing = np.isnan(values[cell])
+            raise ValueError(
+                f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
+                f"{self._where(cell, role, start)}. "
+                + (_IF_MISSING if missing else "Correct it, or remove the row.")
+            )
+
+    def _where(self, cell: tuple[int, ...], role: str, start: int) -> str:
+        where = f"row {start + cell[0]}{self.place}"
+        if len(cell) == 2:
+            where += f", column {cell[1]}"
+            where += f" ({self.names[cell[1]]!r})" if role == "X" and self.names else ""
+        return where
+
+    def _target(self, y: Array, start: int, keep: Array | None) -> Array:
+        if self.target == "numbers":
+            y = self.numbers(y, "y", start)
+            if not np.isfinite(y.sum()):
+                self.require_finite(y, "y", start)
+            return y.reshape(len(y), -1)
+        y = y.reshape(-1)
+        if self.target == "labels":
+            self._require_labels(y, start)
+            return y
+        assert self.classes is not None
+        positive = y == self.classes[1]
+        unknown = ~(positive | (y == self.classes[0]))
+        if len(rows := np.flatnonzero(unknown if keep is None else unknown & keep)):
+            self._require_labels(y, start)
+            raise ValueError(
+                f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}{self.place}, "
+                f"but the model's classes are {self.classes.tolist()}. Use the same labels."
+            )
+        return (2.0 * positive - 1.0).reshape(-1, 1)
+
+    def _require_labels(self, y: Array, start: int) -> None:
+        numeric = y if y.dtype.kind == "f" else np.where(_is_missing(y), np.nan, 0.0)
+        self.require_finite(numeric, "y", start)
+
+    def _weight(self, weight: Array, start: int) -> Array:
+        weight = self.numbers(weight, "sample_weight", start)
+        self.require_finite(weight, "sample_weight", start)
+        if weight.min() < 0:
+            row = int(weight.argmin())
+            raise ValueError(
+                f"sample_weight is negative ({weight[row]}) in row {start + row}{self.place}; "
+                "weights must be 0 or more."
+            )
+        return weight
+
+
+def _is_missing(values: Array) -> Array:
+    absent = values != values
+    return absent | (values == None) if values.dtype == object else absent  # noqa: E711
+
+
+class CompletePieces:
+    """A reader's rows in pieces of exactly `rows`, less those with missing cells if so asked.
+
+    So the same rows make the same blocks, and the same bits, from any kind of source.
+    """
+
+    def __init__(self, pieces: Iterable[Piece], view: View, rows: int) -> None:
+        self._pieces, self._view, self._rows = pieces, view, rows
+        self.missing = 0
+
+    def __iter__(self) -> Iterator[Piece]:
+        waiting: list[Piece] = []
+        count = 0
+        for piece in self._without_missing():
+            while len(piece.X):
+                room = self._rows - count
+                waiting.append(_cut(piece, slice(room)))
+                count, piece = count + len(waiting[-1].X), _cut(piece, slice(room, None))
+                if count == self._rows:
+                    yield _join(waiting)
+                    waiting, count = [], 0
+        if waiting:
+            yield _join(waiting)
+
+    def _without_missing(self) -> Iterator[Piece]:
+        view, start = self._view, 0
+        for piece in self._pieces:
+            rows = len(piece.X)
+            if view.drops_missing and view.target != "none" and rows:
+                piece = piece._replace(X=view.numbers(piece.X, "X", start))
+                view.require_finite(piece.X, "X", start, nan_allowed=True)
+                gaps = [_is_missing(part).reshape(rows, -1) for part in piece if part is not None]
+                if any(gap.any() for gap in gaps):
+                    piece = _cut(piece, ~np.hstack(gaps).any(axis=1))
+                    self.missing += rows - len(piece.X)
+            start += rows
+            yield piece
+
+
+def _cut(piece: Piece, rows: slice | Array) -> Piece:
+    return Piece(piece.X[rows], *(None if part is None else part[rows] for part in piece[1:]))
+
+
+def _join(pieces: list[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    X, *others = zip(*pieces, strict=True)
+    return Piece(np.concatenate(X), *(None if p[0] is None else np.concatenate(p) for p in others))
