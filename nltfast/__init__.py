@@ -1,7 +1,43 @@
-"""Learning with the polynomial feature transform, without building its matrix."""
+"""Learning with the polynomial feature transform Φ_Q, without building its matrix."""
 
+from nltfast._algebra.exponents import dimension, exponents
+from nltfast._algebra.price import Price, price, vc_bound
+from nltfast._learn.choice import Sweep
+from nltfast._learn.expansion import transform
+from nltfast._learn.linreg import fit_linreg
+from nltfast._learn.logreg import fit_logreg
+from nltfast._learn.pocket import fit_pocket
+from nltfast._learn.summaries import summarize
+from nltfast._learn.sweep import sweep_Q
+from nltfast._model.loading import load
+from nltfast._model.model import Model
+from nltfast._model.report import Report
+from nltfast._model.summary import Summary
+from nltfast._sources.source import Source, scan
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, ExtrapolationWarning
 
 __version__ = "0.1.0"
 
-__all__ = ["AccuracyWarning", "ConvergenceWarning", "ExtrapolationWarning"]
+__all__ = [
+    "AccuracyWarning",
+    "ConvergenceWarning",
+    "ExtrapolationWarning",
+    "Model",
+    "Price",
+    "Report",
+    "Source",
+    "Summary",
+    "Sweep",
+    "dimension",
+    "exponents",
+    "fit_linreg",
+    "fit_logreg",
+    "fit_pocket",
+    "load",
+    "price",
+    "scan",
+    "summarize",
+    "sweep_Q",
+    "transform",
+    "vc_bound",
+]

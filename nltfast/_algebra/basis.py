@@ -92,18 +92,16 @@ class Basis:
     def _convert(
         self, weights: Array, centre: Array, scale: Array, number: Callable[[Any], Any]
     ) -> Array:
-        terms = self.terms
-        if self.nodes is not None:
-            for j, nodes in enumerate(number(self.nodes)):
-                self._substitute(weights, j, -nodes)
-        if self.mix is not None:
-            mix = number(self.mix)
+        terms, gain = self.terms, number(self.gain)
+        mix = None if self.mix is None else number(self.mix)
+        shift = (number(centre) - number(self.centre)) * gain
+        nodes = number(np.zeros((terms.d, terms.Q)) if self.nodes is None else self.nodes)
+        for j, shifts in enumerate((shift if mix is None else mix @ shift)[:, None] - nodes):
+            self._substitute(weights, j, shifts)
+        if mix is not None:
             weights *= terms.values_at(np.diagonal(mix))[:, None]
-            for j, i in zip(*np.nonzero(np.tril(self.mix, -1)), strict=True):
+            for j, i in zip(*np.nonzero(np.tril(mix, -1)), strict=True):
                 self._substitute(weights, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
-        gain = number(self.gain)
-        for j, shift in enumerate((number(centre) - number(self.centre)) * gain):
-            self._substitute(weights, j, [shift] * terms.Q)
         weights *= terms.values_at(gain * number(scale))[:, None]
         return weights
 

@@ -19,6 +19,8 @@ _CORRELATED = 0.7
 _RESOLVED = 1e-13
 # Beyond this, inputs that differ by their own rounding are still told apart.
 _COARSEST_ROUNDING = 1e-10
+# The condition of one input's powers beyond which they give way to Newton's form.
+_ALIKE = 1e4
 
 
 class Spread(NamedTuple):
@@ -83,15 +85,44 @@ def whitened(basis: Basis, spread: Spread) -> Basis | None:
     return dataclasses.replace(basis, centre=centre, mix=mix)
 
 
-def leja_points(values: Array, count: int) -> Array:
-    """For each row, its value nearest 0, then each next the furthest in product from the rest.
+def ill_conditioned_inputs(terms: Terms, gram: Array) -> Array:
+    """Marks the inputs whose own powers are too much alike, whatever the other inputs do."""
+    degrees = terms.table.sum(axis=1)
+    marks = np.zeros(terms.d, bool)
+    for j in range(terms.d):
+        own = np.flatnonzero(terms.table[:, j] == degrees)
+        factor = cholesky(gram[np.ix_(own, own)])
+        marks[j] = len(own) > 2 and (
+            len(factor.dropped) > 0 or factor.amplification(len(own)) > _ALIKE
+        )
+    return marks
+
+
+def before_nodes(basis: Basis, chosen: Array) -> Basis:
+    """Nodes do their own centring, and exactly; a centre would only round the inputs."""
+    if basis.mix is not None:
+        chosen = chosen & (np.count_nonzero(basis.mix, 0) + np.count_nonzero(basis.mix, 1) == 2)
+    return dataclasses.replace(basis, centre=np.where(chosen, 0.0, basis.centre))
+
+
+def with_nodes(basis: Basis, chosen: Array, points: Array) -> Basis:
+    """Newton's form for the chosen inputs, on a range near 4, where products keep their size."""
+    stretch = np.where(chosen, np.ldexp(4.0, -np.frexp(np.ptp(points, axis=1) * 0.7)[1]), 1.0)
+    nodes = (points * (stretch * chosen)[:, None])[:, : basis.terms.Q]
+    if basis.mix is None:
+        return dataclasses.replace(basis, gain=basis.gain * stretch, nodes=nodes)
+    return dataclasses.replace(basis, mix=basis.mix * stretch[:, None], nodes=nodes)
+
+
+def leja_points(values: Array, middle: Array, count: int) -> Array:
+    """For each row, its value nearest the middle, then each next the furthest from those before.
 
     Newton's form on these is as well conditioned on the values as an orthogonal basis, within
     a modest factor, and unlike one it is exactly zero past their number.
     """
     rows = np.arange(len(values))
     points = np.empty((len(values), count))
-    distance, choice = np.ones_like(values), np.abs(values).argmin(axis=1)
+    distance, choice = np.ones_like(values), np.abs(values - middle[:, None]).argmin(axis=1)
     for k in range(count):
         points[:, k] = values[rows, choice]
         distance *= np.abs(values - points[:, k, None])

@@ -63,6 +63,12 @@ class Factor:
         """The (D, D) weights of polynomials that are orthonormal under H; 0 for a dropped term."""
         return self._inverse[:D, :D] / self.norms[:D, None]
 
+    def root(self) -> Array:
+        """A matrix L with LLᵀ = H."""
+        R = self._R.copy()
+        R[:, self.dropped] = self._dependence
+        return R.T * self.norms[:, None]
+
     def null_vectors(self, D: int) -> Array:
         """For each dropped term among the first D, the weights of it minus its likeness."""
         dropped = self.dropped[self.dropped < D]

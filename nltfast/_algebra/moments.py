@@ -87,7 +87,7 @@ def reframed(moments: Moments, terms: AllTerms, centre: Array, scale: Array) -> 
         factors = whole.values_at(ratio)
         powers *= factors
         projections *= factors[: terms.D]
-    for j in np.flatnonzero(shift[:d]):
+    for j in np.flatnonzero(shift[:d]).tolist():
         for values, its_terms in ((powers, whole), (projections, terms)):
             lower, upper, counts = its_terms.lowering(j)
             for count in counts:

@@ -14,6 +14,9 @@ class Penalty(NamedTuple):
     on_intercept: bool = False
     standardize: bool = True
 
+    def options(self) -> dict[str, bool]:
+        return {"penalize_intercept": self.on_intercept, "standardize": self.standardize}
+
     def matrix(self, basis: Basis, spread: Spread) -> Array:
         """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""
         terms = basis.terms

@@ -87,6 +87,7 @@ def projection_plan(basis: Basis, targets: int) -> Plan:
     return _term_plan(basis, targets, with_gram=False)
 
 
+@functools.lru_cache(maxsize=4)
 def _term_plan(basis: Basis, targets: int, *, with_gram: bool) -> Plan:
     parent, factor, lines = basis.tree
     D, first_target = len(lines), basis.terms.d + len(basis.coordinates.node)

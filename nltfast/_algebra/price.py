@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from scipy import special
-
 from nltfast._algebra.exponents import dimension
 from nltfast._support.errors import probability, whole_number
 from nltfast._support.memory import format_bytes, format_count
@@ -41,6 +39,8 @@ def vc_bound(d_vc: int, N: int, delta: float = 0.05) -> float:
 
 def _log_growth_per_row(d: int, n: int) -> float:
     """ln Σ_{i ≤ d} C(n, i), divided by n so that it stays a float at any size."""
+    from scipy import special
+
     if d >= n:
         return math.log(2)
     if d > 10**12:

@@ -34,18 +34,23 @@ class Resolution(NamedTuple):
         return np.empty(0, int)
 
 
+def doubtful_drops(factor: Factor, D: int, resolution: Resolution, zero: Array) -> Array:
+    """Marks the dropped terms that are neither `zero` on every row nor multiples of others."""
+    dropped = factor.dropped[factor.dropped < D]
+    implied = np.concatenate([np.flatnonzero(zero), *map(resolution.multiples, dropped)])
+    return ~np.isin(dropped, implied)
+
+
 def probe(factor: Factor, D: int, resolution: Resolution, zero: Array) -> Array | None:
     """A polynomial within distance 1 of the kept terms' span only if the dropped ones lie in it.
 
     A Gram matrix sees distances down to 1e-6 or so; one pass with this sees them to rounding.
-    Terms that are `zero` on every row need no proof.
     """
     dropped = factor.dropped[factor.dropped < D]
-    implied = set(np.flatnonzero(zero).tolist())
-    for term in dropped:
-        implied.update(resolution.multiples(term).tolist())
-    doubtful = [k for k, term in enumerate(dropped) if term not in implied]
-    if not doubtful:
+    if not len(dropped):
+        return None
+    doubtful = np.flatnonzero(doubtful_drops(factor, D, resolution, zero))
+    if not len(doubtful):
         return None
     vectors = factor.null_vectors(D)[:, doubtful]
     tolerances = [

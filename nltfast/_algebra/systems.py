@@ -19,18 +19,26 @@ _CLEARLY_APART = 1e-5
 
 class NormalEquations(NamedTuple):
     entries: Array
-    index: Array
+    places: Array
+    """For each entry of ZᵀZ, where it stands in `entries`."""
     projections: Array
     squares: Array
 
+    def gram(self) -> Array:
+        return self.entries.take(self.places)
+
+    def seen_through(self, T: Array) -> Array:
+        """TᵀZᵀZT, on as many terms as T has rows."""
+        return T.T @ self.gram()[: len(T), : len(T)] @ T
+
     def column_norms(self) -> Array:
-        return np.sqrt(np.maximum(self.entries[np.diagonal(self.index)], 0))
+        return np.sqrt(np.maximum(self.entries[np.diagonal(self.places)], 0))
 
     def factorize(
         self, penalty: Array | None, offset: Array, resolution: Resolution, left_out: Array | None
     ) -> tuple[Factor, Array]:
         """The factor, and the solution in its orthonormal coordinates."""
-        H, right_side = self.entries.take(self.index), self.projections
+        H, right_side = self.gram(), self.projections
         if penalty is not None:
             for start in range(0, len(H), PANEL):
                 stop = start + PANEL
@@ -42,7 +50,7 @@ class NormalEquations(NamedTuple):
     def squared_errors(self, weights: Array) -> tuple[Array, Array]:
         """‖Za - y‖² for weights of shape (m, targets, D), and the rounding error in it."""
         flat = weights.reshape(-1, weights.shape[-1])
-        images = (flat @ self.entries.take(self.index)).reshape(weights.shape)
+        images = (flat @ self.gram()).reshape(weights.shape)
         errors = self.squares + np.sum(weights * (images - 2 * self.projections.T), axis=-1)
         sizes = np.sum((weights * self.column_norms()) ** 2, axis=-1)
         return np.maximum(errors, 0.0), 4 * EPS * (self.squares + sizes)
@@ -57,6 +65,10 @@ class Triangle(NamedTuple):
     @property
     def squares(self) -> Array:
         return np.sum(self.R[:, self.D :] ** 2, axis=0)
+
+    def seen_through(self, T: Array) -> Array:
+        image = self.R[: len(T), : len(T)] @ T
+        return image.T @ image
 
     def column_norms(self) -> Array:
         return np.linalg.norm(self.R[:, : self.D], axis=0)

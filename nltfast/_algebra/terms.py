@@ -57,7 +57,7 @@ class Terms(ABC):
     @property
     @abstractmethod
     def times(self) -> Array:
-        """times[k, j] is term k times x_j, or -1 if that is no term; top degrees may be left off."""
+        """times[k, j] is term k times x_j, or -1 if that is no term; the top may be left off."""
 
     @abstractmethod
     def powers(self, j: int) -> Array:
@@ -231,7 +231,7 @@ def terms_from_table(table: Array) -> Terms:
     """Φ_Q if that is just what the table lists, since it has the faster kernels."""
     chosen = ChosenTerms(table)
     whole = all_terms(chosen.d, chosen.Q)
-    in_order = len(table) == whole.D and np.array_equal(chosen.listed, np.arange(whole.D))
+    in_order = len(table) == whole.D and np.all(chosen.listed == np.arange(whole.D))
     return whole if in_order else chosen
 
 

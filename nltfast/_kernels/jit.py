@@ -1,4 +1,4 @@
-"""The policy for every kernel: serial, nogil, no allocation, one signature, compiled on first use."""
+"""The policy for every kernel: serial, nogil, no allocation, one signature, compiled late."""
 
 import functools
 import inspect

@@ -42,12 +42,12 @@ def precise_residuals(
 
 
 @inlined
-def _get(array: Array, line: int) -> Pair:
+def _get(array: Array, line: int | np.intp) -> Pair:
     return load(array, 2 * line * LANES, LANES), load(array, (2 * line + 1) * LANES, LANES)
 
 
 @inlined
-def _put(array: Array, line: int, pair: Pair) -> None:
+def _put(array: Array, line: int | np.intp, pair: Pair) -> None:
     store(array, 2 * line * LANES, pair[0])
     store(array, (2 * line + 1) * LANES, pair[1])
 

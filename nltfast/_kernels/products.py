@@ -18,10 +18,10 @@ from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
 from nltfast._kernels.vectors import (
     add_totals,
+    fma,
     gather,
     lane_rows,
     load,
-    fma,
     splat,
     square_root,
     store,

@@ -34,7 +34,7 @@ class Coordinates(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """Line 0 is the root; line i is line parent[i] times a factor. `terms` lists the terms' lines."""
+    """Line 0 is the root; line i is line parent[i] times a factor. `terms` are the terms' lines."""
 
     parent: Indices
     factor: Indices

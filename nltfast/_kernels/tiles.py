@@ -3,7 +3,7 @@
 from nltfast._kernels.jit import inlined
 from nltfast._kernels.tables import Coordinates, Tree
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import gather, lane_rows, load, fma, splat, store
+from nltfast._kernels.vectors import fma, gather, lane_rows, load, splat, store
 from nltfast._support.arrays import Array
 
 

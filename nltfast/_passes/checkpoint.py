@@ -84,7 +84,7 @@ class Checkpoint:
             if changed := sorted(name for name in names if then.get(name) != now.get(name)):
                 raise ValueError(
                     f"The checkpoint {self._path} was made with other {part}. Changed: "
-                    f"{', '.join(changed[:8])}. Repeat the original call, or delete it to start anew."
+                    f"{', '.join(changed[:8])}. Repeat the original call, or delete the file."
                 )
         self._finished = set(header["finished"])
         for key, stack in header["passes"].items():

@@ -17,7 +17,7 @@ Visit = Callable[[Callable[[Block], Any]], Any]
 
 
 def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
-    return block_rows(cost, reader.width + (*(reader.target_shape or ()), 1)[0] + outputs)
+    return block_rows(cost, reader.width + reader.targets + outputs)
 
 
 def local_leaves(
@@ -111,7 +111,7 @@ def _apply(block: Block, function: Callable[[Block], Result]) -> Result:
 
 
 def dask_visits(reader: PartitionedReader, view: View, starts: Sequence[int]) -> Iterator[Visit]:
-    """The same for each partition, as one block. Functions go to it, and give None if it is empty."""
+    """The same for each partition, as one block. Functions go to it; an empty one gives None."""
     for part, (start, stop) in zip(reader.parts, itertools.pairwise(starts), strict=True):
         if stop > start:
             yield functools.partial(_apply_there, part, view, start, stop - start)

@@ -34,7 +34,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SumErrors(Job[Errors]):
-    """`weights` is (fits, targets, D), or (fits, folds, targets, D) to judge each fold by its own."""
+    """`weights` is (fits, targets, D), or (fits, folds, targets, D) where each fold has its own."""
 
     basis: Basis
     weights: Array
@@ -64,7 +64,11 @@ class SumErrors(Job[Errors]):
         total, squares, weight = zip(*parts, strict=True)
         rows = np.asarray(len(block.X))
         return Errors(
-            np.stack(total, axis=1), sum(squares), np.array(weight), rows, *block.ranges[1:]
+            np.stack(total, axis=1),
+            np.sum(squares, axis=0),
+            np.array(weight),
+            rows,
+            *block.ranges[1:],
         )
 
     def _sums(

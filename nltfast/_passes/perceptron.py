@@ -93,7 +93,7 @@ class SampleRows(_PickRows):
 
 @dataclass(frozen=True, eq=False)
 class HardestRows(_PickRows):
-    """Each block's share of the rows with the smallest margins under w: its mistakes first."""
+    """Each block's share of the rows with the smallest margins under w, and a few more mistakes."""
 
     basis: Basis
     w: Array
@@ -105,5 +105,6 @@ class HardestRows(_PickRows):
     def step(self, block: Block) -> Rows:
         values, y = self.basis.evaluate(block.X, self.w[None])[0], block.y[:, 0]
         margins = np.where((values > 0) == (y > 0), np.abs(values), -1.0)
-        picked = np.argsort(margins, kind="stable")[: int(self.share * len(y)) + 1]
+        count = int(self.share * len(y)) + min(int(np.count_nonzero(margins < 0)), 64)
+        picked = np.sort(np.argpartition(margins, min(count, len(y) - 1))[:count])
         return Rows(block.X[picked], y[picked])

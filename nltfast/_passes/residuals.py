@@ -16,7 +16,7 @@ from nltfast._support.arrays import Array
 from nltfast._support.pairs import add_pairs, as_pair
 from nltfast._support.work import stretches
 
-NO_FOLD = NO_TARGET = -1
+NO_TARGET = -1
 
 
 class Residuals(NamedTuple):
@@ -25,6 +25,8 @@ class Residuals(NamedTuple):
     gradient: Array
     training: Array
     held_out: Array
+    rounding: Array
+    """In a precise pass, the summed squares of what evaluation in float64 gets wrong."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,6 @@ class SumResiduals(Job[Residuals]):
     target: Array
     fold: Array
     folds: Folds | None
-    with_gradient: bool
     precise: bool
 
     result, label = Residuals, "residuals"
@@ -52,29 +53,33 @@ class SumResiduals(Job[Residuals]):
 
     def step(self, block: Block) -> Residuals:
         held = None if self.folds is None else block.folds(self.folds) == self.fold[:, None]
-        residuals, gradient = (self._precisely if self.precise else self._plainly)(block, held)
+        residuals, rounding = self._plainly(block), np.zeros(len(self.target))
+        if self.precise:
+            plain, (residuals, gradient) = residuals, self._precisely(block, held)
+            rounding = np.square(plain - residuals) @ block.weights()
+        else:
+            gradient = self._gradient(block, residuals, held)
         squares = np.square(residuals, out=residuals)
         if block.weight is not None:
             squares *= block.weight
         if held is None:
-            return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)))
+            return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)), rounding)
         held_out = np.where(held, squares, 0.0).sum(axis=1)
-        return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out)
+        return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out, rounding)
 
-    def _plainly(self, block: Block, held: Array | None) -> tuple[Array, Array]:
+    def _plainly(self, block: Block) -> Array:
         residuals = self.basis.evaluate(block.X, self.weights[0])
         centred = block.y - self.y_centre
         for values, target in zip(residuals, self.target, strict=True):
             np.subtract(0.0 if target == NO_TARGET else centred[:, target], values, out=values)
-        if not self.with_gradient:
-            return residuals, np.zeros_like(self.weights)
+        return residuals
+
+    def _gradient(self, block: Block, residuals: Array, held: Array | None) -> Array:
         count, D = self.weights.shape[1:]
-        fitted = np.ascontiguousarray(
-            (residuals if held is None else np.where(held, 0.0, residuals)).T
-        )
-        plan = projection_plan(self.basis, count)
-        sums = sum_plan(plan, self.basis, block._replace(y=fitted), np.zeros(count))
-        return residuals, as_pair(sums[:-count].reshape(count, D))
+        fitted = residuals if held is None else np.where(held, 0.0, residuals)
+        as_targets = block._replace(y=np.ascontiguousarray(fitted.T))
+        sums = sum_plan(projection_plan(self.basis, count), self.basis, as_targets, np.zeros(count))
+        return as_pair(sums[:-count].reshape(count, D))
 
     def _precisely(self, block: Block, held: Array | None) -> tuple[Array, Array]:
         residuals = np.empty((len(self.target), len(block.X)))

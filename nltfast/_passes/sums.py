@@ -43,7 +43,7 @@ def _sum_by_fold(
 
 @dataclass(frozen=True, eq=False)
 class SumMoments(Job[Moments]):
-    """Each block is summed about its own centre, so that one pass serves however rows are sorted."""
+    """Each block is summed about its own centre, so one pass serves however rows are sorted."""
 
     terms: AllTerms
     targets: int
@@ -138,6 +138,7 @@ class ChooseNodes(Job[Nodes]):
     """Leja points of each coordinate: those of each block, then those of their union."""
 
     basis: Basis
+    middle: Array
 
     result, label = Nodes, "nodes"
 
@@ -147,7 +148,10 @@ class ChooseNodes(Job[Nodes]):
 
     def step(self, block: Block) -> Nodes:
         linear = self.basis.over(all_terms(self.basis.terms.d, 1))
-        return Nodes(leja_points(linear.expand(block.X).T[1:], self.basis.terms.Q + 1))
+        return self._choose(linear.expand(block.X).T[1:])
 
     def merge(self, a: Nodes, b: Nodes) -> Nodes:
-        return Nodes(leja_points(np.hstack([a.points, b.points]), self.basis.terms.Q + 1))
+        return self._choose(np.hstack([a.points, b.points]))
+
+    def _choose(self, values: Array) -> Nodes:
+        return Nodes(leja_points(values, self.middle, self.basis.terms.Q + 1))

@@ -4,7 +4,7 @@ import collections
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -74,7 +74,7 @@ def own_arithmetic() -> Iterator[None]:
 
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Results in order. This thread reads ahead, by a few items at most, while others compute."""
     items = iter(items)
     head = collections.deque(itertools.islice(items, 2))

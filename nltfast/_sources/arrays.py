@@ -4,8 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from nltfast._sources.reader import Piece, Reader, match_names
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
@@ -40,7 +38,7 @@ class ArrayReader(Reader):
         whole: Table | None = None,
     ) -> None:
         """`whole` is the table that the three were chosen from, where a model may find others."""
-        check_shapes(X.shape, y and y.shape, weight and weight.shape)
+        check_shapes(X.shape, y.shape if y else None, weight.shape if weight else None)
         self._X, self._y, self._weight, self._whole = X, y, weight, whole or X
         self._tables = [table for table in (X, y, weight) if table]
         self.length, self.width = X.shape[0], (*X.shape, 1)[1]

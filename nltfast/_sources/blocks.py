@@ -140,8 +140,8 @@ class View:
         if len(rows := np.flatnonzero(unknown if keep is None else unknown & keep)):
             self._require_labels(y, start)
             raise ValueError(
-                f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}{self.place}, "
-                f"but the model's classes are {self.classes.tolist()}. Use the same labels."
+                f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}"
+                f"{self.place}, but the classes are {self.classes.tolist()}. Use the same labels."
             )
         return (2.0 * positive - 1.0).reshape(-1, 1)
 
@@ -199,7 +199,7 @@ class CompletePieces:
                 view.require_finite(piece.X, "X", start, nan_allowed=True)
                 gaps = [_is_missing(part).reshape(rows, -1) for part in piece if part is not None]
                 if any(gap.any() for gap in gaps):
-                    piece = _cut(piece, ~np.hstack(gaps).any(axis=1))
+                    piece = _cut(piece, np.flatnonzero(~np.hstack(gaps).any(axis=1)))
                     self.missing += rows - len(piece.X)
             start += rows
             yield piece

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.arrays import ArrayReader, check_shapes
-from nltfast._sources.reader import Piece, Reader, match_names
+from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.tables import as_table, library_of
 from nltfast._support.errors import import_extra
 
@@ -66,7 +66,6 @@ class DaskReader(PartitionedReader):
     """X, y and weights, of which at least one is a Dask array or frame."""
 
     def __init__(self, X: Any, y: Any, weight: Any, drops_missing: bool = False) -> None:
-        self.X, self._others = X, (y, weight)
         given = {
             role: data
             for role, data in zip(_ROLES, (X, y, weight), strict=True)
@@ -78,13 +77,6 @@ class DaskReader(PartitionedReader):
         # Unoptimised graphs keep the tasks that X and y share, and their partitions, the same.
         parts = zip(*map(_partitions, collections), strict=True)
         super().__init__([delayed(open_part, *part) for part in parts], sample, lengths)
-
-    def select(self, names: Sequence[str] | None, *, with_target: bool) -> Reader:
-        chosen = super().select(names, with_target=with_target)
-        assert isinstance(chosen, DaskReader)
-        if chosen.names != self.names and chosen.names and self.names:
-            chosen.X = self.X.iloc[:, match_names(chosen.names, self.names, "X")]
-        return chosen
 
 
 def _open_part(roles: tuple[str, ...], drops_missing: bool, *parts: Any) -> Reader:

@@ -33,6 +33,10 @@ class Reader(ABC):
     paths: tuple[Path, ...] = ()
     """The files read, which no output may replace."""
 
+    @property
+    def targets(self) -> int:
+        return (*(self.target_shape or ()), 1)[0]
+
     @abstractmethod
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         """All rows after the first `skip`, in pieces of roughly `rows` that are never reused."""

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.columns import choose_columns
+from nltfast._sources.columns import Column, choose_columns
 from nltfast._sources.partitions import DaskReader, PartitionedReader, delayed, is_dask
 from nltfast._sources.reader import Reader
 from nltfast._sources.tables import as_table, column_names
 from nltfast._support.errors import one_of
-
-Column = str | int
 
 
 class Source:
@@ -86,7 +84,7 @@ def scan(
     if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
         from nltfast._sources.files import open_files
 
-        text = {
+        text: dict[str, Any] = {
             "header": header,
             "skip_rows": skip_rows,
             "delimiter": delimiter,

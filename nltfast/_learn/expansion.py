@@ -1,0 +1,111 @@
+"""`transform`: the matrix itself, for those who want it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.exponents import choose_terms
+from nltfast._algebra.terms import Terms
+from nltfast._passes.mapping import (
+    RowFunction,
+    map_rows,
+    require_finite_results,
+    row_count,
+    stream_rows,
+)
+from nltfast._passes.runner import Execution
+from nltfast._sources.blocks import Block
+from nltfast._sources.reader import Reader
+from nltfast._sources.source import open_reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import one_of
+
+
+class Expansion(RowFunction):
+    label = "transform"
+    remedy = "Pass a memmap as out=, or lower Q. The learners need no matrix at all."
+
+    def __init__(self, terms: Terms, dtype: DTypeLike, order: Literal["C", "F"] = "C") -> None:
+        self._basis, self.dtype, self.order = Basis.raw(terms), np.dtype(dtype), order
+        if self.dtype.kind != "f":
+            raise ValueError(f"The result must be of a floating-point type; got {self.dtype}.")
+        self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)
+        self.shape = (self.D,)
+
+    def fill(self, block: Block, out: Array, first: int) -> None:
+        basis, rows = self._basis, out[first : first + len(block.X)]
+        tree = basis.tree._replace(terms=basis.tree.terms[basis.terms.listed])
+        if out.dtype == np.float64 and out.flags.forc and out.flags.aligned:
+            _kernels.expand(block.X, basis.coordinates, tree, np.asarray(out), first)
+        else:
+            _kernels.expand(block.X, basis.coordinates, tree, tile := np.empty(rows.shape))
+            rows[...] = tile
+        largest = np.abs(block.ranges[1:]).max(initial=1.0)
+        if not basis.terms.Q * np.log2(largest) < min(np.finfo(out.dtype).maxexp, 1024) - 1:
+            require_finite_results(block, rows)
+
+
+def transform(
+    X: Any,
+    Q: int = 1,
+    *,
+    terms: Any = None,
+    out: Array | None = None,
+    dtype: DTypeLike = np.float64,
+    order: Literal["C", "F"] = "C",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Φ_Q(x) for each row: every monomial up to degree Q, as scikit-learn orders them.
+
+    Parameters
+    ----------
+    X : array, frame, Dask collection or Source, of shape (N, d)
+    Q : int
+        The degree.
+    terms : array of shape (D, d), optional
+        A table of exponents, which replaces Q.
+    out : array or memmap of shape (N, D), optional
+        Receives the result, in its own type and order.
+    dtype, order
+        The type and the layout of a new result. Products are always taken in float64.
+    threads, progress
+        As in `fit_linreg`.
+
+    Returns
+    -------
+    ndarray of shape (N, D)
+        Ones first. For a Dask collection without `out`, a lazy Dask array.
+
+    Examples
+    --------
+    >>> nlt.transform([[2, 3]], 2)
+    array([[1., 2., 3., 4., 6., 9.]])
+    """
+    reader = open_reader(X).select(None, with_target=False)
+    one_of("order", order, ("C", "F"))
+    chosen, execution = (
+        choose_terms(reader.width, Q, terms, repeats=True),
+        Execution(threads, progress),
+    )
+    if out is None:
+        return map_rows(reader, Expansion(chosen, dtype, order), execution)
+    if not isinstance(out, np.ndarray) or not out.flags.writeable:
+        raise ValueError("out must be a NumPy array or a memmap that can be written to.")
+    expansion = Expansion(chosen, out.dtype)
+    if out.shape != (shape := (row_count(reader), expansion.D)):
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
+    _require_apart(out, X, reader)
+    stream_rows(reader, expansion, execution, out=out)
+    return out
+
+
+def _require_apart(out: Array, X: Any, reader: Reader) -> None:
+    file = getattr(out, "filename", None)
+    same_file = file and any(Path(file).resolve() == path.resolve() for path in reader.paths)
+    if same_file or (isinstance(X, np.ndarray) and np.shares_memory(out, X)):
+        raise ValueError("out overlaps X, which is never modified. Pass a separate array or file.")

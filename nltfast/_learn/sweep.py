@@ -1,0 +1,205 @@
+"""`sweep_Q`: every degree's error, and the choice among them."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
+from nltfast._algebra.terms import Terms
+from nltfast._learn.choice import RULES, Sweep
+from nltfast._learn.logreg import Logistic
+from nltfast._learn.pocket import Pocket
+from nltfast._learn.sweep_linreg import LeastSquares, SharedPasses
+from nltfast._learn.sweep_refit import Refits
+from nltfast._learn.validation import (
+    Candidate,
+    Holdout,
+    checked_cv,
+    choose_folds,
+    open_validation,
+)
+from nltfast._passes.labels import with_classes
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
+from nltfast._sources.source import open_labelled
+from nltfast._support.atomic import PathLike
+from nltfast._support.errors import non_negative, one_of, whole_number
+from nltfast._support.memory import TooLarge
+
+LEARNERS: dict[str, Any] = {"linreg": LeastSquares, "logreg": Logistic, "pocket": Pocket}
+
+
+def sweep_Q(
+    X: Any,
+    y: Any = None,
+    Qs: int | Iterable[int] = 5,
+    *,
+    learner: str = "linreg",
+    alphas: Iterable[float] = (0.0,),
+    cv: Any = 5,
+    shuffle: bool = True,
+    validation: Any = None,
+    rule: str = "one_se",
+    patience: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+    **learner_options: Any,
+) -> Sweep:
+    """Measure each degree and penalty on held-out rows, and choose the simplest that serves.
+
+    For least squares, one pass at the top degree gives every degree, penalty and fold. A degree
+    that cannot be fitted is marked and passed over.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit_linreg`.
+    Qs : int or iterable of int
+        The degrees; an int stands for 0 to Qs.
+    learner : {"linreg", "logreg", "pocket"}
+    alphas : iterable of float
+        The penalties. The pocket has none.
+    cv : int, "loo" or array of shape (N,)
+        A count of folds, leave-one-out, or each row's fold (for groups and time series).
+    shuffle : bool
+        Whether a count of folds deals the rows out at random, or cuts them in consecutive runs.
+    validation : (X, y) or Source, optional
+        Separate rows to measure on, which replace `cv`.
+    rule : {"one_se", "min"}
+        Choose the simplest model within one standard error of the lowest E_val, or the lowest.
+    patience : int, optional
+        Go up from the lowest degree, and stop after this many without a lower E_val.
+    seed : int
+        Fixes the folds, and the pocket's order.
+    threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+    **learner_options
+        Other options of the learner's own function. With `terms`, each degree takes the rows of
+        the table up to that degree.
+
+    Returns
+    -------
+    Sweep
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 200)
+    >>> y = x**3 - x + np.random.default_rng(0).normal(0, 0.05, 200)
+    >>> nlt.sweep_Q(x, y, 8).best_Q
+    3
+    """
+    degrees, penalties = _checked_degrees(Qs), _checked_alphas(alphas)
+    rule, seed, cv = one_of("rule", rule, RULES), whole_number("seed", seed), checked_cv(cv)
+    patience = None if patience is None else whole_number("patience", patience, 1)
+    reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
+    table = learner_options.pop("terms", None)
+    chosen = None if table is None else choose_terms(reader.width, 0, table)
+    settings = _settings(learner, learner_options, penalties, seed)
+    held_out = open_validation(validation, reader)
+    options = {
+        **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": chosen, "alphas": penalties},
+        **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
+        "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
+        **settings._asdict(),
+    }
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    with running(reader, execution, options) as runner:
+        if getattr(settings, "classify", True):
+            runner = with_classes(runner)
+        if held_out is None:
+            holdout = Holdout(folds=choose_folds(runner, cv, shuffle, seed))
+        else:
+            holdout = Holdout(rows=runner.beside(held_out))
+        kind = SharedPasses if isinstance(settings, LeastSquares) else Refits
+        scorer = kind(runner, settings, penalties, holdout)
+        search = _Search(scorer, reader.width, chosen, penalties)
+        if patience is None and chosen is None:
+            candidates = search.score(degrees)
+        else:
+            candidates = search.climb(degrees, patience or math.inf)
+    return Sweep(list(_never_rising(candidates)), rule, scorer.noise, str(holdout))
+
+
+def _checked_degrees(Qs: Any) -> list[int]:
+    if not isinstance(Qs, Iterable):
+        Qs = range(whole_number("Qs", Qs) + 1)
+    degrees = set()
+    for Q in Qs:
+        degrees.add(Q := whole_number("Each of Qs", Q))
+        if Q > HIGHEST_DEGREE:
+            raise ValueError(f"Qs goes past the highest degree, {HIGHEST_DEGREE}; stop it sooner.")
+    if not degrees:
+        raise ValueError("Qs is empty. Give at least one degree.")
+    return sorted(degrees)
+
+
+def _checked_alphas(alphas: Any) -> list[float]:
+    listed = alphas if isinstance(alphas, Iterable) else [alphas]
+    if not (penalties := list(dict.fromkeys(non_negative("Each of alphas", a) for a in listed))):
+        raise ValueError("alphas is empty. Give at least one; 0 means no penalty.")
+    return penalties
+
+
+def _settings(learner: str, options: dict[str, Any], alphas: list[float], seed: int) -> Any:
+    kind = LEARNERS[one_of("learner", learner, list(LEARNERS))]
+    if unknown := sorted(options.keys() - set(kind._fields)):
+        raise TypeError(
+            f"A sweep of {learner} has no option {unknown[0]!r}. It takes Qs and alphas, and for "
+            f"the learner: {', '.join(kind._fields)}, terms and sample_weight."
+        )
+    if kind is not Pocket:
+        return kind.checked(**options)
+    if any(alphas) or np.ndim(options.get("init", "")):
+        raise ValueError("A sweep of the pocket takes no alphas, and no weights as init.")
+    return Pocket.checked(**options, seed=seed)
+
+
+@dataclasses.dataclass
+class _Search:
+    scorer: SharedPasses | Refits
+    d: int
+    chosen: Terms | None
+    alphas: Sequence[float]
+
+    def score(self, degrees: Iterable[int]) -> list[Candidate]:
+        possible, candidates = {}, []
+        for Q in degrees:
+            D = dimension(self.d, Q) if self.chosen is None else self.chosen.count(Q)
+            problem = "" if D else "The table has no term of so low a degree."
+            try:
+                if D:
+                    terms = self.chosen.up_to(Q) if self.chosen else choose_terms(self.d, Q, None)
+                    self.scorer.require_suitable(terms)
+                    possible[Q] = terms
+            except TooLarge as error:
+                problem = str(error)
+            if problem:
+                candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
+        candidates += self.scorer.score(possible) if possible else []
+        return sorted(candidates, key=lambda each: each.Q)
+
+    def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
+        candidates, lowest, fruitless = list[Candidate](), math.inf, 0
+        for Q in degrees:
+            candidates += (scored := self.score([Q]))
+            error = np.fmin.reduce([each.estimate.mean for each in scored])
+            if error < lowest - self.scorer.noise:
+                lowest, fruitless = error, 0
+            elif lowest < math.inf and (fruitless := fruitless + 1) >= patience:
+                break
+        return candidates
+
+
+def _never_rising(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+    """Without a penalty, a rise in the least squared error can only be rounding."""
+    lowest: Any = math.inf
+    for each in candidates:
+        if each.fitted is not None and each.fitted.classes is None and not each.alpha:
+            lowest = np.minimum(lowest, each.fitted.E_in)
+            each = each._replace(fitted=dataclasses.replace(each.fitted, E_in=lowest))
+        yield each

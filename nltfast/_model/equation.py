@@ -1,0 +1,66 @@
+"""A model's polynomial as an expression that a person can read and a program can evaluate."""
+
+import keyword
+import math
+
+import numpy as np
+
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._model.fitted import Fitted
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.errors import AccuracyWarning, warn
+
+
+def round_frame(fitted: Fitted) -> tuple[Array, Array]:
+    """A centre and a scale of few digits that take each fitted range to about [-1, 1]."""
+    centre, scale = np.zeros(len(fitted.low)), np.ones(len(fitted.low))
+    for j, (low, high) in enumerate(zip(fitted.low.tolist(), fitted.high.tolist(), strict=True)):
+        if not fitted.basis.terms.closed:
+            low, high = -max(-low, high), max(-low, high)
+        centre[j] = low
+        if (radius := high / 2 - low / 2) > 0:
+            decimals = 1 - math.floor(math.log10(radius))
+            centre[j], scale[j] = round(low + radius, decimals), round(radius, decimals)
+    return centre, scale
+
+
+def write_equation(fitted: Fitted, raw: bool) -> str:
+    terms = fitted.basis.terms
+    centre, scale = round_frame(fitted)
+    weights = fitted.monomials(centre, scale)
+    typical = np.abs(weights[: max(terms.count(2), 3)]).sum(axis=0)
+    if raw:
+        centre, scale = np.zeros(terms.d), np.ones(terms.d)
+        weights = fitted.monomials(centre, scale)
+    if raw or isinstance(terms, AllTerms):
+        weights[~fitted.kept] = 0.0
+    reach = np.maximum(fitted.high - centre, centre - fitted.low) / scale
+    rounding = np.max(EPS * (terms.values_at(reach) @ np.abs(weights)) / (typical + 1e-300))
+    if not rounding <= 1e-9:
+        digits = int(-math.log10(rounding)) if rounding < 1 else 0
+        warn(
+            f"This equation's terms cancel, so in float64 it gives about {digits} correct digits. "
+            + ("Leave out raw=True, or use predict." if raw else "Use predict, or a lower Q."),
+            AccuracyWarning,
+        )
+    variables = list(map(_variable, fitted.schema.inputs, centre.tolist(), scale.tolist()))
+    return "\n".join(_sum(terms, variables, each) for each in weights.T)
+
+
+def _variable(name: str, centre: float, scale: float) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        name = "`" + name.replace("`", "``") + "`"
+    if centre:
+        name = f"({name} {'-' if centre > 0 else '+'} {abs(centre)!r})"
+    return name if scale == 1 else f"({name} / {scale!r})"
+
+
+def _sum(terms: Terms, variables: list[str], weights: Array) -> str:
+    pieces = []
+    for term in np.arange(terms.D)[terms.listed]:
+        if weight := float(weights[term]):
+            powers = (variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term))
+            product = " * ".join([repr(abs(weight)), *powers])
+            pieces.append(f"{'-' if weight < 0 else '+'} {product}")
+    text = " ".join(pieces) or "+ 0.0"
+    return text[2:] if text[0] == "+" else "-" + text[2:]

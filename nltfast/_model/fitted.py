@@ -1,0 +1,89 @@
+"""All that a model is made of."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import Terms
+from nltfast._model.report import Report
+from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
+
+
+class Schema(NamedTuple):
+    """The columns of the data that a model or a summary was made from."""
+
+    width: int
+    names: tuple[str, ...] | None
+    target_shape: tuple[int, ...]
+    target_names: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, reader: Reader) -> "Schema":
+        return cls(reader.width, reader.names, reader.target_shape or (), reader.target_names)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{j}" for j in range(self.width))
+
+    def dropped_names(self, terms: Terms, kept: Array) -> tuple[str, ...]:
+        inputs = self.inputs
+        return tuple(terms.name(term, inputs) for term in np.flatnonzero(~kept).tolist())
+
+    def matched(self, reader: Reader, *, with_target: bool) -> Reader:
+        """New data with these features, in this order."""
+        reader = reader.select(self.names, with_target=with_target)
+        if reader.width != self.width and reader.length != 0:
+            hint = " A single row is written [[...]]." if reader.width == 1 else ""
+            raise ValueError(
+                f"X has {reader.width} column(s), but the model was fitted on {self.width}. "
+                f"Pass the same columns, in the same order.{hint}"
+            )
+        if with_target and reader.targets != (*self.target_shape, 1)[0]:
+            raise ValueError(
+                f"y has {reader.targets} column(s), but the model was fitted on "
+                f"{(*self.target_shape, 1)[0]}. Pass the same targets."
+            )
+        return reader
+
+
+class Uncertainty(NamedTuple):
+    """The weights of target t have the covariance variance[t] · root @ root.T."""
+
+    root: Array
+    variance: Array
+    freedom: Array
+    """The residual degrees of freedom, a scalar."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fitted:
+    learner: str
+    schema: Schema
+    basis: Basis
+    weights: Array
+    """A pair of shape (2, targets, D), in the basis."""
+    kept: Array
+    low: Array
+    high: Array
+    classes: Array | None
+    E_in: Array
+    report: Report
+    uncertainty: Uncertainty | None = None
+
+    def padded(self, terms: Terms) -> "Fitted":
+        """The same polynomial, as a member of a larger set of terms."""
+        extra = (0, terms.D - self.basis.terms.D)
+        return dataclasses.replace(
+            self,
+            basis=self.basis.over(terms),
+            weights=np.pad(self.weights, ((0, 0), (0, 0), extra)),
+            kept=np.pad(self.kept, extra, constant_values=True),
+            uncertainty=None,
+        )
+
+    def monomials(self, centre: Array, scale: Array) -> Array:
+        """The (D, targets) weights of the powers of (x - centre) / scale."""
+        return self.basis.to_monomials_exactly(self.weights.transpose(0, 2, 1), centre, scale) + 0.0

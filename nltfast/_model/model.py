@@ -1,0 +1,237 @@
+"""The model that every learner returns."""
+
+import functools
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nltfast._model import scoring
+from nltfast._model.equation import write_equation
+from nltfast._model.fitted import Fitted
+from nltfast._model.formats import decode_model, encode_model
+from nltfast._model.report import Report
+from nltfast._passes.errors import Loss, SumErrors
+from nltfast._passes.mapping import RowFunction, map_rows
+from nltfast._passes.runner import Execution, running
+from nltfast._passes.threads import own_arithmetic
+from nltfast._sources.reader import Reader
+from nltfast._sources.source import open_labelled, open_reader
+from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.atomic import PathLike
+from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
+
+
+class Model:
+    """A fitted polynomial, made by a learner or by `load`. It cannot be changed.
+
+    It is evaluated in its own centred coordinates and never through `w`. Every method that takes
+    X accepts what the learners do, matches named columns by name, stays lazy on Dask collections
+    (`error` aside), and takes `threads` and `progress` as `fit_linreg` does. With k targets,
+    results gain an axis of length k after the first.
+
+    Examples
+    --------
+    >>> model = nlt.fit_linreg([0, 1, 2, 3], [1, 2, 5, 10], 2)
+    >>> model.term_names, model.predict([4]).round(9)
+    (('1', 'x0', 'x0^2'), array([17.]))
+    """
+
+    _fitted: Fitted
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.__dict__["_fitted"] = fitted
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"A Model cannot be changed, so neither can {name}. Fit a new one.")
+
+    __delattr__ = __setattr__
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return VERSIONS["model"], *encode_model(self._fitted)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.__dict__["_fitted"] = decode_model(*state[1:])
+
+    def __repr__(self) -> str:
+        fitted, terms = self._fitted, self._fitted.basis.terms
+        parts = [fitted.learner, f"Q={terms.Q}", f"d={terms.d}", f"D={terms.D}"]
+        parts += [f"rank={self.report.rank}"] if self.report.dropped else []
+        parts += [] if fitted.classes is None else [f"classes={fitted.classes.tolist()}"]
+        errors = ", ".join(f"{error:.6g}" for error in fitted.E_in)
+        parts += [f"E_in=[{errors}]" if fitted.schema.target_shape else f"E_in={errors}"]
+        return f"Model({', '.join(parts)})"
+
+    @property
+    def Q(self) -> int:
+        """The highest degree of a term."""
+        return self._fitted.basis.terms.Q
+
+    @functools.cached_property
+    def terms(self) -> Array:
+        """The (D, d) exponents, in the order of `w`."""
+        terms = self._fitted.basis.terms
+        return frozen(terms.table[terms.listed])
+
+    @functools.cached_property
+    def term_names(self) -> tuple[str, ...]:
+        """Such as "1", "x0" and "x0^2 x1", from the columns' names where they have any."""
+        terms, inputs = self._fitted.basis.terms, self._fitted.schema.inputs
+        return tuple(terms.name(term, inputs) for term in np.arange(terms.D)[terms.listed])
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """The names of the input columns, or None if they had none."""
+        return self._fitted.schema.names
+
+    @property
+    def classes(self) -> Array | None:
+        """The negative and the positive label, or None for a regression."""
+        return None if self._fitted.classes is None else frozen(self._fitted.classes)
+
+    @property
+    def report(self) -> Report:
+        """How the fit went."""
+        return self._fitted.report
+
+    @property
+    def E_in(self) -> Any:
+        """The mean squared error on the training rows, or the share that is misclassified."""
+        return self._per_target(self._fitted.E_in)
+
+    @functools.cached_property
+    def w(self) -> Array:
+        """The weights for raw inputs, of shape (D,), or (D, k) for k targets."""
+        d = self._fitted.schema.width
+        with own_arithmetic():
+            w = self._fitted.monomials(np.zeros(d), np.ones(d))
+        w[~self._fitted.kept] = 0.0
+        if not np.isfinite(w).all():
+            warn(
+                "Some weights for raw inputs overflow float64. Predictions are not affected; "
+                "rescale the inputs to see w.",
+                AccuracyWarning,
+            )
+        return self._per_term(w)
+
+    @functools.cached_property
+    def stderr(self) -> Array | None:
+        """The standard errors of `w`: NaN for dropped terms, and None for the pocket.
+
+        Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
+        weights and not their bias.
+        """
+        fitted, d = self._fitted, self._fitted.schema.width
+        if fitted.uncertainty is None:
+            return None
+        if not fitted.uncertainty.freedom > 0:
+            warn(f"The standard errors are NaN. {_NO_FREEDOM}", AccuracyWarning)
+        with own_arithmetic():
+            raw = fitted.basis.to_monomials(fitted.uncertainty.root, np.zeros(d), np.ones(d))
+            errors = np.outer(np.hypot.reduce(raw, axis=1), np.sqrt(fitted.uncertainty.variance))
+        errors[~fitted.kept] = np.nan
+        return self._per_term(errors)
+
+    def predict(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
+        """The fitted value for each row of X, or for a classifier its label.
+
+        A row that `scan` finds missing gives NaN, or None among labels that are not numbers.
+        """
+        reader = self._open(X)
+        function = scoring.predictions(self._fitted, reader.drops_missing)
+        return map_rows(reader, function, Execution(threads, progress))
+
+    def decision_function(
+        self, X: Any, *, threads: int | None = None, progress: bool | None = None
+    ) -> Any:
+        """w·Φ(x) for each row of X. A classifier gives its positive label where this is above 0."""
+        return self._map(X, scoring.Values(self._fitted), threads, progress)
+
+    def predict_proba(
+        self, X: Any, *, threads: int | None = None, progress: bool | None = None
+    ) -> Any:
+        """The (N, 2) probabilities of the two `classes`, for a logistic model."""
+        if self._fitted.learner != "logreg":
+            raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
+        return self._map(X, scoring.Probabilities(self._fitted), threads, progress)
+
+    def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
+        """The (N, d) derivatives of w·Φ(x) with respect to the raw inputs."""
+        return self._map(X, scoring.Gradients(self._fitted), threads, progress)
+
+    def predict_interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> tuple[Any, Any]:
+        """The lower and the upper ends between which a new y falls with probability `level`.
+
+        This is Student's interval for a regression with normal noise of constant variance.
+        """
+        fitted, level = self._fitted, probability("level", level)
+        if fitted.classes is not None or fitted.uncertainty is None:
+            raise ValueError("A classifier has no prediction interval. See predict_proba.")
+        if not fitted.uncertainty.freedom > 0:
+            raise ValueError(f"There is no prediction interval. {_NO_FREEDOM}")
+        ends = self._map(X, scoring.Intervals(fitted, level), threads, progress)
+        return ends[..., 0], ends[..., 1]
+
+    def error(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The same measure as `E_in`, on other rows."""
+        fitted = self._fitted
+        reader = fitted.schema.matched(open_labelled(X, y, sample_weight), with_target=True)
+        loss: Loss = "squared" if fitted.classes is None else "mistakes"
+        with running(reader, Execution(threads, progress)) as runner:
+            if fitted.classes is not None:
+                runner = runner.viewing(target="signs", classes=fitted.classes)
+            errors = runner.run(SumErrors(fitted.basis, fitted.weights[:1], loss))
+            if not np.isfinite(errors.total).all():
+                raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
+            scoring.warn_if_far(fitted, errors.low, errors.high)
+            return self._per_target(errors.mean()[0])
+
+    def equation(self, raw: bool = False) -> str:
+        """w·Φ(x) as a Python expression in the columns' names, with a line for each target.
+
+        Each input appears centred and scaled, so that the expression gives the predictions as it
+        is printed; `raw=True` writes plain powers with the weights `w`. A name that is no
+        identifier stands in backticks, as `DataFrame.eval` takes it.
+        """
+        with own_arithmetic():
+            return write_equation(self._fitted, raw)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to `path`, whole or not at all, for `load`."""
+        write_archive(path, "model", *encode_model(self._fitted))
+
+    def _open(self, X: Any) -> Reader:
+        return self._fitted.schema.matched(open_reader(X), with_target=False)
+
+    def _map(
+        self, X: Any, function: RowFunction, threads: int | None, progress: bool | None
+    ) -> Any:
+        return map_rows(self._open(X), function, Execution(threads, progress))
+
+    def _per_target(self, values: Array) -> Any:
+        return frozen(values) if self._fitted.schema.target_shape else float(values[0])
+
+    def _per_term(self, values: Array) -> Array:
+        listed = values[self._fitted.basis.terms.listed]
+        return frozen(listed.reshape(len(listed), *self._fitted.schema.target_shape))
+
+
+_NO_FREEDOM = (
+    "The fit has no rows to spare for measuring the noise: use more rows or a lower Q, and note "
+    "that sample weights count as repeats."
+)

@@ -1,0 +1,45 @@
+"""How a fit went."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a model was fitted.
+
+    Attributes
+    ----------
+    solver : str
+        The method that gave the weights, such as "cholesky" or "qr + refinement".
+    passes : int
+        How often the data was read. The models of a sweep share their passes.
+    rank, dropped : int, tuple of str
+        The number of terms in use, and the names of those that depend on earlier ones.
+    condition : float
+        Of the equilibrated Gram matrix in the solver's coordinates; NaN for the pocket.
+    converged : bool
+        Whether the optimum was reached; for the pocket, whether no mistake is left.
+    iterations : int
+        Steps of refinement, Newton steps or perceptron updates.
+    loss : float
+        The objective, penalty included, divided by the total weight of the rows.
+    rows, missing : int
+        The rows that were used, and those left out for a missing value.
+    warnings : tuple of str
+        What the fit warned of.
+    history : tuple of float
+        At the start and after each iteration: the pocket's E_in, or the logistic loss.
+    """
+
+    solver: str
+    passes: int
+    rank: int
+    dropped: tuple[str, ...]
+    condition: float
+    converged: bool
+    iterations: int
+    loss: float
+    rows: int
+    missing: int
+    warnings: tuple[str, ...] = ()
+    history: tuple[float, ...] = field(default=(), repr=False)

@@ -1,0 +1,134 @@
+"""What a model computes for each row."""
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._model.fitted import Fitted
+from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+from nltfast._support.errors import ExtrapolationWarning, warn
+from nltfast._support.work import stretches
+
+
+def warn_if_far(fitted: Fitted, low: Array, high: Array) -> None:
+    """Far is beyond the fitted range by more than its width, and than float32's rounding."""
+    reach = fitted.high - fitted.low + 1e-6 * np.abs(fitted.high) * (fitted.high == fitted.low)
+    far = np.flatnonzero((low < fitted.low - reach) | (high > fitted.high + reach))
+    places = [
+        f"{fitted.schema.inputs[j]!r} (column {j}) spans {low[j]:.6g} to {high[j]:.6g}, and was "
+        f"fitted on {fitted.low[j]:.6g} to {fitted.high[j]:.6g}"
+        for j in far.tolist()
+        if fitted.basis.terms.powers(j).any()
+    ]
+    if places:
+        warn(
+            f"X lies far outside the fitted range, where a polynomial means little: "
+            f"{'; '.join(places)}. Check the units and the order of the columns.",
+            ExtrapolationWarning,
+        )
+
+
+class Values(RowFunction):
+    """w·Φ(x)."""
+
+    label, dtype = "predict", np.dtype(np.float64)
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.D, self.shape = fitted, fitted.basis.terms.D, fitted.schema.target_shape
+
+    def review(self, low: Array, high: Array) -> None:
+        warn_if_far(self.fitted, low, high)
+
+    def values(self, block: Block, out: Array | None = None) -> Array:
+        """Of shape (rows, targets)."""
+        values = self.fitted.basis.evaluate(block.X, self.fitted.weights[0], out).T
+        return _checked(block, values)
+
+    def fill(self, block: Block, out: Array, first: int) -> None:
+        rows = out[first : first + len(block.X)]
+        if rows.ndim == 1 and type(self) is Values:
+            self.values(block, rows[None])
+        else:
+            rows[...] = self.compute(block).reshape(rows.shape)
+
+    def compute(self, block: Block) -> Array:
+        return self.values(block)
+
+
+def _checked(block: Block, results: Array) -> Array:
+    if not np.isfinite(results.sum()):
+        require_finite_results(block, results)
+    results[missing_rows(block)] = np.nan
+    return results
+
+
+class Labels(Values):
+    """Where rows may be missing, numbers become floats with NaN, and other labels take None."""
+
+    def __init__(self, fitted: Fitted, may_be_missing: bool) -> None:
+        super().__init__(fitted)
+        assert fitted.classes is not None
+        self._choices = fitted.classes
+        if may_be_missing and fitted.classes.dtype.kind in "iuf":
+            self._choices = np.array([*fitted.classes, np.nan], float)
+        elif may_be_missing:
+            self._choices = np.array([*fitted.classes.tolist(), None], object)
+        self.dtype = self._choices.dtype
+
+    def compute(self, block: Block) -> Array:
+        choice = (self.values(block) > 0).view(np.uint8)
+        choice[missing_rows(block)] = 2
+        return self._choices.take(choice)
+
+
+class Probabilities(Values):
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__(fitted)
+        self.shape = (2,)
+
+    def compute(self, block: Block) -> Array:
+        return 1 / (1 + np.exp(self.values(block) * [1.0, -1.0]))
+
+
+class Gradients(Values):
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__(fitted)
+        self.shape = (*self.shape, fitted.basis.terms.d)
+
+    def compute(self, block: Block) -> Array:
+        basis = self.fitted.basis
+        slopes = [
+            _kernels.differentiate(block.X, basis.coordinates, basis.tree, w)
+            for w in self.fitted.weights[0]
+        ]
+        return _checked(block, np.stack(slopes, axis=1))
+
+
+class Intervals(Values):
+    """The lower and the upper end, along the last axis."""
+
+    def __init__(self, fitted: Fitted, level: float) -> None:
+        from scipy.special import stdtrit
+
+        super().__init__(fitted)
+        assert fitted.uncertainty is not None
+        self._root, variance, freedom = fitted.uncertainty
+        self._margin = -stdtrit(freedom, (1 - level) / 2) * np.sqrt(variance)
+        self.shape = (*self.shape, 2)
+
+    @property
+    def cost(self) -> int:
+        return self._root.size
+
+    def compute(self, block: Block) -> Array:
+        leverages = np.empty(len(block.X))
+        for part in stretches(len(block.X), self.cost, most=max(256, (1 << 17) // self.D)):
+            coordinates = self.fitted.basis.expand(block.X[part]) @ self._root
+            leverages[part] = np.einsum("ij,ij->i", coordinates, coordinates)
+        values, half = self.values(block), np.sqrt(1 + leverages)[:, None] * self._margin
+        return _checked(block, np.stack([values - half, values + half], axis=-1))
+
+
+def predictions(fitted: Fitted, may_be_missing: bool) -> Values:
+    return Values(fitted) if fitted.classes is None else Labels(fitted, may_be_missing)

@@ -1,0 +1,93 @@
+"""The moments of some rows, which add up and can be solved later."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nltfast._algebra.moments import Extent, Moments
+from nltfast._algebra.plans import entry_count
+from nltfast._algebra.terms import all_terms
+from nltfast._model.fitted import Schema
+from nltfast._model.formats import Stored, require_shapes, with_tuples
+from nltfast._passes.levels import Summarize, Summed
+from nltfast._passes.threads import own_arithmetic
+from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._support.arrays import Array
+from nltfast._support.atomic import PathLike
+
+
+class Summary:
+    """All that least squares up to degree Q needs of some rows. `summarize` makes one.
+
+    Summaries of the same columns and degree add, with ``a + b`` or ``sum``, and
+    ``fit_linreg(summary, Q=...)`` solves one.
+    """
+
+    def __init__(self, Q: int, schema: Schema, summed: Summed, missing: int) -> None:
+        self._Q, self._schema, self._summed, self._missing = Q, schema, summed, missing
+        self._terms = all_terms(schema.width, max(Q, 1))
+
+    @property
+    def Q(self) -> int:
+        """The highest degree that can be fitted."""
+        return self._Q
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that were summed."""
+        return int(self._summed.moments.rows.sum())
+
+    def __repr__(self) -> str:
+        return f"Summary(Q={self.Q}, d={self._schema.width}, rows={self.rows})"
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not isinstance(other, Summary):
+            return NotImplemented
+        for what, ours, theirs in zip(_TRAITS, self._traits(), other._traits(), strict=True):
+            if ours != theirs and None not in (ours, theirs):
+                raise ValueError(
+                    f"These summaries differ in {what}: {ours} and {theirs}. Summarize each part "
+                    "with the same Q and the same columns, in the same order."
+                )
+        schema = self._schema._replace(
+            names=self._schema.names or other._schema.names,
+            target_names=self._schema.target_names or other._schema.target_names,
+        )
+        with own_arithmetic():
+            job = Summarize(self._terms, (*schema.target_shape, 1)[0])
+            summed = job.merge(self._summed, other._summed)
+        return Summary(self.Q, schema, summed, self._missing + other._missing)
+
+    def __radd__(self, other: object) -> "Summary":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _traits(self) -> list[object]:
+        width, names, target_shape, target_names = self._schema
+        folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
+        return [self.Q, width, target_shape, *folded]
+
+    def save(self, path: PathLike) -> None:
+        """Write the summary to `path`, whole or not at all, for `load`."""
+        write_archive(path, "summary", *self._encode())
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return VERSIONS["summary"], *self._encode()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.__dict__.update(decode_summary(*state[1:]).__dict__)
+
+    def _encode(self) -> Stored:
+        header = {"Q": self.Q, "schema": self._schema._asdict(), "missing": self._missing}
+        arrays = self._summed.moments._asdict()
+        return header, {**arrays.pop("extent")._asdict(), **arrays, "levels": self._summed.levels}
+
+
+_TRAITS = ("Q", "the number of features", "the shape of y", "the features", "the targets")
+
+
+def decode_summary(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
+    schema = Schema(**with_tuples(header["schema"]))
+    terms, targets = all_terms(schema.width, max(header["Q"], 1)), (*schema.target_shape, 1)[0]
+    require_shapes(arrays, {"sums": (1, entry_count(terms, True) + targets * (terms.D + 1))})
+    extent = Extent(*(arrays[name] for name in Extent._fields))
+    moments = Moments(extent, *(arrays[name] for name in Moments._fields[1:]))
+    return Summary(header["Q"], schema, Summed(moments, arrays["levels"]), header["missing"])

@@ -1,0 +1,61 @@
+"""The pass behind a summary: moments, and the values of the columns that have only a few.
+
+Moments cannot tell a 0/1 column from two distant clusters, and a summary gets no second look.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.moments import Moments
+from nltfast._algebra.terms import AllTerms
+from nltfast._passes.job import Job
+from nltfast._passes.sums import SumMoments
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+
+_MOST_LEVELS = 16
+
+
+class Summed(NamedTuple):
+    moments: Moments
+    levels: Array
+    """For each column, its distinct values with the last repeated, or NaN if it has too many."""
+
+    def discrete(self) -> Array:
+        """Marks the columns that have few values, all of them clearly apart."""
+        gaps = np.diff(self.levels, axis=1)
+        return ((gaps == 0) | (gaps > 1e-3 * np.ptp(self.levels, axis=1)[:, None])).all(axis=1)
+
+
+def _levels(values: Array) -> Array:
+    distinct = np.unique(values[:256])
+    if len(distinct) <= _MOST_LEVELS:
+        distinct = np.union1d(distinct, values[~np.isin(values, distinct)])
+    if len(distinct) > _MOST_LEVELS or np.isnan(distinct[-1]):
+        return np.full(_MOST_LEVELS, np.nan)
+    return distinct.take(np.arange(_MOST_LEVELS), mode="clip")
+
+
+@dataclass(frozen=True, eq=False)
+class Summarize(Job[Summed]):
+    terms: AllTerms
+    targets: int
+
+    result, label = Summed, "moments"
+
+    @property
+    def _moments(self) -> SumMoments:
+        return SumMoments(self.terms, self.targets)
+
+    @property
+    def cost(self) -> int:
+        return self._moments.cost
+
+    def step(self, block: Block) -> Summed:
+        return Summed(self._moments.step(block), np.array(list(map(_levels, block.X.T))))
+
+    def merge(self, a: Summed, b: Summed) -> Summed:
+        levels = np.array(list(map(_levels, np.hstack([a.levels, b.levels]))))
+        return Summed(self._moments.merge(a.moments, b.moments), levels)

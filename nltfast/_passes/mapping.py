@@ -1,0 +1,126 @@
+"""Passes that give a result for each row: into an array, block by block, or lazily on Dask."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Literal
+
+import numpy as np
+
+from nltfast._passes.engines import count_rows, rows_for
+from nltfast._passes.progress import Progress
+from nltfast._passes.runner import Execution
+from nltfast._passes.threads import ordered_map, own_arithmetic, thread_count
+from nltfast._sources.blocks import Block, CompletePieces, View
+from nltfast._sources.partitions import PartitionedReader, delayed
+from nltfast._sources.reader import Piece, Reader
+from nltfast._sources.tables import release_pages
+from nltfast._support.arrays import Array
+from nltfast._support.errors import Overflow, import_extra
+from nltfast._support.memory import require_memory
+
+
+class RowFunction(ABC):
+    """`shape` and `dtype` describe one row's result; `D` is the number of terms behind it."""
+
+    label: str
+    shape: tuple[int, ...]
+    dtype: Any
+    D: int
+    order: Literal["C", "F"] = "C"
+    remedy = "Score the rows in parts, or write them to a file with the command line."
+
+    @property
+    def cost(self) -> int:
+        return self.D
+
+    @abstractmethod
+    def fill(self, block: Block, out: Array, first: int) -> None:
+        """Write the block's results from row `first` of `out`."""
+
+    def review(self, low: Array, high: Array) -> None:  # noqa: B027
+        """See the range of each column, once all rows are done."""
+
+    def allocate(self, rows: int) -> Array:
+        size = rows * math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        require_memory(size, self.D, f"the result for {rows:,} rows", self.remedy)
+        return np.empty((rows, *self.shape), self.dtype, self.order)
+
+
+def missing_rows(block: Block) -> Array:
+    if np.isfinite(block.ranges[0]).all():
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.isnan(block.X).any(axis=1))
+
+
+def require_finite_results(block: Block, results: Array) -> None:
+    """Rows with a missing cell aside, a result that is not finite has overflowed."""
+    wrong: Any = ~np.isfinite(results).reshape(len(results), -1).all(axis=1)
+    wrong[missing_rows(block)] = False
+    if wrong.any():
+        row = int(wrong.argmax())
+        column = int(np.abs(block.X[row]).argmax())
+        raise Overflow(
+            f"Powers of X overflow {results.dtype} in row {block.start + row}, where column "
+            f"{column} is {block.X[row, column]:.3g}. Rescale the column, or lower Q."
+        )
+
+
+def _view(reader: Reader) -> View:
+    return View(reader.names, reader.drops_missing, "none")
+
+
+def row_count(reader: Reader) -> int:
+    return count_rows(reader, _view(reader))
+
+
+def map_rows(reader: Reader, function: RowFunction, execution: Execution) -> Any:
+    """An array of all results, which is a lazy one for Dask's partitions."""
+    if isinstance(reader, PartitionedReader):
+        return _lazily(reader, function)
+    out = function.allocate(row_count(reader))
+    stream_rows(reader, function, execution, out=out)
+    return out
+
+
+def stream_rows(
+    reader: Reader,
+    function: RowFunction,
+    execution: Execution,
+    consume: Callable[[Array], object] = release_pages,
+    out: Array | None = None,
+) -> None:
+    """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
+    view, threads = _view(reader), thread_count(execution.threads)
+    rows = rows_for(reader, function.cost, math.prod(function.shape))
+
+    def step(numbered: tuple[int, Piece]) -> tuple[Array, Array]:
+        block = view.block(numbered[1], numbered[0] * rows)
+        assert block is not None
+        target, first = (function.allocate(len(block.X)), 0) if out is None else (out, block.start)
+        function.fill(block, target, first)
+        return target[first : first + len(block.X)], block.ranges
+
+    low, high = np.full(reader.width, np.inf), np.full(reader.width, -np.inf)
+    results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), view, rows)), threads)
+    with closing(Progress(execution.progress)) as progress, own_arithmetic(), closing(results):
+        progress.begin(function.label, reader.length)
+        for values, ranges in results:
+            consume(values)
+            low, high = np.fmin(low, ranges[1]), np.fmax(high, ranges[2])
+            progress.advance(len(values))
+        function.review(low, high)
+
+
+def _lazily(reader: PartitionedReader, function: RowFunction) -> Any:
+    array = import_extra("dask.array", "dask")
+    task = functools.partial(map_rows, function=function, execution=Execution(1, False))
+    lengths: Any = reader.lengths or [np.nan] * len(reader.parts)
+    meta = np.empty((0, *function.shape), function.dtype)
+    parts = [
+        array.from_delayed(delayed(task, part), (length, *function.shape), meta=meta)
+        for part, length in zip(reader.parts, lengths, strict=True)
+    ]
+    return array.concatenate(parts, allow_unknown_chunksizes=True)
