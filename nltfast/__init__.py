@@ -9,6 +9,7 @@ from nltfast._learn.logreg import fit_logreg
 from nltfast._learn.pocket import fit_pocket
 from nltfast._learn.summaries import summarize
 from nltfast._learn.sweep import sweep_Q
+from nltfast._model.conics import Conic, conic
 from nltfast._model.loading import load
 from nltfast._model.model import Model
 from nltfast._model.report import Report
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AccuracyWarning",
+    "Conic",
     "ConvergenceWarning",
     "ExtrapolationWarning",
     "Model",
@@ -28,6 +30,7 @@ __all__ = [
     "Source",
     "Summary",
     "Sweep",
+    "conic",
     "dimension",
     "exponents",
     "fit_linreg",
