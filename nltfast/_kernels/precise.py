@@ -1,5 +1,7 @@
 """Residuals and their gradient in double-double: each number is a pair (high, low)."""
 
+from typing import Any
+
 import numpy as np
 
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
@@ -42,12 +44,12 @@ def precise_residuals(
 
 
 @inlined
-def _get(array: Array, line: int | np.intp) -> Pair:
+def _get(array: Array, line: Any) -> Pair:
     return load(array, 2 * line * LANES, LANES), load(array, (2 * line + 1) * LANES, LANES)
 
 
 @inlined
-def _put(array: Array, line: int | np.intp, pair: Pair) -> None:
+def _put(array: Array, line: Any, pair: Pair) -> None:
     store(array, 2 * line * LANES, pair[0])
     store(array, (2 * line + 1) * LANES, pair[1])
 
