@@ -6,12 +6,12 @@ no longer matches, as after an upgrade, is computed afresh.
 """
 
 import dataclasses
-import glob
 import hashlib
+import os
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._passes.job import Tally
 from nltfast._support.archive import read_archive, write_archive
 from nltfast._support.arrays import Array
-from nltfast._support.atomic import PathLike
+from nltfast._support.atomic import PathLike, followed, remove_drafts
 
 Stack = list[tuple[int, Tally]]
 
@@ -60,15 +60,22 @@ def _rebuild(kind: Any, arrays: Iterator[Array]) -> Any:
     return kind(*(_rebuild(member, arrays) for member in kind.__annotations__.values()))
 
 
+class _Pass(NamedTuple):
+    stack: list[tuple[int, int, int, list[Array]]]
+    """That of its merge tree: (leaves, rows, missing, arrays)."""
+    finished: bool
+
+
 class Checkpoint:
     def __init__(
         self, path: PathLike, every: float, data: Mapping[str, str], options: Mapping[str, Any]
     ) -> None:
-        self._path, self._every = Path(path), every
+        self._path, self._every = followed(path), every
+        self._holder = path if isinstance(path, HeldPath) else None
         self._identity = {"data": dict(data), "options": {k: digest(v) for k, v in options.items()}}
-        # For each pass, the stack of its merge tree: (leaves, rows, missing, arrays).
-        self._passes: dict[str, list[tuple[int, int, int, list[Array]]]] = {}
-        self._finished: set[str] = set()
+        # One entry for each pass, so that Ctrl-C never finds it half updated.
+        self._passes: dict[str, _Pass] = {}
+        self._work_on_disk = False
         self._saved_at = time.monotonic()
         if self._path.exists():
             self._resume()
@@ -86,47 +93,81 @@ class Checkpoint:
                     f"The checkpoint {self._path} was made with other {part}. Changed: "
                     f"{', '.join(changed[:8])}. Repeat the original call, or delete the file."
                 )
-        self._finished = set(header["finished"])
-        for key, stack in header["passes"].items():
-            self._passes[key] = [
+        finished = set(header["finished"])
+        for key, stored in header["passes"].items():
+            stack = [
                 (leaves, rows, missing, [arrays[f"{key}.{level}.{i}"] for i in range(count)])
-                for level, (leaves, rows, missing, count) in enumerate(stack)
+                for level, (leaves, rows, missing, count) in enumerate(stored)
             ]
+            self._passes[key] = _Pass(stack, key in finished)
+        self._work_on_disk = bool(self._passes)
 
     def recall(self, key: str, kind: type) -> tuple[Stack, bool]:
         """What is known of a pass, and whether that is all of it."""
+        stored, finished = self._passes.get(key, _Pass([], False))
         stack = [
             (leaves, Tally(_rebuild(kind, iter(arrays)) if arrays else None, rows, missing))
-            for leaves, rows, missing, arrays in self._passes.get(key, [])
+            for leaves, rows, missing, arrays in stored
         ]
-        return stack, key in self._finished
+        return stack, finished
 
     def record(self, key: str, stack: Stack, *, finished: bool = False) -> None:
-        self._passes[key] = [(n, t.rows, t.missing, _flatten(t.state)) for n, t in stack]
-        if finished:
-            self._finished.add(key)
+        stored = [(leaves, t.rows, t.missing, _flatten(t.state)) for leaves, t in stack]
+        self._passes[key] = _Pass(stored, finished)
         if time.monotonic() - self._saved_at >= self._every:
             self.save()
 
     def save(self) -> None:
         passes, arrays = {}, {}
-        for key, stack in self._passes.items():
+        for key, (stack, _) in self._passes.items():
             passes[key] = [(*counts, len(state)) for *counts, state in stack]
             for level, (*_, state) in enumerate(stack):
                 arrays.update({f"{key}.{level}.{i}": array for i, array in enumerate(state)})
-        header = {**self._identity, "passes": passes, "finished": sorted(self._finished)}
+        finished = [key for key, each in self._passes.items() if each.finished]
+        header = {**self._identity, "passes": passes, "finished": finished}
         write_archive(self._path, "checkpoint", header, arrays)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._work_on_disk = time.monotonic(), bool(passes)
 
-    def abandon(self, *, interrupted: bool) -> None:
-        """Keep the work so far. With none done, nothing should stand in a corrected call's way."""
-        if not self._passes:
+    def abandon(self, error: BaseException) -> None:
+        """Keep the work so far, unless the input is at fault: a corrected call cannot use it."""
+        if not isinstance(error, ValueError):
+            with suppress(OSError):  # The first error is the one to report.
+                self.save()
+        if not self._work_on_disk:
             self.remove()
-        elif interrupted:
-            self.save()
+
+    def finish(self) -> None:
+        if self._holder is None:
+            self.remove()
+        else:
+            self._holder.finished = self
 
     def remove(self) -> None:
         """Once the job is done, tomorrow's data may use the same path."""
-        drafts = self._path.parent.glob(f".{glob.escape(self._path.name)}.*.part")
-        for path in (self._path, *drafts):
-            path.unlink(missing_ok=True)
+        remove_drafts(self._path)
+        self._path.unlink(missing_ok=True)
+
+
+@dataclasses.dataclass
+class HeldPath:
+    """A checkpoint's path, whose file outlives the fit."""
+
+    path: PathLike
+    finished: Checkpoint | None = None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+@contextmanager
+def held_until_saved(path: PathLike | None) -> Iterator[PathLike | None]:
+    """For a block that fits and then writes the result: a failed write loses no pass."""
+    held = None if path is None else HeldPath(path)
+    try:
+        yield held
+    except BaseException as error:
+        if held and held.finished:
+            held.finished.abandon(error)
+        raise
+    if held and held.finished:
+        held.finished.remove()

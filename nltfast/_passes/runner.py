@@ -108,7 +108,7 @@ class Runner:
         if not finished:
             self._complete(job, tree, key)
         total: Tally = tree.total()
-        if call.checkpoint:
+        if call.checkpoint and not finished:
             call.checkpoint.record(key, [(tree.leaves, total)], finished=True)
         self._counts.rows, self._counts.missing = total.rows, total.missing
         if total.state is None:
@@ -155,7 +155,7 @@ def running(
             yield Runner(reader, _Call(threads, progress, checkpoint))
         except BaseException as error:
             if checkpoint:
-                checkpoint.abandon(interrupted=isinstance(error, KeyboardInterrupt))
+                checkpoint.abandon(error)
             raise
     if checkpoint:
-        checkpoint.remove()
+        checkpoint.finish()

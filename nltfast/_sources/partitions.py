@@ -55,11 +55,28 @@ class PartitionedReader(Reader):
         return chosen
 
     def fingerprint(self) -> dict[str, str]:
-        prints: dict[str, str] = {}
-        for part in compute(*(part.fingerprint() for part in self.parts)):
-            for key, value in part.items():
-                prints[key] = hashlib.sha256((prints.get(key, "") + value).encode()).hexdigest()
+        parts = compute(*(part.fingerprint() for part in self.parts))
+        prints = {**parts[0], "partitions": str(len(parts))}
+        for role in prints.keys() & _ROLES:
+            prints[role] = hashlib.sha256("".join(p[role] for p in parts).encode()).hexdigest()
         return prints
+
+
+class FilesOnDask(PartitionedReader):
+    """`files` are the readers of each file of `whole`."""
+
+    def __init__(self, whole: Reader, files: Sequence[Reader]) -> None:
+        lengths = [file.length for file in files if file.length is not None]
+        parts = [delayed(_itself, file) for file in files]
+        super().__init__(parts, whole, lengths if len(lengths) == len(files) else None)
+
+    def fingerprint(self) -> dict[str, str]:
+        # Passes resume by files here, and by blocks on threads.
+        return {**self._sample.fingerprint(), "scheduler": "Dask"}
+
+
+def _itself(reader: Reader) -> Reader:
+    return reader
 
 
 class DaskReader(PartitionedReader):

@@ -6,7 +6,7 @@ from typing import Any
 
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.columns import Column, choose_columns
-from nltfast._sources.partitions import DaskReader, PartitionedReader, delayed, is_dask
+from nltfast._sources.partitions import DaskReader, FilesOnDask, is_dask
 from nltfast._sources.reader import Reader
 from nltfast._sources.tables import as_table, column_names
 from nltfast._support.errors import one_of
@@ -126,13 +126,7 @@ def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
 def on_dask(source: Source) -> Source:
     """The same files, each read by a task of the active scheduler."""
     files = source._reader.split()  # type: ignore[attr-defined]
-    lengths = [file.length for file in files]
-    parts = [delayed(_itself, file) for file in files]
-    return Source(PartitionedReader(parts, source._reader, None if None in lengths else lengths))
-
-
-def _itself(reader: Reader) -> Reader:
-    return reader
+    return Source(FilesOnDask(source._reader, files))
 
 
 def open_reader(X: Any, y: Any = None, sample_weight: Any = None) -> Reader:
