@@ -1,0 +1,48 @@
+"""The command line."""
+
+import signal
+from collections.abc import Sequence
+
+import click
+
+from nltfast import __version__
+from nltfast._cli.demo import demo
+from nltfast._cli.learning import fit, show, sweep
+from nltfast._cli.messages import complain, describe, one_line_warnings
+from nltfast._cli.streaming import predict, transform
+
+
+@click.group(
+    commands=[demo, fit, sweep, predict, transform, show],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="nltfast %(version)s")
+@click.pass_context
+def commands(context: click.Context) -> None:
+    """Learn polynomial models from tables of any size.
+
+    DATA is one or more .npy, Parquet or text files, folders or globs.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    # A job that is told to stop saves its checkpoint and clears its drafts, as on Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with one_line_warnings():
+            return commands.main(arguments, "nltfast", standalone_mode=False) or 0
+    except click.Abort:
+        complain("error", "Interrupted.")
+        return 130
+    except click.ClickException as error:
+        complain("error", error.format_message())
+        return error.exit_code
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        complain("error", describe(error))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)

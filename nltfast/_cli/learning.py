@@ -1,0 +1,153 @@
+"""`fit`, `sweep` and `show`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nltfast import Model, Sweep, fit_linreg, fit_logreg, fit_pocket, load, sweep_Q
+from nltfast._cli import options, reports
+from nltfast._cli.cluster import placement
+from nltfast._cli.outputs import check_outputs
+from nltfast._passes.checkpoint import held_until_saved
+from nltfast._sources.source import open_reader
+from nltfast._support.atomic import atomic_write
+from nltfast._support.errors import import_extra
+
+_FITS: dict[str, Callable[..., Model]] = {
+    "linreg": fit_linreg,
+    "logreg": fit_logreg,
+    "pocket": fit_pocket,
+}
+
+
+@click.command()
+@options.degree("The degree.", default=1)
+@options.output("Save the model here.")
+@options.reading(needs_target=True)
+@click.option("--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The penalty.")
+@options.learning
+def fit(
+    data: Sequence[str],
+    output: Path | None,
+    learner: str,
+    checkpoint: Path | None,
+    scheduler: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Fit a polynomial of degree Q to DATA."""
+    own = ("max_updates", "seed") if learner == "pocket" else ("alpha",)
+    _refuse_foreign_flags(learner, [flags["alpha"]], flags["max_updates"])
+    source = options.open_data(data, flags)
+    check_outputs({"--checkpoint": checkpoint, "-o": output}, open_reader(source).paths)
+    with placement(scheduler) as place, held_until_saved(checkpoint) as held:
+        model = _FITS[learner](place(source), checkpoint=held, **_given(flags, *own))
+        if output:
+            model.save(output)
+    click.echo(reports.to_json(reports.model_facts(model)) if as_json else reports.outline(model))
+
+
+def _folds(text: str) -> int | str:
+    if text != "loo" and not (text.isdecimal() and int(text) >= 2):
+        raise ValueError(f"{text!r} is neither a count of 2 or more folds nor 'loo'.")
+    return text if text == "loo" else int(text)
+
+
+@click.command()
+@options.degree("Try the degrees from 0 to this.", default=5)
+@options.output("Save the best model here.")
+@options.reading(needs_target=True)
+@click.option(
+    "--alpha",
+    "alphas",
+    type=click.FloatRange(0),
+    multiple=True,
+    default=[0.0],
+    metavar="A",
+    help="A penalty to try; repeat it for several.",
+)
+@click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
+@click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
+@click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
+@options.learning
+def sweep(
+    data: Sequence[str],
+    Q: int,
+    output: Path | None,
+    validation: Sequence[str],
+    plot: Path | None,
+    checkpoint: Path | None,
+    scheduler: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Measure each degree up to Q on held-out rows, and choose one."""
+    _refuse_foreign_flags(flags["learner"], flags["alphas"], flags["max_updates"])
+    if validation and flags["cv"]:
+        raise click.UsageError("--validation replaces --cv. Give one of them.")
+    draw = _plotter(plot) if plot else None
+    source = options.open_data(data, flags)
+    held_out = options.open_data(validation, flags) if validation else None
+    inputs = [path for each in (source, held_out) if each for path in open_reader(each).paths]
+    check_outputs({"--checkpoint": checkpoint, "-o": output, "--plot": plot}, inputs)
+    with placement(scheduler) as place, held_until_saved(checkpoint) as held:
+        result = sweep_Q(
+            place(source),
+            Qs=Q,
+            validation=place(held_out) if held_out else None,
+            checkpoint=held,
+            **_given(flags, "learner", "alphas", "cv", "seed", "max_updates"),
+        )
+        if output:
+            result.best.save(output)
+        if draw:
+            draw(result)
+    if as_json:
+        click.echo(reports.to_json(reports.sweep_facts(result)))
+    else:
+        click.echo(f"{result}\n\n{reports.outline(result.best)}")
+
+
+@click.command()
+@click.argument("model", type=options.FILE)
+@options.as_json
+def show(model: Path, as_json: bool) -> None:
+    """Print a saved model: its report, weights and equation."""
+    loaded = load(model)
+    if isinstance(loaded, Model):
+        text = reports.to_json(reports.model_facts(loaded)) if as_json else reports.in_full(loaded)
+    else:
+        text = reports.to_json({"Q": loaded.Q, "rows": loaded.rows}) if as_json else repr(loaded)
+    click.echo(text)
+
+
+def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """These flags and those of every learner, where they have a value."""
+    wanted = (*names, "Q", "threads", "progress", "checkpoint_every")
+    return {name: flags[name] for name in wanted if flags.get(name) is not None}
+
+
+def _refuse_foreign_flags(learner: str, alphas: Sequence[float], max_updates: int | None) -> None:
+    if learner == "pocket" and any(alphas):
+        raise click.UsageError("The pocket has no penalty. Leave out --alpha.")
+    if learner != "pocket" and max_updates is not None:
+        raise click.UsageError("--max-updates needs --learner pocket.")
+
+
+def _plotter(path: Path) -> Callable[[Sweep], None]:
+    """Made before the work, so that a missing extra or a wrong ending costs nothing."""
+    figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise click.UsageError(f"--plot {path} must end in .png, .svg or .pdf.")
+
+    def draw(result: Sweep) -> None:
+        from nltfast import plot
+
+        plot.sweep(result, figure.subplots())
+        with atomic_write(path) as file:
+            figure.savefig(file, format=kind, dpi=150)
+
+    return draw

@@ -1,0 +1,126 @@
+"""The flags that several commands share."""
+
+import csv
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nltfast._passes.runner import CHECKPOINT_SECONDS
+from nltfast._sources.source import Source, scan
+
+Decorator = Callable[[Any], Any]
+
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def reading(*, needs_target: bool) -> Decorator:
+    """DATA and the options of `scan`, which `open_data` takes."""
+    role = "to learn; repeat it for several" if needs_target else "to leave out of the features"
+    return _together(
+        click.argument("data", nargs=-1, required=True),
+        click.option(
+            "--target",
+            metavar="COLUMN",
+            multiple=True,
+            required=needs_target,
+            help=f"The column {role}. A name, or a number from 0; -1 is the last.",
+        ),
+        click.option(
+            "--features",
+            metavar="A,B,...",
+            multiple=True,
+            help="The input columns. By default, all but the target and the weight.",
+        ),
+        click.option("--weight", metavar="COLUMN", help="The column of row weights."),
+        click.option(
+            "--missing",
+            type=click.Choice(["error", "drop"]),
+            default="error",
+            help="With drop, rows with a missing cell are not fitted, and score as missing.",
+        ),
+        click.option("--header/--no-header", default=None, help="Whether text has column names."),
+        click.option(
+            "--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the table."
+        ),
+        click.option("--delimiter", metavar="CHAR", help="Between fields; ' ' is any spaces."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+        click.option("--encoding", default="utf-8", metavar="NAME", help="If it is not UTF-8."),
+    )
+
+
+def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
+    target, features = flags["target"], flags["features"]
+    lines = [line for text in features for line in text.splitlines()]
+    listed = [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
+    plain = ("weight", "missing", "header", "skip_rows", "delimiter", "decimal", "encoding")
+    return scan(
+        list(data),
+        target=target[0] if len(target) == 1 else target or None,
+        features=listed if features else None,
+        **{name: flags[name] for name in plain},
+    )
+
+
+def degree(text: str, **settings: Any) -> Decorator:
+    return click.option(
+        "-Q", "Q", type=click.IntRange(0), metavar="N", show_default=True, help=text, **settings
+    )
+
+
+def output(text: str, **settings: Any) -> Decorator:
+    return click.option("-o", "--output", type=FILE, help=text, **settings)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+running = _together(
+    click.option("--threads", type=click.IntRange(1), metavar="N", help="By default, all cores."),
+    click.option(
+        "--progress/--no-progress",
+        default=None,
+        help="A bar on stderr. By default, on a terminal once the work is slow.",
+    ),
+)
+
+learning = _together(
+    click.option(
+        "--learner",
+        type=click.Choice(["linreg", "logreg", "pocket"]),
+        default="linreg",
+        show_default=True,
+        help="Least squares, or one of two classifiers.",
+    ),
+    click.option(
+        "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."
+    ),
+    click.option(
+        "--seed",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="Fixes the pocket's order and a sweep's folds.",
+    ),
+    click.option("--checkpoint", type=FILE, help="The same command resumes from this file."),
+    click.option(
+        "--checkpoint-every",
+        type=click.FloatRange(0),
+        default=CHECKPOINT_SECONDS,
+        show_default=True,
+        metavar="SECONDS",
+        help="The time between two writes of the checkpoint.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster."),
+    running,
+    as_json,
+)

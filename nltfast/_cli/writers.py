@@ -1,0 +1,128 @@
+"""Tables written a block at a time, as CSV, .npy or Parquet."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from nltfast._sources.files.finding import PARQUET_SUFFIXES
+from nltfast._support.arrays import Array
+from nltfast._support.atomic import atomic_write
+from nltfast._support.errors import import_extra
+
+Write = Callable[[Array], None]
+
+_CELLS_AT_ONCE = 1 << 16
+# The footer stays in memory and grows with each row group, so groups must not be small.
+_ROW_GROUP_BYTES = 32 << 20
+_FORMULA = re.compile(r"\s*(=|(?![-+][\d.]+\Z)[-+@].)", re.DOTALL)
+_NEEDS_NO_QUOTES = re.compile(r"[\w^.+-]+( [\w^.+-]+)*")
+
+
+class Layout(NamedTuple):
+    """The columns' names, the shape and type of one row, and a classifier's labels."""
+
+    names: Sequence[str]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    classes: Array | None = None
+
+
+@contextmanager
+def file_writer(path: Path, layout: Layout) -> Iterator[Write]:
+    writers = {".csv": csv_writer, ".npy": _npy_writer}
+    writers.update(dict.fromkeys(PARQUET_SUFFIXES, _parquet_writer))
+    if path.suffix.lower() not in writers:
+        raise ValueError(f"-o {path} must end in .csv, .npy or .parquet, which sets its format.")
+    with atomic_write(path) as file, writers[path.suffix.lower()](file, layout) as write:
+        yield write
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet runs even quoted text as a formula, unless an apostrophe leads."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if not isinstance(value, str):
+        return repr(value)
+    text = "'" + value if _FORMULA.match(value) else value
+    return text if _NEEDS_NO_QUOTES.fullmatch(text) else '"' + text.replace('"', '""') + '"'
+
+
+@contextmanager
+def csv_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+    """A missing result is spelled out, since readers pass over an empty line."""
+    labels = {} if layout.classes is None else {c: _cell(c) for c in layout.classes.tolist()}
+    step = max(1, _CELLS_AT_ONCE // len(layout.names))
+    # The names wait for the first rows, so that an early error leaves stdout empty.
+    waiting = [",".join(map(_cell, layout.names))]
+
+    def lines(values: Array) -> list[str]:
+        if labels:
+            return [labels.get(value, "nan") for value in values.tolist()]
+        return [",".join(map(repr, row)) for row in values.reshape(len(values), -1).tolist()]
+
+    def put(rows: list[str]) -> None:
+        file.write("\n".join([*waiting, *rows, ""]).encode())
+        waiting.clear()
+
+    def write(values: Array) -> None:
+        for first in range(0, len(values), step):
+            put(lines(values[first : first + step]))
+
+    yield write
+    put([])
+    file.flush()
+
+
+@contextmanager
+def _npy_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+    """Objects would need a pickle, so missing text is empty, and bools with gaps are floats."""
+    dtype, rows = layout.dtype, 0
+    if layout.classes is not None and dtype.kind == "O":
+        dtype = np.dtype(float) if layout.classes.dtype.kind == "b" else layout.classes.dtype
+
+    def write_header() -> None:
+        # NumPy pads the header so that its length does not depend on the number of rows.
+        file.seek(0)
+        header = {"descr": dtype.str, "fortran_order": False, "shape": (rows, *layout.shape)}
+        npy_format.write_array_header_1_0(file, header)
+
+    def write(values: Array) -> None:
+        nonlocal rows
+        if values.dtype.kind == "O" and dtype.kind != "f":
+            values = np.where(values == None, "", values)  # noqa: E711
+        file.write(np.ascontiguousarray(values, dtype).data)
+        rows += len(values)
+
+    write_header()
+    yield write
+    write_header()
+
+
+@contextmanager
+def _parquet_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+    """A missing result is a null."""
+    pa, parquet = import_extra("pyarrow", "files"), import_extra("pyarrow.parquet", "files")
+    kind = pa.float64() if layout.classes is None else pa.array(layout.classes).type
+    schema = pa.schema([(name, kind) for name in layout.names])
+    waiting: list[Any] = []
+
+    def write_group() -> None:
+        if waiting:
+            writer.write_table(pa.Table.from_batches(waiting, schema))
+        waiting.clear()
+
+    def write(values: Array) -> None:
+        columns = np.ascontiguousarray(values.reshape(len(values), -1).T)
+        arrays = [pa.array(column, from_pandas=True).cast(kind) for column in columns]
+        waiting.append(pa.record_batch(arrays, schema=schema))
+        if len(waiting) * values.nbytes >= _ROW_GROUP_BYTES:
+            write_group()
+
+    with parquet.ParquetWriter(file, schema, use_dictionary=layout.classes is not None) as writer:
+        yield write
+        write_group()
