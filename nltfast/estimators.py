@@ -1,0 +1,354 @@
+"""The transform and the learners as scikit-learn's estimators. This needs the "sklearn" extra.
+
+They hold their data in memory, as scikit-learn does; for files and Dask, call the functions.
+"""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+
+from nltfast._algebra.exponents import choose_terms, exponents
+from nltfast._learn.expansion import transform
+from nltfast._learn.linreg import fit_linreg
+from nltfast._learn.logreg import MAX_ITER, TOL, fit_logreg
+from nltfast._learn.pocket import fit_pocket
+from nltfast._model.model import Model
+from nltfast._support.arrays import Array
+from nltfast._support.errors import import_extra, one_of, whole_number
+
+import_extra("sklearn", "sklearn")
+
+from sklearn import base  # noqa: E402
+from sklearn.utils import multiclass, validation  # noqa: E402
+
+__all__ = [
+    "PocketClassifier",
+    "PolynomialLogisticRegression",
+    "PolynomialRegressor",
+    "PolynomialTransformer",
+]
+
+
+class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
+    """`nltfast.transform`, with the arguments, columns and names of ``PolynomialFeatures``.
+
+    Sparse input is refused, since the result is dense.
+
+    Parameters
+    ----------
+    degree : int or (int, int)
+        The highest degree, or the lowest and the highest.
+    interaction_only : bool
+        No input appears twice in a term.
+    include_bias : bool
+        Whether a column of ones comes first.
+    order : {"C", "F"}
+        The layout of the result.
+    threads : int, optional
+        As in `nltfast.fit_linreg`.
+
+    Attributes
+    ----------
+    powers_ : ndarray of shape (n_output_features_, n_features_in_)
+        The exponents of each column.
+    n_output_features_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PolynomialTransformer
+    >>> PolynomialTransformer(2, include_bias=False).fit_transform([[2, 3]])
+    array([[2., 3., 4., 6., 9.]])
+    """
+
+    def __init__(
+        self,
+        degree: int | tuple[int, int] = 2,
+        *,
+        interaction_only: bool = False,
+        include_bias: bool = True,
+        order: Literal["C", "F"] = "C",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.interaction_only = interaction_only
+        self.include_bias = include_bias
+        self.order = order
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """List the terms for X's columns. y is ignored."""
+        lowest, highest = _degree_range(self.degree)
+        one_of("order", self.order, ("C", "F"))
+        d = validation.validate_data(self, X).shape[1]
+        table = exponents(d, highest, interaction_only=self.interaction_only)
+        degrees = table.sum(axis=1)
+        table = table[np.where(degrees == 0, bool(self.include_bias), degrees >= lowest)]
+        if not len(table):
+            raise ValueError(
+                f"degree={self.degree!r} leaves no column for {d} input(s). "
+                "Change it, or set include_bias=True."
+            )
+        self.powers_, self.n_output_features_ = table, len(table)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The terms of each row, in float32 if X is and otherwise in float64."""
+        X = _new_rows(self, X)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        return transform(X, terms=self.powers_, dtype=dtype, order=self.order, **_execution(self))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The name of each column, such as "x0^2 x1"."""
+        inputs = base.OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
+        terms = choose_terms(len(inputs), 0, self.powers_)
+        return np.array([terms.name(term, inputs) for term in range(terms.D)], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class PolynomialRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator):
+    """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    alpha, penalize_intercept, standardize, terms, threads
+        As in that function.
+
+    Attributes
+    ----------
+    model_ : nltfast.Model
+        With the weights, the equation, intervals and the report.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PolynomialRegressor
+    >>> PolynomialRegressor(2).fit([[0], [1], [2], [3]], [1, 2, 5, 10]).predict([[4]]).round(9)
+    array([17.])
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        alpha: float = 0.0,
+        penalize_intercept: bool = False,
+        standardize: bool = True,
+        terms: Any = None,
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.penalize_intercept = penalize_intercept
+        self.standardize = standardize
+        self.terms = terms
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target, or one for each column of y."""
+        X, y = _training_rows(self, X, y, multi_output=True, y_numeric=True)
+        self.model_ = fit_linreg(X, y, sample_weight=_weights(sample_weight, y), **_options(self))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted value for each row."""
+        X = _new_rows(self, X)
+        return self.model_.predict(X, **_execution(self))
+
+
+class _OneAgainstRest(base.ClassifierMixin, base.BaseEstimator):
+    def _fit_each(self, learn: Callable[[Array], Model], y: Array, counted: Any = ...) -> None:
+        """`counted` picks the rows whose labels are classes."""
+        multiclass.check_classification_targets(y)
+        classes = np.unique(y[counted])
+        targets = [y] if len(classes) <= 2 else (y == label for label in classes)
+        self.models_, self.classes_ = [learn(target) for target in targets], classes
+
+    def decision_function(self, X: Any) -> Array:
+        """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
+        X = _new_rows(self, X)
+        scores = [model.decision_function(X, **_execution(self)) for model in self.models_]
+        return scores[0] if len(scores) == 1 else np.column_stack(scores)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+class PocketClassifier(_OneAgainstRest):
+    """The pocket algorithm on the polynomial terms, by `nltfast.fit_pocket`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    max_updates, init, order, standardize, terms, threads
+        As in that function.
+    random_state : int, RandomState or None
+        An int is that function's seed; from the others one is drawn.
+
+    Attributes
+    ----------
+    models_ : list of nltfast.Model
+        One for two classes, and otherwise one for each class against the rest.
+    classes_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PocketClassifier
+    >>> X, y = [[-3], [-2], [0], [1], [3], [4]], ["low", "low", "mid", "mid", "high", "high"]
+    >>> PocketClassifier(2).fit(X, y).score(X, y)
+    1.0
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        max_updates: int = 1000,
+        init: Any = "linreg",
+        order: str = "random",
+        standardize: bool = True,
+        terms: Any = None,
+        random_state: Any = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.max_updates = max_updates
+        self.init = init
+        self.order = order
+        self.standardize = standardize
+        self.terms = terms
+        self.random_state = random_state
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit two classes, or each of more against the rest."""
+        X, y = _training_rows(self, X, y)
+        options = _options(self)
+        if not isinstance(seed := options.pop("random_state"), numbers.Integral):
+            seed = validation.check_random_state(seed).randint(2**31 - 1)
+        options["seed"] = whole_number("random_state", seed)
+        self._fit_each(lambda target: fit_pocket(X, target, **options), y)
+        return self
+
+
+class PolynomialLogisticRegression(_OneAgainstRest):
+    """Logistic regression on the polynomial terms, by `nltfast.fit_logreg`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    alpha : float
+        The penalty, 1 / (2·C). The default is scikit-learn's C=1 and not the function's 0, at
+        which separable classes have no optimum.
+    penalize_intercept, standardize, terms, tol, max_iter, threads
+        As in that function.
+
+    Attributes
+    ----------
+    models_ : list of nltfast.Model
+        One for two classes, and otherwise one for each class against the rest.
+    n_iter_ : ndarray
+        The Newton steps of each model.
+    classes_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.datasets import make_conic
+    >>> from nltfast.estimators import PolynomialLogisticRegression
+    >>> PolynomialLogisticRegression(2).fit(*make_conic("circle")).predict([[0, 0], [1, 1]])
+    array([ 1, -1])
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        alpha: float = 0.5,
+        penalize_intercept: bool = False,
+        standardize: bool = True,
+        terms: Any = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.penalize_intercept = penalize_intercept
+        self.standardize = standardize
+        self.terms = terms
+        self.tol = tol
+        self.max_iter = max_iter
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit two classes, or each of more against the rest. Rows of weight 0 are left out."""
+        X, y = _training_rows(self, X, y)
+        weights = _weights(sample_weight, y)
+        options = {"sample_weight": weights, **_options(self)}
+        counted = ... if weights is None else weights > 0
+        self._fit_each(lambda target: fit_logreg(X, target, **options), y, counted)
+        self.n_iter_ = np.array([model.report.iterations for model in self.models_])
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class. Those against the rest are scaled to sum to 1."""
+        scores = self.decision_function(X)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return softmax(log_expit(scores), axis=1)
+
+
+def _degree_range(degree: Any) -> tuple[int, int]:
+    pair = (0, degree) if np.ndim(degree) == 0 else tuple(degree)
+    ends = [whole_number("degree", end) for end in pair]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError(f"degree must be one number, or the pair (lowest, highest); got {degree}.")
+    return ends[0], ends[1]
+
+
+def _training_rows(estimator: Any, X: Any, y: Any, **checks: bool) -> tuple[Any, Array]:
+    checked, y = validation.validate_data(estimator, X, y, **checks)
+    # A frame goes on as it is, so that the model's terms and equation have its names.
+    return X if hasattr(estimator, "feature_names_in_") else checked, y
+
+
+def _new_rows(estimator: Any, X: Any) -> Array:
+    validation.check_is_fitted(estimator)
+    return validation.validate_data(estimator, X, reset=False)
+
+
+def _weights(sample_weight: Any, y: Array) -> Array | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(len(y), sample_weight)
+    weights = validation.check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    if weights.shape != (len(y),):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; give one number for each of {len(y)} rows."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, which leaves no rows. Make some positive.")
+    return weights
+
+
+def _execution(estimator: Any) -> dict[str, Any]:
+    """A search makes many fits, and reports its own progress."""
+    return {"threads": estimator.threads, "progress": False}
+
+
+def _options(estimator: Any) -> dict[str, Any]:
+    """The estimator's parameters, as its function names them."""
+    options = estimator.get_params(deep=False)
+    return {"Q": whole_number("degree", options.pop("degree")), **options, **_execution(estimator)}
