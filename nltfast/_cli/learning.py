@@ -9,7 +9,7 @@ import click
 from nltfast import Model, Sweep, fit_linreg, fit_logreg, fit_pocket, load, sweep_Q
 from nltfast._cli import options, reports
 from nltfast._cli.cluster import placement
-from nltfast._cli.outputs import check_outputs
+from nltfast._cli.outputs import prepare_outputs
 from nltfast._passes.checkpoint import held_until_saved
 from nltfast._sources.source import open_reader
 from nltfast._support.atomic import atomic_write
@@ -41,7 +41,7 @@ def fit(
     own = ("max_updates", "seed") if learner == "pocket" else ("alpha",)
     _refuse_foreign_flags(learner, [flags["alpha"]], flags["max_updates"])
     source = options.open_data(data, flags)
-    check_outputs({"--checkpoint": checkpoint, "-o": output}, open_reader(source).paths)
+    prepare_outputs({"--checkpoint": checkpoint, "-o": output}, open_reader(source).paths)
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
         model = _FITS[learner](place(source), checkpoint=held, **_given(flags, *own))
         if output:
@@ -91,7 +91,7 @@ def sweep(
     source = options.open_data(data, flags)
     held_out = options.open_data(validation, flags) if validation else None
     inputs = [path for each in (source, held_out) if each for path in open_reader(each).paths]
-    check_outputs({"--checkpoint": checkpoint, "-o": output, "--plot": plot}, inputs)
+    prepare_outputs({"--checkpoint": checkpoint, "-o": output, "--plot": plot}, inputs)
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
         result = sweep_Q(
             place(source),

@@ -1,12 +1,12 @@
-"""The check of a command's output paths, before any work."""
+"""A command's output paths, checked and cleared of old drafts before any work."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nltfast._support.atomic import followed, require_writable
+from nltfast._support.atomic import followed, remove_drafts, require_writable
 
 
-def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
+def prepare_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
     """`outputs` are keyed by their flags."""
     taken = {path: f"the input {path}" for path in inputs}
     for flag, output in outputs.items():
@@ -17,6 +17,7 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) ->
             if _same_file(output, path):
                 raise ValueError(f"{flag} {output} would replace {role}. Choose another path.")
         taken[output] = f"the file of {flag}"
+        remove_drafts(output)
 
 
 def _same_file(a: Path, b: Path) -> bool:

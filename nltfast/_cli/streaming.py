@@ -10,7 +10,7 @@ import click
 from nltfast import Model, load
 from nltfast._algebra.exponents import choose_terms
 from nltfast._cli import options
-from nltfast._cli.outputs import check_outputs
+from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import Layout, csv_writer, file_writer
 from nltfast._learn.expansion import Expansion
 from nltfast._model.fitted import Schema
@@ -41,7 +41,7 @@ def predict(model: Path, data: Sequence[str], output: Path | None, **flags: Any)
             "them with --features, or leave the target out with --target."
         )
     reader = schema.matched(reader, with_target=False)
-    check_outputs({"-o": output}, [model, *reader.paths])
+    prepare_outputs({"-o": output}, [model, *reader.paths])
     function = predictions(fitted, reader.drops_missing)
     layout = Layout(_prediction_names(schema), function.shape, function.dtype, fitted.classes)
     with file_writer(output, layout) if output else csv_writer(sys.stdout.buffer, layout) as write:
@@ -62,7 +62,7 @@ def _prediction_names(schema: Schema) -> list[str]:
 def transform(data: Sequence[str], Q: int, output: Path, **flags: Any) -> None:
     """Write every monomial up to degree Q of each row of DATA."""
     reader = open_reader(options.open_data(data, flags)).select(None, with_target=False)
-    check_outputs({"-o": output}, reader.paths)
+    prepare_outputs({"-o": output}, reader.paths)
     terms, inputs = choose_terms(reader.width, Q, None), Schema.of(reader).inputs
     function = Expansion(terms, float)
     function.remedy = "Lower Q, or use fewer columns."

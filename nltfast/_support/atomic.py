@@ -5,6 +5,7 @@ import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,7 +46,8 @@ def followed(path: PathLike) -> Path:
 
 
 def _draft_prefix(target: Path) -> str:
-    return f".{target.name[:60]}."
+    """Short enough for any file system, and different for each name."""
+    return f".{target.name[:50]}.{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 @contextmanager
