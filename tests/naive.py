@@ -72,11 +72,11 @@ def cyclic_pocket(Z, signs, w, max_updates):
 
 
 def exact_fit(X, y, terms, weight=None):
-    """Weights, fitted values and standard errors from 150-digit Gram-Schmidt in term order.
+    """Weights, fitted values and standard errors from 400-digit Gram-Schmidt in term order.
 
     A term in the span of earlier ones gets weight 0.
     """
-    with mpmath.workdps(150):
+    with mpmath.workdps(400):
         exact = np.frompyfunc(mpmath.mpf, 1, 1)
         X, y = exact(columns(X)), exact(np.asarray(y, float))
         weight = exact(np.ones(len(y)) if weight is None else np.asarray(weight, float))
@@ -87,7 +87,7 @@ def exact_fit(X, y, terms, weight=None):
             for unit, its_recipe in found:
                 share = (weight * z) @ unit
                 z, recipe = z - unit * share, recipe - its_recipe * share
-            if (square := (weight * z) @ z) > 1e-200 * size:
+            if (square := (weight * z) @ z) > size * mpmath.mpf("1e-560"):
                 found.append((z / mpmath.sqrt(square), recipe / mpmath.sqrt(square)))
         w = sum(recipe * ((weight * y) @ unit) for unit, recipe in found)
         fitted = Z @ w

@@ -66,9 +66,8 @@ def solve_all(
                 P = penalty.matrix(basis, spread)
             scaled = None if P is None else math.sqrt(alpha) * P
             factored = system.factorize(scaled, offset, resolution, None)
-            equations = Equations(
-                reduction, system, *factored, scaled, resolution, survey.rows(fold)
-            )
+            size = survey.rows(fold), survey.weight(fold)
+            equations = Equations(reduction, system, *factored, scaled, resolution, *size)
             yield _solutions(equations, list(group))
 
 
@@ -170,8 +169,8 @@ class Ladder:
     def _judge_measures(self, solution: Solution) -> None:
         if self._care is Care.START:
             solution.unmeasured = False
-        elif solution.reduction.triangular and solution.task.fold == NO_FOLD:
-            solution.unmeasured = True  # Only a pass shows what evaluation loses in such a basis.
+        elif solution.delicate and solution.task.fold == NO_FOLD:
+            solution.unmeasured = True
 
     def _goal(self, solution: Solution) -> float:
         if solution.task.fold != NO_FOLD:

@@ -39,9 +39,7 @@ def refine(
 ) -> list[Solution]:
     """Bring solutions of one reduction to their goals. Returns those whose probe holds."""
     while (active := [each for each in solutions if unsettled(each, goal(each))]) or probes:
-        precise = any(
-            each.stalled or each.reduction.triangular or each.floor > goal(each) for each in active
-        )
+        precise = any(each.stalled or each.delicate or each.floor > goal(each) for each in active)
         results = _measure(runner, folds, active, probes, precise)
         for solution, residuals in zip(active, results, strict=False):
             solution.correct(residuals, precise)

@@ -21,6 +21,7 @@ from nltfast._support.pairs import add_pairs, as_pair
 TOLERATED = 1e-10
 # With a worse condition of Z, rounding decides which terms count as dependent.
 _CLEAR_RANK = 1e7
+_SAFE_EVALUATION = 3e-12
 _MOST_STEPS = 10
 
 
@@ -41,6 +42,7 @@ class Equations(NamedTuple):
     penalty: Array | None
     resolution: Resolution
     rows: int
+    weight: float
 
     def weights(self, degree: int) -> Array:
         """The (targets, D) solution for the centred targets."""
@@ -78,6 +80,11 @@ class Solution:
 
     def _share(self, norms: Array) -> float:
         return float((norms / self._size).max())
+
+    @property
+    def delicate(self) -> bool:
+        """Whether evaluation may lose digits, which only double-double residuals can show."""
+        return self.reduction.triangular or self.evaluation_error > _SAFE_EVALUATION
 
     @property
     def rank(self) -> int:
@@ -129,7 +136,9 @@ class Solution:
         trusted = not stalled and self.task.fold == NO_FOLD
         self.error = step * min(1.0, self._contraction) if trusted else step
         if precise:
-            self.evaluation_error = self._share(np.sqrt(residuals.rounding))
+            self.evaluation_error = self._share(
+                residuals.rounding * math.sqrt(self.equations.weight)
+            )
         else:
             self.error = max(self.error, self.floor)
 

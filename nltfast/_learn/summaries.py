@@ -98,12 +98,13 @@ def _pick(survey: Survey, terms: Terms) -> Reduction:
 def _unproved(summary: Summary, solution: Solution) -> list[str]:
     """The dropped terms that a fit on the rows would have checked with a second pass."""
     equations, terms = solution.equations, solution.basis.terms
-    zero, discrete = equations.system.column_norms() == 0, summary._summed.discrete()
+    zero, levels = equations.system.column_norms() == 0, summary._summed.level_counts()
     doubtful = doubtful_drops(equations.factor, terms.D, equations.resolution, zero)
     names = [
         terms.name(term, summary._schema.inputs)
         for term in equations.factor.dropped[doubtful]
-        if not all(discrete[j] for j, _ in terms.factors_of(term))
+        if not any(power >= levels[j] for j, power in terms.factors_of(term))
+        and not all(levels[j] <= 2 for j, _ in terms.factors_of(term))
     ]
     message = (
         f"{', '.join(names[:5])} got weight 0, but may differ from earlier terms in digits that "

@@ -34,8 +34,7 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
         weights = fitted.monomials(centre, scale)
     if raw or isinstance(terms, AllTerms):
         weights[~fitted.kept] = 0.0
-    reach = np.maximum(fitted.high - centre, centre - fitted.low) / scale
-    rounding = np.max(EPS * (terms.values_at(reach) @ np.abs(weights)) / (typical + 1e-300))
+    rounding = np.max(EPS * (fitted.reach(centre, scale) @ np.abs(weights)) / (typical + 1e-300))
     if not rounding <= 1e-9:
         digits = int(-math.log10(rounding)) if rounding < 1 else 0
         warn(

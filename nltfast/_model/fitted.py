@@ -86,4 +86,12 @@ class Fitted:
 
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
-        return self.basis.to_monomials_exactly(self.weights.transpose(0, 2, 1), centre, scale) + 0.0
+        weights = self.basis.to_monomials_exactly(self.weights.transpose(0, 2, 1), centre, scale)
+        # What refinement leaves of an exact zero would only clutter the weights.
+        sizes = np.abs(weights) * self.reach(centre, scale)[:, None]
+        weights[(sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()] = 0.0
+        return weights + 0.0
+
+    def reach(self, centre: Array, scale: Array) -> Array:
+        """The largest size of each of those powers on the fitted ranges."""
+        return self.basis.terms.values_at(np.maximum(self.high - centre, centre - self.low) / scale)

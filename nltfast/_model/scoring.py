@@ -16,7 +16,8 @@ def warn_if_far(fitted: Fitted, low: Array, high: Array) -> None:
     reach = fitted.high - fitted.low + 1e-6 * np.abs(fitted.high) * (fitted.high == fitted.low)
     far = np.flatnonzero((low < fitted.low - reach) | (high > fitted.high + reach))
     places = [
-        f"{fitted.schema.inputs[j]!r} (column {j}) spans {low[j]:.6g} to {high[j]:.6g}, and was "
+        f"{fitted.schema.inputs[j]!r} (column {j}) reaches "
+        f"{high[j] if high[j] > fitted.high[j] + reach[j] else low[j]:.6g}, and was "
         f"fitted on {fitted.low[j]:.6g} to {fitted.high[j]:.6g}"
         for j in far.tolist()
         if fitted.basis.terms.powers(j).any()

@@ -23,10 +23,10 @@ class Summed(NamedTuple):
     levels: Array
     """For each column, its distinct values with the last repeated, or NaN if it has too many."""
 
-    def discrete(self) -> Array:
-        """Marks the columns that have few values, all of them clearly apart."""
-        gaps = np.diff(self.levels, axis=1)
-        return ((gaps == 0) | (gaps > 1e-3 * np.ptp(self.levels, axis=1)[:, None])).all(axis=1)
+    def level_counts(self) -> Array:
+        """How many values each column takes; infinity for many."""
+        counts = 1 + np.count_nonzero(np.diff(self.levels, axis=1), axis=1)
+        return np.where(np.isnan(self.levels[:, 0]), np.inf, counts)
 
 
 def _levels(values: Array) -> Array:

@@ -26,7 +26,7 @@ class Residuals(NamedTuple):
     training: Array
     held_out: Array
     rounding: Array
-    """In a precise pass, the summed squares of what evaluation in float64 gets wrong."""
+    """In a precise pass, the most that evaluation in float64 gets wrong on a row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class SumResiduals(Job[Residuals]):
         residuals, rounding = self._plainly(block), np.zeros(len(self.target))
         if self.precise:
             plain, (residuals, gradient) = residuals, self._precisely(block, held)
-            rounding = np.square(plain - residuals) @ block.weights()
+            rounding = np.abs(plain - residuals).max(axis=1)
         else:
             gradient = self._gradient(block, residuals, held)
         squares = np.square(residuals, out=residuals)
@@ -95,7 +95,8 @@ class SumResiduals(Job[Residuals]):
         return residuals, gradient
 
     def merge(self, a: Residuals, b: Residuals) -> Residuals:
-        return super().merge(a, b)._replace(gradient=add_pairs(a.gradient, b.gradient))
+        gradient, rounding = add_pairs(a.gradient, b.gradient), np.maximum(a.rounding, b.rounding)
+        return Residuals(gradient, a.training + b.training, a.held_out + b.held_out, rounding)
 
 
 class RowLosses(NamedTuple):

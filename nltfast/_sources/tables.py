@@ -207,4 +207,6 @@ def as_table(data: Any, role: str) -> Table:
             data = np.asarray(data)
         except ValueError as error:
             raise ValueError(f"The rows of {role} differ in length; make them equal.") from error
+        if not data.ndim:
+            raise ValueError(f"{role} is a {type(data.item()).__name__}; pass an array or a frame.")
     return Table(data, role)

@@ -1,0 +1,37 @@
+"""Holds each kernel against the oracle. test_platforms.py runs it for other CPUs and settings."""
+
+import sys
+
+import naive
+import numpy as np
+from numpy.testing import assert_allclose
+
+import nltfast as nlt
+
+
+def check(rows, d, Q):
+    random = np.random.default_rng(rows)
+    X, y = random.normal(size=(rows, d)), random.normal(size=rows)
+    Z, weight = naive.phi(X, Q), random.uniform(size=rows)
+    for order in "CF":
+        assert_allclose(nlt.transform(X, Q, order=order), Z)
+    expected = naive.ridge(X, y, Q, weight=weight)(X)
+    from_moments = nlt.fit_linreg(nlt.summarize(X, y, Q, sample_weight=weight), Q=Q)
+    assert_allclose(from_moments.predict(X), expected, atol=1e-10)
+    model = nlt.fit_linreg(X, y, Q, sample_weight=weight)
+    assert_allclose(model.w, naive.exact_fit(X, y, model.terms, weight)[0], rtol=1e-15)
+    slopes = (model.predict(X + np.eye(d)[0] * 1e-6) - model.predict(X)) / 1e-6
+    assert_allclose(model.gradient(X)[:, 0], slopes, atol=1e-4)
+    w = naive.cyclic_pocket(Z, np.sign(y), np.zeros(Z.shape[1]), 9)[0]
+    options = {"init": "zeros", "order": "cyclic", "standardize": False, "max_updates": 9}
+    assert_allclose(nlt.fit_pocket(X, y > 0, Q, **options).w, w)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        from nltfast._kernels import target
+
+        target.LANES = int(sys.argv[1])
+    for shape in [(5, 1, 0), (67, 1, 4), (131, 3, 2), (301, 9, 1)]:
+        check(*shape)
+    print("all kernels agree")

@@ -1,0 +1,73 @@
+"""Other CPUs, no compiler, and a kernel cache that is damaged, shared or not writable."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nltfast
+
+PROGRAM = "import nltfast as nlt; print(nlt.transform([[2, 3]], 2).sum())"
+
+
+def start(*arguments, cwd=None, **settings):
+    environment = {**os.environ, **{name: str(value) for name, value in settings.items()}}
+    command = [sys.executable, "-W", "error", *arguments]
+    return subprocess.Popen(command, env=environment, cwd=cwd, stdout=subprocess.PIPE, text=True)
+
+
+def output(child):
+    return child.communicate()[0].strip()
+
+
+@pytest.mark.parametrize(
+    ("settings", "lanes"),
+    [
+        ({"NUMBA_DISABLE_JIT": 1}, []),
+        ({"NUMBA_CPU_NAME": "generic"}, ["8"]),
+        ({"NUMBA_CPU_NAME": "haswell"}, []),
+    ],
+    ids=["no compiler", "eight lanes without FMA", "haswell"],
+)
+def test_kernels(settings, lanes):
+    if "haswell" in settings.values() and platform.machine() not in ("x86_64", "AMD64"):
+        pytest.skip("needs an x86 processor")
+    script = Path(__file__).with_name("every_kernel.py")
+    assert output(start(script, *lanes, **settings)) == "all kernels agree"
+
+
+def test_four_processes_fill_one_cache_and_damage_is_mended(tmp_path):
+    children = [start("-c", PROGRAM, NUMBA_CACHE_DIR=tmp_path) for _ in range(4)]
+    assert list(map(output, children)) == ["25.0"] * 4
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    size = second.stat().st_size
+    first.write_bytes(b"")
+    second.write_bytes(second.read_bytes()[: size // 2])
+    assert output(start("-c", PROGRAM, NUMBA_CACHE_DIR=tmp_path)) == "25.0"
+    stamps = [path.stat().st_mtime_ns for path in (first, second)]
+    assert first.stat().st_size and second.stat().st_size > size // 2
+    assert output(start("-c", PROGRAM, NUMBA_CACHE_DIR=tmp_path)) == "25.0"
+    assert stamps == [path.stat().st_mtime_ns for path in (first, second)]
+
+
+def test_with_nowhere_to_write(tmp_path):
+    """Files stand where the cache folders would be, since permissions do not stop root."""
+    copy, blocked = tmp_path / "nltfast", tmp_path / "file"
+    shutil.copytree(
+        Path(nltfast.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    blocked.touch()
+    (copy / "_kernels" / "__pycache__").touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked / "x")
+    child = start("-c", f"{PROGRAM}; print(nlt.__file__)", cwd=tmp_path, **places)
+    assert output(child).splitlines() == ["25.0", str(copy / "__init__.py")]
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_importing_loads_no_compiler_and_no_extra():
+    heavy = {"numba", "pandas", "pyarrow", "dask", "matplotlib", "sklearn", "click", "tqdm"}
+    assert output(start("-c", f"import sys, nltfast; print({heavy} & set(sys.modules))")) == "set()"
