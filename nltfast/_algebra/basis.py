@@ -15,6 +15,7 @@ from nltfast._kernels.tables import Coordinates, Program, Tree
 from nltfast._support.arrays import Array, frozen
 
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+_NO_MIX, _NO_NODES = frozen(np.empty((0, 0))), (frozen([], np.int32), frozen([]))
 _to_decimal = np.frompyfunc(decimal.Decimal, 1, 1)
 
 
@@ -33,6 +34,10 @@ class Basis:
     mix: Array | None = None
     nodes: Array | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The tables are rebuilt on arrival, since a pickle may not keep them read-only."""
+        return Basis, (self.terms, self.centre, self.gain, self.mix, self.nodes)
+
     @classmethod
     def raw(cls, terms: Terms) -> "Basis":
         return cls(terms, np.zeros(terms.d), np.ones(terms.d))
@@ -48,31 +53,29 @@ class Basis:
 
     @functools.cached_property
     def coordinates(self) -> Coordinates:
-        nodes = np.empty((self.terms.d, 0)) if self.nodes is None else self.nodes
-        return Coordinates(
-            frozen(self.centre),
-            frozen(self.gain),
-            frozen(np.empty((0, 0)) if self.mix is None else self.mix),
-            frozen(np.repeat(np.arange(self.terms.d), nodes.shape[1]), np.int32),
-            frozen(nodes.reshape(-1)),
-        )
+        mix = _NO_MIX if self.mix is None else frozen(self.mix)
+        inputs, nodes = _NO_NODES
+        if self.nodes is not None:
+            inputs = frozen(np.repeat(np.arange(self.terms.d), self.nodes.shape[1]), np.int32)
+            nodes = frozen(self.nodes.reshape(-1))
+        return Coordinates(frozen(self.centre), frozen(self.gain), mix, inputs, nodes)
 
     @functools.cached_property
     def tree(self) -> Tree:
         parent, first, run, lines = self.terms.ancestry
         if self.nodes is None:
-            return Tree(parent, first, lines)
-        return Tree(parent, self.terms.d + first * self.nodes.shape[1] + run - 1, lines)
+            return Tree.of(parent, first, lines)
+        return Tree.of(parent, self.terms.d + first * self.nodes.shape[1] + run - 1, lines)
 
     @functools.cached_property
     def program(self) -> Program:
-        steps = horner_steps(self.terms).copy()
+        steps = horner_steps(self.terms, self.nodes is None).copy()
         steps[:, 1] = self.tree.factor[steps[:, 1]]
-        return Program(steps, self.terms.Q + 2)
+        return Program(frozen(steps), self.terms.Q + 2)
 
-    def evaluate(self, X: Array, weights: Array, out: Array | None = None) -> Array:
+    def evaluate(self, X: Array, weights: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `weights`."""
-        return _kernels.evaluate(X, self.coordinates, self.program, weights, out)
+        return _kernels.evaluate(X, self.coordinates, self.program, weights)
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out

@@ -17,8 +17,6 @@ from nltfast._support.arrays import EPS, Array
 _CORRELATED = 0.7
 # The lowest such share that second moments can resolve.
 _RESOLVED = 1e-13
-# Beyond this, inputs that differ by their own rounding are still told apart.
-_COARSEST_ROUNDING = 1e-10
 # The condition of one input's powers beyond which they give way to Newton's form.
 _ALIKE = 1e4
 
@@ -42,7 +40,7 @@ class Spread(NamedTuple):
         cancellation = 1.0
         if basis.mix is not None:
             cancellation = max(1.0, (np.abs(basis.mix) @ (self.deviation * basis.gain)).max())
-        return Resolution(basis.terms, EPS * cancellation, np.minimum(inputs, _COARSEST_ROUNDING))
+        return Resolution(basis.terms, EPS * cancellation, inputs)
 
 
 def spread_of(moments: Moments, sums: Array, d: int) -> Spread:

@@ -3,10 +3,11 @@
 So the factor for Φ_Q holds the factor of every lower degree as its leading block.
 """
 
-import functools
+import contextlib
+import math
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from nltfast._support.arrays import Array
 
@@ -14,50 +15,73 @@ from nltfast._support.arrays import Array
 PIVOT_FLOOR = 1e-11
 # Work goes by panels, which leaves room for Ctrl-C.
 PANEL = 128
+_STEP = 32
 
-_solve = functools.partial(solve_triangular, check_finite=False)
+
+def substitute(R: Array, B: Array) -> Array:
+    """R⁻¹B for the leading block of R that B's rows call for.
+
+    NumPy has no triangular solver, but its LU leaves a small upper triangle as it is.
+    """
+    X = np.array(B, float)
+    for start in reversed(range(0, len(X), _STEP)):
+        rows = slice(start, stop := min(start + _STEP, len(X)))
+        if stop < len(X):
+            X[rows] -= R[rows, stop : len(X)] @ X[stop:]
+        X[rows] = np.linalg.solve(R[rows, rows], X[rows])
+    return X
+
+
+def _substitute_transposed(R: Array, B: Array) -> Array:
+    """R⁻ᵀB, likewise."""
+    X = np.array(B, float)
+    for start in range(0, len(X), _STEP):
+        rows = slice(start, min(start + _STEP, len(X)))
+        if start:
+            X[rows] -= R[:start, rows].T @ X[:start]
+        X[rows] = np.linalg.solve(R[rows, rows].T[::-1, ::-1], X[rows][::-1])[::-1]
+    return X
 
 
 class Factor:
     """RᵀR = H / outer(norms, norms), where R is upper triangular and zero in the dropped rows."""
 
-    def __init__(self, R: Array, norms: Array, kept: Array) -> None:
-        self.norms, self.kept = norms, kept
+    def __init__(self, R: Array, norms: Array, kept: Array, blurred: Sequence[int] = ()) -> None:
+        """`blurred` are dropped terms that do differ from earlier ones, but only by rounding."""
+        self.norms, self.kept, self.blurred = norms, kept, blurred
         self.dropped = dropped = np.flatnonzero(~kept)
         self._dependence = R[:, dropped]
-        R[:, dropped] = 0.0
-        R[dropped, dropped] = 1.0
-        self._R = R
-        self._inverse = _invert(R)
-        self._inverse[dropped, dropped] = 0.0
+        if len(dropped):
+            R[:, dropped] = 0.0
+            R[dropped, dropped] = 1.0
+        self._R, self._inverse = R, _invert(R)
+        if len(dropped):
+            self._inverse[dropped, dropped] = 0.0
         self._growth = np.cumsum(np.einsum("ij,ij->j", self._inverse, self._inverse))
 
     def amplification(self, D: int) -> float:
         """‖R⁻¹‖ for the first D terms: about the condition of Z, the root of the Gram's."""
-        return float(np.nan_to_num(np.sqrt(self._growth[D - 1]), nan=np.inf))
+        growth = float(self._growth[D - 1])
+        return math.inf if math.isnan(growth) else math.sqrt(growth)
 
     def condition(self, D: int) -> float:
         """The condition of the equilibrated H on the kept terms, by power iteration."""
         estimate, start = 1.0, np.cos(np.arange(D) ** 2.0) * self.kept[:D]
         for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
-            vector = start
-            for _ in range(5):
-                vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1.0)))
-            estimate *= float(np.linalg.norm(vector))
+            image = matrix @ start
+            for _ in range(2):
+                image = matrix @ (vector := (image / (math.sqrt(image @ image) or 1.0)) @ matrix)
+            estimate *= float(image @ image) / (float(vector @ vector) or 1.0)
         return max(estimate, 1.0)
 
     def project(self, gradients: Array) -> Array:
         """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""
-        scaled = np.zeros((len(self.norms), gradients.shape[1]))
-        scaled[: len(gradients)] = gradients
-        scaled *= (self.kept / self.norms)[:, None]
-        return _solve(self._R, scaled, trans="T")[: len(gradients)]
+        gains = (self.kept / self.norms)[: len(gradients), None]
+        return _substitute_transposed(self._R, gradients * gains)
 
     def weights(self, projections: Array) -> Array:
         """The weights of each column of orthonormal coordinates, for as many terms as it has."""
-        padded = np.zeros((len(self.norms), projections.shape[1]))
-        padded[: len(projections)] = projections
-        return (_solve(self._R, padded) / self.norms[:, None])[: len(projections)]
+        return substitute(self._R, projections) / self.norms[: len(projections), None]
 
     def orthonormal(self, D: int) -> Array:
         """The (D, D) weights of polynomials that are orthonormal under H; 0 for a dropped term."""
@@ -78,10 +102,10 @@ class Factor:
 
 
 def _invert(R: Array) -> Array:
-    inverse = np.zeros_like(R)
+    inverse = np.zeros(R.shape)
     for start in range(0, len(R), PANEL):
         panel = slice(start, start + PANEL)
-        inverse[panel, panel] = block = lapack.dtrtri(R[panel, panel])[0]
+        inverse[panel, panel] = block = substitute(R[panel, panel], np.eye(len(R[panel])))
         carried = -R[:start, panel] @ block
         for row in range(0, start, PANEL):
             inverse[row : row + PANEL, panel] = (
@@ -107,17 +131,18 @@ def cholesky(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOOR
         block = _factor_block(rows[:, :size], alive, floor)
         H[panel] = 0.0
         H[panel, panel] = block
-        if alive.any() and rows.shape[1] > size:
-            solved = _solve(block[np.ix_(alive, alive)], rows[alive, size:], trans="T")
+        if rows.shape[1] > size and alive.any():
+            solved = _substitute_transposed(block[np.ix_(alive, alive)], rows[alive, size:])
             H[start + np.flatnonzero(alive), start + size :] = solved
     return Factor(H, norms, kept)
 
 
 def _factor_block(block: Array, alive: Array, floor: float) -> Array:
     if alive.all():
-        R, failed = lapack.dpotrf(block)
-        if not failed and np.diagonal(R).min() ** 2 > floor:
-            return R
+        with contextlib.suppress(np.linalg.LinAlgError):
+            R = np.linalg.cholesky(block.T).T
+            if R.diagonal().min() ** 2 > floor:
+                return R
     R = np.zeros(block.shape)
     for k in np.flatnonzero(alive):
         row = block[k, k:] - R[:k, k] @ R[:k, k:]

@@ -29,7 +29,7 @@ class Extent(NamedTuple):
 
         Both are coarsely rounded, so that like blocks agree on them and merge by plain addition.
         """
-        mean = np.clip(self.mean, self.low, self.high)
+        mean = np.minimum(np.maximum(self.mean, self.low), self.high)
         margin = np.minimum(mean - self.low, self.high - mean)
         grid = np.frexp(margin)[1] - 5
         centre = np.where(margin > 0, np.ldexp(np.rint(np.ldexp(mean, -grid)), grid), mean)

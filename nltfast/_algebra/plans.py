@@ -18,7 +18,7 @@ from nltfast._support.arrays import Array
 # Building a line costs as much as this many multiply-adds; it is bound by stores.
 _LINE_COST = 4
 # This many groups of right lines stay in the first-level cache while the left ones stream by.
-_RESIDENT_GROUPS = 4
+_RESIDENT_GROUPS = 3
 
 
 class Plan(NamedTuple):
@@ -200,7 +200,5 @@ def _cover(stairs: _Staircase, targets: int) -> Plan:
     squared = np.resize(len(stairs.parent) - targets + t, (-(-targets // LEFT), LEFT))
     squares = (len(blocks) * LEFT + t) * RIGHT + t % LEFT
     blocks = np.vstack([blocks, np.hstack([squared, squared, squared[:, : RIGHT - LEFT]])])
-    tree = Tree(
-        stairs.parent.astype(np.int32), stairs.factor.astype(np.int32), np.empty(0, np.int32)
-    )
+    tree = Tree.of(stairs.parent, stairs.factor, np.empty(0))
     return Plan(tree, blocks.astype(np.int32), np.r_[slots, squares])

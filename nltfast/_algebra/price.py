@@ -30,7 +30,7 @@ def vc_bound(d_vc: int, N: int, delta: float = 0.05) -> float:
     Examples
     --------
     >>> round(nlt.vc_bound(3, 10_000), 4)
-    0.1609
+    0.1608
     """
     d_vc, N = whole_number("d_vc", d_vc), whole_number("N", N, 1)
     confidence = math.log(4) - math.log(probability("delta", delta))

@@ -5,14 +5,16 @@ import functools
 import numpy as np
 
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.tables import FIRST, JOIN, LEAF, START
+from nltfast._kernels.tables import FIRST, JOIN, LEAF, LEAVES, START
 from nltfast._support.arrays import Array
+
+Step = tuple[int, int, int, int]
 
 
 @functools.lru_cache(maxsize=64)
-def horner_steps(terms: Terms) -> Array:
-    """Rows of (step, line whose factor it multiplies by, term whose weight it adds)."""
-    parent, _, _, lines = terms.ancestry
+def horner_steps(terms: Terms, plain_powers: bool) -> Array:
+    """The rows of a `Program`, with lines in place of their factors."""
+    parent, variable, _, lines = terms.ancestry
     term_at = np.full(len(parent), terms.D)
     term_at[lines] = np.arange(terms.D)
     weight = term_at.tolist()
@@ -20,21 +22,23 @@ def horner_steps(terms: Terms) -> Array:
     for line, its_parent in enumerate(parent.tolist()[1:], 1):
         children.setdefault(its_parent, []).append(line)
 
-    steps: list[tuple[int, int, int]] = []
-    pending: list[int | tuple[int, int, int]] = [0]
+    steps: list[Step] = []
+    pending: list[int | Step] = [0] if children else []
     while pending:
         item = pending.pop()
         if isinstance(item, tuple):
+            two_leaves = plain_powers and item[0] == LEAF and steps[-1][0] == LEAF
+            if two_leaves and variable[item[1]] == variable[steps[-1][1]] + 1:
+                item = (LEAVES, *steps.pop()[1:3], item[2])
             steps.append(item)
-        elif item not in children:
-            steps.append((START, 0, weight[item]))
+            continue
+        # The first child's value never leaves the registers, so it should not be a leaf.
+        first, *others = sorted(children[item], key=lambda child: child not in children)
+        for child in reversed(others):
+            deep = child in children
+            pending += [(JOIN, child, 0, 0), child] if deep else [(LEAF, child, weight[child], 0)]
+        if first in children:
+            pending += [(FIRST, first, weight[item], 0), first]
         else:
-            # The first child's value never leaves the registers, so it should not be a leaf.
-            first, *others = sorted(children[item], key=lambda child: child not in children)
-            for child in reversed(others):
-                deep = child in children
-                pending += (
-                    [(JOIN, child, terms.D), child] if deep else [(LEAF, child, weight[child])]
-                )
-            pending += [(FIRST, first, weight[item]), first]
-    return np.array(steps, np.int32)
+            pending.append((START, first, weight[item], weight[first]))
+    return np.array(steps, np.int32).reshape(-1, 4)

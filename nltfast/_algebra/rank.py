@@ -10,6 +10,9 @@ from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._support.arrays import Array
 
 _MARGIN = 32
+# Inputs that differ only by their own rounding count as dependent: with no remark where it is
+# this fine against their spread, with a warning where it is this coarse, and beyond that, never.
+_FINE, _COARSE = 1e-13, 1e-10
 
 
 class Resolution(NamedTuple):
@@ -19,12 +22,13 @@ class Resolution(NamedTuple):
     arithmetic: float
     inputs: Array
 
-    def tolerance(self, term: int, null_vector: Array) -> float:
+    def tolerance(self, term: int, null_vector: Array, coarse: bool = False) -> float:
         """How far from its likeness rounding alone can put a term; all are equilibrated."""
         tolerance = _MARGIN * self.arithmetic * float(np.linalg.norm(null_vector))
         if isinstance(self.terms, AllTerms) and 0 < term <= self.terms.d:
             # A column computed from others, like °F from °C, also carries its own rounding.
-            tolerance += 4 * float(np.abs(null_vector[1 : term + 1]) @ self.inputs[:term])
+            rounding = np.minimum(self.inputs[:term], _COARSE if coarse else _FINE)
+            tolerance += 4 * float(np.abs(null_vector[1 : term + 1]) @ rounding)
         return tolerance
 
     def multiples(self, term: int) -> Array:
@@ -69,10 +73,9 @@ def raw_zero_correction(basis: Basis, factor: Factor, weights: Array) -> Array:
     mix of the inputs or a chosen table may not.
     """
     terms = basis.terms
-    dropped = factor.dropped[factor.dropped < terms.D]
     plain = isinstance(terms, AllTerms) and basis.mix is None
-    if plain or not terms.closed or not len(dropped):
-        return np.zeros_like(weights)
+    if plain or not terms.closed or not len(dropped := factor.dropped[factor.dropped < terms.D]):
+        return np.zeros(weights.shape)
     centre = basis.centre if isinstance(terms, AllTerms) else np.zeros(terms.d)
     vectors = factor.null_vectors(terms.D)
     converted = basis.to_monomials(np.hstack([vectors, weights]), centre, 1 / basis.gain)[dropped]

@@ -6,11 +6,11 @@ Both solve for a in  min ‖Za - y‖² + ‖P(a + offset)‖²,  with a column 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
-from nltfast._algebra.factor import PANEL, Factor, cholesky
+from nltfast._algebra.factor import PANEL, Factor, cholesky, substitute
 from nltfast._algebra.rank import Resolution
 from nltfast._support.arrays import EPS, Array
+from nltfast._support.blas import lapack
 from nltfast._support.work import stretches
 
 # A term further than this from the earlier ones is independent without a closer look.
@@ -32,7 +32,7 @@ class NormalEquations(NamedTuple):
         return T.T @ self.gram()[: len(T), : len(T)] @ T
 
     def column_norms(self) -> Array:
-        return np.sqrt(np.maximum(self.entries[np.diagonal(self.places)], 0))
+        return np.sqrt(np.maximum(self.entries[self.places.diagonal()], 0))
 
     def factorize(
         self, penalty: Array | None, offset: Array, resolution: Resolution, left_out: Array | None
@@ -51,8 +51,8 @@ class NormalEquations(NamedTuple):
         """‖Za - y‖² for weights of shape (m, targets, D), and the rounding error in it."""
         flat = weights.reshape(-1, weights.shape[-1])
         images = (flat @ self.gram()).reshape(weights.shape)
-        errors = self.squares + np.sum(weights * (images - 2 * self.projections.T), axis=-1)
-        sizes = np.sum((weights * self.column_norms()) ** 2, axis=-1)
+        errors = self.squares + (weights * (images - 2 * self.projections.T)).sum(axis=-1)
+        sizes = weights**2 @ self.column_norms() ** 2
         return np.maximum(errors, 0.0), 4 * EPS * (self.squares + sizes)
 
 
@@ -82,13 +82,14 @@ class Triangle(NamedTuple):
         norms = np.linalg.norm(R[:, :D], axis=0)
         kept = norms > 0 if left_out is None else (norms > 0) & ~left_out
         norms[norms == 0] = 1.0
-        echelon = _drop_dependent(np.hstack([R[:D, :D] / norms, R[:D, D:]]), kept, resolution)
-        return Factor(echelon[:, :D].copy(), norms, kept), echelon[:, D:]
+        scaled = np.hstack([R[:D, :D] / norms, R[:D, D:]])
+        echelon, blurred = _drop_dependent(scaled, kept, resolution)
+        return Factor(echelon[:, :D].copy(), norms, kept, blurred), echelon[:, D:]
 
     def squared_errors(self, weights: Array) -> tuple[Array, Array]:
         residuals = weights @ self.R[:, : self.D].T - self.R[:, self.D :].T
         errors = np.sum(residuals**2, axis=-1)
-        sizes = np.sum((weights * self.column_norms()) ** 2, axis=-1)
+        sizes = weights**2 @ self.column_norms() ** 2
         noise = 4 * EPS * np.sqrt(self.squares + sizes)
         return errors, noise * (2 * np.sqrt(errors) + noise)
 
@@ -100,23 +101,23 @@ def absorb(R: Array, rows: Array) -> Array:
     """The R of a triangle stacked on more rows."""
     R = np.array(R, order="F")
     for part in stretches(len(rows), 4 * R.size):
-        R = lapack.dtpqrt(0, min(len(R), 16), R, rows[part], overwrite_a=True)[0]
+        R = lapack().dtpqrt(0, min(len(R), 16), R, rows[part], overwrite_a=True)[0]
     return R
 
 
-def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> Array:
+def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> tuple[Array, list[int]]:
     """Restore a triangle as columns are dropped in order; row k of the result serves term k."""
-    rank = 0
+    rank, blurred = 0, []
     for k in range(len(kept)):
         remainder = R[rank : k + 1, k]
         distance = np.linalg.norm(remainder)
         if kept[k] and distance < _CLEARLY_APART:
             earlier, null_vector = np.flatnonzero(kept[:k]), np.zeros(k + 1)
             null_vector[k] = 1.0
-            null_vector[earlier] = solve_triangular(
-                R[:rank, earlier], R[:rank, k], check_finite=False
-            )
-            kept[k] = distance > resolution.tolerance(k, null_vector)
+            null_vector[earlier] = substitute(R[:rank, earlier], R[:rank, k])
+            kept[k] = distance > resolution.tolerance(k, null_vector, coarse=True)
+            if not kept[k] and distance > resolution.tolerance(k, null_vector):
+                blurred.append(k)
         if not kept[k]:
             multiples = resolution.multiples(k)
             kept[multiples[multiples < len(kept)]] = False
@@ -131,4 +132,4 @@ def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> Array:
         rank += 1
     echelon = np.zeros_like(R)
     echelon[kept] = R[:rank]
-    return echelon
+    return echelon, blurred

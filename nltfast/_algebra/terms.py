@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,12 @@ class Terms(ABC):
     def powers(self, j: int) -> Array:
         """The exponent of x_j in each term."""
 
-    def lowering(self, j: int) -> Lowering:
+    @functools.cached_property
+    def lowering(self) -> Callable[[int], Lowering]:
+        """For each input. Each merge of moments with different centres needs them."""
+        return functools.cache(self._lowering)
+
+    def _lowering(self, j: int) -> Lowering:
         upper = self.times[:, j]
         lower = np.flatnonzero(upper >= 0)
         below_top = self.up_to(self.Q - 1) if 0 < len(upper) < self.D else self

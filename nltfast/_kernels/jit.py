@@ -30,14 +30,6 @@ def _numba_type(annotation: Any) -> Any:
     return types.Array(getattr(types, dtype), dimensions, "C", readonly=not writable)
 
 
-def _conform(argument: Any) -> Any:
-    """Numba converts a writable array to a read-only one, but not inside a named tuple."""
-    if not isinstance(argument, tuple):
-        return argument
-    members = (frozen(each) if isinstance(each, np.ndarray) else each for each in argument)
-    return type(argument)(*members)
-
-
 def _compile(function: Callable[..., Any]) -> Any:
     parameters = inspect.signature(function).parameters.values()
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -60,7 +52,7 @@ def kernel(function: Function) -> Function:
         if dispatcher is None:
             with global_compiler_lock:
                 dispatcher = dispatcher or _compile(function)
-        return dispatcher(*map(_conform, arguments))
+        return dispatcher(*arguments)
 
     return cast(Function, call)
 

@@ -62,7 +62,7 @@ def _perceptron_steps(
     updates = first = 0
     while first < len(rows) and updates + 1 < len(path):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
-        store(stack, 0, horner(program.steps, path[updates], factors, stack))
+        store(stack, 0, horner(program.steps, path[updates], factors, stack, X, rows[first]))
         cell, count = 0, min(WIDTH, len(rows) - first)
         while cell < count and (stack[cell] > 0) == (y[rows[first + cell]] > 0):
             cell += 1

@@ -83,9 +83,9 @@ def _load_factors(
     X: Array, rows: Array, first: int, coordinates: Coordinates, factors: Array
 ) -> None:
     centre, gain, mix, node_input, node = coordinates
-    lanes = lane_rows(rows, first)
+    lanes = lane_rows(X, rows, first)
     for j in range(len(centre)):
-        centred = _two_sum(gather(X, lanes, j), splat(-centre[j], LANES))
+        centred = _two_sum(gather(X, lanes, j, 1)[0], splat(-centre[j], LANES))
         _put(factors, j, _multiply(centred, _exact(gain[j])))
     for j in range(len(mix) - 1, -1, -1):
         mixed = _exact(0.0)

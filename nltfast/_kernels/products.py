@@ -15,7 +15,7 @@ from nltfast._kernels.tables import (
     Tree,
 )
 from nltfast._kernels.target import LANES
-from nltfast._kernels.tiles import factor_count, grow, load_factors
+from nltfast._kernels.tiles import factor_count, grow, load_columns, load_factors
 from nltfast._kernels.vectors import (
     add_totals,
     fma,
@@ -51,14 +51,13 @@ def sum_products(
     rows = row_numbers(len(X)) if rows is None else rows
     factors, lines = factor_count(coordinates) + y.shape[1], len(tree.parent)
     # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
-    width = min(256, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
+    width = min(224, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
     tile = scratch((factors + lines) * width)
     sums = np.zeros(len(blocks) * LEFT * RIGHT)
     weights = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
+    data = X, y, y_centre, np.ones(len(y_centre)), weights
     for part in stretches(len(rows), len(sums)):
-        _sum_products(
-            X, y, y_centre, weights, rows[part], coordinates, tree, blocks, tile, width, sums
-        )
+        _sum_products(*data, rows[part], coordinates, tree, blocks, tile, width, sums)
     return sums
 
 
@@ -68,7 +67,7 @@ def _load_root(weight: Array, rows: Array, first: int, lines: Array, width: int)
     for cell in range(0, width, LANES):
         root = splat(1.0, LANES)
         if len(weight):
-            root = square_root(gather(weight, lane_rows(rows, first + cell), 0))
+            root = square_root(gather(weight, lane_rows(weight, rows, first + cell), 0, 1)[0])
         store(lines, cell, root)
     for cell in range(len(rows) - first, width):
         lines[cell] = 0.0
@@ -104,6 +103,7 @@ def _sum_products(
     X: Matrix,
     y: Matrix,
     y_centre: Floats,
+    y_gain: Floats,
     weight: Matrix,
     rows: Indices,
     coordinates: Coordinates,
@@ -118,11 +118,7 @@ def _sum_products(
     for first in range(0, len(rows), full_width):
         width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
         load_factors(X, rows, first, coordinates, tile, width)
-        for cell in range(0, width, LANES):
-            lanes = lane_rows(rows, first + cell)
-            for t in range(len(y_centre)):
-                centred = gather(y, lanes, t) - splat(y_centre[t], LANES)
-                store(tile, (first_target + t) * width + cell, centred)
+        load_columns(y, rows, first, y_centre, y_gain, tile[first_target * width :], width)
         _load_root(weight, rows, first, lines, width)
         grow(tree, tile, lines, width, _STEP)
         _multiply_blocks(blocks, lines, width, sums)

@@ -1,8 +1,12 @@
-"""The sum, minimum and maximum of each column, in one read."""
+"""The sum, minimum and maximum of each column, in one read.
+
+Read flat, _WIDTH rows are d vectors in which each lane keeps to one column. `lanes` holds the
+running sums, minima and maxima in that layout.
+"""
 
 import numpy as np
 
-from nltfast._kernels.jit import kernel, scratch
+from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.tables import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import load, store, where_greater
@@ -14,37 +18,55 @@ _WIDTH = 2 * LANES
 def column_ranges(X: Array) -> Array:
     """Rows of sums, minima and maxima. A NaN or an infinity leaves its column's sum not finite."""
     ranges = np.empty((3, X.shape[1]))
-    _column_ranges(X, scratch(3 * _WIDTH * X.shape[1]), ranges)
+    _column_ranges(X, new_lanes(X.shape[1]), ranges)
     return ranges
 
 
-@kernel
-def _column_ranges(X: Matrix, lanes: OutFloats, ranges: OutMatrix) -> None:
+def new_lanes(d: int) -> Array:
+    lanes = scratch(3 * _WIDTH * d)
+    lanes.reshape(3, -1)[:] = [[0.0], [np.inf], [-np.inf]]
+    return lanes
+
+
+@inlined
+def add_rows(X: Array, first: int, stop: int, lanes: Array) -> None:
+    """For a number of rows that is a multiple of _WIDTH."""
+    d = X.shape[1]
+    period = _WIDTH * d
+    for cell in range(0, period, _WIDTH):
+        total = load(lanes, cell, _WIDTH)
+        low, high = load(lanes, period + cell, _WIDTH), load(lanes, 2 * period + cell, _WIDTH)
+        place = first * d + cell
+        while place < stop * d:
+            x = load(X, place, _WIDTH)
+            total = total + x
+            low, high = where_greater(low, x, x, low), where_greater(x, high, x, high)
+            place += period
+        store(lanes, cell, total)
+        store(lanes, period + cell, low)
+        store(lanes, 2 * period + cell, high)
+
+
+@inlined
+def finish_ranges(X: Array, rest: int, lanes: Array, ranges: Array) -> None:
+    """Join the lanes, and the rows from `rest` on."""
     n, d = X.shape
-    # Read flat, _WIDTH rows are d vectors, and each lane keeps to one column.
-    period, whole = _WIDTH * d, n // _WIDTH * _WIDTH
-    for cell in range(period):
-        lanes[cell], lanes[period + cell], lanes[2 * period + cell] = 0.0, np.inf, -np.inf
-    reach = period * max(2, 1024 // period)
-    for first in range(0, whole * d, reach):
-        for cell in range(0, period, _WIDTH):
-            total = load(lanes, cell, _WIDTH)
-            low, high = load(lanes, period + cell, _WIDTH), load(lanes, 2 * period + cell, _WIDTH)
-            place, end = first + cell, min(first + reach, whole * d)
-            while place < end:
-                x = load(X, place, _WIDTH)
-                total = total + x
-                low, high = where_greater(low, x, x, low), where_greater(x, high, x, high)
-                place += period
-            store(lanes, cell, total)
-            store(lanes, period + cell, low)
-            store(lanes, 2 * period + cell, high)
+    period = _WIDTH * d
     for j in range(d):
         column_sum, least, most = 0.0, np.inf, -np.inf
         for cell in range(j, period, d):
             column_sum += lanes[cell]
             least, most = min(least, lanes[period + cell]), max(most, lanes[2 * period + cell])
-        for i in range(whole, n):
+        for i in range(rest, n):
             column_sum += X[i, j]
             least, most = min(least, X[i, j]), max(most, X[i, j])
         ranges[0, j], ranges[1, j], ranges[2, j] = column_sum, least, most
+
+
+@kernel
+def _column_ranges(X: Matrix, lanes: OutFloats, ranges: OutMatrix) -> None:
+    n, d = X.shape
+    whole, reach = n // _WIDTH * _WIDTH, _WIDTH * max(2, 1024 // (_WIDTH * d))
+    for first in range(0, whole, reach):
+        add_rows(X, first, min(first + reach, whole), lanes)
+    finish_ranges(X, whole, lanes, ranges)

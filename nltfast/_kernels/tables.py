@@ -2,7 +2,9 @@
 
 from typing import Annotated, NamedTuple
 
-from nltfast._support.arrays import Array
+import numpy as np
+
+from nltfast._support.arrays import Array, frozen
 
 # An annotation gives the one type that a kernel is compiled for: dtype, dimensions, writable.
 Floats = Annotated[Array, "float64", 1, False]
@@ -15,8 +17,9 @@ OutMatrix = Annotated[Array, "float64", 2, True]
 # Twelve sums and four operands fill the sixteen registers of AVX2.
 LEFT, RIGHT = 3, 4
 
-# The steps of Horner's rule, on an accumulator and a stack.
-START, FIRST, LEAF, JOIN = range(4)
+# The steps of Horner's rule on an accumulator a, with the factor x and the weights w and v:
+# push a, a = x·v + w;  a = x·a + w;  a += x·w;  a += x·w + (the next factor)·v;  a = x·a + pop.
+START, FIRST, LEAF, LEAVES, JOIN = range(5)
 
 
 class Coordinates(NamedTuple):
@@ -40,9 +43,14 @@ class Tree(NamedTuple):
     factor: Indices
     terms: Indices
 
+    @classmethod
+    def of(cls, *indices: Array) -> "Tree":
+        """Inside a named tuple, Numba wants just the declared type: read-only int32."""
+        return cls(*(frozen(each, np.int32) for each in indices))
+
 
 class Program(NamedTuple):
-    """Horner's rule as rows of (step, factor, term). Term D stands for a weight of zero."""
+    """Horner's rule as rows of (step, x, w, v). Term D stands for a weight of zero."""
 
     steps: IndexTable
     depth: int

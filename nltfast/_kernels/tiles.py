@@ -1,9 +1,11 @@
 """A tile holds a few rows along the vector lanes: one line of `width` cells per factor or term."""
 
+import numpy as np
+
 from nltfast._kernels.jit import inlined
 from nltfast._kernels.tables import Coordinates, Tree
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import fma, gather, lane_rows, load, splat, store
+from nltfast._kernels.vectors import Vector, fma, gather, lane_rows, load, splat, store
 from nltfast._support.arrays import Array
 
 
@@ -12,17 +14,47 @@ def factor_count(coordinates: Coordinates) -> int:
 
 
 @inlined
+def _place(x: Vector, j: int, centre: Array, gain: Array, tile: Array, cell: int) -> None:
+    line = np.uintp(j)
+    store(tile, cell, (x - splat(centre[line], LANES)) * splat(gain[line], LANES))
+
+
+@inlined
+def load_columns(
+    X: Array, rows: Array, first: int, centre: Array, gain: Array, tile: Array, width: int
+) -> None:
+    """Lines of (x - centre) * gain from the ascending rows[first:]. The last row repeats."""
+    d = len(centre)
+    if d == 1 and first + width <= len(rows) and rows[first + width - 1] - rows[first] < width:
+        start, middle, factor = rows[first], splat(centre[0], LANES), splat(gain[0], LANES)
+        for cell in range(0, width, LANES):
+            store(tile, cell, (load(X, start + cell, LANES) - middle) * factor)
+        return
+    for cell in range(0, width, LANES):
+        starts, j = lane_rows(X, rows, first + cell), 0
+        while j + 4 <= d:
+            four = gather(X, starts, j, 4)
+            _place(four[0], j, centre, gain, tile, j * width + cell)
+            _place(four[1], j + 1, centre, gain, tile, (j + 1) * width + cell)
+            _place(four[2], j + 2, centre, gain, tile, (j + 2) * width + cell)
+            _place(four[3], j + 3, centre, gain, tile, (j + 3) * width + cell)
+            j += 4
+        if j + 2 <= d:
+            two = gather(X, starts, j, 2)
+            _place(two[0], j, centre, gain, tile, j * width + cell)
+            _place(two[1], j + 1, centre, gain, tile, (j + 1) * width + cell)
+            j += 2
+        if j < d:
+            _place(gather(X, starts, j, 1)[0], j, centre, gain, tile, j * width + cell)
+
+
+@inlined
 def load_factors(
     X: Array, rows: Array, first: int, coordinates: Coordinates, factors: Array, width: int
 ) -> None:
-    """Fill a tile from rows[first:]. Past the end, the last row repeats."""
     centre, gain, mix, node_input, node = coordinates
     d = len(centre)
-    for cell in range(0, width, LANES):
-        lanes = lane_rows(rows, first + cell)
-        for j in range(d):
-            centred = gather(X, lanes, j) - splat(centre[j], LANES)
-            store(factors, j * width + cell, centred * splat(gain[j], LANES))
+    load_columns(X, rows, first, centre, gain, factors, width)
     # The last line first, since each is mixed from those above it.
     for j in range(len(mix) - 1, -1, -1):
         for cell in range(0, width, LANES):

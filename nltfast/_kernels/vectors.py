@@ -125,6 +125,18 @@ def _store(code: Emitter, array: Any, index: Any, vector: Any) -> None:
     code.builder.store(vector, code.address(array, index, vector.type), align=8)
 
 
+def prefetch(array: Array, index: int) -> None:
+    """Ask for a cell that will be read soon. It may lie outside the array."""
+
+
+@lowers(prefetch, _nothing)
+def _prefetch(code: Emitter, array: Any, index: Any) -> None:
+    address = code.address(array, index, ir.IntType(8))
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.prefetch.p0")
+    code.builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+
+
 def splat(value: float, width: int) -> Vector:
     return np.full(width, value)
 
@@ -135,38 +147,46 @@ def _splat(code: Emitter, value: Any, width: Any) -> Any:
     return code.shuffle(first, first, [0] * code.result.count)
 
 
-def lane_rows(rows: Array, first: int) -> Any:
-    """The LANES row numbers from `first` on. Past the end, the last one repeats."""
-    return rows[np.minimum(np.arange(first, first + LANES), len(rows) - 1)]
+def lane_rows(matrix: Array, rows: Array, first: int) -> Any:
+    """Where the LANES rows from rows[first] on begin. Past the end, the last one repeats."""
+    return rows[np.minimum(np.arange(first, first + LANES), len(rows) - 1)] * matrix.shape[1]
 
 
-@lowers(lane_rows, lambda rows, first: types.UniTuple(types.intp, LANES))
-def _lane_rows(code: Emitter, rows: Any, first: Any) -> Any:
+@lowers(lane_rows, lambda matrix, rows, first: types.UniTuple(types.intp, LANES))
+def _lane_rows(code: Emitter, matrix: Any, rows: Any, first: Any) -> Any:
     builder = code.builder
-    last = builder.sub(rows.nitems, first.type(1))
-    numbers = []
+    last, columns = builder.sub(rows.nitems, first.type(1)), builder.extract_value(matrix.shape, 1)
+    starts = []
     for lane in range(LANES):
         place = builder.add(first, first.type(lane))
         place = builder.select(builder.icmp_signed("<", place, last), place, last)
-        numbers.append(builder.sext(builder.load(builder.gep(rows.data, [place])), first.type))
-    return cgutils.pack_array(builder, numbers)
+        row = builder.sext(builder.load(builder.gep(rows.data, [place])), first.type)
+        starts.append(builder.mul(row, columns))
+    return cgutils.pack_array(builder, starts)
 
 
-def gather(matrix: Array, rows: Any, column: int) -> Vector:
-    return matrix[rows, column]
+def gather(matrix: Array, starts: Any, column: int, count: int) -> tuple[Vector, ...]:
+    """`count` neighbouring columns of those rows, each as a vector. `count` is a constant."""
+    return tuple(matrix.reshape(-1)[starts + column + k] for k in range(count))
 
 
-@lowers(gather, lambda matrix, rows, column: VectorType(LANES))
-def _gather(code: Emitter, matrix: Any, rows: Any, column: Any) -> Any:
-    builder = code.builder
-    columns = builder.extract_value(matrix.shape, 1)
-    vector = code.result(ir.Undefined)
+def _of_count(matrix: Any, starts: Any, column: Any, count: Any) -> Any:
+    known = isinstance(count, types.Literal)
+    return types.UniTuple(VectorType(LANES), count.literal_value) if known else None
+
+
+@lowers(gather, _of_count)
+def _gather(code: Emitter, matrix: Any, starts: Any, column: Any, count: Any) -> Any:
+    builder, count = code.builder, code.result.count
+    piece, pieces = ir.VectorType(ir.DoubleType(), count), []
     for lane in range(LANES):
-        row = builder.gep(matrix.data, [builder.mul(builder.extract_value(rows, lane), columns)])
-        vector = builder.insert_element(
-            vector, builder.load(builder.gep(row, [column])), _INT(lane)
-        )
-    return vector
+        place = builder.add(builder.extract_value(starts, lane), column)
+        pieces.append(builder.load(code.address(matrix, place, piece), align=8))
+    while len(pieces) > 1:
+        both = range(2 * pieces[0].type.count)
+        pieces = [code.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+    lanes = (range(k, count * LANES, count) for k in range(count))
+    return cgutils.pack_array(builder, [code.shuffle(pieces[0], pieces[0], at) for at in lanes])
 
 
 def fma(a: Vector, b: Vector, c: Vector) -> Vector:

@@ -10,6 +10,7 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
+from nltfast._kernels.tables import Tree
 from nltfast._passes.mapping import (
     RowFunction,
     map_rows,
@@ -18,11 +19,12 @@ from nltfast._passes.mapping import (
     stream_rows,
 )
 from nltfast._passes.runner import Execution
-from nltfast._sources.blocks import Block
-from nltfast._sources.reader import Reader
+from nltfast._sources.blocks import Block, View
+from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of
+from nltfast._support.work import stretches
 
 
 class Expansion(RowFunction):
@@ -36,17 +38,22 @@ class Expansion(RowFunction):
         self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)
         self.shape = (self.D,)
 
-    def fill(self, block: Block, out: Array, first: int) -> None:
+    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
+        block = view.block(piece, start)
+        assert block is not None
         basis, rows = self._basis, out[first : first + len(block.X)]
-        tree = basis.tree._replace(terms=basis.tree.terms[basis.terms.listed])
+        tree = Tree.of(*basis.tree[:2], basis.tree.terms[basis.terms.listed])
         if out.dtype == np.float64 and out.flags.forc and out.flags.aligned:
             _kernels.expand(block.X, basis.coordinates, tree, np.asarray(out), first)
         else:
-            _kernels.expand(block.X, basis.coordinates, tree, tile := np.empty(rows.shape))
-            rows[...] = tile
+            for part in stretches(len(rows), self.D, most=max(64, (1 << 17) // self.D)):
+                tile = np.empty(rows[part].shape)
+                _kernels.expand(block.X[part], basis.coordinates, tree, tile)
+                rows[part] = tile
         largest = np.abs(block.ranges[1:]).max(initial=1.0)
         if not basis.terms.Q * np.log2(largest) < min(np.finfo(out.dtype).maxexp, 1024) - 1:
             require_finite_results(block, rows)
+        return block
 
 
 def transform(

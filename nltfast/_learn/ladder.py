@@ -4,9 +4,10 @@ Many tasks share each pass, and each climbs only as far as its own condition dem
 """
 
 import enum
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -91,22 +92,23 @@ def _solutions(equations: Equations, tasks: list[Task]) -> list[Solution]:
 class Ladder:
     def __init__(self, runner: Runner, survey: Survey, penalty: Penalty, care: Care) -> None:
         self._runner, self._survey, self._penalty, self._care = runner, survey, penalty, care
+        # Gives better coordinates, if there are any that have not been tried.
+        self._whitening: Callable[[], Basis | None] = lambda: None
 
     def solve(self, terms: Terms, tasks: Sequence[Task]) -> dict[Task, Solution]:
         """The tasks' degrees are those of `terms` or lower."""
         survey, solved = self._survey, dict[Task, Solution]()
         survey.require_finite_powers(terms)
         basis = survey.basis(terms)
-        better = whitened(basis, survey.spread())
-        first = survey.reduction(terms) if isinstance(terms, AllTerms) else self._summed(basis)
-        reduction = first
+        reduction = survey.reduction(terms) if isinstance(terms, AllTerms) else self._summed(basis)
+        self._whitening = functools.cache(lambda: whitened(basis, survey.spread()))
         while True:
-            solved.update(self._attempt(reduction, tasks, better is not None))
+            solved.update(self._attempt(reduction, tasks))
             if not (tasks := [task for task in tasks if task not in solved]):
                 return solved
             lower = terms.up_to(max(task.degree for task in tasks))
-            if better is not None:
-                reduction, better = self._summed(better.over(lower)), None
+            if (better := self._whitening()) is not None:
+                reduction, self._whitening = self._summed(better.over(lower)), lambda: None
             else:
                 reduction = self._triangularized(reduction, lower)
 
@@ -128,12 +130,10 @@ class Ladder:
         triangles = self._runner.run(Triangularize(basis, failed.y_centre, folds))
         return Reduction(basis, failed.y_centre, triangles.values)
 
-    def _attempt(
-        self, reduction: Reduction, tasks: Sequence[Task], can_whiten: bool
-    ) -> dict[Task, Solution]:
+    def _attempt(self, reduction: Reduction, tasks: Sequence[Task]) -> dict[Task, Solution]:
         done, unfinished, probes = list[Solution](), list[Solution](), list[Probe]()
         for solutions in solve_all(self._survey, reduction, tasks, self._penalty):
-            fitting = [each for each in solutions if self._suits(each, can_whiten)]
+            fitting = [each for each in solutions if self._suits(each)]
             proof = self._proof([each for each in fitting if each.rank < each.D])
             probes += proof
             for solution in fitting:
@@ -149,12 +149,14 @@ class Ladder:
                 solution.release()
         return {solution.task: solution for solution in done}
 
-    def _suits(self, solution: Solution, can_whiten: bool) -> bool:
+    def _suits(self, solution: Solution) -> bool:
         if solution.reduction.triangular:
             return True
-        limit = _WHITENING_LIMIT if can_whiten else CHOLESKY_LIMIT
+        limit = CHOLESKY_LIMIT
         if self._care is Care.FULL and self._survey.rows() * solution.D**2 <= _CHEAP_QR:
             limit = _INVERSE_LIMIT
+        elif solution.amplification > _WHITENING_LIMIT and self._whitening() is not None:
+            return False
         lost_penalty = solution.task.alpha and solution.rank < solution.D
         return solution.amplification <= limit and not lost_penalty
 

@@ -1,5 +1,6 @@
 """Passes of residuals, which refine many solutions at once and prove their dropped terms."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -56,15 +57,17 @@ def _measure(
     owners = active + [probe.solutions[0] for probe in probes]
     pairs = [each.centred for each in active] + [as_pair(probe.weights[None]) for probe in probes]
     widest = max(active + [probe.solutions[-1] for probe in probes], key=lambda each: each.D)
-    edges = np.cumsum([0] + [pair.shape[1] for pair in pairs])
+    edges = [0, *itertools.accumulate(pair.shape[1] for pair in pairs)]
     weights = np.zeros((2, edges[-1], widest.D))
     for pair, first, stop in zip(pairs, edges, edges[1:], strict=False):
         weights[:, first:stop, : pair.shape[2]] = pair
     y_centre = widest.reduction.y_centre
     target = np.array([*range(len(y_centre))] * len(active) + [NO_TARGET] * len(probes))
-    fold = np.repeat([owner.task.fold for owner in owners], np.diff(edges))
+    fold = np.array([owner.task.fold for owner in owners]).repeat([p.shape[1] for p in pairs])
     folds = None if (fold == NO_FOLD).all() else folds
-    sums = runner.run(SumResiduals(widest.basis, weights, y_centre, target, fold, folds, precise))
+    delicate = any(each.delicate for each in active)
+    job = SumResiduals(widest.basis, weights, y_centre, target, fold, folds, precise, delicate)
+    sums = runner.run(job)
     return [
         Residuals(sums.gradient[:, rows], *(each[rows] for each in sums[1:]))
         for rows in map(slice, edges, edges[1:])

@@ -19,9 +19,9 @@ from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.summary import Summary
 from nltfast._passes.levels import Summarize
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
-from nltfast._passes.threads import own_arithmetic
 from nltfast._sources.source import open_labelled
 from nltfast._support.atomic import PathLike
+from nltfast._support.blas import own_arithmetic
 
 _REMEDY = "One pass cannot give more: fit the rows themselves, or lower Q."
 

@@ -11,8 +11,8 @@ import numpy as np
 from nltfast._algebra.exponents import exponents
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
-from nltfast._passes.threads import own_arithmetic
 from nltfast._support.arrays import EPS
+from nltfast._support.blas import own_arithmetic
 from nltfast._support.errors import non_negative
 
 Pair = tuple[Decimal, Decimal]

@@ -13,12 +13,12 @@ from nltfast._model.report import Report
 from nltfast._passes.errors import Loss, SumErrors
 from nltfast._passes.mapping import RowFunction, map_rows
 from nltfast._passes.runner import Execution, running
-from nltfast._passes.threads import own_arithmetic
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled, open_reader
 from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
+from nltfast._support.blas import own_arithmetic
 from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
 
 

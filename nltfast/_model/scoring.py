@@ -5,7 +5,8 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._model.fitted import Fitted
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
-from nltfast._sources.blocks import Block
+from nltfast._sources.blocks import Block, View
+from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.errors import ExtrapolationWarning, warn
 from nltfast._support.work import stretches
@@ -41,20 +42,22 @@ class Values(RowFunction):
     def review(self, low: Array, high: Array) -> None:
         warn_if_far(self.fitted, low, high)
 
-    def values(self, block: Block, out: Array | None = None) -> Array:
-        """Of shape (rows, targets)."""
-        values = self.fitted.basis.evaluate(block.X, self.fitted.weights[0], out).T
-        return _checked(block, values)
+    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
+        X, basis = view.numbers(piece.X, "X", start), self.fitted.basis
+        rows, ranges = out[first : first + len(X)], np.empty((3, X.shape[1]))
+        in_place = rows[None] if rows.ndim == 1 and type(self) is Values else None
+        tables = basis.coordinates, basis.program, self.fitted.weights[0]
+        values = _kernels.evaluate(X, *tables, in_place, ranges).T
+        block = view.block(Piece(X), start, ranges)
+        assert block is not None
+        results = self.compute(block, _checked(block, values))
+        if in_place is None:
+            rows[...] = results.reshape(rows.shape)
+        return block
 
-    def fill(self, block: Block, out: Array, first: int) -> None:
-        rows = out[first : first + len(block.X)]
-        if rows.ndim == 1 and type(self) is Values:
-            self.values(block, rows[None])
-        else:
-            rows[...] = self.compute(block).reshape(rows.shape)
-
-    def compute(self, block: Block) -> Array:
-        return self.values(block)
+    def compute(self, block: Block, values: Array) -> Array:
+        """The results, given the (rows, targets) values."""
+        return values
 
 
 def _checked(block: Block, results: Array) -> Array:
@@ -77,8 +80,8 @@ class Labels(Values):
             self._choices = np.array([*fitted.classes.tolist(), None], object)
         self.dtype = self._choices.dtype
 
-    def compute(self, block: Block) -> Array:
-        choice = (self.values(block) > 0).view(np.uint8)
+    def compute(self, block: Block, values: Array) -> Array:
+        choice = (values > 0).view(np.uint8)
         choice[missing_rows(block)] = 2
         return self._choices.take(choice)
 
@@ -88,8 +91,8 @@ class Probabilities(Values):
         super().__init__(fitted)
         self.shape = (2,)
 
-    def compute(self, block: Block) -> Array:
-        return 1 / (1 + np.exp(self.values(block) * [1.0, -1.0]))
+    def compute(self, block: Block, values: Array) -> Array:
+        return 1 / (1 + np.exp(values * [1.0, -1.0]))
 
 
 class Gradients(Values):
@@ -97,7 +100,7 @@ class Gradients(Values):
         super().__init__(fitted)
         self.shape = (*self.shape, fitted.basis.terms.d)
 
-    def compute(self, block: Block) -> Array:
+    def compute(self, block: Block, values: Array) -> Array:
         basis = self.fitted.basis
         slopes = [
             _kernels.differentiate(block.X, basis.coordinates, basis.tree, w)
@@ -122,12 +125,12 @@ class Intervals(Values):
     def cost(self) -> int:
         return self._root.size
 
-    def compute(self, block: Block) -> Array:
+    def compute(self, block: Block, values: Array) -> Array:
         leverages = np.empty(len(block.X))
         for part in stretches(len(block.X), self.cost, most=max(256, (1 << 17) // self.D)):
             coordinates = self.fitted.basis.expand(block.X[part]) @ self._root
             leverages[part] = np.einsum("ij,ij->i", coordinates, coordinates)
-        values, half = self.values(block), np.sqrt(1 + leverages)[:, None] * self._margin
+        half = np.sqrt(1 + leverages)[:, None] * self._margin
         return _checked(block, np.stack([values - half, values + half], axis=-1))
 
 

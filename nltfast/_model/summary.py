@@ -9,10 +9,10 @@ from nltfast._algebra.terms import all_terms
 from nltfast._model.fitted import Schema
 from nltfast._model.formats import Stored, require_shapes, with_tuples
 from nltfast._passes.levels import Summarize, Summed
-from nltfast._passes.threads import own_arithmetic
 from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
+from nltfast._support.blas import own_arithmetic
 
 
 class Summary:

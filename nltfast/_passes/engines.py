@@ -7,10 +7,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
-from nltfast._passes.threads import ordered_map, own_arithmetic
+from nltfast._passes.threads import ordered_map
 from nltfast._sources.blocks import Block, CompletePieces, View
 from nltfast._sources.partitions import PartitionedReader, compute, delayed
 from nltfast._sources.reader import Piece, Reader
+from nltfast._support.blas import own_arithmetic
 
 Result = TypeVar("Result")
 Visit = Callable[[Callable[[Block], Any]], Any]

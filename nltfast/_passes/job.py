@@ -7,14 +7,15 @@ from nltfast._sources.blocks import Block
 
 State = TypeVar("State")
 
-_BLOCK_BYTES = 4 << 20
-_BLOCK_WORK = 200_000_000
+# A block costs about half a millisecond of Python, so it should take several to compute.
+_BLOCK_BYTES = 10 << 20
+_BLOCK_WORK = 150_000_000
 
 
 def block_rows(cost: int, width: int) -> int:
-    """A power of two that depends on the work alone, so that threads never change the bits."""
+    """It depends on the work alone, so that threads never change the bits."""
     rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // (8 * width), 256))
-    return 1 << rows.bit_length() - 1
+    return rows // 256 * 256
 
 
 class Job(ABC, Generic[State]):

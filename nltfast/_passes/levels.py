@@ -29,13 +29,17 @@ class Summed(NamedTuple):
         return np.where(np.isnan(self.levels[:, 0]), np.inf, counts)
 
 
-def _levels(values: Array) -> Array:
-    distinct = np.unique(values[:256])
-    if len(distinct) <= _MOST_LEVELS:
+def _levels(table: Array) -> Array:
+    """Of each column. The first rows rule out most columns, and all at once."""
+    levels = np.full((table.shape[1], _MOST_LEVELS), np.nan)
+    head = np.sort(table[: 2 * _MOST_LEVELS], axis=0)
+    few = ((head[1:] != head[:-1]).sum(axis=0) < _MOST_LEVELS) & ~np.isnan(head[-1])
+    for j in np.flatnonzero(few):
+        values, distinct = np.ascontiguousarray(table[:, j]), np.unique(head[:, j])
         distinct = np.union1d(distinct, values[~np.isin(values, distinct)])
-    if len(distinct) > _MOST_LEVELS or np.isnan(distinct[-1]):
-        return np.full(_MOST_LEVELS, np.nan)
-    return distinct.take(np.arange(_MOST_LEVELS), mode="clip")
+        if len(distinct) <= _MOST_LEVELS:
+            levels[j] = distinct.take(np.arange(_MOST_LEVELS), mode="clip")
+    return levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +58,8 @@ class Summarize(Job[Summed]):
         return self._moments.cost
 
     def step(self, block: Block) -> Summed:
-        return Summed(self._moments.step(block), np.array(list(map(_levels, block.X.T))))
+        return Summed(self._moments.step(block), _levels(block.X))
 
     def merge(self, a: Summed, b: Summed) -> Summed:
-        levels = np.array(list(map(_levels, np.hstack([a.levels, b.levels]))))
+        levels = _levels(np.hstack([a.levels, b.levels]).T)
         return Summed(self._moments.merge(a.moments, b.moments), levels)

@@ -12,12 +12,14 @@ import numpy as np
 from nltfast._passes.engines import count_rows, rows_for
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution
-from nltfast._passes.threads import ordered_map, own_arithmetic, thread_count
+from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, CompletePieces, View
 from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.tables import release_pages
 from nltfast._support.arrays import Array
+from nltfast._support.blas import own_arithmetic
 from nltfast._support.errors import Overflow, import_extra
 from nltfast._support.memory import require_memory
 
@@ -37,8 +39,8 @@ class RowFunction(ABC):
         return self.D
 
     @abstractmethod
-    def fill(self, block: Block, out: Array, first: int) -> None:
-        """Write the block's results from row `first` of `out`."""
+    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
+        """Check the piece that begins at row `start`, and write its results from out[first]."""
 
     def review(self, low: Array, high: Array) -> None:  # noqa: B027
         """See the range of each column, once all rows are done."""
@@ -95,13 +97,18 @@ def stream_rows(
     """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
     view, threads = _view(reader), thread_count(execution.threads)
     rows = rows_for(reader, function.cost, math.prod(function.shape))
+    if type(out) is np.ndarray and isinstance(reader, ArrayReader) and reader.in_memory:
+        # Results do not depend on the blocks. Equal ones end together, and long ones
+        # keep two threads from both clearing the same new huge page.
+        longest = rows_for(reader, function.cost // 4, math.prod(function.shape) // 6)
+        count = threads * -(-reader.length // (threads * longest))
+        rows = max(rows // 8, -(-reader.length // max(count, 1)))
 
     def step(numbered: tuple[int, Piece]) -> tuple[Array, Array]:
-        block = view.block(numbered[1], numbered[0] * rows)
-        assert block is not None
-        target, first = (function.allocate(len(block.X)), 0) if out is None else (out, block.start)
-        function.fill(block, target, first)
-        return target[first : first + len(block.X)], block.ranges
+        start, piece = numbered[0] * rows, numbered[1]
+        target, first = (function.allocate(len(piece.X)), 0) if out is None else (out, start)
+        ranges = function.fill(view, piece, start, target, first).ranges
+        return target[first : first + len(piece.X)], ranges
 
     low, high = np.full(reader.width, np.inf), np.full(reader.width, -np.inf)
     results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), view, rows)), threads)

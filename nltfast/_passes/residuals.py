@@ -26,7 +26,7 @@ class Residuals(NamedTuple):
     training: Array
     held_out: Array
     rounding: Array
-    """In a precise pass, the most that evaluation in float64 gets wrong on a row."""
+    """If asked for, the most that evaluation in float64 gets wrong on a row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class SumResiduals(Job[Residuals]):
     fold: Array
     folds: Folds | None
     precise: bool
+    with_rounding: bool
 
     result, label = Residuals, "residuals"
 
@@ -53,12 +54,13 @@ class SumResiduals(Job[Residuals]):
 
     def step(self, block: Block) -> Residuals:
         held = None if self.folds is None else block.folds(self.folds) == self.fold[:, None]
-        residuals, rounding = self._plainly(block), np.zeros(len(self.target))
+        rounding = np.zeros(len(self.target))
         if self.precise:
-            plain, (residuals, gradient) = residuals, self._precisely(block, held)
-            rounding = np.abs(plain - residuals).max(axis=1)
+            residuals, gradient = self._precisely(block, held)
         else:
-            gradient = self._gradient(block, residuals, held)
+            gradient = self._gradient(block, residuals := self._plainly(block), held)
+        if self.with_rounding:
+            rounding = np.abs(self._plainly(block) - residuals).max(axis=1)
         squares = np.square(residuals, out=residuals)
         if block.weight is not None:
             squares *= block.weight

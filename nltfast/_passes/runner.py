@@ -13,11 +13,12 @@ from nltfast._passes import engines
 from nltfast._passes.checkpoint import Checkpoint, digest
 from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
-from nltfast._passes.threads import own_arithmetic, thread_count
+from nltfast._passes.threads import thread_count
 from nltfast._sources.blocks import View
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
 from nltfast._support.atomic import PathLike
+from nltfast._support.blas import own_arithmetic
 from nltfast._support.errors import NoRows, non_negative
 
 CHECKPOINT_SECONDS = 30.0
@@ -100,7 +101,9 @@ class Runner:
     def run(self, job: Job[State]) -> State:
         call = self._call
         call.passes += 1
-        key = digest((self._role, job, self.view))[:32] if call.checkpoint else ""
+        # Part of a pass is of use only with the same blocks, which a later release may change.
+        blocks = engines.rows_for(self.reader, job.cost, job.outputs)
+        key = digest((self._role, job, self.view, blocks))[:32] if call.checkpoint else ""
         stack, finished = (
             call.checkpoint.recall(key, job.result) if call.checkpoint else ([], False)
         )

@@ -56,7 +56,8 @@ class SumMoments(Job[Moments]):
         return moments_plan(self.terms.d, self.terms.Q, self.targets).cost
 
     def step(self, block: Block) -> Moments:
-        total, low, high = np.hstack([block.ranges, _kernels.column_ranges(block.y)])
+        y_ranges = _kernels.column_ranges(block.y) if block.y_ranges is None else block.y_ranges
+        total, low, high = np.concatenate([block.ranges, y_ranges], axis=1)
         weight = np.float64(len(block.X)) if block.weight is None else block.weight.sum()
         mean = total / weight
         if block.weight is not None or not np.isfinite(mean).all():

@@ -25,6 +25,8 @@ class Block(NamedTuple):
     """The sum, minimum and maximum of each column of X."""
     start: int
     stop: int
+    y_ranges: Array | None = None
+    """The same for y, where checking it found them."""
     kept: Array | None = None
 
     def positions(self) -> Array:
@@ -60,29 +62,36 @@ class View:
     place: str = ""
     """Follows a row's number in messages."""
 
-    def block(self, piece: Piece, start: int) -> Block | None:
-        """None if no row is left."""
+    def block(self, piece: Piece, start: int, measured: Array | None = None) -> Block | None:
+        """None if no row is left. `measured` are the ranges of X, if they are known."""
         stop = start + len(piece.X)
         X, y, weight, ranges = piece.X, _NOTHING, None, _NOTHING
         if self.target != "labels":
             X = self.numbers(X, "X", start)
-            ranges = _kernels.column_ranges(X)
+            ranges = _kernels.column_ranges(X) if measured is None else measured
             if not np.isfinite(ranges[0]).all():
                 self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
         keep = None if self.subset is None else self.subset.mask(start, stop)
         if piece.weight is not None:
             weight = self._weight(piece.weight, start)
             keep = weight > 0 if keep is None else keep & (weight > 0)
-        if piece.y is not None:
-            y = self._target(piece.y, start, keep)
+        y_ranges = None
+        if piece.y is not None and self.target == "numbers":
+            y = self.numbers(piece.y, "y", start)
+            y_ranges = _kernels.column_ranges(y.reshape(len(y), -1))
+            if not np.isfinite(y_ranges[0]).all():
+                self.require_finite(y, "y", start)
+            y = y.reshape(len(y), -1)
+        elif piece.y is not None:
+            y = self._labels(piece.y, start, keep)
         if keep is None or keep.all():
-            return Block(X, y, weight, ranges, start, stop)
+            return Block(X, y, weight, ranges, start, stop, y_ranges)
         kept = np.flatnonzero(keep)
         if not len(kept):
             return None
         X, y, weight = X.take(kept, axis=0), y[kept], None if weight is None else weight[kept]
         ranges = ranges if self.target == "labels" else _kernels.column_ranges(X)
-        return Block(X, y, weight, ranges, start, stop, kept)
+        return Block(X, y, weight, ranges, start, stop, kept=kept)
 
     def numbers(self, values: Array, role: str, start: int) -> Array:
         if values.dtype.kind in "cmMV":
@@ -124,12 +133,7 @@ class View:
             where += f" ({self.names[cell[1]]!r})" if role == "X" and self.names else ""
         return where
 
-    def _target(self, y: Array, start: int, keep: Array | None) -> Array:
-        if self.target == "numbers":
-            y = self.numbers(y, "y", start)
-            if not np.isfinite(y.sum()):
-                self.require_finite(y, "y", start)
-            return y.reshape(len(y), -1)
+    def _labels(self, y: Array, start: int, keep: Array | None) -> Array:
         y = y.reshape(-1)
         if self.target == "labels":
             self._require_labels(y, start)

@@ -6,7 +6,9 @@ from nltfast._support.arrays import Array
 
 
 def as_pair(values: Array) -> Array:
-    return np.array([values, np.zeros_like(values)])
+    pair = np.zeros((2, *values.shape))
+    pair[0] = values
+    return pair
 
 
 def add_pairs(a: Array, b: Array) -> Array:
