@@ -114,6 +114,14 @@ def test_a_column_in_other_units_is_dropped(random):
     assert_allclose(model.w[model.terms[:, 2] == 0], nlt.fit_linreg(np.c_[celsius, other], y, 2).w)
 
 
+def test_a_coarsely_rounded_copy_is_dropped_with_a_warning(random):
+    seconds, y = random.normal(1.7e9, 1e4, 500), random.normal(size=500)
+    assert nlt.fit_linreg(np.c_[seconds, seconds], y).report.dropped == ("x1",)
+    with pytest.warns(nlt.AccuracyWarning, match=r"Column\(s\) \[1\].*rounding"):
+        model = nlt.fit_linreg(np.c_[seconds, seconds / 3600], y, 2)
+    assert model.E_in == pytest.approx(nlt.fit_linreg(seconds, y, 2).E_in, rel=1e-12)
+
+
 @pytest.mark.parametrize("rows", [300, 30_000])
 def test_a_nearly_equal_column_is_kept(random, rows):
     x, detail = random.normal(size=(2, rows))

@@ -83,9 +83,9 @@ def test_bad_data(data, learn, message):
 
 @pytest.mark.parametrize("fit", LEARNERS[:3])
 def test_overflow(data, fit):
-    with pytest.raises(ValueError, match="overflow.*column 1"):
+    with pytest.raises(ValueError, match=r"overflow.*column 1"):
         fit(data[0] * [1, 1e160, 1], data[1], 2)
-    with pytest.raises(ValueError, match="overflow.*row 0"):
+    with pytest.raises(ValueError, match=r"overflow.*row 0"):
         fit(*data, 2).predict([[1, 1e160, 1]])
 
 
@@ -113,7 +113,7 @@ def test_bad_weights(weight, message):
 
 
 def test_the_wrong_number_of_columns(data):
-    with pytest.raises(ValueError, match="2 column.*fitted on 3"):
+    with pytest.raises(ValueError, match=r"2 column.*fitted on 3"):
         nlt.fit_linreg(*data).predict(data[0][:, :2])
 
 

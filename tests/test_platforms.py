@@ -69,5 +69,15 @@ def test_with_nowhere_to_write(tmp_path):
 
 
 def test_importing_loads_no_compiler_and_no_extra():
-    heavy = {"numba", "pandas", "pyarrow", "dask", "matplotlib", "sklearn", "click", "tqdm"}
+    heavy = {
+        "numba",
+        "scipy",
+        "pandas",
+        "pyarrow",
+        "dask",
+        "matplotlib",
+        "sklearn",
+        "click",
+        "tqdm",
+    }
     assert output(start("-c", f"import sys, nltfast; print({heavy} & set(sys.modules))")) == "set()"

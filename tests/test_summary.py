@@ -34,7 +34,8 @@ def test_any_split_gives_the_single_fit(seed, cuts, Q, alpha):
 
 @pytest.mark.parametrize("distance", [1e2, 1e4, 1e6, 1e9, 1e13])
 def test_distant_parts_are_right_or_come_with_a_warning(random, distance):
-    x, y = random.normal(size=(2, 2, 50)) + [[[0], [distance]], [[0], [0]]]
+    x, y = random.normal(size=(2, 2, 50))
+    x[1] += distance
     total = nlt.summarize(x[0], y[0], 3) + nlt.summarize(x[1], y[1], 3)
     x, y = x.ravel(), y.ravel()
     assert_allclose(nlt.fit_linreg(total, Q=1).w, nlt.fit_linreg(x, y, 1).w, rtol=1e-10)

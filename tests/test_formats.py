@@ -1,0 +1,96 @@
+"""Stored files: each released version stays readable, and damage gets a clear error."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nltfast as nlt
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# Written with each fixture, and never changed.
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED["models"])
+def test_released_models_open_whole(name):
+    path, expected = FIXTURES / name, EXPECTED["models"][name]
+    model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else nlt.load(path)
+    assert_allclose(model.decision_function(EXPECTED["X"]), expected["values"], rtol=1e-11)
+    assert_allclose(model.w, expected["w"], rtol=1e-13)
+    assert_allclose(model.E_in, expected["E_in"], rtol=0)
+    assert list(model.term_names) == expected["term_names"]
+    assert (model.report.solver, model.report.rank) == (expected["solver"], expected["rank"])
+    if "labels" in expected:
+        assert model.predict(EXPECTED["X"]).tolist() == expected["labels"]
+    if "stderr" in expected:
+        assert_allclose(model.stderr, np.array(expected["stderr"], float), rtol=1e-9)
+
+
+def test_a_released_summary_adds_to_a_new_one():
+    """It holds y = 1 + x² on x = 0..9."""
+    total = nlt.load(FIXTURES / "summary-v1.npz") + nlt.summarize([20, 30], [401, 901], 2)
+    assert total.rows == 12
+    assert_allclose(nlt.fit_linreg(total, Q=2).w, [1, 0, 1], atol=1e-11)
+
+
+def test_a_released_checkpoint_resumes(tmp_path):
+    """It holds the first two passes of this very call."""
+    path = tmp_path / "job"
+    path.write_bytes((FIXTURES / "checkpoint-v1.npz").read_bytes())
+    x, y = np.arange(20.0), np.arange(20) % 3 == 0
+    with pytest.raises(ValueError, match="alpha"):
+        nlt.fit_logreg(x, y, 2, alpha=1, checkpoint=path)
+    assert_allclose(nlt.fit_logreg(x, y, 2, checkpoint=path).w, nlt.fit_logreg(x, y, 2).w)
+    assert not path.exists()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    nlt.fit_linreg([0, 1, 2, 3], [1, 0, 4, 9], 2).save(tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+def test_every_truncation_is_refused(saved):
+    whole = saved.read_bytes()
+    for size in range(0, len(whole), 37):
+        saved.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            nlt.load(saved)
+
+
+def test_a_changed_byte_never_changes_the_model(saved):
+    whole, expected = saved.read_bytes(), pickle.dumps(nlt.load(saved))
+    for place in range(0, len(whole), 3):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            assert pickle.dumps(nlt.load(saved)) == expected
+        except ValueError as error:
+            assert "damaged" in str(error)
+
+
+def rewrite(path, arrays=(), **changes):
+    with np.load(path) as stored:
+        members = dict(stored)
+    header = json.dumps(json.loads(members["header"].tobytes()) | changes)
+    np.savez(path, **members | dict(arrays) | {"header": np.frombuffer(header.encode(), np.uint8)})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: rewrite(path, version=99), "newer nltfast"),
+        (lambda path: rewrite(path, Q=7), "damaged"),
+        (lambda path: rewrite(path, kind="checkpoint"), "checkpoint, not a model"),
+        (lambda path: rewrite(path, {"weights": np.array([{}])}), "damaged"),
+        (lambda path: np.savez(path, w=[1, 2]), "not an nltfast"),
+        (lambda path: path.write_bytes(pickle.dumps([1])), "not an nltfast"),
+    ],
+)
+def test_other_files_are_refused(saved, spoil, message):
+    spoil(saved)
+    with pytest.raises(ValueError, match=message):
+        nlt.load(saved)
