@@ -1,0 +1,130 @@
+"""Print the tables of docs/performance.md and docs/accuracy.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from . import calls, contests, digits, files, ratios, startup
+from .measure import in_a_new_process, seconds, track
+from .workloads import INPUTS, SHAPES
+
+AGAINST = {
+    "`fit_linreg` against `Z.T @ Z`": contests.linreg,
+    "`predict` against `Z @ w`": contests.predict,
+    "`fit_pocket` against NumPy, 500 updates": contests.pocket,
+}
+
+
+def table(corner, columns, rows):
+    print(f"\n| {corner} | {' | '.join(map(str, columns))} |\n|{'---|' * (len(columns) + 1)}")
+    for label, cells in rows:
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
+def faster(times):
+    return f"{times[1] / times[0]:.1f}× ({1e3 * times[0]:.3g} ms)".replace("e+03 ms", " s")
+
+
+def longer(times):
+    return f"{times[0] / times[1]:.2f} ({1e3 * times[0]:.0f} ms)"
+
+
+def headline(arguments):
+    results = {label: [contest(shape) for shape in SHAPES] for label, contest in AGAINST.items()}
+    rows = [(label, map(faster, times)) for label, times in results.items()]
+    for label, contest, show in [
+        ("`transform`, time over filling an array", contests.transform, longer),
+        ("`sweep_Q`, time over one fit", contests.sweep, longer),
+        ("`fit_linreg`, two threads against one", contests.threads, faster),
+        ("`fit_linreg`, share of dgemm's rate", contests.dgemm, lambda t: f"{t[1] / t[0]:.0%}"),
+    ]:
+        rows.append((label, map(show, map(contest, SHAPES))))
+    table("(d, Q)", SHAPES, rows)
+    if arguments.plot:
+        draw(results, arguments.plot)
+
+
+def draw(results, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure((10, 2.8), layout="constrained")
+    for ax, (label, times) in zip(figure.subplots(1, 3), results.items(), strict=True):
+        bars = ax.bar(list(map(str, SHAPES)), list(map(ratios.speed_up, times)))
+        ax.bar_label(bars, fmt="%.1f×")
+        ax.axhline(1, color="black", linewidth=0.8)
+        ax.set(title=label.replace("`", ""), xlabel="(d, Q)", ymargin=0.15)
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("times as fast, Z already built")
+    figure.savefig(path, dpi=110)
+
+
+def shapes(arguments):
+    for label, contest, chosen in [
+        ("`fit_logreg` against scikit-learn", contests.logreg, ratios.LOGISTIC_SHAPES),
+        ("`summarize` against `Z.T @ Z`", contests.moments, ratios.OTHER_SHAPES),
+    ]:
+        table("(d, Q)", chosen, [(label, map(faster, map(contest, chosen)))])
+
+
+def inputs(arguments):
+    rows = ((kind, (faster(contests.linreg(s, kind)) for s in SHAPES)) for kind in INPUTS[1:])
+    table("inputs", SHAPES, rows)
+
+
+def pipelines(arguments):
+    def measured(name, shape):
+        return "{:.0f} MB, {:.2g} s".format(*in_a_new_process(calls.memory_and_time, name, shape))
+
+    names = ["fit_linreg", "chunked NumPy", "Ridge", "LinearRegression", "sweep_Q", "GridSearchCV"]
+    table("(d, Q)", SHAPES, ((name, (measured(name, s) for s in SHAPES)) for name in names))
+
+
+def small(arguments):
+    print("\nA warm fit against scikit-learn:", faster(contests.small_job()))
+    for name in ("first_ever_fit", "with_a_warm_cache", "scikit_learn"):
+        print(f"A new process, {name}: {getattr(startup.Startup(), f'track_{name}')():.2f} s")
+
+
+def memory(arguments):
+    for name in calls.WithoutTheMatrix.params[0]:
+        megabytes = in_a_new_process(track, calls.WithoutTheMatrix, "extra_memory", name)
+        print(f"{name} and predict: {megabytes:.0f} MB")
+
+    def measured(*case):
+        yield f"{in_a_new_process(track, files.Files, 'extra_memory_of_sweep', *case):.0f} MB"
+        yield f"{seconds(lambda: files.Files().time_sweep(*case)):.2f} s"
+        yield f"{track(files.Files, 'fit_from_file_over_memory', *case):.2f}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        files.write_files(folder)
+        cases = [(ending, rows) for ending in files.FORMATS for rows in files.ROWS]
+        rows = ((f"{e}, {n:,} rows", measured(folder, e, n)) for e, n in cases)
+        table("file", ["sweep, memory", "sweep, time", "fit, time over that from memory"], rows)
+
+
+def accuracy(arguments):
+    problems = {name: digits.made_problem(name) for name in digits.MADE}
+    for path in sorted(arguments.nist.glob("*.dat")) if arguments.nist else []:
+        problems[f"NIST {path.stem}"] = digits.nist_problem(path)
+    rows = (
+        (
+            name,
+            (
+                f"{digits.correct_digits(s, *problem):.1f}".replace("nan", "–")
+                for s in digits.SOLVERS
+            ),
+        )
+        for name, problem in problems.items()
+    )
+    table("problem", digits.SOLVERS, rows)
+
+
+if __name__ == "__main__":
+    tables = {f.__name__: f for f in (headline, shapes, inputs, pipelines, small, memory, accuracy)}
+    parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
+    parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--plot", type=Path, help="where to draw the headline ratios")
+    parser.add_argument("--nist", type=Path, help="a folder of NIST's linear regression files")
+    arguments = parser.parse_args()
+    for name in arguments.tables:
+        tables[name](arguments)

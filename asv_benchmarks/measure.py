@@ -1,0 +1,46 @@
+"""Time and memory, for figures that need two measurements in one process."""
+
+import multiprocessing
+import re
+import time
+from pathlib import Path
+
+from .workloads import QUICK
+
+
+def seconds(call, budget=2.0):
+    """The best of the runs that fit in the budget."""
+    time.sleep(0 if QUICK else 0.3)  # BLAS's threads keep spinning for a while after a call.
+    times = []
+    while not times or (sum(times) < budget and not QUICK):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def extra_megabytes(call):
+    """The peak of resident memory during the call, above what it was before. Linux only."""
+
+    def read(field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    if not Path("/proc/self/clear_refs").exists():
+        return float("nan")
+    Path("/proc/self/clear_refs").write_text("5")
+    before = read("VmRSS")
+    call()
+    return (read("VmHWM") - before) * 1024 / 1e6
+
+
+def track(suite, name, *case):
+    """One figure of an asv suite, without asv."""
+    benchmark = suite()
+    benchmark.setup(*case)
+    return getattr(benchmark, f"track_{name}")(*case)
+
+
+def in_a_new_process(function, *arguments):
+    """Memory that an earlier call has freed would be used again, unseen."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
