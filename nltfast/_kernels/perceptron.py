@@ -3,7 +3,7 @@
 import numpy as np
 
 from nltfast._kernels.horner import WIDTH, horner
-from nltfast._kernels.jit import kernel, row_numbers, scratch
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.tables import (
     Coordinates,
     Floats,
@@ -16,7 +16,7 @@ from nltfast._kernels.tables import (
 )
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
-from nltfast._kernels.vectors import add_totals, fma, load, splat, store, where_greater
+from nltfast._kernels.vectors import Vector, add_totals, fma, load, splat, store, where_greater
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
@@ -79,20 +79,51 @@ def _perceptron_steps(
 
 
 def count_mistakes(
-    X: Array, y: Array, coordinates: Coordinates, tree: Tree, weights: Array
+    X: Array, y: Array, rows: Array, coordinates: Coordinates, tree: Tree, weights: Array
 ) -> Array:
-    """How many of the labels y (±1) each row of `weights` gets wrong."""
+    """How many labels y (±1) of the listed rows each row of `weights` gets wrong."""
     count, lines = len(weights), len(tree.parent)
     padded = np.zeros((-(-count // 4) * 4, lines))
     padded[:count, tree.terms] = weights
     in_fours = np.ascontiguousarray(padded.reshape(-1, 4, lines).transpose(0, 2, 1))
     factors = scratch(factor_count(coordinates) * _SCORED)
-    tile, labels = scratch(lines * _SCORED), scratch(_SCORED)
-    mistakes, rows = np.zeros(len(padded)), row_numbers(len(X))
-    for part in stretches(len(X), padded.size):
+    tile, labels = scratch(lines * _SCORED), scratch(2 * _SCORED)
+    mistakes = np.zeros(len(padded))
+    for part in stretches(len(rows), padded.size):
         fours = in_fours.reshape(-1, 4 * lines)
         _count_mistakes(X, y, rows[part], coordinates, tree, fours, factors, tile, labels, mistakes)
     return mistakes[:count]
+
+
+@inlined
+def _wrong(labels: Array, scores: tuple[Vector, Vector, Vector]) -> Vector:
+    """`labels` marks the negative rows, and after them the positive ones."""
+    wrong = zero = splat(0.0, LANES)
+    for k in range(3):
+        negative, positive = (
+            load(labels, k * LANES, LANES),
+            load(labels, _SCORED + k * LANES, LANES),
+        )
+        wrong = wrong + where_greater(scores[k], zero, negative, positive)
+    return wrong
+
+
+@inlined
+def _score_four(weights: Array, lines: Array, labels: Array, mistakes: Array) -> None:
+    a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = splat(0.0, LANES)
+    for line in range(len(weights) // 4):
+        z0, z1 = load(lines, line * _SCORED, LANES), load(lines, line * _SCORED + LANES, LANES)
+        z2 = load(lines, line * _SCORED + 2 * LANES, LANES)
+        w = splat(weights[4 * line], LANES)
+        a0, a1, a2 = fma(z0, w, a0), fma(z1, w, a1), fma(z2, w, a2)
+        w = splat(weights[4 * line + 1], LANES)
+        b0, b1, b2 = fma(z0, w, b0), fma(z1, w, b1), fma(z2, w, b2)
+        w = splat(weights[4 * line + 2], LANES)
+        c0, c1, c2 = fma(z0, w, c0), fma(z1, w, c1), fma(z2, w, c2)
+        w = splat(weights[4 * line + 3], LANES)
+        d0, d1, d2 = fma(z0, w, d0), fma(z1, w, d1), fma(z2, w, d2)
+    a, b = _wrong(labels, (a0, a1, a2)), _wrong(labels, (b0, b1, b2))
+    add_totals(mistakes, 0, a, b, _wrong(labels, (c0, c1, c2)), _wrong(labels, (d0, d1, d2)))
 
 
 @kernel
@@ -108,26 +139,12 @@ def _count_mistakes(
     labels: OutFloats,
     mistakes: OutFloats,
 ) -> None:
-    zero, one = splat(0.0, _SCORED), splat(1.0, _SCORED)
-    store(lines, 0, one)
+    store(lines, 0, splat(1.0, _SCORED))
     for first in range(0, len(rows), _SCORED):
         load_factors(X, rows, first, coordinates, factors, _SCORED)
-        grow(tree, factors, lines, _SCORED, _SCORED)
+        grow(tree, factors, lines, _SCORED, LANES)
         for cell in range(_SCORED):
-            labels[cell] = y[rows[first + cell]] if first + cell < len(rows) else 0.0
+            label = y[rows[first + cell]] if first + cell < len(rows) else 0.0
+            labels[cell], labels[_SCORED + cell] = label < 0, label > 0
         for n in range(len(fours)):
-            a = b = c = d = zero
-            for line in range(len(tree.parent)):
-                z = load(lines, line * _SCORED, _SCORED)
-                a = fma(z, splat(fours[n, 4 * line], _SCORED), a)
-                b = fma(z, splat(fours[n, 4 * line + 1], _SCORED), b)
-                c = fma(z, splat(fours[n, 4 * line + 2], _SCORED), c)
-                d = fma(z, splat(fours[n, 4 * line + 3], _SCORED), d)
-            label = load(labels, 0, _SCORED)
-            negative = where_greater(zero, label, one, zero)
-            positive = where_greater(label, zero, one, zero)
-            a = where_greater(a, zero, negative, positive)
-            b = where_greater(b, zero, negative, positive)
-            c = where_greater(c, zero, negative, positive)
-            d = where_greater(d, zero, negative, positive)
-            add_totals(mistakes, 4 * n, a, b, c, d)
+            _score_four(fours[n], lines, labels, mistakes[4 * n :])

@@ -30,15 +30,30 @@ class CountMistakes(Job[Total]):
 
     @property
     def cost(self) -> int:
-        return self.weights.size
+        return self.weights.size // 4
+
+    @property
+    def outputs(self) -> int:
+        return self.basis.terms.d + 3
 
     def step(self, block: Block) -> Total:
         mistakes, alive = np.zeros(len(self.weights)), self.seen < self.enough
         if alive.any():
-            mistakes[alive] = _kernels.count_mistakes(
-                block.X, block.y[:, 0], self.basis.coordinates, self.basis.tree, self.weights[alive]
-            )
+            mistakes[alive] = self._count(block.X, block.y[:, 0], self.weights[alive])
         return Total(mistakes)
+
+    def _count(self, X: Array, y: Array, weights: Array) -> Array:
+        """Iterates lie close together, so a row far from their boundaries is judged only once."""
+        basis, highest, lowest = self.basis, weights.max(axis=0), weights.min(axis=0)
+        middle = (highest + lowest) / 2
+        radius = (highest - lowest) / 2 + 1e-9 * np.maximum(highest, -lowest)
+        values = basis.evaluate(X, middle[None])[0]
+        sizes = X - basis.centre
+        unsigned = Basis(basis.terms, np.zeros(basis.terms.d), basis.gain)
+        clear = np.abs(values) > unsigned.evaluate(np.abs(sizes, out=sizes), radius[None])[0]
+        shared = np.count_nonzero(clear & ((values > 0) != (y > 0)))
+        near = np.flatnonzero(~clear).astype(np.int32)
+        return shared + _kernels.count_mistakes(X, y, near, basis.coordinates, basis.tree, weights)
 
     def observe(self, state: Total) -> None:
         self.seen[:] += state.values
