@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nltfast._algebra.exponents import dimension
-from nltfast._learn.choice import Sweep
 from nltfast._learn.expansion import transform
+from nltfast._learn.sweep_result import Sweep
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
 from nltfast._passes.engines import rows_for

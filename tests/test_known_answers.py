@@ -97,3 +97,4 @@ def test_banknotes(shared):
     assert model.E_in * len(y) == pytest.approx(11)
     with pytest.warns(nlt.ConvergenceWarning, match="is separable"):
         assert nlt.fit_logreg(X, y, 2).E_in == 0
+        assert nlt.sweep_Q(X, y, 3, learner="logreg").table["E_in"][2:].tolist() == [0, 0]

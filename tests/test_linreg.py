@@ -129,3 +129,9 @@ def test_every_plan_of_moments(random, d, Q):
     X, y = random.uniform(-1, 2, (1237, d)), random.normal(size=(1237, 2))
     model = nlt.fit_linreg(nlt.summarize(X, y, Q), Q=Q)
     assert_allclose(model.predict(X), naive.ridge(X, y, Q)(X), atol=1e-9)
+
+
+def test_the_penalty_is_centred_beyond_the_digits_of_the_inputs(random):
+    stamps, y = 1.7e9 + 1e-3 * random.normal(size=60), random.normal(size=60)
+    fits = [nlt.fit_linreg(x, y, 3, alpha=1).predict(x) for x in (stamps, stamps - 1.7e9)]
+    assert_allclose(*fits, atol=1e-12)

@@ -160,3 +160,9 @@ def test_stored_models_give_the_same_bits(fitted, tmp_path):
         assert np.array_equal(copy.predict_interval(X), model.predict_interval(X))
         assert np.array_equal([copy.w, copy.stderr], [model.w, model.stderr])
         assert (copy.report, copy.term_names) == (model.report, model.term_names)
+
+
+def test_swapped_targets_are_refused(data):
+    targets = pd.DataFrame({"a": data[1], "b": -data[1]})
+    with pytest.raises(ValueError, match="Reorder"):
+        nlt.fit_linreg(data[0], targets).error(data[0], targets[["b", "a"]])

@@ -1,6 +1,5 @@
 """Every line of public_api.txt is a promise: lines may be added, or gain optional arguments."""
 
-import dataclasses
 import inspect
 from pathlib import Path
 
@@ -17,10 +16,7 @@ def signature(function):
 
 
 def members(name, kind):
-    fields = (
-        [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    )
-    for member in dict.fromkeys([*fields, *vars(kind)]):
+    for member in dict.fromkeys([*inspect.get_annotations(kind), *vars(kind)]):
         value = vars(kind).get(member)
         made_by_users = member == "__init__" and kind.__module__ == estimators.__name__
         # scikit-learn adds the set_*_request methods.

@@ -82,5 +82,11 @@ def test_refusals():
         nlt.fit_linreg(summary, Q=2)
     with pytest.raises(ValueError, match="cannot count mistakes"):
         nlt.fit_linreg(summary, classify=True)
-    with pytest.raises(ValueError, match="X is a Summary"):
+    with pytest.raises(ValueError, match="X is a single Summary"):
         nlt.sweep_Q(summary)
+
+
+def test_levels_prove_nothing_for_a_table_with_gaps():
+    flag = np.array([0, 0, 0, 1, 1, 1.0])
+    with pytest.warns(nlt.AccuracyWarning, match="fit the rows themselves"):
+        nlt.fit_linreg(nlt.summarize(flag + 1e6, flag, 2), terms=[[1], [2]])

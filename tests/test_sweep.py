@@ -227,3 +227,28 @@ def test_bad_options(circle, options, message):
 def test_an_unknown_option_is_named(circle):
     with pytest.raises(TypeError, match=r"'alpha'.*alphas"):
         nlt.sweep_Q(*circle, alpha=1)
+
+
+def test_a_separating_degree_beats_one_that_nearly_does(random):
+    x = np.r_[random.uniform(-3, -1, 150), random.uniform(1, 3, 150), -9, -9.1, -9.2, -9.3]
+    with pytest.warns(nlt.ConvergenceWarning, match="separable"):
+        sweep = nlt.sweep_Q(x, (x > 0) | (x < -8), [1, 2], learner="logreg", cv=4)
+    assert (sweep.best_Q, sweep.best.E_in) == (2, 0)
+    assert sweep.best.report.loss <= sweep.model(1).report.loss
+
+
+def test_one_odd_row_does_not_silently_end_leave_one_out(surface):
+    X = np.c_[surface[0], np.arange(240) == 3]
+    with pytest.warns(nlt.AccuracyWarning, match="No degree above Q=0"):
+        nlt.sweep_Q(X, surface[1], 2, cv="loo")
+
+
+def test_patience_skips_degrees_without_a_term(surface):
+    X = surface[0]
+    assert nlt.sweep_Q(X, X[:, 0] ** 4, 5, terms=[[0, 0], [4, 0]], patience=2).best_Q == 4
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e-100, 1e80])
+def test_targets_whose_errors_leave_float64_are_refused(surface, scale):
+    with pytest.raises(ValueError, match="Rescale it"):
+        nlt.sweep_Q(surface[0], surface[1] * scale)

@@ -29,6 +29,8 @@ class Spread(NamedTuple):
     correlation: Array
     low: Array
     high: Array
+    mean_residue: Array
+    """What rounding took from the mean, which shows where an offset dwarfs the spread."""
 
     def standardized(self, terms: Terms) -> Basis:
         centre = self.mean if terms.closed else np.zeros(terms.d)
@@ -52,12 +54,14 @@ def spread_of(moments: Moments, sums: Array, d: int) -> Spread:
     varies = np.diagonal(covariance) > 64 * EPS * mean**2
     deviation = np.sqrt(np.where(varies, np.diagonal(covariance), 1.0))
     gain, scale = varies / deviation, moments.scale[:d]
+    raw_mean = moments.centre[:d] + mean * scale
     return Spread(
-        moments.centre[:d] + mean * scale,
+        raw_mean,
         varies * deviation * scale,
         covariance * np.outer(gain, gain),
         moments.extent.low[:d],
         moments.extent.high[:d],
+        mean * scale - (raw_mean - moments.centre[:d]),
     )
 
 

@@ -11,18 +11,19 @@ from nltfast._support.errors import Overflow
 
 
 class Penalty(NamedTuple):
-    on_intercept: bool = False
+    penalize_intercept: bool = False
     standardize: bool = True
-
-    def options(self) -> dict[str, bool]:
-        return {"penalize_intercept": self.on_intercept, "standardize": self.standardize}
 
     def matrix(self, basis: Basis, spread: Spread) -> Array:
         """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""
         terms = basis.terms
         stated = spread.standardized(terms) if self.standardize else Basis.raw(terms)
         P = basis.to_monomials(np.eye(terms.D), stated.centre, 1 / stated.gain)
-        if terms.has_constant and not self.on_intercept:
+        if self.standardize and terms.closed:
+            residue = spread.mean_residue * stated.gain
+            if np.abs(residue).max() > 1e-14:
+                P = Basis.raw(terms).to_monomials(P, residue, np.ones(terms.d))
+        if terms.has_constant and not self.penalize_intercept:
             P[0] = 0.0
         if not np.isfinite(np.einsum("ij,ij", P, P)):
             raise Overflow(

@@ -97,7 +97,7 @@ def fit_linreg(
     reader = open_labelled(X, y, sample_weight)
     chosen = choose_terms(reader.width, Q, terms)
     require_room(chosen, reader.targets)
-    options = {"alpha": alpha, "classify": bool(classify), **penalty.options()}
+    options = {"alpha": alpha, "classify": bool(classify), **penalty._asdict()}
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(
         reader, execution, {"learner": "linreg", "Q or terms": chosen, **options}

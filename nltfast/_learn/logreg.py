@@ -120,10 +120,14 @@ class Logistic(NamedTuple):
     ) -> Fitted:
         # Newton's first step from zero is this ridge fit, doubled. It also settles the rank.
         survey, task = take_survey(runner, terms), Task(terms.Q, 8 * alpha)
-        ladder = Ladder(runner, survey, Penalty(*self[:2]), Care.START)
+        ladder = Ladder(
+            runner, survey, Penalty(self.penalize_intercept, self.standardize), Care.START
+        )
         start = ladder.solve(terms, [task])[task]
         newton = _Newton(runner, start)
         w, point, objectives, warning = self._descend(newton, 2 * start.weights[0, 0], alpha)
+        if warning == _SEPARABLE and below is not None:
+            w, objectives[-1] = newton.stretched(w, below.report.loss * survey.weight())
         w = w + raw_zero_correction(start.basis, start.equations.factor, w[:, None])[:, 0]
         errors = runner.run(SumErrors(start.basis, w[None, None], "mistakes"))
         root = covariance_root(start.basis, point.factor, point.system, alpha > 0)[0]
@@ -221,6 +225,13 @@ class _Newton:
         return _Point(
             w, objective, step, promise, not unseparated, factor, system, reduction.solver
         )
+
+    def stretched(self, w: Array, ceiling: float) -> tuple[Array, float]:
+        """Weights that separate, doubled until their objective is under that of a lower degree."""
+        weights = np.outer(2.0 ** np.arange(64), w)
+        objectives = np.array(self.objectives(weights))
+        first = np.argmax(objectives <= max(ceiling * (1 - 1e-9), objectives.min()))
+        return weights[first], float(objectives[first])
 
     def advance(self, point: _Point) -> _Point | None:
         """The full step if it gains, or else the best of ever shorter ones."""

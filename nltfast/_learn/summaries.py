@@ -20,6 +20,7 @@ from nltfast._model.summary import Summary
 from nltfast._passes.levels import Summarize
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._sources.source import open_labelled
+from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import own_arithmetic
 
@@ -103,11 +104,15 @@ def _unproved(summary: Summary, solution: Solution) -> list[str]:
     names = [
         terms.name(term, summary._schema.inputs)
         for term in equations.factor.dropped[doubtful]
-        if not any(power >= levels[j] for j, power in terms.factors_of(term))
-        and not all(levels[j] <= 2 for j, _ in terms.factors_of(term))
+        if not (terms.closed and _follows_from_levels(terms.factors_of(term), levels))
     ]
     message = (
         f"{', '.join(names[:5])} got weight 0, but may differ from earlier terms in digits that "
         f"moments do not hold. {_REMEDY}"
     )
     return [message] if names else []
+
+
+def _follows_from_levels(factors: list[tuple[int, int]], levels: Array) -> bool:
+    """k values allow only k powers; and among two-valued columns, no dependence is near."""
+    return any(k >= levels[j] for j, k in factors) or all(levels[j] <= 2 for j, _ in factors)

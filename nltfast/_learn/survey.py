@@ -28,6 +28,7 @@ class Survey:
             raise Overflow(
                 "Sums of the squares of X, y or the weights overflow float64. Rescale the largest."
             )
+        self.require_moderate_targets(1e140)
         self._outside = outside_each(moments.sums, operator.add)
         self._spreads: dict[int, Spread] = {}
         self.low, self.high = moments.extent.low[: terms.d], moments.extent.high[: terms.d]
@@ -58,6 +59,16 @@ class Survey:
             self.moments if terms is self.terms else truncated(self.moments, self.terms, terms.Q)
         )
         return Reduction(self.basis(terms), self.y_centre(terms), lower.sums)
+
+    def require_moderate_targets(self, limit: float) -> None:
+        """Their squares, and in a sweep the squares of those, must stay within float64."""
+        extent, d = self.moments.extent, self.terms.d
+        for width in (extent.high[d:] - extent.low[d:]).tolist():
+            if width and not 1 / limit <= width <= limit:
+                raise Overflow(
+                    f"y spans {width:.3g}, so its squared errors would overflow or vanish in "
+                    f"float64. Rescale it to a span between {1 / limit:.0e} and {limit:.0e}."
+                )
 
     def require_finite_powers(self, terms: Terms) -> None:
         if not np.isfinite(terms.values_at(self.largest)).all():

@@ -9,11 +9,12 @@ import numpy as np
 
 from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
 from nltfast._algebra.terms import Terms
-from nltfast._learn.choice import RULES, Sweep
+from nltfast._learn.choice import RULES
 from nltfast._learn.logreg import Logistic
 from nltfast._learn.pocket import Pocket
 from nltfast._learn.sweep_linreg import LeastSquares, SharedPasses
 from nltfast._learn.sweep_refit import Refits
+from nltfast._learn.sweep_result import Sweep
 from nltfast._learn.validation import (
     Candidate,
     Holdout,
@@ -66,6 +67,7 @@ def sweep_Q(
         The penalties. The pocket has none.
     cv : int, "loo" or array of shape (N,)
         A count of folds, leave-one-out, or each row's fold (for groups and time series).
+        For least squares, "loo" uses leverages, and standardizes a penalty once on all rows.
     shuffle : bool
         Whether a count of folds deals the rows out at random, or cuts them in consecutive runs.
     validation : (X, y) or Source, optional
@@ -94,7 +96,7 @@ def sweep_Q(
     3
     """
     degrees, penalties = _checked_degrees(Qs), _checked_alphas(alphas)
-    rule, seed, cv = one_of("rule", rule, RULES), whole_number("seed", seed), checked_cv(cv)
+    rule, seed, cv = one_of("rule", rule, list(RULES)), whole_number("seed", seed), checked_cv(cv)
     patience = None if patience is None else whole_number("patience", patience, 1)
     reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
     table = learner_options.pop("terms", None)
@@ -122,7 +124,7 @@ def sweep_Q(
             candidates = search.score(degrees)
         else:
             candidates = search.climb(degrees, patience or math.inf)
-    return Sweep(list(_never_rising(candidates)), rule, scorer.noise, str(holdout))
+    return Sweep(list(_never_rising(candidates, scorer.noise)), rule, scorer.noise, str(holdout))
 
 
 def _checked_degrees(Qs: Any) -> list[int]:
@@ -186,7 +188,10 @@ class _Search:
     def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
         candidates, lowest, fruitless = list[Candidate](), math.inf, 0
         for Q in degrees:
+            before = candidates[-1].D if candidates else 0
             candidates += (scored := self.score([Q]))
+            if before == scored[0].D:  # A table may have no term of this degree.
+                continue
             error = np.fmin.reduce([each.estimate.mean for each in scored])
             if error < lowest - self.scorer.noise:
                 lowest, fruitless = error, 0
@@ -195,11 +200,12 @@ class _Search:
         return candidates
 
 
-def _never_rising(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
-    """Without a penalty, a rise in the least squared error can only be rounding."""
+def _never_rising(candidates: Iterable[Candidate], noise: float) -> Iterator[Candidate]:
+    """The least squared error cannot rise with Q, so a rise from known rounding is removed."""
     lowest: Any = math.inf
     for each in candidates:
-        if each.fitted is not None and each.fitted.classes is None and not each.alpha:
-            lowest = np.minimum(lowest, each.fitted.E_in)
-            each = each._replace(fitted=dataclasses.replace(each.fitted, E_in=lowest))
+        if (fitted := each.fitted) is not None and fitted.classes is None and not each.alpha:
+            lowest = np.minimum(lowest, fitted.E_in)
+            if fitted.report.warnings or np.mean(fitted.E_in - lowest * (1 + 1e-6)) <= noise:
+                each = each._replace(fitted=dataclasses.replace(fitted, E_in=lowest))
         yield each

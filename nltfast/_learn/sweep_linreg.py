@@ -60,10 +60,12 @@ class SharedPasses:
         if folds:
             require_filled(folds, self._runner.rows(), len(filled))
         if not self._learner.classify:
+            survey.require_moderate_targets(1e70)
             self.noise = _rounding(survey)
         # Leverages need an accurate inverse, which only the full care gives.
         care = Care.FULL if self._holdout == Holdout() else Care.SWEEP
-        ladder = Ladder(self._runner, survey, Penalty(*self._learner[:2]), care)
+        penalty = Penalty(self._learner.penalize_intercept, self._learner.standardize)
+        ladder = Ladder(self._runner, survey, penalty, care)
         while degrees:
             tasks = [
                 Task(terms.Q, alpha, fold)

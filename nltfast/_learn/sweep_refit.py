@@ -71,7 +71,7 @@ class Refits:
         # The sets nest, so a search that stopped short can always fall back on the degree below.
         if below is not None and not alpha and fitted.report.loss > below.report.loss:
             report = dataclasses.replace(fitted.report, loss=below.report.loss)
-            if fitted.report.converged:
+            if fitted.report.converged and fitted.report.loss <= below.report.loss * (1 + 1e-9):
                 fitted = dataclasses.replace(fitted, report=report)
             else:
                 fitted = dataclasses.replace(below.padded(terms), report=report)

@@ -46,6 +46,11 @@ class Schema(NamedTuple):
                 f"y has {reader.targets} column(s), but the model was fitted on "
                 f"{(*self.target_shape, 1)[0]}. Pass the same targets."
             )
+        ours, theirs = self.target_names or (), reader.target_names or ()
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise ValueError(
+                f"y has the columns {list(theirs)}, but the model's are {list(ours)}. Reorder them."
+            )
         return reader
 
 

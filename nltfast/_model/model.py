@@ -232,6 +232,6 @@ class Model:
 
 
 _NO_FREEDOM = (
-    "The fit has no rows to spare for measuring the noise: use more rows or a lower Q, and note "
-    "that sample weights count as repeats."
+    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q; sample "
+    "weights count as repeats, so scale relative ones to a mean of 1."
 )

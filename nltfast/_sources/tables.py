@@ -199,7 +199,10 @@ def as_table(data: Any, role: str) -> Table:
     if isinstance(data, np.memmap) and getattr(data, "_mmap", None) is not None:
         return _Mapped(data, role, data.filename)
     if isinstance(data, str | os.PathLike):
-        raise ValueError(f"{role} is text or a path. To read a file, pass nltfast.scan(path, ...).")
+        raise ValueError(
+            f"{role} is text or a path, not values. To read a file, or to name a frame's columns, "
+            "pass nltfast.scan(data, target=..., weight=...) as X."
+        )
     if hasattr(data, "toarray"):
         raise ValueError(f"{role} is a sparse matrix; pass {role}.toarray().")
     if library == "pandas" or not all(hasattr(data, n) for n in ("shape", "dtype", "__getitem__")):
@@ -208,5 +211,8 @@ def as_table(data: Any, role: str) -> Table:
         except ValueError as error:
             raise ValueError(f"The rows of {role} differ in length; make them equal.") from error
         if not data.ndim:
-            raise ValueError(f"{role} is a {type(data.item()).__name__}; pass an array or a frame.")
+            raise ValueError(
+                f"{role} is a single {type(data.item()).__name__}, not an array or a frame. "
+                "Put one value in a list, and pass the degree by name, as in Q=2."
+            )
     return Table(data, role)

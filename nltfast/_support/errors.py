@@ -29,11 +29,14 @@ class NoRows(ValueError):
     """A pass found nothing to work on."""
 
 
+_OURS = ("nltfast.", "contextlib", "functools")
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(("nltfast.", "contextlib")):
+    while frame and frame.f_globals.get("__name__", "").startswith(_OURS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
