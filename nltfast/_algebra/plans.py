@@ -12,8 +12,8 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
-from nltfast._kernels.tables import LEFT, RIGHT, Tree
-from nltfast._support.arrays import Array
+from nltfast._kernels.tables import LEFT, RIGHT, Layout
+from nltfast._support.arrays import Array, frozen
 
 # Building a line costs as much as this many multiply-adds; it is bound by stores.
 _LINE_COST = 4
@@ -22,14 +22,14 @@ _RESIDENT_GROUPS = 3
 
 
 class Plan(NamedTuple):
-    tree: Tree
-    blocks: Array
+    unweighted: Layout
+    weighted: Layout
     slots: Array
     """Picks the result out of the blocks' sums."""
 
     @property
     def cost(self) -> int:
-        return len(self.blocks) * LEFT * RIGHT + _LINE_COST * len(self.tree.parent)
+        return len(self.weighted.blocks) * LEFT * RIGHT + _LINE_COST * len(self.weighted.parent)
 
 
 class _Staircase(NamedTuple):
@@ -200,5 +200,16 @@ def _cover(stairs: _Staircase, targets: int) -> Plan:
     squared = np.resize(len(stairs.parent) - targets + t, (-(-targets // LEFT), LEFT))
     squares = (len(blocks) * LEFT + t) * RIGHT + t % LEFT
     blocks = np.vstack([blocks, np.hstack([squared, squared, squared[:, : RIGHT - LEFT]])])
-    tree = Tree.of(stairs.parent, stairs.factor, np.empty(0))
-    return Plan(tree, blocks.astype(np.int32), np.r_[slots, squares])
+    layouts = (_layout(stairs, blocks, weighted) for weighted in (False, True))
+    return Plan(next(layouts), next(layouts), np.r_[slots, squares])
+
+
+def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> Layout:
+    """Without weights the root is 1, so a line of degree 1 is just its factor and is not built."""
+    root = int(stairs.factor[-1]) + 1
+    built = (stairs.parent > 0) | weighted
+    built[0] = False
+    place = np.where(built, root + np.cumsum(built), stairs.factor)
+    place[0] = root
+    tables = place[stairs.parent[built]], stairs.factor[built], place[blocks]
+    return Layout(*(frozen(table, np.int32) for table in tables))

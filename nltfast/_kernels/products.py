@@ -8,14 +8,13 @@ from nltfast._kernels.tables import (
     RIGHT,
     Coordinates,
     Floats,
-    IndexTable,
     Indices,
+    Layout,
     Matrix,
     OutFloats,
-    Tree,
 )
 from nltfast._kernels.target import LANES
-from nltfast._kernels.tiles import factor_count, grow, load_columns, load_factors
+from nltfast._kernels.tiles import factor_count, load_columns, load_factors
 from nltfast._kernels.vectors import (
     add_totals,
     fma,
@@ -40,37 +39,45 @@ def sum_products(
     y_centre: Array,
     weight: Array | None,
     coordinates: Coordinates,
-    tree: Tree,
-    blocks: Array,
+    layout: Layout,
     rows: Array | None = None,
 ) -> Array:
-    """For each block of LEFT + RIGHT lines, the LEFT × RIGHT weighted sums of their products.
-
-    The columns of y - y_centre follow the factors of x, so the tree may multiply by them.
-    """
+    """Each block's LEFT × RIGHT weighted sums. Targets are y - y_centre."""
     rows = row_numbers(len(X)) if rows is None else rows
-    factors, lines = factor_count(coordinates) + y.shape[1], len(tree.parent)
+    factors, lines = factor_count(coordinates) + y.shape[1], 1 + len(layout.parent)
     # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
     width = min(224, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
     tile = scratch((factors + lines) * width)
-    sums = np.zeros(len(blocks) * LEFT * RIGHT)
+    sums = np.zeros(len(layout.blocks) * LEFT * RIGHT)
     weights = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
     data = X, y, y_centre, np.ones(len(y_centre)), weights
     for part in stretches(len(rows), len(sums)):
-        _sum_products(*data, rows[part], coordinates, tree, blocks, tile, width, sums)
+        _sum_products(*data, rows[part], coordinates, layout, tile, width, sums)
     return sums
 
 
 @inlined
 def _load_root(weight: Array, rows: Array, first: int, lines: Array, width: int) -> None:
-    """The root is √weight, which each product then holds twice, and 0 past the last row."""
+    """The root is √weight, which each product then holds twice."""
     for cell in range(0, width, LANES):
         root = splat(1.0, LANES)
         if len(weight):
             root = square_root(gather(weight, lane_rows(weight, rows, first + cell), 0, 1)[0])
         store(lines, cell, root)
-    for cell in range(len(rows) - first, width):
-        lines[cell] = 0.0
+
+
+@inlined
+def _build_lines(layout: Layout, tile: Array, root: int, width: int, used: int) -> None:
+    """Cells past the last row become 0 first, and so do their products."""
+    if used < width:
+        for line in range(root + 1):
+            for cell in range(used, width):
+                tile[line * width + cell] = 0.0
+    for n in range(len(layout.parent)):
+        parent, factor = layout.parent[n] * width, layout.factor[n] * width
+        for cell in range(0, width, _STEP):
+            product = load(tile, parent + cell, _STEP) * load(tile, factor + cell, _STEP)
+            store(tile, (root + 1 + n) * width + cell, product)
 
 
 @inlined
@@ -107,18 +114,17 @@ def _sum_products(
     weight: Matrix,
     rows: Indices,
     coordinates: Coordinates,
-    tree: Tree,
-    blocks: IndexTable,
+    layout: Layout,
     tile: OutFloats,
     full_width: int,
     sums: OutFloats,
 ) -> None:
     first_target = len(coordinates.centre) + len(coordinates.node)
-    lines = tile[(first_target + len(y_centre)) * full_width :]
+    root = first_target + len(y_centre)
     for first in range(0, len(rows), full_width):
         width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
         load_factors(X, rows, first, coordinates, tile, width)
         load_columns(y, rows, first, y_centre, y_gain, tile[first_target * width :], width)
-        _load_root(weight, rows, first, lines, width)
-        grow(tree, tile, lines, width, _STEP)
-        _multiply_blocks(blocks, lines, width, sums)
+        _load_root(weight, rows, first, tile[root * width :], width)
+        _build_lines(layout, tile, root, width, len(rows) - first)
+        _multiply_blocks(layout.blocks, tile, width, sums)

@@ -49,6 +49,17 @@ class Tree(NamedTuple):
         return cls(*(frozen(each, np.int32) for each in indices))
 
 
+class Layout(NamedTuple):
+    """A tile of the factors, the targets, a root, and then a line tile[parent] * tile[factor] each.
+
+    Each row of `blocks` names LEFT and then RIGHT of all those, whose products are to be summed.
+    """
+
+    parent: Indices
+    factor: Indices
+    blocks: IndexTable
+
+
 class Program(NamedTuple):
     """Horner's rule as rows of (step, x, w, v). Term D stands for a weight of zero."""
 

@@ -22,8 +22,9 @@ from nltfast._support.work import stretches
 def sum_plan(
     plan: Plan, basis: Basis, block: Block, y_centre: Array, rows: Array | None = None
 ) -> Array:
+    layout = plan.unweighted if block.weight is None else plan.weighted
     return _kernels.sum_products(
-        block.X, block.y, y_centre, block.weight, basis.coordinates, plan.tree, plan.blocks, rows
+        block.X, block.y, y_centre, block.weight, basis.coordinates, layout, rows
     ).take(plan.slots)
 
 
