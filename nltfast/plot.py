@@ -16,8 +16,8 @@ from nltfast._learn.expansion import transform
 from nltfast._learn.sweep_result import Sweep
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
-from nltfast._passes.engines import rows_for
-from nltfast._sources.blocks import CompletePieces, View
+from nltfast._passes.engines import local_visits, rows_for
+from nltfast._sources.blocks import View
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra, whole_number
@@ -301,14 +301,12 @@ def _sample(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
     view = View(reader.names, reader.drops_missing, target, fitted.classes)
     random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
     kept = np.empty((0, fitted.schema.width + 2))
-    for number, piece in enumerate(CompletePieces(reader.read(rows), view, rows)):
-        if (block := view.block(piece, number * rows)) is not None:
-            # The rows with the lowest lots are a fair sample, however the source is sorted.
-            kept = np.vstack(
-                [kept, np.column_stack([block.X, block.y, random.random(len(block.X))])]
-            )
-            if len(kept) > _MOST_POINTS:
-                kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
+    for visit in local_visits(reader, view, rows=rows):
+        # The rows with the lowest lots are a fair sample, however the source is sorted.
+        drawn = visit(lambda b: np.column_stack([b.X, b.y, random.random(len(b.X))]))
+        kept = np.vstack([kept, drawn])
+        if len(kept) > _MOST_POINTS:
+            kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
     if not len(kept):
         raise ValueError("X has no rows to draw. Pass at least one.")
     return kept[:, :-2], kept[:, -2]

@@ -25,6 +25,10 @@ class Schema(NamedTuple):
         return cls(reader.width, reader.names, reader.target_shape or (), reader.target_names)
 
     @property
+    def targets(self) -> int:
+        return (*self.target_shape, 1)[0]
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{j}" for j in range(self.width))
 
@@ -41,10 +45,10 @@ class Schema(NamedTuple):
                 f"X has {reader.width} column(s), but the model was fitted on {self.width}. "
                 f"Pass the same columns, in the same order.{hint}"
             )
-        if with_target and reader.targets != (*self.target_shape, 1)[0]:
+        if with_target and reader.targets != self.targets:
             raise ValueError(
                 f"y has {reader.targets} column(s), but the model was fitted on "
-                f"{(*self.target_shape, 1)[0]}. Pass the same targets."
+                f"{self.targets}. Pass the same targets."
             )
         ours, theirs = self.target_names or (), reader.target_names or ()
         if ours != theirs and sorted(ours) == sorted(theirs):

@@ -49,7 +49,7 @@ def encode_model(fitted: Fitted) -> Stored:
 
 def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
     schema = Schema(**with_tuples(header["schema"]))
-    d, targets = schema.width, (*schema.target_shape, 1)[0]
+    d, targets = schema.width, schema.targets
     terms = ChosenTerms(arrays["terms"]) if "terms" in arrays else all_terms(d, header["Q"])
     require_shapes(
         arrays,

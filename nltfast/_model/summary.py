@@ -53,7 +53,7 @@ class Summary:
             target_names=self._schema.target_names or other._schema.target_names,
         )
         with own_arithmetic():
-            job = Summarize(self._terms, (*schema.target_shape, 1)[0])
+            job = Summarize(self._terms, schema.targets)
             summed = job.merge(self._summed, other._summed)
         return Summary(self.Q, schema, summed, self._missing + other._missing)
 
@@ -86,7 +86,7 @@ _TRAITS = ("Q", "the number of features", "the shape of y", "the features", "the
 
 def decode_summary(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
     schema = Schema(**with_tuples(header["schema"]))
-    terms, targets = all_terms(schema.width, max(header["Q"], 1)), (*schema.target_shape, 1)[0]
+    terms, targets = all_terms(schema.width, max(header["Q"], 1)), schema.targets
     require_shapes(arrays, {"sums": (1, entry_count(terms, True) + targets * (terms.D + 1))})
     extent = Extent(*(arrays[name] for name in Extent._fields))
     moments = Moments(extent, *(arrays[name] for name in Moments._fields[1:]))

@@ -52,21 +52,20 @@ class SumErrors(Job[Errors]):
         return 2 * len(self.weights) * self.weights.shape[-2]
 
     def step(self, block: Block) -> Errors:
+        weight = block.weights()
         if self.folds is None:
-            parts = [self._sums(self.weights, block.X, block.y, block.weights())]
+            parts = [self._sums(self.weights, block.X, block.y, weight)]
         else:
             parts = [
-                self._sums(
-                    self.weights[:, fold], block.X[rows], block.y[rows], block.weights()[rows]
-                )
+                self._sums(self.weights[:, fold], block.X[rows], block.y[rows], weight[rows])
                 for fold, rows in enumerate(block.rows_by_fold(self.folds))
             ]
-        total, squares, weight = zip(*parts, strict=True)
+        total, squares, fold_weights = zip(*parts, strict=True)
         rows = np.asarray(len(block.X))
         return Errors(
             np.stack(total, axis=1),
             np.sum(squares, axis=0),
-            np.array(weight),
+            np.array(fold_weights),
             rows,
             *block.ranges[1:],
         )

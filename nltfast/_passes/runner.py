@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nltfast._passes import engines
-from nltfast._passes.checkpoint import Checkpoint, digest
+from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.threads import thread_count
@@ -19,7 +19,7 @@ from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import own_arithmetic
-from nltfast._support.errors import NoRows, non_negative
+from nltfast._support.errors import non_negative
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -57,10 +57,6 @@ class Runner:
     @property
     def passes(self) -> int:
         return self._call.passes
-
-    @property
-    def threads(self) -> int:
-        return self._call.threads
 
     @property
     def missing(self) -> int:
@@ -101,12 +97,12 @@ class Runner:
     def run(self, job: Job[State]) -> State:
         call = self._call
         call.passes += 1
-        # Part of a pass is of use only with the same blocks, which a later release may change.
-        blocks = engines.rows_for(self.reader, job.cost, job.outputs)
-        key = digest((self._role, job, self.view, blocks))[:32] if call.checkpoint else ""
-        stack, finished = (
-            call.checkpoint.recall(key, job.result) if call.checkpoint else ([], False)
-        )
+        key, stack, finished = "", Stack(), False
+        if call.checkpoint:
+            # Part of a pass is of use only with the same blocks, which a later release may change.
+            blocks = engines.rows_for(self.reader, job.cost, job.outputs)
+            key = digest((self._role, job, self.view, blocks))[:32]
+            stack, finished = call.checkpoint.recall(key, job.result)
         tree = MergeTree(functools.partial(merge_tallies, job), stack)
         if not finished:
             self._complete(job, tree, key)
@@ -117,7 +113,7 @@ class Runner:
         if total.state is None:
             reason = f": all {total.missing} have a missing value" if total.missing else ""
             reason = " with a weight above 0" if total.rows else reason
-            raise NoRows(f"The data has no rows{reason}. At least one is needed.")
+            raise ValueError(f"The data has no rows{reason}. At least one is needed.")
         return total.state
 
     def _complete(self, job: Job[Any], tree: MergeTree, key: str) -> None:

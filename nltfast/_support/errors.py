@@ -25,10 +25,6 @@ class Overflow(ValueError):
     """Powers of the inputs leave the range of floating-point numbers."""
 
 
-class NoRows(ValueError):
-    """A pass found nothing to work on."""
-
-
 _OURS = ("nltfast.", "contextlib", "functools")
 
 
