@@ -67,6 +67,14 @@ def test_out_may_not_hold_the_input():
         nlt.transform(out[:, :2], 1, out=out)
 
 
+def test_out_may_not_be_the_input_file_under_another_name(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((4, 1)))
+    (tmp_path / "link.npy").hardlink_to(tmp_path / "x.npy")
+    out = np.load(tmp_path / "link.npy", mmap_mode="r+")
+    with pytest.raises(ValueError, match="overlaps"):
+        nlt.transform(nlt.scan(tmp_path / "x.npy"), 0, out=out)
+
+
 @given(
     d=st.integers(1, 4),
     Q=st.integers(0, 5),

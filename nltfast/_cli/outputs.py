@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nltfast._support.atomic import followed, remove_drafts, require_writable
+from nltfast._support.atomic import remove_drafts, require_writable, same_file
 
 
 def prepare_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
@@ -14,11 +14,7 @@ def prepare_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) 
             continue
         require_writable(output)
         for path, role in taken.items():
-            if _same_file(output, path):
+            if same_file(output, path):
                 raise ValueError(f"{flag} {output} would replace {role}. Choose another path.")
         taken[output] = f"the file of {flag}"
         remove_drafts(output)
-
-
-def _same_file(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else followed(a) == followed(b)

@@ -23,6 +23,7 @@ from nltfast._sources.blocks import Block, View
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
+from nltfast._support.atomic import same_file
 from nltfast._support.errors import one_of
 from nltfast._support.work import stretches
 
@@ -113,6 +114,6 @@ def transform(
 
 def _require_apart(out: Array, X: Any, reader: Reader) -> None:
     file = getattr(out, "filename", None)
-    same_file = file and any(Path(file).resolve() == path.resolve() for path in reader.paths)
-    if same_file or (isinstance(X, np.ndarray) and np.shares_memory(out, X)):
+    is_input = file and any(same_file(Path(file), path) for path in reader.paths)
+    if is_input or (isinstance(X, np.ndarray) and np.shares_memory(out, X)):
         raise ValueError("out overlaps X, which is never modified. Pass a separate array or file.")

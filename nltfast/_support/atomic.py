@@ -45,6 +45,10 @@ def followed(path: PathLike) -> Path:
     return Path(os.path.realpath(path))
 
 
+def same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else followed(a) == followed(b)
+
+
 def _draft_prefix(target: Path) -> str:
     """Short enough for any file system, and different for each name."""
     return f".{target.name[:50]}.{zlib.crc32(os.fsencode(target.name)):08x}-"
