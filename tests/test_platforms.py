@@ -55,17 +55,21 @@ def test_four_processes_fill_one_cache_and_damage_is_mended(tmp_path):
 
 
 def test_with_nowhere_to_write(tmp_path):
-    """Files stand where the cache folders would be, since permissions do not stop root."""
-    copy, blocked = tmp_path / "nltfast", tmp_path / "file"
+    """A file stands where the cache folder would be, since permissions do not stop root."""
+    (tmp_path / "file").touch()
+    assert output(start("-c", PROGRAM, NUMBA_CACHE_DIR=tmp_path / "file" / "x")) == "25.0"
+
+
+def test_nothing_is_written_beside_the_package(tmp_path):
+    copy = tmp_path / "nltfast"
     shutil.copytree(
         Path(nltfast.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
     )
-    blocked.touch()
-    (copy / "_kernels" / "__pycache__").touch()
-    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked / "x")
-    child = start("-c", f"{PROGRAM}; print(nlt.__file__)", cwd=tmp_path, **places)
+    before = set(copy.rglob("*"))
+    places = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": tmp_path / "cache"}
+    child = start("-B", "-c", f"{PROGRAM}; print(nlt.__file__)", cwd=tmp_path, **places)
     assert output(child).splitlines() == ["25.0", str(copy / "__init__.py")]
-    assert not list(tmp_path.rglob("*.nbc"))
+    assert set(copy.rglob("*")) == before and list((tmp_path / "cache").rglob("*.nbc"))
 
 
 def test_importing_loads_no_compiler_and_no_extra():

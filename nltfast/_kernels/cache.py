@@ -7,6 +7,7 @@ index among processes. Here a kernel is one checksummed file, named after all ke
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -26,13 +27,15 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
+def cache_folder() -> Path:
+    """Never beside the package: pip would leave the folder behind, to shadow the next install."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    return Path(chosen or os.path.expanduser("~/.cache"), "nltfast")  # noqa: PTH111
+
+
 class KernelCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = function.__name__
-        try:
-            self._folder = caching.CompileResultCacheImpl(function).locator.get_cache_path()
-        except RuntimeError:  # Nowhere is writable, so every process compiles.
-            self._folder = None
+        self._name, self._folder = function.__name__, cache_folder()
 
     def _path(self, codegen: Any) -> Path:
         settings = (numba.config.BOUNDSCHECK, numba.config.OPT, LANES)
@@ -41,8 +44,6 @@ class KernelCache(caching.NullCache):
         return Path(self._folder, f"{self._name}.{digest}.py{sys.version_info.minor}.nbc")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._folder is None:
-            return None
         try:
             stored = self._path(context.codegen()).read_bytes()
         except OSError:
@@ -54,8 +55,8 @@ class KernelCache(caching.NullCache):
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if self._folder is None:
-            return
         payload = serialize.dumps(result._reduce())
-        with contextlib.suppress(OSError), atomic_write(self._path(result.codegen)) as file:
-            file.write(hashlib.sha256(payload).digest() + payload)
+        with contextlib.suppress(OSError):  # With nowhere to write, every process compiles.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with atomic_write(self._path(result.codegen)) as file:
+                file.write(hashlib.sha256(payload).digest() + payload)
