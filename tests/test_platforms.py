@@ -72,6 +72,19 @@ def test_nothing_is_written_beside_the_package(tmp_path):
     assert set(copy.rglob("*")) == before and list((tmp_path / "cache").rglob("*.nbc"))
 
 
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "numba.core.dispatcher.Dispatcher._cache = property(lambda _: NullCache(), lambda *_: 0)",
+        "del numba.core.compiler.CompileResult._reduce, numba.core.cpu._options_mixin._nrt",
+    ],
+)
+def test_numba_may_remove_a_private_interface(removal, tmp_path):
+    imports = "import numba; from numba.core.caching import NullCache"
+    child = start("-c", f"{imports}; {removal}; {PROGRAM}", NUMBA_CACHE_DIR=tmp_path)
+    assert output(child) == "25.0" and not list(tmp_path.rglob("*.nbc"))
+
+
 def test_importing_loads_no_compiler_and_no_extra():
     heavy = {
         "numba",

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 import typing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,15 +10,15 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from nltfast._kernels.cache import KernelCache
+from nltfast._kernels.numba_internals import compile_with_cache, private_options
 from nltfast._support.arrays import Array, frozen
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"fastmath": False, "error_model": "numpy", **private_options()}
+_compiling = threading.Lock()
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -32,9 +33,10 @@ def _numba_type(annotation: Any) -> Any:
 
 def _compile(function: Callable[..., Any]) -> Any:
     parameters = inspect.signature(function).parameters.values()
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    dispatcher.compile(tuple(_numba_type(each.annotation) for each in parameters))
+    signature = tuple(_numba_type(each.annotation) for each in parameters)
+    jit = numba.njit(nogil=True, **_OPTIONS)
+    if not compile_with_cache(dispatcher := jit(function), signature):
+        (dispatcher := jit(function)).compile(signature)
     dispatcher.disable_compile()
     return dispatcher
 
@@ -50,7 +52,7 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         nonlocal dispatcher
         if dispatcher is None:
-            with global_compiler_lock:
+            with _compiling:
                 dispatcher = dispatcher or _compile(function)
         return dispatcher(*arguments)
 

@@ -1,7 +1,7 @@
 """The width of the vectors on the CPU that Numba compiles for."""
 
 from llvmlite import binding
-from numba.core import config
+from numba import config
 
 
 def _has_avx512() -> bool:

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from nltfast._kernels.target import LANES
@@ -57,14 +56,20 @@ class Emitter:
         mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
         return self.builder.shuffle_vector(first, second, mask)
 
+    def pack(self, members: list[Any]) -> Any:
+        packed = self.result(ir.Undefined)
+        for place, member in enumerate(members):
+            packed = self.builder.insert_value(packed, member, place)
+        return packed
+
+    def intrinsic(self, name: str, result: Any, *values: Any) -> Any:
+        module, kind = self.builder.module, ir.FunctionType(result, [v.type for v in values])
+        function = module.globals.get(name) or ir.Function(module, kind, name)
+        return self.builder.call(function, values)
+
     def call(self, name: str, *vectors: Any) -> Any:
         kind = vectors[0].type
-        function = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(kind, [kind] * len(vectors)),
-            f"llvm.{name}.v{kind.count}f64",
-        )
-        return self.builder.call(function, vectors)
+        return self.intrinsic(f"llvm.{name}.v{kind.count}f64", kind, *vectors)
 
 
 def lowers(operation: Callable[..., Any], result: Callable[..., Any]) -> Callable[..., Any]:
@@ -132,9 +137,7 @@ def prefetch(array: Array, index: int) -> None:
 @lowers(prefetch, _nothing)
 def _prefetch(code: Emitter, array: Any, index: Any) -> None:
     address = code.address(array, index, ir.IntType(8))
-    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-    function = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.prefetch.p0")
-    code.builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+    code.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
 
 def splat(value: float, width: int) -> Vector:
@@ -162,7 +165,7 @@ def _lane_rows(code: Emitter, matrix: Any, rows: Any, first: Any) -> Any:
         place = builder.select(builder.icmp_signed("<", place, last), place, last)
         row = builder.sext(builder.load(builder.gep(rows.data, [place])), first.type)
         starts.append(builder.mul(row, columns))
-    return cgutils.pack_array(builder, starts)
+    return code.pack(starts)
 
 
 def gather(matrix: Array, starts: Any, column: int, count: int) -> tuple[Vector, ...]:
@@ -186,7 +189,7 @@ def _gather(code: Emitter, matrix: Any, starts: Any, column: Any, count: Any) ->
         both = range(2 * pieces[0].type.count)
         pieces = [code.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     lanes = (range(k, count * LANES, count) for k in range(count))
-    return cgutils.pack_array(builder, [code.shuffle(pieces[0], pieces[0], at) for at in lanes])
+    return code.pack([code.shuffle(pieces[0], pieces[0], at) for at in lanes])
 
 
 def fma(a: Vector, b: Vector, c: Vector) -> Vector:
