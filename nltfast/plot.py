@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nltfast._algebra.exponents import dimension
-from nltfast._learn.expansion import transform
 from nltfast._learn.sweep_result import Sweep
+from nltfast._learn.transform import transform
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
 from nltfast._passes.engines import local_visits, rows_for
-from nltfast._sources.blocks import View
+from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra, whole_number
@@ -298,10 +298,10 @@ def _sample(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
     """Checked rows in the model's order of columns, with a classifier's labels as ±1."""
     reader = fitted.schema.matched(open_labelled(X, y), with_target=True)
     target: Any = "numbers" if fitted.classes is None else "signs"
-    view = View(reader.names, reader.drops_missing, target, fitted.classes)
+    spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
     kept = np.empty((0, fitted.schema.width + 2))
-    for visit in local_visits(reader, view, rows=rows):
+    for visit in local_visits(reader, spec, rows=rows):
         # The rows with the lowest lots are a fair sample, however the source is sorted.
         drawn = visit(lambda b: np.column_stack([b.X, b.y, random.random(len(b.X))]))
         kept = np.vstack([kept, drawn])

@@ -11,7 +11,7 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.program import horner_steps
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.tables import Coordinates, Program, Tree
+from nltfast._kernels.arguments import Coordinates, Program, Tree
 from nltfast._support.arrays import Array, frozen
 
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])

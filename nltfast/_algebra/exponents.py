@@ -80,18 +80,18 @@ def exponents(
     _require_degree(Q := min(Q, max(caps) if powers_only else sum(caps)))
     D = 1 + sum(caps) if powers_only else _count_capped(caps, Q)
     require_memory(16 * D * d, D, "the exponent table", "Lower Q, or choose fewer terms.")
-    level = np.zeros((1, d), np.int64)
-    levels = [level]
+    layer = np.zeros((1, d), np.int64)
+    by_degree = [layer]
     for degree in range(1, Q + 1):
-        held = level > 0
+        held = layer > 0
         first = np.where(held.any(axis=1), held.argmax(axis=1), d)
         pieces = []
         for j in range(d):
             allowed = first == j if powers_only and degree > 1 else first >= j
-            pieces.append(level[allowed & (level[:, j] < caps[j])])
+            pieces.append(layer[allowed & (layer[:, j] < caps[j])])
             pieces[-1][:, j] += 1
-        levels.append(level := np.concatenate(pieces))
-    return np.concatenate([level[:0], *levels[min_degree:]])
+        by_degree.append(layer := np.concatenate(pieces))
+    return np.concatenate([layer[:0], *by_degree[min_degree:]])
 
 
 def _caps(max_power: Any, d: int, Q: int) -> list[int]:

@@ -12,18 +12,18 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
-from nltfast._kernels.tables import LEFT, RIGHT, Layout
+from nltfast._kernels.arguments import LEFT, RIGHT, TileLayout
 from nltfast._support.arrays import Array, frozen
 
 # Building a line costs as much as this many multiply-adds; it is bound by stores.
 _LINE_COST = 4
-# This many groups of right lines stay in the first-level cache while the left ones stream by.
+# This many groups of right lines stay in the first-layer cache while the left ones stream by.
 _RESIDENT_GROUPS = 3
 
 
 class Plan(NamedTuple):
-    unweighted: Layout
-    weighted: Layout
+    unweighted: TileLayout
+    weighted: TileLayout
     slots: Array
     """Picks the result out of the blocks' sums."""
 
@@ -122,8 +122,8 @@ def _cut_after_Q(d: int, Q: int, targets: int) -> _Staircase:
     terms = all_terms(d, Q)
     parent, first = terms.ancestry[:2]
     last = first.copy()
-    for level in terms.levels[1:]:
-        last[level] = last[parent[level]]
+    for layer in terms.by_degree[1:]:
+        last[layer] = last[parent[layer]]
     top = first[terms.count(Q - 1) :]
     reach = len(top) - np.searchsorted(top, last)
     reach[0] = terms.D
@@ -139,7 +139,7 @@ def _cut_after_Q(d: int, Q: int, targets: int) -> _Staircase:
 def _halves(d: int, Q: int, targets: int, split: int) -> _Staircase:
     """A moment is a monomial of the first `split` inputs times a monomial of the others."""
     front, back = all_terms(split, 2 * Q), all_terms(d - split, 2 * Q)
-    sizes = [1] + [level.stop - level.start for level in front.levels]
+    sizes = [1] + [layer.stop - layer.start for layer in front.by_degree]
     degree = np.repeat(np.arange(2 * Q + 1), sizes)
     within = np.array([back.count(k) for k in range(2 * Q + 1)])
     right = np.r_[0, front.D + np.arange(back.D - 1)]
@@ -204,7 +204,7 @@ def _cover(stairs: _Staircase, targets: int) -> Plan:
     return Plan(next(layouts), next(layouts), np.r_[slots, squares])
 
 
-def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> Layout:
+def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> TileLayout:
     """Without weights the root is 1, so a line of degree 1 is just its factor and is not built."""
     root = int(stairs.factor[-1]) + 1
     built = (stairs.parent > 0) | weighted
@@ -212,4 +212,4 @@ def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> Layout:
     place = np.where(built, root + np.cumsum(built), stairs.factor)
     place[0] = root
     tables = place[stairs.parent[built]], stairs.factor[built], place[blocks]
-    return Layout(*(frozen(table, np.int32) for table in tables))
+    return TileLayout(*(frozen(table, np.int32) for table in tables))

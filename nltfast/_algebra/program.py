@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.tables import FIRST, JOIN, LEAF, LEAVES, START
+from nltfast._kernels.arguments import FIRST, JOIN, LEAF, LEAVES, START
 from nltfast._support.arrays import Array
 
 Step = tuple[int, int, int, int]

@@ -81,19 +81,19 @@ class Terms(ABC):
         """Φ of one point, in the point's own type of number."""
         parent, first, _, terms = self.ancestry
         values = np.ones(len(parent), point.dtype)
-        for level in self.levels:
-            values[level] = values[parent[level]] * point[first[level]]
+        for layer in self.by_degree:
+            values[layer] = values[parent[layer]] * point[first[layer]]
         return values[terms]
 
     @functools.cached_property
-    def levels(self) -> list[slice]:
+    def by_degree(self) -> list[slice]:
         """The lines of each degree above zero."""
         highest_parent = np.maximum.accumulate(self.ancestry.parent)
-        levels, start = [], 1
+        by_degree, start = [], 1
         while start < len(highest_parent):
-            levels.append(slice(start, int(np.searchsorted(highest_parent, np.int32(start)))))
-            start = levels[-1].stop
-        return levels
+            by_degree.append(slice(start, int(np.searchsorted(highest_parent, np.int32(start)))))
+            start = by_degree[-1].stop
+        return by_degree
 
     def factors_of(self, term: int) -> list[tuple[int, int]]:
         """The (variable, exponent) pairs of one term."""
@@ -133,12 +133,12 @@ class AllTerms(Terms):
         parent, first, run = np.zeros((3, self.D), np.int32)
         first[0] = self.d  # The constant is a parent for every variable.
         for degree in range(1, self.Q + 1):
-            below, level = (slice(self.count(k - 1), self.count(k)) for k in (degree - 1, degree))
+            below, layer = (slice(self.count(k - 1), self.count(k)) for k in (degree - 1, degree))
             starts = below.start + np.searchsorted(first[below], np.arange(self.d))
             sizes = below.stop - starts
-            first[level] = np.repeat(np.arange(self.d), sizes)
-            parent[level] = np.arange(sizes.sum()) + np.repeat(below.stop - sizes.cumsum(), sizes)
-            run[level] = np.where(first[parent[level]] == first[level], run[parent[level]], 0) + 1
+            first[layer] = np.repeat(np.arange(self.d), sizes)
+            parent[layer] = np.arange(sizes.sum()) + np.repeat(below.stop - sizes.cumsum(), sizes)
+            run[layer] = np.where(first[parent[layer]] == first[layer], run[parent[layer]], 0) + 1
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
 
     @functools.cached_property
@@ -151,22 +151,22 @@ class AllTerms(Terms):
         inputs = np.arange(self.d, dtype=np.int32)
         times = np.empty((self.count(self.Q - 1), self.d), np.int32)
         times[:1] = inputs + 1
-        for level, above in zip(self.levels, self.levels[1:], strict=False):
+        for layer, above in zip(self.by_degree, self.by_degree[1:], strict=False):
             # Putting x_j in front of any term of this degree moves its number by the same amount.
             heads = above.start + np.searchsorted(first[above], inputs)
             jump = (heads - parent[heads]).astype(np.int32)
-            times[level] = np.where(
-                inputs <= first[level, None],
-                np.arange(level.start, level.stop, dtype=np.int32)[:, None] + jump,
-                times[parent[level]] + jump[first[level], None],
+            times[layer] = np.where(
+                inputs <= first[layer, None],
+                np.arange(layer.start, layer.stop, dtype=np.int32)[:, None] + jump,
+                times[parent[layer]] + jump[first[layer], None],
             )
         return times
 
     def powers(self, j: int) -> Array:
         parent, first = self.ancestry[:2]
         powers = np.zeros(self.D, np.int32)
-        for level in self.levels:
-            powers[level] = powers[parent[level]] + (first[level] == j)
+        for layer in self.by_degree:
+            powers[layer] = powers[parent[layer]] + (first[layer] == j)
         return powers
 
 
@@ -244,6 +244,6 @@ def positions_in(whole: AllTerms, terms: Terms) -> Array:
     """Where each of `terms` stands in Φ_Q."""
     parent, first, _, lines = terms.ancestry
     positions = np.zeros(len(parent), np.int32)
-    for level in terms.levels:
-        positions[level] = whole.times[positions[parent[level]], first[level]]
+    for layer in terms.by_degree:
+        positions[layer] = whole.times[positions[parent[layer]], first[layer]]
     return positions[lines]

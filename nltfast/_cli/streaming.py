@@ -11,8 +11,8 @@ from nltfast import Model, load
 from nltfast._algebra.exponents import choose_terms
 from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
-from nltfast._cli.writers import Layout, csv_writer, file_writer
-from nltfast._learn.expansion import Expansion
+from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
+from nltfast._learn.transform import Expansion
 from nltfast._model.fitted import Schema
 from nltfast._model.scoring import predictions
 from nltfast._passes.mapping import stream_rows
@@ -43,8 +43,12 @@ def predict(model: Path, data: Sequence[str], output: Path | None, **flags: Any)
     reader = schema.matched(reader, with_target=False)
     prepare_outputs({"-o": output}, [model, *reader.paths])
     function = predictions(fitted, reader.drops_missing)
-    layout = Layout(_prediction_names(schema), function.shape, function.dtype, fitted.classes)
-    with file_writer(output, layout) if output else csv_writer(sys.stdout.buffer, layout) as write:
+    columns = OutputColumns(
+        _prediction_names(schema), function.shape, function.dtype, fitted.classes
+    )
+    with (
+        file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
+    ):
         stream_rows(reader, function, Execution(flags["threads"], flags["progress"]), write)
 
 
@@ -67,5 +71,5 @@ def transform(data: Sequence[str], Q: int, output: Path, **flags: Any) -> None:
     function = Expansion(terms, float)
     function.remedy = "Lower Q, or use fewer columns."
     names = [terms.name(term, inputs) for term in range(terms.D)]
-    with file_writer(output, Layout(names, function.shape, function.dtype)) as write:
+    with file_writer(output, OutputColumns(names, function.shape, function.dtype)) as write:
         stream_rows(reader, function, Execution(flags["threads"], flags["progress"]), write)

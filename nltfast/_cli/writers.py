@@ -23,7 +23,7 @@ _FORMULA = re.compile(r"\s*(=|(?![-+][\d.]+\Z)[-+@].)", re.DOTALL)
 _NEEDS_NO_QUOTES = re.compile(r"[\w^.+-]+( [\w^.+-]+)*")
 
 
-class Layout(NamedTuple):
+class OutputColumns(NamedTuple):
     """The columns' names, the shape and type of one row, and a classifier's labels."""
 
     names: Sequence[str]
@@ -33,12 +33,12 @@ class Layout(NamedTuple):
 
 
 @contextmanager
-def file_writer(path: Path, layout: Layout) -> Iterator[Write]:
+def file_writer(path: Path, columns: OutputColumns) -> Iterator[Write]:
     writers = {".csv": csv_writer, ".npy": _npy_writer}
     writers.update(dict.fromkeys(PARQUET_SUFFIXES, _parquet_writer))
     if path.suffix.lower() not in writers:
         raise ValueError(f"-o {path} must end in .csv, .npy or .parquet, which sets its format.")
-    with atomic_write(path) as file, writers[path.suffix.lower()](file, layout) as write:
+    with atomic_write(path) as file, writers[path.suffix.lower()](file, columns) as write:
         yield write
 
 
@@ -53,12 +53,12 @@ def _cell(value: object) -> str:
 
 
 @contextmanager
-def csv_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+def csv_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
     """A missing result is spelled out, since readers pass over an empty line."""
-    labels = {} if layout.classes is None else {c: _cell(c) for c in layout.classes.tolist()}
-    step = max(1, _CELLS_AT_ONCE // len(layout.names))
+    labels = {} if columns.classes is None else {c: _cell(c) for c in columns.classes.tolist()}
+    step = max(1, _CELLS_AT_ONCE // len(columns.names))
     # The names wait for the first rows, so that an early error leaves stdout empty.
-    waiting = [",".join(map(_cell, layout.names))]
+    waiting = [",".join(map(_cell, columns.names))]
 
     def lines(values: Array) -> list[str]:
         if labels:
@@ -79,16 +79,16 @@ def csv_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
 
 
 @contextmanager
-def _npy_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+def _npy_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
     """Objects would need a pickle, so missing text is empty, and bools with gaps are floats."""
-    dtype, rows = layout.dtype, 0
-    if layout.classes is not None and dtype.kind == "O":
-        dtype = np.dtype(float) if layout.classes.dtype.kind == "b" else layout.classes.dtype
+    dtype, rows = columns.dtype, 0
+    if columns.classes is not None and dtype.kind == "O":
+        dtype = np.dtype(float) if columns.classes.dtype.kind == "b" else columns.classes.dtype
 
     def write_header() -> None:
         # NumPy pads the header so that its length does not depend on the number of rows.
         file.seek(0)
-        header = {"descr": dtype.str, "fortran_order": False, "shape": (rows, *layout.shape)}
+        header = {"descr": dtype.str, "fortran_order": False, "shape": (rows, *columns.shape)}
         npy_format.write_array_header_1_0(file, header)
 
     def write(values: Array) -> None:
@@ -104,11 +104,11 @@ def _npy_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
 
 
 @contextmanager
-def _parquet_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
+def _parquet_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
     """A missing result is a null."""
     pa, parquet = import_extra("pyarrow", "files"), import_extra("pyarrow.parquet", "files")
-    kind = pa.float64() if layout.classes is None else pa.array(layout.classes).type
-    schema = pa.schema([(name, kind) for name in layout.names])
+    kind = pa.float64() if columns.classes is None else pa.array(columns.classes).type
+    schema = pa.schema([(name, kind) for name in columns.names])
     waiting: list[Any] = []
 
     def write_group() -> None:
@@ -117,12 +117,12 @@ def _parquet_writer(file: BinaryIO, layout: Layout) -> Iterator[Write]:
         waiting.clear()
 
     def write(values: Array) -> None:
-        columns = np.ascontiguousarray(values.reshape(len(values), -1).T)
-        arrays = [pa.array(column, from_pandas=True).cast(kind) for column in columns]
+        by_column = np.ascontiguousarray(values.reshape(len(values), -1).T)
+        arrays = [pa.array(column, from_pandas=True).cast(kind) for column in by_column]
         waiting.append(pa.record_batch(arrays, schema=schema))
         if len(waiting) * values.nbytes >= _ROW_GROUP_BYTES:
             write_group()
 
-    with parquet.ParquetWriter(file, schema, use_dictionary=layout.classes is not None) as writer:
+    with parquet.ParquetWriter(file, schema, use_dictionary=columns.classes is not None) as writer:
         yield write
         write_group()

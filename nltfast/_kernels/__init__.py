@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nltfast._kernels.expansion import expand as expand
     from nltfast._kernels.gradient import differentiate as differentiate
     from nltfast._kernels.horner import evaluate as evaluate
+    from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
     from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
     from nltfast._kernels.precise import precise_residuals as precise_residuals
@@ -18,7 +18,7 @@ _HOMES = {
     "count_mistakes": "perceptron",
     "differentiate": "gradient",
     "evaluate": "horner",
-    "expand": "expansion",
+    "expand": "monomials",
     "perceptron_steps": "perceptron",
     "precise_residuals": "precise",
     "sum_products": "products",

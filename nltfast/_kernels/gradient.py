@@ -2,8 +2,16 @@
 
 import numpy as np
 
+from nltfast._kernels.arguments import (
+    Coordinates,
+    Floats,
+    Indices,
+    Matrix,
+    OutFloats,
+    OutMatrix,
+    Tree,
+)
 from nltfast._kernels.jit import kernel, row_numbers, scratch
-from nltfast._kernels.tables import Coordinates, Floats, Indices, Matrix, OutFloats, OutMatrix, Tree
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
 from nltfast._kernels.vectors import fma, load, splat, store

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.ranges import add_rows, finish_ranges, new_lanes
-from nltfast._kernels.tables import (
+from nltfast._kernels.arguments import (
     FIRST,
     JOIN,
     LEAF,
@@ -16,6 +14,8 @@ from nltfast._kernels.tables import (
     OutMatrix,
     Program,
 )
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
+from nltfast._kernels.ranges import add_rows, finish_ranges, new_lanes
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_factors
 from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from nltfast._kernels.horner import WIDTH, horner
-from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.tables import (
+from nltfast._kernels.arguments import (
     Coordinates,
     Floats,
     Indices,
@@ -14,6 +12,8 @@ from nltfast._kernels.tables import (
     Program,
     Tree,
 )
+from nltfast._kernels.horner import WIDTH, horner
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
 from nltfast._kernels.vectors import Vector, add_totals, fma, load, splat, store, where_greater

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, Tree
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.tables import Coordinates, Indices, Matrix, OutFloats, Tree
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count
 from nltfast._kernels.vectors import (

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.tables import (
+from nltfast._kernels.arguments import (
     LEFT,
     RIGHT,
     Coordinates,
     Floats,
     Indices,
-    Layout,
     Matrix,
     OutFloats,
+    TileLayout,
 )
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_columns, load_factors
 from nltfast._kernels.vectors import (
@@ -39,7 +39,7 @@ def sum_products(
     y_centre: Array,
     weight: Array | None,
     coordinates: Coordinates,
-    layout: Layout,
+    layout: TileLayout,
     rows: Array | None = None,
 ) -> Array:
     """Each block's LEFT × RIGHT weighted sums. Targets are y - y_centre."""
@@ -67,7 +67,7 @@ def _load_root(weight: Array, rows: Array, first: int, lines: Array, width: int)
 
 
 @inlined
-def _build_lines(layout: Layout, tile: Array, root: int, width: int, used: int) -> None:
+def _build_lines(layout: TileLayout, tile: Array, root: int, width: int, used: int) -> None:
     """Cells past the last row become 0 first, and so do their products."""
     if used < width:
         for line in range(root + 1):
@@ -114,7 +114,7 @@ def _sum_products(
     weight: Matrix,
     rows: Indices,
     coordinates: Coordinates,
-    layout: Layout,
+    layout: TileLayout,
     tile: OutFloats,
     full_width: int,
     sums: OutFloats,

@@ -6,8 +6,8 @@ running sums, minima and maxima in that layout.
 
 import numpy as np
 
+from nltfast._kernels.arguments import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.jit import inlined, kernel, scratch
-from nltfast._kernels.tables import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import load, store, where_greater
 from nltfast._support.arrays import Array

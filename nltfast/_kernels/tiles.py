@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nltfast._kernels.arguments import Coordinates, Tree
 from nltfast._kernels.jit import inlined
-from nltfast._kernels.tables import Coordinates, Tree
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import Vector, fma, gather, lane_rows, load, splat, store
 from nltfast._support.arrays import Array

@@ -79,7 +79,7 @@ class _Pool:
             return Rows(self._buffer.X.take(picks, axis=0), self._buffer.y.take(picks))
         reader = self._runner.reader
         assert isinstance(reader, ArrayReader)
-        block = self._runner.view.block(reader.take(random.integers(reader.length, size=count)), 0)
+        block = self._runner.spec.block(reader.take(random.integers(reader.length, size=count)), 0)
         assert block is not None
         return Rows(block.X, block.y[:, 0])
 

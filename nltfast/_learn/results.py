@@ -31,7 +31,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, runner: Runner, survey: Survey) -> "Origin":
-        schema, classes = Schema.of(runner.reader), runner.view.classes
+        schema, classes = Schema.of(runner.reader), runner.spec.classes
         if classes is not None:
             schema = schema._replace(target_shape=())
         return cls(schema, survey, classes, runner.missing, runner.passes)

@@ -22,7 +22,7 @@ from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 
 _REMEDY = "One pass cannot give more: fit the rows themselves, or lower Q."
 
@@ -74,7 +74,7 @@ def solve_summary(summary: Summary, Q: int, table: Any, alpha: float, penalty: P
             f"This summary reaches degree {summary.Q}, and the fit needs {terms.Q}. "
             "Lower Q, or summarize the rows again."
         )
-    with own_arithmetic():
+    with serial_blas():
         survey = Survey(summary._summed.moments, summary._terms)
         survey.require_finite_powers(terms)
         reduction = survey.reduction(terms) if isinstance(terms, AllTerms) else _pick(survey, terms)

@@ -12,7 +12,7 @@ from nltfast._algebra.exponents import exponents
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
 from nltfast._support.arrays import EPS
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
 
 Pair = tuple[Decimal, Decimal]
@@ -94,9 +94,9 @@ def conic(model_or_w: Any, *, tol: float = 1e-9) -> Conic:
         share = Decimal(tol)
         if isinstance(model_or_w, Model):
             f, origin, unit = _over_fitted_range(model_or_w._fitted)
-            return _View(f, origin, unit, share, blur=share).identify()
+            return _ScaledQuadratic(f, origin, unit, share, blur=share).identify()
         f = _Quadratic(*map(Decimal, _checked_weights(model_or_w)))
-        return _View(f, (_ZERO, _ZERO), (_ONE, _ONE), share, blur=_ZERO).identify()
+        return _ScaledQuadratic(f, (_ZERO, _ZERO), (_ONE, _ONE), share, blur=_ZERO).identify()
 
 
 class _Quadratic(NamedTuple):
@@ -147,7 +147,7 @@ class _Quadratic(NamedTuple):
         return _ROUNDING * (abs(self.one) + (self.slope() + bend * distance) * distance)
 
 
-class _View(NamedTuple):
+class _ScaledQuadratic(NamedTuple):
     """A quadratic f in (x - origin) / unit, where its kind is judged."""
 
     f: _Quadratic
@@ -232,7 +232,7 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
     middle, unit = fitted.low + radius, np.where(radius > 0, radius, 1.0)
     # A shift would lose the terms that an unclosed table lacks, so that one is made below.
     centre = middle if terms.closed else np.zeros(2)
-    with own_arithmetic():
+    with serial_blas():
         weights = fitted.monomials(centre, unit)[:, 0]
     known = dict(zip(map(tuple, terms.table.tolist()), weights.tolist(), strict=True))
     f = _Quadratic(*(Decimal(known.get(tuple(row), 0)) for row in exponents(2, 2).tolist()))

@@ -18,7 +18,7 @@ from nltfast._sources.source import open_labelled, open_reader
 from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
 
 
@@ -103,7 +103,7 @@ class Model:
     def w(self) -> Array:
         """The weights for raw inputs, of shape (D,), or (D, k) for k targets."""
         d = self._fitted.schema.width
-        with own_arithmetic():
+        with serial_blas():
             w = self._fitted.monomials(np.zeros(d), np.ones(d))
         w[~self._fitted.kept] = 0.0
         if not np.isfinite(w).all():
@@ -126,7 +126,7 @@ class Model:
             return None
         if not fitted.uncertainty.freedom > 0:
             warn(f"The standard errors are NaN. {_NO_FREEDOM}", AccuracyWarning)
-        with own_arithmetic():
+        with serial_blas():
             raw = fitted.basis.to_monomials(fitted.uncertainty.root, np.zeros(d), np.ones(d))
             errors = np.outer(np.hypot.reduce(raw, axis=1), np.sqrt(fitted.uncertainty.variance))
         errors[~fitted.kept] = np.nan
@@ -208,7 +208,7 @@ class Model:
         is printed; `raw=True` writes plain powers with the weights `w`. A name that is no
         identifier stands in backticks, as `DataFrame.eval` takes it.
         """
-        with own_arithmetic():
+        with serial_blas():
             return write_equation(self._fitted, raw)
 
     def save(self, path: PathLike) -> None:

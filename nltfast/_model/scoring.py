@@ -5,7 +5,7 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._model.fitted import Fitted
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
-from nltfast._sources.blocks import Block, View
+from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.errors import ExtrapolationWarning, warn
@@ -42,13 +42,13 @@ class Values(RowFunction):
     def review(self, low: Array, high: Array) -> None:
         warn_if_far(self.fitted, low, high)
 
-    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
-        X, basis = view.numbers(piece.X, "X", start), self.fitted.basis
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
+        X, basis = spec.numbers(piece.X, "X", start), self.fitted.basis
         rows, ranges = out[first : first + len(X)], np.empty((3, X.shape[1]))
         in_place = rows[None] if rows.ndim == 1 and type(self) is Values else None
         tables = basis.coordinates, basis.program, self.fitted.weights[0]
         values = _kernels.evaluate(X, *tables, in_place, ranges).T
-        block = view.block(Piece(X), start, ranges)
+        block = spec.block(Piece(X), start, ranges)
         assert block is not None
         results = self.compute(block, _checked(block, values))
         if in_place is None:
@@ -67,7 +67,7 @@ def _checked(block: Block, results: Array) -> Array:
     return results
 
 
-class Labels(Values):
+class PredictedLabels(Values):
     """Where rows may be missing, numbers become floats with NaN, and other labels take None."""
 
     def __init__(self, fitted: Fitted, may_be_missing: bool) -> None:
@@ -135,4 +135,4 @@ class Intervals(Values):
 
 
 def predictions(fitted: Fitted, may_be_missing: bool) -> Values:
-    return Values(fitted) if fitted.classes is None else Labels(fitted, may_be_missing)
+    return Values(fitted) if fitted.classes is None else PredictedLabels(fitted, may_be_missing)

@@ -12,7 +12,7 @@ from nltfast._passes.levels import Summarize, Summed
 from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 
 
 class Summary:
@@ -52,7 +52,7 @@ class Summary:
             names=self._schema.names or other._schema.names,
             target_names=self._schema.target_names or other._schema.target_names,
         )
-        with own_arithmetic():
+        with serial_blas():
             job = Summarize(self._terms, schema.targets)
             summed = job.merge(self._summed, other._summed)
         return Summary(self.Q, schema, summed, self._missing + other._missing)

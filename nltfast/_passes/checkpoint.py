@@ -23,6 +23,9 @@ from nltfast._support.atomic import PathLike, followed, remove_drafts
 
 Stack = list[tuple[int, Tally]]
 
+# Classes that released checkpoints know by another name.
+_STORED_NAMES = {"BlockSpec": "View"}
+
 
 def digest(value: Any) -> str:
     return hashlib.sha256(b"\0".join(_content(value))).hexdigest()
@@ -36,7 +39,7 @@ def _content(value: Any) -> Iterator[bytes]:
             (value.d, value.Q) if isinstance(value, AllTerms) else value.table[value.listed]
         )
     elif dataclasses.is_dataclass(value):
-        yield type(value).__name__.encode()
+        yield _STORED_NAMES.get(name := type(value).__name__, name).encode()
         yield from _content(
             [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
         )

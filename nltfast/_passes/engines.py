@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
 from nltfast._passes.threads import ordered_map
-from nltfast._sources.blocks import Block, CompletePieces, View
+from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, compute, delayed
 from nltfast._sources.reader import Piece, Reader
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 
 Result = TypeVar("Result")
 Visit = Callable[[Callable[[Block], Any]], Any]
@@ -22,16 +22,16 @@ def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
 
 
 def local_leaves(
-    job: Job[Any], reader: Reader, view: View, threads: int, done: int = 0, first_row: int = 0
+    job: Job[Any], reader: Reader, spec: BlockSpec, threads: int, done: int = 0, first_row: int = 0
 ) -> Generator[tuple[int, Tally], None, None]:
     """One leaf for each block after the first `done`."""
     rows = rows_for(reader, job.cost, job.outputs)
     # Where rows are dropped, a block's place in the file is found only by reading up to it.
-    skipped = 0 if view.drops_missing else done
-    pieces = CompletePieces(reader.read(rows, skipped * rows), view, rows)
+    skipped = 0 if spec.drops_missing else done
+    pieces = CompletePieces(reader.read(rows, skipped * rows), spec, rows)
 
     def step(numbered: tuple[int, Piece]) -> Tally:
-        block = view.block(numbered[1], first_row + numbered[0] * rows)
+        block = spec.block(numbered[1], first_row + numbered[0] * rows)
         return Tally(None if block is None else job.step(block), len(numbered[1].X))
 
     numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
@@ -44,7 +44,7 @@ def local_leaves(
 def dask_leaves(
     job: Job[Any],
     reader: PartitionedReader,
-    view: View,
+    spec: BlockSpec,
     starts: Sequence[int] | None,
     done: int,
     in_waves: bool,
@@ -53,7 +53,7 @@ def dask_leaves(
     count = len(reader.parts)
     wave = 1 << max(count // 16, 4).bit_length() - 1 if in_waves else count
     # One node holds the job, so that a graph carries its tables once.
-    shared = delayed(functools.partial(_given, (job, view)))
+    shared = delayed(functools.partial(_given, (job, spec)))
     for first in range(done, count, max(wave, 1)):
         tree = MergeTree(lambda a, b: delayed(_merge, shared, a, b))
         for number in range(first, min(first + wave, count)):
@@ -66,44 +66,46 @@ def _given(value: Any) -> Any:
     return value
 
 
-def _merge(shared: tuple[Job[Any], View], a: Tally, b: Tally) -> Tally:
-    with own_arithmetic():
+def _merge(shared: tuple[Job[Any], BlockSpec], a: Tally, b: Tally) -> Tally:
+    with serial_blas():
         return merge_tallies(shared[0], a, b)
 
 
 def _reduce_partition(
-    shared: tuple[Job[Any], View], reader: Reader, number: int, start: int | None
+    shared: tuple[Job[Any], BlockSpec], reader: Reader, number: int, start: int | None
 ) -> Tally:
-    job, view = shared
+    job, spec = shared
     if start is None:
-        view = dataclasses.replace(view, place=f" of partition {number}")
+        spec = dataclasses.replace(spec, place=f" of partition {number}")
     tree = MergeTree(functools.partial(merge_tallies, job))
-    with own_arithmetic():
-        for leaves, tally in local_leaves(job, reader, view, 1, first_row=start or 0):
+    with serial_blas():
+        for leaves, tally in local_leaves(job, reader, spec, 1, first_row=start or 0):
             tree.add(tally, leaves)
         return tree.total()
 
 
-def partition_lengths(reader: PartitionedReader, view: View) -> Sequence[int]:
+def partition_lengths(reader: PartitionedReader, spec: BlockSpec) -> Sequence[int]:
     """The rows that each partition gives to a fit."""
-    if reader.lengths is not None and not view.drops_missing:
+    if reader.lengths is not None and not spec.drops_missing:
         return reader.lengths
-    count = functools.partial(count_rows, view=view)
+    count = functools.partial(count_rows, spec=spec)
     return compute(*(delayed(count, part) for part in reader.parts))
 
 
-def count_rows(reader: Reader, view: View) -> int:
-    if reader.length is not None and not (view.drops_missing and view.target != "none"):
+def count_rows(reader: Reader, spec: BlockSpec) -> int:
+    if reader.length is not None and not (spec.drops_missing and spec.target != "none"):
         return reader.length
     rows = rows_for(reader, 1)
-    return sum(len(piece.X) for piece in CompletePieces(reader.read(rows), view, rows))
+    return sum(len(piece.X) for piece in CompletePieces(reader.read(rows), spec, rows))
 
 
-def local_visits(reader: Reader, view: View, first_row: int = 0, rows: int = 0) -> Iterator[Visit]:
+def local_visits(
+    reader: Reader, spec: BlockSpec, first_row: int = 0, rows: int = 0
+) -> Iterator[Visit]:
     """For each block in turn, a way to apply functions to it."""
     rows = rows or rows_for(reader, 1)
-    for number, piece in enumerate(CompletePieces(reader.read(rows), view, rows)):
-        if (block := view.block(piece, first_row + number * rows)) is not None:
+    for number, piece in enumerate(CompletePieces(reader.read(rows), spec, rows)):
+        if (block := spec.block(piece, first_row + number * rows)) is not None:
             yield functools.partial(_apply, block)
 
 
@@ -111,18 +113,20 @@ def _apply(block: Block, function: Callable[[Block], Result]) -> Result:
     return function(block)
 
 
-def dask_visits(reader: PartitionedReader, view: View, starts: Sequence[int]) -> Iterator[Visit]:
+def dask_visits(
+    reader: PartitionedReader, spec: BlockSpec, starts: Sequence[int]
+) -> Iterator[Visit]:
     """The same for each partition, as one block. Functions go to it; an empty one gives None."""
     for part, (start, stop) in zip(reader.parts, itertools.pairwise(starts), strict=True):
         if stop > start:
-            yield functools.partial(_apply_there, part, view, start, stop - start)
+            yield functools.partial(_apply_there, part, spec, start, stop - start)
 
 
-def _apply_there(part: Any, view: View, start: int, rows: int, function: Any) -> Any:
+def _apply_there(part: Any, spec: BlockSpec, start: int, rows: int, function: Any) -> Any:
     def apply(reader: Reader) -> Any:
-        with own_arithmetic():
+        with serial_blas():
             return next(
-                (visit(function) for visit in local_visits(reader, view, start, rows)), None
+                (visit(function) for visit in local_visits(reader, spec, start, rows)), None
             )
 
     return compute(delayed(apply, part))[0]

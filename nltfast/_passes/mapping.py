@@ -14,12 +14,12 @@ from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution
 from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.blocks import Block, CompletePieces, View
+from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.tables import release_pages
 from nltfast._support.arrays import Array
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 from nltfast._support.errors import Overflow, import_extra
 from nltfast._support.memory import require_memory
 
@@ -39,7 +39,7 @@ class RowFunction(ABC):
         return self.D
 
     @abstractmethod
-    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
         """Check the piece that begins at row `start`, and write its results from out[first]."""
 
     def review(self, low: Array, high: Array) -> None:  # noqa: B027
@@ -70,12 +70,12 @@ def require_finite_results(block: Block, results: Array) -> None:
         )
 
 
-def _view(reader: Reader) -> View:
-    return View(reader.names, reader.drops_missing, "none")
+def _spec(reader: Reader) -> BlockSpec:
+    return BlockSpec(reader.names, reader.drops_missing, "none")
 
 
 def row_count(reader: Reader) -> int:
-    return count_rows(reader, _view(reader))
+    return count_rows(reader, _spec(reader))
 
 
 def map_rows(reader: Reader, function: RowFunction, execution: Execution) -> Any:
@@ -95,7 +95,7 @@ def stream_rows(
     out: Array | None = None,
 ) -> None:
     """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
-    view, threads = _view(reader), thread_count(execution.threads)
+    spec, threads = _spec(reader), thread_count(execution.threads)
     rows = rows_for(reader, function.cost, math.prod(function.shape))
     if type(out) is np.ndarray and isinstance(reader, ArrayReader) and reader.in_memory:
         # Results do not depend on the blocks. Equal ones end together, and long ones
@@ -107,12 +107,12 @@ def stream_rows(
     def step(numbered: tuple[int, Piece]) -> tuple[Array, Array]:
         start, piece = numbered[0] * rows, numbered[1]
         target, first = (function.allocate(len(piece.X)), 0) if out is None else (out, start)
-        ranges = function.fill(view, piece, start, target, first).ranges
+        ranges = function.fill(spec, piece, start, target, first).ranges
         return target[first : first + len(piece.X)], ranges
 
     low, high = np.full(reader.width, np.inf), np.full(reader.width, -np.inf)
-    results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), view, rows)), threads)
-    with closing(Progress(execution.progress)) as progress, own_arithmetic(), closing(results):
+    results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), spec, rows)), threads)
+    with closing(Progress(execution.progress)) as progress, serial_blas(), closing(results):
         progress.begin(function.label, reader.length)
         for values, ranges in results:
             consume(values)

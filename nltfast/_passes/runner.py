@@ -14,11 +14,11 @@ from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.threads import thread_count
-from nltfast._sources.blocks import View
+from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
 from nltfast._support.atomic import PathLike
-from nltfast._support.blas import own_arithmetic
+from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
 
 CHECKPOINT_SECONDS = 30.0
@@ -51,7 +51,7 @@ class _Counts:
 class Runner:
     def __init__(self, reader: Reader, call: _Call, role: str = "training") -> None:
         self.reader, self._call, self._role = reader, call, role
-        self.view = View(reader.names, reader.drops_missing, "numbers")
+        self.spec = BlockSpec(reader.names, reader.drops_missing, "numbers")
         self._counts = _Counts()
 
     @property
@@ -65,13 +65,13 @@ class Runner:
     def viewing(self, **changes: Any) -> "Runner":
         """The same data, seen as another kind of block."""
         runner = copy.copy(self)
-        runner.view = dataclasses.replace(self.view, **changes)
+        runner.spec = dataclasses.replace(self.spec, **changes)
         return runner
 
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
         runner = Runner(reader, self._call, "validation")
-        return runner.viewing(target=self.view.target, classes=self.view.classes)
+        return runner.viewing(target=self.spec.target, classes=self.spec.classes)
 
     def rows(self) -> int:
         """The rows that are not missing, counted by a read of their own if nothing has yet."""
@@ -79,20 +79,20 @@ class Runner:
             if isinstance(self.reader, PartitionedReader):
                 self._counts.rows = self._starts(self.reader)[-1]
             else:
-                self._counts.rows = engines.count_rows(self.reader, self.view)
+                self._counts.rows = engines.count_rows(self.reader, self.spec)
         return self._counts.rows
 
     def _starts(self, reader: PartitionedReader) -> list[int]:
         if self._counts.starts is None:
-            lengths = engines.partition_lengths(reader, self.view)
+            lengths = engines.partition_lengths(reader, self.spec)
             self._counts.starts = [0, *itertools.accumulate(lengths)]
         return self._counts.starts
 
     def visits(self) -> Iterator[engines.Visit]:
         """The blocks one after another, for work that cannot be merged."""
         if isinstance(self.reader, PartitionedReader):
-            return engines.dask_visits(self.reader, self.view, self._starts(self.reader))
-        return engines.local_visits(self.reader, self.view)
+            return engines.dask_visits(self.reader, self.spec, self._starts(self.reader))
+        return engines.local_visits(self.reader, self.spec)
 
     def run(self, job: Job[State]) -> State:
         call = self._call
@@ -101,7 +101,7 @@ class Runner:
         if call.checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.
             blocks = engines.rows_for(self.reader, job.cost, job.outputs)
-            key = digest((self._role, job, self.view, blocks))[:32]
+            key = digest((self._role, job, self.spec, blocks))[:32]
             stack, finished = call.checkpoint.recall(key, job.result)
         tree = MergeTree(functools.partial(merge_tallies, job), stack)
         if not finished:
@@ -122,12 +122,12 @@ class Runner:
         call.progress.advance(sum(tally.rows for _, tally in tree.stack))
         if isinstance(reader, PartitionedReader):
             free = reader.lengths is not None and not reader.drops_missing
-            placed = free or job.uses_positions or self.view.subset is not None
+            placed = free or job.uses_positions or self.spec.subset is not None
             starts = self._starts(reader) if placed else None
             waves = call.checkpoint is not None
-            leaves = engines.dask_leaves(job, reader, self.view, starts, tree.leaves, waves)
+            leaves = engines.dask_leaves(job, reader, self.spec, starts, tree.leaves, waves)
         else:
-            leaves = engines.local_leaves(job, reader, self.view, call.threads, tree.leaves)
+            leaves = engines.local_leaves(job, reader, self.spec, call.threads, tree.leaves)
         with closing(leaves):
             for count, tally in leaves:
                 tree.add(tally, count)
@@ -149,7 +149,7 @@ def running(
     checkpoint = None
     if execution.checkpoint is not None:
         checkpoint = Checkpoint(execution.checkpoint, every, reader.fingerprint(), options or {})
-    with closing(Progress(execution.progress)) as progress, own_arithmetic():
+    with closing(Progress(execution.progress)) as progress, serial_blas():
         try:
             yield Runner(reader, _Call(threads, progress, checkpoint))
         except BaseException as error:

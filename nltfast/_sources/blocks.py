@@ -51,7 +51,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class BlockSpec:
     """How a pass wants its blocks: y as numbers, as ±1 for `classes`, as it is, or not at all."""
 
     names: tuple[str, ...] | None
@@ -176,8 +176,8 @@ class CompletePieces:
     So the same rows make the same blocks, and the same bits, from any kind of source.
     """
 
-    def __init__(self, pieces: Iterable[Piece], view: View, rows: int) -> None:
-        self._pieces, self._view, self._rows = pieces, view, rows
+    def __init__(self, pieces: Iterable[Piece], spec: BlockSpec, rows: int) -> None:
+        self._pieces, self._spec, self._rows = pieces, spec, rows
         self.missing = 0
 
     def __iter__(self) -> Iterator[Piece]:
@@ -195,12 +195,12 @@ class CompletePieces:
             yield _join(waiting)
 
     def _without_missing(self) -> Iterator[Piece]:
-        view, start = self._view, 0
+        spec, start = self._spec, 0
         for piece in self._pieces:
             rows = len(piece.X)
-            if view.drops_missing and view.target != "none" and rows:
-                piece = piece._replace(X=view.numbers(piece.X, "X", start))
-                view.require_finite(piece.X, "X", start, nan_allowed=True)
+            if spec.drops_missing and spec.target != "none" and rows:
+                piece = piece._replace(X=spec.numbers(piece.X, "X", start))
+                spec.require_finite(piece.X, "X", start, nan_allowed=True)
                 gaps = [_is_missing(part).reshape(rows, -1) for part in piece if part is not None]
                 if any(gap.any() for gap in gaps):
                     piece = _cut(piece, np.flatnonzero(~np.hstack(gaps).any(axis=1)))

@@ -61,7 +61,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def own_arithmetic() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Serial BLAS, and no NumPy warnings: we check results ourselves."""
     _limit.acquire()
     try:

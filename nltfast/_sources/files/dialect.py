@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nltfast._sources.files.cells import MISSING_WORDS
 from nltfast._sources.files.records import SPACES, Record, split_records
-from nltfast._sources.files.table import Kind
+from nltfast._sources.files.table_file import Kind
 from nltfast._support.errors import one_of, whole_number
 
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)  # A tie goes to the earlier.

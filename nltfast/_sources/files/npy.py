@@ -10,14 +10,14 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from nltfast._sources.columns import Columns
-from nltfast._sources.files.table import Kind, Table, bounded_rows, used_columns
+from nltfast._sources.files.table_file import Kind, TableFile, bounded_rows, used_columns
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
 _KINDS: dict[str, Kind] = {"f": "real", "i": "whole", "u": "whole", "b": "bool"}
 
 
-class NpyTable(Table):
+class NpyFile(TableFile):
     length: int
 
     def __init__(self, path: Path) -> None:

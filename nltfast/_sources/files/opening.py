@@ -6,11 +6,11 @@ from pathlib import Path
 from nltfast._sources.columns import Column, choose_columns
 from nltfast._sources.files.dialect import TextOptions
 from nltfast._sources.files.finding import FOREIGN_SUFFIXES, PARQUET_SUFFIXES, find_files
-from nltfast._sources.files.npy import NpyTable
-from nltfast._sources.files.parquet import ParquetTable
+from nltfast._sources.files.npy import NpyFile
+from nltfast._sources.files.parquet import ParquetFile
 from nltfast._sources.files.reader import FileReader
-from nltfast._sources.files.table import Table
-from nltfast._sources.files.text import TextTable
+from nltfast._sources.files.table_file import TableFile
+from nltfast._sources.files.text import TextFile
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import one_of
 
@@ -42,7 +42,7 @@ def open_files(
     return FileReader(tables, first, columns, missing == "drop", options)
 
 
-def _open_table(path: Path, options: TextOptions) -> Table:
+def _open_table(path: Path, options: TextOptions) -> TableFile:
     try:
         with path.open("rb") as file:
             magic = file.read(6)
@@ -54,12 +54,12 @@ def _open_table(path: Path, options: TextOptions) -> Table:
     if not magic:
         raise ValueError(f"{path} is empty. Write it again, or leave it out.")
     if suffix == ".npy" or magic == b"\x93NUMPY":
-        return NpyTable(path)
+        return NpyFile(path)
     if suffix in PARQUET_SUFFIXES or magic.startswith(b"PAR1\x15"):
-        return ParquetTable(path)
+        return ParquetFile(path)
     if suffix in FOREIGN_SUFFIXES:
         raise ValueError(
             f"{path} is a {suffix} file, which cannot be scanned. "
             "Save the table as CSV, Parquet or .npy."
         )
-    return TextTable(path, options)
+    return TextFile(path, options)

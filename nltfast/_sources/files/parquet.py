@@ -9,13 +9,13 @@ import numpy as np
 
 from nltfast._sources.columns import Columns
 from nltfast._sources.files.cells import arrow, assemble, tidied, to_numpy
-from nltfast._sources.files.table import Kind, Table, bounded_rows, one_line, used_columns
+from nltfast._sources.files.table_file import Kind, TableFile, bounded_rows, one_line, used_columns
 from nltfast._sources.reader import Piece, match_names
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
 
 
-class ParquetTable(Table):
+class ParquetFile(TableFile):
     names: tuple[str, ...]
     length: int
 

@@ -7,7 +7,7 @@ from typing import Any
 from nltfast._sources.columns import Columns, column_label
 from nltfast._sources.files.dialect import TextOptions
 from nltfast._sources.files.spool import Spool, sliced
-from nltfast._sources.files.table import Table, bounded_rows, check_values, one_line
+from nltfast._sources.files.table_file import TableFile, bounded_rows, check_values, one_line
 from nltfast._sources.reader import Piece, Reader, match_names
 
 
@@ -16,8 +16,8 @@ class FileReader(Reader):
 
     def __init__(
         self,
-        tables: Sequence[Table],
-        pattern: Table,
+        tables: Sequence[TableFile],
+        pattern: TableFile,
         columns: Columns,
         drops_missing: bool,
         options: TextOptions,
@@ -128,7 +128,7 @@ class FileReader(Reader):
         return None if names is None else tuple(names[position] for position in positions)
 
 
-def _match_columns(columns: Columns, pattern: Table, table: Table) -> Columns:
+def _match_columns(columns: Columns, pattern: TableFile, table: TableFile) -> Columns:
     """The same columns in another file: by name, or by position where neither has names."""
     names, present = pattern.names, table.names
     if (names, pattern.width) == (present, table.width):
@@ -155,7 +155,7 @@ def _match_columns(columns: Columns, pattern: Table, table: Table) -> Columns:
     return Columns(find(*columns.features), target, weight)
 
 
-def _check_labels_agree(tables: Sequence[Table], matched: Sequence[Columns]) -> None:
+def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns]) -> None:
     by_kind = {
         table.kinds[columns.target]: table
         for table, columns in zip(tables, matched, strict=True)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 from nltfast._sources.files.cells import arrow
 from nltfast._sources.files.finding import is_hidden
-from nltfast._sources.files.table import one_line
+from nltfast._sources.files.table_file import one_line
 
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""

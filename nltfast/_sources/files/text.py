@@ -20,7 +20,7 @@ from nltfast._sources.files.dialect import (
 )
 from nltfast._sources.files.header import find_top
 from nltfast._sources.files.records import SPACES, Record, open_text, split_records
-from nltfast._sources.files.table import PIECE_BYTES, Table
+from nltfast._sources.files.table_file import PIECE_BYTES, TableFile
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
@@ -29,7 +29,7 @@ _BATCH_CHARACTERS = 1 << 19
 _COMMENT = re.compile(r"#+(\s|$)")
 
 
-class TextTable(Table):
+class TextFile(TableFile):
     def __init__(self, path: Path, options: TextOptions) -> None:
         super().__init__(path)
         self._encoding = options.encoding

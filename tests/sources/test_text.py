@@ -15,7 +15,7 @@ from nltfast._sources.files import open_files
 
 pa = pytest.importorskip("pyarrow")
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
 
 CLEAN = "a,b,y\n1.5,-2,1\n0.25,4000,0\n3,6.5,1\n"

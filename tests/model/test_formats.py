@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import nltfast as nlt
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 # Written with each fixture, and never changed.
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 

@@ -18,7 +18,7 @@ PIECE_BYTES = 1 << 22
 _HASHED_BYTES = 1 << 16
 
 
-class Table(ABC):
+class TableFile(ABC):
     """The head of a file. It holds no open handle, so threads share it and it pickles."""
 
     width: int
@@ -91,7 +91,7 @@ def one_line(error: Exception) -> str:
 
 
 def check_values(
-    table: Table, columns: Columns, piece: Piece, places: Array, drops_missing: bool
+    table: TableFile, columns: Columns, piece: Piece, places: Array, drops_missing: bool
 ) -> None:
     """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
     faults: list[tuple[int, int, object]] = []

@@ -1,4 +1,4 @@
-"""The tables that steer the kernels, so that one compilation serves every d and Q."""
+"""The arguments that steer the kernels, so that one compilation serves every d and Q."""
 
 from typing import Annotated, NamedTuple
 
@@ -49,7 +49,7 @@ class Tree(NamedTuple):
         return cls(*(frozen(each, np.int32) for each in indices))
 
 
-class Layout(NamedTuple):
+class TileLayout(NamedTuple):
     """A tile of the factors, the targets, a root, and then a line tile[parent] * tile[factor] each.
 
     Each row of `blocks` names LEFT and then RIGHT of all those, whose products are to be summed.

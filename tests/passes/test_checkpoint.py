@@ -16,7 +16,7 @@ import pytest
 import nltfast as nlt
 from nltfast._cli import main
 from nltfast._passes import job
-from nltfast._sources.blocks import View
+from nltfast._sources.blocks import BlockSpec
 
 CALLS = {
     "linreg": lambda data, **how: nlt.fit_linreg(data, Q=3, **how),
@@ -58,20 +58,20 @@ def blocks(monkeypatch):
     """Makes blocks small, and counts them. `before[n]` is called ahead of block n."""
     monkeypatch.setattr(job, "_BLOCK_BYTES", 1)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # Slow, and no kill can tell.
-    original = View.block
+    original = BlockSpec.block
 
     class Blocks:
         def restart(self, before=None):
             self.count, self.before = 0, before or {}
 
-    def block(view, piece, start):
+    def block(spec, piece, start):
         counter.count += 1
         counter.before.get(counter.count, lambda: None)()
-        return original(view, piece, start)
+        return original(spec, piece, start)
 
     counter = Blocks()
     counter.restart()
-    monkeypatch.setattr(View, "block", block)
+    monkeypatch.setattr(BlockSpec, "block", block)
     return counter
 
 

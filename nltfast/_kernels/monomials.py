@@ -1,7 +1,7 @@
 """Φ itself, for the rows of one block."""
 
+from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, OutMatrix, Tree
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.tables import Coordinates, Indices, Matrix, OutFloats, OutMatrix, Tree
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
 from nltfast._kernels.vectors import load, splat, store, store_across

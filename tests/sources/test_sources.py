@@ -7,7 +7,7 @@ import pytest
 import nltfast as nlt
 from nltfast._learn import paths
 from nltfast._passes import job
-from nltfast._sources.files.text import TextTable
+from nltfast._sources.files.text import TextFile
 
 pd = pytest.importorskip("pandas")
 
@@ -215,8 +215,8 @@ def test_a_pocket_with_a_small_buffer_separates_all_rows(random, stored, monkeyp
 
 
 def test_text_is_parsed_once_for_many_passes(rows, stored, monkeypatch):
-    parsed, read = [], TextTable.read
-    monkeypatch.setattr(TextTable, "read", lambda *a: parsed.append(a[0].path.name) or read(*a))
+    parsed, read = [], TextFile.read
+    monkeypatch.setattr(TextFile, "read", lambda *a: parsed.append(a[0].path.name) or read(*a))
     source = nlt.scan(stored("csv", as_frame(*rows)), target="y")
     assert nlt.fit_logreg(source, Q=2).report.passes > 5
     nlt.sweep_Q(source, Qs=2, learner="pocket", max_updates=10, order="cyclic", cv=2)

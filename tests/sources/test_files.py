@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 from nltfast._sources.columns import choose_columns
 from nltfast._sources.files import open_files
-from nltfast._sources.files.text import TextTable
+from nltfast._sources.files.text import TextFile
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -41,13 +41,13 @@ def gather(reader, part="X", rows=7, skip=0):
 @pytest.fixture
 def parses(monkeypatch):
     """The text files that have been parsed, once for each time."""
-    paths, read = [], TextTable.read
+    paths, read = [], TextFile.read
 
     def counted(table, *arguments):
         paths.append(table.path)
         return read(table, *arguments)
 
-    monkeypatch.setattr(TextTable, "read", counted)
+    monkeypatch.setattr(TextFile, "read", counted)
     return paths
 
 

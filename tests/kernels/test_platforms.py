@@ -37,7 +37,10 @@ def test_kernels(settings, lanes):
     if "haswell" in settings.values() and platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("needs an x86 processor")
     script = Path(__file__).with_name("every_kernel.py")
-    assert output(start(script, *lanes, **settings)) == "all kernels agree"
+    assert (
+        output(start(script, *lanes, PYTHONPATH=script.parents[1], **settings))
+        == "all kernels agree"
+    )
 
 
 def test_four_processes_fill_one_cache_and_damage_is_mended(tmp_path):

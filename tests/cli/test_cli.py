@@ -19,7 +19,7 @@ import pytest
 import nltfast as nlt
 from nltfast._cli import main, writers
 from nltfast._passes import job
-from nltfast._sources.blocks import View
+from nltfast._sources.blocks import BlockSpec
 
 pd = pytest.importorskip("pandas")
 
@@ -58,7 +58,7 @@ def frame(run, random):
 
 @pytest.fixture
 def no_work(frame, monkeypatch):
-    monkeypatch.setattr(View, "block", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr(BlockSpec, "block", lambda *_: pytest.fail("The work began."))
 
 
 def files():
@@ -379,7 +379,7 @@ def test_a_model_that_cannot_be_written_keeps_its_checkpoint(command, run, frame
     with monkeypatch.context() as patch:
         patch.setattr(nlt.Model, "save", full_disk)
         assert "No space" in run(f"{line} --checkpoint work").error()
-    monkeypatch.setattr(View, "block", lambda *_: pytest.fail("A pass was repeated."))
+    monkeypatch.setattr(BlockSpec, "block", lambda *_: pytest.fail("A pass was repeated."))
     assert run(f"{line} --checkpoint work") == unbroken
     assert not Path("work").exists()
 

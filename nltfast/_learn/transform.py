@@ -10,7 +10,7 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.tables import Tree
+from nltfast._kernels.arguments import Tree
 from nltfast._passes.mapping import (
     RowFunction,
     map_rows,
@@ -19,7 +19,7 @@ from nltfast._passes.mapping import (
     stream_rows,
 )
 from nltfast._passes.runner import Execution
-from nltfast._sources.blocks import Block, View
+from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
@@ -39,8 +39,8 @@ class Expansion(RowFunction):
         self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)
         self.shape = (self.D,)
 
-    def fill(self, view: View, piece: Piece, start: int, out: Array, first: int) -> Block:
-        block = view.block(piece, start)
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
+        block = spec.block(piece, start)
         assert block is not None
         basis, rows = self._basis, out[first : first + len(block.X)]
         tree = Tree.of(*basis.tree[:2], basis.tree.terms[basis.terms.listed])
