@@ -2,12 +2,10 @@
 
 from nltfast._algebra.exponents import dimension, exponents
 from nltfast._algebra.price import Price, price, vc_bound
-from nltfast._learn.linreg import fit_linreg
-from nltfast._learn.logreg import fit_logreg
-from nltfast._learn.pocket import fit_pocket
+from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
 from nltfast._learn.summaries import summarize
-from nltfast._learn.sweep import sweep_Q
-from nltfast._learn.sweep_result import Sweep
+from nltfast._learn.sweep.result import Sweep
+from nltfast._learn.sweep.search import sweep_Q
 from nltfast._learn.transform import transform
 from nltfast._model.conics import Conic, conic
 from nltfast._model.loading import load

@@ -11,11 +11,10 @@ import numpy as np
 from scipy.special import log_expit, softmax
 
 from nltfast._algebra.exponents import choose_terms, exponents
-from nltfast._learn.linreg import fit_linreg
-from nltfast._learn.logreg import MAX_ITER, TOL, fit_logreg
-from nltfast._learn.pocket import fit_pocket
+from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
 from nltfast._learn.transform import transform
 from nltfast._model.model import Model
+from nltfast._solvers.newton import MAX_ITER, TOL
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra, one_of, whole_number
 

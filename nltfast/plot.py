@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nltfast._algebra.exponents import dimension
-from nltfast._learn.sweep_result import Sweep
+from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.transform import transform
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
@@ -314,7 +314,7 @@ def _sample(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
 
 def _values(fitted: Fitted, X: Array) -> Array:
     """w·Φ(x), with no warning of extrapolation: the points of a grid are not the user's."""
-    return fitted.basis.evaluate(np.ascontiguousarray(X), fitted.weights[0])[0]
+    return fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0]
 
 
 def _span(values: Array, count: int = _GRID) -> Array:

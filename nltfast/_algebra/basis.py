@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._algebra.program import horner_steps
-from nltfast._algebra.terms import Terms
+from nltfast._algebra.cholesky import substitute
+from nltfast._algebra.horner import horner_steps
+from nltfast._algebra.terms import Terms, all_terms
 from nltfast._kernels.arguments import Coordinates, Program, Tree
 from nltfast._support.arrays import Array, frozen
 
@@ -73,49 +74,60 @@ class Basis:
         steps[:, 1] = self.tree.factor[steps[:, 1]]
         return Program(frozen(steps), self.terms.Q + 2)
 
-    def evaluate(self, X: Array, weights: Array) -> Array:
-        """The (m, n) values on a block of the m polynomials in the rows of `weights`."""
-        return _kernels.evaluate(X, self.coordinates, self.program, weights)
+    def evaluate(self, X: Array, w: Array) -> Array:
+        """The (m, n) values on a block of the m polynomials in the rows of `w`."""
+        return _kernels.evaluate(X, self.coordinates, self.program, w)
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out
         _kernels.expand(X, self.coordinates, self.tree, out)
         return out
 
-    def to_monomials(self, weights: Array, centre: Array, scale: Array) -> Array:
-        """The polynomials in the columns of `weights`, as powers of (x - centre) / scale."""
-        return self._convert(np.array(weights, float), centre, scale, np.asarray)
+    def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
+        """The polynomials in the columns of `w`, as powers of (x - centre) / scale."""
+        return self._multiply_out(np.array(w, float), centre, scale, np.asarray)
 
     def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
         """The same for double-double weights, rounded once: the change cancels many digits."""
         with decimal.localcontext(_EXACT):
-            weights = _to_decimal(pair[0]) + _to_decimal(pair[1])
-            return self._convert(weights, centre, scale, _to_decimal).astype(float)
+            w = _to_decimal(pair[0]) + _to_decimal(pair[1])
+            return self._multiply_out(w, centre, scale, _to_decimal).astype(float)
 
-    def _convert(
-        self, weights: Array, centre: Array, scale: Array, number: Callable[[Any], Any]
+    def convert(self, w: Array, source: "Basis") -> Array:
+        """Our (D,) weights of a polynomial in another basis, whose terms ours begin with."""
+        source, w = source.over(self.terms), np.pad(w, (0, self.terms.D - len(w)))
+        plain = source.mix is None and source.nodes is None
+        if not (plain and np.array_equal([source.centre, source.gain], [self.centre, self.gain])):
+            w = source.to_monomials(w[:, None], self.centre, 1 / self.gain)[:, 0]
+        if self.mix is None and self.nodes is None:
+            return w
+        return substitute(self.to_monomials(np.eye(len(w)), self.centre, 1 / self.gain), w)
+
+    def _multiply_out(
+        self, w: Array, centre: Array, scale: Array, number: Callable[[Any], Any]
     ) -> Array:
         terms, gain = self.terms, number(self.gain)
         mix = None if self.mix is None else number(self.mix)
         shift = (number(centre) - number(self.centre)) * gain
-        nodes = number(np.zeros((terms.d, terms.Q)) if self.nodes is None else self.nodes)
-        for j, shifts in enumerate((shift if mix is None else mix @ shift)[:, None] - nodes):
-            self._substitute(weights, j, shifts)
+        shift = shift if mix is None else mix @ shift
+        for j in terms.inputs:
+            nodes = np.zeros(terms.Q) if self.nodes is None else self.nodes[j]
+            self._substitute(w, j, shift[j] - number(nodes))
         if mix is not None:
-            weights *= terms.values_at(np.diagonal(mix))[:, None]
+            w *= terms.values_at(np.diagonal(mix))[:, None]
             for j, i in zip(*np.nonzero(np.tril(mix, -1)), strict=True):
-                self._substitute(weights, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
-        weights *= terms.values_at(gain * number(scale))[:, None]
-        return weights
+                self._substitute(w, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
+        w *= terms.values_at(gain * number(scale))[:, None]
+        return w
 
     def _substitute(
-        self, weights: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None
+        self, w: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None
     ) -> None:
         """Multiply out, where the k-th factor v_j of a term means v_j + shifts[k] (· v_times)."""
         if not any(shifts):
             return
         lower, upper, counts = self.terms.lowering(j)
         if times is not None:
-            lower = self.terms.times[lower, times]
+            lower = all_terms(self.terms.d, self.terms.Q).times[lower, times]
         for k in reversed(range(len(counts))):
-            weights[lower[: counts[k]]] += shifts[k] * weights[upper[: counts[k]]]
+            w[lower[: counts[k]]] += shifts[k] * w[upper[: counts[k]]]

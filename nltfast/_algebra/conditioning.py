@@ -1,17 +1,15 @@
-"""What the low moments say of the inputs, and better coordinates where they are needed."""
+"""Better coordinates, for inputs that need them. See "The ladder" in docs/numerics.md."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.factor import cholesky
-from nltfast._algebra.moments import Moments
-from nltfast._algebra.plans import gram_index
-from nltfast._algebra.rank import Resolution
-from nltfast._algebra.terms import AllTerms, Terms, all_terms
-from nltfast._support.arrays import EPS, Array
+from nltfast._algebra.cholesky import factorize
+from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.systems import System
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._support.arrays import Array
 
 # An input is whitened when earlier ones leave less than this share of its variance.
 _CORRELATED = 0.7
@@ -21,82 +19,43 @@ _RESOLVED = 1e-13
 _ALIKE = 1e4
 
 
-class Spread(NamedTuple):
-    """The inputs' weighted mean, standard deviation, correlation and range, in raw units."""
-
-    mean: Array
-    deviation: Array
-    correlation: Array
-    low: Array
-    high: Array
-    mean_residue: Array
-    """What rounding took from the mean, which shows where an offset dwarfs the spread."""
-
-    def standardized(self, terms: Terms) -> Basis:
-        centre = self.mean if terms.closed else np.zeros(terms.d)
-        return Basis(terms, centre, 1 / np.where(self.deviation > 0, self.deviation, 1.0))
-
-    def resolution(self, basis: Basis) -> Resolution:
-        size = np.maximum(np.abs(self.low), np.abs(self.high))
-        inputs = EPS * size / np.where(self.deviation > 0, self.deviation, np.inf)
-        cancellation = 1.0
-        if basis.mix is not None:
-            cancellation = max(1.0, (np.abs(basis.mix) @ (self.deviation * basis.gain)).max())
-        return Resolution(basis.terms, EPS * cancellation, inputs)
-
-
-def spread_of(moments: Moments, sums: Array, d: int) -> Spread:
-    """From one vector of sums that reaches degree 2."""
-    second = sums[gram_index(all_terms(d, 1), moments=True)] / sums[0]
-    mean = second[0, 1:]
-    covariance = second[1:, 1:] - np.outer(mean, mean)
-    # A column that is constant on these rows alone is left with rounding noise.
-    varies = np.diagonal(covariance) > 64 * EPS * mean**2
-    deviation = np.sqrt(np.where(varies, np.diagonal(covariance), 1.0))
-    gain, scale = varies / deviation, moments.scale[:d]
-    raw_mean = moments.centre[:d] + mean * scale
-    return Spread(
-        raw_mean,
-        varies * deviation * scale,
-        covariance * np.outer(gain, gain),
-        moments.extent.low[:d],
-        moments.extent.high[:d],
-        mean * scale - (raw_mean - moments.centre[:d]),
-    )
-
-
-def whitened(basis: Basis, spread: Spread) -> Basis | None:
+def whitened(basis: Basis, marginals: Marginals, system: System) -> Basis | None:
     """Coordinates with correlated inputs set apart and all centred, or None if ours are those."""
     if not isinstance(basis.terms, AllTerms) or basis.terms.Q == 0:
         return None
     # Mixing in a two-valued column would only hide its exact dependencies.
-    widest = np.sqrt(spread.high - spread.mean) * np.sqrt(spread.mean - spread.low)
-    two_valued = spread.deviation >= (1 - 1e-6) * widest
-    factor = cholesky(spread.correlation.copy(), two_valued, _RESOLVED)
-    mix = factor.orthonormal(basis.terms.d).T
+    widest = np.sqrt(marginals.high - marginals.mean) * np.sqrt(marginals.mean - marginals.low)
+    two_valued = marginals.deviation >= (1 - 1e-6) * widest
+    second = system.gram(1 + basis.terms.d) / marginals.weight
+    gain = np.where(marginals.deviation > 0, 1 / (marginals.deviation * basis.gain), 0.0)
+    correlation = (second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])) * np.outer(gain, gain)
+    mix = factorize(correlation, two_valued, _RESOLVED).orthonormal(basis.terms.d).T
     correlated = np.diagonal(mix) ** 2 > 1 / _CORRELATED
-    off_centre = (np.abs(spread.mean - basis.centre) > spread.deviation) & (spread.deviation > 0)
+    off_centre = (np.abs(marginals.mean - basis.centre) > marginals.deviation) & (
+        marginals.deviation > 0
+    )
     if not (correlated.any() or off_centre.any()):
         return None
-    centre = np.where(off_centre, spread.mean, basis.centre)
+    centre = np.where(off_centre, marginals.mean, basis.centre)
     if not correlated.any():
         return dataclasses.replace(basis, centre=centre)
-    deviation = np.where(spread.deviation > 0, spread.deviation, 1.0)
+    deviation = np.where(marginals.deviation > 0, marginals.deviation, 1.0)
     mix = np.where(correlated[:, None], mix / (deviation * basis.gain), np.eye(len(mix)))
-    centre = np.where(mix[correlated].any(axis=0), spread.mean, centre)
+    centre = np.where(mix[correlated].any(axis=0), marginals.mean, centre)
     return dataclasses.replace(basis, centre=centre, mix=mix)
 
 
 def ill_conditioned_inputs(terms: Terms, gram: Array) -> Array:
     """Marks the inputs whose own powers are too much alike, whatever the other inputs do."""
-    degrees = terms.table.sum(axis=1)
+    powers: dict[int, list[int]] = {}
+    for term in range(1, terms.D):
+        if len(factors := terms.factors_of(term)) == 1:
+            powers.setdefault(factors[0][0], [0]).append(term)
     marks = np.zeros(terms.d, bool)
-    for j in range(terms.d):
-        own = np.flatnonzero(terms.table[:, j] == degrees)
-        factor = cholesky(gram[np.ix_(own, own)])
-        marks[j] = len(own) > 2 and (
-            len(factor.dropped) > 0 or factor.amplification(len(own)) > _ALIKE
-        )
+    for j, own in powers.items():
+        cholesky = factorize(gram[np.ix_(own, own)])
+        alike = len(cholesky.dropped) > 0 or cholesky.inverse_norm(len(own)) > _ALIKE
+        marks[j] = len(own) > 2 and alike
     return marks
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.terms import Terms, all_terms, terms_from_table
+from nltfast._algebra.terms import Terms, all_terms, products_in, terms_of
 from nltfast._support.arrays import Array
 from nltfast._support.errors import whole_number
 from nltfast._support.memory import require_memory
@@ -127,7 +127,7 @@ def choose_terms(d: int, Q: int, table: Any, *, repeats: bool = False) -> Terms:
         _require_degree(Q)
         return terms
     table = _checked_table(table, d)
-    terms = terms_from_table(table)
+    terms = terms_of(d, products_in(table))
     if len(table) > terms.D and not repeats:
         listed = np.asarray(terms.listed)
         twins = np.flatnonzero(listed == np.bincount(listed).argmax())

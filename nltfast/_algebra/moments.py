@@ -50,9 +50,6 @@ class Moments(NamedTuple):
     sums: Array
     rows: Array
 
-    def basis(self, terms: Terms) -> Basis:
-        return frame_basis(terms, self.centre, self.scale)
-
 
 def frame_basis(terms: Terms, centre: Array, scale: Array) -> Basis:
     return Basis(terms, centre[: terms.d], 1 / np.where(scale > 0, scale, 1.0)[: terms.d])
@@ -73,7 +70,10 @@ def merge_moments(a: Moments, b: Moments, terms: AllTerms) -> Moments:
 
 
 def reframed(moments: Moments, terms: AllTerms, centre: Array, scale: Array) -> Moments:
-    """The same rows' moments about another centre, in a scale that is not much smaller."""
+    """The same rows' moments about another centre, in a scale that is not much smaller.
+
+    See "Shifting moments" in docs/numerics.md.
+    """
     d, unit = terms.d, np.where(scale > 0, scale, 1.0)
     ratio = np.where(scale > 0, moments.scale / unit, 1.0)[:d]
     shift = moments.centre - centre
@@ -97,7 +97,7 @@ def reframed(moments: Moments, terms: AllTerms, centre: Array, scale: Array) -> 
     return moments._replace(centre=centre, scale=scale, sums=sums)
 
 
-def truncated(moments: Moments, terms: AllTerms, Q: int) -> Moments:
+def truncated(moments: Moments, terms: Terms, Q: int) -> Moments:
     """The moments that a lower degree needs."""
     powers, projections, squares = split_sums(moments.sums, terms, len(moments.centre) - terms.d)
     lower = projections[..., : terms.count(Q)].reshape(len(powers), -1)

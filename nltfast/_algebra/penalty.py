@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.conditioning import Spread
+from nltfast._algebra.marginals import Marginals
 from nltfast._support.arrays import Array
 from nltfast._support.errors import Overflow
 
@@ -14,13 +14,13 @@ class Penalty(NamedTuple):
     penalize_intercept: bool = False
     standardize: bool = True
 
-    def matrix(self, basis: Basis, spread: Spread) -> Array:
+    def root(self, basis: Basis, marginals: Marginals) -> Array:
         """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""
         terms = basis.terms
-        stated = spread.standardized(terms) if self.standardize else Basis.raw(terms)
+        stated = marginals.standardized(terms) if self.standardize else Basis.raw(terms)
         P = basis.to_monomials(np.eye(terms.D), stated.centre, 1 / stated.gain)
         if self.standardize and terms.closed:
-            residue = spread.mean_residue * stated.gain
+            residue = marginals.mean_residue * stated.gain
             if np.abs(residue).max() > 1e-14:
                 P = Basis.raw(terms).to_monomials(P, residue, np.ones(terms.d))
         if terms.has_constant and not self.penalize_intercept:

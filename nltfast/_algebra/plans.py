@@ -48,7 +48,7 @@ class _Staircase(NamedTuple):
 
 
 def uses_moments(basis: Basis) -> bool:
-    return isinstance(basis.terms, AllTerms) and basis.nodes is None
+    return isinstance(basis.terms, AllTerms) and basis.terms.Q > 0 and basis.nodes is None
 
 
 def entry_count(terms: Terms, moments: bool) -> int:

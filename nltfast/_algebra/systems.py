@@ -3,18 +3,44 @@
 Both solve for a in  min ‖Za - y‖² + ‖P(a + offset)‖²,  with a column for each target.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.factor import PANEL, Factor, cholesky, substitute
-from nltfast._algebra.rank import Resolution
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.cholesky import PANEL, Cholesky, factorize, substitute
+from nltfast._algebra.rank import Rounding, raw_zero_correction
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
 from nltfast._support.work import stretches
 
 # A term further than this from the earlier ones is independent without a closer look.
 _CLEARLY_APART = 1e-5
+
+
+class Factorization(NamedTuple):
+    """The Cholesky factor of H = ZᵀZ + PᵀP, and the solution in its orthonormal coordinates."""
+
+    system: "System"
+    P: Array | None
+    rounding: Rounding
+    cholesky: Cholesky
+    projections: Array
+
+    def penalty(self, w: Array) -> Any:
+        """‖Pw‖² for each row of w, on as many terms as it has."""
+        D = w.shape[-1]
+        return 0.0 if self.P is None else np.sum((w @ self.P[:D, :D].T) ** 2, axis=-1)
+
+    def covariance_root(self, basis: Basis) -> tuple[Array, float]:
+        """A root of H⁻¹ZᵀZH⁻¹, and the effective number of terms."""
+        root = self.cholesky.orthonormal(basis.terms.D)
+        used = float(self.cholesky.kept[: basis.terms.D].sum())
+        if self.P is not None:
+            share = self.system.transformed_gram(root)
+            used = float(np.trace(share))
+            root = root @ factorize(share).root()
+        return root + raw_zero_correction(basis, self.cholesky, root), used
 
 
 class NormalEquations(NamedTuple):
@@ -24,35 +50,34 @@ class NormalEquations(NamedTuple):
     projections: Array
     squares: Array
 
-    def gram(self) -> Array:
-        return self.entries.take(self.places)
+    def gram(self, D: int | None = None) -> Array:
+        return self.entries.take(self.places[:D, :D])
 
-    def seen_through(self, T: Array) -> Array:
+    def transformed_gram(self, T: Array) -> Array:
         """TᵀZᵀZT, on as many terms as T has rows."""
-        return T.T @ self.gram()[: len(T), : len(T)] @ T
+        return T.T @ self.gram(len(T)) @ T
 
     def column_norms(self) -> Array:
         return np.sqrt(np.maximum(self.entries[self.places.diagonal()], 0))
 
     def factorize(
-        self, penalty: Array | None, offset: Array, resolution: Resolution, left_out: Array | None
-    ) -> tuple[Factor, Array]:
-        """The factor, and the solution in its orthonormal coordinates."""
+        self, P: Array | None, offset: Array, rounding: Rounding, left_out: Array | None = None
+    ) -> Factorization:
         H, right_side = self.gram(), self.projections
-        if penalty is not None:
+        if P is not None:
             for start in range(0, len(H), PANEL):
                 stop = start + PANEL
-                H[start:stop, start:] += penalty[:stop, start:stop].T @ penalty[:stop, start:]
-            right_side = right_side - penalty.T @ (penalty @ offset)
-        factor = cholesky(H, left_out)
-        return factor, factor.project(right_side)
+                H[start:stop, start:] += P[:stop, start:stop].T @ P[:stop, start:]
+            right_side = right_side - P.T @ (P @ offset)
+        cholesky = factorize(H, left_out)
+        return Factorization(self, P, rounding, cholesky, cholesky.forward(right_side))
 
-    def squared_errors(self, weights: Array) -> tuple[Array, Array]:
+    def squared_errors(self, w: Array) -> tuple[Array, Array]:
         """‖Za - y‖² for weights of shape (m, targets, D), and the rounding error in it."""
-        flat = weights.reshape(-1, weights.shape[-1])
-        images = (flat @ self.gram()).reshape(weights.shape)
-        errors = self.squares + (weights * (images - 2 * self.projections.T)).sum(axis=-1)
-        sizes = weights**2 @ self.column_norms() ** 2
+        flat = w.reshape(-1, w.shape[-1])
+        images = (flat @ self.gram()).reshape(w.shape)
+        errors = self.squares + (w * (images - 2 * self.projections.T)).sum(axis=-1)
+        sizes = w**2 @ self.column_norms() ** 2
         return np.maximum(errors, 0.0), 4 * EPS * (self.squares + sizes)
 
 
@@ -66,7 +91,10 @@ class Triangle(NamedTuple):
     def squares(self) -> Array:
         return np.sum(self.R[:, self.D :] ** 2, axis=0)
 
-    def seen_through(self, T: Array) -> Array:
+    def gram(self, D: int | None = None) -> Array:
+        return self.transformed_gram(np.eye(D or self.D))
+
+    def transformed_gram(self, T: Array) -> Array:
         image = self.R[: len(T), : len(T)] @ T
         return image.T @ image
 
@@ -74,22 +102,23 @@ class Triangle(NamedTuple):
         return np.linalg.norm(self.R[:, : self.D], axis=0)
 
     def factorize(
-        self, penalty: Array | None, offset: Array, resolution: Resolution, left_out: Array | None
-    ) -> tuple[Factor, Array]:
+        self, P: Array | None, offset: Array, rounding: Rounding, left_out: Array | None = None
+    ) -> Factorization:
         R, D = self.R, self.D
-        if penalty is not None:
-            R = absorb(R, np.hstack([penalty, -penalty @ offset]))
+        if P is not None:
+            R = absorb(R, np.hstack([P, -P @ offset]))
         norms = np.linalg.norm(R[:, :D], axis=0)
         kept = norms > 0 if left_out is None else (norms > 0) & ~left_out
         norms[norms == 0] = 1.0
         scaled = np.hstack([R[:D, :D] / norms, R[:D, D:]])
-        echelon, blurred = _drop_dependent(scaled, kept, resolution)
-        return Factor(echelon[:, :D].copy(), norms, kept, blurred), echelon[:, D:]
+        echelon, rounded_copies = _drop_dependent(scaled, kept, rounding)
+        cholesky = Cholesky(echelon[:, :D].copy(), norms, kept, rounded_copies)
+        return Factorization(self, P, rounding, cholesky, echelon[:, D:])
 
-    def squared_errors(self, weights: Array) -> tuple[Array, Array]:
-        residuals = weights @ self.R[:, : self.D].T - self.R[:, self.D :].T
+    def squared_errors(self, w: Array) -> tuple[Array, Array]:
+        residuals = w @ self.R[:, : self.D].T - self.R[:, self.D :].T
         errors = np.sum(residuals**2, axis=-1)
-        sizes = weights**2 @ self.column_norms() ** 2
+        sizes = w**2 @ self.column_norms() ** 2
         noise = 4 * EPS * np.sqrt(self.squares + sizes)
         return errors, noise * (2 * np.sqrt(errors) + noise)
 
@@ -105,9 +134,9 @@ def absorb(R: Array, rows: Array) -> Array:
     return R
 
 
-def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> tuple[Array, list[int]]:
+def _drop_dependent(R: Array, kept: Array, rounding: Rounding) -> tuple[Array, list[int]]:
     """Restore a triangle as columns are dropped in order; row k of the result serves term k."""
-    rank, blurred = 0, []
+    rank, rounded_copies = 0, []
     for k in range(len(kept)):
         remainder = R[rank : k + 1, k]
         distance = np.linalg.norm(remainder)
@@ -115,11 +144,11 @@ def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> tuple[Arra
             earlier, null_vector = np.flatnonzero(kept[:k]), np.zeros(k + 1)
             null_vector[k] = 1.0
             null_vector[earlier] = substitute(R[:rank, earlier], R[:rank, k])
-            kept[k] = distance > resolution.tolerance(k, null_vector, coarse=True)
-            if not kept[k] and distance > resolution.tolerance(k, null_vector):
-                blurred.append(k)
+            kept[k] = distance > rounding.tolerance(k, null_vector, coarse=True)
+            if not kept[k] and distance > rounding.tolerance(k, null_vector):
+                rounded_copies.append(k)
         if not kept[k]:
-            multiples = resolution.multiples(k)
+            multiples = rounding.multiples(k)
             kept[multiples[multiples < len(kept)]] = False
             remainder[:] = 0.0
             continue
@@ -132,4 +161,4 @@ def _drop_dependent(R: Array, kept: Array, resolution: Resolution) -> tuple[Arra
         rank += 1
     echelon = np.zeros_like(R)
     echelon[kept] = R[:rank]
-    return echelon, blurred
+    return echelon, rounded_copies

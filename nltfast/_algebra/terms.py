@@ -1,6 +1,9 @@
-"""Sets of monomials in Φ order, as trees: a term is its first variable times its parent."""
+"""Sets of monomials in Φ order, as trees: a term is its first input times its parent."""
 
+import bisect
+import collections
 import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -8,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._support.arrays import Array, frozen
+from nltfast._support.arrays import Array
+
+Product = tuple[int, ...]
 
 
 class Ancestry(NamedTuple):
-    """Line i is x[first[i]] times line parent[i], and holds that variable run[i] times."""
+    """Line i is x[first[i]] times line parent[i], and holds that input run[i] times."""
 
     parent: Array
     first: Array
@@ -51,17 +56,27 @@ class Terms(ABC):
 
     @property
     @abstractmethod
-    def table(self) -> Array:
-        """The (D, d) exponents."""
+    def identity(self) -> Any:
+        """What a checkpoint knows these terms by."""
+
+    @abstractmethod
+    def _raised(self, j: int) -> tuple[Array, Array, Array]:
+        """The terms that x_j turns into other terms, those, and the exponent of x_j before."""
 
     @property
-    @abstractmethod
-    def times(self) -> Array:
-        """times[k, j] is term k times x_j, or -1 if that is no term; the top may be left off."""
+    def table(self) -> Array:
+        """The (D, d) exponents."""
+        table = np.zeros((self.D, self.d), np.int64)
+        parent, first, _, lines = self.ancestry
+        while len(terms := np.flatnonzero(lines)):
+            table[terms, first[lines[terms]]] += 1
+            lines = parent[lines]
+        return table
 
-    @abstractmethod
-    def powers(self, j: int) -> Array:
-        """The exponent of x_j in each term."""
+    @functools.cached_property
+    def inputs(self) -> list[int]:
+        """The inputs that appear in some term."""
+        return np.flatnonzero(np.bincount(self.ancestry.first[1:])).tolist()
 
     @functools.cached_property
     def lowering(self) -> Callable[[int], Lowering]:
@@ -69,13 +84,9 @@ class Terms(ABC):
         return functools.cache(self._lowering)
 
     def _lowering(self, j: int) -> Lowering:
-        upper = self.times[:, j]
-        lower = np.flatnonzero(upper >= 0)
-        below_top = self.up_to(self.Q - 1) if 0 < len(upper) < self.D else self
-        powers = below_top.powers(j)[lower]
+        lower, upper, powers = self._raised(j)
         order = np.argsort(-powers, kind="stable")
-        counts = np.cumsum(np.bincount(powers)[::-1])[::-1]
-        return Lowering(lower[order], upper[lower[order]], counts)
+        return Lowering(lower[order], upper[order], np.cumsum(np.bincount(powers)[::-1])[::-1])
 
     def values_at(self, point: Array) -> Array:
         """Φ of one point, in the point's own type of number."""
@@ -96,7 +107,7 @@ class Terms(ABC):
         return by_degree
 
     def factors_of(self, term: int) -> list[tuple[int, int]]:
-        """The (variable, exponent) pairs of one term."""
+        """The (input, exponent) pairs of one term."""
         parent, first, run, terms = self.ancestry
         line, factors = terms[term], []
         while line:
@@ -131,7 +142,7 @@ class AllTerms(Terms):
     @functools.cached_property
     def ancestry(self) -> Ancestry:
         parent, first, run = np.zeros((3, self.D), np.int32)
-        first[0] = self.d  # The constant is a parent for every variable.
+        first[0] = self.d  # The constant is a parent for every input.
         for degree in range(1, self.Q + 1):
             below, layer = (slice(self.count(k - 1), self.count(k)) for k in (degree - 1, degree))
             starts = below.start + np.searchsorted(first[below], np.arange(self.d))
@@ -141,12 +152,13 @@ class AllTerms(Terms):
             run[layer] = np.where(first[parent[layer]] == first[layer], run[parent[layer]], 0) + 1
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
 
-    @functools.cached_property
-    def table(self) -> Array:
-        return frozen(np.column_stack([self.powers(j) for j in range(self.d)]), np.int64)
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.d, self.Q
 
     @functools.cached_property
     def times(self) -> Array:
+        """times[k, j] is term k times x_j, for the terms below the top degree."""
         parent, first = self.ancestry[:2]
         inputs = np.arange(self.d, dtype=np.int32)
         times = np.empty((self.count(self.Q - 1), self.d), np.int32)
@@ -162,69 +174,73 @@ class AllTerms(Terms):
             )
         return times
 
-    def powers(self, j: int) -> Array:
+    def _raised(self, j: int) -> tuple[Array, Array, Array]:
         parent, first = self.ancestry[:2]
-        powers = np.zeros(self.D, np.int32)
-        for layer in self.by_degree:
+        powers = np.zeros(len(self.times), np.int32)
+        for layer in self.by_degree[:-1]:
             powers[layer] = powers[parent[layer]] + (first[layer] == j)
-        return powers
+        return np.arange(len(powers)), self.times[:, j], powers
 
 
 class ChosenTerms(Terms):
-    """The distinct rows of a user's exponent table."""
+    """Any terms, each as its inputs in ascending order: x₀²x₃ is (0, 0, 3). Repeats count once."""
 
-    def __init__(self, table: Array) -> None:
-        keys = np.column_stack([table.sum(axis=1), -table])
-        distinct, listed = np.unique(keys, axis=0, return_inverse=True)
-        self._table, self._degrees = frozen(-distinct[:, 1:]), distinct[:, 0]
-        self.listed = listed.reshape(-1)
-        self.D, self.d = self._table.shape
-        self.Q, self.has_constant = int(self._degrees[-1]), bool(self._degrees[0] == 0)
+    def __init__(self, d: int, products: Sequence[Product]) -> None:
+        self.products = sorted(set(products), key=_phi_order)
+        self._number = {product: k for k, product in enumerate(self.products)}
+        self.listed = np.array([self._number[product] for product in products])
+        self.d, self.D, self.Q = d, len(self.products), len(self.products[-1])
+        self.has_constant = () in self._number
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ChosenTerms, (self._table[self.listed],)
+        return ChosenTerms, (self.d, self.as_listed())
+
+    def as_listed(self) -> list[Product]:
+        return [self.products[k] for k in np.arange(self.D)[self.listed]]
 
     def count(self, degree: int) -> int:
-        return int(np.searchsorted(self._degrees, degree, side="right"))
+        return bisect.bisect_right(self.products, degree, key=len)
 
     def up_to(self, degree: int) -> Terms:
         if degree >= self.Q:
             return self
-        rows = self._table[self.listed]
-        return terms_from_table(rows[rows.sum(axis=1) <= degree])
+        return terms_of(self.d, [each for each in self.as_listed() if len(each) <= degree])
 
     @property
-    def table(self) -> Array:
-        return self._table
-
-    def powers(self, j: int) -> Array:
-        return self._table[:, j]
+    def identity(self) -> Array:
+        return self.table[self.listed]
 
     @functools.cached_property
     def ancestry(self) -> Ancestry:
-        terms = [tuple(np.repeat(np.arange(self.d), row).tolist()) for row in self._table]
-        needed = {term[start:] for term in terms for start in range(len(term) + 1)}
-        lines = sorted(needed, key=lambda line: (len(line), line))
+        needed = {term[start:] for term in self.products for start in range(len(term) + 1)}
+        lines = sorted(needed, key=_phi_order)
         number = {line: k for k, line in enumerate(lines)}
         rows = [(0, self.d, 0)]
         rows += [(number[line[1:]], line[0], line.count(line[0])) for line in lines[1:]]
         parent, first, run = np.array(rows, np.int32).T.copy()
-        return Ancestry(parent, first, run, np.array([number[term] for term in terms], np.int32))
+        return Ancestry(parent, first, run, np.array([number[t] for t in self.products], np.int32))
 
     @functools.cached_property
-    def times(self) -> Array:
-        number = {row.tobytes(): k for k, row in enumerate(self._table)}
-        times = np.full((self.D, self.d), -1, np.int32)
-        for k, j in zip(*np.nonzero(self._table), strict=True):
-            divisor = self._table[k].copy()
-            divisor[j] -= 1
-            if (lower := number.get(divisor.tobytes())) is not None:
-                times[lower, j] = k
-        return times
+    def _divisors(self) -> dict[int, list[tuple[int, int, int]]]:
+        """For each input, the rows of `_raised`. A divisor that is no term has the number -1."""
+        divisors = collections.defaultdict(list)
+        for upper, term in enumerate(self.products):
+            for j in set(term):
+                lower = self._number.get(term[: term.index(j)] + term[term.index(j) + 1 :], -1)
+                divisors[j].append((lower, upper, term.count(j) - 1))
+        return divisors
+
+    def _raised(self, j: int) -> tuple[Array, Array, Array]:
+        rows = np.array([row for row in self._divisors[j] if row[0] >= 0], int).reshape(-1, 3)
+        return rows[:, 0], rows[:, 1], rows[:, 2]
 
     @functools.cached_property
     def closed(self) -> bool:  # type: ignore[override]
-        return bool(np.count_nonzero(self.times >= 0) == np.count_nonzero(self._table))
+        return all(lower >= 0 for rows in self._divisors.values() for lower, _, _ in rows)
+
+
+def _phi_order(product: Product) -> tuple[int, Product]:
+    return len(product), product
 
 
 @functools.lru_cache(maxsize=64)
@@ -232,12 +248,23 @@ def all_terms(d: int, Q: int) -> AllTerms:
     return AllTerms(d, Q)
 
 
-def terms_from_table(table: Array) -> Terms:
-    """Φ_Q if that is just what the table lists, since it has the faster kernels."""
-    chosen = ChosenTerms(table)
-    whole = all_terms(chosen.d, chosen.Q)
-    in_order = len(table) == whole.D and np.all(chosen.listed == np.arange(whole.D))
+def terms_of(d: int, products: Sequence[Product]) -> Terms:
+    """Φ_Q if that is just what the products list, since it has the faster kernels."""
+    chosen = ChosenTerms(d, products)
+    whole = all_terms(d, chosen.Q)
+    in_order = len(products) == whole.D and np.all(chosen.listed == np.arange(whole.D))
     return whole if in_order else chosen
+
+
+def split_products(inputs: Array, degrees: Array) -> list[Product]:
+    """From all terms' inputs in one array, and the number that belongs to each."""
+    remaining = iter(inputs.tolist())
+    return [tuple(itertools.islice(remaining, degree)) for degree in degrees.tolist()]
+
+
+def products_in(table: Array) -> list[Product]:
+    rows, inputs = np.nonzero(table)
+    return split_products(np.repeat(inputs, table[rows, inputs]), table.sum(axis=1))
 
 
 def positions_in(whole: AllTerms, terms: Terms) -> Array:

@@ -6,20 +6,17 @@ from typing import Any
 
 import click
 
-from nltfast import Model, Sweep, fit_linreg, fit_logreg, fit_pocket, load, sweep_Q
+from nltfast import Model, Sweep, load, sweep_Q
 from nltfast._cli import options, reports
 from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
+from nltfast._learn import driver
+from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._passes.checkpoint import held_until_saved
+from nltfast._passes.runner import Execution
 from nltfast._sources.source import open_reader
 from nltfast._support.atomic import atomic_write
 from nltfast._support.errors import import_extra
-
-_FITS: dict[str, Callable[..., Model]] = {
-    "linreg": fit_linreg,
-    "logreg": fit_logreg,
-    "pocket": fit_pocket,
-}
 
 
 @click.command()
@@ -38,12 +35,13 @@ def fit(
     **flags: Any,
 ) -> None:
     """Fit a polynomial of degree Q to DATA."""
-    own = ("max_updates", "seed") if learner == "pocket" else ("alpha",)
     _refuse_foreign_flags(learner, [flags["alpha"]], flags["max_updates"])
+    chosen = Learner.named(learner, **_given(flags, *options_of(learner)))
     source = options.open_data(data, flags)
     prepare_outputs({"--checkpoint": checkpoint, "-o": output}, open_reader(source).paths)
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
-        model = _FITS[learner](place(source), checkpoint=held, **_given(flags, *own))
+        execution = Execution(checkpoint=held, **_given(flags, *Execution._fields))
+        model = driver.fit(chosen, place(source), Q=flags["Q"], execution=execution)
         if output:
             model.save(output)
     click.echo(reports.to_json(reports.model_facts(model)) if as_json else reports.outline(model))
@@ -98,7 +96,7 @@ def sweep(
             Qs=Q,
             validation=place(held_out) if held_out else None,
             checkpoint=held,
-            **_given(flags, "learner", "alphas", "cv", "seed", "max_updates"),
+            **_given(flags, "learner", "alphas", "cv", "seed", "max_updates", *Execution._fields),
         )
         if output:
             result.best.save(output)
@@ -124,16 +122,14 @@ def show(model: Path, as_json: bool) -> None:
 
 
 def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
-    """These flags and those of every learner, where they have a value."""
-    wanted = (*names, "Q", "threads", "progress", "checkpoint_every")
-    return {name: flags[name] for name in wanted if flags.get(name) is not None}
+    return {name: flags[name] for name in names if flags.get(name) is not None}
 
 
 def _refuse_foreign_flags(learner: str, alphas: Sequence[float], max_updates: int | None) -> None:
-    if learner == "pocket" and any(alphas):
-        raise click.UsageError("The pocket has no penalty. Leave out --alpha.")
-    if learner != "pocket" and max_updates is not None:
-        raise click.UsageError("--max-updates needs --learner pocket.")
+    for name, given in (("alpha", any(alphas)), ("max_updates", max_updates is not None)):
+        if given and name not in options_of(learner):
+            takers = " or ".join(each for each in LEARNERS if name in options_of(each))
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --learner {takers}.")
 
 
 def _plotter(path: Path) -> Callable[[Sweep], None]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from nltfast._learn.learners import LEARNERS
 from nltfast._passes.runner import CHECKPOINT_SECONDS
 from nltfast._sources.source import Source, scan
 
@@ -96,7 +97,7 @@ running = _together(
 learning = _together(
     click.option(
         "--learner",
-        type=click.Choice(["linreg", "logreg", "pocket"]),
+        type=click.Choice(list(LEARNERS)),
         default="linreg",
         show_default=True,
         help="Least squares, or one of two classifiers.",

@@ -31,17 +31,17 @@ def evaluate(
     X: Array,
     coordinates: Coordinates,
     program: Program,
-    weights: Array,
+    w: Array,
     out: Array | None = None,
     ranges: Array = _NO_RANGES,
 ) -> Array:
-    """The (m, n) values of m polynomials, one to a row of `weights`, on the n rows of X.
+    """The (m, n) values of m polynomials, one to a row of `w`, on the n rows of X.
 
     `ranges` receives what `column_ranges` gives, which saves a read of X.
     """
-    out = np.empty((len(weights), len(X))) if out is None else out
-    padded = np.zeros((len(weights), weights.shape[1] + 1))
-    padded[:, :-1] = weights
+    out = np.empty((len(w), len(X))) if out is None else out
+    padded = np.zeros((len(w), w.shape[1] + 1))
+    padded[:, :-1] = w
     factors, stack = scratch(factor_count(coordinates) * WIDTH), scratch(program.depth * WIDTH)
     rows, lanes = row_numbers(len(X)), new_lanes(ranges.shape[1])
     for part in stretches(len(X), 2 * padded.size):
@@ -84,7 +84,7 @@ def _evaluate(
     rows: Indices,
     coordinates: Coordinates,
     program: Program,
-    weights: Matrix,
+    w: Matrix,
     factors: OutFloats,
     stack: OutFloats,
     lanes: OutFloats,
@@ -95,8 +95,8 @@ def _evaluate(
         load_factors(X, rows, first, coordinates, factors, WIDTH)
         if len(lanes) and first + WIDTH <= len(rows):
             add_rows(X, rows[first], rows[first] + WIDTH, lanes)
-        for m in range(len(weights)):
-            value = horner(program.steps, weights[m], factors, stack, X, rows[first] + WIDTH)
+        for m in range(len(w)):
+            value = horner(program.steps, w[m], factors, stack, X, rows[first] + WIDTH)
             if first + WIDTH <= len(rows):
                 store(out, m * out.shape[1] + rows[first], value)
             else:

@@ -79,12 +79,12 @@ def _perceptron_steps(
 
 
 def count_mistakes(
-    X: Array, y: Array, rows: Array, coordinates: Coordinates, tree: Tree, weights: Array
+    X: Array, y: Array, rows: Array, coordinates: Coordinates, tree: Tree, w: Array
 ) -> Array:
-    """How many labels y (±1) of the listed rows each row of `weights` gets wrong."""
-    count, lines = len(weights), len(tree.parent)
+    """How many labels y (±1) of the listed rows each row of `w` gets wrong."""
+    count, lines = len(w), len(tree.parent)
     padded = np.zeros((-(-count // 4) * 4, lines))
-    padded[:count, tree.terms] = weights
+    padded[:count, tree.terms] = w
     in_fours = np.ascontiguousarray(padded.reshape(-1, 4, lines).transpose(0, 2, 1))
     factors = scratch(factor_count(coordinates) * _SCORED)
     tile, labels = scratch(lines * _SCORED), scratch(2 * _SCORED)
@@ -109,18 +109,18 @@ def _wrong(labels: Array, scores: tuple[Vector, Vector, Vector]) -> Vector:
 
 
 @inlined
-def _score_four(weights: Array, lines: Array, labels: Array, mistakes: Array) -> None:
+def _score_four(four: Array, lines: Array, labels: Array, mistakes: Array) -> None:
     a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = splat(0.0, LANES)
-    for line in range(len(weights) // 4):
+    for line in range(len(four) // 4):
         z0, z1 = load(lines, line * _SCORED, LANES), load(lines, line * _SCORED + LANES, LANES)
         z2 = load(lines, line * _SCORED + 2 * LANES, LANES)
-        w = splat(weights[4 * line], LANES)
+        w = splat(four[4 * line], LANES)
         a0, a1, a2 = fma(z0, w, a0), fma(z1, w, a1), fma(z2, w, a2)
-        w = splat(weights[4 * line + 1], LANES)
+        w = splat(four[4 * line + 1], LANES)
         b0, b1, b2 = fma(z0, w, b0), fma(z1, w, b1), fma(z2, w, b2)
-        w = splat(weights[4 * line + 2], LANES)
+        w = splat(four[4 * line + 2], LANES)
         c0, c1, c2 = fma(z0, w, c0), fma(z1, w, c1), fma(z2, w, c2)
-        w = splat(weights[4 * line + 3], LANES)
+        w = splat(four[4 * line + 3], LANES)
         d0, d1, d2 = fma(z0, w, d0), fma(z1, w, d1), fma(z2, w, d2)
     a, b = _wrong(labels, (a0, a1, a2)), _wrong(labels, (b0, b1, b2))
     add_totals(mistakes, 0, a, b, _wrong(labels, (c0, c1, c2)), _wrong(labels, (d0, d1, d2)))

@@ -49,8 +49,8 @@ def sum_products(
     width = min(224, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
     tile = scratch((factors + lines) * width)
     sums = np.zeros(len(layout.blocks) * LEFT * RIGHT)
-    weights = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
-    data = X, y, y_centre, np.ones(len(y_centre)), weights
+    column = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
+    data = X, y, y_centre, np.ones(len(y_centre)), column
     for part in stretches(len(rows), len(sums)):
         _sum_products(*data, rows[part], coordinates, layout, tile, width, sums)
     return sums

@@ -1,24 +1,27 @@
 """Least squares from a single pass: `summarize`, and the solution of a summary."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from nltfast._algebra.exponents import choose_terms
-from nltfast._algebra.moments import reframed, split_sums
-from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.fold_systems import FoldSystems
+from nltfast._algebra.moments import Moments, reframed, split_sums, truncated
 from nltfast._algebra.plans import gram_index
 from nltfast._algebra.rank import doubtful_drops
-from nltfast._algebra.reduction import Reduction
-from nltfast._algebra.terms import AllTerms, Terms, positions_in
-from nltfast._learn.ladder import solve_all
-from nltfast._learn.results import Origin, least_squares_model, with_warnings
-from nltfast._learn.solution import Solution, Task
-from nltfast._learn.survey import Survey, moment_terms, require_room
-from nltfast._model.fitted import Fitted, Schema
+from nltfast._algebra.terms import AllTerms, Terms, all_terms, positions_in
+from nltfast._design.design import require_gram_memory
+from nltfast._design.statistics import Statistics
+from nltfast._design.summary import Summarize
+from nltfast._learn.driver import assemble, with_warnings
+from nltfast._learn.learners import Learner
+from nltfast._model.fitted import Schema
+from nltfast._model.model import Model
 from nltfast._model.summary import Summary
-from nltfast._passes.levels import Summarize
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
+from nltfast._solvers.iterate import Iterate, Problem, first_iterates
+from nltfast._solvers.least_squares import Accuracy, LeastSquares, as_solution
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
@@ -59,58 +62,75 @@ def summarize(
     """
     reader = open_labelled(X, y, sample_weight)
     terms = choose_terms(reader.width, Q, None)
-    require_room(terms, reader.targets)
+    summed_terms = all_terms(terms.d, max(terms.Q, 1))  # A penalty needs the deviations.
+    require_gram_memory(summed_terms, reader.targets)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(reader, execution, {"learner": "summarize", "Q or terms": terms}) as runner:
-        summed = runner.run(Summarize(moment_terms(terms), reader.targets))
-        Survey(summed.moments, moment_terms(terms))  # Refuses sums that overflowed.
+        summed = runner.run(Summarize(summed_terms, reader.targets))
+        Statistics.within(summed.moments, terms.d)  # Refuses sums that overflowed.
         return Summary(terms.Q, Schema.of(reader), summed, runner.missing)
 
 
-def solve_summary(summary: Summary, Q: int, table: Any, alpha: float, penalty: Penalty) -> Fitted:
-    terms = choose_terms(summary._schema.width, Q, table)
+def fit_summary(
+    learner: Learner, summary: Summary, y: Any, Q: int, table: Any, sample_weight: Any
+) -> Model:
+    """The first rung of least squares, with no pass."""
+    if y is not None or sample_weight is not None or learner.loss.classifies:
+        raise ValueError(
+            "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
+            "sample_weight and classify, and pass the degree by name, as in Q=2."
+        )
+    terms, solver = choose_terms(summary._schema.width, Q, table), learner.solver
     if terms.Q > summary.Q:
         raise ValueError(
             f"This summary reaches degree {summary.Q}, and the fit needs {terms.Q}. "
             "Lower Q, or summarize the rows again."
         )
+    assert isinstance(solver, LeastSquares)
     with serial_blas():
-        survey = Survey(summary._summed.moments, summary._terms)
-        survey.require_finite_powers(terms)
-        reduction = survey.reduction(terms) if isinstance(terms, AllTerms) else _pick(survey, terms)
-        [[solution]] = solve_all(survey, reduction, [Task(terms.Q, alpha)], penalty)
-        origin = Origin(summary._schema, survey, None, summary._missing, passes=0)
-        fitted = least_squares_model(origin, solution, solution.training / survey.weight(), _REMEDY)
-        doubts = [] if fitted.report.warnings else _unproved(summary, solution)
-        return with_warnings(fitted, doubts)
+        statistics = Statistics.within(moments := summary._summed.moments, terms.d)
+        statistics.require_finite_powers(terms)
+        systems, problem = (
+            _pick(terms, statistics, moments, summary._terms),
+            (terms.Q, solver.alpha),
+        )
+        [[iterate]] = first_iterates(statistics, systems, [Problem(*problem)], solver.penalty)
+        solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
+        doubts = solution.doubts or _unproved(summary, iterate)
+        solution = dataclasses.replace(solution, doubts=doubts)
+        data = iterate.training_loss, statistics.marginals, summary._schema
+        fitted = assemble(learner, solution, *data, None, passes=0, missing=summary._missing)
+    return with_warnings(fitted, solution.warnings)
 
 
-def _pick(survey: Survey, terms: Terms) -> Reduction:
-    """The sums of chosen terms, out of those of Φ_Q."""
-    basis, y_centre, whole = survey.basis(terms), survey.y_centre(terms), survey.terms
-    scale = np.r_[1 / basis.gain, survey.moments.scale[terms.d :]]
-    moments = reframed(survey.moments, whole, np.r_[basis.centre, y_centre], scale)
+def _pick(terms: Terms, statistics: Statistics, moments: Moments, whole: AllTerms) -> FoldSystems:
+    """The sums of some terms, out of those of Φ_Q."""
+    basis, y_centre = statistics.basis(terms), statistics.y_centre(terms)
+    if isinstance(terms, AllTerms):
+        return FoldSystems(basis, y_centre, truncated(moments, whole, terms.Q).sums)
+    scale = np.r_[1 / basis.gain, moments.scale[terms.d :]]
+    moments = reframed(moments, whole, np.r_[basis.centre, y_centre], scale)
     entries, projections, squares = split_sums(moments.sums[0], whole, len(y_centre))
     places = positions_in(whole, terms)
     gram = entries[gram_index(whole, True)[np.ix_(places, places)][np.tril_indices(terms.D)]]
-    return Reduction(basis, y_centre, np.r_[gram, projections[:, places].ravel(), squares][None])
+    return FoldSystems(basis, y_centre, np.r_[gram, projections[:, places].ravel(), squares][None])
 
 
-def _unproved(summary: Summary, solution: Solution) -> list[str]:
+def _unproved(summary: Summary, iterate: Iterate) -> tuple[str, ...]:
     """The dropped terms that a fit on the rows would have checked with a second pass."""
-    equations, terms = solution.equations, solution.basis.terms
-    zero, levels = equations.system.column_norms() == 0, summary._summed.level_counts()
-    doubtful = doubtful_drops(equations.factor, terms.D, equations.resolution, zero)
+    (system, _, rounding, cholesky, _), terms = iterate.factorization, iterate.basis.terms
+    zero, levels = system.column_norms() == 0, summary._summed.level_counts()
+    doubtful = doubtful_drops(cholesky, terms.D, rounding, zero)
     names = [
         terms.name(term, summary._schema.inputs)
-        for term in equations.factor.dropped[doubtful]
+        for term in cholesky.dropped[doubtful]
         if not (terms.closed and _follows_from_levels(terms.factors_of(term), levels))
     ]
     message = (
         f"{', '.join(names[:5])} got weight 0, but may differ from earlier terms in digits that "
         f"moments do not hold. {_REMEDY}"
     )
-    return [message] if names else []
+    return (message,) if names else ()
 
 
 def _follows_from_levels(factors: list[tuple[int, int]], levels: Array) -> bool:

@@ -233,8 +233,8 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
     # A shift would lose the terms that an unclosed table lacks, so that one is made below.
     centre = middle if terms.closed else np.zeros(2)
     with serial_blas():
-        weights = fitted.monomials(centre, unit)[:, 0]
-    known = dict(zip(map(tuple, terms.table.tolist()), weights.tolist(), strict=True))
+        w = fitted.monomials(centre, unit)[:, 0]
+    known = dict(zip(map(tuple, terms.table.tolist()), w.tolist(), strict=True))
     f = _Quadratic(*(Decimal(known.get(tuple(row), 0)) for row in exponents(2, 2).tolist()))
     (x, y), (u, v), (dx, dy) = (map(Decimal, each) for each in (middle, unit, middle - centre))
     return f.about((dx / u, dy / v)), (x, y), (u, v)
@@ -243,11 +243,11 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
 def _checked_weights(w: Any) -> list[float]:
     wanted = "Pass a Model, or the six weights of 1, x1, x2, x1^2, x1 x2 and x2^2."
     try:
-        weights = np.asarray(w).astype(float, casting="unsafe" if np.isrealobj(w) else "safe")
+        w = np.asarray(w).astype(float, casting="unsafe" if np.isrealobj(w) else "safe")
     except (TypeError, ValueError):
         raise ValueError(f"This {type(w).__name__} is no list of real numbers. {wanted}") from None
-    if weights.shape != (6,):
-        raise ValueError(f"The weights have shape {weights.shape}. {wanted}")
-    if len(wrong := np.flatnonzero(~np.isfinite(weights))):
-        raise ValueError(f"Weight {wrong[0]} is {weights[wrong[0]]}; all six must be finite.")
-    return weights.tolist()
+    if w.shape != (6,):
+        raise ValueError(f"The weights have shape {w.shape}. {wanted}")
+    if len(wrong := np.flatnonzero(~np.isfinite(w))):
+        raise ValueError(f"Weight {wrong[0]} is {w[wrong[0]]}; all six must be finite.")
+    return w.tolist()

@@ -27,14 +27,14 @@ def round_frame(fitted: Fitted) -> tuple[Array, Array]:
 def write_equation(fitted: Fitted, raw: bool) -> str:
     terms = fitted.basis.terms
     centre, scale = round_frame(fitted)
-    weights = fitted.monomials(centre, scale)
-    typical = np.abs(weights[: max(terms.count(2), 3)]).sum(axis=0)
+    w = fitted.monomials(centre, scale)
+    typical = np.abs(w[: max(terms.count(2), 3)]).sum(axis=0)
     if raw:
         centre, scale = np.zeros(terms.d), np.ones(terms.d)
-        weights = fitted.monomials(centre, scale)
+        w = fitted.monomials(centre, scale)
     if raw or isinstance(terms, AllTerms):
-        weights[~fitted.kept] = 0.0
-    rounding = np.max(EPS * (fitted.reach(centre, scale) @ np.abs(weights)) / (typical + 1e-300))
+        w[~fitted.kept] = 0.0
+    rounding = np.max(EPS * (fitted.reach(centre, scale) @ np.abs(w)) / (typical + 1e-300))
     if not rounding <= 1e-9:
         digits = int(-math.log10(rounding)) if rounding < 1 else 0
         warn(
@@ -43,7 +43,7 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
             AccuracyWarning,
         )
     variables = list(map(_variable, fitted.schema.inputs, centre.tolist(), scale.tolist()))
-    return "\n".join(_sum(terms, variables, each) for each in weights.T)
+    return "\n".join(_sum(terms, variables, each) for each in w.T)
 
 
 def _variable(name: str, centre: float, scale: float) -> str:
@@ -54,12 +54,12 @@ def _variable(name: str, centre: float, scale: float) -> str:
     return name if scale == 1 else f"({name} / {scale!r})"
 
 
-def _sum(terms: Terms, variables: list[str], weights: Array) -> str:
+def _sum(terms: Terms, variables: list[str], w: Array) -> str:
     pieces = []
     for term in np.arange(terms.D)[terms.listed]:
-        if weight := float(weights[term]):
+        if value := float(w[term]):
             powers = (variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term))
-            product = " * ".join([repr(abs(weight)), *powers])
-            pieces.append(f"{'-' if weight < 0 else '+'} {product}")
+            product = " * ".join([repr(abs(value)), *powers])
+            pieces.append(f"{'-' if value < 0 else '+'} {product}")
     text = " ".join(pieces) or "+ 0.0"
     return text[2:] if text[0] == "+" else "-" + text[2:]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
+from nltfast._losses import Loss
 from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
@@ -58,7 +59,7 @@ class Schema(NamedTuple):
         return reader
 
 
-class Uncertainty(NamedTuple):
+class Covariance(NamedTuple):
     """The weights of target t have the covariance variance[t] · root @ root.T."""
 
     root: Array
@@ -70,9 +71,10 @@ class Uncertainty(NamedTuple):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     learner: str
+    loss: Loss
     schema: Schema
     basis: Basis
-    weights: Array
+    w: Array
     """A pair of shape (2, targets, D), in the basis."""
     kept: Array
     low: Array
@@ -80,26 +82,15 @@ class Fitted:
     classes: Array | None
     E_in: Array
     report: Report
-    uncertainty: Uncertainty | None = None
-
-    def padded(self, terms: Terms) -> "Fitted":
-        """The same polynomial, as a member of a larger set of terms."""
-        extra = (0, terms.D - self.basis.terms.D)
-        return dataclasses.replace(
-            self,
-            basis=self.basis.over(terms),
-            weights=np.pad(self.weights, ((0, 0), (0, 0), extra)),
-            kept=np.pad(self.kept, extra, constant_values=True),
-            uncertainty=None,
-        )
+    covariance: Covariance | None = None
 
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
-        weights = self.basis.to_monomials_exactly(self.weights.transpose(0, 2, 1), centre, scale)
+        w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
         # What refinement leaves of an exact zero would only clutter the weights.
-        sizes = np.abs(weights) * self.reach(centre, scale)[:, None]
-        weights[(sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()] = 0.0
-        return weights + 0.0
+        sizes = np.abs(w) * self.reach(centre, scale)[:, None]
+        w[(sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()] = 0.0
+        return w + 0.0
 
     def reach(self, centre: Array, scale: Array) -> Array:
         """The largest size of each of those powers on the fitted ranges."""

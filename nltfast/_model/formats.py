@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.terms import AllTerms, ChosenTerms, all_terms
-from nltfast._model.fitted import Fitted, Schema, Uncertainty
+from nltfast._algebra.terms import (
+    ChosenTerms,
+    Product,
+    Terms,
+    all_terms,
+    products_in,
+    split_products,
+)
+from nltfast._losses import LOSSES
+from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.report import Report
 from nltfast._support.arrays import Array
 
@@ -27,51 +35,60 @@ def require_shapes(arrays: Mapping[str, Array], shapes: Mapping[str, tuple[int, 
             raise ValueError(f"{name} has shape {arrays[name].shape} and not {shape}")
 
 
+_BASIS, _FITTED = ("centre", "gain", "mix", "nodes"), ("w", "kept", "low", "high", "E_in")
+
+
 def encode_model(fitted: Fitted) -> Stored:
     basis, terms = fitted.basis, fitted.basis.terms
     header = {
         "learner": fitted.learner,
+        "loss": {"name": fitted.loss.name, "options": vars(fitted.loss)},
         "Q": terms.Q,
         "schema": fitted.schema._asdict(),
         "report": dataclasses.asdict(fitted.report),
     }
     arrays = {
-        "terms": None if isinstance(terms, AllTerms) else terms.table[terms.listed],
-        **{name: getattr(basis, name) for name in ("centre", "gain", "mix", "nodes")},
-        **{
-            name: getattr(fitted, name)
-            for name in ("weights", "kept", "low", "high", "classes", "E_in")
-        },
-        **(fitted.uncertainty._asdict() if fitted.uncertainty else {}),
+        **(_encode_terms(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}),
+        **{name: getattr(basis, name) for name in _BASIS},
+        **{name: getattr(fitted, name) for name in (*_FITTED, "classes")},
+        **(fitted.covariance._asdict() if fitted.covariance else {}),
     }
     return header, {name: array for name, array in arrays.items() if array is not None}
 
 
+def _encode_terms(products: list[Product]) -> dict[str, Array]:
+    inputs = np.array([j for product in products for j in product], np.int32)
+    return {"term_inputs": inputs, "term_degrees": np.array(list(map(len, products)), np.int32)}
+
+
+def _from_version_1(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
+    name = {"linreg": "squared", "logreg": "logistic", "pocket": "zero-one"}[header["learner"]]
+    options = {"classify": "classes" in arrays} if name == "squared" else {}
+    terms = _encode_terms(products_in(arrays["terms"])) if "terms" in arrays else {}
+    loss = {"name": name, "options": options}
+    return {**header, "loss": loss}, {**arrays, **terms, "w": arrays["weights"]}
+
+
 def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
+    if header["version"] == 1:
+        header, arrays = _from_version_1(header, arrays)
     schema = Schema(**with_tuples(header["schema"]))
-    d, targets = schema.width, schema.targets
-    terms = ChosenTerms(arrays["terms"]) if "terms" in arrays else all_terms(d, header["Q"])
-    require_shapes(
-        arrays,
-        {
-            **dict.fromkeys(("centre", "gain", "low", "high"), (d,)),
-            "terms": (terms.D, d),
-            "mix": (d, d),
-            "nodes": (d, terms.Q),
-            "weights": (2, targets, terms.D),
-        },
-    )
-    uncertain = "root" in arrays
+    d = schema.width
+    terms: Terms = all_terms(d, header["Q"])
+    if (inputs := arrays.get("term_inputs")) is not None:
+        if not ((inputs >= 0) & (inputs < d)).all():
+            raise ValueError("a term has an input that the model lacks")
+        terms = ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
+    shapes = {"mix": (d, d), "nodes": (d, terms.Q), "w": (2, schema.targets, terms.D)}
+    require_shapes(arrays, {**shapes, **dict.fromkeys(("centre", "gain", "low", "high"), (d,))})
+    covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
     return Fitted(
-        header["learner"],
-        schema,
-        Basis(terms, arrays["centre"], arrays["gain"], arrays.get("mix"), arrays.get("nodes")),
-        arrays["weights"],
-        arrays["kept"],
-        arrays["low"],
-        arrays["high"],
-        arrays.get("classes"),
-        arrays["E_in"],
-        Report(**with_tuples(header["report"])),
-        Uncertainty(*(np.asarray(arrays[n]) for n in Uncertainty._fields)) if uncertain else None,
+        learner=header["learner"],
+        loss=LOSSES[header["loss"]["name"]](**header["loss"]["options"]),
+        schema=schema,
+        basis=Basis(terms, arrays["centre"], arrays["gain"], *map(arrays.get, _BASIS[2:])),
+        classes=arrays.get("classes"),
+        report=Report(**with_tuples(header["report"])),
+        covariance=Covariance(*covariance) if covariance else None,
+        **{name: arrays[name] for name in _FITTED},
     )

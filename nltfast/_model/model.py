@@ -5,12 +5,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from nltfast._design.losses import SumLosses
 from nltfast._model import scoring
 from nltfast._model.equation import write_equation
 from nltfast._model.fitted import Fitted
 from nltfast._model.formats import decode_model, encode_model
 from nltfast._model.report import Report
-from nltfast._passes.errors import Loss, SumErrors
 from nltfast._passes.mapping import RowFunction, map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.reader import Reader
@@ -51,7 +51,7 @@ class Model:
         return VERSIONS["model"], *encode_model(self._fitted)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.__dict__["_fitted"] = decode_model(*state[1:])
+        self.__dict__["_fitted"] = decode_model({**state[1], "version": state[0]}, state[2])
 
     def __repr__(self) -> str:
         fitted, terms = self._fitted, self._fitted.basis.terms
@@ -122,13 +122,13 @@ class Model:
         weights and not their bias.
         """
         fitted, d = self._fitted, self._fitted.schema.width
-        if fitted.uncertainty is None:
+        if fitted.covariance is None:
             return None
-        if not fitted.uncertainty.freedom > 0:
+        if not fitted.covariance.freedom > 0:
             warn(f"The standard errors are NaN. {_NO_FREEDOM}", AccuracyWarning)
         with serial_blas():
-            raw = fitted.basis.to_monomials(fitted.uncertainty.root, np.zeros(d), np.ones(d))
-            errors = np.outer(np.hypot.reduce(raw, axis=1), np.sqrt(fitted.uncertainty.variance))
+            raw = fitted.basis.to_monomials(fitted.covariance.root, np.zeros(d), np.ones(d))
+            errors = np.outer(np.hypot.reduce(raw, axis=1), np.sqrt(fitted.covariance.variance))
         errors[~fitted.kept] = np.nan
         return self._per_term(errors)
 
@@ -151,7 +151,7 @@ class Model:
         self, X: Any, *, threads: int | None = None, progress: bool | None = None
     ) -> Any:
         """The (N, 2) probabilities of the two `classes`, for a logistic model."""
-        if self._fitted.learner != "logreg":
+        if self._fitted.loss.distribution != "bernoulli":
             raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
         return self._map(X, scoring.Probabilities(self._fitted), threads, progress)
 
@@ -172,9 +172,11 @@ class Model:
         This is Student's interval for a regression with normal noise of constant variance.
         """
         fitted, level = self._fitted, probability("level", level)
-        if fitted.classes is not None or fitted.uncertainty is None:
+        if fitted.classes is not None:
             raise ValueError("A classifier has no prediction interval. See predict_proba.")
-        if not fitted.uncertainty.freedom > 0:
+        if fitted.covariance is None or fitted.loss.distribution != "normal":
+            raise ValueError("Only least squares gives prediction intervals. Use fit_linreg.")
+        if not fitted.covariance.freedom > 0:
             raise ValueError(f"There is no prediction interval. {_NO_FREEDOM}")
         ends = self._map(X, scoring.Intervals(fitted, level), threads, progress)
         return ends[..., 0], ends[..., 1]
@@ -191,15 +193,14 @@ class Model:
         """The same measure as `E_in`, on other rows."""
         fitted = self._fitted
         reader = fitted.schema.matched(open_labelled(X, y, sample_weight), with_target=True)
-        loss: Loss = "squared" if fitted.classes is None else "mistakes"
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
-                runner = runner.viewing(target="signs", classes=fitted.classes)
-            errors = runner.run(SumErrors(fitted.basis, fitted.weights[:1], loss))
+                runner = runner.with_spec(target="signs", classes=fitted.classes)
+            errors = runner.run(SumLosses(fitted.basis, fitted.w[:1], fitted.loss.error))
             if not np.isfinite(errors.total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
             scoring.warn_if_far(fitted, errors.low, errors.high)
-            return self._per_target(errors.mean()[0])
+            return self._per_target(errors.total[0, 0] / errors.weight[0])
 
     def equation(self, raw: bool = False) -> str:
         """w·Φ(x) as a Python expression in the columns' names, with a line for each target.

@@ -9,7 +9,7 @@ from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.errors import ExtrapolationWarning, warn
-from nltfast._support.work import stretches
+from nltfast._support.work import tiles
 
 
 def warn_if_far(fitted: Fitted, low: Array, high: Array) -> None:
@@ -21,7 +21,7 @@ def warn_if_far(fitted: Fitted, low: Array, high: Array) -> None:
         f"{high[j] if high[j] > fitted.high[j] + reach[j] else low[j]:.6g}, and was "
         f"fitted on {fitted.low[j]:.6g} to {fitted.high[j]:.6g}"
         for j in far.tolist()
-        if fitted.basis.terms.powers(j).any()
+        if j in fitted.basis.terms.inputs
     ]
     if places:
         warn(
@@ -45,13 +45,13 @@ class Values(RowFunction):
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
         X, basis = spec.numbers(piece.X, "X", start), self.fitted.basis
         rows, ranges = out[first : first + len(X)], np.empty((3, X.shape[1]))
-        in_place = rows[None] if rows.ndim == 1 and type(self) is Values else None
-        tables = basis.coordinates, basis.program, self.fitted.weights[0]
+        in_place = rows[None] if rows.ndim == 1 and rows.dtype == float else None
+        tables = basis.coordinates, basis.program, self.fitted.w[0]
         values = _kernels.evaluate(X, *tables, in_place, ranges).T
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
         results = self.compute(block, _checked(block, values))
-        if in_place is None:
+        if in_place is None or results is not values:
             rows[...] = results.reshape(rows.shape)
         return block
 
@@ -65,6 +65,11 @@ def _checked(block: Block, results: Array) -> Array:
         require_finite_results(block, results)
     results[missing_rows(block)] = np.nan
     return results
+
+
+class Means(Values):
+    def compute(self, block: Block, values: Array) -> Array:
+        return self.fitted.loss.inverse_link(values)
 
 
 class PredictedLabels(Values):
@@ -92,7 +97,7 @@ class Probabilities(Values):
         self.shape = (2,)
 
     def compute(self, block: Block, values: Array) -> Array:
-        return 1 / (1 + np.exp(values * [1.0, -1.0]))
+        return self.fitted.loss.inverse_link(values * [-1.0, 1.0])
 
 
 class Gradients(Values):
@@ -104,7 +109,7 @@ class Gradients(Values):
         basis = self.fitted.basis
         slopes = [
             _kernels.differentiate(block.X, basis.coordinates, basis.tree, w)
-            for w in self.fitted.weights[0]
+            for w in self.fitted.w[0]
         ]
         return _checked(block, np.stack(slopes, axis=1))
 
@@ -116,8 +121,8 @@ class Intervals(Values):
         from scipy.special import stdtrit
 
         super().__init__(fitted)
-        assert fitted.uncertainty is not None
-        self._root, variance, freedom = fitted.uncertainty
+        assert fitted.covariance is not None
+        self._root, variance, freedom = fitted.covariance
         self._margin = -stdtrit(freedom, (1 - level) / 2) * np.sqrt(variance)
         self.shape = (*self.shape, 2)
 
@@ -127,7 +132,7 @@ class Intervals(Values):
 
     def compute(self, block: Block, values: Array) -> Array:
         leverages = np.empty(len(block.X))
-        for part in stretches(len(block.X), self.cost, most=max(256, (1 << 17) // self.D)):
+        for part in tiles(len(block.X), self.D, self.cost):
             coordinates = self.fitted.basis.expand(block.X[part]) @ self._root
             leverages[part] = np.einsum("ij,ij->i", coordinates, coordinates)
         half = np.sqrt(1 + leverages)[:, None] * self._margin
@@ -135,4 +140,4 @@ class Intervals(Values):
 
 
 def predictions(fitted: Fitted, may_be_missing: bool) -> Values:
-    return Values(fitted) if fitted.classes is None else PredictedLabels(fitted, may_be_missing)
+    return Means(fitted) if fitted.classes is None else PredictedLabels(fitted, may_be_missing)

@@ -6,9 +6,9 @@ from typing import Any
 from nltfast._algebra.moments import Extent, Moments
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.terms import all_terms
+from nltfast._design.summary import Summarize, Summed
 from nltfast._model.fitted import Schema
 from nltfast._model.formats import Stored, require_shapes, with_tuples
-from nltfast._passes.levels import Summarize, Summed
 from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike

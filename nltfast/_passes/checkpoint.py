@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._passes.job import Tally
 from nltfast._support.archive import read_archive, write_archive
 from nltfast._support.arrays import Array
@@ -34,10 +33,8 @@ def digest(value: Any) -> str:
 def _content(value: Any) -> Iterator[bytes]:
     if isinstance(value, np.ndarray):
         yield repr((value.dtype.str, value.shape)).encode() + value.tobytes()
-    elif isinstance(value, Terms):
-        yield from _content(
-            (value.d, value.Q) if isinstance(value, AllTerms) else value.table[value.listed]
-        )
+    elif hasattr(value, "identity"):
+        yield from _content(value.identity)
     elif dataclasses.is_dataclass(value):
         yield _STORED_NAMES.get(name := type(value).__name__, name).encode()
         yield from _content(

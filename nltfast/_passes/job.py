@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from nltfast._sources.blocks import Block
 
 State = TypeVar("State")
@@ -21,11 +23,13 @@ def block_rows(cost: int, width: int) -> int:
 class Job(ABC, Generic[State]):
     """A dataclass whose fields say all that its result depends on.
 
-    The result is a named tuple of arrays, or of such tuples, so that a checkpoint can store it.
+    The result is an array, or a named tuple of results, so that a checkpoint can store it.
     """
 
-    result: ClassVar[type]
+    result: ClassVar[type] = np.ndarray
     label: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Of the arithmetic. Raise it with any change to the result, in a kernel too."""
 
     @property
     @abstractmethod
@@ -44,9 +48,9 @@ class Job(ABC, Generic[State]):
     @abstractmethod
     def step(self, block: Block) -> State: ...
 
-    def merge(self, a: State, b: State) -> State:
+    def merge(self, a: Any, b: Any) -> State:
         """By default, results add."""
-        return self.result(*(x + y for x, y in zip(a, b, strict=True)))  # type: ignore[call-overload]
+        return self.result(*map(np.add, a, b)) if isinstance(a, tuple) else a + b
 
     def observe(self, state: State) -> None:
         """See a result that is done, to save work on later blocks without changing the answer."""

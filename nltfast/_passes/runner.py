@@ -1,4 +1,4 @@
-"""What a learner sees of its data: something that runs passes."""
+"""The runner of one call, which takes a job over all rows and gives its result."""
 
 import copy
 import dataclasses
@@ -62,8 +62,8 @@ class Runner:
     def missing(self) -> int:
         return self._counts.missing
 
-    def viewing(self, **changes: Any) -> "Runner":
-        """The same data, seen as another kind of block."""
+    def with_spec(self, **changes: Any) -> "Runner":
+        """The same data, as another kind of block."""
         runner = copy.copy(self)
         runner.spec = dataclasses.replace(self.spec, **changes)
         return runner
@@ -71,7 +71,7 @@ class Runner:
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
         runner = Runner(reader, self._call, "validation")
-        return runner.viewing(target=self.spec.target, classes=self.spec.classes)
+        return runner.with_spec(target=self.spec.target, classes=self.spec.classes)
 
     def rows(self) -> int:
         """The rows that are not missing, counted by a read of their own if nothing has yet."""
@@ -101,7 +101,8 @@ class Runner:
         if call.checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.
             blocks = engines.rows_for(self.reader, job.cost, job.outputs)
-            key = digest((self._role, job, self.spec, blocks))[:32]
+            version = (job.version,) * (job.version > 1)  # Keys of version 1 hold no number.
+            key = digest((self._role, job, self.spec, blocks, *version))[:32]
             stack, finished = call.checkpoint.recall(key, job.result)
         tree = MergeTree(functools.partial(merge_tallies, job), stack)
         if not finished:

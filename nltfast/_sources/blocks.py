@@ -46,7 +46,7 @@ class Block(NamedTuple):
         )
         return np.split(order.astype(np.int32), edges)
 
-    def weights(self) -> Array:
+    def weight_or_ones(self) -> Array:
         return np.ones(len(self.X)) if self.weight is None else self.weight
 
 

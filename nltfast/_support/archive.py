@@ -14,13 +14,14 @@ from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, atomic_write
 
 # The version of each kind that is written. Every earlier one stays readable.
-VERSIONS = {"model": 1, "summary": 1, "checkpoint": 1}
+VERSIONS = {"model": 2, "summary": 1, "checkpoint": 1}
 
 
 def write_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
-    text = json.dumps({"format": "nltfast", "kind": kind, "version": VERSIONS[kind], **header})
+    envelope = {"format": "nltfast", "kind": kind, "version": VERSIONS[kind], "members": [*arrays]}
+    text = json.dumps({**envelope, **header})
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -38,6 +39,8 @@ def read_archive(path: PathLike, *kinds: str) -> tuple[dict[str, Any], dict[str,
             header = json.loads(arrays.pop("header").tobytes())
             kind, version = header["kind"], header["version"]
             ours = header["format"] == "nltfast" and isinstance(version, int)
+            # Damage to a ZIP's directory, which has no checksum, can hide whole members.
+            ours &= arrays.keys() >= set(header.get("members", ()))
         except _DAMAGE:
             ours = False
     if not ours:

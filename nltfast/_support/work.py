@@ -19,3 +19,8 @@ def stretches(rows: int, cost_per_row: int, most: int = 1 << 30) -> Iterator[sli
         if stop is not None and stop.is_set():
             raise CancelledError
         yield slice(first, min(first + step, rows))
+
+
+def tiles(rows: int, width: int, cost_per_row: int) -> Iterator[slice]:
+    """Stretches so short that `width` numbers for each row stay in the second-level cache."""
+    return stretches(rows, cost_per_row, most=max(256, (1 << 16) // width))

@@ -27,6 +27,18 @@ def check(rows, d, Q):
     assert_allclose(nlt.fit_pocket(X, y > 0, Q, **options).w, w)
 
 
+def check_other_coordinates(X, Q, member):
+    """Whitening and Newton's form are branches of the same kernels."""
+    y = np.random.default_rng(0).normal(size=len(X))
+    model = nlt.fit_linreg(X, y, Q)
+    assert getattr(model._fitted.basis, member) is not None
+    w, fitted, errors = naive.exact_fit(X, y, model.terms)
+    assert_allclose([model.w, model.stderr], [w, errors], rtol=1e-9)
+    assert_allclose(model.predict(X), fitted, atol=1e-10)
+    slopes = (np.prod((X + 1e-30j * np.eye(2)[0])[:, None] ** model.terms, 2) @ w).imag / 1e-30
+    assert_allclose(model.gradient(X)[:, 0], slopes, atol=1e-6 * np.abs(slopes).max())
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         from nltfast._kernels import target
@@ -34,4 +46,7 @@ if __name__ == "__main__":
         target.LANES = int(sys.argv[1])
     for shape in [(5, 1, 0), (67, 1, 4), (131, 3, 2), (301, 9, 1)]:
         check(*shape)
+    a, b = np.random.default_rng(1).normal(size=(2, 67))
+    check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")
+    check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
     print("all kernels agree")

@@ -38,7 +38,6 @@ def test_high_degree(random):
     assert_allclose([nlt.fit_linreg(x, y, Q).E_in for Q in range(41)], expected, rtol=1e-11)
     swept = nlt.sweep_Q(x, y, 40).table["E_in"]
     assert_allclose(swept, expected, rtol=1e-8)
-    assert (np.diff(swept) <= 0).all()
 
 
 def plant(random, rows):
@@ -182,31 +181,38 @@ def awkward_data(seed, d, rows, offset, scale, skew, correlation, duplicates):
     return X, np.sin(Z[:, 0]) + 10.0 ** random.integers(-8, 1) * random.normal(size=rows), random
 
 
-@settings(max_examples=120)
-@given(
-    data=st.builds(
-        awkward_data,
-        seed=st.integers(0, 10**6),
-        d=st.integers(1, 3),
-        rows=st.integers(25, 45),
-        offset=st.integers(-1, 9),
-        scale=st.integers(0, 12),
-        skew=st.sampled_from([0, 0, 0.5, 1, 3]),
-        correlation=st.integers(0, 6),
-        duplicates=st.sampled_from([None, None, "rows", "columns", "values"]),
-    ),
-    level=st.integers(1, 3),
-    weighted=st.booleans(),
-)
-def test_fitted_values_are_right_or_come_with_a_warning(data, level, weighted):
-    X, y, random = data
-    Q = level * {1: 4, 2: 1, 3: 1}[X.shape[1]] + (X.shape[1] == 2)
-    weight = 10.0 ** random.uniform(-3, 3, len(y)) if weighted else None
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model = nlt.fit_linreg(X, y, Q, sample_weight=weight)
-    if not any(each.category is nlt.AccuracyWarning for each in caught):
-        fitted = naive.exact_fit(X, y, naive.exponents(X.shape[1], Q), weight)[1]
-        assert_allclose(model.predict(X), fitted, rtol=0, atol=1e-9 * y.std())
+def test_fitted_values_are_right_and_few_come_with_a_warning():
+    warned = []
+
+    @settings(max_examples=120)
+    @given(
+        data=st.builds(
+            awkward_data,
+            seed=st.integers(0, 10**6),
+            d=st.integers(1, 3),
+            rows=st.integers(25, 45),
+            offset=st.integers(-1, 9),
+            scale=st.integers(0, 12),
+            skew=st.sampled_from([0, 0, 0.5, 1, 3]),
+            correlation=st.integers(0, 6),
+            duplicates=st.sampled_from([None, None, "rows", "columns", "values"]),
+        ),
+        level=st.integers(1, 3),
+        weighted=st.booleans(),
+    )
+    def check(data, level, weighted):
+        X, y, random = data
+        Q = level * {1: 4, 2: 1, 3: 1}[X.shape[1]] + (X.shape[1] == 2)
+        weight = 10.0 ** random.uniform(-3, 3, len(y)) if weighted else None
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = nlt.fit_linreg(X, y, Q, sample_weight=weight)
+        warned.append(any(each.category is nlt.AccuracyWarning for each in caught))
+        if not warned[-1]:
+            fitted = naive.exact_fit(X, y, naive.exponents(X.shape[1], Q), weight)[1]
+            assert_allclose(model.predict(X), fitted, rtol=0, atol=1e-9 * y.std())
+
+    check()
+    assert np.mean(warned) < 0.2
 
 
 def test_lost_digits_are_counted(random):

@@ -117,7 +117,9 @@ def test_low_degrees_do_not_suffer_from_the_top_one(random):
         high = nlt.sweep_Q(X, y, 14).table
     for field in ("E_in", "E_val"):
         assert_allclose(high[field][:4], nlt.sweep_Q(X, y, 3).table[field], rtol=1e-9)
-    assert (np.diff(high["E_in"]) <= 0).all()
+    exact = [naive.exact_fit(X[:60], y[:60], naive.exponents(2, Q))[1] for Q in (3, 5)]
+    few = nlt.sweep_Q(X[:60], y[:60], [3, 5, 7]).table["E_in"]
+    assert_allclose(few[:2], np.mean((y[:60] - exact) ** 2, axis=1), rtol=1e-9)
 
 
 def test_rules(surface):
@@ -137,7 +139,15 @@ def test_rules(surface):
 def test_rounding_does_not_choose_among_exact_fits(random, rule):
     x = random.uniform(0, 5, 300)
     sweep = nlt.sweep_Q(x, 3 + x**2, 9, rule=rule)
-    assert sweep.best_Q == 2 and (np.diff(sweep.table["E_in"]) <= 0).all()
+    assert sweep.best_Q == 2 and (sweep.table["E_in"][2:] < 1e-28).all()
+
+
+def test_the_table_holds_what_each_model_measured(random):
+    """Exact fits leave only rounding, which does not fall with the degree."""
+    x = random.uniform(0, 5, 300)
+    sweep = nlt.sweep_Q(x, 3 + x**2, 9)
+    assert sweep.table["E_in"].tolist() == [sweep.model(Q).report.loss for Q in range(10)]
+    assert (np.diff(sweep.table["E_in"][2:]) > 0).any()
 
 
 def test_patience_leaves_higher_degrees_alone(random):
@@ -182,7 +192,11 @@ def test_the_loss_never_rises(circle, learner):
     with warnings.catch_warnings(action="ignore"):
         sweep = nlt.sweep_Q(X, y, 9, learner=learner, cv=2, **options)
         models = [sweep.model(Q) for Q in range(10)]
-    assert (np.diff([model.report.loss for model in models]) <= 0).all()
+    margins = np.array([y * model.decision_function(X) for model in models])
+    wrong = (margins * y > 0) != (y > 0)
+    measured = (np.logaddexp(0, -margins) if learner == "logreg" else wrong).mean(axis=1)
+    assert_allclose([model.report.loss for model in models], measured, rtol=1e-6)
+    assert (measured[1:] <= measured[:-1] * (1 + 1e-6)).all()
     assert sweep.table["E_in"].tolist() == [model.error(X, y) for model in models]
     assert [model.Q for model in models] == list(range(10))
 

@@ -9,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._design.gram import SumMoments
+from nltfast._sources.blocks import BlockSpec
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # Written with each fixture, and never changed.
@@ -37,15 +39,19 @@ def test_a_released_summary_adds_to_a_new_one():
     assert_allclose(nlt.fit_linreg(total, Q=2).w, [1, 0, 1], atol=1e-11)
 
 
-def test_a_released_checkpoint_resumes(tmp_path):
-    """It holds the first two passes of this very call."""
-    path = tmp_path / "job"
+@pytest.mark.parametrize(("version", "recalled"), [(1, 2), (2, 1)])
+def test_a_released_checkpoint_saves_its_passes(tmp_path, monkeypatch, version, recalled):
+    """It holds the labels and the moments of this very call. New arithmetic voids the moments."""
+    path, reads, block = tmp_path / "job", [], BlockSpec.block
     path.write_bytes((FIXTURES / "checkpoint-v1.npz").read_bytes())
     x, y = np.arange(20.0), np.arange(20) % 3 == 0
+    unbroken = nlt.fit_logreg(x, y, 2)
     with pytest.raises(ValueError, match="alpha"):
         nlt.fit_logreg(x, y, 2, alpha=1, checkpoint=path)
-    assert_allclose(nlt.fit_logreg(x, y, 2, checkpoint=path).w, nlt.fit_logreg(x, y, 2).w)
-    assert not path.exists()
+    monkeypatch.setattr(SumMoments, "version", version)
+    monkeypatch.setattr(BlockSpec, "block", lambda *given: reads.append(1) or block(*given))
+    assert_allclose(nlt.fit_logreg(x, y, 2, checkpoint=path).w, unbroken.w)
+    assert len(reads) == unbroken.report.passes - recalled and not path.exists()
 
 
 @pytest.fixture
@@ -84,8 +90,8 @@ def rewrite(path, arrays=(), **changes):
     [
         (lambda path: rewrite(path, version=99), "newer nltfast"),
         (lambda path: rewrite(path, Q=7), "damaged"),
-        (lambda path: rewrite(path, kind="checkpoint"), "checkpoint, not a model"),
-        (lambda path: rewrite(path, {"weights": np.array([{}])}), "damaged"),
+        (lambda path: rewrite(path, kind="checkpoint", version=1), "checkpoint, not a model"),
+        (lambda path: rewrite(path, {"w": np.array([{}])}), "damaged"),
         (lambda path: np.savez(path, w=[1, 2]), "not an nltfast"),
         (lambda path: path.write_bytes(pickle.dumps([1])), "not an nltfast"),
     ],

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import nltfast as nlt
-from nltfast._learn import paths
 from nltfast._passes import job
+from nltfast._solvers import perceptron
 from nltfast._sources.files.text import TextFile
 
 pd = pytest.importorskip("pandas")
@@ -193,7 +193,7 @@ def test_sorted_files_give_the_shuffled_fit(key, rows, stored):
 @pytest.mark.parametrize("buffered_rows", [10**6, 1000])
 @pytest.mark.parametrize("init", ["zeros", "linreg"])
 def test_sorted_files_give_as_good_a_pocket(key, buffered_rows, init, random, stored, monkeypatch):
-    monkeypatch.setattr(paths, "_BUFFER_BYTES", 24 * buffered_rows)
+    monkeypatch.setattr(perceptron, "_BUFFER_BYTES", 24 * buffered_rows)
     X, y = circle(random, 20_000)
     source = nlt.scan(stored("npy", as_frame(X, y).sort_values(key)), target=-1)
 
@@ -206,7 +206,7 @@ def test_sorted_files_give_as_good_a_pocket(key, buffered_rows, init, random, st
 
 
 def test_a_pocket_with_a_small_buffer_separates_all_rows(random, stored, monkeypatch):
-    monkeypatch.setattr(paths, "_BUFFER_BYTES", 24 * 200)
+    monkeypatch.setattr(perceptron, "_BUFFER_BYTES", 24 * 200)
     X = random.uniform(-1, 1, (10_000, 2))
     X = X[np.abs(X[:, 0] - 0.9) > 0.02]
     frame = as_frame(X, np.sign(X[:, 0] - 0.9)).sort_values("y")

@@ -1,0 +1,154 @@
+"""Triangular factors that keep the order of the terms, and drop those that depend on earlier ones.
+
+So the factor for Φ_Q holds the factor of every lower degree as its leading block.
+"""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+# A squared distance from earlier terms that a Gram matrix cannot tell from zero.
+PIVOT_FLOOR = 1e-11
+# Work goes by panels, which leaves room for Ctrl-C.
+PANEL = 128
+_STEP = 32
+
+
+def substitute(R: Array, B: Array) -> Array:
+    """R⁻¹B for the leading block of R that B's rows call for.
+
+    NumPy has no triangular solver, but its LU leaves a small upper triangle as it is.
+    """
+    X = np.array(B, float)
+    for start in reversed(range(0, len(X), _STEP)):
+        rows = slice(start, stop := min(start + _STEP, len(X)))
+        if stop < len(X):
+            X[rows] -= R[rows, stop : len(X)] @ X[stop:]
+        X[rows] = np.linalg.solve(R[rows, rows], X[rows])
+    return X
+
+
+def _substitute_transposed(R: Array, B: Array) -> Array:
+    """R⁻ᵀB, likewise."""
+    X = np.array(B, float)
+    for start in range(0, len(X), _STEP):
+        rows = slice(start, min(start + _STEP, len(X)))
+        if start:
+            X[rows] -= R[:start, rows].T @ X[:start]
+        X[rows] = np.linalg.solve(R[rows, rows].T[::-1, ::-1], X[rows][::-1])[::-1]
+    return X
+
+
+class Cholesky:
+    """RᵀR = H / outer(norms, norms), where R is upper triangular and zero in the dropped rows."""
+
+    def __init__(
+        self, R: Array, norms: Array, kept: Array, rounded_copies: Sequence[int] = ()
+    ) -> None:
+        """`rounded_copies` are dropped terms that differ from earlier ones only by rounding."""
+        self.norms, self.kept, self.rounded_copies = norms, kept, rounded_copies
+        self.dropped = dropped = np.flatnonzero(~kept)
+        self._dependence = R[:, dropped]
+        if len(dropped):
+            R[:, dropped] = 0.0
+            R[dropped, dropped] = 1.0
+        self._R, self._inverse = R, _invert(R)
+        if len(dropped):
+            self._inverse[dropped, dropped] = 0.0
+        self._growth = np.cumsum(np.einsum("ij,ij->j", self._inverse, self._inverse))
+
+    def inverse_norm(self, D: int) -> float:
+        """‖R⁻¹‖ for the first D terms: about the condition of Z, the root of the Gram's."""
+        growth = float(self._growth[D - 1])
+        return math.inf if math.isnan(growth) else math.sqrt(growth)
+
+    def condition(self, D: int) -> float:
+        """The condition of the equilibrated H on the kept terms, by power iteration."""
+        estimate, start = 1.0, np.cos(np.arange(D) ** 2.0) * self.kept[:D]
+        for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
+            image = matrix @ start
+            for _ in range(2):
+                image = matrix @ (vector := (image / (math.sqrt(image @ image) or 1.0)) @ matrix)
+            estimate *= float(image @ image) / (float(vector @ vector) or 1.0)
+        return max(estimate, 1.0)
+
+    def forward(self, gradients: Array) -> Array:
+        """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""
+        gains = (self.kept / self.norms)[: len(gradients), None]
+        return _substitute_transposed(self._R, gradients * gains)
+
+    def backward(self, projections: Array) -> Array:
+        """R⁻¹p: the weights of each column of orthonormal coordinates."""
+        return substitute(self._R, projections) / self.norms[: len(projections), None]
+
+    def orthonormal(self, D: int) -> Array:
+        """The (D, D) weights of polynomials that are orthonormal under H; 0 for a dropped term."""
+        return self._inverse[:D, :D] / self.norms[:D, None]
+
+    def root(self) -> Array:
+        """A matrix L with LLᵀ = H."""
+        R = self._R.copy()
+        R[:, self.dropped] = self._dependence
+        return R.T * self.norms[:, None]
+
+    def null_vectors(self, D: int) -> Array:
+        """For each dropped term among the first D, the weights of it minus its likeness."""
+        dropped = self.dropped[self.dropped < D]
+        vectors = -self.backward(self._dependence[:D, : len(dropped)])
+        vectors[dropped, np.arange(len(dropped))] = 1 / self.norms[dropped]
+        return vectors
+
+
+def _invert(R: Array) -> Array:
+    inverse = np.zeros(R.shape)
+    for start in range(0, len(R), PANEL):
+        panel = slice(start, start + PANEL)
+        inverse[panel, panel] = block = substitute(R[panel, panel], np.eye(len(R[panel])))
+        carried = -R[:start, panel] @ block
+        for row in range(0, start, PANEL):
+            inverse[row : row + PANEL, panel] = (
+                inverse[row : row + PANEL, row:start] @ carried[row:]
+            )
+    return inverse
+
+
+def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOOR) -> Cholesky:
+    """Factor H, overwriting it. `left_out` marks terms to drop whatever their pivot."""
+    diagonal = np.diagonal(H)
+    kept = diagonal > 0
+    norms = np.sqrt(np.where(kept, diagonal, 1.0))
+    gain = kept / norms
+    if left_out is not None:
+        kept &= ~left_out
+    for start in range(0, len(H), PANEL):
+        panel = slice(start, start + PANEL)
+        rows = H[panel, start:] * gain[start:] * gain[panel, None]
+        if start:
+            rows -= H[:start, panel].T @ H[:start, start:]
+        size, alive = len(rows), kept[panel]
+        block = _factor_block(rows[:, :size], alive, floor)
+        H[panel] = 0.0
+        H[panel, panel] = block
+        if rows.shape[1] > size and alive.any():
+            solved = _substitute_transposed(block[np.ix_(alive, alive)], rows[alive, size:])
+            H[start + np.flatnonzero(alive), start + size :] = solved
+    return Cholesky(H, norms, kept)
+
+
+def _factor_block(block: Array, alive: Array, floor: float) -> Array:
+    if alive.all():
+        with contextlib.suppress(np.linalg.LinAlgError):
+            R = np.linalg.cholesky(block.T).T
+            if R.diagonal().min() ** 2 > floor:
+                return R
+    R = np.zeros(block.shape)
+    for k in np.flatnonzero(alive):
+        row = block[k, k:] - R[:k, k] @ R[:k, k:]
+        alive[k] = row[0] > floor
+        if alive[k]:
+            R[k, k:] = row / np.sqrt(row[0])
+    return R

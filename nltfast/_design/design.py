@@ -1,0 +1,128 @@
+"""The matrix Z, known only by what it can do."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nltfast._algebra import conditioning
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.fold_systems import FoldSystems
+from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.moments import Moments, truncated
+from nltfast._algebra.plans import entry_count
+from nltfast._algebra.price import working_bytes
+from nltfast._algebra.systems import System
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._design.derivatives import NewtonSums, SumGradient, SumNewtonSystem
+from nltfast._design.gram import ChooseNodes, SumMoments, SumProducts, Triangularize
+from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
+from nltfast._losses import Loss
+from nltfast._passes.runner import Runner
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import Array
+from nltfast._support.memory import require_memory
+
+FEWER_TERMS = "Lower Q, use fewer inputs, or choose fewer terms with terms=."
+
+
+def require_gram_memory(terms: Terms, targets: int = 1, folds: int = 1) -> None:
+    entries = entry_count(terms, isinstance(terms, AllTerms)) + targets * terms.D
+    needed = working_bytes(terms.D, entries, folds)
+    require_memory(needed, terms.D, "the tables of a fit", FEWER_TERMS)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Z has a row for each row of the runner, and a column for each polynomial of the basis.
+
+    Every w here is in that basis, and every sum is weighted by the rows' sample weights.
+    """
+
+    runner: Runner
+    basis: Basis
+    statistics: Statistics
+    folds: Folds | None = None
+    moments: Moments | None = None
+    """In this basis, where the first pass took them."""
+
+    @classmethod
+    def of(
+        cls, runner: Runner, terms: Terms, folds: Folds | None = None, *, for_gram: bool = False
+    ) -> "Design":
+        """The first pass. It costs O(d) a row, unless it can give `gram` as well."""
+        moments = None
+        if for_gram and isinstance(terms, AllTerms) and terms.Q:
+            moments = runner.run(SumMoments(terms, runner.reader.targets, folds))
+            statistics = Statistics.within(moments, terms.d)
+        else:
+            statistics = Statistics(runner.run(SumColumns(terms.d, folds)))
+        return cls(runner, statistics.basis(terms), statistics, folds, moments)
+
+    @property
+    def terms(self) -> Terms:
+        return self.basis.terms
+
+    @property
+    def marginals(self) -> Marginals:
+        return self.statistics.marginals
+
+    def up_to(self, degree: int) -> "Design":
+        if degree >= self.terms.Q:
+            return self
+        moments = self.moments and truncated(self.moments, self.terms, degree)
+        return replace(self, basis=self.basis.over(self.terms.up_to(degree)), moments=moments)
+
+    def in_basis(self, basis: Basis) -> "Design":
+        return replace(self, basis=basis, moments=None)
+
+    def standardized(self) -> "Design":
+        """On inputs of mean 0 and variance 1."""
+        return self.in_basis(self.marginals.standardized(self.terms))
+
+    def whitened(self, system: System) -> "Design | None":
+        """With correlated inputs set apart, or None if there are none."""
+        basis = conditioning.whitened(self.basis, self.marginals, system)
+        return self.in_basis(basis) if basis else None
+
+    def in_newton_form(self, system: System) -> "Design":
+        """With nodes for each input whose powers are too much alike. One pass, if any is."""
+        chosen = conditioning.ill_conditioned_inputs(self.terms, system.gram())
+        if not (self.terms.closed and chosen.any()):
+            return self
+        uncentred = conditioning.before_nodes(self.basis, chosen)
+        middle = (self.basis.centre - uncentred.centre) * self.basis.gain
+        points = self.runner.run(ChooseNodes(uncentred, middle))
+        return self.in_basis(conditioning.with_nodes(uncentred, chosen, points))
+
+    def losses(self, loss: Loss, w: Array) -> LossSums:
+        """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""
+        return self.runner.run(SumLosses(self.basis, w, loss, self.folds if w.ndim == 4 else None))
+
+    def gradient(self, loss: Loss, w: Array) -> tuple[float, Array]:
+        """The sum of the losses at w, of shape (D,), and its gradient Zᵀ·slope. O(D) of memory."""
+        total, gradient = self.runner.run(SumGradient(self.basis, w, loss))
+        return float(total), gradient
+
+    def gram(self) -> FoldSystems:
+        """ZᵀZ, Zᵀy and yᵀy, for each fold."""
+        y_centre = self.statistics.y_centre(self.terms)
+        if self.moments:
+            return FoldSystems(self.basis, y_centre, self.moments.sums)
+        sums = self.runner.run(SumProducts(self.basis, y_centre, self.folds))
+        require_finite_sums(sums)
+        return FoldSystems(self.basis, y_centre, sums)
+
+    def qr(self) -> FoldSystems:
+        """The R of [Z | y], for each fold."""
+        copies, D = 6 + 12 * (self.folds.count if self.folds else 1), self.terms.D
+        require_memory(8 * copies * D**2, D, "a QR of these inputs", FEWER_TERMS)
+        y_centre = self.statistics.y_centre(self.terms)
+        triangles = self.runner.run(Triangularize(self.basis, y_centre, self.folds))
+        return FoldSystems(self.basis, y_centre, triangles)
+
+    def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
+        """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""
+        reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
+        sums = self.runner.run(SumNewtonSystem(reduce, w, loss))
+        return FoldSystems(self.basis, reduce.y_centre, sums.system), sums

@@ -1,0 +1,73 @@
+"""The pass that sums a loss over the scores of some polynomials."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._losses import Loss
+from nltfast._passes.job import Job
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import Array
+
+
+class LossSums(NamedTuple):
+    """Σ weight·loss for each fit, fold and target; Σ weight·loss² for each fit; and the rows."""
+
+    total: Array
+    squares: Array
+    weight: Array
+    rows: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SumLosses(Job[LossSums]):
+    """`w` is (fits, targets, D), or (fits, folds, targets, D) where each fold has its own."""
+
+    basis: Basis
+    w: Array
+    loss: Loss
+    folds: Folds | None = None
+
+    result, label = LossSums, "losses"
+
+    @property
+    def cost(self) -> int:
+        return 4 * self.outputs * self.basis.terms.D
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.w) * self.w.shape[-2]
+
+    def step(self, block: Block) -> LossSums:
+        weight = block.weight_or_ones()
+        if self.folds is None:
+            parts = [self._sums(self.w, block.X, block.y, weight)]
+        else:
+            parts = [
+                self._sums(self.w[:, fold], block.X[rows], block.y[rows], weight[rows])
+                for fold, rows in enumerate(block.rows_by_fold(self.folds))
+            ]
+        total, squares, fold_weight = zip(*parts, strict=True)
+        rows = np.asarray(len(block.X))
+        return LossSums(
+            np.stack(total, axis=1),
+            np.sum(squares, axis=0),
+            np.array(fold_weight),
+            rows,
+            *block.ranges[1:],
+        )
+
+    def _sums(self, w: Array, X: Array, y: Array, weight: Array) -> tuple[Array, Array, float]:
+        fits, targets, D = w.shape
+        scores = self.basis.evaluate(X, w.reshape(-1, D)).reshape(fits, targets, len(X))
+        losses = self.loss.value(y.T, scores)
+        return losses @ weight, np.square(losses.mean(axis=1)) @ weight, weight.sum()
+
+    def merge(self, a: LossSums, b: LossSums) -> LossSums:
+        low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
+        return super().merge(a, b)._replace(low=low, high=high)

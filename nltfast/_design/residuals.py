@@ -1,0 +1,141 @@
+"""Passes that hold fitted weights against the rows: for refinement and for leave-one-out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._design.gram import transposed_product
+from nltfast._losses import Loss
+from nltfast._passes.job import Job
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import Array
+from nltfast._support.pairs import add_pairs, as_pair
+from nltfast._support.work import tiles
+
+NO_TARGET = -1
+
+
+class Residuals(NamedTuple):
+    """For each polynomial: Zᵀr as a pair and rᵀr on its training rows, and rᵀr on its fold."""
+
+    gradient: Array
+    training: Array
+    held_out: Array
+    rounding: Array
+    """If asked for, the most that evaluation in float64 gets wrong on a row."""
+
+
+@dataclass(frozen=True, eq=False)
+class SumResiduals(Job[Residuals]):
+    """Polynomial i, w[:, i] as a pair, fits y[:, target[i]] - y_centre outside fold[i]."""
+
+    basis: Basis
+    w: Array
+    y_centre: Array
+    target: Array
+    fold: Array
+    folds: Folds | None
+    double_double: bool
+    with_rounding: bool
+
+    result, label = Residuals, "residuals"
+
+    @property
+    def cost(self) -> int:
+        return self.w[0].size * (50 if self.double_double else 4)
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.target)
+
+    def step(self, block: Block) -> Residuals:
+        held = None if self.folds is None else block.folds(self.folds) == self.fold[:, None]
+        rounding = np.zeros(len(self.target))
+        if self.double_double:
+            residuals, gradient = self._precisely(block, held)
+        else:
+            residuals = self._plainly(block)
+            fitted = residuals if held is None else np.where(held, 0.0, residuals)
+            gradient = as_pair(transposed_product(self.basis, block, fitted))
+        if self.with_rounding:
+            rounding = np.abs(self._plainly(block) - residuals).max(axis=1)
+        squares = np.square(residuals, out=residuals)
+        if block.weight is not None:
+            squares *= block.weight
+        if held is None:
+            return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)), rounding)
+        held_out = np.where(held, squares, 0.0).sum(axis=1)
+        return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out, rounding)
+
+    def _plainly(self, block: Block) -> Array:
+        residuals = self.basis.evaluate(block.X, self.w[0])
+        centred = block.y - self.y_centre
+        for values, target in zip(residuals, self.target, strict=True):
+            np.subtract(0.0 if target == NO_TARGET else centred[:, target], values, out=values)
+        return residuals
+
+    def _precisely(self, block: Block, held: Array | None) -> tuple[Array, Array]:
+        residuals = np.empty((len(self.target), len(block.X)))
+        gradient = np.empty_like(self.w)
+        for i, target in enumerate(self.target):
+            y, w = np.zeros(len(block.X)), self.w[:, i].copy()
+            if target != NO_TARGET:
+                y, w[:, 0] = block.y[:, target], add_pairs(w[:, 0], as_pair(self.y_centre[target]))
+            weight = block.weight_or_ones() * (1.0 if held is None else ~held[i])
+            residuals[i], gradient[:, i] = _kernels.precise_residuals(
+                block.X, y, weight, self.basis.coordinates, self.basis.tree, w
+            )
+        return residuals, gradient
+
+    def merge(self, a: Residuals, b: Residuals) -> Residuals:
+        gradient, rounding = add_pairs(a.gradient, b.gradient), np.maximum(a.rounding, b.rounding)
+        return Residuals(gradient, a.training + b.training, a.held_out + b.held_out, rounding)
+
+
+class RowLosses(NamedTuple):
+    """For each model: Σ weight·loss, Σ weight·loss², and the rows where it is undefined."""
+
+    total: Array
+    squares: Array
+    undefined: Array
+
+
+# Below this, 1 - leverage is rounding: the row alone decides its own fit.
+_FREE_SHARE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut(Job[RowLosses]):
+    """For the fits on the first sizes[i] terms, by r / (1 - leverage).
+
+    `w` is (fits, targets, D), and the columns of `orthonormal` serve all of them.
+    """
+
+    basis: Basis
+    orthonormal: Array
+    w: Array
+    sizes: Array
+    loss: Loss
+
+    result, label = RowLosses, "leave-one-out"
+
+    @property
+    def cost(self) -> int:
+        return self.orthonormal.size
+
+    def step(self, block: Block) -> RowLosses:
+        fits, targets, D = self.w.shape
+        sums, all_weight = np.zeros((3, fits)), block.weight_or_ones()
+        within = (np.arange(D) < self.sizes[:, None]).astype(float)
+        for part in tiles(len(block.X), D, self.cost):
+            X, y, weight = block.X[part], block.y[part].T, all_weight[part]
+            free = 1 - weight * (within @ np.square(self.basis.expand(X) @ self.orthonormal).T)
+            fitted = self.basis.evaluate(X, self.w.reshape(-1, D)).reshape(fits, targets, -1)
+            residuals = (y - fitted) / np.maximum(free, _FREE_SHARE)[:, None]
+            losses = self.loss.value(y, y - residuals).mean(axis=1)
+            sums += [losses @ weight, losses**2 @ weight, (free <= _FREE_SHARE).sum(axis=1)]
+        return RowLosses(*sums)

@@ -1,0 +1,141 @@
+"""What the first pass of every fit finds: each column's range, mean and deviation."""
+
+import functools
+import operator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.fold_systems import NO_FOLD, outside_each
+from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.moments import Extent, Moments, frame_basis
+from nltfast._algebra.terms import Terms, all_terms
+from nltfast._passes.job import Job
+from nltfast._sources.blocks import Block
+from nltfast._sources.folds import Folds
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.errors import Overflow
+from nltfast._support.work import tiles
+
+
+def extent_of(block: Block) -> Extent:
+    y_ranges = _kernels.column_ranges(block.y) if block.y_ranges is None else block.y_ranges
+    total, low, high = np.concatenate([block.ranges, y_ranges], axis=1)
+    weight = np.float64(len(block.X)) if block.weight is None else block.weight.sum()
+    mean = total / weight
+    if block.weight is not None or not np.isfinite(mean).all():
+        shares = block.weight_or_ones() / weight
+        mean = np.concatenate([shares @ block.X, shares @ block.y])
+    return Extent(np.asarray(weight), mean, low, high)
+
+
+class ColumnSums(NamedTuple):
+    """As `Moments`, but `sums` is (folds, 3, d): Σ weight·u^k of each input, for k to 2."""
+
+    extent: Extent
+    centre: Array
+    scale: Array
+    sums: Array
+    rows: Array
+
+    def about(self, centre: Array, scale: Array) -> Array:
+        d = self.sums.shape[2]
+        unit = np.where(scale > 0, scale, 1.0)
+        ratio, shift = (self.scale / unit)[:d], ((self.centre - centre) / unit)[:d]
+        weight, first, second = self.sums.transpose(1, 0, 2)
+        moved = ratio * first + shift * weight
+        return np.stack([weight, moved, ratio**2 * second + shift * (ratio * first + moved)], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SumColumns(Job[ColumnSums]):
+    d: int
+    folds: Folds | None = None
+
+    result, label, cost = ColumnSums, "columns", 1
+
+    def step(self, block: Block) -> ColumnSums:
+        extent, weight = extent_of(block), block.weight_or_ones()
+        centre, scale = extent.frame()
+        gain, by_fold = 1 / np.where(scale > 0, scale, 1.0), block.rows_by_fold(self.folds)
+        sums = np.zeros((len(by_fold), 3, self.d))
+        for total, in_fold in zip(sums, by_fold, strict=True):
+            for rows in map(in_fold.__getitem__, tiles(len(in_fold), self.d, self.d)):
+                u = (block.X.take(rows, axis=0) - centre[: self.d]) * gain[: self.d]
+                total[0] += weight[rows].sum()
+                total[1:] += weight[rows] @ u, weight[rows] @ (u * u)
+        return ColumnSums(extent, centre, scale, sums, np.array(list(map(len, by_fold))))
+
+    def merge(self, a: ColumnSums, b: ColumnSums) -> ColumnSums:
+        frame = (extent := a.extent.union(b.extent)).frame()
+        return ColumnSums(extent, *frame, a.about(*frame) + b.about(*frame), a.rows + b.rows)
+
+
+class Statistics:
+    def __init__(self, columns: ColumnSums) -> None:
+        self._columns, d = columns, columns.sums.shape[2]
+        self._outside = outside_each(columns.sums, operator.add)
+        self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
+        self.y_mean, self.y_low, self.y_high = (each[d:] for each in columns.extent[1:])
+        require_finite_sums(columns.sums)
+        self.require_moderate_targets(1e140)
+
+    @classmethod
+    def within(cls, moments: Moments, d: int) -> "Statistics":
+        """Moments hold them, among the terms 1, x_j and x_j²."""
+        require_finite_sums(moments.sums)
+        j = np.arange(d)
+        places = [0 * j, 1 + j, all_terms(d, 2).D - (d - j) * (d - j + 1) // 2]
+        return cls(ColumnSums(*moments[:3], moments.sums[:, places], moments.rows))
+
+    @functools.cached_property
+    def marginals(self) -> Marginals:
+        return self.outside(NO_FOLD)
+
+    def outside(self, fold: int) -> Marginals:
+        """Of the rows outside a fold. The ranges are those of all rows."""
+        extent, centre, scale, _, rows = self._columns
+        weight, first, second = self._outside[fold]
+        d, mean = len(first), first / weight
+        variance = second / weight - mean**2
+        # A column that is constant on these rows alone is left with rounding noise.
+        deviation = np.sqrt(np.where(variance > 64 * EPS * mean**2, variance, 0.0)) * scale[:d]
+        raw_mean = centre[:d] + mean * scale[:d]
+        residue = mean * scale[:d] - (raw_mean - centre[:d])
+        size = float(weight[0]), int(rows.sum() - (0 if fold == NO_FOLD else rows[fold]))
+        return Marginals(*size, raw_mean, residue, deviation, extent.low[:d], extent.high[:d])
+
+    def basis(self, terms: Terms) -> Basis:
+        """Inputs scaled to about [-1, 1], and centred unless that would change the span."""
+        if terms.closed:
+            return frame_basis(terms, self._columns.centre, self._columns.scale)
+        return Basis(terms, np.zeros(terms.d), np.ldexp(1.0, -np.frexp(self.marginals.largest)[1]))
+
+    def y_centre(self, terms: Terms) -> Array:
+        return self._columns.centre[terms.d :] * terms.has_constant
+
+    def require_moderate_targets(self, limit: float) -> None:
+        """Their squares, and in a sweep the squares of those, must stay within float64."""
+        for width in (self.y_high - self.y_low).tolist():
+            if width and not 1 / limit <= width <= limit:
+                raise Overflow(
+                    f"y spans {width:.3g}, so its squared errors would overflow or vanish in "
+                    f"float64. Rescale it to a span between {1 / limit:.0e} and {limit:.0e}."
+                )
+
+    def require_finite_powers(self, terms: Terms) -> None:
+        if not np.isfinite(terms.values_at(largest := self.marginals.largest)).all():
+            raise Overflow(
+                f"Powers of X overflow float64 at degree {terms.Q}: column {largest.argmax()} "
+                f"reaches {largest.max():.3g}. Rescale it, or lower Q."
+            )
+
+
+def require_finite_sums(sums: Array) -> None:
+    if not np.isfinite(sums).all():
+        raise Overflow(
+            "Sums of the squares of X, y or the weights overflow float64. Rescale the largest."
+        )

@@ -1,0 +1,129 @@
+"""The fit driver: from a learner and the user's data, through a Design, to a Model."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.exponents import choose_terms
+from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.terms import Terms
+from nltfast._design.design import Design
+from nltfast._learn.learners import Learner
+from nltfast._losses import Loss
+from nltfast._model.fitted import Covariance, Fitted, Schema
+from nltfast._model.model import Model
+from nltfast._model.report import Report
+from nltfast._passes.classes import with_classes
+from nltfast._passes.runner import Execution, Runner, running
+from nltfast._solvers.solver import Solution, Stop
+from nltfast._sources.source import open_labelled
+from nltfast._support.arrays import Array
+from nltfast._support.errors import warn
+
+
+def fit(
+    learner: Learner,
+    X: Any,
+    y: Any = None,
+    Q: int = 1,
+    terms: Any = None,
+    sample_weight: Any = None,
+    execution: Execution = Execution(),
+) -> Model:
+    reader = open_labelled(X, y, sample_weight)
+    chosen = choose_terms(reader.width, Q, terms)
+    learner.require_suitable(reader, chosen)
+    options = {"learner": learner.name, "Q or terms": chosen, **learner.options}
+    with running(reader, execution, options) as runner:
+        runner = with_classes(runner) if learner.loss.classifies else runner
+        design, solution = solve(learner, runner, chosen)
+        fitted = fitted_on_rows(learner, design, solution)
+    return with_warnings(fitted, solution.warnings)
+
+
+def solve(
+    learner: Learner, runner: Runner, terms: Terms, lower: Solution | None = None
+) -> tuple[Design, Solution]:
+    design = Design.of(runner, terms, for_gram=learner.solver.uses_gram)
+    design.statistics.require_finite_powers(terms)
+    return design, learner.solver.solve(design, learner.loss, lower)
+
+
+def with_warnings(fitted: Fitted, warnings: Iterable[Warning]) -> Model:
+    for warning in warnings:
+        warn(str(warning), type(warning))
+    return Model(fitted)
+
+
+def fitted_on_rows(
+    learner: Learner, design: Design, solution: Solution, errors: Array | None = None
+) -> Fitted:
+    """`errors` are the sums behind E_in. A pass measures them unless they are known."""
+    loss, runner = learner.loss, design.runner
+    if errors is None and loss.error == loss:
+        errors = solution.training_loss
+    if errors is None:
+        errors = design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
+    schema, classes = Schema.of(runner.reader), runner.spec.classes
+    schema = schema if classes is None else schema._replace(target_shape=())
+    reading = classes, runner.passes, runner.missing
+    return assemble(learner, solution, errors, design.marginals, schema, *reading)
+
+
+def assemble(
+    learner: Learner,
+    solution: Solution,
+    errors: Array,
+    marginals: Marginals,
+    schema: Schema,
+    classes: Array | None,
+    passes: int,
+    missing: int,
+) -> Fitted:
+    terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
+    kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
+    residue = np.zeros(solution.w.shape) if solution.w_residue is None else solution.w_residue
+    report = Report(
+        solver=solution.method,
+        passes=passes,
+        rank=int(kept.sum()),
+        dropped=schema.dropped_names(terms, kept),
+        condition=factorization.cholesky.condition(terms.D) if factorization else math.nan,
+        converged=solution.stop is Stop.CONVERGED,
+        iterations=solution.iterations,
+        loss=solution.objective / weight,
+        rows=marginals.rows,
+        missing=missing,
+        warnings=tuple(map(str, solution.warnings)),
+        history=tuple(objective / weight for objective in solution.history),
+    )
+    return Fitted(
+        learner=learner.name,
+        loss=learner.loss,
+        schema=schema,
+        basis=solution.basis,
+        w=np.array([solution.w, residue]),
+        kept=kept,
+        low=marginals.low,
+        high=marginals.high,
+        classes=classes,
+        E_in=errors / weight,
+        report=report,
+        covariance=_covariance(learner.loss, solution, weight),
+    )
+
+
+def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | None:
+    """See "Standard errors" in docs/numerics.md."""
+    if solution.factorization is None or loss.distribution is None:
+        return None
+    root, used = solution.factorization.covariance_root(solution.basis)
+    if loss.distribution != "normal":
+        return Covariance(root, np.full(1, 0.5), np.asarray(np.inf))
+    if solution.training_loss is None:
+        return None
+    freedom = weight - used
+    variance = solution.training_loss / (freedom if freedom > 0 else np.nan)
+    return Covariance(root, variance, np.asarray(freedom))

@@ -1,0 +1,195 @@
+"""The public fits."""
+
+from typing import Any
+
+from nltfast._learn.driver import fit
+from nltfast._learn.learners import Learner
+from nltfast._learn.summaries import fit_summary
+from nltfast._model.model import Model
+from nltfast._model.summary import Summary
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
+from nltfast._solvers.newton import MAX_ITER, TOL
+from nltfast._support.atomic import PathLike
+
+
+def fit_linreg(
+    X: Any,
+    y: Any = None,
+    Q: int = 1,
+    *,
+    alpha: float = 0.0,
+    penalize_intercept: bool = False,
+    standardize: bool = True,
+    sample_weight: Any = None,
+    terms: Any = None,
+    classify: bool = False,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+) -> Model:
+    """Minimise Σ weight·(w·Φ_Q(x) - y)² + alpha·‖w‖², without building the matrix.
+
+    At alpha=0, a term that depends on earlier ones gets weight 0 and is named in the report.
+
+    Parameters
+    ----------
+    X : array, frame, Dask collection, Source or Summary, of shape (N, d)
+        One-dimensional X is one feature. A Source or a Summary carries its own y and weights.
+    y : array of shape (N,) or (N, k)
+    Q : int
+        The degree.
+    alpha : float
+        The ridge penalty.
+    penalize_intercept : bool
+        Whether the penalty covers the constant term.
+    standardize : bool
+        Whether the penalty is measured on inputs of mean 0 and variance 1, or on raw ones.
+        It has no effect on accuracy.
+    sample_weight : array of shape (N,), optional
+        A weight of 2 is a repeated row, and 0 a dropped one.
+    terms : array of shape (D, d), optional
+        A table of exponents, which replaces Q. See `exponents`.
+    classify : bool
+        Take y as two labels, fit ±1, and predict labels by the sign.
+    threads : int, optional
+        By default, the cores that this process may use. The result is the same for any number.
+    progress : bool, optional
+        By default, a bar appears on a terminal or in a notebook once the work is slow.
+    checkpoint : path, optional
+        A file from which the same call resumes after it was killed. It is removed at the end.
+    checkpoint_every : float
+        The seconds between two writes of the checkpoint.
+
+    Returns
+    -------
+    Model
+
+    Warns
+    -----
+    AccuracyWarning
+        Where the fitted values have under ten correct digits, or the rows are too few.
+
+    Examples
+    --------
+    >>> x = np.arange(2000, 2021)
+    >>> nlt.fit_linreg(x, (x - 2010) ** 2, 2).w.tolist()
+    [4040100.0, -4020.0, 1.0]
+    """
+    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
+    learner = Learner.named("linreg", **ridge, classify=classify)
+    if isinstance(X, Summary):
+        return fit_summary(learner, X, y, Q, terms, sample_weight)
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    return fit(learner, X, y, Q, terms, sample_weight, execution)
+
+
+def fit_logreg(
+    X: Any,
+    y: Any = None,
+    Q: int = 1,
+    *,
+    alpha: float = 0.0,
+    penalize_intercept: bool = False,
+    standardize: bool = True,
+    sample_weight: Any = None,
+    terms: Any = None,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+) -> Model:
+    """Minimise Σ weight·ln(1 + exp(-y·w·Φ_Q(x))) + alpha·‖w‖², with y as ±1.
+
+    This is scikit-learn's ``LogisticRegression(C=1 / (2 * alpha))``.
+
+    Parameters
+    ----------
+    X, Q, alpha, penalize_intercept, standardize, sample_weight, terms
+        As in `fit_linreg`.
+    y : array of shape (N,)
+        Any two labels. The larger is the positive class.
+    tol : float
+        The last Newton step is one that would gain less than this share of the objective.
+    max_iter : int
+        The most Newton steps, each of which is a pass over the data.
+    threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+
+    Returns
+    -------
+    Model
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the classes are separable at alpha=0, or the steps ran out.
+
+    Examples
+    --------
+    >>> model = nlt.fit_logreg([0, 0, 0, 0, 1, 1], ["no", "no", "no", "yes", "no", "yes"])
+    >>> model.predict_proba([0]).round(6)
+    array([[0.75, 0.25]])
+    """
+    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
+    learner = Learner.named("logreg", **ridge, tol=tol, max_iter=max_iter)
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    return fit(learner, X, y, Q, terms, sample_weight, execution)
+
+
+def fit_pocket(
+    X: Any,
+    y: Any = None,
+    Q: int = 1,
+    *,
+    max_updates: int = 1000,
+    init: Any = "linreg",
+    order: str = "random",
+    standardize: bool = True,
+    terms: Any = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+) -> Model:
+    """Seek the fewest mistakes of sign(w·Φ_Q(x)) with the pocket algorithm.
+
+    Every iterate of the perceptron is judged on all rows, and replaces the pocket's only if it is
+    strictly better. The search stops at zero mistakes.
+
+    Parameters
+    ----------
+    X, Q, terms
+        As in `fit_linreg`.
+    y : array of shape (N,)
+        Any two labels. The larger is the positive class, and sign(0) the negative one.
+    max_updates : int
+        The most perceptron updates.
+    init : "linreg", "zeros" or array of shape (D,)
+        The start. Given weights are for raw inputs, like `Model.w`.
+    order : {"random", "cyclic"}
+        Update on a uniformly random mistake, or on the next one in row order.
+    standardize : bool
+        Whether steps are taken on inputs of mean 0 and variance 1, or on raw ones.
+    seed : int
+        Fixes the random order.
+    threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+
+    Returns
+    -------
+    Model
+        Its ``report.history`` holds the pocket's E_in at the start and after each update.
+
+    Examples
+    --------
+    >>> nlt.fit_pocket([-2, -1, 0, 1, 2], [1, 0, 0, 0, 1], 2).predict([-3, 0.5])
+    array([1, 0])
+    """
+    search = {"max_updates": max_updates, "init": init, "order": order, "seed": seed}
+    learner = Learner.named("pocket", **search, standardize=standardize)
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    return fit(learner, X, y, Q, terms, execution=execution)

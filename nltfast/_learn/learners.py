@@ -1,0 +1,47 @@
+"""The one list of learners, which the fits, the sweep and the command line all read."""
+
+from typing import Any, NamedTuple
+
+from nltfast._algebra.terms import Terms
+from nltfast._losses import Logistic, Loss, Squared, ZeroOne
+from nltfast._solvers.least_squares import LeastSquares
+from nltfast._solvers.newton import Newton
+from nltfast._solvers.pocket import Pocket
+from nltfast._solvers.solver import Solver
+from nltfast._sources.reader import Reader
+from nltfast._support.errors import one_of
+from nltfast._support.options import configured, option_names
+
+LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
+    "linreg": (Squared, LeastSquares),
+    "logreg": (Logistic, Newton),
+    "pocket": (ZeroOne, Pocket),
+}
+
+
+def options_of(name: str) -> list[str]:
+    loss, solver = LEARNERS[one_of("learner", name, list(LEARNERS))]
+    return option_names(solver) + option_names(loss)
+
+
+class Learner(NamedTuple):
+    """A loss and a solver, with their options set."""
+
+    name: str
+    loss: Loss
+    solver: Solver
+
+    @classmethod
+    def named(cls, name: str, **options: Any) -> "Learner":
+        if unknown := sorted(options.keys() - (known := options_of(name))):
+            raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
+        return cls(name, *(configured(kind, options) for kind in LEARNERS[name]))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {**vars(self.loss), **vars(self.solver)}
+
+    def require_suitable(self, reader: Reader, terms: Terms) -> None:
+        if reader.targets > 1 and not (self.solver.several_targets or self.loss.classifies):
+            raise ValueError(f"y has several columns, and {self.name} takes one. Fit each alone.")
+        self.solver.require_suitable(reader, terms)

@@ -1,0 +1,84 @@
+"""A sweep of any learner, which is fitted anew for each degree, penalty and fold."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from nltfast._algebra.fold_systems import NO_FOLD
+from nltfast._algebra.terms import Terms, all_terms
+from nltfast._design.design import Design
+from nltfast._design.losses import LossSums, SumLosses
+from nltfast._learn.driver import fitted_on_rows, solve
+from nltfast._learn.learners import Learner
+from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds
+from nltfast._passes.runner import Runner
+from nltfast._solvers.solver import Solution
+from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Subset
+from nltfast._support.errors import Overflow
+from nltfast._support.memory import TooLarge
+
+
+class Refits:
+    noise = 0.0
+
+    def __init__(
+        self, runner: Runner, learner: Learner, alphas: Sequence[float], holdout: Holdout
+    ) -> None:
+        self._runner, self._learner, self._alphas = runner, learner, alphas
+        self._lower: dict[tuple[float, int], Solution] = {}
+        self._validation, self._folds = holdout.rows, holdout.folds
+        if holdout == Holdout():
+            if (rows := runner.rows()) > MOST_FOLDS:
+                raise ValueError(
+                    f"Leave-one-out would refit this learner {rows} times for each degree, and the "
+                    f"limit is {MOST_FOLDS}. Use a count of folds, such as cv=10."
+                )
+            self._folds = ConsecutiveFolds(rows, rows)
+        constant = all_terms(runner.reader.width, 0)
+        self._filled = filled_folds(Design.of(runner, constant, self._folds)) if self._folds else []
+
+    def require_suitable(self, terms: Terms) -> None:
+        self._learner.require_suitable(self._runner.reader, terms)
+
+    def score(self, degrees: dict[int, Terms]) -> list[Candidate]:
+        return [self._score(Q, terms, a) for Q, terms in degrees.items() for a in self._alphas]
+
+    def _score(self, Q: int, terms: Terms, alpha: float) -> Candidate:
+        try:
+            design, solution = self._solve(self._runner, terms, alpha, NO_FOLD)
+            fitted = fitted_on_rows(self._learner, design, solution)
+            estimate = self._estimate(solution, alpha)
+        except (Overflow, TooLarge) as error:
+            return Candidate(Q, alpha, terms.D, problem=str(error))
+        return Candidate(Q, alpha, terms.D, fitted, estimate, warnings=solution.warnings)
+
+    def _solve(
+        self, runner: Runner, terms: Terms, alpha: float, fold: int
+    ) -> tuple[Design, Solution]:
+        learner = self._learner
+        if alpha:
+            learner = Learner.named(learner.name, **{**learner.options, "alpha": alpha})
+        design, solution = solve(learner, runner, terms, self._lower.get((alpha, fold)))
+        self._lower[alpha, fold] = dataclasses.replace(solution, factorization=None)
+        return design, solution
+
+    def _estimate(self, solution: Solution, alpha: float) -> Estimate:
+        if self._folds is None:
+            assert self._validation is not None
+            total, squares, weight, rows, *_ = self._errors(self._validation, solution)
+            return Estimate.from_rows(total.mean(), squares[0], weight[0], int(rows))
+        results = []
+        for fold in self._filled:
+            outside, inside = (
+                self._runner.with_spec(subset=Subset(self._folds, fold, held))
+                for held in (False, True)
+            )
+            errors = self._errors(
+                inside, self._solve(outside, solution.basis.terms, alpha, fold)[1]
+            )
+            results.append((errors.total.mean(), errors.weight[0]))
+        return Estimate.from_folds(*np.transpose(results))
+
+    def _errors(self, runner: Runner, solution: Solution) -> LossSums:
+        return runner.run(SumLosses(solution.basis, solution.w[None], self._learner.loss.error))

@@ -1,0 +1,130 @@
+"""The result of a sweep: its table, its models, and how it prints."""
+
+import html
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nltfast._algebra.price import vc_bound
+from nltfast._learn.driver import with_warnings
+from nltfast._learn.sweep.choice import RULES, choose
+from nltfast._learn.sweep.validation import Candidate
+from nltfast._model.model import Model
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.memory import format_count
+
+_FIELDS = [
+    ("Q", np.int64),
+    ("alpha", np.float64),
+    ("D", np.int64),
+    ("d_vc", np.int64),
+    *((name, np.float64) for name in ("E_in", "E_val", "E_val_se", "bound")),
+]
+
+
+class Sweep:
+    """The errors of each degree and penalty, and the choice among them. `sweep_Q` makes one.
+
+    It prints as a table.
+
+    Attributes
+    ----------
+    table : structured array
+        A row for each (Q, alpha), with the fields Q, alpha, D, d_vc, E_in, E_val, E_val_se and
+        bound. The last is `vc_bound` at delta=0.05, and applies to classification alone.
+        What could not be computed is NaN, and the printed table says why.
+    best_Q : int
+    best_alpha : float
+    best : Model
+        The choice, fitted on all rows.
+    """
+
+    table: Array
+    best_Q: int
+    best_alpha: float
+    best: Model
+
+    def __init__(
+        self, candidates: Sequence[Candidate], rule: str, noise: float, method: str
+    ) -> None:
+        self._candidates, self._rule, self._method = candidates, rule, method
+        self._chosen = chosen = choose(candidates, rule, noise)
+        assert chosen.fitted is not None
+        self.table = frozen([_row(each, chosen.fitted.report.rows) for each in candidates], _FIELDS)
+        self.best_Q, self.best_alpha = chosen.Q, chosen.alpha
+        self.best = with_warnings(chosen.fitted, chosen.warnings)
+
+    def model(self, Q: int, alpha: float | None = None) -> Model:
+        """The model of one row of the table, fitted on all rows.
+
+        Without `alpha` it is the choice if that has this degree, or else the row of the lowest
+        E_val.
+        """
+        rows = [each for each in self._candidates if each.Q == Q and alpha in (None, each.alpha)]
+        if not rows:
+            raise ValueError(
+                f"The sweep has no row for Q={Q}{'' if alpha is None else f', alpha={alpha}'}. Its "
+                f"degrees are {np.unique(self.table['Q']).tolist()}, and its alphas "
+                f"{np.unique(self.table['alpha']).tolist()}."
+            )
+        if any(each is self._chosen for each in rows):
+            return self.best
+        row = min(rows, key=lambda each: np.nan_to_num(each.estimate.mean, nan=np.inf))
+        if row.fitted is None:
+            raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
+        return with_warnings(row.fitted, row.warnings)
+
+    def _cells(self) -> list[list[str]]:
+        cells = [[*(name for name, _ in _FIELDS), ""]]
+        for each, row in zip(self._candidates, self.table.tolist(), strict=True):
+            numbers = ["-" if math.isnan(value) else f"{value:.5g}" for value in row[4:]]
+            mark = "<- best" if each is self._chosen else ""
+            mark = "passed over" if each.problem else mark + " (!)" * bool(_remarks(each))
+            D = format_count(each.D)
+            cells.append([str(each.Q), f"{each.alpha:g}", D, D, *numbers, mark.strip()])
+        return cells
+
+    def _notes(self) -> list[str]:
+        error = self.best._fitted.loss.error.name
+        kind = "shares misclassified" if error == "zero-one" else f"mean {error} errors"
+        notes = [
+            f"Errors are {kind}; E_val is from {self._method}.",
+            f"Best is {RULES[self._rule]} E_val.",
+            "The VC bound on E_out - E_in (at 95%) applies to classification only.",
+        ]
+        degrees: dict[str, dict[int, None]] = {}
+        for each in self._candidates:
+            for remark in _remarks(each):
+                degrees.setdefault(remark, {})[each.Q] = None
+        return notes + [f"Q={', '.join(map(str, at))}: {text}" for text, at in degrees.items()]
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
+        lines = ["  ".join([*map(str.rjust, row, widths), row[-1]]).rstrip() for row in cells]
+        return "\n".join(lines + self._notes())
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, row: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in row) + "</tr>"
+
+        head, *rows = self._cells()
+        body = "".join(line("td", row) for row in rows)
+        notes = "<br>".join(map(html.escape, self._notes()))
+        return (
+            f"<table><thead>{line('th', head)}</thead><tbody>{body}</tbody></table><p>{notes}</p>"
+        )
+
+
+def _remarks(candidate: Candidate) -> tuple[str, ...]:
+    if candidate.problem or candidate.fitted is None:
+        return (candidate.problem,)
+    return candidate.fitted.report.warnings
+
+
+def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:
+    Q, alpha, D, fitted, estimate, *_ = candidate
+    stored = min(D, np.iinfo(np.int64).max)
+    E_in = math.nan if fitted is None else float(fitted.E_in.mean())
+    return Q, alpha, stored, stored, E_in, *estimate, vc_bound(D, rows)

@@ -1,0 +1,195 @@
+"""`sweep_Q` itself, and the order in which it tries the degrees."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
+from nltfast._algebra.terms import Terms
+from nltfast._learn.learners import Learner, options_of
+from nltfast._learn.sweep.choice import RULES
+from nltfast._learn.sweep.refits import Refits
+from nltfast._learn.sweep.result import Sweep
+from nltfast._learn.sweep.shared_passes import SharedPasses
+from nltfast._learn.sweep.validation import (
+    Candidate,
+    Holdout,
+    checked_cv,
+    choose_folds,
+    open_validation,
+)
+from nltfast._passes.classes import with_classes
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
+from nltfast._solvers.least_squares import LeastSquares
+from nltfast._sources.source import open_labelled
+from nltfast._support.atomic import PathLike
+from nltfast._support.errors import non_negative, one_of, whole_number
+from nltfast._support.memory import TooLarge
+
+
+def sweep_Q(
+    X: Any,
+    y: Any = None,
+    Qs: int | Iterable[int] = 5,
+    *,
+    learner: str = "linreg",
+    alphas: Iterable[float] = (0.0,),
+    cv: Any = 5,
+    shuffle: bool = True,
+    validation: Any = None,
+    rule: str = "one_se",
+    patience: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+    **learner_options: Any,
+) -> Sweep:
+    """Measure each degree and penalty on held-out rows, and choose the simplest that serves.
+
+    For least squares, one pass at the top degree gives every degree, penalty and fold. A degree
+    that cannot be fitted is marked and passed over.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit_linreg`.
+    Qs : int or iterable of int
+        The degrees; an int stands for 0 to Qs.
+    learner : {"linreg", "logreg", "pocket"}
+    alphas : iterable of float
+        The penalties. The pocket has none.
+    cv : int, "loo" or array of shape (N,)
+        A count of folds, leave-one-out, or each row's fold (for groups and time series).
+        For least squares, "loo" uses leverages, and standardizes a penalty once on all rows.
+    shuffle : bool
+        Whether a count of folds deals the rows out at random, or cuts them in consecutive runs.
+    validation : (X, y) or Source, optional
+        Separate rows to measure on, which replace `cv`.
+    rule : {"one_se", "min"}
+        Choose the simplest model within one standard error of the lowest E_val, or the lowest.
+    patience : int, optional
+        Go up from the lowest degree, and stop after this many without a lower E_val.
+    seed : int
+        Fixes the folds, and the pocket's order.
+    threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+    **learner_options
+        Other options of the learner's own function. With `terms`, each degree takes the rows of
+        the table up to that degree.
+
+    Returns
+    -------
+    Sweep
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 200)
+    >>> y = x**3 - x + np.random.default_rng(0).normal(0, 0.05, 200)
+    >>> nlt.sweep_Q(x, y, 8).best_Q
+    3
+    """
+    degrees, penalties = _checked_degrees(Qs), _checked_alphas(alphas)
+    rule, seed, cv = one_of("rule", rule, list(RULES)), whole_number("seed", seed), checked_cv(cv)
+    patience = None if patience is None else whole_number("patience", patience, 1)
+    reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
+    table = learner_options.pop("terms", None)
+    chosen = None if table is None else choose_terms(reader.width, 0, table)
+    swept = _learner(learner, learner_options, penalties, seed)
+    held_out = open_validation(validation, reader)
+    options = {
+        **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": chosen, "alphas": penalties},
+        **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
+        "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
+        **swept.options,
+    }
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    with running(reader, execution, options) as runner:
+        if swept.loss.classifies:
+            runner = with_classes(runner)
+        if held_out is None:
+            holdout = Holdout(folds=choose_folds(runner, cv, shuffle, seed))
+        else:
+            holdout = Holdout(rows=runner.beside(held_out))
+        kind = SharedPasses if isinstance(swept.solver, LeastSquares) else Refits
+        scorer = kind(runner, swept, penalties, holdout)
+        search = _Search(scorer, reader.width, chosen, penalties)
+        if patience is None and chosen is None:
+            candidates = search.score(degrees)
+        else:
+            candidates = search.climb(degrees, patience or math.inf)
+    return Sweep(candidates, rule, scorer.noise, str(holdout))
+
+
+def _checked_degrees(Qs: Any) -> list[int]:
+    if not isinstance(Qs, Iterable):
+        Qs = range(whole_number("Qs", Qs) + 1)
+    degrees = set()
+    for Q in Qs:
+        degrees.add(Q := whole_number("Each of Qs", Q))
+        if Q > HIGHEST_DEGREE:
+            raise ValueError(f"Qs goes past the highest degree, {HIGHEST_DEGREE}; stop it sooner.")
+    if not degrees:
+        raise ValueError("Qs is empty. Give at least one degree.")
+    return sorted(degrees)
+
+
+def _checked_alphas(alphas: Any) -> list[float]:
+    listed = alphas if isinstance(alphas, Iterable) else [alphas]
+    if not (penalties := list(dict.fromkeys(non_negative("Each of alphas", a) for a in listed))):
+        raise ValueError("alphas is empty. Give at least one; 0 means no penalty.")
+    return penalties
+
+
+def _learner(name: str, given: dict[str, Any], alphas: list[float], seed: int) -> Learner:
+    known = options_of(name)
+    if "alpha" in given:
+        raise TypeError("A sweep has no option 'alpha'. Give the penalties to try as alphas.")
+    if any(alphas) and "alpha" not in known:
+        raise ValueError(f"A sweep of {name} takes no alphas, since it has no penalty.")
+    if np.ndim(given.get("init", "")):
+        raise ValueError("A sweep takes no weights as init, since each degree has other terms.")
+    return Learner.named(name, **given, **({"seed": seed} if "seed" in known else {}))
+
+
+@dataclasses.dataclass
+class _Search:
+    scorer: SharedPasses | Refits
+    d: int
+    chosen: Terms | None
+    alphas: Sequence[float]
+
+    def score(self, degrees: Iterable[int]) -> list[Candidate]:
+        possible, candidates = {}, []
+        for Q in degrees:
+            D = dimension(self.d, Q) if self.chosen is None else self.chosen.count(Q)
+            problem = "" if D else "The table has no term of so low a degree."
+            try:
+                if D:
+                    terms = self.chosen.up_to(Q) if self.chosen else choose_terms(self.d, Q, None)
+                    self.scorer.require_suitable(terms)
+                    possible[Q] = terms
+            except TooLarge as error:
+                problem = str(error)
+            if problem:
+                candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
+        candidates += self.scorer.score(possible) if possible else []
+        return sorted(candidates, key=lambda each: each.Q)
+
+    def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
+        candidates, lowest, fruitless = list[Candidate](), math.inf, 0
+        for Q in degrees:
+            before = candidates[-1].D if candidates else 0
+            candidates += (scored := self.score([Q]))
+            if before == scored[0].D:  # A table may have no term of this degree.
+                continue
+            error = np.fmin.reduce([each.estimate.mean for each in scored])
+            if error < lowest - self.scorer.noise:
+                lowest, fruitless = error, 0
+            elif lowest < math.inf and (fruitless := fruitless + 1) >= patience:
+                break
+        return candidates

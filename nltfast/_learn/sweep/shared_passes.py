@@ -1,0 +1,153 @@
+"""A sweep of least squares, in which all degrees, penalties and folds share their passes."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nltfast._algebra.fold_systems import NO_FOLD
+from nltfast._algebra.terms import Terms
+from nltfast._design.design import Design, require_gram_memory
+from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.residuals import LeaveOneOut
+from nltfast._design.statistics import Statistics
+from nltfast._learn.driver import fitted_on_rows
+from nltfast._learn.learners import Learner
+from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds
+from nltfast._passes.runner import Runner
+from nltfast._solvers.iterate import Problem
+from nltfast._solvers.least_squares import Accuracy, LeastSquares, climb
+from nltfast._solvers.solver import Solution
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.errors import Overflow
+from nltfast._support.memory import TooLarge
+
+Rung = dict[Problem, Solution]
+"""Solutions in the same coordinates, by rising degree. One pass can measure them all."""
+
+_SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
+
+
+class SharedPasses:
+    def __init__(
+        self, runner: Runner, learner: Learner, alphas: Sequence[float], holdout: Holdout
+    ) -> None:
+        assert isinstance(learner.solver, LeastSquares)
+        self._runner, self._learner, self._alphas, self._holdout = runner, learner, alphas, holdout
+        self._penalty, self._error = learner.solver.penalty, learner.loss.error
+        self.noise = 0.0
+        """Errors that differ by less than this differ by rounding."""
+
+    def require_suitable(self, terms: Terms) -> None:
+        folds = self._holdout.folds
+        require_gram_memory(terms, self._runner.reader.targets, folds.count if folds else 1)
+
+    def score(self, degrees: dict[int, Terms]) -> list[Candidate]:
+        """Each set of terms begins with the one before it."""
+        degrees, failed = dict(degrees), list[Candidate]()
+        design = Design.of(self._runner, degrees[max(degrees)], self._holdout.folds, for_gram=True)
+        folds = NO_FOLD, *filled_folds(design)
+        if not self._learner.loss.classifies:
+            design.statistics.require_moderate_targets(1e70)
+            self.noise = _rounding(design.statistics)
+        # Leverages need an accurate inverse.
+        accuracy = Accuracy.FULL if self._holdout == Holdout() else Accuracy.SWEEP
+        while degrees:
+            tops = [terms.Q for terms in degrees.values()]
+            problems = list(map(Problem._make, itertools.product(tops, self._alphas, folds)))
+            try:
+                rungs = list(climb(design.up_to(max(tops)), problems, self._penalty, accuracy))
+            except (Overflow, TooLarge) as error:
+                Q, terms = degrees.popitem()
+                failed += [Candidate(Q, a, terms.D, problem=str(error)) for a in self._alphas]
+            else:
+                return self._candidates(design, degrees, rungs) + failed
+        return failed
+
+    def _candidates(
+        self, design: Design, degrees: dict[int, Terms], rungs: list[Rung]
+    ) -> list[Candidate]:
+        wholes, errors = _on_all_rows(rungs, True), dict[Problem, Array]()
+        for rung in wholes if self._learner.loss.classifies else ():
+            errors.update(zip(rung, self._measure(self._runner, rung).total[:, 0], strict=True))
+        if self._holdout.folds is not None:
+            estimates = self._cross_validate(design, _on_all_rows(rungs, False))
+        elif self._holdout.rows is not None:
+            estimates = self._validate(self._holdout.rows, wholes)
+        else:
+            estimates = self._leave_one_out(design, wholes)
+        solved, candidates = collections.ChainMap(*wholes), []
+        for (Q, terms), alpha in itertools.product(degrees.items(), self._alphas):
+            solution = solved[problem := Problem(terms.Q, alpha)]
+            fitted = fitted_on_rows(self._learner, design, solution, errors.get(problem))
+            outcome = estimates.get(problem, Estimate()), _SATURATED * (problem not in estimates)
+            candidates.append(Candidate(Q, alpha, terms.D, fitted, *outcome, solution.warnings))
+        return candidates
+
+    def _measure(self, runner: Runner, rung: Rung) -> LossSums:
+        return runner.run(SumLosses(_top(rung).basis, _stacked(rung), self._error))
+
+    def _validate(self, rows: Runner, rungs: list[Rung]) -> dict[Problem, Estimate]:
+        return {
+            problem: Estimate.from_rows(total.mean(), squares, sums.weight[0], int(sums.rows))
+            for rung in rungs
+            for sums in [self._measure(rows, rung)]
+            for problem, total, squares in zip(rung, sums.total, sums.squares, strict=True)
+        }
+
+    def _cross_validate(self, design: Design, rungs: list[Rung]) -> dict[Problem, Estimate]:
+        weight = design.statistics.fold_weight
+        totals = collections.defaultdict[Problem, Array](lambda: np.zeros(len(weight)))
+        for rung in rungs:
+            wholes = [problem._replace(fold=NO_FOLD) for problem in rung]
+            folds = [problem.fold for problem in rung]
+            errors = np.array([each.held_out_loss for each in rung.values()]).mean(axis=1)
+            if self._learner.loss.classifies:
+                numbers = {whole: number for number, whole in enumerate(dict.fromkeys(wholes))}
+                places = [numbers[whole] for whole in wholes], folds
+                w = np.zeros((len(numbers), len(weight), *_top(rung).w.shape))
+                w[places] = _stacked(rung)
+                errors = (
+                    design.in_basis(_top(rung).basis).losses(self._error, w).total[places][:, 0]
+                )
+            for whole, fold, error in zip(wholes, folds, errors, strict=True):
+                totals[whole][fold] = error
+        return {whole: Estimate.from_folds(each, weight) for whole, each in totals.items()}
+
+    def _leave_one_out(self, design: Design, rungs: list[Rung]) -> dict[Problem, Estimate]:
+        estimates, size = {}, (design.marginals.weight, design.marginals.rows)
+        for rung, alpha in itertools.product(rungs, self._alphas):
+            if nested := {
+                problem: each for problem, each in rung.items() if problem.alpha == alpha
+            }:
+                top, sizes = _top(nested), np.array([e.basis.terms.D for e in nested.values()])
+                assert top.factorization is not None
+                orthonormal = top.factorization.cholesky.orthonormal(top.basis.terms.D)
+                job = LeaveOneOut(top.basis, orthonormal, _stacked(nested), sizes, self._error)
+                for problem, *sums, undefined in zip(nested, *self._runner.run(job), strict=True):
+                    if not undefined:
+                        estimates[problem] = Estimate.from_rows(sums[0], sums[1], *size)
+        return estimates
+
+
+def _rounding(statistics: Statistics) -> float:
+    """The mean squared error that an exact fit may be left with."""
+    low, high = statistics.y_low, statistics.y_high
+    return float(np.mean((1e-11 * (high - low) + 8 * EPS * np.maximum(-low, high)) ** 2))
+
+
+def _on_all_rows(rungs: Iterable[Rung], wanted: bool) -> list[Rung]:
+    """The solutions that are on all rows, or those that are not."""
+    picked = ({p: rung[p] for p in sorted(rung) if (p.fold == NO_FOLD) == wanted} for rung in rungs)
+    return list(filter(None, picked))
+
+
+def _top(rung: Rung) -> Solution:
+    return rung[max(rung)]
+
+
+def _stacked(rung: Rung) -> Array:
+    """The (fits, targets, D) weights, all in the basis of the top degree."""
+    D = _top(rung).basis.terms.D
+    return np.array([np.pad(e.w, ((0, 0), (0, D - e.basis.terms.D))) for e in rung.values()])

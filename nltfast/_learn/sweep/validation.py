@@ -1,0 +1,114 @@
+"""How a sweep holds rows out, and how their errors become E_val and its standard error."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._design.design import Design
+from nltfast._model.fitted import Fitted, Schema
+from nltfast._passes.runner import Runner
+from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds, GivenFolds, SeededFolds
+from nltfast._sources.reader import Reader
+from nltfast._sources.source import Source, open_labelled
+from nltfast._support.arrays import Array
+from nltfast._support.errors import one_of, whole_number
+
+
+class Estimate(NamedTuple):
+    mean: float = np.nan
+    standard_error: float = np.nan
+
+    @classmethod
+    def from_folds(cls, totals: Array, weight: Array) -> "Estimate":
+        """The error pooled over all rows, and the scatter of the folds' own errors."""
+        means = totals[weight > 0] / weight[weight > 0]
+        scatter = float(np.std(means, ddof=1) / np.sqrt(len(means)))
+        return cls(float(totals.sum() / weight.sum()), scatter)
+
+    @classmethod
+    def from_rows(cls, total: float, squares: float, weight: float, rows: int) -> "Estimate":
+        mean = total / weight
+        return cls(
+            float(mean), float(np.sqrt(max(squares / weight - mean**2, 0) / max(rows - 1, 1)))
+        )
+
+
+class Candidate(NamedTuple):
+    """One row of a sweep's table."""
+
+    Q: int
+    alpha: float
+    D: int
+    fitted: Fitted | None = None
+    estimate: Estimate = Estimate()
+    problem: str = ""
+    """Why there is no estimate."""
+    warnings: tuple[Warning, ...] = ()
+
+
+class Holdout(NamedTuple):
+    """Folds, or separate rows, or with neither, leave-one-out."""
+
+    folds: Folds | None = None
+    rows: Runner | None = None
+
+    def __str__(self) -> str:
+        if self.folds is not None:
+            return f"{self.folds.count}-fold cross-validation"
+        return "leave-one-out" if self.rows is None else "the validation rows"
+
+
+def open_validation(validation: Any, training: Reader) -> Reader | None:
+    if validation is None:
+        return None
+    if isinstance(validation, Source):
+        validation = (validation, None)
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
+    return Schema.of(training).matched(open_labelled(*validation), with_target=True)
+
+
+def checked_cv(cv: Any) -> int | str | Array:
+    """A count of folds, "loo", or each row's fold numbered from 0."""
+    if isinstance(cv, str):
+        return one_of("cv", cv, ("loo",))
+    if np.ndim(cv) == 0:
+        count = cv = whole_number("cv", cv, 2)
+    else:
+        given = np.asarray(cv)
+        if given.ndim != 1 or (given != given).any():
+            raise ValueError("cv must hold one fold number for each row, with none missing.")
+        labels, numbers = np.unique(given, return_inverse=True)
+        count, cv = len(labels), numbers.astype(np.min_scalar_type(max(len(labels) - 1, 0)))
+    if not 2 <= count <= MOST_FOLDS:
+        raise ValueError(
+            f"cv gives {count} fold(s), and a sweep takes 2 to {MOST_FOLDS}. Group the rows into "
+            "that many, or for one fold a row pass cv='loo'."
+        )
+    return cv
+
+
+def choose_folds(runner: Runner, cv: int | str | Array, shuffle: bool, seed: int) -> Folds | None:
+    if isinstance(cv, str):
+        return None
+    if isinstance(cv, int):
+        return SeededFolds(cv, seed) if shuffle else ConsecutiveFolds(cv, runner.rows())
+    if len(cv) != runner.rows():
+        raise ValueError(
+            f"cv has {len(cv)} fold numbers, but the data has {runner.rows()} complete rows. "
+            "Give one for each."
+        )
+    return GivenFolds(int(cv.max()) + 1, cv)
+
+
+def filled_folds(design: Design) -> list[int]:
+    """The folds that have rows of some weight."""
+    if design.folds is None:
+        return []
+    filled, rows = np.flatnonzero(design.statistics.fold_rows).tolist(), design.runner.rows()
+    if rows < design.folds.count or len(filled) < 2:
+        raise ValueError(
+            f"{rows} row(s), in {len(filled)} fold(s), are too few for {design.folds.count}-fold "
+            "cross-validation. Use a lower cv, or more rows."
+        )
+    return filled

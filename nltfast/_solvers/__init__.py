@@ -1,0 +1,1 @@
+"""Loops over a Design and a Loss, each of which gives a Solution."""

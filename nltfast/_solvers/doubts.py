@@ -1,0 +1,47 @@
+"""What the user should be told of a least-squares solution."""
+
+import math
+
+from nltfast._solvers.iterate import Iterate
+
+# An error above this is reported.
+TOLERATED = 1e-10
+# With a worse condition of Z, rounding decides which terms count as dependent.
+_CLEAR_RANK = 1e7
+
+
+def digit_doubts(iterate: Iterate, remedy: str) -> list[str]:
+    if (error := max(iterate.error, iterate.evaluation_error)) <= TOLERATED:
+        return []
+    digits = max(0, int(-math.log10(error))) if error < 1 else 0
+    return [
+        f"At degree {iterate.problem.degree} the terms are so nearly dependent that some fitted "
+        f"values keep only about {digits} correct digits. {remedy}"
+    ]
+
+
+def rank_doubts(iterate: Iterate, remedy: str) -> list[str]:
+    rows, D, lost = iterate.marginals.rows, iterate.D, int((~iterate.kept).sum())
+    if lost and iterate.problem.alpha:
+        return [
+            f"The penalty is lost in rounding, so {lost} term(s) "
+            "got weight 0. Raise alpha or lower Q, and keep standardize=True."
+        ]
+    if lost and rows < D:
+        return [
+            f"{rows} row(s) cannot determine {D} terms, so {lost} got weight 0 "
+            "(see report.dropped). Use a lower Q, or an alpha above 0."
+        ]
+    if copies := [term - 1 for term in iterate.factorization.cholesky.rounded_copies if term < D]:
+        return [
+            f"Column(s) {copies} of X got weight 0: they differ from what earlier ones give "
+            "only in their last digits, which were taken for rounding. Leave them out, or pass "
+            "the difference as a column."
+        ]
+    if lost and iterate.sensitivity.condition > _CLEAR_RANK:
+        return [
+            f"At degree {iterate.problem.degree} rounding blurs which terms depend on others. "
+            f"{lost} got weight 0 (see report.dropped), and if they matter the fit may keep no "
+            f"correct digits. {remedy}"
+        ]
+    return []

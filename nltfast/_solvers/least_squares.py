@@ -1,0 +1,151 @@
+"""Least squares: Cholesky from moments, then in whitened coordinates, then a streamed QR.
+
+Many problems share each pass, and each climbs only as far as its own condition demands.
+"The ladder" in docs/numerics.md gives the reason for each limit.
+"""
+
+import enum
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
+from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.terms import Terms
+from nltfast._design.design import Design, require_gram_memory
+from nltfast._losses import Loss, Squared
+from nltfast._solvers.doubts import TOLERATED, digit_doubts, rank_doubts
+from nltfast._solvers.iterate import Iterate, Problem, first_iterates
+from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
+from nltfast._solvers.solver import RidgeSolver, Solution, Stop
+from nltfast._sources.reader import Reader
+
+# The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
+# pass; where whitening is the cheaper cure; and where each standard error has ten digits.
+CHOLESKY_LIMIT, _WHITENING_LIMIT, _INVERSE_LIMIT = 1e6, 3e4, 500.0
+# Up to these values of N·D² and N·D, a QR and double-double residuals take milliseconds.
+_CHEAP_QR, _CHEAP_PAIRS = 2e7, 2e6
+_FOLD_GOAL, _RIDGE_GOAL, _LAST_DIGIT = 1e-9, 1e-14, 1e-25
+_REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
+
+
+class Accuracy(enum.Enum):
+    """The error to aim for."""
+
+    START = 1e-4
+    """For the first weights of another solver."""
+    SWEEP = 3e-11
+    FULL = 1e-11
+    """And the last digit of every weight, where that is cheap."""
+
+
+class LeastSquares(RidgeSolver):
+    several_targets = uses_gram = True
+
+    def require_suitable(self, reader: Reader, terms: Terms) -> None:
+        require_gram_memory(terms, reader.targets)
+
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        assert isinstance(loss, Squared), "Other losses need another solver, such as Newton."
+        return solve_one(design, self.alpha, self.penalty, Accuracy.FULL)
+
+
+def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:
+    problem = Problem(design.terms.Q, alpha)
+    return next(rung for rung in climb(design, [problem], penalty, accuracy) if rung)[problem]
+
+
+def climb(
+    design: Design, problems: Sequence[Problem], penalty: Penalty, accuracy: Accuracy
+) -> Iterator[dict[Problem, Solution]]:
+    """For each rung, the solutions that it gives. They share its coordinates."""
+    design.statistics.require_finite_powers(design.terms)
+    systems = design.gram()
+    whitened = functools.cache(functools.partial(design.whitened, systems.training()))
+    yield (solved := _solve_on(design, systems, problems, penalty, accuracy, whitened))
+
+    if (problems := [each for each in problems if each not in solved]) and (better := whitened()):
+        design = better.up_to(max(each.degree for each in problems))
+        systems = design.gram()
+        yield (solved := _solve_on(design, systems, problems, penalty, accuracy))
+
+    if problems := [each for each in problems if each not in solved]:
+        design = design.up_to(max(each.degree for each in problems))
+        design = design.in_newton_form(systems.training())
+        yield _solve_on(design, design.qr(), problems, penalty, accuracy)
+
+
+def _solve_on(
+    design: Design,
+    systems: FoldSystems,
+    problems: Sequence[Problem],
+    penalty: Penalty,
+    accuracy: Accuracy,
+    whitened: Callable[[], Design | None] = lambda: None,
+) -> dict[Problem, Solution]:
+    """The problems that these systems are good enough for."""
+    goal = functools.partial(_goal, accuracy)
+    solved, unfinished, probes = dict[Problem, Solution](), list[Iterate](), list[Probe]()
+    for nested in first_iterates(design.statistics, systems, problems, penalty):
+        usable = [each for each in nested if _is_usable(each, design, accuracy, whitened)]
+        probes += (needed := probes_for(usable))
+        for iterate in (_with_losses_judged(each, accuracy) for each in usable):
+            if needed or needs_refinement(iterate, goal(iterate)):
+                unfinished.append(iterate)
+            else:
+                solved[iterate.problem] = as_solution(iterate, accuracy)
+    for iterate in refine(design, unfinished, probes, goal):
+        if systems.triangular or iterate.error <= max(goal(iterate), TOLERATED):
+            solved[iterate.problem] = as_solution(iterate, accuracy)
+    return solved
+
+
+def _is_usable(
+    iterate: Iterate, design: Design, accuracy: Accuracy, whitened: Callable[[], Design | None]
+) -> bool:
+    if iterate.systems.triangular:
+        return True
+    condition, limit = iterate.sensitivity.condition, CHOLESKY_LIMIT
+    if accuracy is Accuracy.FULL and design.marginals.rows * iterate.D**2 <= _CHEAP_QR:
+        limit = _INVERSE_LIMIT
+    elif condition > _WHITENING_LIMIT and whitened() is not None:
+        return False
+    lost_penalty = iterate.problem.alpha and not iterate.kept.all()
+    return condition <= limit and not lost_penalty
+
+
+def _with_losses_judged(iterate: Iterate, accuracy: Accuracy) -> Iterate:
+    """A start's loss is never reported. That of a model whose terms cancel must be measured."""
+    cancels = iterate.sensitivity.cancels and iterate.problem.fold == NO_FOLD
+    noisy = accuracy is not Accuracy.START and (iterate.losses_noisy or cancels)
+    return iterate._replace(losses_noisy=noisy)
+
+
+def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
+    if iterate.problem.fold != NO_FOLD:
+        return _FOLD_GOAL
+    cheap = iterate.marginals.rows * iterate.centred[0].size <= _CHEAP_PAIRS
+    if accuracy is Accuracy.FULL and cheap:
+        return _RIDGE_GOAL if iterate.problem.alpha else _LAST_DIGIT
+    return accuracy.value
+
+
+def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = _REMEDY) -> Solution:
+    (w, residue), whole = iterate.w, iterate.problem.fold == NO_FOLD
+    doubts = [] if accuracy is Accuracy.START else digit_doubts(iterate, remedy)
+    return Solution(
+        iterate.basis,
+        w,
+        float(np.mean(iterate.training_loss + iterate.factorization.penalty(w))),
+        Stop.CONVERGED if iterate.error <= TOLERATED else Stop.INACCURATE,
+        iterate.systems.method + " + refinement" * (iterate.steps > 0),
+        iterate.steps,
+        doubts=(*doubts, *rank_doubts(iterate, remedy)),
+        w_residue=residue,
+        kept=iterate.kept,
+        training_loss=iterate.training_loss,
+        held_out_loss=None if whole else iterate.held_out_loss,
+        # A fold's factor is not needed again, and a sweep has many.
+        factorization=iterate.factorization if whole else None,
+    )

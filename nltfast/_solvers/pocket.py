@@ -1,0 +1,110 @@
+"""The pocket algorithm: the perceptron, keeping the best weights that it has seen."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.terms import Terms
+from nltfast._design.design import FEWER_TERMS, Design, require_gram_memory
+from nltfast._design.perceptron import CountMistakes, SumSquaredLengths
+from nltfast._losses import Loss
+from nltfast._solvers.least_squares import Accuracy, solve_one
+from nltfast._solvers.perceptron import BATCH, cyclic_path, random_path
+from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import Overflow, one_of, whole_number
+from nltfast._support.memory import require_memory
+from nltfast._support.options import flag, option
+
+# A least-squares start is this many times mean ‖z‖², or the first update would swamp it.
+_START_SCALE = 10.0
+
+
+def _checked_init(name: str, init: Any) -> str | Array:
+    return one_of(name, init, ("linreg", "zeros")) if np.ndim(init) == 0 else np.array(init, float)
+
+
+@dataclass(frozen=True, eq=False)
+class Pocket(Solver):
+    max_updates: int = option(1000, whole_number)
+    init: str | Array = option("linreg", _checked_init)
+    order: str = option("random", one_of, ("random", "cyclic"))
+    standardize: bool = flag(True)
+    seed: int = option(0, whole_number)
+
+    @property
+    def uses_gram(self) -> bool:
+        return isinstance(self.init, str) and self.init == "linreg"
+
+    def require_suitable(self, reader: Reader, terms: Terms) -> None:
+        if reader.weighted:
+            raise ValueError("The pocket takes no weights. Leave them out, or use fit_logreg.")
+        if not isinstance(self.init, str) and not (
+            self.init.shape == (terms.D,) and np.isfinite(self.init).all()
+        ):
+            raise ValueError(
+                f"init must hold {terms.D} finite weights, one for each term; "
+                f"got shape {self.init.shape}."
+            )
+        if self.uses_gram:
+            require_gram_memory(terms)
+        require_memory(64 * BATCH * terms.D, terms.D, "a batch of iterates", FEWER_TERMS)
+
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        stepped = design.standardized()
+        stepped = stepped if self.standardize else design.in_basis(Basis.raw(design.terms))
+        starts = [self._start(design, stepped.basis)]
+        starts += [stepped.basis.convert(lower.w[0], lower.basis)] if lower else []
+        counts = _count(stepped, np.array(starts), math.inf)
+        w = starts[counts.argmin()]
+        cyclic = self.order == "cyclic"
+        path = cyclic_path(stepped, w) if cyclic else random_path(stepped, w, self.seed)
+        w, history = self._keep_best(stepped, w, counts.min(), path)
+        mistakes = stepped.losses(loss, w[None, None]).total[0, 0]
+        stop = Stop.SEARCH_ENDED if mistakes[0] else Stop.CONVERGED
+        result = stepped.basis, w[None], float(mistakes[0]), stop, "pocket", len(history) - 1
+        return Solution(*result, tuple(history), training_loss=mistakes)
+
+    def _start(self, design: Design, basis: Basis) -> Array:
+        terms, low, high = design.terms, design.marginals.low, design.marginals.high
+        reach = np.maximum(high - basis.centre, basis.centre - low) * basis.gain
+        if not np.isfinite(1e30 * np.sum(terms.values_at(reach) ** 2)):
+            raise Overflow(
+                f"The perceptron's steps overflow float64 at degree {terms.Q}. "
+                "Lower Q, and keep standardize=True."
+            )
+        w = np.zeros(terms.D)
+        if not isinstance(self.init, str):
+            w[terms.listed] = self.init
+            return basis.convert(w, Basis.raw(terms))
+        if self.init == "zeros":
+            return w
+        fit = solve_one(design, 0.0, Penalty(), Accuracy.START)
+        lengths, rows = design.runner.run(SumSquaredLengths(basis))
+        return basis.convert(fit.w[0], fit.basis) * (_START_SCALE * lengths / rows)
+
+    def _keep_best(
+        self, design: Design, w: Array, mistakes: float, path: Iterator[Array]
+    ) -> tuple[Array, list[float]]:
+        history, steps = [float(mistakes)], itertools.islice(path, self.max_updates)
+        while history[-1] and (batch := list(itertools.islice(steps, BATCH))):
+            counts = _count(design, np.array(batch), history[-1])
+            for iterate, count in zip(batch, counts.tolist(), strict=True):
+                if count < history[-1]:
+                    w = iterate
+                history.append(min(count, history[-1]))
+                if not count:
+                    break
+        return w, history
+
+
+def _count(design: Design, w: Array, enough: float) -> Array:
+    job = CountMistakes(design.basis, w, enough, np.zeros(len(w)))
+    return np.minimum(design.runner.run(job), enough)

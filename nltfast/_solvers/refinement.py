@@ -1,0 +1,85 @@
+"""Passes of residuals, which refine many iterates at once and prove their dropped terms."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.fold_systems import NO_FOLD
+from nltfast._algebra.rank import probe
+from nltfast._design.design import Design
+from nltfast._design.residuals import NO_TARGET, Residuals, SumResiduals
+from nltfast._solvers.iterate import Iterate
+from nltfast._support.arrays import Array
+from nltfast._support.pairs import as_pair
+
+
+class Probe(NamedTuple):
+    """A polynomial from `rank.probe`, and the iterates that rest on its dropped terms."""
+
+    w: Array
+    iterates: list[Iterate]
+
+    def fails(self, residuals: Residuals) -> bool:
+        gradient = residuals.gradient.sum(axis=0).T[: len(self.w)]
+        explained = np.sum(self.iterates[0].factorization.cholesky.forward(gradient) ** 2)
+        return not abs(residuals.training[0] - explained) <= 1
+
+
+def probes_for(iterates: list[Iterate]) -> list[Probe]:
+    """At most one, for iterates that share a factorization and end with the highest degree."""
+    deficient = [each for each in iterates if not each.kept.all()]
+    if not deficient or deficient[0].systems.triangular:
+        return []
+    system, _, rounding, cholesky, _ = deficient[0].factorization
+    w = probe(cholesky, deficient[-1].D, rounding, system.column_norms() == 0)
+    return [] if w is None else [Probe(w, deficient)]
+
+
+def needs_refinement(iterate: Iterate, goal: float) -> bool:
+    return not iterate.exhausted and (iterate.losses_noisy or not iterate.error <= goal)
+
+
+def refine(
+    design: Design, iterates: list[Iterate], probes: list[Probe], goal: Callable[[Iterate], float]
+) -> list[Iterate]:
+    """Bring iterates to their goals. Those whose probe fails are left out."""
+    latest = {each.problem: each for each in iterates}
+    while (active := [e for e in latest.values() if needs_refinement(e, goal(e))]) or probes:
+        double_double = any(
+            each.stalled or each.sensitivity.cancels or each.sensitivity.attainable > goal(each)
+            for each in active
+        )
+        results = _residuals(design, active, probes, double_double)
+        for iterate, residuals in zip(active, results, strict=False):
+            latest[iterate.problem] = iterate.refined(residuals, double_double)
+        for tested, residuals in zip(probes, results[len(active) :], strict=True):
+            for iterate in tested.iterates if tested.fails(residuals) else ():
+                del latest[iterate.problem]
+        probes = []
+    return list(latest.values())
+
+
+def _residuals(
+    design: Design, active: list[Iterate], probes: list[Probe], double_double: bool
+) -> list[Residuals]:
+    """One pass for all: first those of each iterate, then those of each probe."""
+    owners = active + [each.iterates[-1] for each in probes]
+    pairs = [each.centred for each in active] + [as_pair(each.w[None]) for each in probes]
+    widest = max(owners, key=lambda each: each.D)
+    edges = [0, *itertools.accumulate(pair.shape[1] for pair in pairs)]
+    w = np.zeros((2, edges[-1], widest.D))
+    for pair, first, stop in zip(pairs, edges, edges[1:], strict=False):
+        w[:, first:stop, : pair.shape[2]] = pair
+    y_centre = widest.systems.y_centre
+    target = np.array([*range(len(y_centre))] * len(active) + [NO_TARGET] * len(probes))
+    fold = np.array([owner.problem.fold for owner in owners]).repeat(np.diff(edges))
+    folds = None if (fold == NO_FOLD).all() else design.folds
+    cancels = any(each.sensitivity.cancels for each in active)
+    job = SumResiduals(widest.basis, w, y_centre, target, fold, folds, double_double, cancels)
+    sums = design.runner.run(job)
+    return [
+        Residuals(sums.gradient[:, rows], *(each[rows] for each in sums[1:]))
+        for rows in map(slice, edges, edges[1:])
+    ]

@@ -1,0 +1,107 @@
+"""What every solver is, and what it returns."""
+
+import enum
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.systems import Factorization
+from nltfast._algebra.terms import Terms
+from nltfast._design.design import Design
+from nltfast._losses import Loss
+from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, non_negative
+from nltfast._support.options import flag, option
+
+
+class Stop(enum.Enum):
+    """Why a solver stopped."""
+
+    CONVERGED = enum.auto()
+    INACCURATE = enum.auto()
+    """At the optimum, as far as rounding lets it tell; `Solution.doubts` says how far."""
+    SEARCH_ENDED = enum.auto()
+    """A search that promises no optimum has taken the steps that it was given."""
+    MAX_ITER = enum.auto()
+    NO_PROGRESS = enum.auto()
+    SEPARABLE = enum.auto()
+    UNBOUNDED = enum.auto()
+
+
+_FAILURES = {
+    Stop.MAX_ITER: "The fit did not converge in max_iter={} steps. Raise it, or use an alpha.",
+    Stop.NO_PROGRESS: "The fit did not converge: rounding hides any further gain, as it does on "
+    "nearly separable data. Use an alpha above 0, or a lower Q.",
+    Stop.SEPARABLE: "The data is separable at this degree, so the loss has no minimum. The model "
+    "classifies every row correctly, but its probabilities mean nothing. Use an alpha above 0, or "
+    "a lower Q.",
+    Stop.UNBOUNDED: "Part of the data is separable at this degree, so some weights grow without "
+    "bound. Use an alpha above 0, or a lower Q.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    basis: Basis
+    w: Array
+    """Of shape (targets, D), in that basis."""
+    objective: float
+    """Σ weight·loss and the penalty; the mean over several targets."""
+    stop: Stop
+    method: str
+    iterations: int = 0
+    history: tuple[float, ...] = ()
+    """The objective at the start and after each iteration."""
+    doubts: tuple[str, ...] = ()
+    """Each becomes an AccuracyWarning."""
+    w_residue: Array | None = None
+    """What rounding took from w, where that is known."""
+    kept: Array | None = None
+    """False for each term that depends on earlier ones. None keeps all."""
+    training_loss: Array | None = None
+    """Σ weight·loss for each target, where that is known. It may save a pass."""
+    held_out_loss: Array | None = None
+    """The same on the fold that was left out."""
+    factorization: Factorization | None = None
+    """Of half the Hessian at w. It gives the standard errors."""
+
+    @property
+    def warnings(self) -> tuple[Warning, ...]:
+        if self.stop in _FAILURES:
+            return (ConvergenceWarning(_FAILURES[self.stop].format(self.iterations)),)
+        return tuple(map(AccuracyWarning, self.doubts))
+
+
+@dataclass(frozen=True, eq=False)
+class Solver(ABC):
+    """A frozen dataclass whose fields are its options."""
+
+    several_targets: ClassVar[bool] = False
+
+    @property
+    def uses_gram(self) -> bool:
+        """Whether the first pass should sum ZᵀZ, at the price of D² of memory."""
+        return False
+
+    def require_suitable(self, reader: Reader, terms: Terms) -> None:  # noqa: B027
+        """Refuse, before any pass, what cannot be fitted."""
+
+    @abstractmethod
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        """In a sweep, `lower` is the solution of the degree below, which may serve as a start."""
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeSolver(Solver):
+    """One whose objective has the penalty alpha·‖w‖²."""
+
+    alpha: float = option(0.0, non_negative)
+    penalize_intercept: bool = flag(False)
+    standardize: bool = flag(True)
+
+    @property
+    def penalty(self) -> Penalty:
+        return Penalty(self.penalize_intercept, self.standardize)

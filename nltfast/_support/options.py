@@ -1,0 +1,30 @@
+"""Options as the fields of a dataclass, each with its default and its check."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def option(default: Any, check: Callable[..., Any], *limits: Any) -> Any:
+    """A field whose given value is replaced by check(its name, that value, *limits)."""
+    return dataclasses.field(default=default, metadata={"check": check, "limits": limits})
+
+
+def flag(default: bool) -> Any:
+    return option(default, lambda _, value: bool(value))
+
+
+def option_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def configured(kind: Any, given: Mapping[str, Any]) -> Any:
+    """An instance with those of the given options that are its own."""
+    checked = {
+        field.name: field.metadata["check"](
+            field.name, given[field.name], *field.metadata["limits"]
+        )
+        for field in dataclasses.fields(kind)
+        if field.name in given
+    }
+    return kind(**checked)

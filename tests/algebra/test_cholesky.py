@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from nltfast._algebra.cholesky import factorize
+from nltfast._algebra.rank import Rounding
+from nltfast._algebra.systems import NormalEquations, Triangle
+from nltfast._algebra.terms import all_terms
+
+
+@pytest.fixture(params=[7, 150], ids=["one panel", "two panels"])
+def Z(request, random):
+    """Its third and its last column depend on earlier ones, and its scales differ widely."""
+    Z = random.normal(size=(400, request.param))
+    Z[:, 2], Z[:, -1] = Z[:, 0] - 2 * Z[:, 1], Z[:, 3] + Z[:, -2]
+    return Z * 10.0 ** random.integers(-6, 6, request.param)
+
+
+def test_dependent_columns_are_dropped_in_order(Z):
+    D, norms = Z.shape[1], np.linalg.norm(Z, axis=0)
+    cholesky = factorize(Z.T @ Z)
+    assert cholesky.dropped.tolist() == [2, D - 1]
+    assert_allclose(Z @ cholesky.null_vectors(D), 0, atol=1e-13)
+    orthonormal, root = Z @ cholesky.orthonormal(D), cholesky.root() / norms[:, None]
+    assert_allclose(orthonormal.T @ orthonormal, np.diag(cholesky.kept), atol=1e-13)
+    assert_allclose(root @ root.T, (Z / norms).T @ (Z / norms), atol=1e-13)
+    inverse = np.linalg.pinv((Z / norms)[:, cholesky.kept])
+    assert cholesky.inverse_norm(D) == pytest.approx(np.linalg.norm(inverse))
+
+
+@pytest.mark.parametrize("kind", ["gram", "qr"])
+def test_leading_blocks_solve_the_smaller_problems(Z, random, kind):
+    y, D = random.normal(size=(400, 1)), Z.shape[1]
+    system = {
+        "gram": NormalEquations(
+            (Z.T @ Z).ravel(), np.arange(D * D).reshape(D, D), Z.T @ y, y.T @ y
+        ),
+        "qr": Triangle(np.linalg.qr(np.c_[Z, y], mode="r"), D),
+    }[kind]
+    rounding = Rounding(all_terms(D - 1, 1), 2e-16, np.zeros(D - 1))
+    factorization = system.factorize(None, np.zeros((D, 1)), rounding)
+    for size in (2, 5, D):
+        part = Z[:, :size] / np.linalg.norm(Z[:, :size], axis=0)
+        w = factorization.cholesky.backward(factorization.projections[:size])
+        assert_allclose(Z[:, :size] @ w, part @ np.linalg.lstsq(part, y, 1e-10)[0], atol=1e-11)
