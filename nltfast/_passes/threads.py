@@ -3,13 +3,14 @@
 import collections
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import numpy as np
-
+from nltfast._support.blas import serial_blas
+from nltfast._support.cgroups import cpu_quota
 from nltfast._support.errors import whole_number
 from nltfast._support.work import stop_signal
 
@@ -20,7 +21,8 @@ Result = TypeVar("Result")
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number("threads", threads, 1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota() or sys.maxsize)
 
 
 def ordered_map(
@@ -34,17 +36,17 @@ def ordered_map(
         return
     stop = threading.Event()
 
-    def prepare_worker() -> None:
-        stop_signal.set(stop)
-        np.seterr(all="ignore")
+    def work(item: Item) -> Result:
+        with serial_blas():  # Some libraries keep a limit for each thread.
+            return function(item)
 
-    pool = ThreadPoolExecutor(threads, "nltfast", prepare_worker)
+    pool = ThreadPoolExecutor(threads, "nltfast", stop_signal.set, (stop,))
     flying: collections.deque[Future[Result]] = collections.deque()
     try:
         while head:
-            flying.append(pool.submit(function, head.popleft()))
+            flying.append(pool.submit(work, head.popleft()))
         for item in items:
-            flying.append(pool.submit(function, item))
+            flying.append(pool.submit(work, item))
             if len(flying) > threads + 1 + threads // 4:
                 yield flying.popleft().result()
         while flying:

@@ -4,9 +4,8 @@ import functools
 import math
 import os
 import sys
-from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from nltfast._support.cgroups import memory_quota
 
 
 class TooLarge(ValueError, MemoryError):
@@ -15,12 +14,9 @@ class TooLarge(ValueError, MemoryError):
 
 @functools.cache
 def _installed_memory() -> int:
-    limits = [sys.maxsize]
+    limits = [memory_quota() or sys.maxsize]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in map(Path, _CONTAINER_LIMITS):
-        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
     return min(limits)
 
 
