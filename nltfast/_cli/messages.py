@@ -9,10 +9,14 @@ import click
 
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, ExtrapolationWarning
 
-_KEYWORDS = "target|features|weight|missing|header|skip_rows|delimiter|decimal|encoding|cv|terms"
+_KEYWORDS = (
+    "target|features|weight|missing|header|skip_rows|skip_footer|delimiter|decimal|thousands|"
+    "encoding|na_values|keep_default_na|cv|terms"
+)
 # What a message quotes is the user's own text: it is matched only to be passed over.
 _KEYWORD = re.compile(
-    rf"(?<!\S)(?:'[^']*'|(?P<name>{_KEYWORDS})=(?P<value>True|False|(?=-?\d|['\"]))?)"
+    rf"(?<!\S)(?:'[^']*'|(?P<name>{_KEYWORDS})="
+    r"(?P<value>True|False|\[[\d, ]+\]|(?=-?\d|['\"]))?)"
 )
 
 
@@ -22,8 +26,10 @@ def _as_flag(match: re.Match[str]) -> str:
         return match[0]
     if name == "terms":
         return "terms= in Python"
-    prefix = "--no-" if value == "False" else "--"
-    return prefix + name.replace("_", "-") + ("=" if value == "" else "")
+    flag = ("--no-" if value == "False" else "--") + name.replace("_", "-")
+    if value and value.startswith("["):
+        return f"{flag}='{value}'"
+    return flag + ("=" if value == "" else "")
 
 
 def describe(problem: Exception | str) -> str:

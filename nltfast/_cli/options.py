@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import csv
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,15 @@ def _together(*decorators: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+def _lines_to_skip(_context: Any, _flag: Any, text: str | None) -> int | list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\[? *\d+ *(, *\d+ *)*,?\]?", text):
+        raise click.BadParameter(f"{text!r} is neither a count nor a list such as '[1]' or 0,2.")
+    lines = [int(number) for number in re.findall(r"\d+", text)]
+    return lines if "," in text or "[" in text else lines[0]
 
 
 def reading(*, needs_target: bool) -> Decorator:
@@ -52,11 +62,29 @@ def reading(*, needs_target: bool) -> Decorator:
         ),
         click.option("--header/--no-header", default=None, help="Whether text has column names."),
         click.option(
-            "--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the table."
+            "--skip-rows",
+            callback=_lines_to_skip,
+            metavar="N|[A,B,...]",
+            help="How many lines lie above the table, or which lines to pass over, from 0.",
         ),
         click.option("--delimiter", metavar="CHAR", help="Between fields; ' ' is any spaces."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
         click.option("--encoding", default="utf-8", metavar="NAME", help="If it is not UTF-8."),
+        click.option(
+            "--skip-footer", type=click.IntRange(0), metavar="N", help="Lines below the table."
+        ),
+        click.option("--thousands", metavar="CHAR", help="The thousands separator."),
+        click.option(
+            "--na-values",
+            metavar="VALUE",
+            multiple=True,
+            help="A number or word that marks a missing cell; repeat it for several.",
+        ),
+        click.option(
+            "--keep-default-na/--no-keep-default-na",
+            default=True,
+            help="Whether words such as NA are missing among labels too. By default they are.",
+        ),
     )
 
 
@@ -64,7 +92,10 @@ def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
     target, features = flags["target"], flags["features"]
     lines = [line for text in features for line in text.splitlines()]
     listed = [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
-    plain = ("weight", "missing", "header", "skip_rows", "delimiter", "decimal", "encoding")
+    plain = (
+        *("weight", "missing", "header", "skip_rows", "delimiter", "decimal", "encoding"),
+        *("skip_footer", "thousands", "na_values", "keep_default_na"),
+    )
     return scan(
         list(data),
         target=target[0] if len(target) == 1 else target or None,

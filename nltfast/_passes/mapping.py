@@ -17,7 +17,7 @@ from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
-from nltfast._sources.tables import release_pages
+from nltfast._sources.stored import release_pages
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
 from nltfast._support.errors import Overflow, import_extra

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
-from nltfast._sources.reader import Piece, Reader, match_names
+from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 
@@ -73,8 +73,13 @@ class ArrayReader(Reader):
         y, weight = (self._y, self._weight) if with_target else (None, None)
         return ArrayReader(X, y, weight, drops_missing=self.drops_missing, whole=whole)
 
+    def rounds(self, role: str, column: int) -> bool:
+        table = self._X if role == "X" else self._y
+        return table is not None and any_rounded(table.cells(column))
+
     def fingerprint(self) -> dict[str, str]:
-        prints = {"features": json.dumps(self.names), "missing": str(self.drops_missing)}
+        names = self.names if self._X.names_in_fingerprint else None
+        prints = {"features": json.dumps(names), "missing": str(self.drops_missing)}
         step = max(1, (1 << 19) // self.width)
         for table in self._tables:
             digest = hashlib.sha256(repr(table.shape).encode())

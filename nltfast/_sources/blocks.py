@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
 _NOTHING = np.empty((0, 0))
+# Among objects NumPy casts these without complaint: a time to a count of its own unit.
+_MISREAD = {np.datetime64, np.timedelta64, np.complex64, np.complex128}
 _IF_MISSING = "Fill or remove it, or pass a table to nltfast.scan with missing='drop'."
 
 
@@ -100,18 +102,18 @@ class BlockSpec:
                 "such as seconds for times."
             )
         try:
-            return np.require(values, np.float64, ["C", "A"])
-        except (TypeError, ValueError):
-            for cell, value in np.ndenumerate(values):
-                try:
-                    np.float64(value)
-                except (TypeError, ValueError):
-                    advice = "; for labels use a classifier" if role == "y" else ", or leave it out"
-                    raise ValueError(
-                        f"{role} has {str(value)!r}, which is not a number, in "
-                        f"{self._where(cell, role, start)}. Encode the column as numbers{advice}."
-                    ) from None
-            raise
+            if values.dtype != object or not _MISREAD.intersection(map(type, values.flat)):
+                return np.require(values, np.float64, ["C", "A"])
+        except (TypeError, ValueError, OverflowError):
+            pass
+        for cell, value in np.ndenumerate(values):
+            if not _is_number(value):
+                advice = "; for labels use a classifier" if role == "y" else ", or leave it out"
+                raise ValueError(
+                    f"{role} has {str(value)[:60]!r}, which is not a number, in "
+                    f"{self._where(cell, role, start)}. Encode the column as numbers{advice}."
+                )
+        return np.require(values, np.float64, ["C", "A"])
 
     def require_finite(
         self, values: Array, role: str, start: int, nan_allowed: bool = False
@@ -150,7 +152,7 @@ class BlockSpec:
         return (2.0 * positive - 1.0).reshape(-1, 1)
 
     def _require_labels(self, y: Array, start: int) -> None:
-        numeric = y if y.dtype.kind == "f" else np.where(_is_missing(y), np.nan, 0.0)
+        numeric = y if y.dtype.kind == "f" else np.where(is_missing(y), np.nan, 0.0)
         self.require_finite(numeric, "y", start)
 
     def _weight(self, weight: Array, start: int) -> Array:
@@ -165,7 +167,14 @@ class BlockSpec:
         return weight
 
 
-def _is_missing(values: Array) -> Array:
+def _is_number(value: Any) -> bool:
+    try:
+        return type(value) not in _MISREAD and np.ndim(np.float64(value)) == 0
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def is_missing(values: Array) -> Array:
     absent = values != values
     return absent | (values == None) if values.dtype == object else absent  # noqa: E711
 
@@ -201,7 +210,7 @@ class CompletePieces:
             if spec.drops_missing and spec.target != "none" and rows:
                 piece = piece._replace(X=spec.numbers(piece.X, "X", start))
                 spec.require_finite(piece.X, "X", start, nan_allowed=True)
-                gaps = [_is_missing(part).reshape(rows, -1) for part in piece if part is not None]
+                gaps = [is_missing(part).reshape(rows, -1) for part in piece if part is not None]
                 if any(gap.any() for gap in gaps):
                     piece = _cut(piece, np.flatnonzero(~np.hstack(gaps).any(axis=1)))
                     self.missing += rows - len(piece.X)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nltfast._sources.reader import match_names
+from nltfast._sources.tables import label_name
 
 Column = str | int
 """A column's name, or its number from 0; negative numbers count from the end."""
@@ -37,9 +38,13 @@ def choose_columns(
 ) -> Columns:
     """Resolve the user's choice against a table of `count` columns, called `place` in messages."""
 
+    def is_list(chosen: object) -> bool:
+        is_label = isinstance(chosen, tuple) and label_name(chosen) in (names or ())
+        return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes) and not is_label
+
     def positions(option: str, chosen: object) -> tuple[int, ...]:
-        listed = chosen if _is_list(chosen) and isinstance(chosen, Iterable) else [chosen]
-        found = tuple(_position(option, column, names, count, place) for column in listed)
+        listed = chosen if is_list(chosen) and isinstance(chosen, Iterable) else [chosen]
+        found = tuple(column_position(option, column, names, count, place) for column in listed)
         if not found:
             raise ValueError(f"{option}= is empty. Name at least one column of {place}.")
         if len(set(found)) < len(found):
@@ -47,7 +52,7 @@ def choose_columns(
         return found
 
     targets = () if target is None else positions("target", target)
-    weighting = None if weight is None else _position("weight", weight, names, count, place)
+    weighting = None if weight is None else column_position("weight", weight, names, count, place)
     if features is None:
         inputs = tuple(i for i in range(count) if i not in targets and i != weighting)
     else:
@@ -65,7 +70,7 @@ def choose_columns(
             )
     if target is None:
         return Columns(inputs, None, weighting)
-    return Columns(inputs, targets if _is_list(target) else targets[0], weighting)
+    return Columns(inputs, targets if is_list(target) else targets[0], weighting)
 
 
 def column_label(names: Sequence[str] | None, position: int) -> str:
@@ -75,13 +80,11 @@ def column_label(names: Sequence[str] | None, position: int) -> str:
     return f"{position} (counting from 0)"
 
 
-def _is_list(chosen: object) -> bool:
-    return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes)
-
-
-def _position(
+def column_position(
     option: str, column: object, names: Sequence[str] | None, count: int, place: str
 ) -> int:
+    if isinstance(column, tuple):
+        column = label_name(column)
     if isinstance(column, str):
         if re.fullmatch(r"-?[0-9]+", column) and column not in (names or ()):
             column = int(column)

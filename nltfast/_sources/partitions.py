@@ -4,14 +4,19 @@ import copy
 import functools
 import hashlib
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources.arrays import ArrayReader, check_shapes
-from nltfast._sources.reader import Piece, Reader
-from nltfast._sources.tables import as_table, library_of
+from nltfast._sources.containers import as_table
+from nltfast._sources.frames import column_names, warn_if_reordered
+from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
+from nltfast._sources.shuffles import require_paired_rows, shuffles_in
+from nltfast._sources.tables import library_of
+from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
 
 _ROLES = ("X", "y", "sample_weight")
@@ -54,6 +59,9 @@ class PartitionedReader(Reader):
         chosen.parts = [part.select(names, with_target=with_target) for part in self.parts]
         return chosen
 
+    def rounds(self, role: str, column: int) -> bool:
+        return any(compute(*(part.rounds(role, column) for part in self.parts)))
+
     def fingerprint(self) -> dict[str, str]:
         parts = compute(*(part.fingerprint() for part in self.parts))
         prints = {**parts[0], "partitions": str(len(parts))}
@@ -82,71 +90,147 @@ def _itself(reader: Reader) -> Reader:
 class DaskReader(PartitionedReader):
     """X, y and weights, of which at least one is a Dask array or frame."""
 
-    def __init__(self, X: Any, y: Any, weight: Any, drops_missing: bool = False) -> None:
-        given = {
+    def __init__(
+        self, X: Any, y: Any, weight: Any, drops_missing: bool = False, whole: Any = None
+    ) -> None:
+        """`whole` is the collection that the three were chosen from."""
+        self._whole = X if whole is None else whole
+        self._given = given = {
             role: data
             for role, data in zip(_ROLES, (X, y, weight), strict=True)
             if data is not None
         }
-        open_part = functools.partial(_open_part, tuple(given), drops_missing)
-        sample = open_part(*map(_no_rows, given.values()))
-        collections, lengths = _aligned(given)
-        # Unoptimised graphs keep the tasks that X and y share, and their partitions, the same.
-        parts = zip(*map(_partitions, collections), strict=True)
+        # What is cut to another's partitions arrives there as bare values.
+        names = {role: _names(data, role) for role, data in given.items()}
+        open_part = functools.partial(_open_part, names, drops_missing)
+        sample = open_part(*(_no_rows(data, role) for role, data in given.items()))
+        if len(given) > 1:
+            require_paired_rows(given)
+        partitions, lengths = _aligned(given)
+        parts = zip(*(partitions[role] for role in given), strict=True)
         super().__init__([delayed(open_part, *part) for part in parts], sample, lengths)
 
+    def select(self, names: Sequence[str] | None, *, with_target: bool) -> Reader:
+        X, y, weight = map(self._given.get, _ROLES)
+        present = column_names(self._whole) if _is_frame(X) and self._whole.ndim == 2 else None
+        if not names or not present or tuple(names) == self.names:
+            return super().select(names, with_target=with_target)
+        # Chosen here and not in each task, so that Dask reads no other column.
+        X = self._whole.iloc[:, match_names(names, present, "X")]
+        y, weight = (y, weight) if with_target else (None, None)
+        return DaskReader(X, y, weight, self.drops_missing, self._whole)
 
-def _open_part(roles: tuple[str, ...], drops_missing: bool, *parts: Any) -> Reader:
-    tables = {role: as_table(part, role) for role, part in zip(roles, parts, strict=True)}
+    def rounds(self, role: str, column: int) -> bool:
+        data = self._given[role]
+        if not is_dask(data) and self._sample.names == _names(self._given["X"], "X"):
+            return any_rounded(as_table(data, role).cells(column))
+        return super().rounds(role, column)
+
+
+def _open_part(
+    names: dict[str, tuple[str, ...] | None], drops_missing: bool, *parts: Any
+) -> Reader:
+    given = dict(zip(names, parts, strict=True))
+    warn_if_reordered(given)
+    tables = {role: as_table(part, role) for role, part in given.items()}
+    for role, table in tables.items():
+        if table.names is None:
+            table.names, table.names_in_fingerprint = names[role], False
     y, weight = tables.get("y"), tables.get("sample_weight")
     return ArrayReader(tables["X"], y, weight, drops_missing=drops_missing)
 
 
-def _no_rows(data: Any) -> Any:
-    if is_dask(data) and _is_frame(data):
+def _names(data: Any, role: str) -> tuple[str, ...] | None:
+    return as_table(_no_rows(data, role) if is_dask(data) else data, role).names
+
+
+def _no_rows(data: Any, role: str) -> Any:
+    if _is_frame(data):
         return data._meta
-    return np.empty((0, *np.shape(data)[1:]))
+    if is_dask(data):
+        return np.empty((0, *data.shape[1:]), data.dtype)
+    return np.empty((0, *as_table(data, role).shape[1:]))
 
 
 def _is_frame(data: Any) -> bool:
-    return hasattr(data, "divisions")
+    return is_dask(data) and hasattr(type(data), "divisions")
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
     return None if _is_frame(data) or math.isnan(data.shape[0]) else data.chunks[0]
 
 
-def _partitions(data: Any) -> list[Any]:
-    if _is_frame(data):
-        return data.to_delayed(optimize_graph=False)
-    whole_rows = data.rechunk({1: -1}) if data.ndim == 2 else data
-    return list(whole_rows.to_delayed(optimize_graph=False).ravel())
+def _partitions(lazy: dict[str, Any]) -> dict[str, list[Any]]:
+    """Graphs are not optimised apart, which would repeat the tasks that they share."""
+    partitions, frames = {}, {role: data for role, data in lazy.items() if _is_frame(data)}
+    for count in {frame.npartitions for frame in frames.values()}:
+        roles = [role for role, frame in frames.items() if frame.npartitions == count]
+        parts = _as_one_frame(*(frames[role] for role in roles)).to_delayed(optimize_graph=False)
+        for position, role in enumerate(roles):
+            partitions[role] = [delayed(operator.getitem, part, position) for part in parts]
+    for role in lazy.keys() - frames.keys():
+        whole_rows = lazy[role].rechunk({1: -1}) if lazy[role].ndim == 2 else lazy[role]
+        partitions[role] = list(whole_rows.to_delayed(optimize_graph=False).ravel())
+    return partitions
 
 
-def _aligned(given: dict[str, Any]) -> tuple[list[Any], tuple[int, ...] | None]:
-    """The collections with the same rows in each partition, and how many if that is known."""
-    lazy = [data for data in given.values() if is_dask(data)]
-    counts = {data.npartitions if _is_frame(data) else data.numblocks[0] for data in lazy}
-    known = {_known_lengths(data) for data in lazy}
-    if len(lazy) == len(given) and len(counts) == len(known) == 1:
-        return lazy, known.pop()
-    lead = lazy[0]
-    lengths = _known_lengths(lead) or compute(*(delayed(len, part) for part in _partitions(lead)))
-    arrays = {role: data if data is lead else _as_array(data) for role, data in given.items()}
-    shapes = {
-        role: (sum(lengths), *_no_rows(lead).shape[1:]) if data is lead else data.shape
-        for role, data in arrays.items()
-    }
+def _as_one_frame(first: Any, *others: Any) -> Any:
+    """Its partitions are tuples of theirs, and it reads only the columns that they need."""
+    joint = first.map_partitions(
+        _together, *others, meta=(None, object), enforce_metadata=False, clear_divisions=True
+    )
+    # Full optimisation would also join small partitions, on which a checkpoint depends.
+    simple = joint.simplify()
+    counts = {frame.npartitions for frame in simple.expr.dependencies()}
+    if counts != {joint.npartitions} or len(shuffles_in(simple)) > len(shuffles_in(joint)):
+        return joint
+    return simple
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _aligned(given: dict[str, Any]) -> tuple[dict[str, list[Any]], tuple[int, ...] | None]:
+    """Partitions with the same rows for each role, and how many if that is known."""
+    lazy = {role: data for role, data in given.items() if is_dask(data)}
+    partitions = _partitions(lazy)
+    known = {role: _known_lengths(data) for role, data in lazy.items()}
+    counts = {len(parts) for parts in partitions.values()}
+    if len(lazy) == len(given) and len(counts) == len(set(known.values())) == 1:
+        return partitions, known["X"]
+    counted = {role: known[role] or [delayed(len, p) for p in partitions[role]] for role in lazy}
+    if None in known.values():
+        [counted] = compute(counted)
+    lengths = tuple(counted[next(iter(lazy))])
+    arrays = {}
+    for role, data in given.items():
+        if role not in lazy:
+            arrays[role] = _lazy_array(data, role)
+        elif tuple(counted[role]) != lengths:
+            arrays[role] = _joined(partitions[role], counted[role], _no_rows(data, role), role)
+    shapes = {role: (sum(counted[role]), *_no_rows(lazy[role], role).shape[1:]) for role in lazy}
+    shapes |= {role: array.shape for role, array in arrays.items()}
     check_shapes(shapes["X"], shapes.get("y"), shapes.get("sample_weight"))
-    return [
-        data if data is lead else data.rechunk({0: lengths}) for data in arrays.values()
-    ], lengths
+    recut = _partitions({role: array.rechunk({0: lengths}) for role, array in arrays.items()})
+    return partitions | recut, lengths
 
 
-def _as_array(data: Any) -> Any:
-    if not is_dask(data):
-        values = data if hasattr(data, "chunks") else as_table(data, "y").rows(slice(None))
-        return import_extra("dask.array", "dask").from_array(values, chunks=-1)
-    if _is_frame(data):
-        return data.to_dask_array(lengths=True)
-    return data if _known_lengths(data) else data.copy().compute_chunk_sizes()
+def _lazy_array(data: Any, role: str) -> Any:
+    table = as_table(data, role)
+    stays_on_disk = hasattr(data, "chunks") and not table.in_memory
+    values = data if stays_on_disk else table.rows(slice(None))
+    return import_extra("dask.array", "dask").from_array(values, chunks=-1)
+
+
+def _joined(parts: list[Any], lengths: Sequence[int], no_rows: Any, role: str) -> Any:
+    array, meta = import_extra("dask.array", "dask"), _values(no_rows, role)
+    blocks = [
+        array.from_delayed(delayed(_values, part, role), (length, *meta.shape[1:]), meta=meta)
+        for part, length in zip(parts, lengths, strict=True)
+    ]
+    return array.concatenate(blocks)
+
+
+def _values(part: Any, role: str) -> Array:
+    return as_table(part, role).rows(slice(None))

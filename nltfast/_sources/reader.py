@@ -1,9 +1,13 @@
 """What every kind of data offers to the passes."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from nltfast._support.arrays import Array
 
@@ -50,8 +54,26 @@ class Reader(ABC):
         """
 
     @abstractmethod
+    def rounds(self, role: str, column: int) -> bool:
+        """Whether this column of "X" or "y" has an integer that float64 rounds. It is slow."""
+
+    @abstractmethod
     def fingerprint(self) -> dict[str, str]:
         """What identifies the data to a checkpoint, keyed by names that a user would know."""
+
+
+def is_whole(text: str) -> bool:
+    return re.fullmatch(r"[-+]?[0-9]+", text) is not None
+
+
+def any_rounded(cells: Iterable[object]) -> bool:
+    for cell in cells:
+        if isinstance(cell, np.integer) or (isinstance(cell, str) and is_whole(cell.strip())):
+            cell = int(cell)
+        # Python compares these with floats exactly.
+        if isinstance(cell, int | Decimal) and cell == cell and cell != float(cell):
+            return True
+    return False
 
 
 def match_names(wanted: Sequence[str], present: Sequence[str], place: str) -> list[int]:

@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.columns import Column, choose_columns
+from nltfast._sources.containers import as_table
+from nltfast._sources.frames import column_names, warn_if_reordered
 from nltfast._sources.partitions import DaskReader, FilesOnDask, is_dask
 from nltfast._sources.reader import Reader
-from nltfast._sources.tables import as_table, column_names
 from nltfast._support.errors import one_of
 
 
@@ -44,10 +47,14 @@ def scan(
     weight: Column | None = None,
     missing: str = "error",
     header: bool | None = None,
-    skip_rows: int | None = None,
+    skip_rows: int | Sequence[int] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    skip_footer: int | None = None,
+    thousands: str | None = None,
+    na_values: Any = None,
+    keep_default_na: bool = True,
 ) -> Source:
     """Point at a table, to be read block by block wherever X is taken.
 
@@ -64,9 +71,20 @@ def scan(
     missing : {"error", "drop"}
         With "drop", a fit leaves out and counts rows that have a missing cell, and `predict`
         scores them as missing.
-    header, skip_rows, delimiter, decimal, encoding : optional
-        For text files, where detection is not enough: whether the first row holds names, how
-        many lines precede the table, the field separator, "." or ",", and the encoding.
+    header, delimiter, decimal, encoding : optional
+        For text files, where detection is not enough: whether the first row holds names, the
+        field separator, "." or ",", and the encoding.
+    skip_rows : int or list of int, optional
+        How many lines precede the table, or which lines to pass over, counting from 0. With the
+        names on the first line, [1] is a row of units under them.
+    skip_footer : int, optional
+        How many lines follow the table.
+    thousands : str, optional
+        The thousands separator in text, such as "," or " ".
+    na_values : number, word, list of them, or dict of such by column, optional
+        What else marks a missing cell in a file, such as -9999.
+    keep_default_na : bool
+        With False, words such as NA among the labels of a text file are labels too.
 
     Returns
     -------
@@ -84,13 +102,23 @@ def scan(
     if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
         from nltfast._sources.files import open_files
 
-        text: dict[str, Any] = {
+        how: dict[str, Any] = {
             "header": header,
             "skip_rows": skip_rows,
             "delimiter": delimiter,
             "decimal": decimal,
+            "encoding": encoding,
+            "skip_footer": skip_footer,
+            "thousands": thousands,
+            "na_values": na_values,
+            "keep_default_na": keep_default_na,
         }
-        return Source(open_files(data, missing=missing, encoding=encoding, **choice, **text))
+        return Source(open_files(data, missing=missing, **choice, **how))
+    if na_values is not None or skip_footer or np.ndim(skip_rows):  # type: ignore[arg-type]
+        raise ValueError(
+            "na_values=, skip_rows= and skip_footer= apply to files. In a frame or an array, "
+            "replace such values with NaN, and slice off such rows."
+        )
     if is_dask(data):
         return Source(_scan_dask(data, choice, drops))
     return Source(_scan_table(data, choice, drops))
@@ -120,7 +148,7 @@ def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
         None if which is None else cells[:, which if isinstance(which, int) else list(which)]
         for which in choose_columns(names, count, **choice, place="the data")
     )
-    return DaskReader(X, y, weight, drops)
+    return DaskReader(X, y, weight, drops, whole=data)
 
 
 def on_dask(source: Source) -> Source:
@@ -137,6 +165,7 @@ def open_reader(X: Any, y: Any = None, sample_weight: Any = None) -> Reader:
                 "weight=), and pass the degree by name, as in Q=2."
             )
         return X._reader
+    warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
     if any(map(is_dask, (X, y, sample_weight))):
         return DaskReader(X, y, sample_weight)
     return ArrayReader(

@@ -142,6 +142,53 @@ def test_frames_read_from_files_and_filtered(rows, tmp_path):
     assert_same_fit(nlt.fit_linreg(source, Q=2), expected, rows[0])
 
 
+def test_only_the_columns_in_use_are_read(rows, scheduler):
+    frame, asked = as_frame(*rows).assign(note="text", c=1.0), set()
+
+    def read(number, columns=None):
+        asked.update(columns or frame)
+        return frame[number::3][columns or list(frame)]
+
+    lazy = dd.from_map(read, range(3), meta=frame[:0])
+    model = nlt.fit_linreg(lazy[["a", "b"]], 2 * lazy.y)
+    nlt.fit_linreg(nlt.scan(lazy, target="y", features=["b", "a"]))
+    model.predict(lazy).compute()
+    assert asked == {"a", "b", "y"}
+
+
+def test_weights_in_memory_beside_parquet(rows, random, tmp_path, scheduler):
+    dd.from_pandas(as_frame(*rows).assign(c=0.0, d=0.0, e=0.0), 6).to_parquet(tmp_path)
+    lazy, weight = dd.read_parquet(tmp_path), random.integers(1, 4, len(rows[1]))
+    expected = nlt.fit_linreg(*rows, sample_weight=weight)
+    for y in (lazy.y, lazy.y.repartition(npartitions=2)):
+        assert_same_fit(
+            nlt.fit_linreg(lazy[["a", "b"]], y, sample_weight=weight), expected, rows[0]
+        )
+
+
+def test_a_frame_in_memory_keeps_its_names_beside_a_lazy_y(rows, scheduler):
+    frame, y = as_frame(*rows), arrays(*rows)[1]
+    model = nlt.fit_linreg(frame[["a", "b"]], y)
+    assert model.error(frame[["b", "a"]], y) == pytest.approx(model.E_in)
+    assert model.features == ("a", "b")
+
+
+def test_shuffled_rows_stay_paired_or_are_refused(random):
+    x, ones = random.normal(size=300), np.ones(300)
+    left = pd.DataFrame({"key": random.permutation(300), "x": x})
+    halves = left, left.assign(y=2 * x)[["key", "y"]]
+    merged = dd.merge(*(dd.from_pandas(half, 3) for half in halves), on="key")
+    X, y = merged[["x"]], merged.y
+    assert nlt.fit_linreg(X, y, sample_weight=ones).w[1] == pytest.approx(2)
+    for apart in ((X, y.compute()), (X, y.values), (X.values, y.values)):
+        with pytest.raises(ValueError, match=r"X comes from a Dask merge.* of y.*persist"):
+            nlt.fit_linreg(*apart)
+    with pytest.raises(ValueError, match="those of sample_weight"):
+        nlt.fit_linreg(X, y, sample_weight=np.abs(x))
+    for settled in (merged.shuffle("key").persist(), merged.set_index("key")):
+        assert nlt.fit_linreg(settled[["x"]], settled.y.compute()).w[1] == pytest.approx(2)
+
+
 def test_weights_targets_and_validation(rows, random, scheduler):
     X, y = rows
     Y, weight = np.c_[y, y * X[:, 0]], random.integers(0, 3, len(y))

@@ -334,3 +334,53 @@ def test_the_fingerprint_names_what_differs(tmp_path):
     stamp = paths[1].stat().st_mtime_ns
     os.utime(save(paths[1], TABLE[::-1]), ns=(stamp, stamp))
     assert differences() == {f"file {paths[1]}"}
+
+
+def test_options_at_their_defaults_leave_the_fingerprint_of_the_first_release(tmp_path):
+    path = save(tmp_path / "data.csv")
+    before = open_files(path, skip_rows=1, skip_footer=0, na_values=()).fingerprint()
+    assert list(before.items())[-6:] == [
+        ("missing", "error"),
+        ("header", "None"),
+        ("skip_rows", "1"),
+        ("delimiter", "None"),
+        ("decimal", "None"),
+        ("encoding", "'utf-8-sig'"),
+    ]
+    later = {"skip_footer": 1, "thousands": "'", "na_values": 0, "keep_default_na": False}
+    assert open_files(path, skip_rows=1, **later).fingerprint().keys() - before == later.keys()
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"part-00000-ab-c000.csv": "", "part-00001-ab-c000.csv": "1.5,2\n3,4\n", "part-00002": ""},
+        {"0.part": ",x,y\n0,1.5,2\n", "1.part": ",x,y\n", "10.part": ",x,y\n1,3,4\n"},
+        {"000000_0": "1.5\x012\n\\N\x019\n", "000001_0": "", "000001_0_copy_1": "3\x014\n"},
+    ],
+    ids=["Spark", "Dask", "Hive"],
+)
+def test_folders_as_other_tools_write_them(tmp_path, parts):
+    for name, text in parts.items():
+        (tmp_path / name).write_text(text)
+    X = gather(open_files(tmp_path, missing="drop"))
+    assert X[~np.isnan(X[:, 0])].tolist() == [[1.5, 2], [3, 4]]
+    (tmp_path / "part-9.parquet").touch()
+    with pytest.raises(ValueError, match=r"part-9.parquet is empty"):
+        open_files(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary(), pa.large_binary()], ids=str)
+def test_any_word_in_parquet_is_a_label(tmp_path, kind):
+    labels = ["EU", "NA", "null", "?", "größe", None]
+    pq.write_table(pa.table({"x": range(6), "y": pa.array(labels).cast(kind)}), tmp_path / "a.pq")
+    assert gather(open_files(tmp_path, target="y", missing="drop"), "y").tolist() == labels
+
+
+@formats
+def test_a_fill_value_in_any_format(tmp_path, ending):
+    values = np.array([[1, -999.9], [-999.9, 2], [1e8, 4]], "f8" if ending == "csv" else "f4")
+    path = save(tmp_path / f"data.{ending}", values, "xy")
+    reader = open_files(path, target=1, na_values=-999.9, missing="drop")
+    assert_array_equal(gather(reader)[:, 0], [1, np.nan, 1e8])
+    assert_array_equal(gather(reader, "y"), [np.nan, 2, 4])

@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
+import shlex
 import zipfile
 from pathlib import Path
 
@@ -11,7 +13,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import nltfast as nlt
+from nltfast._cli import main
 from nltfast._sources.files import open_files
+from nltfast._sources.source import open_reader
 
 pa = pytest.importorskip("pyarrow")
 
@@ -271,6 +276,10 @@ def test_options_settle_it(save, text, options, rows):
         {"decimal": ";"},
         {"encoding": "klingon"},
         {"missing": "fill"},
+        {"skip_rows": [1, -1]},
+        {"skip_footer": 0.5},
+        {"thousands": ",", "decimal": ","},
+        {"na_values": [[1]]},
     ],
 )
 def test_bad_options_are_named(save, option):
@@ -301,3 +310,143 @@ def test_public_tables_of_numbers_are_read_to_the_bit():
         assert np.column_stack([y, X]).tolist() == rows, path
         if skip_rows:
             assert "skip_rows=60" in refusal(path)
+
+
+def scanned(path, **options):
+    """The inputs and the target, through the public function."""
+    pieces = list(open_reader(nlt.scan(path, target=-1, **options)).read(10_000))
+    return np.vstack([np.column_stack(piece[:2]) for piece in pieces]).tolist()
+
+
+TABLE = [[1.5, -2, 1], [0.25, 4000, 0], [3, 6.5, 1]]
+HEADER = "a,b,y\n"
+NEEDS_AN_OPTION = {
+    "units": (HEADER + "kg,m,s\n" + BARE, "skip_rows=[1]", {"skip_rows": [1]}),
+    "units with a number": (HEADER + "kg,1,%\n" + BARE, "skip_rows=[1]", {"skip_rows": [1]}),
+    "short units": (HEADER + "kg,m\n" + BARE, "skip_rows=[1]", {"skip_rows": [1]}),
+    "title and units": ("Run 7\n" + HEADER + "kg,m,s\n" + BARE, "=[2]", {"skip_rows": range(2, 3)}),
+    "total": (CLEAN + "Total,4004.5,2\n", "skip_footer=1", {"skip_footer": 1}),
+    "total with gaps": (CLEAN + ",,2\n", "skip_footer=1", {"skip_footer": 1}),
+    "notes": (CLEAN + "\nSource: us\n(3 rows)\n\n", "skip_footer=3", {"skip_footer": 3}),
+    "commas": (CLEAN.replace("4000", '"4,000"'), 'thousands=","', {"thousands": ","}),
+    "spaces": (CLEAN.replace("4000", "4\xa0000"), 'thousands=" "', {"thousands": " "}),
+    "apostrophes": (CLEAN.replace("4000", "4'000.0"), 'thousands="\'"', {"thousands": "'"}),
+    "points": (
+        FORMS["decimal commas"](CLEAN).replace("4000", "4.000"),
+        'thousands="."',
+        {"thousands": "."},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "options"), NEEDS_AN_OPTION.values(), ids=NEEDS_AN_OPTION
+)
+def test_the_option_that_a_message_names_gives_the_clean_result(save, text, advice, options):
+    assert advice in refusal(save(text), target=-1)
+    assert scanned(save(text), **options) == TABLE
+
+
+def test_skipped_lines_keep_their_numbers_beyond_the_first_batch(save):
+    path = save(HEADER + FILLER + "junk\n" + "1,oops,1\n" + "Total,1,1\n")
+    assert "skip_rows=[60001]" in refusal(path, skip_footer=1)
+    assert "line 60003," in refusal(path, skip_rows=[60_001], skip_footer=1)
+    assert len(read(path, skip_rows=[1, 60_001], skip_footer=2)[0]) == 59_999
+
+
+def test_a_total_in_an_unused_column_is_warned_of(save):
+    path = save("town,x,y\nUlm,1,2\nHof,3,4\nTotal,4,6\n")
+    with pytest.warns(nlt.AccuracyWarning, match="line 4 .*'Total'.*skip_footer=1"):
+        read(path, target="y", features="x")
+    assert len(read(path, target="y", features="x", skip_footer=0)[0]) == 3
+    assert len(read(save("kind,x\n" + "part,1\ntotal,2\n" * 3), features="x")[0]) == 6
+
+
+def test_only_whole_groups_are_thousands(save):
+    text = 'x,y\n"1,234,567.5",1\n"-12,34,567",2\n'
+    assert scanned(save(text), thousands=",") == [[1234567.5, 1], [-1234567, 2]]
+    assert "'1,5'" in refusal(save(text + '"1,5",3\n'), thousands=",")
+    assert scanned(save("1 234,5;1\n2 000;2\n"), thousands=" ") == [[1234.5, 1], [2000, 2]]
+
+
+def test_exponents_of_fortran_and_the_typeset_minus(save):
+    assert scanned(save(" 1.0D+00 -2.5d-3\n 1.D2 −4\n")) == [[1, -0.0025], [100, -4]]
+    assert scanned(save("1,5D+01;2\n")) == [[15, 2]]
+
+
+def test_na_values(save):
+    path = save("x,z,y\n-9999.0,--,a\n1,--,none\n0,0,b\n")
+    assert "na_values='--'" in refusal(path, target="y")
+    X, y = read(path, target="y", missing="drop", na_values=[-9999, "--", "none"])
+    assert_array_equal(X, [[np.nan, np.nan], [1, np.nan], [0, 0]])
+    assert y.tolist() == ["a", None, "b"]
+    X, _ = read(path, target="y", missing="drop", na_values={"z": ["--", 0]})
+    assert_array_equal(X, [[-9999, np.nan], [1, np.nan], [0, np.nan]])
+    assert "line 2, column 'x': the value is missing" in refusal(path, features=0, na_values=-9999)
+
+
+def test_a_label_named_na(save):
+    path = save("x,y\n" + "1,NA\n" * 300 + "NA,EU\n3,\n")
+    X, y = read(path, target="y", missing="drop", keep_default_na=False)
+    assert (y[-3:].tolist(), np.isnan(X).sum()) == (["NA", "EU", None], 1)
+    assert "keep_default_na=False" in refusal(save("x,y\n1,EU\n2,NA\n"), target="y")
+
+
+def test_an_unused_column_has_no_say_in_the_decimal_mark(save):
+    path = save("version;day;x;y\n1.2;24.12;0,5;1\n1.3;25.12;1,5;2\n")
+    assert scanned(path, features="x") == [[0.5, 1], [1.5, 2]]
+    assert scanned(save('price,x,y\n"1,234",5,1\n'), features="x") == [[5, 1]]
+    assert "thousands=" in refusal(save("version;x\n1.2;1.234\n"), features="x")
+    fitted = open_files(save("x;y\n1,234;0,5\n"), target="y")
+    assert next(fitted.select(None, with_target=False).read(9)).X.tolist() == [[1.234]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n5,7,9\n1,4,2\n",
+        "0,1\n5,7\n1,4\n",
+        "0,1,2\n5,7,cat\n1,4,dog\n",
+        ",0\n0,7\n1,4\n",
+        "400,410,450\n" + "0.5,0.25,1.0\n" * 6,
+    ],
+)
+def test_a_header_of_numbers_is_never_a_row(save, text):
+    assert "header=True" in refusal(save(text), features=1, missing="drop")
+    assert len(read(save(text), features=1, header=True)[0]) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",,a,y\n0,5,1.5,2\n0,6,2.5,3\n",
+        ",,,a,y\nu,1,k,1.5,2\nv,1,k,2.5,3\n",
+        '"a" "y"\n"1" 1.5 2\n"2" 2.5 3\n',
+        '"a"\t"y"\n"Mazda RX4"\t1.5\t2\n"Fiat 128"\t2.5\t3\n',
+        '"a";"y"\n"7";1,5;2\n"3";2,5;3\n',
+        "a y\n1 1.5 2\n2 2.5 3\n",
+        "Cars of 1974, by weight\na,y\nMazda,1.5,2\nFiat,2.5,3\n",
+    ],
+)
+def test_an_index_and_row_names_are_no_inputs(save, text):
+    assert nlt.scan(save(text), target="y").features == ("a",)
+    assert scanned(save(text)) == [[1.5, 2], [2.5, 3]]
+
+
+def test_row_names_that_might_be_data(save):
+    path = save("a y\n7 1.5 2\n3 2.5 3\n")
+    assert "header=True" in refusal(path)
+    assert scanned(path, header=True) == [[1.5, 2], [2.5, 3]]
+    assert read(save('"x"\n"1" 1.5\n"2" 2.5\n'))[0].tolist() == [[1.5], [2.5]]
+    assert scanned(save("Results\n1,5.5\n2,7\n")) == [[1, 5.5], [2, 7]]
+
+
+def test_the_command_line_takes_the_flags_that_its_messages_name(save, capsys):
+    path = save('x,y\nkg,m\n"1,000",1\n"2,000",2\n-9999,7\n"3,000",3\n"4,000",n.d.\nTotal,6\n')
+    command = ["fit", str(path), "--target=y", "--json", "--missing=drop", "--na-values=-9999"]
+    for flag in ("--skip-rows='[1]'", '--thousands=","', "--skip-footer=1", "--na-values='n.d.'"):
+        assert main(command) == 1
+        assert flag in capsys.readouterr().err
+        command += shlex.split(flag)
+    assert main(command) == 0
+    assert json.loads(capsys.readouterr().out)["w"] == pytest.approx([0, 0.001])

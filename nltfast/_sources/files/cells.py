@@ -10,7 +10,8 @@ from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
 
-MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
+MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+"""In lower case. The last is the \\N of Hive and of databases' dumps."""
 
 
 def arrow() -> Any:
@@ -20,12 +21,21 @@ def arrow() -> Any:
     return import_extra("pyarrow", "files")
 
 
-def tidied(cells: Any) -> Any:
+def tidied(cells: Any, words: Sequence[str] = MISSING_WORDS) -> Any:
     """Text without the spaces around it, and null where it stands for a missing value."""
     pa = arrow()
     cells = pa.compute.utf8_trim_whitespace(cells)
-    missing = pa.compute.is_in(pa.compute.ascii_lower(cells), pa.array(MISSING_WORDS, cells.type))
+    missing = pa.compute.is_in(pa.compute.ascii_lower(cells), pa.array(words, cells.type))
     return pa.compute.if_else(missing, None, cells)
+
+
+def without(cells: Any, words: Sequence[str]) -> Any:
+    """Text with null in place of these words."""
+    if not words:
+        return cells
+    pa = arrow()
+    marked = pa.compute.is_in(pa.compute.utf8_trim_whitespace(cells), pa.array(words, cells.type))
+    return pa.compute.if_else(marked, None, cells)
 
 
 def to_numpy(cells: Any) -> Array:

@@ -13,9 +13,11 @@ FOREIGN_SUFFIXES = (
     *(".xlsx", ".xls", ".ods", ".json", ".jsonl", ".tar", ".tgz"),
     *(".npz", ".h5", ".hdf5", ".feather", ".arrow", ".mat", ".pkl"),
 )
+_PACKED = r"(\.(gz|bz2|xz|zip|zst))?"
+# As Spark and Hadoop, Dask and Hive name the parts of one table.
+_PART = r"part-[^.]*(\.(c\d+|csv|tsv|txt))?|\d+\.part|\d{6}_\d+(_copy_\d+)?"
 _TABLE_NAME = re.compile(
-    r"(.*\.(npy|parquet|parq|pq|csv|tsv|psv|tab|txt|dat|data)|part-[^.]*)(\.(gz|bz2|xz|zip|zst))?",
-    re.IGNORECASE,
+    rf"(.*\.(npy|parquet|parq|pq|csv|tsv|psv|tab|txt|dat|data)|{_PART}){_PACKED}", re.IGNORECASE
 )
 
 
@@ -30,6 +32,11 @@ def find_files(data: PathLike | Iterable[PathLike]) -> list[Path]:
 def is_hidden(name: str) -> bool:
     """Dot files, markers such as _SUCCESS, and the lock files of spreadsheets."""
     return name.startswith((".", "_", "~$"))
+
+
+def is_part(path: Path) -> bool:
+    """Whether it is named as one of a job's outputs, which is empty if its task had no rows."""
+    return re.fullmatch(f"({_PART}){_PACKED}", path.name, re.IGNORECASE) is not None
 
 
 def _expand(path: Path) -> list[Path]:

@@ -1,11 +1,14 @@
 """Where a text table's titles end, whether it has names, and where its rows begin."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from nltfast._sources.files.dialect import Sample, column_kind, has_number, is_number, is_word
+from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.records import Record
+from nltfast._sources.reader import is_whole
 
 
 class Top(NamedTuple):
@@ -14,19 +17,45 @@ class Top(NamedTuple):
     """The sampled records of data, from the very first."""
 
 
-def find_top(sample: Sample, header: bool | None, path: Path) -> Top:
+def with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
+    """R writes no name above its row names. Give them an empty one, as pandas does."""
     records = sample.records
+    at = next((i for i, record in enumerate(records) if sample.fits(record)), 0)
+    names, first = records[at - 1], records[at]
+    if not at or len(names.cells) != sample.width - 1 or not all(names.cells):
+        return sample
+    labels = [record.cells[0] for record in records[at:] if sample.fits(record)]
+    if not has_number(first) or len(set(labels)) < len(labels):
+        return sample
+    if not (names.quoted and first.quoted and any(map(is_word, names.cells))):
+        # Without R's quotes, a title may happen to have as many words.
+        kind = column_kind(labels)
+        if sample.width == 2 or kind == "real" or has_number(names) or names.end < first.line:
+            return sample
+        counts = labels == [str(number + 1) for number in range(len(labels))]
+        if not (header or counts or kind == "text"):
+            raise ValueError(
+                f"{path}, line {names.line} has one field fewer than the rows below. Pass "
+                f"header=True if they start with a row name, or skip_rows={first.line - 1} if it "
+                "is not part of the table."
+            )
+    names = names._replace(cells=["", *names.cells])
+    return sample._replace(records=[*records[: at - 1], names, *records[at:]])
+
+
+def find_top(sample: Sample, options: FileOptions, path: Path) -> Top:
+    records, header = sample.records, options.header
     if header is None and any(map(has_number, records)):
-        return _detect(sample, path)
+        return _detect(sample, options, path)
     first = next((i for i, record in enumerate(records) if not _is_title(record, sample)), 0)
     if header is False:
         return Top(None, records[first:])
     if not sample.fits(records[first]):
-        raise _misfit(records[first], sample, records[first].line, path)
+        raise _misfit(records[first], sample, f"skip_rows={records[first].line}", path)
     return Top(records[first], records[first + 1 :])
 
 
-def _detect(sample: Sample, path: Path) -> Top:
+def _detect(sample: Sample, options: FileOptions, path: Path) -> Top:
     """A header has words over the columns of numbers, and nothing that looks like data."""
     records = sample.records
     data = [record.cells for record in records if sample.fits(record) and has_number(record)]
@@ -42,10 +71,11 @@ def _detect(sample: Sample, path: Path) -> Top:
     header = next((row for row in reversed(above) if row in full and not has_number(row)), None)
     if header is not None:
         at = records.index(header)
-        _check_header(header, records[at - 1] if at else None, sample, numeric, path)
+        _check_header(header, records[at - 1] if at else None, sample, numeric, options, path)
         for record in above[at + 1 :]:
             if not sample.fits(record) and not has_number(record):
-                raise _misfit(record, sample, clean.line - 1, path)
+                either = f"{options.skipping(record.line)} or skip_rows={clean.line - 1}"
+                raise _misfit(record, sample, either, path)
         return Top(header, records[at + 1 :])
 
     for record in reversed(above):
@@ -56,10 +86,10 @@ def _detect(sample: Sample, path: Path) -> Top:
         one_fraction = sample.delimiter == "," and re.fullmatch(r"-?\d+,\d+", ",".join(clean.cells))
         lone_name = one_fraction and len(record.cells[0].split()) == 1 and record is above[-1]
         if not set_apart and (lone_name or not _is_title(record, sample)):
-            raise _misfit(record, sample, clean.line - 1, path)
+            raise _misfit(record, sample, f"skip_rows={clean.line - 1}", path)
     rows = records[len(above) :]
     if _counts_columns(rows):
-        raise _doubt(clean, "counts upwards, as numbered columns do", path)
+        raise _doubt(clean, "counts as numbered columns do", path)
     return Top(None, rows)
 
 
@@ -68,7 +98,12 @@ def _is_title(record: Record, sample: Sample) -> bool:
 
 
 def _check_header(
-    header: Record, previous: Record | None, sample: Sample, numeric: list[int], path: Path
+    header: Record,
+    previous: Record | None,
+    sample: Sample,
+    numeric: list[int],
+    options: FileOptions,
+    path: Path,
 ) -> None:
     below = [row.cells for row in sample.records if row.line > header.line and sample.fits(row)]
     below = [cells for cells in below if cells != header.cells]
@@ -83,21 +118,27 @@ def _check_header(
     ):
         raise ValueError(
             f"{path}: lines {previous.line} and {header.line} both look like column names. Pass "
-            f"skip_rows={header.line - 1} to use the second. If it holds units, remove it, or pass "
-            f"skip_rows={header.line} and give columns by number."
+            f"{options.skipping(header.line)} if the second holds units, "
+            f"skip_rows={header.line - 1} to use it for the names, or skip_rows={header.line} to "
+            "give columns by number."
         )
 
 
 def _counts_columns(rows: list[Record]) -> bool:
-    """Whether the first row runs 0, 1, 2 ..., as pandas names columns, or through the years."""
+    """Whether the first row runs 0, 1, 2 ..., as pandas names columns, or rises like such names."""
     first = [cell for cell in rows[0].cells if is_number(cell)]
-    if len(first) < 2 or len(rows) < 2 or not re.fullmatch(r"0|(19|20)\d\d", first[0]):
+    if len(rows) < 2 or not first or not all(map(is_whole, first)):
         return False
-    if first != [str(int(first[0]) + i) for i in range(len(first))]:
+    steps = {int(b) - int(a) for a, b in itertools.pairwise(first)}
+    if steps == {1} and re.fullmatch(r"0|(19|20)\d\d", first[0]):
+        return True
+    if first == ["0"] and rows[0].cells[-1] == "0" and not any(rows[0].cells[:-1]):
+        if len(rows[0].cells) > 1:
+            return True  # A series with its index.
+    elif len(first) < 3 or min(steps) <= 0:
         return False
-    # A short run from 0 is common among whole numbers.
-    numbers = (cell for row in rows for cell in row.cells if is_number(cell))
-    return len(first) > 3 or first[0] != "0" or column_kind(numbers) != "whole"
+    # Other numbers, such as wavelengths, stand out only where no cell below is written as they are.
+    return len(rows) > 5 and not any(is_whole(cell) for row in rows[1:] for cell in row.cells)
 
 
 def _doubt(record: Record, reason: str, path: Path) -> ValueError:
@@ -107,9 +148,9 @@ def _doubt(record: Record, reason: str, path: Path) -> ValueError:
     )
 
 
-def _misfit(record: Record, sample: Sample, skip_rows: int, path: Path) -> ValueError:
+def _misfit(record: Record, sample: Sample, option: str, path: Path) -> ValueError:
     return ValueError(
         f"{path}, line {record.line} has {len(record.cells)} field(s), but the rows below have "
-        f"{sample.width}. Correct it, pass skip_rows={skip_rows} if it is not part of the table, "
+        f"{sample.width}. Correct it, pass {option} if it is not part of the table, "
         "or set delimiter= and decimal=."
     )

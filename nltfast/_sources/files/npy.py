@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from io import BufferedReader
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -50,8 +51,20 @@ class NpyFile(TableFile):
         self.kinds = (_KINDS[self._dtype.kind],) * self.width
 
     def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
+        for block, start in self._blocks(used_columns(columns), rows, skip):
+            yield _cut(block, columns), np.arange(start, start + len(block))
+
+    def cells(self, position: int) -> Iterator[object]:
+        if self.kinds[position] == "whole":
+            for block, _ in self._blocks([position], self.length, 0):
+                yield from block[:, position].tolist()
+
+    def float_type(self, position: int) -> Any:
+        return self._dtype if self._dtype.kind == "f" and self._dtype.itemsize < 8 else np.float64
+
+    def _blocks(self, used: list[int], rows: int, skip: int) -> Iterator[tuple[Array, int]]:
+        """Views of one buffer, each with the number of its first row."""
         rows = bounded_rows(rows, max(8, self._dtype.itemsize) * self.width)
-        used = used_columns(columns)
         shape = (min(rows, self.length), self.width)
         buffer = np.empty(shape, self._dtype, order="F" if self._by_column else "C")
         with self.path.open("rb") as file:
@@ -62,7 +75,7 @@ class NpyFile(TableFile):
                         self._fill(block[:, column], file, column * self.length + start)
                 else:
                     self._fill(block, file, start * self.width)
-                yield _cut(block, columns), np.arange(start, start + len(block))
+                yield block, start
 
     def _fill(self, values: Array, file: BufferedReader, first_item: int) -> None:
         file.seek(self._start + first_item * self._dtype.itemsize)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from nltfast._sources.columns import Column, choose_columns
-from nltfast._sources.files.dialect import TextOptions
-from nltfast._sources.files.finding import FOREIGN_SUFFIXES, PARQUET_SUFFIXES, find_files
+from nltfast._sources.files.dialect import NoRows
+from nltfast._sources.files.finding import FOREIGN_SUFFIXES, PARQUET_SUFFIXES, find_files, is_part
 from nltfast._sources.files.npy import NpyFile
+from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.parquet import ParquetFile
 from nltfast._sources.files.reader import FileReader
 from nltfast._sources.files.table_file import TableFile
@@ -22,16 +24,12 @@ def open_files(
     features: Column | Iterable[Column] | None = None,
     weight: Column | None = None,
     missing: str = "error",
-    header: bool | None = None,
-    skip_rows: int | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    **how: Any,
 ) -> FileReader:
     """Open a path, a list of paths, a folder or a glob; docs/reading-files.md has the options."""
     one_of("missing", missing, ("error", "drop"))
-    options = TextOptions.checked(header, skip_rows, delimiter, decimal, encoding)
-    tables = [_open_table(path, options) for path in find_files(data)]
+    options = FileOptions.checked(**how)
+    tables = _open_tables(find_files(data), options)
     first = tables[0]
     columns = choose_columns(
         first.names, first.width, target=target, features=features, weight=weight, place=first.place
@@ -42,7 +40,21 @@ def open_files(
     return FileReader(tables, first, columns, missing == "drop", options)
 
 
-def _open_table(path: Path, options: TextOptions) -> TableFile:
+def _open_tables(paths: list[Path], options: FileOptions) -> list[TableFile]:
+    tables: list[TableFile] = []
+    for path in paths:
+        try:
+            table = _open_table(path, options)
+        except NoRows:
+            if is_part(path) and (tables or path != paths[-1]):
+                continue
+            raise
+        table.na_values = options.na_values_by_column(table.names, table.width, table.place)
+        tables.append(table)
+    return tables
+
+
+def _open_table(path: Path, options: FileOptions) -> TableFile:
     try:
         with path.open("rb") as file:
             magic = file.read(6)
@@ -52,7 +64,7 @@ def _open_table(path: Path, options: TextOptions) -> TableFile:
         ) from None
     suffix = path.suffix.lower()
     if not magic:
-        raise ValueError(f"{path} is empty. Write it again, or leave it out.")
+        raise NoRows(f"{path} is empty. Write it again, or leave it out.")
     if suffix == ".npy" or magic == b"\x93NUMPY":
         return NpyFile(path)
     if suffix in PARQUET_SUFFIXES or magic.startswith(b"PAR1\x15"):

@@ -1,5 +1,6 @@
 """Parquet files, a batch of rows at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.columns import Columns
-from nltfast._sources.files.cells import arrow, assemble, tidied, to_numpy
+from nltfast._sources.files.cells import arrow, assemble, to_numpy
 from nltfast._sources.files.table_file import Kind, TableFile, bounded_rows, one_line, used_columns
 from nltfast._sources.reader import Piece, match_names
 from nltfast._support.arrays import Array
@@ -38,6 +39,13 @@ class ParquetFile(TableFile):
         rows = bounded_rows(rows, 32 * len(names))  # Arrow holds a few copies while it decodes.
         for batch, start in self._batches(names, rows, skip):
             yield self._convert(batch, columns), np.arange(start, start + len(batch))
+
+    def cells(self, position: int) -> Iterator[object]:
+        for batch, _ in self._batches([self.names[position]], 1 << 16, 0):
+            yield from batch.column(0).to_pylist()
+
+    def float_type(self, position: int) -> Any:
+        return {"halffloat": np.float16, "float": np.float32}.get(self._types[position], np.float64)
 
     def _batches(self, names: list[str], rows: int, skip: int) -> Iterator[tuple[Any, int]]:
         start = 0
@@ -72,7 +80,15 @@ class ParquetFile(TableFile):
 
         def labels(position: int) -> Array:
             if self.kinds[position] == "text":
-                return to_numpy(tidied(cells(position).cast(pa.string())))
+                try:
+                    text = cells(position).cast(pa.string())
+                except pa.ArrowInvalid:
+                    raise ValueError(
+                        f"Column {self.names[position]!r} of {self.path} holds bytes that are not "
+                        "UTF-8 text. Decode the labels, and write it again."
+                    ) from None
+                # Parquet has nulls, so a word such as NA is a label like any other.
+                return to_numpy(pa.compute.utf8_trim_whitespace(text))
             if self.kinds[position] in ("whole", "bool"):
                 return to_numpy(cells(position))
             return numbers(position)
@@ -88,6 +104,11 @@ class ParquetFile(TableFile):
                 self.path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
             ) as file:
                 yield file
+        except arrow().ArrowNotImplementedError as error:
+            raise ValueError(
+                f"{self.path} uses something that PyArrow cannot read ({one_line(error)}). Write "
+                "it again with plain types, such as Int64 or Float64 for Int128."
+            ) from None
         except (arrow().ArrowException, OSError, ValueError) as error:
             raise self._damaged(one_line(error)) from None
 
@@ -107,4 +128,6 @@ def _kind(column_type: Any) -> Kind:
         return "whole"
     if types.is_boolean(column_type):
         return "bool"
-    return "text" if str(column_type) in ("string", "large_string", "string_view") else "unknown"
+    # Hive and Impala store text as binary.
+    is_text = re.fullmatch(r"(large_)?(string|binary)(_view)?", str(column_type))
+    return "text" if is_text else "unknown"

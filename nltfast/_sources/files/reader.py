@@ -5,10 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nltfast._sources.columns import Columns, column_label
-from nltfast._sources.files.dialect import TextOptions
+from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.spool import Spool, sliced
-from nltfast._sources.files.table_file import TableFile, bounded_rows, check_values, one_line
-from nltfast._sources.reader import Piece, Reader, match_names
+from nltfast._sources.files.table_file import (
+    TableFile,
+    bounded_rows,
+    check_values,
+    one_line,
+    without_na_values,
+)
+from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
 
 
 class FileReader(Reader):
@@ -20,7 +26,7 @@ class FileReader(Reader):
         pattern: TableFile,
         columns: Columns,
         drops_missing: bool,
-        options: TextOptions,
+        options: FileOptions,
         spools: bool = True,
     ) -> None:
         self._tables, self._pattern, self._columns = tables, pattern, columns
@@ -28,6 +34,8 @@ class FileReader(Reader):
         self._matched = [_match_columns(columns, pattern, table) for table in tables]
         self._spool: Spool | None = None
         _check_labels_agree(tables, self._matched)
+        for table, matched in zip(tables, self._matched, strict=True):
+            table.targets = table.targets or matched.targets
 
         self.width = len(columns.features)
         self.names = self._names_of(columns.features)
@@ -88,6 +96,12 @@ class FileReader(Reader):
         shared = (self._pattern, self._columns, self.drops_missing, self._options)
         return [FileReader([table], *shared, spools=False) for table in self._tables]
 
+    def rounds(self, role: str, column: int) -> bool:
+        return any(
+            any_rounded(table.cells((at.features if role == "X" else at.targets)[column]))
+            for table, at in zip(self._tables, self._matched, strict=True)
+        )
+
     def fingerprint(self) -> dict[str, str]:
         columns = self._columns
         chosen = {
@@ -100,7 +114,7 @@ class FileReader(Reader):
             "list of files": hashlib.sha256(ascii(self.paths).encode()).hexdigest()[:16],
             **{name: repr(list(self._names_of(at) or at)) for name, at in chosen.items()},
             "missing": "drop" if self.drops_missing else "error",
-            **{name: repr(value) for name, value in self._options._asdict().items()},
+            **self._options.fingerprint(),
         }
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,6 +126,8 @@ class FileReader(Reader):
         table, columns = self._tables[number], self._matched[number]
         try:
             for piece, places in table.read(columns, rows, skip):
+                if table.na_values:
+                    piece = without_na_values(table, columns, piece)
                 check_values(table, columns, piece, places, self.drops_missing)
                 if draft and table.length is None:
                     draft.append(number, piece)

@@ -7,13 +7,16 @@ import io
 import lzma
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 from nltfast._sources.files.cells import arrow
 from nltfast._sources.files.finding import is_hidden
+from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.table_file import one_line
 
 SPACES = " "
@@ -27,15 +30,38 @@ class Record(NamedTuple):
     cells: list[str]
     end: int
     """The number of the next line: a quoted cell may span several."""
+    quoted: bool
+    """Whether it starts with a quote."""
+
+
+class _KeptLines(io.TextIOBase):
+    """A file without its footer. Skipped lines are blank, so that the others keep their numbers."""
+
+    def __init__(self, file: Iterator[str], options: FileOptions) -> None:
+        skipped = options.skipped if isinstance(options.skip_rows, int) else set(options.skipped)
+        top = enumerate(islice(file, options.skipped[-1] + 1 if skipped else 0))
+        lines = chain(("\n" if number in skipped else line for number, line in top), file)
+        self._lines = _all_but_last(lines, options.skip_footer) if options.skip_footer else lines
+
+    def __iter__(self) -> Any:
+        return self._lines
+
+
+def _all_but_last(lines: Iterator[str], count: int) -> Iterator[str]:
+    held = deque(islice(lines, count))
+    for line in lines:
+        held.append(line)
+        yield held.popleft()
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_lines(path: Path, options: FileOptions) -> Iterator[io.TextIOBase]:
     """The decoded file. Faults in its bytes, met at any time, become messages."""
+    encoding = options.encoding
     try:
         with ExitStack() as stack:
-            stream = _unpacked(path, stack)
-            yield stack.enter_context(io.TextIOWrapper(stream, encoding=encoding))
+            file = stack.enter_context(io.TextIOWrapper(_unpacked(path, stack), encoding=encoding))
+            yield _KeptLines(file, options) if options.skip_rows or options.skip_footer else file
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Pass its encoding, such as "
@@ -95,7 +121,8 @@ def split_records(
             if len(taken) > 1 or (cells and cells[-1].endswith("\n")):
                 # A stray quote would swallow the rows below it, so these must be well formed.
                 list(csv.reader(taken, strict=True, **dialect))
-            yield Record(line, [cell.strip() for cell in cells], line + len(taken))
+            stripped = [cell.strip() for cell in cells]
+            yield Record(line, stripped, line + len(taken), taken[0].startswith('"'))
             line += len(taken)
             taken.clear()
     except csv.Error:

@@ -2,13 +2,14 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from nltfast._sources.columns import Columns, column_label
+from nltfast._sources.files.options import NaValues
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
@@ -27,10 +28,13 @@ class TableFile(ABC):
     length: int | None = None
     index_columns: int = 0
     """How many leading columns only label the rows, as a frame's index does."""
+    targets: tuple[int, ...] = ()
+    """The columns that `scan` was given as the target."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.place = str(path)
+        self.na_values: Mapping[int, NaValues] = {}
         self.size, self._modified = self._stamp()
 
     @abstractmethod
@@ -39,6 +43,21 @@ class TableFile(ABC):
 
         `skip` is 0 unless the table knows its length.
         """
+
+    @abstractmethod
+    def cells(self, position: int) -> Iterator[object]:
+        """A column's values as they are stored, before any becomes a float."""
+
+    def float_type(self, position: int) -> Any:
+        """The precision in which a column is stored."""
+        return np.float64
+
+    def na_words(self, position: int) -> tuple[str, ...]:
+        return self.na_values.get(position, NaValues()).words
+
+    def other_remedy(self, row: int, column: int) -> str:
+        """What else may explain a missing cell, as sentences that each start with a space."""
+        return ""
 
     def locate(self, row: int, column: int) -> str:
         return (
@@ -90,14 +109,40 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
 
 
+def without_na_values(table: TableFile, columns: Columns, piece: Piece) -> Piece:
+    """The piece with NaN, or None among text, for the values that the user called missing."""
+    parts: list[Any] = []
+    for values, positions in _by_role(piece, columns):
+        if values is not None:
+            cells = values.reshape(len(values), -1).T
+            marked = [_marked(table, *each) for each in zip(cells, positions, strict=True)]
+            if (mask := np.transpose(marked).reshape(values.shape)).any():
+                values = np.where(
+                    mask, np.array(None if values.dtype == object else np.nan), values
+                )
+        parts.append(values)
+    return Piece(*parts)
+
+
+def _marked(table: TableFile, values: Array, position: int) -> Array:
+    marks = table.na_values.get(position, NaValues())
+    if values.dtype == object:
+        return np.array([value in marks.words for value in values])
+    # A column of float32 holds -999.9 as another number.
+    with np.errstate(over="ignore"):
+        return np.isin(values, np.array(marks.numbers, table.float_type(position)))
+
+
+def _by_role(piece: Piece, columns: Columns) -> Iterator[tuple[Array | None, tuple[int, ...]]]:
+    return zip(piece, (columns.features, columns.targets, (columns.weight or 0,)), strict=True)
+
+
 def check_values(
     table: TableFile, columns: Columns, piece: Piece, places: Array, drops_missing: bool
 ) -> None:
     """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
     faults: list[tuple[int, int, object]] = []
-    for values, positions in zip(
-        piece, (columns.features, columns.targets, (columns.weight or 0,)), strict=True
-    ):
+    for values, positions in _by_role(piece, columns):
         if values is None:
             continue
         if values.dtype == object:
@@ -114,6 +159,7 @@ def check_values(
     row, column, value = min(faults, key=lambda fault: fault[:2])
     if value is None or value != value:
         problem = 'the value is missing. Fill it in, or pass missing="drop" to leave out such rows.'
+        problem += table.other_remedy(int(places[row]), column)
     elif value in (np.inf, -np.inf):
         problem = "the value is infinite. Correct it, or remove the row."
     else:

@@ -1,0 +1,107 @@
+"""The table for whichever container holds the user's values."""
+
+import os
+from collections.abc import Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from nltfast._sources.frames import (
+    ArrowColumn,
+    Field,
+    PandasFrame,
+    PolarsFrame,
+    SeparateColumns,
+    is_pandas,
+    warn_if_reordered,
+)
+from nltfast._sources.stored import Hdf5Dataset, MappedArray, ZarrArray
+from nltfast._sources.tables import ListedRows, Table, library_of
+
+
+def as_table(data: Any, role: str) -> Table:
+    """`role` is the argument's name, for messages."""
+    if type(data) is np.ndarray and data.ndim and not data.dtype.names:
+        return Table(data, role)
+    if isinstance(data, Mapping):
+        return _from_columns(data, role)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        labels = dict.fromkeys(label for row in data for label in row)
+        return _from_columns({label: [row.get(label) for row in data] for label in labels}, role)
+    if is_pandas(data):
+        return PandasFrame(data, role)
+    library = library_of(data)
+    if library == "pyarrow":
+        return _from_arrow(data, role)
+    if library == "polars":
+        if not isinstance(data, Sized):
+            raise ValueError(
+                f"{role} is a Polars {type(data).__name__}, which holds no rows yet. Pass the "
+                "frame that .collect() gives, or read its files with nltfast.scan."
+            )
+        return PolarsFrame(data, role)
+    table = _from_array(data, library, role)
+    if fields := getattr(table.data.dtype, "names", None):
+        return SeparateColumns(fields, [Field(table, name) for name in fields], role)
+    return table
+
+
+def _from_array(data: Any, library: str, role: str) -> Table:
+    if library in ("h5py", "zarr") and hasattr(data, "shape"):
+        return Hdf5Dataset(data, role) if library == "h5py" else ZarrArray(data, role)
+    if isinstance(data, np.memmap) and getattr(data, "_mmap", None) is not None:
+        return MappedArray(data, role, data.filename)
+    if isinstance(data, str | os.PathLike):
+        raise ValueError(
+            f"{role} is text or a path, not values. To read a file, or to name a frame's columns, "
+            "pass nltfast.scan(data, target=..., weight=...) as X."
+        )
+    if hasattr(data, "toarray"):
+        raise ValueError(f"{role} is a sparse matrix; pass {role}.toarray().")
+    if isinstance(data, np.void) and data.dtype.names:
+        return Table(np.reshape(data, 1), role)
+    if library != "pandas" and all(hasattr(data, n) for n in ("shape", "dtype", "__getitem__")):
+        return Table(data, role)
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {role} differ in length; make them equal.") from error
+    if not values.ndim:
+        raise ValueError(
+            f"{role} is a single {type(values.item()).__name__}, not an array or a frame. "
+            "Put one value in a list, and pass the degree by name, as in Q=2."
+        )
+    return ListedRows(data, values, role) if isinstance(data, list | tuple) else Table(values, role)
+
+
+def _from_columns(given: Mapping[Any, Any], role: str) -> Table:
+    """A single value stands for all rows, and single values alone are one row."""
+    columns, members = dict(given), {}
+    for label, column in columns.items():
+        if library_of(column) == "dask":
+            raise ValueError(
+                f"Column {label!r} of {role} is a Dask collection. Pass one Dask frame or array."
+            )
+        single = isinstance(column, str | bytes) or getattr(column, "shape", None) == ()
+        if isinstance(column, Sized) and not single:
+            members[label] = as_table(column, f"Column {label!r} of {role}")
+    warn_if_reordered({f"{role}[{label!r}]": column for label, column in columns.items()})
+    rows = next((member.shape[0] for member in members.values()), 1)
+    for label in columns.keys() - members.keys():
+        value = np.asanyarray(columns[label]).reshape(1)
+        members[label] = Table(value.repeat(rows), role)
+    return SeparateColumns(list(columns), [members[label] for label in columns], role)
+
+
+def _from_arrow(data: Any, role: str) -> Table:
+    if not hasattr(data, "__len__"):
+        raise ValueError(
+            f"{role} is a PyArrow {type(data).__name__}, not a table in memory. Read it into a "
+            "Table, or read its files with nltfast.scan."
+        )
+    if not hasattr(data, "column_names"):
+        return ArrowColumn(data, role)
+    # Table.from_pandas stores an index without a name as further columns.
+    kept = [i for i, name in enumerate(data.column_names) if not name.startswith("__index_level_")]
+    members = [ArrowColumn(data.column(i), role) for i in kept]
+    return SeparateColumns([data.column_names[i] for i in kept], members, role)

@@ -1,0 +1,106 @@
+"""How numbers are written in text: the decimal mark, thousands separators and exponents."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nltfast._sources.files.cells import arrow, tidied
+
+_FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([ed][-+]?\d+)?", re.IGNORECASE)
+_FRACTION_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+# A spreadsheet's space is one that does not break.
+_SEPARATORS = {" ": " \xa0\u202f", "'": "'’"}
+
+
+class Notation(NamedTuple):
+    decimal: str | None
+    """None where either mark may come, and the first rows showed neither."""
+    thousands: str | None
+
+    def parse(self, cells: Any, wanted: Any) -> Any:
+        """Correctly rounded numbers, or bools; ArrowInvalid for anything else."""
+        pa = arrow()
+        compute = pa.compute
+        if self.thousands:
+            separator, grouped = _grouping(self.thousands)
+            bare = compute.replace_substring_regex(cells, separator, "")
+            cells = compute.if_else(compute.match_substring_regex(cells, grouped), bare, cells)
+        if self.decimal != ".":
+            # No number has "!", so a mark that is not the file's own is refused.
+            cells = compute.replace_substring(cells, ".", "!")
+        if self.decimal == ",":
+            cells = compute.replace_substring(cells, ",", ".")
+        for repair in (tidied, _respelled):
+            try:
+                cells[:1].cast(wanted)  # A cast is slow to fail on many cells.
+                return cells.cast(wanted)
+            except pa.ArrowInvalid:
+                cells = repair(cells)
+        return cells.cast(wanted)
+
+    def remedy(self, word: str) -> str | None:
+        """The option that would make a number of it."""
+        for mark in ",.' ":
+            if mark != self.thousands and re.match(_grouping(mark)[1], word):
+                advice = f'Pass thousands="{mark}" if that separates thousands'
+                if _FRACTION.fullmatch(word):
+                    advice += f', or decimal="{mark}" if it is the decimal mark throughout'
+                return advice + "."
+        if fraction := _FRACTION.fullmatch(word):
+            return f'Correct it, or pass decimal="{fraction[1]}" if that is the mark throughout.'
+        return None
+
+
+def _respelled(cells: Any) -> Any:
+    """With Fortran's 1.0D+00 and the typeset minus sign as Arrow takes them."""
+    for theirs, ours in (("D", "e"), ("d", "e"), ("−", "-")):
+        cells = arrow().compute.replace_substring(cells, theirs, ours)
+    return cells
+
+
+def _grouping(thousands: str) -> tuple[str, str]:
+    """Patterns of the separator and of a number that has it, so that 1,5 is never 15."""
+    marks = _SEPARATORS.get(thousands, thousands)
+    decimal = "".join(mark for mark in ".," if mark != thousands)
+    groups = rf"[1-9]\d{{0,2}}([{marks}]\d{{2,3}})*[{marks}]\d{{3}}"  # India groups by two.
+    return f"[{marks}]", rf"^\s*[-+−]?{groups}([{decimal}]\d*)?\s*$"
+
+
+def ungrouped(cell: str, thousands: str) -> str:
+    separator, grouped = _grouping(thousands)
+    return re.sub(separator, "", cell) if re.match(grouped, cell) else cell
+
+
+class Evidence(NamedTuple):
+    """What the first rows of one column say of the decimal mark."""
+
+    clear: Counter[str]
+    doubtful: tuple[int, str] | None
+    """The first line with a cell such as 1,234, and that cell."""
+
+    @classmethod
+    def of(cls, cells: Iterable[tuple[int, str]], delimiter: str) -> "Evidence":
+        clear: Counter[str] = Counter()
+        doubtful = None
+        for line, cell in cells:
+            if not (fraction := _FRACTION.fullmatch(cell)):
+                continue
+            if not _FRACTION_OR_THOUSANDS.fullmatch(cell):
+                clear[fraction[1]] += 1
+            elif fraction[1] == "," or delimiter == ";":
+                doubtful = doubtful or (line, cell)
+        return cls(clear, doubtful)
+
+
+def decimal_mark(columns: list[Evidence], delimiter: str, path: Path) -> str | None:
+    if clear := sum((column.clear for column in columns), Counter[str]()):
+        return max(".,", key=clear.__getitem__)
+    if doubts := [column.doubtful for column in columns if column.doubtful]:
+        line, cell = min(doubts)
+        raise ValueError(
+            f"{path}, line {line}: {cell!r} may be a fraction or a number of thousands. Pass "
+            f'decimal="{cell[-4]}" for a fraction, or thousands="{cell[-4]}" for thousands.'
+        )
+    return None if delimiter == ";" else "."

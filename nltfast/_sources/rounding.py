@@ -1,0 +1,35 @@
+"""Integers beyond 2⁵³, which float64 rounds.
+
+That matters only in a column that is narrow for its size. Its range is known from a pass, and
+only for such a column are the cells read again, so ordinary data pays nothing.
+"""
+
+import numpy as np
+
+from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import AccuracyWarning, warn
+
+_EXACT_UP_TO = 2.0**53
+_NEGLIGIBLE = 1e-10
+"""As a share of the range: the ten digits that a fit promises."""
+
+
+def warn_if_rounded(reader: Reader, low: Array, high: Array) -> None:
+    """`low` and `high` are the ranges of the features, and then of any numeric targets."""
+    if max(-low.min(), high.max()) < _EXACT_UP_TO:
+        return
+    largest = np.maximum(-low, high)
+    error = np.spacing(largest) / 2
+    for column in np.flatnonzero((largest >= _EXACT_UP_TO) & (error > _NEGLIGIBLE * (high - low))):
+        role, names, position = "X", reader.names, int(column)
+        if position >= reader.width:
+            role, names, position = "y", reader.target_names, position - reader.width
+        if reader.rounds(role, position):
+            name = f" ({names[position]!r})" if names else ""
+            warn(
+                f"Column {position}{name} of {role} has integers beyond 2^53, which float64 rounds "
+                f"by up to {error[column]:.3g}, and it spans only {high[column] - low[column]:.3g}."
+                " Subtract an offset, such as its first value, while it still holds integers.",
+                AccuracyWarning,
+            )
