@@ -15,6 +15,11 @@ from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
 from nltfast._learn.transform import transform
 from nltfast._model.model import Model
 from nltfast._solvers.newton import MAX_ITER, TOL
+from nltfast._sources.blocks import BlockSpec, is_missing
+from nltfast._sources.containers import as_table
+from nltfast._sources.frames import column_names, is_pandas, warn_if_reordered
+from nltfast._sources.reader import match_names
+from nltfast._sources.tables import library_of
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra, one_of, whole_number
 
@@ -81,7 +86,8 @@ class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
         """List the terms for X's columns. y is ignored."""
         lowest, highest = _degree_range(self.degree)
         one_of("order", self.order, ("C", "F"))
-        d = validation.validate_data(self, X).shape[1]
+        d = validation.validate_data(self, _complete(X, "X")).shape[1]
+        _remember_columns(self, X)
         table = exponents(d, highest, interaction_only=self.interaction_only)
         degrees = table.sum(axis=1)
         table = table[np.where(degrees == 0, bool(self.include_bias), degrees >= lowest)]
@@ -95,8 +101,8 @@ class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """The terms of each row, in float32 if X is and otherwise in float64."""
-        X = _new_rows(self, X)
-        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        X, checked = _new_rows(self, X)
+        dtype = np.float32 if checked.dtype == np.float32 else np.float64
         return transform(X, terms=self.powers_, dtype=dtype, order=self.order, **_execution(self))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -111,7 +117,17 @@ class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
         return tags
 
 
-class PolynomialRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator):
+class _CheckedScore:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for a regressor and the accuracy for a classifier, as in scikit-learn."""
+        warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
+        y, sample_weight = _complete(y, "y"), _complete(sample_weight, "sample_weight")
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
+
+
+class PolynomialRegressor(
+    _CheckedScore, base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator
+):
     """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
 
     Parameters
@@ -153,17 +169,17 @@ class PolynomialRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseE
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or one for each column of y."""
-        X, y = _training_rows(self, X, y, multi_output=True, y_numeric=True)
+        X, y = _training_rows(self, X, y, sample_weight, multi_output=True)
         self.model_ = fit_linreg(X, y, sample_weight=_weights(sample_weight, y), **_options(self))
         return self
 
     def predict(self, X: Any) -> Array:
         """The fitted value for each row."""
-        X = _new_rows(self, X)
+        X, _ = _new_rows(self, X)
         return self.model_.predict(X, **_execution(self))
 
 
-class _OneAgainstRest(base.ClassifierMixin, base.BaseEstimator):
+class _OneAgainstRest(_CheckedScore, base.ClassifierMixin, base.BaseEstimator):
     def _fit_each(self, learn: Callable[[Array], Model], y: Array, counted: Any = ...) -> None:
         """`counted` picks the rows whose labels are classes."""
         multiclass.check_classification_targets(y)
@@ -173,7 +189,7 @@ class _OneAgainstRest(base.ClassifierMixin, base.BaseEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
-        X = _new_rows(self, X)
+        X, _ = _new_rows(self, X)
         scores = [model.decision_function(X, **_execution(self)) for model in self.models_]
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
 
@@ -293,7 +309,7 @@ class PolynomialLogisticRegression(_OneAgainstRest):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit two classes, or each of more against the rest. Rows of weight 0 are left out."""
-        X, y = _training_rows(self, X, y)
+        X, y = _training_rows(self, X, y, sample_weight)
         weights = _weights(sample_weight, y)
         options = {"sample_weight": weights, **_options(self)}
         counted = ... if weights is None else weights > 0
@@ -316,15 +332,48 @@ def _degree_range(degree: Any) -> tuple[int, int]:
     return ends[0], ends[1]
 
 
-def _training_rows(estimator: Any, X: Any, y: Any, **checks: bool) -> tuple[Any, Array]:
-    checked, y = validation.validate_data(estimator, X, y, **checks)
-    # A frame goes on as it is, so that the model's terms and equation have its names.
-    return X if hasattr(estimator, "feature_names_in_") else checked, y
+def _training_rows(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, **checks: bool
+) -> tuple[Any, Array]:
+    warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
+    checked, y = validation.validate_data(estimator, _complete(X, "X"), _complete(y, "y"), **checks)
+    _remember_columns(estimator, X)
+    return _as_given(X, checked), y
 
 
-def _new_rows(estimator: Any, X: Any) -> Array:
+def _new_rows(estimator: Any, X: Any) -> tuple[Any, Array]:
+    """For the model, and as scikit-learn converts them."""
     validation.check_is_fitted(estimator)
-    return validation.validate_data(estimator, X, reset=False)
+    if (names := getattr(estimator, "_columns", None)) and is_pandas(X) and X.ndim == 2:
+        X = X.iloc[:, match_names(names, column_names(X) or names, "X")]
+    checked = validation.validate_data(estimator, _complete(X, "X"), reset=False)
+    return _as_given(X, checked), checked
+
+
+def _remember_columns(estimator: Any, X: Any) -> None:
+    """scikit-learn checks only names that are strings, and so none of several levels."""
+    unchecked = is_pandas(X) and not hasattr(estimator, "feature_names_in_")
+    estimator._columns = column_names(X) if unchecked else None
+
+
+def _as_given(X: Any, checked: Array) -> Any:
+    """So that the model sees the names of the columns, and integers before they are rounded."""
+    has_columns = is_pandas(X) or library_of(X) in ("polars", "pyarrow")
+    return X if has_columns or isinstance(X, list) or _holds_objects(X) else checked
+
+
+def _holds_objects(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == object
+
+
+def _complete(values: Any, role: str) -> Any:
+    """Refuse the missing cells that scikit-learn would fit, or trip over: masks, NaT and NA."""
+    is_column = role != "X" and (isinstance(values, list) or library_of(values) == "pandas")
+    if is_column or np.ma.isMaskedArray(values) or _holds_objects(values):
+        rows = as_table(values, role).rows(slice(None))
+        gaps = np.where(is_missing(rows), np.nan, 0.0)
+        BlockSpec(None, False, "none").require_finite(gaps, role, 0)
+    return values
 
 
 def _weights(sample_weight: Any, y: Array) -> Array | None:
@@ -332,6 +381,7 @@ def _weights(sample_weight: Any, y: Array) -> Array | None:
         return None
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(len(y), sample_weight)
+    sample_weight = _complete(sample_weight, "sample_weight")
     weights = validation.check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
     if weights.shape != (len(y),):
         raise ValueError(

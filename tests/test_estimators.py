@@ -171,6 +171,55 @@ def test_bad_parameters_are_named(estimator, message):
         estimator.fit(*make_conic(N=20))
 
 
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_missing_cells_that_scikit_learn_would_fit(kind):
+    X, y = make_conic(N=40)
+    hidden, times = np.arange(40) == 5, np.array(list(np.arange(40).astype("M8[D]")), object)
+    masked = np.ma.masked_array(X, np.c_[hidden, hidden])
+    fitted, times[5] = kind(1).fit(X, y), np.datetime64("NaT")
+    use = getattr(fitted, "predict", None) or fitted.transform
+    calls = [(kind().fit, masked, y), (use, masked), (kind().fit, times[:, None], y)]
+    if kind is not PolynomialTransformer:
+        labels = pd.Series(y).astype("string").mask(hidden)
+        calls += [(kind().fit, X, labels), (kind().fit, X, np.ma.masked_array(y, hidden))]
+        calls += [(fitted.score, X, np.ma.masked_array(y, hidden))]
+    if kind in (PolynomialRegressor, PolynomialLogisticRegression):
+        calls += [(kind().fit, X, y, np.ma.masked_array(np.ones(40), hidden))]
+    for call, *data in calls:
+        with pytest.raises(ValueError, match=r"missing value\) in row 5"):
+            call(*data)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS[1:])
+def test_one_index_in_two_orders(kind):
+    X, y = make_conic(N=40)
+    X, y, estimator = pd.DataFrame(X), pd.Series(y), kind(1)
+    for call in (estimator.fit, estimator.score):
+        with pytest.warns(nlt.AccuracyWarning, match="X and y have the same index"):
+            call(X, y[::-1])
+    if kind is not PocketClassifier:
+        with pytest.warns(nlt.AccuracyWarning, match="X and sample_weight"):
+            estimator.fit(X, y, y[::-1] + 2)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_names_of_two_levels(kind):
+    X, y = make_conic("ellipse", N=40)
+    frame = pd.DataFrame(X, columns=pd.MultiIndex.from_product([["in"], ["a", "b"]]))
+    fitted = kind().fit(frame, y)
+    use = getattr(fitted, "predict", None) or fitted.transform
+    assert_array_equal(use(frame.iloc[:, ::-1]), use(X))
+
+
+def test_large_integers_beside_floats_are_warned_of():
+    k = np.arange(50)
+    frame = pd.DataFrame({0: 1_700_000_000_000_000_000 + 100 * k, 1: np.sin(k)})
+    with pytest.warns(nlt.AccuracyWarning, match=r"beyond 2\^53"):
+        fitted = PolynomialRegressor(1).fit(frame, k)
+    with pytest.warns(nlt.AccuracyWarning, match=r"beyond 2\^53"):
+        fitted.predict(frame)
+
+
 def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     monkeypatch.delitem(sys.modules, "nltfast.estimators")
