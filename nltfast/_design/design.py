@@ -57,6 +57,7 @@ class Design:
             statistics = Statistics.within(moments, terms.d)
         else:
             statistics = Statistics(runner.run(SumColumns(terms.d, folds)))
+        runner.check_rounding(*statistics.ranges)
         return cls(runner, statistics.basis(terms), statistics, folds, moments)
 
     @property

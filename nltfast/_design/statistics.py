@@ -79,6 +79,7 @@ class Statistics:
         self._columns, d = columns, columns.sums.shape[2]
         self._outside = outside_each(columns.sums, operator.add)
         self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
+        self.ranges = columns.extent.low, columns.extent.high
         self.y_mean, self.y_low, self.y_high = (each[d:] for each in columns.extent[1:])
         require_finite_sums(columns.sums)
         self.require_moderate_targets(1e140)

@@ -1,5 +1,6 @@
 """The fit driver: from a learner and the user's data, through a Design, to a Model."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -68,6 +69,7 @@ def fitted_on_rows(
         errors = design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema._replace(target_shape=())
+    solution = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     reading = classes, runner.passes, runner.missing
     return assemble(learner, solution, errors, design.marginals, schema, *reading)
 

@@ -67,7 +67,8 @@ def summarize(
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(reader, execution, {"learner": "summarize", "Q or terms": terms}) as runner:
         summed = runner.run(Summarize(summed_terms, reader.targets))
-        Statistics.within(summed.moments, terms.d)  # Refuses sums that overflowed.
+        statistics = Statistics.within(summed.moments, terms.d)  # Refuses sums that overflowed.
+        runner.check_rounding(*statistics.ranges)
         return Summary(terms.Q, Schema.of(reader), summed, runner.missing)
 
 

@@ -199,6 +199,7 @@ class Model:
             errors = runner.run(SumLosses(fitted.basis, fitted.w[:1], fitted.loss.error))
             if not np.isfinite(errors.total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
+            runner.check_rounding(fitted.low, fitted.high)
             scoring.warn_if_far(fitted, errors.low, errors.high)
             return self._per_target(errors.total[0, 0] / errors.weight[0])
 

@@ -38,6 +38,7 @@ class Values(RowFunction):
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.D, self.shape = fitted, fitted.basis.terms.D, fitted.schema.target_shape
+        self.fitted_ranges = fitted.low, fitted.high
 
     def review(self, low: Array, high: Array) -> None:
         warn_if_far(self.fitted, low, high)

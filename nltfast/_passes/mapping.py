@@ -17,6 +17,7 @@ from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
+from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.stored import release_pages
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
@@ -33,6 +34,8 @@ class RowFunction(ABC):
     D: int
     order: Literal["C", "F"] = "C"
     remedy = "Score the rows in parts, or write them to a file with the command line."
+    fitted_ranges: tuple[Array, Array] | None = None
+    """The low and high ends of the inputs, against which a rounding is large or small."""
 
     @property
     def cost(self) -> int:
@@ -119,6 +122,8 @@ def stream_rows(
             low, high = np.fmin(low, ranges[1]), np.fmax(high, ranges[2])
             progress.advance(len(values))
         function.review(low, high)
+        if function.fitted_ranges:
+            warn_if_rounded(reader, *function.fitted_ranges)
 
 
 def _lazily(reader: PartitionedReader, function: RowFunction) -> Any:

@@ -17,6 +17,8 @@ from nltfast._passes.threads import thread_count
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
+from nltfast._sources.rounding import warn_if_rounded
+from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
@@ -46,6 +48,7 @@ class _Counts:
     rows: int | None = None
     missing: int = 0
     starts: list[int] | None = None
+    rounding: tuple[str, ...] | None = None
 
 
 class Runner:
@@ -87,6 +90,16 @@ class Runner:
             lengths = engines.partition_lengths(reader, self.spec)
             self._counts.starts = [0, *itertools.accumulate(lengths)]
         return self._counts.starts
+
+    def check_rounding(self, low: Array, high: Array) -> None:
+        """Warn, once, of integers that float64 blurs within these ranges of X's and y's columns."""
+        if self._counts.rounding is None:
+            self._counts.rounding = warn_if_rounded(self.reader, low, high)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Those that were raised about the data itself."""
+        return self._counts.rounding or ()
 
     def visits(self) -> Iterator[engines.Visit]:
         """The blocks one after another, for work that cannot be merged."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
-from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
+from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 
@@ -73,9 +73,9 @@ class ArrayReader(Reader):
         y, weight = (self._y, self._weight) if with_target else (None, None)
         return ArrayReader(X, y, weight, drops_missing=self.drops_missing, whole=whole)
 
-    def rounds(self, role: str, column: int) -> bool:
+    def rounding(self, role: str, column: int) -> set[float]:
         table = self._X if role == "X" else self._y
-        return table is not None and any_rounded(table.cells(column))
+        return rounding_errors(table.cells(column)) if table else set()
 
     def fingerprint(self) -> dict[str, str]:
         names = self.names if self._X.names_in_fingerprint else None

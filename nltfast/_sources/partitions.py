@@ -13,7 +13,7 @@ import numpy as np
 from nltfast._sources.arrays import ArrayReader, check_shapes
 from nltfast._sources.containers import as_table
 from nltfast._sources.frames import column_names, warn_if_reordered
-from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
+from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 from nltfast._sources.shuffles import require_paired_rows, shuffles_in
 from nltfast._sources.tables import library_of
 from nltfast._support.arrays import Array
@@ -59,8 +59,8 @@ class PartitionedReader(Reader):
         chosen.parts = [part.select(names, with_target=with_target) for part in self.parts]
         return chosen
 
-    def rounds(self, role: str, column: int) -> bool:
-        return any(compute(*(part.rounds(role, column) for part in self.parts)))
+    def rounding(self, role: str, column: int) -> set[float]:
+        return set().union(*compute(*(part.rounding(role, column) for part in self.parts)))
 
     def fingerprint(self) -> dict[str, str]:
         parts = compute(*(part.fingerprint() for part in self.parts))
@@ -120,11 +120,11 @@ class DaskReader(PartitionedReader):
         y, weight = (y, weight) if with_target else (None, None)
         return DaskReader(X, y, weight, self.drops_missing, self._whole)
 
-    def rounds(self, role: str, column: int) -> bool:
+    def rounding(self, role: str, column: int) -> set[float]:
         data = self._given[role]
         if not is_dask(data) and self._sample.names == _names(self._given["X"], "X"):
-            return any_rounded(as_table(data, role).cells(column))
-        return super().rounds(role, column)
+            return rounding_errors(as_table(data, role).cells(column))
+        return super().rounding(role, column)
 
 
 def _open_part(

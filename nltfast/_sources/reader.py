@@ -54,8 +54,8 @@ class Reader(ABC):
         """
 
     @abstractmethod
-    def rounds(self, role: str, column: int) -> bool:
-        """Whether this column of "X" or "y" has an integer that float64 rounds. It is slow."""
+    def rounding(self, role: str, column: int) -> set[float]:
+        """The `rounding_errors` of a column of "X" or "y", which may take a slow read."""
 
     @abstractmethod
     def fingerprint(self) -> dict[str, str]:
@@ -66,14 +66,17 @@ def is_whole(text: str) -> bool:
     return re.fullmatch(r"[-+]?[0-9]+", text) is not None
 
 
-def any_rounded(cells: Iterable[object]) -> bool:
+def rounding_errors(cells: Iterable[object]) -> set[float]:
+    """What float64 takes from the integers among them: none, one error for all, or two of many."""
+    errors = set()
     for cell in cells:
         if isinstance(cell, np.integer) or (isinstance(cell, str) and is_whole(cell.strip())):
             cell = int(cell)
-        # Python compares these with floats exactly.
-        if isinstance(cell, int | Decimal) and cell == cell and cell != float(cell):
-            return True
-    return False
+        if isinstance(cell, int) or (isinstance(cell, Decimal) and cell.is_finite()):
+            errors.add(float(cell - int(float(cell))))
+            if len(errors) > 1:
+                break
+    return errors
 
 
 def match_names(wanted: Sequence[str], present: Sequence[str], place: str) -> list[int]:

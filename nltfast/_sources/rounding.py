@@ -15,21 +15,28 @@ _NEGLIGIBLE = 1e-10
 """As a share of the range: the ten digits that a fit promises."""
 
 
-def warn_if_rounded(reader: Reader, low: Array, high: Array) -> None:
-    """`low` and `high` are the ranges of the features, and then of any numeric targets."""
+def warn_if_rounded(reader: Reader, low: Array, high: Array) -> tuple[str, ...]:
+    """`low` and `high` are the ranges of the features, and then of any numeric targets.
+
+    Returns the messages, for a report.
+    """
     if max(-low.min(), high.max()) < _EXACT_UP_TO:
-        return
+        return ()
+    messages = []
     largest = np.maximum(-low, high)
     error = np.spacing(largest) / 2
     for column in np.flatnonzero((largest >= _EXACT_UP_TO) & (error > _NEGLIGIBLE * (high - low))):
         role, names, position = "X", reader.names, int(column)
         if position >= reader.width:
             role, names, position = "y", reader.target_names, position - reader.width
-        if reader.rounds(role, position):
+        errors = reader.rounding(role, position)
+        # One integer in every row is a constant, whatever it is rounded to.
+        if any(errors) and (len(errors) > 1 or high[column] > low[column]):
             name = f" ({names[position]!r})" if names else ""
-            warn(
+            messages.append(
                 f"Column {position}{name} of {role} has integers beyond 2^53, which float64 rounds "
                 f"by up to {error[column]:.3g}, and it spans only {high[column] - low[column]:.3g}."
-                " Subtract an offset, such as its first value, while it still holds integers.",
-                AccuracyWarning,
+                " Subtract an offset, such as its first value, while it still holds integers."
             )
+            warn(messages[-1], AccuracyWarning)
+    return tuple(messages)

@@ -14,7 +14,7 @@ from nltfast._sources.files.table_file import (
     one_line,
     without_na_values,
 )
-from nltfast._sources.reader import Piece, Reader, any_rounded, match_names
+from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 
 
 class FileReader(Reader):
@@ -96,10 +96,11 @@ class FileReader(Reader):
         shared = (self._pattern, self._columns, self.drops_missing, self._options)
         return [FileReader([table], *shared, spools=False) for table in self._tables]
 
-    def rounds(self, role: str, column: int) -> bool:
-        return any(
-            any_rounded(table.cells((at.features if role == "X" else at.targets)[column]))
+    def rounding(self, role: str, column: int) -> set[float]:
+        return rounding_errors(
+            cell
             for table, at in zip(self._tables, self._matched, strict=True)
+            for cell in table.cells((at.features if role == "X" else at.targets)[column])
         )
 
     def fingerprint(self) -> dict[str, str]:
