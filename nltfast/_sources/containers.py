@@ -78,9 +78,10 @@ def _from_columns(given: Mapping[Any, Any], role: str) -> Table:
     """A single value stands for all rows, and single values alone are one row."""
     columns, members = dict(given), {}
     for label, column in columns.items():
-        if library_of(column) == "dask":
+        if isinstance(column, Mapping) or library_of(column) == "dask":
             raise ValueError(
-                f"Column {label!r} of {role} is a Dask collection. Pass one Dask frame or array."
+                f"Column {label!r} of {role} is a dict or a Dask collection. Give each column as "
+                "a list or an array, or pass one frame."
             )
         single = isinstance(column, str | bytes) or getattr(column, "shape", None) == ()
         if isinstance(column, Sized) and not single:

@@ -50,8 +50,10 @@ class _Frame(Table):
 class PandasFrame(_Frame):
     def __init__(self, data: Any, role: str) -> None:
         super().__init__(data, role)
-        labels = data.columns if data.ndim == 2 else [data.name]
-        self.names_in_fingerprint = any(isinstance(label, str) for label in labels)
+        if data.ndim == 2:
+            self.names_in_fingerprint = data.columns.nlevels == 1
+        else:
+            self.names_in_fingerprint = not isinstance(data.name, tuple)
 
     def rows(self, which: slice | Array) -> Array:
         part = self.data.iloc[which]

@@ -179,6 +179,9 @@ def _as_one_frame(first: Any, *others: Any) -> Any:
     joint = first.map_partitions(
         _together, *others, meta=(None, object), enforce_metadata=False, clear_divisions=True
     )
+    # Dask's projection confuses the levels of column names.
+    if any(getattr(getattr(e._meta, "columns", 0), "nlevels", 1) > 1 for e in joint.expr.walk()):
+        return joint
     # Full optimisation would also join small partitions, on which a checkpoint depends.
     simple = joint.simplify()
     counts = {frame.npartitions for frame in simple.expr.dependencies()}

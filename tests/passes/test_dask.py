@@ -173,6 +173,13 @@ def test_a_frame_in_memory_keeps_its_names_beside_a_lazy_y(rows, scheduler):
     assert model.features == ("a", "b")
 
 
+def test_names_of_two_levels(rows, scheduler):
+    frame = pd.concat({"in": as_frame(*rows)[["a", "b"]], "out": as_frame(*rows)[["y"]]}, axis=1)
+    lazy = dd.from_pandas(frame, 2)
+    model = nlt.fit_linreg(nlt.scan(lazy, target=-1))
+    assert np.array_equal(model.predict(lazy.iloc[:, [1, 0]]).compute(), model.predict(rows[0]))
+
+
 def test_shuffled_rows_stay_paired_or_are_refused(random):
     x, ones = random.normal(size=300), np.ones(300)
     left = pd.DataFrame({"key": random.permutation(300), "x": x})

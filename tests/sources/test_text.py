@@ -425,6 +425,7 @@ def test_a_header_of_numbers_is_never_a_row(save, text):
         '"a"\t"y"\n"Mazda RX4"\t1.5\t2\n"Fiat 128"\t2.5\t3\n',
         '"a";"y"\n"7";1,5;2\n"3";2,5;3\n',
         "a y\n1 1.5 2\n2 2.5 3\n",
+        "a,y\n0,1.5,2\n1,2.5,3\n",
         "Cars of 1974, by weight\na,y\nMazda,1.5,2\nFiat,2.5,3\n",
     ],
 )
@@ -438,6 +439,8 @@ def test_row_names_that_might_be_data(save):
     assert "header=True" in refusal(path)
     assert scanned(path, header=True) == [[1.5, 2], [2.5, 3]]
     assert read(save('"x"\n"1" 1.5\n"2" 2.5\n'))[0].tolist() == [[1.5], [2.5]]
+    years = save('"2019" "2020"\n"1" 1 5\n"2" 2 7\n')
+    assert nlt.scan(years, header=True).features == ("2019", "2020")
     assert scanned(save("Results\n1,5.5\n2,7\n")) == [[1, 5.5], [2, 7]]
 
 

@@ -27,12 +27,12 @@ def with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
     labels = [record.cells[0] for record in records[at:] if sample.fits(record)]
     if not has_number(first) or len(set(labels)) < len(labels):
         return sample
-    if not (names.quoted and first.quoted and any(map(is_word, names.cells))):
+    kind = column_kind(labels)
+    if not (names.quoted and first.quoted and (kind != "real" or not has_number(names))):
         # Without R's quotes, a title may happen to have as many words.
-        kind = column_kind(labels)
         if sample.width == 2 or kind == "real" or has_number(names) or names.end < first.line:
             return sample
-        counts = labels == [str(number + 1) for number in range(len(labels))]
+        counts = any(labels == [str(i + start) for i in range(len(labels))] for start in (0, 1))
         if not (header or counts or kind == "text"):
             raise ValueError(
                 f"{path}, line {names.line} has one field fewer than the rows below. Pass "
