@@ -143,12 +143,22 @@ def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
         raise ValueError("The data has one dimension; scan needs rows and columns.")
     is_frame = hasattr(data, "columns")
     names, count = (column_names(data), len(data.columns)) if is_frame else (None, data.shape[1])
-    cells = data.iloc if is_frame else data
-    X, y, weight = (
-        None if which is None else cells[:, which if isinstance(which, int) else list(which)]
-        for which in choose_columns(names, count, **choice, place="the data")
-    )
+
+    def chosen(which: Any) -> Any:
+        if which is None:
+            return None
+        if not isinstance(which, int):
+            return (data.iloc if is_frame else data)[:, list(which)]
+        if is_frame and data.columns.nlevels > 1:  # Dask would take the label for a list of them.
+            return data.map_partitions(_column, which)
+        return (data.iloc if is_frame else data)[:, which]
+
+    X, y, weight = map(chosen, choose_columns(names, count, **choice, place="the data"))
     return DaskReader(X, y, weight, drops, whole=data)
+
+
+def _column(frame: Any, position: int) -> Any:
+    return frame.iloc[:, position]
 
 
 def on_dask(source: Source) -> Source:

@@ -178,6 +178,7 @@ def test_names_of_two_levels(rows, scheduler):
     lazy = dd.from_pandas(frame, 2)
     model = nlt.fit_linreg(nlt.scan(lazy, target=-1))
     assert np.array_equal(model.predict(lazy.iloc[:, [1, 0]]).compute(), model.predict(rows[0]))
+    assert nlt.fit_linreg(lazy["in"], lazy["out"]).E_in == pytest.approx(model.E_in)
 
 
 def test_shuffled_rows_stay_paired_or_are_refused(random):

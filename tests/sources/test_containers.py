@@ -89,7 +89,7 @@ def test_times_are_never_taken_for_numbers(unit):
         lambda labels: pd.array(labels, "string").to_numpy(),
         lambda labels: np.array(list(pd.array(labels)), np.dtypes.StringDType(na_object=pd.NA)),
         lambda labels: [label or np.nan for label in labels],
-        lambda labels: pa.array(labels).dictionary_encode(),
+        lambda labels: pa.chunked_array([labels]).dictionary_encode(),
     ],
 )
 def test_a_missing_label_is_placed(held):
