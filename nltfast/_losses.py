@@ -80,7 +80,9 @@ class Logistic(Loss):
         return np.maximum(-y * score, 0.0) + np.log1p(np.exp(-np.abs(score)))
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        margin, odds = y * score, np.exp(-np.minimum(np.abs(score), 600.0))
+        margin, size = y * score, np.abs(score)
+        odds = np.exp(-np.minimum(size, 600.0))
+        odds[size > 600.0] = 0.0  # Smaller numbers would make slow, subnormal products.
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
         slope = -y * np.where(margin > 0, rarer, likelier)

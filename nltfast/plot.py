@@ -90,7 +90,7 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
     >>> len(plot.boundaries(nlt.sweep_Q(X, y, [1, 2, 6], learner="pocket"), X, y))
     3
     """
-    shown = [(sweep._candidates[row].fitted, sweep.table[row]) for row in _row_per_degree(sweep)]
+    shown = [(sweep._candidates[row].outcome, sweep.table[row]) for row in _row_per_degree(sweep)]
     X, y = _sample(_drawable(sweep.best._fitted), X, y)
     axes = _panels(len(shown)) if axes is None else np.array(axes, object).reshape(-1)
     if len(axes) != len(shown):
@@ -98,9 +98,9 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
             f"The sweep fitted {len(shown)} degree(s), but axes holds {len(axes)}. "
             "Pass one for each, or leave axes out."
         )
-    for ax, (fitted, row) in zip(axes, shown, strict=True):
-        assert fitted is not None
-        _draw_fit(ax, fitted, X, y, size=0.4)
+    for ax, (outcome, row) in zip(axes, shown, strict=True):
+        assert outcome is not None
+        _draw_fit(ax, outcome.fitted, X, y, size=0.4)
         best = row["Q"] == sweep.best_Q
         ax.set_title(
             f"Q = {row['Q']}{' (best)' if best else ''}\n"

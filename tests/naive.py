@@ -1,5 +1,6 @@
 """The oracle: every method in its slowest and plainest form. It imports nothing from nltfast."""
 
+import decimal
 import itertools
 
 import mpmath
@@ -94,3 +95,53 @@ def exact_fit(X, y, terms, weight=None):
         variance = weight @ (y - fitted) ** 2 / max(weight.sum() - len(found), 1)
         errors = (sum(recipe**2 for _, recipe in found) * variance) ** 0.5
         return w.astype(float), fitted.astype(float), errors.astype(float)
+
+
+def exact_logistic(X, signs, terms, weight=None):
+    """The weights, the scores and the mean loss by Newton's method; None if there is no minimum.
+
+    Margins and linear algebra have 250 digits. Rounding each row's exponential to float64 only
+    moves its sample weight by as little.
+    """
+    with decimal.localcontext(prec=250, Emin=decimal.MIN_EMIN, traps=[]):
+        exact = np.frompyfunc(decimal.Decimal, 1, 1)
+        X, signs = exact(columns(X)), exact(np.asarray(signs, float))
+        weight = exact(np.ones(len(X)) if weight is None else np.asarray(weight, float))
+        powers = [
+            [x**k if k else 1 for x, k in zip(row, term, strict=True)]
+            for row in X
+            for term in terms.tolist()
+        ]
+        Z = np.array(powers, object).prod(axis=1).reshape(len(X), -1) * signs[:, None]
+
+        def odds(margins):
+            return exact(np.exp(-np.minimum(np.abs(margins.astype(float)), 700)))
+
+        def wrong(margins):
+            small = odds(margins)
+            return np.where(margins > 0, small, 1) / (1 + small)
+
+        w = exact(np.zeros(len(terms)))
+        for _ in range(250):
+            margins = Z @ w
+            slope, small = weight * wrong(margins), odds(margins)
+            system = np.c_[Z.T @ (Z * (weight * small / (1 + small) ** 2)[:, None]), slope @ Z]
+            for k in range(len(w)):  # Gauss-Jordan
+                row = system[k] / system[k, k]
+                system -= np.outer(system[:, k], row)
+                system[k] = row
+            change, length = Z @ system[:, -1], decimal.Decimal(1)
+            if not np.isfinite(change.astype(float)).all() or (margins > 0).all():
+                return None
+            if (np.abs(change) <= (1 + np.abs(margins)) / 10**10).all():
+                losses = np.logaddexp(0, -margins.astype(float))
+                loss = np.average(losses, weights=weight.astype(float))
+                return w.astype(float), (margins * signs).astype(float), loss
+            # No row may lose much more than its margin, and the end may be only a little uphill.
+            length = min([length, *((np.abs(margins) + 9)[change < 0] / -change[change < 0])])
+            for _ in range(30):
+                if (weight * wrong(margins + length * change)) @ change > -(slope @ change) / 10:
+                    break
+                length /= 2
+            w = w + length * system[:, -1]
+        return None

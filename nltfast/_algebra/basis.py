@@ -12,7 +12,7 @@ from nltfast import _kernels
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import horner_steps
 from nltfast._algebra.terms import Terms, all_terms
-from nltfast._kernels.arguments import Coordinates, Program, Tree
+from nltfast._kernels.arguments import NO_GUARD, Coordinates, Guard, Program, Tree
 from nltfast._support.arrays import Array, frozen
 
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
@@ -42,6 +42,11 @@ class Basis:
     @classmethod
     def raw(cls, terms: Terms) -> "Basis":
         return cls(terms, np.zeros(terms.d), np.ones(terms.d))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the polynomials are just the monomials of (x - centre) * gain."""
+        return type(self) is Basis and self.mix is None and self.nodes is None
 
     def over(self, terms: Terms) -> "Basis":
         """The same coordinates, for a set of terms that ours begins or is the beginning of."""
@@ -76,12 +81,39 @@ class Basis:
 
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""
-        return _kernels.evaluate(X, self.coordinates, self.program, w)
+        return _kernels.evaluate(X, self.coordinates, self.program, w)[0]
+
+    def guard(self, w: Array) -> Guard:
+        """One polynomial, at the cost of only the terms that it uses."""
+        if not len(used := np.flatnonzero(w)):
+            return NO_GUARD
+        few = dataclasses.replace(self, terms=self.terms.subset(used))
+        return Guard(few.program.steps, frozen(np.append(w[used], 0.0)))
+
+    def evaluate_and_watch(
+        self, X: Array, w: Array, guard: Guard, out: Array | None = None
+    ) -> tuple[Array, Array, float]:
+        """The values, perhaps in `out`; the ranges of X; and the largest size of the guard."""
+        ranges = np.empty((3, X.shape[1]))
+        values, peak = _kernels.evaluate(X, self.coordinates, self.program, w, out, ranges, guard)
+        return values, ranges, peak
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out
         _kernels.expand(X, self.coordinates, self.tree, out)
         return out
+
+    def differentiate(self, X: Array, w: Array) -> Array:
+        """The (n, d) derivatives of one polynomial with respect to the raw inputs."""
+        return _kernels.differentiate(X, self.coordinates, self.tree, w)
+
+    def precise_residuals(self, X: Array, y: Array, weight: Array, w: Array) -> tuple[Array, Array]:
+        """y - Z·w, and Zᵀ(weight·that) in double-double. It and w are (2, D) pairs."""
+        return _kernels.precise_residuals(X, y, weight, self.coordinates, self.tree, w)
+
+    def precise_rounding(self, X: Array, w: Array) -> Array:
+        """What even double-double may get wrong on each row, where that can matter."""
+        return np.zeros(len(X))
 
     def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
         """The polynomials in the columns of `w`, as powers of (x - centre) / scale."""
@@ -96,10 +128,10 @@ class Basis:
     def convert(self, w: Array, source: "Basis") -> Array:
         """Our (D,) weights of a polynomial in another basis, whose terms ours begin with."""
         source, w = source.over(self.terms), np.pad(w, (0, self.terms.D - len(w)))
-        plain = source.mix is None and source.nodes is None
-        if not (plain and np.array_equal([source.centre, source.gain], [self.centre, self.gain])):
+        same_frame = np.array_equal([source.centre, source.gain], [self.centre, self.gain])
+        if not (source.is_plain and same_frame):
             w = source.to_monomials(w[:, None], self.centre, 1 / self.gain)[:, 0]
-        if self.mix is None and self.nodes is None:
+        if self.is_plain:
             return w
         return substitute(self.to_monomials(np.eye(len(w)), self.centre, 1 / self.gain), w)
 

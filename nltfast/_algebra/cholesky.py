@@ -61,6 +61,11 @@ class Cholesky:
             self._inverse[dropped, dropped] = 0.0
         self._growth = np.cumsum(np.einsum("ij,ij->j", self._inverse, self._inverse))
 
+    @property
+    def distances(self) -> Array:
+        """Of each equilibrated term from the span of the earlier ones; 0 for a dropped one."""
+        return np.abs(np.diagonal(self._R)) * self.kept
+
     def inverse_norm(self, D: int) -> float:
         """‖R⁻¹‖ for the first D terms: about the condition of Z, the root of the Gram's."""
         growth = float(self._growth[D - 1])

@@ -23,13 +23,11 @@ def whitened(basis: Basis, marginals: Marginals, system: System) -> Basis | None
     """Coordinates with correlated inputs set apart and all centred, or None if ours are those."""
     if not isinstance(basis.terms, AllTerms) or basis.terms.Q == 0:
         return None
-    # Mixing in a two-valued column would only hide its exact dependencies.
-    widest = np.sqrt(marginals.high - marginals.mean) * np.sqrt(marginals.mean - marginals.low)
-    two_valued = marginals.deviation >= (1 - 1e-6) * widest
     second = system.gram(1 + basis.terms.d) / marginals.weight
     gain = np.where(marginals.deviation > 0, 1 / (marginals.deviation * basis.gain), 0.0)
     correlation = (second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])) * np.outer(gain, gain)
-    mix = factorize(correlation, two_valued, _RESOLVED).orthonormal(basis.terms.d).T
+    # Mixing in a two-valued column would only hide its exact dependencies.
+    mix = factorize(correlation, marginals.two_valued, _RESOLVED).orthonormal(basis.terms.d).T
     correlated = np.diagonal(mix) ** 2 > 1 / _CORRELATED
     off_centre = (np.abs(marginals.mean - basis.centre) > marginals.deviation) & (
         marginals.deviation > 0

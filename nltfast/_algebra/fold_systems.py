@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.moments import split_sums
 from nltfast._algebra.plans import gram_index, uses_moments
 from nltfast._algebra.systems import NormalEquations, System, Triangle, absorb
@@ -36,6 +37,7 @@ class FoldSystems:
     @property
     def method(self) -> str:
         name = "qr" if self.triangular else "cholesky"
+        name += " in double-double" * isinstance(self.basis, DoubleDoubleBasis)
         return name if self.basis.mix is None else f"whitened {name}"
 
     def training(self, fold: int = NO_FOLD) -> System:

@@ -25,6 +25,18 @@ class Marginals(NamedTuple):
     def largest(self) -> Array:
         return np.maximum(-self.low, self.high)
 
+    @property
+    def two_valued(self) -> Array:
+        """Marks the inputs that lie at the ends of their ranges, as the largest deviation shows."""
+        widest = np.sqrt(self.high - self.mean) * np.sqrt(self.mean - self.low)
+        return self.deviation >= (1 - 1e-6) * widest
+
+    @property
+    def has_light_far_row(self) -> bool:
+        """Weighted norms overlook such a row. One of average weight is within √N deviations."""
+        limit = 10 * self.rows**0.5 * self.deviation
+        return bool(((self.high - self.low > limit) & (limit > 0)).any())
+
     def standardized(self, terms: Terms) -> Basis:
         centre = self.mean if terms.closed else np.zeros(terms.d)
         return Basis(terms, centre, 1 / np.where(self.deviation > 0, self.deviation, 1.0))

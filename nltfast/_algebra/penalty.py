@@ -1,5 +1,6 @@
 """The ridge penalty, which the user states in other coordinates than we solve in."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from nltfast._support.errors import Overflow
 class Penalty(NamedTuple):
     penalize_intercept: bool = False
     standardize: bool = True
+
+    def matrix(self, alpha: float, basis: Basis, marginals: Marginals) -> Array | None:
+        """P for this alpha, or None for no penalty."""
+        return math.sqrt(alpha) * self.root(basis, marginals) if alpha else None
 
     def root(self, basis: Basis, marginals: Marginals) -> Array:
         """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""

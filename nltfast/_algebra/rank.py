@@ -5,15 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import Cholesky
+from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
 from nltfast._support.arrays import EPS, Array
 
 _MARGIN = 32
 # Inputs that differ only by their own rounding count as dependent: with no remark where it is
 # this fine against their spread, with a warning where it is this coarse, and beyond that, never.
 _FINE, _COARSE = 1e-13, 1e-10
+# The most terms whose rank a sample of rows checks, which takes milliseconds.
+WITNESS_TERMS = 500
+# A Gram matrix makes up orthonormal polynomials with weights near 1e8 from rounding alone.
+_CLEAR = 1e6
 
 
 class Rounding(NamedTuple):
@@ -22,6 +26,11 @@ class Rounding(NamedTuple):
     terms: Terms
     arithmetic: float
     inputs: Array
+
+    @classmethod
+    def none(cls, terms: Terms) -> "Rounding":
+        """For a factor whose rank is already settled."""
+        return cls(terms, 0.0, np.zeros(terms.d))
 
     @classmethod
     def of(cls, basis: Basis, marginals: Marginals) -> "Rounding":
@@ -73,6 +82,36 @@ def probe(cholesky: Cholesky, D: int, rounding: Rounding, zero: Array) -> Array 
     # Unrelated multipliers keep two near misses from cancelling.
     multipliers = np.random.default_rng(0).uniform(0.5, 1.0, len(doubtful))
     return vectors @ (multipliers / tolerances) / np.sqrt(len(doubtful))
+
+
+def independent_on(X: Array, terms: Terms) -> Array:
+    """Marks terms that are clearly independent on these rows, and so on any that include them.
+
+    Rank ignores the sizes of rows, so all get the same: no far or heavy row hides the others.
+    """
+    marks = _clearly_independent(X, terms)
+    # Among all their divisors the terms can be centred, which an offset may call for.
+    if (
+        isinstance(terms, ChosenTerms)
+        and not terms.closed
+        and (whole := terms.closure(WITNESS_TERMS))
+    ):
+        among = _clearly_independent(X, whole)[list(map(whole.products.index, terms.products))]
+        return max(marks, among, key=np.count_nonzero)
+    return marks
+
+
+def _clearly_independent(X: Array, terms: Terms) -> Array:
+    centre = np.median(X, axis=0) * terms.closed
+    distances = np.sort(np.abs(X - centre), axis=0)
+    # The median of those that are not 0.
+    middle = np.minimum((len(X) + (distances == 0).sum(axis=0)) // 2, len(X) - 1)
+    scale = distances[middle, np.arange(terms.d)]
+    Z = Basis(terms, centre, 1 / np.where(scale > 0, scale, 1.0)).expand(X)
+    Z = np.nan_to_num(Z / np.abs(Z).max(axis=1, keepdims=True), posinf=0.0, neginf=0.0)
+    cholesky = factorize(Z.T @ Z)
+    sizes = np.linalg.norm(cholesky.orthonormal(terms.D) * cholesky.norms[:, None], axis=0)
+    return cholesky.kept & (sizes < _CLEAR)
 
 
 def raw_zero_correction(basis: Basis, cholesky: Cholesky, w: Array) -> Array:

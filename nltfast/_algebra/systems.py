@@ -10,6 +10,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import PANEL, Cholesky, factorize, substitute
 from nltfast._algebra.rank import Rounding, raw_zero_correction
+from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
 from nltfast._support.work import stretches
@@ -114,6 +115,21 @@ class Triangle(NamedTuple):
         echelon, rounded_copies = _drop_dependent(scaled, kept, rounding)
         cholesky = Cholesky(echelon[:, :D].copy(), norms, kept, rounded_copies)
         return Factorization(self, P, rounding, cholesky, echelon[:, D:])
+
+    def leading(self, D: int) -> "Triangle":
+        """Of the first D terms, with no target."""
+        return Triangle(self.R[:D, :D], D)
+
+    def gram_schmidt(self, P: Array | None, kept: Array, terms: Terms) -> tuple[Array, float]:
+        """The unit triangle T that makes the kept columns of [Z; P]·T orthogonal, and their κ.
+
+        A shift of the size of rounding keeps T finite where this R cannot tell terms apart.
+        """
+        shift = np.diag(EPS * self.column_norms())
+        P, offset = shift if P is None else np.vstack([P, shift]), np.zeros_like(self.R[: self.D])
+        cholesky = self.factorize(P, offset[:, self.D :], Rounding.none(terms), ~kept).cholesky
+        T = cholesky.orthonormal(self.D) + np.diag(~cholesky.kept)
+        return T / np.diagonal(T), cholesky.inverse_norm(self.D)
 
     def squared_errors(self, w: Array) -> tuple[Array, Array]:
         residuals = w @ self.R[:, : self.D].T - self.R[:, self.D :].T

@@ -106,6 +106,17 @@ class Terms(ABC):
             start = by_degree[-1].stop
         return by_degree
 
+    def subset(self, numbers: Array) -> "ChosenTerms":
+        factors = map(self.factors_of, numbers.tolist())
+        products = [tuple(j for j, power in each for _ in range(power)) for each in factors]
+        return ChosenTerms(self.d, products)
+
+    def within(self, most: int, degree: int | None = None) -> "Terms | None":
+        """Those up to `degree`, or up to a lower one that leaves no more than `most`."""
+        top = self.Q if degree is None else min(degree, self.Q)
+        degrees = [each for each in range(top + 1) if 0 < self.count(each) <= most]
+        return self.up_to(degrees[-1]) if degrees else None
+
     def factors_of(self, term: int) -> list[tuple[int, int]]:
         """The (input, exponent) pairs of one term."""
         parent, first, run, terms = self.ancestry
@@ -237,6 +248,14 @@ class ChosenTerms(Terms):
     @functools.cached_property
     def closed(self) -> bool:  # type: ignore[override]
         return all(lower >= 0 for rows in self._divisors.values() for lower, _, _ in rows)
+
+    def closure(self, most: int) -> "ChosenTerms | None":
+        """These terms and all their divisors, unless they are more than `most`."""
+        found = newest = set(self.products)
+        while newest and len(found) <= most:
+            newest = {term[:i] + term[i + 1 :] for term in newest for i in range(len(term))} - found
+            found = found | newest
+        return ChosenTerms(self.d, list(found)) if len(found) <= most else None
 
 
 def _phi_order(product: Product) -> tuple[int, Product]:

@@ -1,11 +1,13 @@
 """The matrix Z, known only by what it can do."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nltfast._algebra import conditioning
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.moments import Moments, truncated
@@ -13,17 +15,29 @@ from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.systems import System
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._design.derivatives import NewtonSums, SumGradient, SumNewtonSystem
+from nltfast._design.derivatives import (
+    LineSums,
+    NewtonSums,
+    SampleBySaturation,
+    Saturation,
+    SumAlongLine,
+    SumGradient,
+    SumNewtonSystem,
+)
 from nltfast._design.gram import ChooseNodes, SumMoments, SumProducts, Triangularize
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
+from nltfast._passes.sample import spread_rows
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 from nltfast._support.memory import require_memory
+from nltfast._support.pairs import as_pair
 
 FEWER_TERMS = "Lower Q, use fewer inputs, or choose fewer terms with terms=."
+# Up to this D and this N·D², a pass in double-double takes a few seconds.
+_DOUBLE_DOUBLE_TERMS, _DOUBLE_DOUBLE_WORK = 300, 2e9
 
 
 def require_gram_memory(terms: Terms, targets: int = 1, folds: int = 1) -> None:
@@ -96,6 +110,20 @@ class Design:
         points = self.runner.run(ChooseNodes(uncentred, middle))
         return self.in_basis(conditioning.with_nodes(uncentred, chosen, points))
 
+    @property
+    def affords_double_double(self) -> bool:
+        D = self.terms.D
+        return D <= _DOUBLE_DOUBLE_TERMS and self.marginals.rows * D**2 <= _DOUBLE_DOUBLE_WORK
+
+    def transformed(self, T: Array) -> "Design":
+        """Z·T, multiplied in double-double. Its systems come from the QR alone."""
+        return self.in_basis(DoubleDoubleBasis.of(self.basis, as_pair(T)))
+
+    def sample(self, size: int) -> Array:
+        """Up to `size` rows of X from the first block, for checks that need no whole pass."""
+        pick = functools.partial(spread_rows, size=size)
+        return next(rows for visit in self.runner.visits() if (rows := visit(pick)) is not None)
+
     def losses(self, loss: Loss, w: Array) -> LossSums:
         """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""
         return self.runner.run(SumLosses(self.basis, w, loss, self.folds if w.ndim == 4 else None))
@@ -106,7 +134,11 @@ class Design:
         return float(total), gradient
 
     def gram(self) -> FoldSystems:
-        """ZᵀZ, Zᵀy and yᵀy, for each fold."""
+        """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
+        return self._gram
+
+    @functools.cached_property
+    def _gram(self) -> FoldSystems:
         y_centre = self.statistics.y_centre(self.terms)
         if self.moments:
             return FoldSystems(self.basis, y_centre, self.moments.sums)
@@ -121,6 +153,13 @@ class Design:
         y_centre = self.statistics.y_centre(self.terms)
         triangles = self.runner.run(Triangularize(self.basis, y_centre, self.folds))
         return FoldSystems(self.basis, y_centre, triangles)
+
+    def along(self, loss: Loss, w: Array, step: Array, lengths: Array) -> LineSums:
+        """The slope of the sum of the losses at each w + length·step."""
+        return self.runner.run(SumAlongLine(self.basis, w, step, lengths, loss))
+
+    def sample_by_saturation(self, loss: Loss, w: Array, size: int) -> Saturation:
+        return self.runner.run(SampleBySaturation(self.basis, w, loss, size))
 
     def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
         """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""

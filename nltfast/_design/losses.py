@@ -20,8 +20,6 @@ class LossSums(NamedTuple):
     squares: Array
     weight: Array
     rows: Array
-    low: Array
-    high: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +53,7 @@ class SumLosses(Job[LossSums]):
         total, squares, fold_weight = zip(*parts, strict=True)
         rows = np.asarray(len(block.X))
         return LossSums(
-            np.stack(total, axis=1),
-            np.sum(squares, axis=0),
-            np.array(fold_weight),
-            rows,
-            *block.ranges[1:],
+            np.stack(total, axis=1), np.sum(squares, axis=0), np.array(fold_weight), rows
         )
 
     def _sums(self, w: Array, X: Array, y: Array, weight: Array) -> tuple[Array, Array, float]:
@@ -67,7 +61,3 @@ class SumLosses(Job[LossSums]):
         scores = self.basis.evaluate(X, w.reshape(-1, D)).reshape(fits, targets, len(X))
         losses = self.loss.value(y.T, scores)
         return losses @ weight, np.square(losses.mean(axis=1)) @ weight, weight.sum()
-
-    def merge(self, a: LossSums, b: LossSums) -> LossSums:
-        low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
-        return super().merge(a, b)._replace(low=low, high=high)

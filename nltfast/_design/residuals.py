@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import transposed_product
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
 from nltfast._support.pairs import add_pairs, as_pair
 from nltfast._support.work import tiles
 
@@ -43,6 +42,7 @@ class SumResiduals(Job[Residuals]):
     with_rounding: bool
 
     result, label = Residuals, "residuals"
+    version = 2
 
     @property
     def cost(self) -> int:
@@ -62,7 +62,7 @@ class SumResiduals(Job[Residuals]):
             fitted = residuals if held is None else np.where(held, 0.0, residuals)
             gradient = as_pair(transposed_product(self.basis, block, fitted))
         if self.with_rounding:
-            rounding = np.abs(self._plainly(block) - residuals).max(axis=1)
+            rounding = self._rounding(block, residuals)
         squares = np.square(residuals, out=residuals)
         if block.weight is not None:
             squares *= block.weight
@@ -70,6 +70,14 @@ class SumResiduals(Job[Residuals]):
             return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)), rounding)
         held_out = np.where(held, squares, 0.0).sum(axis=1)
         return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out, rounding)
+
+    def _rounding(self, block: Block, precise: Array) -> Array:
+        """That of the arithmetic, and that of the weights once a step has given them a low part."""
+        last_bits = EPS / 4 * self.w[0] * np.cos(np.arange(self.w.shape[2]) ** 2.0)
+        errors = np.abs(self._plainly(block) - precise)
+        errors += np.abs(self.basis.evaluate(block.X, last_bits))
+        errors += [self.basis.precise_rounding(block.X, w) for w in self.w[0]]
+        return errors.max(axis=1)
 
     def _plainly(self, block: Block) -> Array:
         residuals = self.basis.evaluate(block.X, self.w[0])
@@ -86,9 +94,7 @@ class SumResiduals(Job[Residuals]):
             if target != NO_TARGET:
                 y, w[:, 0] = block.y[:, target], add_pairs(w[:, 0], as_pair(self.y_centre[target]))
             weight = block.weight_or_ones() * (1.0 if held is None else ~held[i])
-            residuals[i], gradient[:, i] = _kernels.precise_residuals(
-                block.X, y, weight, self.basis.coordinates, self.basis.tree, w
-            )
+            residuals[i], gradient[:, i] = self.basis.precise_residuals(block.X, y, weight, w)
         return residuals, gradient
 
     def merge(self, a: Residuals, b: Residuals) -> Residuals:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
     from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
     from nltfast._kernels.precise import precise_residuals as precise_residuals
+    from nltfast._kernels.precise import precise_values as precise_values
     from nltfast._kernels.products import sum_products as sum_products
     from nltfast._kernels.ranges import column_ranges as column_ranges
 
@@ -21,6 +22,7 @@ _HOMES = {
     "expand": "monomials",
     "perceptron_steps": "perceptron",
     "precise_residuals": "precise",
+    "precise_values": "precise",
     "sum_products": "products",
 }
 

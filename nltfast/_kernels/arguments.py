@@ -65,3 +65,13 @@ class Program(NamedTuple):
 
     steps: IndexTable
     depth: int
+
+
+class Guard(NamedTuple):
+    """A polynomial of few terms that is only watched: its own steps, and its weights and a zero."""
+
+    steps: IndexTable
+    w: Floats
+
+
+NO_GUARD = Guard(frozen(np.empty((0, 4)), np.int32), frozen([]))

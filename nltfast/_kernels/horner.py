@@ -7,7 +7,9 @@ from nltfast._kernels.arguments import (
     JOIN,
     LEAF,
     LEAVES,
+    NO_GUARD,
     Coordinates,
+    Guard,
     Indices,
     Matrix,
     OutFloats,
@@ -18,7 +20,7 @@ from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.ranges import add_rows, finish_ranges, new_lanes
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_factors
-from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store
+from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store, where_greater
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
@@ -34,19 +36,22 @@ def evaluate(
     w: Array,
     out: Array | None = None,
     ranges: Array = _NO_RANGES,
-) -> Array:
+    guard: Guard = NO_GUARD,
+) -> tuple[Array, float]:
     """The (m, n) values of m polynomials, one to a row of `w`, on the n rows of X.
 
-    `ranges` receives what `column_ranges` gives, which saves a read of X.
+    `ranges` receives what `column_ranges` gives, and the second result is the largest size of the
+    polynomial `guard`. Each saves a read of X.
     """
     out = np.empty((len(w), len(X))) if out is None else out
     padded = np.zeros((len(w), w.shape[1] + 1))
     padded[:, :-1] = w
     factors, stack = scratch(factor_count(coordinates) * WIDTH), scratch(program.depth * WIDTH)
-    rows, lanes = row_numbers(len(X)), new_lanes(ranges.shape[1])
+    rows, lanes, peaks = row_numbers(len(X)), new_lanes(ranges.shape[1]), np.zeros(WIDTH)
+    polynomials, results = (coordinates, program, padded, guard), (lanes, ranges, peaks, out)
     for part in stretches(len(X), 2 * padded.size):
-        _evaluate(X, rows[part], coordinates, program, padded, factors, stack, lanes, ranges, out)
-    return out
+        _evaluate(X, rows[part], *polynomials, factors, stack, *results)
+    return out, float(peaks.max()) ** 0.5 if len(guard.w) else 0.0
 
 
 @inlined
@@ -85,19 +90,25 @@ def _evaluate(
     coordinates: Coordinates,
     program: Program,
     w: Matrix,
+    guard: Guard,
     factors: OutFloats,
     stack: OutFloats,
     lanes: OutFloats,
     ranges: OutMatrix,
+    peaks: OutFloats,
     out: OutMatrix,
 ) -> None:
     for first in range(0, len(rows), WIDTH):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
         if len(lanes) and first + WIDTH <= len(rows):
             add_rows(X, rows[first], rows[first] + WIDTH, lanes)
-        for m in range(len(w)):
-            value = horner(program.steps, w[m], factors, stack, X, rows[first] + WIDTH)
-            if first + WIDTH <= len(rows):
+        for m in range(len(w) + (len(guard.w) > 0)):
+            steps, its_w = (program.steps, w[m]) if m < len(w) else (guard.steps, guard.w)
+            value = horner(steps, its_w, factors, stack, X, rows[first] + WIDTH)
+            if m == len(w):
+                square, peak = value * value, load(peaks, 0, WIDTH)
+                store(peaks, 0, where_greater(square, peak, square, peak))
+            elif first + WIDTH <= len(rows):
                 store(out, m * out.shape[1] + rows[first], value)
             else:
                 store(stack, 0, value)

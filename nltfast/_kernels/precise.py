@@ -1,10 +1,10 @@
-"""Residuals and their gradient in double-double: each number is a pair (high, low)."""
+"""Values, residuals and their gradient in double-double: each number is a pair (high, low)."""
 
 from typing import Any
 
 import numpy as np
 
-from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, Tree
+from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, OutMatrix, Tree
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count
@@ -23,6 +23,16 @@ from nltfast._support.pairs import add_pairs
 from nltfast._support.work import stretches
 
 Pair = tuple[Vector, Vector]
+
+
+def precise_values(X: Array, coordinates: Coordinates, tree: Tree, w: Array) -> Array:
+    """The (m, n) values, each rounded once, of the polynomials in the pair w of shape (2, m, D)."""
+    out, rows = np.empty((w.shape[1], len(X) + LANES)), row_numbers(len(X))
+    factors = scratch(2 * factor_count(coordinates) * LANES)
+    lines, (high, low) = scratch(2 * len(tree.parent) * LANES), np.ascontiguousarray(w)
+    for part in stretches(len(X), 25 * w.size):
+        _precise_values(X, rows[part], coordinates, tree, high, low, factors, lines, out)
+    return out[:, : len(X)]
 
 
 def precise_residuals(
@@ -98,6 +108,38 @@ def _load_factors(
         )
 
 
+@inlined
+def _grow(tree: Tree, factors: Array, lines: Array) -> None:
+    _put(lines, np.intp(0), _exact(1.0))
+    for line in range(1, len(tree.parent)):
+        parent = _get(lines, np.intp(tree.parent[line]))
+        _put(lines, line, _multiply(parent, _get(factors, np.intp(tree.factor[line]))))
+
+
+@kernel
+def _precise_values(
+    X: Matrix,
+    rows: Indices,
+    coordinates: Coordinates,
+    tree: Tree,
+    high: Matrix,
+    low: Matrix,
+    factors: OutFloats,
+    lines: OutFloats,
+    out: OutMatrix,
+) -> None:
+    for first in range(0, len(rows), LANES):
+        _load_factors(X, rows, first, coordinates, factors)
+        _grow(tree, factors, lines)
+        for m in range(len(high)):
+            value = _exact(0.0)
+            for k in range(len(tree.terms)):
+                if high[m, k]:
+                    w = (splat(high[m, k], LANES), splat(low[m, k], LANES))
+                    value = _add(value, _multiply(_get(lines, np.intp(tree.terms[k])), w))
+            store(out, m * out.shape[1] + rows[first], value[0])
+
+
 @kernel
 def _precise(
     X: Matrix,
@@ -112,12 +154,9 @@ def _precise(
     gradient: OutFloats,
 ) -> None:
     zero = splat(0.0, LANES)
-    _put(lines, np.intp(0), _exact(1.0))
     for first in range(0, len(rows), LANES):
         _load_factors(X, rows, first, coordinates, factors)
-        for line in range(1, len(tree.parent)):
-            parent = _get(lines, np.intp(tree.parent[line]))
-            _put(lines, line, _multiply(parent, _get(factors, np.intp(tree.factor[line]))))
+        _grow(tree, factors, lines)
         residual = (load(y_and_weight, rows[first], LANES), zero)
         for k in range(len(tree.terms)):
             negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))

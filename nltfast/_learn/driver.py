@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._learn.learners import Learner
+from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
+from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
@@ -22,6 +23,23 @@ from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.errors import warn
+
+_COPIES = (
+    "Earlier terms give {} to within the rounding of float32, so the weights fit that rounding "
+    "and mean nothing. Leave out the columns that are computed from others, or use an alpha."
+)
+
+
+class Outcome(NamedTuple):
+    """A fit, with the warnings that the user is yet to get."""
+
+    fitted: Fitted
+    warnings: tuple[Warning, ...]
+
+    def model(self) -> Model:
+        for warning in self.warnings:
+            warn(str(warning), type(warning))
+        return Model(self.fitted)
 
 
 def fit(
@@ -40,8 +58,8 @@ def fit(
     with running(reader, execution, options) as runner:
         runner = with_classes(runner) if learner.loss.classifies else runner
         design, solution = solve(learner, runner, chosen)
-        fitted = fitted_on_rows(learner, design, solution)
-    return with_warnings(fitted, solution.warnings)
+        outcome = conclude(learner, design, solution)
+    return outcome.model()
 
 
 def solve(
@@ -52,15 +70,9 @@ def solve(
     return design, learner.solver.solve(design, learner.loss, lower)
 
 
-def with_warnings(fitted: Fitted, warnings: Iterable[Warning]) -> Model:
-    for warning in warnings:
-        warn(str(warning), type(warning))
-    return Model(fitted)
-
-
-def fitted_on_rows(
+def conclude(
     learner: Learner, design: Design, solution: Solution, errors: Array | None = None
-) -> Fitted:
+) -> Outcome:
     """`errors` are the sums behind E_in. A pass measures them unless they are known."""
     loss, runner = learner.loss, design.runner
     if errors is None and loss.error == loss:
@@ -69,9 +81,14 @@ def fitted_on_rows(
         errors = design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema._replace(target_shape=())
-    solution = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
-    reading = classes, runner.passes, runner.missing
-    return assemble(learner, solution, errors, design.marginals, schema, *reading)
+    systems = design.gram() if learner.solver.uses_gram else None
+    domain, copies = domain_of(solution, design.statistics, systems, design.sample)
+    if copies:
+        names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
+        solution = dataclasses.replace(solution, doubts=(*solution.doubts, _COPIES.format(names)))
+    reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
+    data = design.marginals, domain, schema, classes, runner.passes, runner.missing
+    return Outcome(assemble(learner, reported, errors, *data), solution.warnings)
 
 
 def assemble(
@@ -79,6 +96,7 @@ def assemble(
     solution: Solution,
     errors: Array,
     marginals: Marginals,
+    domain: Domain,
     schema: Schema,
     classes: Array | None,
     passes: int,
@@ -108,8 +126,7 @@ def assemble(
         basis=solution.basis,
         w=np.array([solution.w, residue]),
         kept=kept,
-        low=marginals.low,
-        high=marginals.high,
+        domain=domain,
         classes=classes,
         E_in=errors / weight,
         report=report,

@@ -14,8 +14,9 @@ from nltfast._algebra.terms import AllTerms, Terms, all_terms, positions_in
 from nltfast._design.design import require_gram_memory
 from nltfast._design.statistics import Statistics
 from nltfast._design.summary import Summarize
-from nltfast._learn.driver import assemble, with_warnings
+from nltfast._learn.driver import Outcome, assemble
 from nltfast._learn.learners import Learner
+from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Schema
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
@@ -99,9 +100,10 @@ def fit_summary(
         solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
         doubts = solution.doubts or _unproved(summary, iterate)
         solution = dataclasses.replace(solution, doubts=doubts)
-        data = iterate.training_loss, statistics.marginals, summary._schema
+        domain = domain_of(solution, statistics, systems, None)[0]
+        data = iterate.training_loss, statistics.marginals, domain, summary._schema
         fitted = assemble(learner, solution, *data, None, passes=0, missing=summary._missing)
-    return with_warnings(fitted, solution.warnings)
+    return Outcome(fitted, solution.warnings).model()
 
 
 def _pick(terms: Terms, statistics: Statistics, moments: Moments, whole: AllTerms) -> FoldSystems:

@@ -19,7 +19,7 @@ from nltfast._passes.mapping import (
     stream_rows,
 )
 from nltfast._passes.runner import Execution
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
@@ -39,7 +39,7 @@ class Expansion(RowFunction):
         self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)
         self.shape = (self.D,)
 
-    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> None:
         block = spec.block(piece, start)
         assert block is not None
         basis, rows = self._basis, out[first : first + len(block.X)]
@@ -54,7 +54,6 @@ class Expansion(RowFunction):
         largest = np.abs(block.ranges[1:]).max(initial=1.0)
         if not basis.terms.Q * np.log2(largest) < min(np.finfo(out.dtype).maxexp, 1024) - 1:
             require_finite_results(block, rows)
-        return block
 
 
 def transform(

@@ -228,8 +228,8 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
         )
     if len(fitted.E_in) != 1:
         raise ValueError(f"The model has {len(fitted.E_in)} targets. Fit one alone for its conic.")
-    radius = fitted.high / 2 - fitted.low / 2
-    middle, unit = fitted.low + radius, np.where(radius > 0, radius, 1.0)
+    radius = fitted.domain.high / 2 - fitted.domain.low / 2
+    middle, unit = fitted.domain.low + radius, np.where(radius > 0, radius, 1.0)
     # A shift would lose the terms that an unclosed table lacks, so that one is made below.
     centre = middle if terms.closed else np.zeros(2)
     with serial_blas():

@@ -10,11 +10,15 @@ from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import AccuracyWarning, warn
 
+_GROUP = 12
+
 
 def round_frame(fitted: Fitted) -> tuple[Array, Array]:
     """A centre and a scale of few digits that take each fitted range to about [-1, 1]."""
-    centre, scale = np.zeros(len(fitted.low)), np.ones(len(fitted.low))
-    for j, (low, high) in enumerate(zip(fitted.low.tolist(), fitted.high.tolist(), strict=True)):
+    centre, scale = np.zeros(len(fitted.domain.low)), np.ones(len(fitted.domain.low))
+    for j, (low, high) in enumerate(
+        zip(fitted.domain.low.tolist(), fitted.domain.high.tolist(), strict=True)
+    ):
         if not fitted.basis.terms.closed:
             low, high = -max(-low, high), max(-low, high)
         centre[j] = low
@@ -28,7 +32,8 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
     terms = fitted.basis.terms
     centre, scale = round_frame(fitted)
     w = fitted.monomials(centre, scale)
-    typical = np.abs(w[: max(terms.count(2), 3)]).sum(axis=0)
+    # The size of the values. A classifier's scores can be far above its targets of ±1.
+    typical = np.maximum(fitted.domain.y_size, np.abs(w[: max(terms.count(2), 3)]).sum(axis=0))
     if raw:
         centre, scale = np.zeros(terms.d), np.ones(terms.d)
         w = fitted.monomials(centre, scale)
@@ -61,5 +66,13 @@ def _sum(terms: Terms, variables: list[str], w: Array) -> str:
             powers = (variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term))
             product = " * ".join([repr(abs(value)), *powers])
             pieces.append(f"{'-' if value < 0 else '+'} {product}")
-    text = " ".join(pieces) or "+ 0.0"
+    return _joined(pieces or ["+ 0.0"])
+
+
+def _joined(signed: list[str]) -> str:
+    """A parser goes one level deeper for each term, so long sums are nested in brackets."""
+    if len(signed) > 2 * _GROUP:
+        starts = range(0, len(signed), _GROUP)
+        return _joined([f"+ ({_joined(signed[i : i + _GROUP])})" for i in starts])
+    text = " ".join(signed)
     return text[2:] if text[0] == "+" else "-" + text[2:]

@@ -1,13 +1,16 @@
 """All that a model is made of."""
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
+from nltfast._kernels.arguments import Guard
 from nltfast._losses import Loss
+from nltfast._model.domain import Domain
 from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
@@ -77,21 +80,38 @@ class Fitted:
     w: Array
     """A pair of shape (2, targets, D), in the basis."""
     kept: Array
-    low: Array
-    high: Array
+    domain: Domain
     classes: Array | None
     E_in: Array
     report: Report
     covariance: Covariance | None = None
 
+    @functools.cached_property
+    def guard(self) -> Guard:
+        return self.basis.guard(self.domain.relations.sum(axis=0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle may not keep the guard read-only."""
+        return {name: value for name, value in vars(self).items() if name != "guard"}
+
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
-        # What refinement leaves of an exact zero would only clutter the weights.
         sizes = np.abs(w) * self.reach(centre, scale)[:, None]
-        w[(sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()] = 0.0
+        tiny = (sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()
+        if tiny.any() and self.covariance is not None and np.isfinite(self.covariance.freedom):
+            # What refinement leaves of an exact zero would only clutter the weights. It is below
+            # what the rounding of y in double-double does to that weight.
+            y_norm = self.domain.y_size * np.sqrt(self.covariance.freedom + self.report.rank)
+            w[tiny & (np.abs(w) < 1e-28 * np.outer(self.unit_errors(centre, scale), y_norm))] = 0.0
         return w + 0.0
+
+    def unit_errors(self, centre: Array, scale: Array) -> Array:
+        """The standard errors of those weights, for a variance of 1."""
+        assert self.covariance is not None
+        return np.hypot.reduce(self.basis.to_monomials(self.covariance.root, centre, scale), axis=1)
 
     def reach(self, centre: Array, scale: Array) -> Array:
         """The largest size of each of those powers on the fitted ranges."""
-        return self.basis.terms.values_at(np.maximum(self.high - centre, centre - self.low) / scale)
+        low, high = self.domain[:2]
+        return self.basis.terms.values_at(np.maximum(high - centre, centre - low) / scale)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.terms import (
     ChosenTerms,
     Product,
@@ -16,6 +17,7 @@ from nltfast._algebra.terms import (
     split_products,
 )
 from nltfast._losses import LOSSES
+from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.report import Report
 from nltfast._support.arrays import Array
@@ -35,7 +37,7 @@ def require_shapes(arrays: Mapping[str, Array], shapes: Mapping[str, tuple[int, 
             raise ValueError(f"{name} has shape {arrays[name].shape} and not {shape}")
 
 
-_BASIS, _FITTED = ("centre", "gain", "mix", "nodes"), ("w", "kept", "low", "high", "E_in")
+_BASIS, _FITTED = ("centre", "gain", "mix", "nodes"), ("w", "kept", "E_in")
 
 
 def encode_model(fitted: Fitted) -> Stored:
@@ -51,6 +53,8 @@ def encode_model(fitted: Fitted) -> Stored:
         **(_encode_terms(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}),
         **{name: getattr(basis, name) for name in _BASIS},
         **{name: getattr(fitted, name) for name in (*_FITTED, "classes")},
+        "transform": basis.transform if isinstance(basis, DoubleDoubleBasis) else None,
+        **fitted.domain._asdict(),
         **(fitted.covariance._asdict() if fitted.covariance else {}),
     }
     return header, {name: array for name, array in arrays.items() if array is not None}
@@ -66,7 +70,12 @@ def _from_version_1(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> S
     options = {"classify": "classes" in arrays} if name == "squared" else {}
     terms = _encode_terms(products_in(arrays["terms"])) if "terms" in arrays else {}
     loss = {"name": name, "options": options}
-    return {**header, "loss": loss}, {**arrays, **terms, "w": arrays["weights"]}
+    # It knows only the ranges of its data, and y's size shows in the weights of its first terms.
+    low, high, w = arrays["low"], arrays["high"], arrays["weights"]
+    no_relations = np.empty((0, w.shape[-1])), np.empty(0, int), np.empty(0, bool)
+    spread = low / 2 + high / 2, high / 2 - low / 2
+    domain = Domain(low, high, *spread, np.abs(w[0, :, :3]).sum(axis=1), *no_relations)
+    return {**header, "loss": loss}, {**arrays, **terms, **domain._asdict(), "w": w}
 
 
 def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
@@ -80,13 +89,18 @@ def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitt
             raise ValueError("a term has an input that the model lacks")
         terms = ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
     shapes = {"mix": (d, d), "nodes": (d, terms.Q), "w": (2, schema.targets, terms.D)}
+    shapes |= {"transform": (2, terms.D, terms.D), "relations": (len(arrays["aliased"]), terms.D)}
     require_shapes(arrays, {**shapes, **dict.fromkeys(("centre", "gain", "low", "high"), (d,))})
+    basis = Basis(terms, arrays["centre"], arrays["gain"], arrays.get("mix"), arrays.get("nodes"))
+    if "transform" in arrays:
+        basis = DoubleDoubleBasis.of(basis, arrays["transform"])
     covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
     return Fitted(
         learner=header["learner"],
         loss=LOSSES[header["loss"]["name"]](**header["loss"]["options"]),
         schema=schema,
-        basis=Basis(terms, arrays["centre"], arrays["gain"], *map(arrays.get, _BASIS[2:])),
+        basis=basis,
+        domain=Domain(*(arrays[name] for name in Domain._fields)),
         classes=arrays.get("classes"),
         report=Report(**with_tuples(header["report"])),
         covariance=Covariance(*covariance) if covariance else None,

@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from nltfast._design.losses import SumLosses
 from nltfast._model import scoring
 from nltfast._model.equation import write_equation
 from nltfast._model.fitted import Fitted
@@ -127,8 +126,8 @@ class Model:
         if not fitted.covariance.freedom > 0:
             warn(f"The standard errors are NaN. {_NO_FREEDOM}", AccuracyWarning)
         with serial_blas():
-            raw = fitted.basis.to_monomials(fitted.covariance.root, np.zeros(d), np.ones(d))
-            errors = np.outer(np.hypot.reduce(raw, axis=1), np.sqrt(fitted.covariance.variance))
+            unit = fitted.unit_errors(np.zeros(d), np.ones(d))
+            errors = np.outer(unit, np.sqrt(fitted.covariance.variance))
         errors[~fitted.kept] = np.nan
         return self._per_term(errors)
 
@@ -196,11 +195,11 @@ class Model:
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
                 runner = runner.with_spec(target="signs", classes=fitted.classes)
-            errors = runner.run(SumLosses(fitted.basis, fitted.w[:1], fitted.loss.error))
+            errors, found = runner.run(scoring.MeasureError(fitted))
             if not np.isfinite(errors.total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
-            runner.check_rounding(fitted.low, fitted.high)
-            scoring.warn_if_far(fitted, errors.low, errors.high)
+            runner.check_rounding(fitted.domain.low, fitted.domain.high)
+            scoring.warn_if_outside(fitted, found)
             return self._per_target(errors.total[0, 0] / errors.weight[0])
 
     def equation(self, raw: bool = False) -> str:

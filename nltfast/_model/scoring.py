@@ -1,9 +1,14 @@
 """What a model computes for each row."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
-from nltfast import _kernels
+from nltfast._design.losses import LossSums, SumLosses
+from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
+from nltfast._passes.job import Job
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
@@ -12,23 +17,41 @@ from nltfast._support.errors import ExtrapolationWarning, warn
 from nltfast._support.work import tiles
 
 
-def warn_if_far(fitted: Fitted, low: Array, high: Array) -> None:
-    """Far is beyond the fitted range by more than its width, and than float32's rounding."""
-    reach = fitted.high - fitted.low + 1e-6 * np.abs(fitted.high) * (fitted.high == fitted.low)
-    far = np.flatnonzero((low < fitted.low - reach) | (high > fitted.high + reach))
-    places = [
-        f"{fitted.schema.inputs[j]!r} (column {j}) reaches "
-        f"{high[j] if high[j] > fitted.high[j] + reach[j] else low[j]:.6g}, and was "
-        f"fitted on {fitted.low[j]:.6g} to {fitted.high[j]:.6g}"
-        for j in far.tolist()
-        if j in fitted.basis.terms.inputs
-    ]
-    if places:
-        warn(
-            f"X lies far outside the fitted range, where a polynomial means little: "
-            f"{'; '.join(places)}. Check the units and the order of the columns.",
-            ExtrapolationWarning,
-        )
+def warn_if_outside(fitted: Fitted, found: Findings) -> None:
+    if message := fitted.domain.warning(fitted.basis, fitted.schema.inputs, found):
+        warn(message, ExtrapolationWarning)
+
+
+class Measured(NamedTuple):
+    sums: LossSums
+    found: Findings
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureError(Job[Measured]):
+    fitted: Fitted
+
+    result, label = Measured, "error"
+
+    @property
+    def _losses(self) -> SumLosses:
+        return SumLosses(self.fitted.basis, self.fitted.w[:1], self.fitted.loss.error)
+
+    @property
+    def cost(self) -> int:
+        return self._losses.cost
+
+    @property
+    def outputs(self) -> int:
+        return self._losses.outputs
+
+    def step(self, block: Block) -> Measured:
+        basis, domain = self.fitted.basis, self.fitted.domain
+        found = domain.inspect(basis, block.X, block.ranges, block.start, np.inf)
+        return Measured(self._losses.step(block), found)
+
+    def merge(self, a: Measured, b: Measured) -> Measured:
+        return Measured(self._losses.merge(a.sums, b.sums), a.found.union(b.found))
 
 
 class Values(RowFunction):
@@ -38,23 +61,27 @@ class Values(RowFunction):
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.D, self.shape = fitted, fitted.basis.terms.D, fitted.schema.target_shape
-        self.fitted_ranges = fitted.low, fitted.high
+        self.fitted_ranges = fitted.domain.low, fitted.domain.high
 
-    def review(self, low: Array, high: Array) -> None:
-        warn_if_far(self.fitted, low, high)
+    def merge(self, a: Findings, b: Findings) -> Findings:
+        return a.union(b)
 
-    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
-        X, basis = spec.numbers(piece.X, "X", start), self.fitted.basis
-        rows, ranges = out[first : first + len(X)], np.empty((3, X.shape[1]))
+    def review(self, found: Findings) -> None:
+        warn_if_outside(self.fitted, found)
+
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
+        X, fitted = spec.numbers(piece.X, "X", start), self.fitted
+        rows = out[first : first + len(X)]
         in_place = rows[None] if rows.ndim == 1 and rows.dtype == float else None
-        tables = basis.coordinates, basis.program, self.fitted.w[0]
-        values = _kernels.evaluate(X, *tables, in_place, ranges).T
+        scores, ranges, peak = fitted.basis.evaluate_and_watch(
+            X, fitted.w[0], fitted.guard, in_place
+        )
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
-        results = self.compute(block, _checked(block, values))
-        if in_place is None or results is not values:
+        results = self.compute(block, values := _checked(block, scores.T))
+        if scores is not in_place or results is not values:
             rows[...] = results.reshape(rows.shape)
-        return block
+        return fitted.domain.inspect(fitted.basis, X, ranges, start, peak)
 
     def compute(self, block: Block, values: Array) -> Array:
         """The results, given the (rows, targets) values."""
@@ -108,10 +135,7 @@ class Gradients(Values):
 
     def compute(self, block: Block, values: Array) -> Array:
         basis = self.fitted.basis
-        slopes = [
-            _kernels.differentiate(block.X, basis.coordinates, basis.tree, w)
-            for w in self.fitted.w[0]
-        ]
+        slopes = [basis.differentiate(block.X, w) for w in self.fitted.w[0]]
         return _checked(block, np.stack(slopes, axis=1))
 
 

@@ -42,11 +42,17 @@ class RowFunction(ABC):
         return self.D
 
     @abstractmethod
-    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Block:
-        """Check the piece that begins at row `start`, and write its results from out[first]."""
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
+        """Check the piece that begins at row `start`, and write its results from out[first].
 
-    def review(self, low: Array, high: Array) -> None:  # noqa: B027
-        """See the range of each column, once all rows are done."""
+        What it returns for each piece is merged, and reviewed once all rows are done.
+        """
+
+    def merge(self, a: Any, b: Any) -> Any:
+        return None
+
+    def review(self, found: Any) -> None:
+        return None
 
     def allocate(self, rows: int) -> Array:
         size = rows * math.prod(self.shape) * np.dtype(self.dtype).itemsize
@@ -107,21 +113,22 @@ def stream_rows(
         count = threads * -(-reader.length // (threads * longest))
         rows = max(rows // 8, -(-reader.length // max(count, 1)))
 
-    def step(numbered: tuple[int, Piece]) -> tuple[Array, Array]:
+    def step(numbered: tuple[int, Piece]) -> tuple[Array, Any]:
         start, piece = numbered[0] * rows, numbered[1]
         target, first = (function.allocate(len(piece.X)), 0) if out is None else (out, start)
-        ranges = function.fill(spec, piece, start, target, first).ranges
-        return target[first : first + len(piece.X)], ranges
+        found = function.fill(spec, piece, start, target, first)
+        return target[first : first + len(piece.X)], found
 
-    low, high = np.full(reader.width, np.inf), np.full(reader.width, -np.inf)
+    merged = None
     results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), spec, rows)), threads)
     with closing(Progress(execution.progress)) as progress, serial_blas(), closing(results):
         progress.begin(function.label, reader.length)
-        for values, ranges in results:
+        for values, found in results:
             consume(values)
-            low, high = np.fmin(low, ranges[1]), np.fmax(high, ranges[2])
+            merged = found if merged is None else function.merge(merged, found)
             progress.advance(len(values))
-        function.review(low, high)
+        if merged is not None:
+            function.review(merged)
         if function.fitted_ranges:
             warn_if_rounded(reader, *function.fitted_ranges)
 

@@ -8,16 +8,20 @@ from nltfast._solvers.iterate import Iterate
 TOLERATED = 1e-10
 # With a worse condition of Z, rounding decides which terms count as dependent.
 _CLEAR_RANK = 1e7
+REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
+
+
+def few_digits(degree: int, error: float, remedy: str) -> str:
+    digits = max(0, int(-math.log10(error))) if error < 1 else 0
+    return (
+        f"At degree {degree} the terms are so nearly dependent that some fitted "
+        f"values keep only about {digits} correct digits. {remedy}"
+    )
 
 
 def digit_doubts(iterate: Iterate, remedy: str) -> list[str]:
-    if (error := max(iterate.error, iterate.evaluation_error)) <= TOLERATED:
-        return []
-    digits = max(0, int(-math.log10(error))) if error < 1 else 0
-    return [
-        f"At degree {iterate.problem.degree} the terms are so nearly dependent that some fitted "
-        f"values keep only about {digits} correct digits. {remedy}"
-    ]
+    error = max(iterate.error, iterate.evaluation_error)
+    return [] if error <= TOLERATED else [few_digits(iterate.problem.degree, error, remedy)]
 
 
 def rank_doubts(iterate: Iterate, remedy: str) -> list[str]:
@@ -38,7 +42,7 @@ def rank_doubts(iterate: Iterate, remedy: str) -> list[str]:
             "only in their last digits, which were taken for rounding. Leave them out, or pass "
             "the difference as a column."
         ]
-    if lost and iterate.sensitivity.condition > _CLEAR_RANK:
+    if iterate.lost_rank or (lost and iterate.sensitivity.condition > _CLEAR_RANK):
         return [
             f"At degree {iterate.problem.degree} rounding blurs which terms depend on others. "
             f"{lost} got weight 0 (see report.dropped), and if they matter the fit may keep no "

@@ -68,6 +68,8 @@ class Iterate(NamedTuple):
     last_step: float = math.inf
     stalled: bool = False
     exhausted: bool = False
+    lost_rank: bool = False
+    """Whether it dropped a term that is known to be independent."""
 
     @property
     def D(self) -> int:
@@ -122,19 +124,29 @@ class Iterate(NamedTuple):
 
 
 def first_iterates(
-    statistics: Statistics, systems: FoldSystems, problems: Sequence[Problem], penalty: Penalty
+    statistics: Statistics,
+    systems: FoldSystems,
+    problems: Sequence[Problem],
+    penalty: Penalty,
+    kept: Array | None = None,
 ) -> Iterator[list[Iterate]]:
-    """With no pass: for each fold and alpha, the iterates of its degrees, lowest first."""
+    """With no pass: for each fold and alpha, the iterates of its degrees, lowest first.
+
+    `kept` settles the rank, which the factors otherwise find.
+    """
     ordered = sorted(problems, key=lambda each: (each.fold, each.alpha, each.degree))
     for fold, in_fold in itertools.groupby(ordered, lambda each: each.fold):
         system, root = systems.training(fold), None
         marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
         rounding = Rounding.of(systems.basis, marginals)
+        rank_rule = (rounding, None) if kept is None else (Rounding.none(rounding.terms), ~kept)
         for alpha, group in itertools.groupby(in_fold, lambda each: each.alpha):
             if alpha and root is None:
                 root = penalty.root(systems.basis, marginals)
             P = None if root is None else math.sqrt(alpha) * root
-            factorization = system.factorize(P, systems.offset(), rounding)
+            factorization = system.factorize(P, systems.offset(), *rank_rule)._replace(
+                rounding=rounding
+            )
             yield list(_nested_iterates(list(group), systems, factorization, marginals))
 
 
@@ -156,14 +168,14 @@ def _nested_iterates(
         held_out, noise = systems.held_out(fold).squared_errors(padded)
     for i, (problem, basis) in enumerate(zip(problems, bases, strict=True)):
         w = padded[i, :, : basis.terms.D]
-        sensitivity, *errors = _estimate(factorization, systems, w, training[i], marginals.rows)
+        sensitivity, *errors = _estimate(factorization, systems, w, training[i], marginals)
         noisy = not (noise[i] <= _NOISY * held_out[i]).all()
         given = problem, systems, factorization, marginals, sensitivity, basis
         yield Iterate(*given, as_pair(w), training[i], held_out[i], noisy, errors[0], errors[1])
 
 
 def _estimate(
-    factorization: Factorization, systems: FoldSystems, w: Array, loss: Array, rows: int
+    factorization: Factorization, systems: FoldSystems, w: Array, loss: Array, marginals: Marginals
 ) -> tuple[Sensitivity, float, float]:
     """The sensitivity, the error of the solution w, and that of evaluating it in float64."""
     system, cholesky, D = factorization.system, factorization.cholesky, w.shape[1]
@@ -171,14 +183,14 @@ def _estimate(
     y_norm = np.sqrt(np.maximum(system.squares, loss))
     y_norm = np.where(y_norm > 0, y_norm, np.inf)
     length = _largest_share(w * cholesky.norms[:D], y_norm)
-    residual = float((np.sqrt(loss) / y_norm).max()) * min(1.0, (D / rows) ** 0.5)
+    residual = float((np.sqrt(loss) / y_norm).max()) * min(1.0, (D / marginals.rows) ** 0.5)
     evaluation = unit * _largest_share(w * system.column_norms()[:D], y_norm)
     error = attainable = unit * (length + condition * residual)
     contraction = 8 * unit * condition
     if not systems.triangular:
         contraction += 8 * EPS * condition**2
         error += EPS * condition * (length + 1)
-    cancels = systems.triangular or evaluation > _SAFE_EVALUATION
+    cancels = systems.triangular or evaluation > _SAFE_EVALUATION or marginals.has_light_far_row
     return Sensitivity(y_norm, condition, attainable, contraction, cancels), error, evaluation
 
 

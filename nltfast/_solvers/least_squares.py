@@ -1,25 +1,32 @@
-"""Least squares: Cholesky from moments, then in whitened coordinates, then a streamed QR.
+"""Least squares: Cholesky from moments, then whitened, then a QR, then that in double-double.
 
 Many problems share each pass, and each climbs only as far as its own condition demands.
 "The ladder" in docs/numerics.md gives the reason for each limit.
 """
 
+import dataclasses
 import enum
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss, Squared
-from nltfast._solvers.doubts import TOLERATED, digit_doubts, rank_doubts
+from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Problem, first_iterates
+from nltfast._solvers.rank_check import RankCheck
 from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
 
 # The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
 # pass; where whitening is the cheaper cure; and where each standard error has ten digits.
@@ -27,7 +34,8 @@ CHOLESKY_LIMIT, _WHITENING_LIMIT, _INVERSE_LIMIT = 1e6, 3e4, 500.0
 # Up to these values of N·D² and N·D, a QR and double-double residuals take milliseconds.
 _CHEAP_QR, _CHEAP_PAIRS = 2e7, 2e6
 _FOLD_GOAL, _RIDGE_GOAL, _LAST_DIGIT = 1e-9, 1e-14, 1e-25
-_REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
+# Each sweep of Gram-Schmidt gains up to 16 digits, and double-double has 32.
+_MOST_SWEEPS = 3
 
 
 class Accuracy(enum.Enum):
@@ -61,44 +69,86 @@ def climb(
 ) -> Iterator[dict[Problem, Solution]]:
     """For each rung, the solutions that it gives. They share its coordinates."""
     design.statistics.require_finite_powers(design.terms)
-    systems = design.gram()
+    ladder, systems = _Ladder(penalty, accuracy, RankCheck(design)), design.gram()
     whitened = functools.cache(functools.partial(design.whitened, systems.training()))
-    yield (solved := _solve_on(design, systems, problems, penalty, accuracy, whitened))
+    yield (solved := ladder.solve(design, systems, problems, whitened))
 
     if (problems := [each for each in problems if each not in solved]) and (better := whitened()):
         design = better.up_to(max(each.degree for each in problems))
         systems = design.gram()
-        yield (solved := _solve_on(design, systems, problems, penalty, accuracy))
+        yield (solved := ladder.solve(design, systems, problems))
 
     if problems := [each for each in problems if each not in solved]:
         design = design.up_to(max(each.degree for each in problems))
         design = design.in_newton_form(systems.training())
-        yield _solve_on(design, design.qr(), problems, penalty, accuracy)
+        solved = ladder.solve(design, design.qr(), problems)
+        for alpha in dict.fromkeys(each.alpha for each in problems):
+            yield (improved := ladder.improve(design, solved, alpha))
+            solved = {problem: each for problem, each in solved.items() if problem not in improved}
+        yield solved
 
 
-def _solve_on(
-    design: Design,
-    systems: FoldSystems,
-    problems: Sequence[Problem],
-    penalty: Penalty,
-    accuracy: Accuracy,
-    whitened: Callable[[], Design | None] = lambda: None,
-) -> dict[Problem, Solution]:
-    """The problems that these systems are good enough for."""
-    goal = functools.partial(_goal, accuracy)
-    solved, unfinished, probes = dict[Problem, Solution](), list[Iterate](), list[Probe]()
-    for nested in first_iterates(design.statistics, systems, problems, penalty):
-        usable = [each for each in nested if _is_usable(each, design, accuracy, whitened)]
-        probes += (needed := probes_for(usable))
-        for iterate in (_with_losses_judged(each, accuracy) for each in usable):
-            if needed or needs_refinement(iterate, goal(iterate)):
-                unfinished.append(iterate)
-            else:
-                solved[iterate.problem] = as_solution(iterate, accuracy)
-    for iterate in refine(design, unfinished, probes, goal):
-        if systems.triangular or iterate.error <= max(goal(iterate), TOLERATED):
-            solved[iterate.problem] = as_solution(iterate, accuracy)
-    return solved
+class _Ladder(NamedTuple):
+    penalty: Penalty
+    accuracy: Accuracy
+    rank_check: RankCheck
+
+    def solve(
+        self,
+        design: Design,
+        systems: FoldSystems,
+        problems: Sequence[Problem],
+        whitened: Callable[[], Design | None] = lambda: None,
+        kept: Array | None = None,
+    ) -> dict[Problem, Solution]:
+        """The problems that these systems are good enough for. A QR answers all, well or not."""
+        accuracy, goal = self.accuracy, functools.partial(_goal, self.accuracy)
+        solved, unfinished, probes = dict[Problem, Solution](), list[Iterate](), list[Probe]()
+        for nested in first_iterates(design.statistics, systems, problems, self.penalty, kept):
+            checked = map(self.rank_check.applied, nested)
+            usable = [each for each in checked if _is_usable(each, design, accuracy, whitened)]
+            probes += (needed := probes_for(usable))
+            for iterate in (_with_losses_judged(each, accuracy) for each in usable):
+                if needed or needs_refinement(iterate, goal(iterate)):
+                    unfinished.append(iterate)
+                else:
+                    solved[iterate.problem] = as_solution(iterate, accuracy)
+        for iterate in refine(design, unfinished, probes, goal):
+            solution = as_solution(iterate, accuracy)
+            # Only the last rung evaluates better, so without it climbing is of no use.
+            solved_well = iterate.error <= max(goal(iterate), TOLERATED)
+            at_best = solved_well and not design.affords_double_double
+            if systems.triangular or at_best or solution.stop is Stop.CONVERGED:
+                solved[iterate.problem] = solution
+        return solved
+
+    def improve(
+        self, design: Design, by_qr: dict[Problem, Solution], alpha: float
+    ) -> dict[Problem, Solution]:
+        """The last rung: better solutions, where those of the QR are inaccurate."""
+        problems = [
+            problem
+            for problem, solution in sorted(by_qr.items())
+            if problem[1:] == (alpha, NO_FOLD) and solution.stop is Stop.INACCURATE
+            if design.up_to(problem.degree).affords_double_double
+        ]
+        if not problems:
+            return {}
+        top = by_qr[problems[-1]]
+        assert top.factorization is not None and top.kept is not None
+        design = dataclasses.replace(design.up_to(problems[-1].degree), folds=None)
+        kept = np.ones(len(top.kept), bool) if alpha else self.rank_check.mended(top.kept)
+        system = top.factorization.system
+        for _ in range(_MOST_SWEEPS):
+            assert isinstance(system, Triangle)
+            P = self.penalty.matrix(alpha, design.basis, design.marginals)
+            T, condition = system.leading(len(kept)).gram_schmidt(P, kept, design.terms)
+            if condition <= _INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
+                break
+            design = design.transformed(T)
+            system = (systems := design.qr()).training()
+        solved = self.solve(design, systems, problems, kept=kept)
+        return {p: each for p, each in solved.items() if each.error < by_qr[p].error}
 
 
 def _is_usable(
@@ -111,8 +161,7 @@ def _is_usable(
         limit = _INVERSE_LIMIT
     elif condition > _WHITENING_LIMIT and whitened() is not None:
         return False
-    lost_penalty = iterate.problem.alpha and not iterate.kept.all()
-    return condition <= limit and not lost_penalty
+    return condition <= limit and not iterate.lost_rank
 
 
 def _with_losses_judged(iterate: Iterate, accuracy: Accuracy) -> Iterate:
@@ -131,17 +180,21 @@ def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
     return accuracy.value
 
 
-def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = _REMEDY) -> Solution:
+def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> Solution:
     (w, residue), whole = iterate.w, iterate.problem.fold == NO_FOLD
+    error = max(iterate.error, iterate.evaluation_error if whole else 0.0)
+    error = math.inf if iterate.lost_rank or math.isnan(error) else error
+    good = error <= max(_goal(accuracy, iterate), TOLERATED)
     doubts = [] if accuracy is Accuracy.START else digit_doubts(iterate, remedy)
     return Solution(
         iterate.basis,
         w,
         float(np.mean(iterate.training_loss + iterate.factorization.penalty(w))),
-        Stop.CONVERGED if iterate.error <= TOLERATED else Stop.INACCURATE,
+        Stop.CONVERGED if good else Stop.INACCURATE,
         iterate.systems.method + " + refinement" * (iterate.steps > 0),
         iterate.steps,
         doubts=(*doubts, *rank_doubts(iterate, remedy)),
+        error=error,
         w_residue=residue,
         kept=iterate.kept,
         training_loss=iterate.training_loss,

@@ -1,6 +1,7 @@
 """What every solver is, and what it returns."""
 
 import enum
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -33,8 +34,8 @@ class Stop(enum.Enum):
 
 _FAILURES = {
     Stop.MAX_ITER: "The fit did not converge in max_iter={} steps. Raise it, or use an alpha.",
-    Stop.NO_PROGRESS: "The fit did not converge: rounding hides any further gain, as it does on "
-    "nearly separable data. Use an alpha above 0, or a lower Q.",
+    Stop.NO_PROGRESS: "The fit did not converge: rounding hides any further gain, as it does with "
+    "nearly separable data or a row very far from the rest. Use an alpha above 0, or a lower Q.",
     Stop.SEPARABLE: "The data is separable at this degree, so the loss has no minimum. The model "
     "classifies every row correctly, but its probabilities mean nothing. Use an alpha above 0, or "
     "a lower Q.",
@@ -57,6 +58,8 @@ class Solution:
     """The objective at the start and after each iteration."""
     doubts: tuple[str, ...] = ()
     """Each becomes an AccuracyWarning."""
+    error: float = math.nan
+    """The estimated error of the fitted values, as a share of y's spread."""
     w_residue: Array | None = None
     """What rounding took from w, where that is known."""
     kept: Array | None = None

@@ -215,12 +215,19 @@ def test_fitted_values_are_right_and_few_come_with_a_warning():
     assert np.mean(warned) < 0.2
 
 
-def test_lost_digits_are_counted(random):
-    x = random.normal(size=400)
+def test_a_nearly_exact_relation_is_fitted_in_double_double(random):
+    x, y = random.normal(size=(2, 400))
     X = np.c_[x, x**2 + 1e-9 * random.normal(size=400)]
+    model = nlt.fit_linreg(X, y, 2)
+    assert "double-double" in model.report.solver
+    assert_allclose(model.predict(X), naive.exact_fit(X, y, model.terms)[1], atol=1e-11)
+
+
+def test_lost_digits_are_counted(random):
+    t, y = 1.7e9 + random.uniform(0, 60, 50), random.normal(size=50)
     with pytest.warns(nlt.AccuracyWarning, match=r"about \d correct digits"):
-        model = nlt.fit_linreg(X, random.normal(size=400), 2)
-    assert model.report.warnings and "qr" in model.report.solver
+        model = nlt.fit_linreg(t, y, terms=[0, 2, 3, 4])
+    assert model.report.warnings and not model.report.converged
 
 
 def test_a_large_fit_is_as_right_as_its_repeated_rows(random):

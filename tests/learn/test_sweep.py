@@ -266,3 +266,33 @@ def test_patience_skips_degrees_without_a_term(surface):
 def test_targets_whose_errors_leave_float64_are_refused(surface, scale):
     with pytest.raises(ValueError, match="Rescale it"):
         nlt.sweep_Q(surface[0], surface[1] * scale)
+
+
+@pytest.mark.parametrize(
+    "options", [{"learner": "logreg"}, {"learner": "logreg", "patience": 2}, {"classify": True}]
+)
+def test_the_loss_chooses_where_a_class_is_rare(options):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 2))
+    y = random.random(5000) < 1 / (1 + np.exp(4.5 - 0.4 * (X**2).sum(axis=1)))
+    sweep = nlt.sweep_Q(X, y, 3, **options)
+    assert sweep.best_Q == 2 and "the loss chooses" in str(sweep)
+    assert sweep.table["E_val"][0] == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("axial", [2**0.5, 1.0, 1.7])
+def test_a_designed_experiment_with_few_distinct_rows(axial):
+    corners, star = [[-1, -1], [-1, 1], [1, -1], [1, 1]], np.vstack([np.eye(2), -np.eye(2)])
+    a, b = (X := np.vstack([corners, np.zeros((5, 2)), axial * star])).T
+    y = 80 + a + b / 2 - 1.4 * a**2 - b**2 + a * b / 4 + 0.1 * (-1) ** np.arange(13)
+    sweeps = [nlt.sweep_Q(X, y, seed=seed) for seed in range(40)]
+    assert {sweep.best_Q for sweep in sweeps} == {2}
+    assert np.isnan(sweeps[0].table["E_val"][3:]).all() and "distinct rows" in str(sweeps[0])
+
+
+@pytest.mark.parametrize("learner", ["linreg", "logreg"])
+def test_flags_have_few_distinct_rows_and_still_interact(random, learner):
+    X = random.integers(2, size=(600, 2))
+    y = (X[:, 0] ^ X[:, 1]) ^ (random.random(600) < 0.1)
+    sweep = nlt.sweep_Q(X, y, 3, learner=learner)
+    assert sweep.best_Q == 2 and np.isnan(sweep.table["E_val"]).tolist() == [0, 0, 0, 1]

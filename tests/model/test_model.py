@@ -166,3 +166,16 @@ def test_swapped_targets_are_refused(data):
     targets = pd.DataFrame({"a": data[1], "b": -data[1]})
     with pytest.raises(ValueError, match="Reorder"):
         nlt.fit_linreg(data[0], targets).error(data[0], targets[["b", "a"]])
+
+
+@pytest.mark.parametrize("Q", [3, 15])
+def test_a_pure_power_raises_no_alarm(Q):
+    x = np.linspace(-1, 1, 101)
+    assert_allclose(eval(nlt.fit_linreg(x, x**Q, Q).equation(), {"x0": x}), x**Q, atol=1e-13)
+
+
+@pytest.mark.parametrize(("d", "Q"), [(8, 3), (5, 6)])
+def test_a_frame_evaluates_a_long_equation(random, d, Q):
+    frame = pd.DataFrame(random.uniform(size=(1000, d))).add_prefix("x")
+    model = nlt.fit_linreg(frame, random.normal(size=1000), Q)
+    assert_allclose(frame.eval(model.equation()), model.predict(frame), atol=1e-10)

@@ -3,33 +3,80 @@
 import math
 from collections.abc import Sequence
 
-from nltfast._learn.sweep.validation import Candidate
+from nltfast._learn.sweep.validation import SATURATED, Candidate, Estimate
+from nltfast._passes.distinct import FindDistinctRows, distinct_counts
+from nltfast._passes.runner import Runner
+from nltfast._sources.folds import Folds
 from nltfast._support.errors import AccuracyWarning, warn
 
 RULES = {"one_se": "the simplest within one standard error of the lowest", "min": "the lowest"}
+_FEW_ROWS = (
+    "A fold has more terms than distinct rows to fit them to ({}). Use a lower Q, or an alpha."
+)
 
 
-def choose(candidates: Sequence[Candidate], rule: str, noise: float) -> Candidate:
+def without_undetermined(
+    candidates: list[Candidate], earlier: Sequence[Candidate], runner: Runner, folds: Folds
+) -> list[Candidate]:
+    """Pass over what a fold cannot determine. Its held-out error would be that of a guess."""
+    doubtful = [each.D for each in candidates if each.outcome and not each.alpha]
+    if not doubtful:
+        return candidates
+    in_all, fewest = distinct_counts(runner.run(FindDistinctRows(folds, max(doubtful))))
+    plain = [each for each in (*earlier, *candidates) if each.outcome and not each.alpha]
+    ranks = {each.Q: each.outcome.fitted.report.rank for each in plain if each.outcome}
+
+    def undetermined(each: Candidate) -> bool:
+        if each.alpha or not each.outcome or fewest >= each.D:
+            return False
+        # Where every fold has seen every row, as with a few flags, all that a degree adds counts.
+        adds = all(rank < ranks[each.Q] for Q, rank in ranks.items() if Q < each.Q)
+        return not (fewest == in_all and adds)
+
+    return [e.passed_over(_FEW_ROWS.format(fewest)) if undetermined(e) else e for e in candidates]
+
+
+def deciding_measure(candidates: Sequence[Candidate], rule: str, noise: float) -> str:
+    """The error, unless that would choose a classifier that says the same of every row."""
+    by_error = _simplest_good(candidates, "error", rule, noise)
+    return (
+        "loss" if by_error and by_error.one_class and by_error.loss != by_error.error else "error"
+    )
+
+
+def _simplest_good(
+    candidates: Sequence[Candidate], measure: str, rule: str, noise: float
+) -> Candidate | None:
     """The simplest is the lowest degree, and then the largest penalty."""
-    scored = [each for each in candidates if math.isfinite(each.estimate.mean)]
-    if not scored:
+
+    def estimate(each: Candidate) -> Estimate:
+        return getattr(each, measure)
+
+    if not (scored := [each for each in candidates if math.isfinite(estimate(each).mean)]):
+        return None
+    lowest = min(map(estimate, scored), key=lambda each: each.mean)
+
+    def is_good(each: Candidate) -> bool:
+        # With a rare class, a fold's loss depends more on its share of that class than on the fit.
+        error = each.loss.paired_error(lowest) if measure == "loss" else lowest.standard_error
+        return not estimate(each).mean > lowest.mean + noise + (error if rule == "one_se" else 0.0)
+
+    return min(filter(is_good, scored), key=lambda each: (each.Q, -each.alpha))
+
+
+def choose(candidates: Sequence[Candidate], measure: str, rule: str, noise: float) -> Candidate:
+    if (chosen := _simplest_good(candidates, measure, rule, noise)) is None:
         cause = candidates[0].problem or "The held-out errors overflow float64. Check the units."
         raise ValueError(f"No degree could be scored. At Q={candidates[0].Q}: {cause}")
-    lowest = min(scored, key=lambda each: each.estimate.mean).estimate
-    limit = lowest.mean + noise + (lowest.standard_error if rule == "one_se" else 0.0)
-    good = (each for each in scored if not each.estimate.mean > limit)
-    chosen = min(good, key=lambda each: (each.Q, -each.alpha))
-    if chosen.Q == scored[-1].Q:
-        _warn_if_cut_short(chosen, candidates)
+    above = [each for each in candidates if each.Q > chosen.Q]
+    # One odd row can spoil leave-one-out for degrees that the other rows would support.
+    if above and all(each.problem for each in above) and above[0].problem == SATURATED:
+        assert above[0].outcome is not None
+        if (report := above[0].outcome.fitted.report).rank < report.rows - 1:
+            warn(
+                f"No degree above Q={chosen.Q} could be scored, so a better one may have been "
+                "missed: some row is alone in its category or far from the rest. Use folds, such "
+                "as cv=10.",
+                AccuracyWarning,
+            )
     return chosen
-
-
-def _warn_if_cut_short(chosen: Candidate, candidates: Sequence[Candidate]) -> None:
-    """One odd row can spoil leave-one-out for degrees that the other rows would support."""
-    above = next((each for each in candidates if each.Q > chosen.Q), None)
-    if above and above.fitted and above.fitted.report.rank < above.fitted.report.rows - 1:
-        warn(
-            f"No degree above Q={chosen.Q} could be scored, so a better one may have been missed: "
-            "some row is alone in its category or far from the rest. Use folds, such as cv=10.",
-            AccuracyWarning,
-        )

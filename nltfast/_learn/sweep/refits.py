@@ -9,9 +9,9 @@ from nltfast._algebra.fold_systems import NO_FOLD
 from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
-from nltfast._learn.driver import fitted_on_rows, solve
+from nltfast._learn.driver import conclude, solve
 from nltfast._learn.learners import Learner
-from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds
+from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds, measures
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Subset
@@ -35,6 +35,7 @@ class Refits:
                     f"limit is {MOST_FOLDS}. Use a count of folds, such as cv=10."
                 )
             self._folds = ConsecutiveFolds(rows, rows)
+        self.doubtful_folds = self._folds
         constant = all_terms(runner.reader.width, 0)
         self._filled = filled_folds(Design.of(runner, constant, self._folds)) if self._folds else []
 
@@ -47,11 +48,11 @@ class Refits:
     def _score(self, Q: int, terms: Terms, alpha: float) -> Candidate:
         try:
             design, solution = self._solve(self._runner, terms, alpha, NO_FOLD)
-            fitted = fitted_on_rows(self._learner, design, solution)
-            estimate = self._estimate(solution, alpha)
+            outcome = conclude(self._learner, design, solution)
+            estimates = self._estimate(solution, alpha)
         except (Overflow, TooLarge) as error:
             return Candidate(Q, alpha, terms.D, problem=str(error))
-        return Candidate(Q, alpha, terms.D, fitted, estimate, warnings=solution.warnings)
+        return Candidate.scored(Q, alpha, outcome, design, estimates)
 
     def _solve(
         self, runner: Runner, terms: Terms, alpha: float, fold: int
@@ -63,22 +64,20 @@ class Refits:
         self._lower[alpha, fold] = dataclasses.replace(solution, factorization=None)
         return design, solution
 
-    def _estimate(self, solution: Solution, alpha: float) -> Estimate:
+    def _estimate(self, solution: Solution, alpha: float) -> list[Estimate]:
         if self._folds is None:
             assert self._validation is not None
-            total, squares, weight, rows, *_ = self._errors(self._validation, solution)
-            return Estimate.from_rows(total.mean(), squares[0], weight[0], int(rows))
+            return [Estimate.of_fit(sums, 0) for sums in self._measure(self._validation, solution)]
         results = []
         for fold in self._filled:
             outside, inside = (
                 self._runner.with_spec(subset=Subset(self._folds, fold, held))
                 for held in (False, True)
             )
-            errors = self._errors(
-                inside, self._solve(outside, solution.basis.terms, alpha, fold)[1]
-            )
-            results.append((errors.total.mean(), errors.weight[0]))
-        return Estimate.from_folds(*np.transpose(results))
+            part = self._solve(outside, solution.basis.terms, alpha, fold)[1]
+            results.append([(e.total.mean(), e.weight[0]) for e in self._measure(inside, part)])
+        return [Estimate.from_folds(*each) for each in np.transpose(results, (1, 2, 0))]
 
-    def _errors(self, runner: Runner, solution: Solution) -> LossSums:
-        return runner.run(SumLosses(solution.basis, solution.w[None], self._learner.loss.error))
+    def _measure(self, runner: Runner, solution: Solution) -> list[LossSums]:
+        basis, w = solution.basis, solution.w[None]
+        return [runner.run(SumLosses(basis, w, loss)) for loss in measures(self._learner.loss)]

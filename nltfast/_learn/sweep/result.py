@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nltfast._algebra.price import vc_bound
-from nltfast._learn.driver import with_warnings
-from nltfast._learn.sweep.choice import RULES, choose
+from nltfast._learn.sweep.choice import RULES, choose, deciding_measure
 from nltfast._learn.sweep.validation import Candidate
 from nltfast._model.model import Model
 from nltfast._support.arrays import Array, frozen
@@ -49,11 +48,13 @@ class Sweep:
         self, candidates: Sequence[Candidate], rule: str, noise: float, method: str
     ) -> None:
         self._candidates, self._rule, self._method = candidates, rule, method
-        self._chosen = chosen = choose(candidates, rule, noise)
-        assert chosen.fitted is not None
-        self.table = frozen([_row(each, chosen.fitted.report.rows) for each in candidates], _FIELDS)
+        self._measure = deciding_measure(candidates, rule, noise)
+        self._chosen = chosen = choose(candidates, self._measure, rule, noise)
+        assert chosen.outcome is not None
+        rows = chosen.outcome.fitted.report.rows
+        self.table = frozen([_row(each, rows) for each in candidates], _FIELDS)
         self.best_Q, self.best_alpha = chosen.Q, chosen.alpha
-        self.best = with_warnings(chosen.fitted, chosen.warnings)
+        self.best = chosen.outcome.model()
 
     def model(self, Q: int, alpha: float | None = None) -> Model:
         """The model of one row of the table, fitted on all rows.
@@ -70,10 +71,12 @@ class Sweep:
             )
         if any(each is self._chosen for each in rows):
             return self.best
-        row = min(rows, key=lambda each: np.nan_to_num(each.estimate.mean, nan=np.inf))
-        if row.fitted is None:
+        row = min(
+            rows, key=lambda each: np.nan_to_num(getattr(each, self._measure).mean, nan=np.inf)
+        )
+        if row.outcome is None:
             raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
-        return with_warnings(row.fitted, row.warnings)
+        return row.outcome.model()
 
     def _cells(self) -> list[list[str]]:
         cells = [[*(name for name, _ in _FIELDS), ""]]
@@ -90,7 +93,7 @@ class Sweep:
         kind = "shares misclassified" if error == "zero-one" else f"mean {error} errors"
         notes = [
             f"Errors are {kind}; E_val is from {self._method}.",
-            f"Best is {RULES[self._rule]} E_val.",
+            self._choice(),
             "The VC bound on E_out - E_in (at 95%) applies to classification only.",
         ]
         degrees: dict[str, dict[int, None]] = {}
@@ -98,6 +101,15 @@ class Sweep:
             for remark in _remarks(each):
                 degrees.setdefault(remark, {})[each.Q] = None
         return notes + [f"Q={', '.join(map(str, at))}: {text}" for text, at in degrees.items()]
+
+    def _choice(self) -> str:
+        if self._measure == "error":
+            return f"Best is {RULES[self._rule]} E_val."
+        return (
+            "E_val would choose a model that predicts one class for all rows, so the loss chooses: "
+            f"best is {RULES[self._rule]} held-out {self.best._fitted.loss.name} loss, "
+            f"at {self._chosen.loss.mean:.5g}."
+        )
 
     def __repr__(self) -> str:
         cells = self._cells()
@@ -118,13 +130,13 @@ class Sweep:
 
 
 def _remarks(candidate: Candidate) -> tuple[str, ...]:
-    if candidate.problem or candidate.fitted is None:
+    if candidate.problem or candidate.outcome is None:
         return (candidate.problem,)
-    return candidate.fitted.report.warnings
+    return candidate.outcome.fitted.report.warnings
 
 
 def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:
-    Q, alpha, D, fitted, estimate, *_ = candidate
+    Q, alpha, D, outcome, estimate, *_ = candidate
     stored = min(D, np.iinfo(np.int64).max)
-    E_in = math.nan if fitted is None else float(fitted.E_in.mean())
-    return Q, alpha, stored, stored, E_in, *estimate, vc_bound(D, rows)
+    E_in = math.nan if outcome is None else float(outcome.fitted.E_in.mean())
+    return Q, alpha, stored, stored, E_in, *estimate[:2], vc_bound(D, rows)

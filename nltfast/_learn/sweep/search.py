@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
 from nltfast._algebra.terms import Terms
 from nltfast._learn.learners import Learner, options_of
-from nltfast._learn.sweep.choice import RULES
+from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
 from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.shared_passes import SharedPasses
@@ -22,7 +22,7 @@ from nltfast._learn.sweep.validation import (
     open_validation,
 )
 from nltfast._passes.classes import with_classes
-from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, Runner, running
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.source import open_labelled
 from nltfast._support.atomic import PathLike
@@ -117,7 +117,7 @@ def sweep_Q(
             holdout = Holdout(rows=runner.beside(held_out))
         kind = SharedPasses if isinstance(swept.solver, LeastSquares) else Refits
         scorer = kind(runner, swept, penalties, holdout)
-        search = _Search(scorer, reader.width, chosen, penalties)
+        search = _Search(scorer, runner, chosen, penalties, rule)
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
@@ -159,18 +159,19 @@ def _learner(name: str, given: dict[str, Any], alphas: list[float], seed: int) -
 @dataclasses.dataclass
 class _Search:
     scorer: SharedPasses | Refits
-    d: int
+    runner: Runner
     chosen: Terms | None
     alphas: Sequence[float]
+    rule: str
 
-    def score(self, degrees: Iterable[int]) -> list[Candidate]:
-        possible, candidates = {}, []
+    def score(self, degrees: Iterable[int], earlier: Sequence[Candidate] = ()) -> list[Candidate]:
+        d, possible, candidates = self.runner.reader.width, {}, []
         for Q in degrees:
-            D = dimension(self.d, Q) if self.chosen is None else self.chosen.count(Q)
+            D = dimension(d, Q) if self.chosen is None else self.chosen.count(Q)
             problem = "" if D else "The table has no term of so low a degree."
             try:
                 if D:
-                    terms = self.chosen.up_to(Q) if self.chosen else choose_terms(self.d, Q, None)
+                    terms = self.chosen.up_to(Q) if self.chosen else choose_terms(d, Q, None)
                     self.scorer.require_suitable(terms)
                     possible[Q] = terms
             except TooLarge as error:
@@ -178,18 +179,23 @@ class _Search:
             if problem:
                 candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
         candidates += self.scorer.score(possible) if possible else []
+        if folds := self.scorer.doubtful_folds:
+            candidates = without_undetermined(candidates, earlier, self.runner, folds)
         return sorted(candidates, key=lambda each: each.Q)
 
     def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
-        candidates, lowest, fruitless = list[Candidate](), math.inf, 0
+        candidates, fruitless, noise = list[Candidate](), 0, self.scorer.noise
         for Q in degrees:
-            before = candidates[-1].D if candidates else 0
-            candidates += (scored := self.score([Q]))
-            if before == scored[0].D:  # A table may have no term of this degree.
+            earlier, scored = candidates, self.score([Q], candidates)
+            candidates = earlier + scored
+            if (earlier[-1].D if earlier else 0) == scored[0].D:  # A table may skip a degree.
                 continue
-            error = np.fmin.reduce([each.estimate.mean for each in scored])
-            if error < lowest - self.scorer.noise:
-                lowest, fruitless = error, 0
-            elif lowest < math.inf and (fruitless := fruitless + 1) >= patience:
+            measure = deciding_measure(candidates, self.rule, noise)
+            lowest, latest = (
+                np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
+                for some in (earlier, scored)
+            )
+            fruitless = 0 if latest < lowest - noise or lowest == math.inf else fruitless + 1
+            if fruitless >= patience:
                 break
         return candidates

@@ -12,21 +12,28 @@ from nltfast._design.design import Design, require_gram_memory
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._design.residuals import LeaveOneOut
 from nltfast._design.statistics import Statistics
-from nltfast._learn.driver import fitted_on_rows
+from nltfast._learn.driver import conclude
 from nltfast._learn.learners import Learner
-from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds
+from nltfast._learn.sweep.validation import (
+    SATURATED,
+    Candidate,
+    Estimate,
+    Holdout,
+    filled_folds,
+    measures,
+)
+from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.iterate import Problem
 from nltfast._solvers.least_squares import Accuracy, LeastSquares, climb
 from nltfast._solvers.solver import Solution
+from nltfast._sources.folds import Folds
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import Overflow
 from nltfast._support.memory import TooLarge
 
 Rung = dict[Problem, Solution]
 """Solutions in the same coordinates, by rising degree. One pass can measure them all."""
-
-_SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
 
 
 class SharedPasses:
@@ -35,7 +42,9 @@ class SharedPasses:
     ) -> None:
         assert isinstance(learner.solver, LeastSquares)
         self._runner, self._learner, self._alphas, self._holdout = runner, learner, alphas, holdout
-        self._penalty, self._error = learner.solver.penalty, learner.loss.error
+        self._penalty = learner.solver.penalty
+        self.doubtful_folds: Folds | None = None
+        """The folds, once one has dropped a term, and so may have too few distinct rows."""
         self.noise = 0.0
         """Errors that differ by less than this differ by rounding."""
 
@@ -68,54 +77,66 @@ class SharedPasses:
     def _candidates(
         self, design: Design, degrees: dict[int, Terms], rungs: list[Rung]
     ) -> list[Candidate]:
-        wholes, errors = _on_all_rows(rungs, True), dict[Problem, Array]()
-        for rung in wholes if self._learner.loss.classifies else ():
-            errors.update(zip(rung, self._measure(self._runner, rung).total[:, 0], strict=True))
-        if self._holdout.folds is not None:
-            estimates = self._cross_validate(design, _on_all_rows(rungs, False))
-        elif self._holdout.rows is not None:
-            estimates = self._validate(self._holdout.rows, wholes)
-        else:
-            estimates = self._leave_one_out(design, wholes)
+        wholes, parts, loss = (
+            _on_all_rows(rungs, True),
+            _on_all_rows(rungs, False),
+            self._learner.loss,
+        )
+        if not all(np.all(each.kept) for rung in parts for each in rung.values()):
+            self.doubtful_folds = design.folds
+        errors = dict[Problem, Array]()
+        for rung in wholes if loss.classifies else ():
+            errors.update(
+                zip(rung, _measure(self._runner, rung, loss.error).total[:, 0], strict=True)
+            )
+        estimates = [self._estimate(design, wholes, parts, each) for each in measures(loss)]
         solved, candidates = collections.ChainMap(*wholes), []
         for (Q, terms), alpha in itertools.product(degrees.items(), self._alphas):
-            solution = solved[problem := Problem(terms.Q, alpha)]
-            fitted = fitted_on_rows(self._learner, design, solution, errors.get(problem))
-            outcome = estimates.get(problem, Estimate()), _SATURATED * (problem not in estimates)
-            candidates.append(Candidate(Q, alpha, terms.D, fitted, *outcome, solution.warnings))
+            problem = Problem(terms.Q, alpha)
+            outcome = conclude(self._learner, design, solved[problem], errors.get(problem))
+            own = [each.get(problem, Estimate()) for each in estimates]
+            candidate = Candidate.scored(Q, alpha, outcome, design, own)
+            candidates.append(
+                candidate if problem in estimates[0] else candidate.passed_over(SATURATED)
+            )
         return candidates
 
-    def _measure(self, runner: Runner, rung: Rung) -> LossSums:
-        return runner.run(SumLosses(_top(rung).basis, _stacked(rung), self._error))
-
-    def _validate(self, rows: Runner, rungs: list[Rung]) -> dict[Problem, Estimate]:
+    def _estimate(
+        self, design: Design, wholes: list[Rung], parts: list[Rung], loss: Loss
+    ) -> dict[Problem, Estimate]:
+        if self._holdout.folds is not None:
+            return self._cross_validate(design, parts, loss)
+        if self._holdout.rows is None:
+            return self._leave_one_out(design, wholes, loss)
         return {
-            problem: Estimate.from_rows(total.mean(), squares, sums.weight[0], int(sums.rows))
-            for rung in rungs
-            for sums in [self._measure(rows, rung)]
-            for problem, total, squares in zip(rung, sums.total, sums.squares, strict=True)
+            problem: Estimate.of_fit(sums, number)
+            for rung in wholes
+            for sums in [_measure(self._holdout.rows, rung, loss)]
+            for number, problem in enumerate(rung)
         }
 
-    def _cross_validate(self, design: Design, rungs: list[Rung]) -> dict[Problem, Estimate]:
+    def _cross_validate(
+        self, design: Design, rungs: list[Rung], loss: Loss
+    ) -> dict[Problem, Estimate]:
         weight = design.statistics.fold_weight
         totals = collections.defaultdict[Problem, Array](lambda: np.zeros(len(weight)))
         for rung in rungs:
             wholes = [problem._replace(fold=NO_FOLD) for problem in rung]
             folds = [problem.fold for problem in rung]
             errors = np.array([each.held_out_loss for each in rung.values()]).mean(axis=1)
-            if self._learner.loss.classifies:
+            if loss != self._learner.loss:
                 numbers = {whole: number for number, whole in enumerate(dict.fromkeys(wholes))}
                 places = [numbers[whole] for whole in wholes], folds
                 w = np.zeros((len(numbers), len(weight), *_top(rung).w.shape))
                 w[places] = _stacked(rung)
-                errors = (
-                    design.in_basis(_top(rung).basis).losses(self._error, w).total[places][:, 0]
-                )
+                errors = design.in_basis(_top(rung).basis).losses(loss, w).total[places][:, 0]
             for whole, fold, error in zip(wholes, folds, errors, strict=True):
                 totals[whole][fold] = error
         return {whole: Estimate.from_folds(each, weight) for whole, each in totals.items()}
 
-    def _leave_one_out(self, design: Design, rungs: list[Rung]) -> dict[Problem, Estimate]:
+    def _leave_one_out(
+        self, design: Design, rungs: list[Rung], loss: Loss
+    ) -> dict[Problem, Estimate]:
         estimates, size = {}, (design.marginals.weight, design.marginals.rows)
         for rung, alpha in itertools.product(rungs, self._alphas):
             if nested := {
@@ -124,11 +145,15 @@ class SharedPasses:
                 top, sizes = _top(nested), np.array([e.basis.terms.D for e in nested.values()])
                 assert top.factorization is not None
                 orthonormal = top.factorization.cholesky.orthonormal(top.basis.terms.D)
-                job = LeaveOneOut(top.basis, orthonormal, _stacked(nested), sizes, self._error)
+                job = LeaveOneOut(top.basis, orthonormal, _stacked(nested), sizes, loss)
                 for problem, *sums, undefined in zip(nested, *self._runner.run(job), strict=True):
                     if not undefined:
                         estimates[problem] = Estimate.from_rows(sums[0], sums[1], *size)
         return estimates
+
+
+def _measure(runner: Runner, rung: Rung, loss: Loss) -> LossSums:
+    return runner.run(SumLosses(_top(rung).basis, _stacked(rung), loss))
 
 
 def _rounding(statistics: Statistics) -> float:

@@ -1,11 +1,15 @@
 """How a sweep holds rows out, and how their errors become E_val and its standard error."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._design.design import Design
-from nltfast._model.fitted import Fitted, Schema
+from nltfast._design.losses import LossSums
+from nltfast._learn.driver import Outcome
+from nltfast._losses import Loss
+from nltfast._model.fitted import Schema
 from nltfast._passes.runner import Runner
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds, GivenFolds, SeededFolds
 from nltfast._sources.reader import Reader
@@ -17,13 +21,21 @@ from nltfast._support.errors import one_of, whole_number
 class Estimate(NamedTuple):
     mean: float = np.nan
     standard_error: float = np.nan
+    by_fold: tuple[float, ...] = ()
 
     @classmethod
     def from_folds(cls, totals: Array, weight: Array) -> "Estimate":
         """The error pooled over all rows, and the scatter of the folds' own errors."""
         means = totals[weight > 0] / weight[weight > 0]
         scatter = float(np.std(means, ddof=1) / np.sqrt(len(means)))
-        return cls(float(totals.sum() / weight.sum()), scatter)
+        return cls(float(totals.sum() / weight.sum()), scatter, tuple(means.tolist()))
+
+    def paired_error(self, other: "Estimate") -> float:
+        """The standard error of the difference, without what a hard fold adds to both."""
+        if not self.by_fold:
+            return other.standard_error
+        differences = np.subtract(self.by_fold, other.by_fold)
+        return float(np.std(differences, ddof=1) / np.sqrt(len(differences)))
 
     @classmethod
     def from_rows(cls, total: float, squares: float, weight: float, rows: int) -> "Estimate":
@@ -32,6 +44,11 @@ class Estimate(NamedTuple):
             float(mean), float(np.sqrt(max(squares / weight - mean**2, 0) / max(rows - 1, 1)))
         )
 
+    @classmethod
+    def of_fit(cls, sums: LossSums, fit: int) -> "Estimate":
+        total, squares = sums.total[fit].mean(), sums.squares[fit]
+        return cls.from_rows(total, squares, sums.weight[0], int(sums.rows))
+
 
 class Candidate(NamedTuple):
     """One row of a sweep's table."""
@@ -39,11 +56,32 @@ class Candidate(NamedTuple):
     Q: int
     alpha: float
     D: int
-    fitted: Fitted | None = None
-    estimate: Estimate = Estimate()
+    outcome: Outcome | None = None
+    error: Estimate = Estimate()
+    loss: Estimate = Estimate()
+    """For a classifier, the mean loss that it minimises. Otherwise it is the error."""
     problem: str = ""
     """Why there is no estimate."""
-    warnings: tuple[Warning, ...] = ()
+    one_class: bool = False
+    """Whether it is no better on the training rows than the commoner class for all."""
+
+    @classmethod
+    def scored(
+        cls, Q: int, alpha: float, outcome: Outcome, design: Design, estimates: Sequence[Estimate]
+    ) -> "Candidate":
+        """`estimates` are those of the `measures`."""
+        fitted, rarer = outcome.fitted, (1 - abs(design.statistics.y_mean[0])) / 2
+        one_class = fitted.classes is not None and bool(fitted.E_in[0] >= rarer * (1 - 1e-9))
+        D = fitted.basis.terms.D
+        return cls(Q, alpha, D, outcome, estimates[0], estimates[-1], one_class=one_class)
+
+    def passed_over(self, problem: str) -> "Candidate":
+        return self._replace(error=Estimate(), loss=Estimate(), problem=problem)
+
+
+def measures(loss: Loss) -> list[Loss]:
+    """What is measured on held-out rows."""
+    return list(dict.fromkeys([loss.error, loss]))
 
 
 class Holdout(NamedTuple):
@@ -56,6 +94,9 @@ class Holdout(NamedTuple):
         if self.folds is not None:
             return f"{self.folds.count}-fold cross-validation"
         return "leave-one-out" if self.rows is None else "the validation rows"
+
+
+SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
 
 
 def open_validation(validation: Any, training: Reader) -> Reader | None:

@@ -1,0 +1,86 @@
+"""A basis for terms that float64 cannot tell apart. See "The last rung" in docs/numerics.md."""
+
+import dataclasses
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import Terms
+from nltfast._kernels.arguments import NO_GUARD, Guard
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.pairs import as_pair, multiply_pairs
+from nltfast._support.work import tiles
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DoubleDoubleBasis(Basis):
+    """Each polynomial of `inner`, less its projection on those before, taken in double-double."""
+
+    inner: Basis = dataclasses.field(kw_only=True)
+    transform: Array = dataclasses.field(kw_only=True)
+    """A pair of shape (2, D, D), unit upper triangular. Its columns are weights in `inner`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DoubleDoubleBasis.of, (self.inner, self.transform)
+
+    @classmethod
+    def of(cls, basis: Basis, transform: Array) -> "DoubleDoubleBasis":
+        """The polynomials whose weights in `basis` are the columns of the pair `transform`."""
+        if isinstance(basis, DoubleDoubleBasis):
+            return cls.of(basis.inner, multiply_pairs(basis.transform, transform))
+        frame = basis.terms, basis.centre, basis.gain, basis.mix, basis.nodes
+        return cls(*frame, inner=basis, transform=transform)
+
+    def over(self, terms: Terms) -> "DoubleDoubleBasis":
+        transform, shared = as_pair(np.eye(terms.D)), min(terms.D, self.terms.D)
+        transform[:, :shared, :shared] = self.transform[:, :shared, :shared]
+        return self.of(self.inner.over(terms), transform)
+
+    @property
+    def coordinates(self) -> NoReturn:
+        raise TypeError("The float64 kernels cannot work in this basis.")
+
+    def _values(self, X: Array, inner_w: Array) -> Array:
+        by_row = inner_w.transpose(0, 2, 1)
+        return _kernels.precise_values(X, self.inner.coordinates, self.inner.tree, by_row)
+
+    def _in_inner(self, columns: Array) -> Array:
+        return multiply_pairs(self.transform, columns)
+
+    def evaluate(self, X: Array, w: Array) -> Array:
+        return self._values(X, self._in_inner(as_pair(w.T)))
+
+    def guard(self, w: Array) -> Guard:
+        return NO_GUARD
+
+    def evaluate_and_watch(
+        self, X: Array, w: Array, guard: Guard, out: Array | None = None
+    ) -> tuple[Array, Array, float]:
+        """Nothing is watched, so the caller must look closer."""
+        return self.evaluate(X, w), _kernels.column_ranges(X), np.inf
+
+    def expand(self, X: Array, out: Array | None = None) -> Array:
+        out = np.empty((len(X), self.terms.D), order="F") if out is None else out
+        out[:] = self._values(X, self.transform).T
+        return out
+
+    def differentiate(self, X: Array, w: Array) -> Array:
+        return self.inner.differentiate(X, self._in_inner(as_pair(w[:, None]))[0, :, 0])
+
+    def precise_residuals(self, X: Array, y: Array, weight: Array, w: Array) -> tuple[Array, Array]:
+        inner_w = self._in_inner(w[:, :, None])[:, :, 0]
+        residuals, gradient = self.inner.precise_residuals(X, y, weight, inner_w.copy())
+        transposed = self.transform.transpose(0, 2, 1)
+        return residuals, multiply_pairs(transposed, gradient[:, :, None])[:, :, 0]
+
+    def precise_rounding(self, X: Array, w: Array) -> Array:
+        sizes, parts = np.abs(self.transform[0]) @ np.abs(w), tiles(len(X), len(w), len(w))
+        return EPS**2 * np.concatenate([np.abs(self.inner.expand(X[p])) @ sizes for p in parts])
+
+    def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
+        return self.to_monomials_exactly(as_pair(w), centre, scale)
+
+    def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
+        return self.inner.to_monomials_exactly(self._in_inner(pair), centre, scale)

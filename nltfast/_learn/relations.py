@@ -1,0 +1,133 @@
+"""The relations that hold among the inputs on the training rows. See docs/numerics.md."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.cholesky import Cholesky, factorize
+from nltfast._algebra.fold_systems import FoldSystems
+from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.rank import WITNESS_TERMS
+from nltfast._design.statistics import Statistics
+from nltfast._model.domain import Domain
+from nltfast._passes.sample import thinned
+from nltfast._solvers.solver import Solution
+from nltfast._support.arrays import Array
+
+# A new row breaks a linear relation at this many of its deviations, a quadratic one at the square.
+_DEVIATIONS = 12.0
+# It breaks an exact relation at this share of the size of its terms, far above float32's rounding.
+_EXACT = 1e-4
+_ROWS_PER_TERM = 4
+_FLOAT32 = 2.0**-24
+
+
+class Relation(NamedTuple):
+    """A term less its projection on earlier ones, as weights, scaled to be broken above 1."""
+
+    term: int
+    degree: int
+    w: Array
+
+
+def domain_of(
+    solution: Solution,
+    statistics: Statistics,
+    systems: FoldSystems | None,
+    sample: Callable[[int], Array] | None,
+) -> tuple[Domain, list[int]]:
+    """And the kept terms that differ from earlier ones only by the rounding of float32."""
+    marginals, basis = statistics.marginals, solution.basis
+    near = _near_relations(systems, marginals, solution) if systems else []
+    groups = [_aliases(solution, marginals), *([r for r in near if r.degree == q] for q in (1, 2))]
+    combined = list(map(_combined, filter(None, groups)))
+    domain = Domain(
+        marginals.low,
+        marginals.high,
+        marginals.mean,
+        marginals.deviation,
+        np.maximum(-statistics.y_low, statistics.y_high),
+        np.array([each.w for each in combined]).reshape(-1, basis.terms.D),
+        np.array([each.degree for each in combined], int),
+        np.arange(len(combined)) < bool(groups[0]),
+    )
+    if not (near and sample):
+        return domain, []
+    # Rare or light rows may be far from a relation, and what was seen must raise no alarm.
+    excess = domain.excess(basis, X := sample(1 << 16)).max(axis=1, keepdims=True)
+    domain = domain._replace(relations=domain.relations / np.fmax(1.0, 2 * excess))
+    unpenalised = solution.factorization and solution.factorization.P is None
+    return domain, _float32_copies(near, basis, thinned(X, 1024)) if unpenalised else []
+
+
+def _combined(relations: list[Relation]) -> Relation:
+    """Unrelated multipliers keep two breaches from cancelling."""
+    count = len(relations)
+    multipliers = np.random.default_rng(0).uniform(0.7, 1.3, count) / math.sqrt(count)
+    degree = max(each.degree for each in relations)
+    return Relation(-1, degree, multipliers @ [each.w for each in relations])
+
+
+def _exact(cholesky: Cholesky, null_vector: Array, weight: float) -> Array:
+    sizes = np.abs(null_vector) * cholesky.norms[: len(null_vector)] / math.sqrt(weight)
+    return np.where(sizes > 1e-7 * sizes.sum(), null_vector, 0.0) / (_EXACT * sizes.sum())
+
+
+def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
+    """Not for multiples of dropped terms, which vanish with them, nor for a fit that has warned."""
+    terms, factorization = solution.basis.terms, solution.factorization
+    if not factorization or solution.warnings or factorization.cholesky.kept[: terms.D].all():
+        return []
+    cholesky, relations = factorization.cholesky, []
+    dropped = cholesky.dropped[cholesky.dropped < terms.D]
+    implied = set(np.concatenate(list(map(factorization.rounding.multiples, dropped))).tolist())
+    for term, vector in zip(dropped.tolist(), cholesky.null_vectors(terms.D).T, strict=True):
+        if term not in implied and all(marginals.deviation[j] for j, _ in terms.factors_of(term)):
+            degree = sum(power for _, power in terms.factors_of(term))
+            relations.append(Relation(term, degree, _exact(cholesky, vector, marginals.weight)))
+    return relations
+
+
+def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -> list[Relation]:
+    """The kept terms up to degree 2 that earlier ones all but give."""
+    most = min(WITNESS_TERMS, marginals.rows // _ROWS_PER_TERM)
+    if not (terms := fit.basis.terms.within(most, degree=2)) or terms.D < 3:
+        return []
+    gram, linear = systems.training().gram(terms.D), terms.count(1)
+    left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
+    limits = np.where(np.arange(terms.D) < linear, _DEVIATIONS, _DEVIATIONS**2)
+    cholesky = factorize(gram.copy(), left_out)
+    close = (cholesky.distances * limits < 1) & ~left_out
+    if not close.any():
+        return []
+    # Products with a flag are sparse by nature, and those with a close input repeat its relation.
+    plain = marginals.two_valued.copy()
+    plain[terms.subset(np.r_[0, np.flatnonzero(close[:linear])]).inputs] = True
+    polynomials = cholesky.orthonormal(terms.D) * math.sqrt(marginals.weight) / limits
+    for term, vector in zip(
+        cholesky.dropped.tolist(), cholesky.null_vectors(terms.D).T, strict=True
+    ):
+        polynomials[:, term] = _exact(cholesky, vector, marginals.weight)
+    ours, theirs, relations = fit.basis.over(terms), systems.basis.over(terms), []
+    for term in np.flatnonzero(close).tolist():
+        inputs, quadratic = [j for j, _ in terms.factors_of(term)], term >= linear
+        if marginals.deviation[inputs].all() and not (quadratic and plain[inputs].any()):
+            w = np.pad(ours.convert(polynomials[:, term], theirs), (0, fit.basis.terms.D - terms.D))
+            relations.append(Relation(term, 1 + quadratic, w))
+    return relations
+
+
+def _float32_copies(relations: list[Relation], basis: Basis, X: Array) -> list[int]:
+    """Whole numbers that float32 holds exactly were not rounded."""
+    rounded = (X.astype(np.float32) == X).all(axis=0) & ((X % 1 != 0) | (abs(X) > 2**24)).any(
+        axis=0
+    )
+    copies = []
+    for term, _, w in relations if rounded.any() else ():
+        rounding = np.abs(basis.differentiate(X, w) * X) @ (_FLOAT32 * rounded)
+        if np.linalg.norm(basis.evaluate(X, w[None])) <= 4 * np.linalg.norm(rounding):
+            copies.append(term)
+    return copies

@@ -1,0 +1,100 @@
+"""Where a model's data lay, and the check for new rows outside it. See docs/numerics.md."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._support.arrays import Array
+
+# The most that a long tail widens the range, as a ratio of the two sides of the mean.
+_MOST_SKEW = 5.0
+_CAUSES = (
+    "The training data cannot tell what happens at {rows}: some terms were equal on it, and got "
+    "weight 0 (see report.dropped), but there they differ. Add such rows to the data, or drop "
+    "the terms that you know to have no effect with terms=.",
+    "X lies far outside the training data at {rows}, although each column may be within its range: "
+    "{inputs} moved together there, and here they do not. A polynomial means little at such rows.",
+)
+
+
+class Findings(NamedTuple):
+    """Of some new rows."""
+
+    low: Array
+    high: Array
+    breaches: Array
+    """For each relation, the number of rows that break it."""
+    first: Array
+    """And the first of them."""
+
+    def union(self, other: "Findings") -> "Findings":
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Findings(low, high, self.breaches + other.breaches, np.fmin(self.first, other.first))
+
+
+class Domain(NamedTuple):
+    low: Array
+    high: Array
+    mean: Array
+    deviation: Array
+    y_size: Array
+    """The largest |y| of each target."""
+    relations: Array
+    """The (m, D) weights of polynomials that are far below 1 on the data."""
+    relation_degrees: Array
+    aliased: Array
+    """Marks the relations that come from dropped terms."""
+
+    def excess(self, basis: Basis, X: Array) -> Array:
+        """The (m, n) sizes of the relations, less what a row's distance explains."""
+        u = (X - self.mean) / np.where(self.deviation > 0, self.deviation, np.inf)
+        distance = np.sqrt(1 + np.einsum("ij,ij->i", u, u) / u.shape[1])
+        return (
+            np.abs(basis.evaluate(X, self.relations)) / distance ** self.relation_degrees[:, None]
+        )
+
+    def inspect(self, basis: Basis, X: Array, ranges: Array, start: int, peak: float) -> Findings:
+        """`peak` is the largest size of the relations' sum, which spares most blocks a look."""
+        breaches, first = np.zeros(len(self.relations)), np.full(len(self.relations), np.inf)
+        if len(breaches) and peak > 0.5:
+            broken = self.excess(basis, X) > 1
+            breaches = broken.sum(axis=1)
+            first = np.where(breaches, start + broken.argmax(axis=1), np.inf)
+        return Findings(ranges[1], ranges[2], breaches, first)
+
+    def limits(self) -> tuple[Array, Array]:
+        """A width beyond each end, and more along a long tail. A constant may have been rounded."""
+        width = self.high - self.low + 1e-6 * np.abs(self.high) * (self.high == self.low)
+        sides = np.array([self.mean - self.low, self.high - self.mean])
+        skew = np.minimum(sides / np.maximum(sides[::-1], 1e-300), _MOST_SKEW)
+        below, above = np.fmax(width, sides * (skew + skew**2))
+        return self.low - below, self.high + above
+
+    def warning(self, basis: Basis, names: Sequence[str], found: Findings) -> str:
+        """Empty where the rows are like the data."""
+        if (found.low < 2 * self.low - self.high).any() or (
+            found.high > 2 * self.high - self.low
+        ).any():
+            lowest, highest = self.limits()
+            places = [
+                f"{names[j]!r} (column {j}) reaches "
+                f"{found.high[j] if found.high[j] > highest[j] else found.low[j]:.6g}, and was "
+                f"fitted on {self.low[j]:.6g} to {self.high[j]:.6g}"
+                for j in np.flatnonzero((found.low < lowest) | (found.high > highest)).tolist()
+                if j in basis.terms.inputs
+            ]
+            if places:
+                return (
+                    f"X lies far outside the fitted range, where a polynomial means little: "
+                    f"{'; '.join(places)}. Check the units and the order of the columns."
+                )
+        for k in np.flatnonzero(found.breaches)[:1]:
+            sizes = np.abs(self.relations[k])
+            inputs = basis.terms.subset(np.flatnonzero(sizes >= 0.1 * sizes.max())).inputs
+            return _CAUSES[not self.aliased[k]].format(
+                rows=f"{found.breaches[k]:.0f} row(s), from row {found.first[k]:.0f} on",
+                inputs=", ".join(repr(names[j]) for j in inputs) if len(inputs) > 1 else "columns",
+            )
+        return ""
