@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.precise import precise_residuals as precise_residuals
     from nltfast._kernels.products import sum_products as sum_products
     from nltfast._kernels.ranges import column_ranges as column_ranges
+    from nltfast._kernels.recurrence import polynomial_products as polynomial_products
 
 _HOMES = {
     "column_ranges": "ranges",
@@ -20,6 +21,7 @@ _HOMES = {
     "evaluate": "horner",
     "expand": "monomials",
     "perceptron_steps": "perceptron",
+    "polynomial_products": "recurrence",
     "precise_residuals": "precise",
     "sum_products": "products",
 }
