@@ -1,0 +1,130 @@
+"""A shortlist of new terms: those products of a parent and a factor that follow the residual."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._solvers.growth import terms as tables
+from nltfast._solvers.growth.sample import Sample
+from nltfast._solvers.growth.terms import STRIDE
+from nltfast._support.arrays import Array
+
+# A factor may exceed its input's highest degree so far by this, since an odd or an even function
+# skips every other degree.
+DEGREE_STEP = 2
+# Scores only make the shortlist, so this many rows serve. More are read while they cost little.
+SCORED_ROWS = 16384
+CHEAP_WORK = 1 << 27
+# The scores that are held at one time: 8 MB.
+SCORED_CELLS = 1 << 21
+# Products of inputs that are not yet in use take factors of degree 2 while they number no more
+# than this, and three inputs while there are no more pairs than this.
+FEW_FACTORS = 256
+FEW_PAIRS = 1024
+# The multiply-adds, about a second's, that may go into all pairs of inputs.
+PAIR_WORK = 1 << 34
+# A product whose mean square on the scored rows is below this is 0 there, but for rounding.
+LEAST_MEAN_SQUARE = 1e-3
+# A product has about this many parents, and so turns up as often among the best scores.
+REPEATS = 12
+HER = 3.0
+
+
+class Limits(NamedTuple):
+    """The most that a term may have of total degree and of inputs, and a model of terms."""
+
+    degree: int
+    inputs: int
+    terms: int
+
+
+def shortlist(
+    sample: Sample, residual: Array, chosen: Array, limits: Limits, count: int, explore: bool
+) -> Array:
+    """The best `count` terms that are not yet chosen, from the best down.
+
+    They extend a chosen term or a divisor. With `explore`, they may also be any simple product.
+    """
+    degree, width = sample.polynomials.degree, chosen.shape[1]
+    reach = np.minimum(degree, tables.highest_degrees(chosen, len(degree)) + DEGREE_STEP)
+    parents = tables.distinct(chosen, tables.lowered(chosen, STRIDE))
+    groups = [(parents, tables.factors_up_to(reach))]
+    if explore:
+        groups.append((tables.constant(width), tables.factors_up_to(degree)))
+        groups.append(_simple_products(sample, residual, width))
+    scaled = (residual / np.abs(residual).max()).astype(np.float32)
+    found, scores = [chosen[:0]], [np.empty(0, np.float32)]
+    for parents, factors in groups:
+        free = (parents[:, -1] == 0) & (tables.total_degree(parents) < limits.degree)
+        parents, step = parents[free], max(1, SCORED_CELLS // max(len(factors), 1))
+        for first in range(0, len(parents) if len(factors) else 0, step):
+            some = parents[first : first + step]
+            score = _scores(sample, scaled, some, factors) * _preference(some, factors, limits)
+            best = _largest(score.ravel(), REPEATS * count)
+            found.append(tables.times(some[best // len(factors)], factors[best % len(factors)]))
+            scores.append(score.ravel()[best])
+    terms = np.concatenate(found)
+    ranked = terms[np.argsort(-np.concatenate(scores) / surprise(terms, chosen), kind="stable")]
+    return tables.distinct(chosen, ranked)[len(chosen) :][:count]
+
+
+def surprise(terms: Array, chosen: Array) -> Array:
+    known = tables.keys(chosen)
+    steps = range(1, DEGREE_STEP + 1)
+    found = [np.isin(tables.keys(tables.lowered(terms, by)), known) for by in steps]
+    return HER ** np.bincount(np.nonzero(terms)[0], ~np.any(found, axis=0), len(terms))
+
+
+def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array, Array]:
+    """Parents and factors for the interactions that have no main effect to lead to them."""
+    degree = sample.polynomials.degree
+    linear = tables.factors_up_to(np.minimum(degree, 1))
+    factors = tables.factors_up_to(np.minimum(degree, 2))
+    factors = factors if len(factors) <= FEW_FACTORS else linear
+    parents = tables.singles(factors, width)
+    if width > 2 and len(linear) * (len(linear) - 1) // 2 <= FEW_PAIRS:
+        first, second = np.triu_indices(len(linear), 1)
+        parents = np.vstack([parents, tables.times(parents[first], linear[second])])
+    affordable = PAIR_WORK // (max(len(factors), 1) * min(len(residual), SCORED_ROWS))
+    if len(parents) > affordable:
+        # An input that is part of an interaction widens the residual where it is large itself.
+        excess = residual**2 - np.mean(residual**2)
+        widening = sum(excess[part] @ Z**2 for part, Z in sample.blocks(parents))
+        parents = parents[np.argsort(-widening, kind="stable")[:affordable]]
+    return parents, factors
+
+
+def _scores(sample: Sample, residual: Array, parents: Array, factors: Array) -> Array:
+    """(z·r)² / (z·z) for each z = parent × factor: what z alone would take off the squared error."""
+    n, k = len(residual), len(parents)
+    count = min(n, max(SCORED_ROWS, CHEAP_WORK // (k * len(factors))))
+    # The size of the model sets the start, so that each round reads other rows.
+    which = (k * count + np.arange(count)) % n
+    sample = sample.take(which)
+    root = sample.root_weight().astype(np.float32)[:, None]
+    residual = residual[which, None]
+    both = np.vstack([parents, tables.singles(factors, parents.shape[1])])
+    inner, square = np.zeros((2, k, len(factors)), np.float32)
+    for part, Z in sample._replace(weight=None).blocks(both):
+        P, F = Z[:, :k].astype(np.float32), Z[:, k:].astype(np.float32)
+        F *= root[part]
+        inner += P.T @ (F * residual[part])
+        square += np.square(P, out=P).T @ np.square(F, out=F)
+    return inner**2 / (square + np.float32(LEAST_MEAN_SQUARE * count)) * np.float32(n / count)
+
+
+def _preference(parents: Array, factors: Array, limits: Limits) -> Array:
+    """1 / complexity of each product, or 0 if it repeats an input or exceeds the degree."""
+    inputs, degrees = np.divmod(factors, STRIDE)
+    used = np.zeros((len(parents), max(inputs.max(), parents.max() // STRIDE) + 1), bool)
+    rows, places = np.nonzero(parents)
+    used[rows, parents[rows, places] // STRIDE] = True
+    allowed = ~used[:, inputs] & (degrees <= limits.degree - tables.total_degree(parents)[:, None])
+    sizes = tables.complexity(parents).astype(np.float32), (degrees + 1).astype(np.float32)
+    return allowed / np.add.outer(*sizes)
+
+
+def _largest(score: Array, count: int) -> Array:
+    """The places of the `count` largest scores that are positive."""
+    least = np.partition(score, -count)[-count] if count < len(score) else 0
+    return np.flatnonzero((score >= least) & (score > 0))

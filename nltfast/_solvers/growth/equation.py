@@ -1,0 +1,115 @@
+"""The rounds in which a raw model finds the fewest monomials that the rows support."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth import terms as tables
+from nltfast._solvers.growth.candidates import Limits, shortlist
+from nltfast._solvers.growth.sample import Sample
+from nltfast._solvers.growth.subsets import LEAST_PROGRESS, Search, Subset
+from nltfast._support.arrays import Array
+
+# A pool takes this many terms from each of its sources. Its QR costs the square of their sum.
+SOURCE_TERMS = 64
+# Forward selection goes this far past the present terms, for those that only help together.
+LOOK_AHEAD = 12
+# Each round reaches one input or two degrees further, so these reach any term that can be read.
+MOST_ROUNDS = 12
+# The sizes tried beyond the best, which show the held-out error levelling off.
+EXTRA_SIZES = 3
+
+
+class Equations(NamedTuple):
+    """Column i of `w` is the best fit with i terms; column 0 is the constant's.
+
+    Column `best` has the least information criterion.
+    """
+
+    terms: Array
+    w: Array
+    best: int
+
+
+def equations(sample: Sample, orthonormal: Polynomials, limits: Limits) -> Equations:
+    """The sample's polynomials are powers. The `orthonormal` ones score the candidates."""
+    terms, n = tables.constant(limits.inputs), len(sample.rows)
+    search, _ = _search(sample, terms)
+    best = search.fit(np.arange(1))
+    residual = sample.residual(terms, _weights(best, _))
+    for _ in range(MOST_ROUNDS):
+        pool = _pool(sample, orthonormal, residual, terms, limits)
+        search, scale = _search(sample, pool)
+        before = search.fit(tables.places(terms, pool))
+        present = before.columns
+        starts = [
+            present,
+            search.backward(search.forward(present, min(2 * len(terms) + LOOK_AHEAD, n - 2))),
+            search.backward(search.forward(present[:0], max(1, 2 * n // 3), simplest=True)),
+        ]
+        found = [search.descend(start, 1, limits.terms) for start in starts]
+        best = min(found, key=lambda subset: subset.criterion)
+        terms = pool[best.columns]
+        if not best.criterion < before.criterion - LEAST_PROGRESS:
+            break
+        residual = sample.residual(terms, _weights(best, scale))
+    return _every_size(search, scale, pool, best, limits.terms)
+
+
+def _pool(
+    sample: Sample, orthonormal: Polynomials, residual: Array, terms: Array, limits: Limits
+) -> Array:
+    """The constant, the terms, and those that might join or replace them."""
+    constant = tables.constant(limits.inputs)
+    chosen = tables.distinct(constant, terms)
+    scorer = sample._replace(polynomials=orthonormal)
+    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, explore=True)
+    # A monomial of inputs far from 0 looks like its divisors, and they like their multiples.
+    divisors = tables.with_divisors(
+        np.vstack([chosen, new[:LOOK_AHEAD]]), len(chosen) + LOOK_AHEAD + SOURCE_TERMS
+    )
+    used = np.flatnonzero(tables.highest_degrees(chosen, len(orthonormal.degree)))
+    multiples = tables.raised(tables.distinct(chosen, tables.lowered(chosen, 1)), used)
+    inputs, degrees = np.divmod(multiples, tables.STRIDE)
+    allowed = (degrees <= sample.polynomials.degree[inputs]).all(axis=1)
+    multiples = multiples[allowed & (degrees.sum(axis=1) <= limits.degree)]
+    multiples = multiples[np.argsort(tables.complexity(multiples), kind="stable")]
+    known = tables.distinct(chosen, divisors, new)
+    return tables.distinct(known, multiples)[: len(known) + SOURCE_TERMS]
+
+
+def _search(sample: Sample, pool: Array) -> tuple[Search, Array]:
+    """The search on columns of length 1, and what takes its weights back to the terms."""
+    R, n = sample.triangle(pool), len(sample.rows)
+    lengths = np.linalg.norm(R, axis=0)
+    lengths[lengths == 0] = 1
+    d = np.count_nonzero(sample.polynomials.degree)
+    sizes = zip(np.count_nonzero(pool, axis=1), tables.total_degree(pool), strict=True)
+    penalty = np.array([_penalty(n, d, int(inputs), int(degree)) for inputs, degree in sizes])
+    R = R / lengths
+    return Search(R[:, :-1], R[:, -1], penalty, n), lengths[-1] / lengths[:-1]
+
+
+def _penalty(n: int, d: int, inputs: int, degree: int) -> float:
+    """The extended Bayesian information criterion's: it grows with the number of like terms."""
+    alike = math.comb(d, inputs) * math.comb(degree - 1, inputs - 1) if inputs else 1
+    return math.log(n) + 2 * math.log(alike * (1 + degree))
+
+
+def _weights(subset: Subset, scale: Array) -> Array:
+    return subset.w * scale[subset.columns]
+
+
+def _every_size(search: Search, scale: Array, pool: Array, best: Subset, most: int) -> Equations:
+    fits = [best]
+    for size in range(len(best.columns) - 1, 0, -1):
+        fits.insert(0, search.descend(fits[0].columns, size, size))
+    longest = search.forward(best.columns, min(len(best.columns) + EXTRA_SIZES, most))
+    fits += [search.fit(longest[: k + 1]) for k in range(len(best.columns), len(longest))]
+    w = np.zeros((len(pool), 1 + len(fits)))
+    for size, fit in enumerate([search.fit(np.arange(1)), *fits]):
+        w[fit.columns, size] = _weights(fit, scale)
+    used = w.any(axis=1) | ~pool.any(axis=1)
+    return Equations(pool[used], w[used], len(best.columns))

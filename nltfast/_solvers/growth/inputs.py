@@ -1,0 +1,77 @@
+"""The inputs as terms see them: the maps worth trying, and each input's polynomials."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.maps import RANK, Maps
+from nltfast._algebra.orthonormal import Polynomials
+from nltfast._support.arrays import Array, frozen
+
+Kinds = tuple[str | None, ...]
+
+# The ranks of n uniform values stray from a line by this over √n once in a thousand times.
+UNEVEN = 1.95
+# Standardised inputs that differ by less than this on every row are copies.
+SAME_INPUT = 1e-6
+# New rows fall beyond an end of the range by about its distance from this many rows further in.
+TAIL_ROWS = 3
+# An input keeps its clip if its highest power grows by more than this over that distance.
+SAFE_GROWTH = 10.0
+
+
+class Inputs(NamedTuple):
+    maps: Maps
+    U: Array
+    polynomials: Polynomials
+
+    @classmethod
+    def of(cls, X: Array, weight: Array | None, maps: Maps, highest: int | None) -> "Inputs":
+        U = frozen(maps.apply(X))
+        return cls(maps, U, Polynomials.orthonormal(U, weight, highest))
+
+    def without_copies(self) -> "Inputs":
+        """An input that repeats an earlier one, in any units, gets no terms."""
+        U, polynomials = self.U, self.polynomials
+        degree, varying = polynomials.degree.copy(), np.flatnonzero(polynomials.degree)
+        probe = np.random.default_rng(0).normal(size=len(U)) / np.sqrt(len(U))
+
+        def standardised(j: int) -> Array:
+            A, B, _ = polynomials.recurrence[j, 0]
+            return (U[:, j] - polynomials.centre[j]) * (polynomials.gain[j] * A) + B
+
+        # Copies have the same product with a random vector, so sorting brings them together.
+        marks = np.abs([probe @ standardised(j) for j in varying])
+        order = np.argsort(marks)
+        for group in np.split(
+            varying[order], 1 + np.flatnonzero(np.diff(marks[order]) > SAME_INPUT)
+        ):
+            for j in np.sort(group)[1:]:
+                a, b = standardised(group.min()), standardised(j)
+                if np.abs(a - np.sign(a @ b) * b).max() <= SAME_INPUT:
+                    degree[j] = 0
+        return self._replace(polynomials=polynomials._replace(degree=frozen(degree)))
+
+
+def maps_to_try(X: Array, weight: Array | None, asked: Kinds) -> list[Maps]:
+    """With "auto" as "clip"; and as "rank" too, for the inputs whose values lie unevenly."""
+
+    def fit(ranked: Array) -> Maps:
+        choices = zip(asked, np.where(ranked, "rank", "clip").tolist(), strict=True)
+        return Maps.fit(X, [auto if kind == "auto" else kind for kind, auto in choices], weight)
+
+    auto = np.array([kind == "auto" for kind in asked])
+    ranks = fit(auto)
+    uneven = np.zeros(len(asked), bool)
+    for j in np.flatnonzero(auto & (ranks.kind == RANK)).tolist():
+        knot, rank = ranks.knots(j)
+        line = np.interp(knot, knot[[0, -1]], rank[[0, -1]])
+        uneven[j] = np.abs(rank - line).max() > UNEVEN / np.sqrt(len(X))
+    return [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]
+
+
+def extrapolates_safely(x: Array, degree: int) -> bool:
+    """Whether a polynomial of this degree stays moderate where new values of x may fall."""
+    x, inward = np.sort(x), min(TAIL_ROWS, len(x) // 2)
+    reach = max(x[inward] - x[0], x[-1] - x[-1 - inward])
+    return not degree or (1 + 2 * reach / (x[-1] - x[0])) ** degree <= SAFE_GROWTH

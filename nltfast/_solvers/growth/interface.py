@@ -1,0 +1,71 @@
+"""What `grow` takes and what it returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from nltfast._algebra.maps import Maps
+from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.terms import Term
+from nltfast._support.arrays import Array
+
+
+class Options(NamedTuple):
+    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple with one for each."""
+
+    Q: int | None = None
+    basis: str = "orthonormal"
+    maps: str | tuple[str | None, ...] | None = "auto"
+    max_terms: int | None = None
+    max_inputs: int | None = None
+    cv: int = 5
+    seed: int = 0
+
+
+class Task(Protocol):
+    """A frozen dataclass whose compared fields say which work it is, given the data."""
+
+    result: ClassVar[Any]
+
+    @property
+    def label(self) -> str: ...
+
+    def run(self) -> Any:
+        """A `result`: a named tuple of arrays."""
+
+
+Execute = Callable[[Sequence[Task]], list[Any]]
+
+
+class Curve(NamedTuple):
+    """Each round's number of terms and held-out mean squared error, as means over the folds."""
+
+    sizes: Array
+    errors: Array
+    chosen: int
+
+
+class Expansion(NamedTuple):
+    """One target's polynomial Σ w·term, its terms by rising degree.
+
+    To fit the same terms again, minimise Σ weight·r² + Σ ridge·w². `residual` is y less the
+    prediction of a model that did not see the row, for the held-out rows.
+    """
+
+    terms: tuple[Term, ...]
+    w: Array
+    ridge: Array
+    curve: Curve
+    residual: Array
+
+
+class Grown(NamedTuple):
+    """The factors of the terms are `polynomials` of the mapped inputs.
+
+    `held_out` and `weight` are the number and the sample weight of each residual's row.
+    """
+
+    maps: Maps
+    polynomials: Polynomials
+    targets: tuple[Expansion, ...]
+    held_out: Array
+    weight: Array

@@ -1,0 +1,108 @@
+"""The rows in the form that every task shares: scaled, shuffled and cut into folds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.orthonormal import HIGHEST_DEGREE, Polynomials
+from nltfast._solvers.growth import terms as tables
+from nltfast._solvers.growth.candidates import Limits
+from nltfast._solvers.growth.interface import Curve, Expansion, Options
+from nltfast._solvers.growth.sample import Sample
+from nltfast._support.arrays import Array, frozen
+
+# This many held-out rows give the error to about 2%. They come in pairs of folds, for two cores.
+ENOUGH_HELD_OUT = 8000
+# Without `max_inputs`. A product of more inputs is nearly 0 on all but a few rows.
+MOST_INPUTS = 10
+
+
+class Problem(NamedTuple):
+    """Row t of `y` is (target t - centre[t]) / scale[t], and `weight` is over its mean."""
+
+    y: Array
+    centre: Array
+    scale: Array
+    weight: Array | None
+    mean_weight: float
+    order: Array
+    fold_rows: Array
+    options: Options
+
+    @classmethod
+    def of(cls, y: Array, weight: Array | None, options: Options) -> "Problem":
+        n, y = len(y), np.array(y.reshape(len(y), -1).T, np.float64, order="C")
+        mean_weight = 1.0 if weight is None else float(weight.mean())
+        weight = None if weight is None else weight / mean_weight
+        # The mean of a constant can miss it by rounding. A raw constant is a term like any other.
+        centre = np.clip(np.average(y, 1, weight), y.min(axis=1), y.max(axis=1))
+        centre *= options.basis != "raw"
+        y -= centre[:, None]
+        scale = np.array([root_mean_square(each, weight) for each in y])
+        order = np.random.default_rng(options.seed).permutation(n).astype(np.int32)
+        fold_rows = _fold_bounds(n, options.cv)
+        return cls(
+            y / scale[:, None], centre, scale, weight, mean_weight, order, fold_rows, options
+        )
+
+    @property
+    def folds(self) -> int:
+        return len(self.fold_rows) - 1
+
+    @property
+    def held_out(self) -> Array:
+        return self.order[: self.fold_rows[-1]]
+
+    def sample(self, U: Array, polynomials: Polynomials, target: int) -> Sample:
+        return Sample(U, self.y[target], self.weight, polynomials, self.order)
+
+    def split(self, sample: Sample, fold: int) -> tuple[Sample, Sample]:
+        """The fold's training rows and its held-out rows."""
+        held = np.zeros(len(self.order), bool)
+        held[self.fold_rows[fold] : self.fold_rows[fold + 1]] = True
+        return sample.take(~held), sample.take(held)
+
+    def limits(self, d: int, terms: int) -> Limits:
+        Q, inputs = self.options.Q, self.options.max_inputs
+        inputs = min(d, MOST_INPUTS if inputs is None else inputs)
+        degree = HIGHEST_DEGREE * inputs if Q is None else Q
+        return Limits(degree, max(1, min(inputs, degree)), max(1, terms))
+
+    def curve(self, target: int, sizes: Array, errors: Array, chosen: int) -> Curve:
+        return Curve(frozen(sizes), frozen(errors * self.scale[target] ** 2), chosen)
+
+    def expansion(
+        self, target: int, terms: Array, w: Array, ridge: Array, curve: Curve, residual: Array
+    ) -> Expansion:
+        """In the units of y and of the weights. The residual comes multiplied by √weight."""
+        pairs, degree = tables.as_pairs(terms), tables.total_degree(terms)
+        order = sorted(range(len(w)), key=lambda i: (degree[i], [(j, -p) for j, p in pairs[i]]))
+        w = w * self.scale[target] + self.centre[target] * (degree == 0)
+        root = 1 if self.weight is None else np.sqrt(self.weight[self.held_out])
+        return Expansion(
+            tuple(pairs[i] for i in order),
+            frozen(w[order]),
+            frozen(ridge[order] * self.mean_weight),
+            curve,
+            frozen(residual * self.scale[target] / root),
+        )
+
+    def mean_over_folds(self, series: list[Array]) -> Array:
+        """Of a number for each round. A fold that stopped early stays at its last."""
+        length = max(map(len, series))
+        padded = [np.pad(each, (0, length - len(each)), "edge") for each in series]
+        return np.average(padded, 0, np.diff(self.fold_rows))
+
+
+def root_mean_square(values: Array, weight: Array | None = None) -> float:
+    """Or 1 for zeros. The squares themselves might overflow."""
+    largest = np.abs(values).max()
+    return largest * math.sqrt(np.average((values / largest) ** 2, 0, weight)) if largest else 1.0
+
+
+def _fold_bounds(n: int, cv: int) -> Array:
+    cv = min(cv, n)
+    size = min(n / cv, ENOUGH_HELD_OUT / 2)
+    folds = min(cv, 2 * math.ceil(ENOUGH_HELD_OUT / (2 * size)))
+    return np.round(np.arange(folds + 1) * size).astype(np.intp)

@@ -1,0 +1,73 @@
+"""A raw fit: the folds say how many monomials, and all rows say which."""
+
+import numpy as np
+
+from nltfast._algebra.maps import Maps
+from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomials
+from nltfast._solvers.growth.inputs import Inputs, Kinds
+from nltfast._solvers.growth.interface import Execute, Expansion
+from nltfast._solvers.growth.problem import Problem, root_mean_square
+from nltfast._solvers.growth.tasks import FindEquations, Subsets
+from nltfast._solvers.growth.terms import STRIDE
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.errors import Overflow
+
+# Without `max_terms`. A longer equation is no longer read, and the orthonormal basis predicts better.
+MOST_TERMS = 64
+# With more terms than this share of the rows, some subset fits by chance.
+ROW_SHARE = 0.5
+# Fewer terms win if their error is within a standard error, but never if it is this share higher:
+# a single far row can make the standard error as large as the difference.
+MOST_EXCESS = 0.1
+
+
+def fit_raw(
+    X: Array, problem: Problem, asked: Kinds, execute: Execute
+) -> tuple[Maps, Polynomials, list[Expansion]]:
+    options, weight = problem.options, problem.weight
+    kinds = [None if kind == "auto" else kind for kind in asked]
+    maps = Maps.fit(X, kinds, None if weight is None else weight * problem.mean_weight)
+    _, U, orthonormal = Inputs.of(X, weight, maps, options.Q)
+    # Powers of two, so that scaling costs no digits.
+    gain = np.exp2(-np.round(np.log2([root_mean_square(u) for u in U.T])))
+    highest = SMOOTH_DEGREE if options.Q is None else min(options.Q, HIGHEST_DEGREE)
+    degree = np.array([min(highest, len(np.unique(u)) - 1) for u in U.T])
+    degree = np.maximum(degree * (orthonormal.degree > 0), orthonormal.degree)
+    most = min(options.max_terms or MOST_TERMS, int(ROW_SHARE * len(X)))
+    limits, powers = problem.limits(X.shape[1], most), Polynomials.powers(gain, degree)
+    shared = tuple(maps.kind.tolist()), limits, options.cv, options.seed, problem
+    targets, folds = range(len(problem.y)), range(-1, problem.folds)
+    results = iter(
+        execute(
+            [
+                FindEquations(t, *shared, problem.sample(U, powers, t), fold, orthonormal)
+                for t in targets
+                for fold in folds
+            ]
+        )
+    )
+    expansions = [_choose(problem, t, gain, *[next(results) for _ in folds]) for t in targets]
+    return maps, powers._replace(gain=frozen(np.ones(len(gain)))), expansions
+
+
+def _choose(
+    problem: Problem, target: int, gain: Array, whole: Subsets, *folds: Subsets
+) -> Expansion:
+    count = whole.w.shape[1]
+    residuals = np.vstack(
+        [f.residuals[:, np.minimum(np.arange(count), f.w.shape[1] - 1)] for f in folds]
+    )
+    squares = residuals**2
+    errors = squares.mean(axis=0)
+    least = errors[: whole.best + 1].argmin()
+    standard_error = (squares - squares[:, [least]]).std(axis=0) / np.sqrt(len(squares))
+    near = errors <= errors[least] + np.minimum(standard_error, MOST_EXCESS * errors[least])
+    chosen = int(near.argmax())
+    stay = np.flatnonzero(whole.w[:, chosen]) if whole.w[:, chosen].any() else np.arange(1)
+    inputs, degrees = np.divmod(whole.terms[stay], STRIDE)
+    units = np.prod(gain[inputs] ** degrees, axis=1)
+    if not np.all(np.isfinite(units) & (units > 0)):
+        raise Overflow("The chosen powers of the inputs overflow. Give the inputs in other units.")
+    curve = problem.curve(target, np.maximum(np.arange(count), 1.0), errors, chosen)
+    w, ridge = whole.w[stay, chosen] * units, np.zeros(len(stay))
+    return problem.expansion(target, whole.terms[stay], w, ridge, curve, residuals[:, chosen])

@@ -1,0 +1,91 @@
+"""The rounds in which an orthonormal model grows: shortlist, select forward, eliminate."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._solvers.growth import terms as tables
+from nltfast._solvers.growth.candidates import Limits, shortlist, surprise
+from nltfast._solvers.growth.sample import Sample
+from nltfast._solvers.growth.selection import backward, forward, inverse_factor
+from nltfast._support.arrays import Array
+
+# A round adds this share of the terms, so that all rounds together cost a few times the last.
+GROWTH = 0.3
+# But no more than this share of the rows that the terms leave free, where chance fits abound.
+FREE_SHARE = 0.2
+# A smaller batch would not pay for the pass that finds it.
+LEAST_BATCH = 4
+# The shortlist holds several batches, since its scores overlook what the terms have in common.
+SHORTLIST_BATCHES, SHORTLIST_EXTRA = 3, 100
+# Products of unused inputs cost the most to score, and their scores change slowly.
+EXPLORE_EVERY = 3
+# A term goes once it is worth less than this share of the last one to come.
+USELESS = 0.5
+# This share of a term's own square keeps the Cholesky factorisation clear of rounding.
+LEAST_RIDGE = 1e-12
+# A mean squared error that is rounding, for a target of variance 1 and that ridge.
+EXACT = 1e-20
+# A model at its most terms goes on exchanging them while its error falls to this share.
+WORTH_EXCHANGING = 0.9
+RIDGE = 1.0
+BIAS = 1.0
+
+
+class Fit(NamedTuple):
+    """`noise` estimates the residual's variance."""
+
+    terms: Array
+    w: Array
+    noise: float
+
+
+def ridge(terms: Array, noise: float, squares: Array) -> Array:
+    """What a prior deviation of 1 / complexity on each weight amounts to. The constant is free."""
+    return (RIDGE * noise * tables.complexity(terms) ** 2 + LEAST_RIDGE * squares) * terms.any(
+        axis=1
+    )
+
+
+def rounds(sample: Sample, limits: Limits) -> Iterator[Fit]:
+    """The constant, and then each round's fit, of a target whose variance is 1."""
+    n, terms = len(sample.rows), tables.constant(limits.inputs)
+    gram, moment = sample.gram(terms, np.empty((0, 0)))
+    w, before = moment / gram[0], np.inf
+    for number in count():
+        residual, k = sample.residual(terms, w), len(terms)
+        noise = residual @ residual / max(n - k, 1)
+        yield Fit(terms, w, noise)
+        if noise <= EXACT or (k >= limits.terms and noise > WORTH_EXCHANGING * before):
+            return
+        batch = max(LEAST_BATCH, int(min(GROWTH * k, FREE_SHARE * (n - k))))
+        length, explore = SHORTLIST_BATCHES * batch + SHORTLIST_EXTRA, number % EXPLORE_EVERY == 0
+        pool = np.vstack([terms, shortlist(sample, residual, terms, limits, length, explore)])
+        gram, moment = sample.gram(pool, gram)
+        ridged = gram + np.diag(ridge(pool, noise, gram.diagonal()))
+        price = tables.complexity(pool) ** BIAS * surprise(pool, terms)
+        stay, w = _select(ridged, moment, k, price, batch, limits.terms)
+        terms, gram, before = pool[stay], gram[np.ix_(stay, stay)], noise
+
+
+def _select(
+    gram: Array, moment: Array, k: int, price: Array, batch: int, most: int
+) -> tuple[Array, Array]:
+    taken, last = forward(gram, moment, k, price, batch)
+    grown = np.concatenate([np.arange(k), taken])
+    factor = inverse_factor(gram[np.ix_(grown, grown)])
+    inverse, w = factor.T @ factor, (factor @ moment[grown]) @ factor
+    stay, w = backward(inverse, w, price[grown], USELESS * last, min(k + 1, most), most)
+    return grown[stay], w
+
+
+def leave_one_out_error(sample: Sample, fit: Fit) -> float:
+    """With the correction of Chapelle, Vapnik and Bengio (2002) for many terms on few rows."""
+    Z = np.vstack([Z for _, Z in sample.blocks(fit.terms)])
+    (n, k), gram = Z.shape, Z.T @ Z
+    factor = inverse_factor(gram + np.diag(ridge(fit.terms, fit.noise, gram.diagonal())))
+    leverage = np.sum((Z @ factor.T) ** 2, axis=1)
+    error = np.mean(((sample.target() - Z @ fit.w) / (1 - leverage)) ** 2)
+    return error * n / (n - k) * (1 + np.sum(factor**2))

@@ -1,0 +1,83 @@
+"""Forward selection and backward elimination on a Gram matrix, which includes the ridge.
+
+NumPy's own linear algebra serves, because SciPy's holds the interpreter lock.
+"""
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+from nltfast._support.work import stretches
+
+# A term of whose square the others leave less than this share depends on them, but for rounding.
+LEAST_PIVOT = 1e-9
+# Halving a triangle pays down to about this size.
+_SMALL = 48
+
+
+def inverse_factor(gram: Array) -> Array:
+    """L⁻¹, where L is the lower Cholesky factor."""
+    return _invert_lower(np.linalg.cholesky(gram))
+
+
+def _invert_lower(L: Array) -> Array:
+    """By halves, so that matrix products do the work."""
+    if len(L) <= _SMALL:
+        return np.linalg.inv(L)
+    half, inverse = len(L) // 2, np.zeros_like(L)
+    inverse[:half, :half] = first = _invert_lower(L[:half, :half])
+    inverse[half:, half:] = second = _invert_lower(L[half:, half:])
+    inverse[half:, :half] = -second @ (L[half:, :half] @ first)
+    return inverse
+
+
+def forward(
+    gram: Array, moment: Array, k: int, complexity: Array, count: int
+) -> tuple[Array, float]:
+    """Up to `count` terms to join the first k, and the last one's gain over its complexity.
+
+    This is a Cholesky factorisation of the Schur complement that pivots on the gain.
+    """
+    inverse = inverse_factor(gram[:k, :k])
+    L = np.empty((k + count, len(gram) - k))
+    L[:k] = inverse @ gram[:k, k:]
+    own = gram.diagonal()[k:]
+    pivot = own - np.einsum("ij,ij->j", L[:k], L[:k])
+    inner = moment[k:] - (inverse @ moment[:k]) @ L[:k]
+    taken, last, least = [], 0.0, LEAST_PIVOT * own
+    for row in range(k, k + min(count, len(own))):
+        merit = inner**2 / np.where(pivot > least, pivot * complexity[k:], np.inf)
+        # In single precision, so that the first of equal terms wins, whatever the rounding.
+        best = (merit / (merit.max() or 1)).astype(np.float32).argmax()
+        if not merit[best] > 0:
+            break
+        root = np.sqrt(pivot[best])
+        L[row] = (gram[k + best, k:] - L[:row, best] @ L[:row]) / root
+        inner -= L[row] * (inner[best] / root)
+        pivot -= L[row] ** 2
+        pivot[best], last = 0, merit[best]
+        taken.append(k + best)
+    return np.array(taken, np.intp), last
+
+
+def backward(
+    inverse: Array, w: Array, complexity: Array, floor: float, fewest: int, most: int
+) -> tuple[Array, Array]:
+    """The terms that stay, the first among them, and their weights; `inverse` is of the Gram matrix.
+
+    A term goes if its loss over its complexity is below `floor`, or while more than `most` stay.
+    """
+    w, diagonal = w.copy(), inverse.diagonal().copy()
+    stays, removed = np.ones(len(w), bool), np.empty((max(len(w) - fewest, 0), len(w)))
+    for part in stretches(len(removed), inverse.size):
+        for row in range(part.start, part.stop):
+            merit = np.where(stays, w**2 / (diagonal * complexity), np.inf)
+            merit[0] = np.inf
+            worst = merit.argmin()
+            if merit[worst] >= floor and len(w) - row <= most:
+                return np.flatnonzero(stays), w[stays]
+            root = np.sqrt(diagonal[worst])
+            removed[row] = (inverse[worst] - removed[:row, worst] @ removed[:row]) / root
+            w -= removed[row] * (w[worst] / root)
+            diagonal -= removed[row] ** 2
+            stays[worst] = False
+    return np.flatnonzero(stays), w[stays]
