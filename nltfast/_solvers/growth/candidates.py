@@ -13,8 +13,8 @@ from nltfast._support.arrays import Array
 # skips every other degree.
 DEGREE_STEP = 2
 # Scores only make the shortlist, so this many rows serve. More are read while they cost little.
-SCORED_ROWS = 16384
-CHEAP_WORK = 1 << 27
+SCORED_ROWS = 4096
+PER_PARENT = 16
 # The scores that are held at one time: 8 MB.
 SCORED_CELLS = 1 << 21
 # Products of inputs that are not yet in use take factors of degree 2 while they number no more
@@ -27,7 +27,6 @@ PAIR_WORK = 1 << 34
 LEAST_MEAN_SQUARE = 1e-3
 # A product has about this many parents, and so turns up as often among the best scores.
 REPEATS = 12
-HER = 3.0
 
 
 class Limits(NamedTuple):
@@ -39,7 +38,13 @@ class Limits(NamedTuple):
 
 
 def shortlist(
-    sample: Sample, residual: Array, chosen: Array, limits: Limits, count: int, explore: bool
+    sample: Sample,
+    residual: Array,
+    chosen: Array,
+    limits: Limits,
+    count: int,
+    explore: bool,
+    orphan_price: float,
 ) -> Array:
     """The best `count` terms that are not yet chosen, from the best down.
 
@@ -64,15 +69,9 @@ def shortlist(
             found.append(tables.times(some[best // len(factors)], factors[best % len(factors)]))
             scores.append(score.ravel()[best])
     terms = np.concatenate(found)
-    ranked = terms[np.argsort(-np.concatenate(scores) / surprise(terms, chosen), kind="stable")]
+    missing = tables.missing_divisors(terms, chosen, DEGREE_STEP)
+    ranked = terms[np.argsort(-np.concatenate(scores) / orphan_price**missing, kind="stable")]
     return tables.distinct(chosen, ranked)[len(chosen) :][:count]
-
-
-def surprise(terms: Array, chosen: Array) -> Array:
-    known = tables.keys(chosen)
-    steps = range(1, DEGREE_STEP + 1)
-    found = [np.isin(tables.keys(tables.lowered(terms, by)), known) for by in steps]
-    return HER ** np.bincount(np.nonzero(terms)[0], ~np.any(found, axis=0), len(terms))
 
 
 def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array, Array]:
@@ -97,7 +96,7 @@ def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array
 def _scores(sample: Sample, residual: Array, parents: Array, factors: Array) -> Array:
     """(z·r)² / (z·z) for each z = parent × factor: what z alone would take off the squared error."""
     n, k = len(residual), len(parents)
-    count = min(n, max(SCORED_ROWS, CHEAP_WORK // (k * len(factors))))
+    count = min(n, max(SCORED_ROWS, PER_PARENT * k))
     # The size of the model sets the start, so that each round reads other rows.
     which = (k * count + np.arange(count)) % n
     sample = sample.take(which)

@@ -65,7 +65,7 @@ def _pool(
     constant = tables.constant(limits.inputs)
     chosen = tables.distinct(constant, terms)
     scorer = sample._replace(polynomials=orthonormal)
-    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, explore=True)
+    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, True, 1.0)
     # A monomial of inputs far from 0 looks like its divisors, and they like their multiples.
     divisors = tables.with_divisors(
         np.vstack([chosen, new[:LOOK_AHEAD]]), len(chosen) + LOOK_AHEAD + SOURCE_TERMS

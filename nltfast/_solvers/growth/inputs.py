@@ -14,10 +14,10 @@ Kinds = tuple[str | None, ...]
 UNEVEN = 1.95
 # Standardised inputs that differ by less than this on every row are copies.
 SAME_INPUT = 1e-6
-# New rows fall beyond an end of the range by about its distance from this many rows further in.
-TAIL_ROWS = 3
-# An input keeps its clip if its highest power grows by more than this over that distance.
-SAFE_GROWTH = 10.0
+# An input has a long tail if this many rows at one end span more than this share of its range.
+TAIL_ROWS, LONG_TAIL = 3, 0.15
+# New rows may then lie twice as far out, where a higher degree than this grows more than tenfold.
+SAFE_DEGREE = 3
 
 
 class Inputs(NamedTuple):
@@ -74,4 +74,4 @@ def extrapolates_safely(x: Array, degree: int) -> bool:
     """Whether a polynomial of this degree stays moderate where new values of x may fall."""
     x, inward = np.sort(x), min(TAIL_ROWS, len(x) // 2)
     reach = max(x[inward] - x[0], x[-1] - x[-1 - inward])
-    return not degree or (1 + 2 * reach / (x[-1] - x[0])) ** degree <= SAFE_GROWTH
+    return degree <= SAFE_DEGREE or reach <= LONG_TAIL * (x[-1] - x[0])

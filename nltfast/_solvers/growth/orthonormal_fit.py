@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,8 @@ MOST_TERMS = 700
 ROW_SHARE = 0.8
 # Maps are compared on models whose rows × terms² is at most this: some tenths of a second.
 TRIAL_WORK = 1 << 27
+# And on folds that hold out this many rows between them.
+TRIAL_ROWS = 2000
 # No map must have less than this share of clip's held-out error, since clip is the safer.
 CLEARLY_BETTER = 0.8
 # The terms must beat the constant by this in rows × log(error): a likelihood ratio of 20.
@@ -92,23 +93,27 @@ def _grow_folds(
     """The best of the choices, and its path for each target and fold."""
     rows = len(problem.order) - int(np.diff(problem.fold_rows).max())
     most = max(1, min(problem.options.max_terms or MOST_TERMS, int(ROW_SHARE * rows)))
-    trial = min(most, math.isqrt(TRIAL_WORK // rows)) if len(choices) > 1 else most
-    tasks = [
-        GrowFold(*_fields(problem, inputs, t, trial), fold, _free_inputs(inputs, asked))
-        for inputs in choices
-        for t in range(len(problem.y))
-        for fold in range(problem.folds)
-    ]
-    each = len(tasks) // len(choices)
-    results = _cut(execute(tasks), each)
-    errors = [_log_error(_cut(paths, problem.folds), slice(None)) for paths in results]
-    best = int(np.argmin(errors))
-    tasks, paths = _cut(tasks, each)[best], results[best]
-    cut_short = [i for i, path in enumerate(paths) if trial <= path.sizes.max() < most]
-    longer = [replace(tasks[i], limits=tasks[i].limits._replace(terms=most)) for i in cut_short]
-    for i, path in zip(cut_short, execute(longer) if longer else [], strict=True):
-        paths[i] = path
-    return choices[best], _cut(paths, problem.folds)
+    trial = min(most, math.isqrt(TRIAL_WORK // rows))
+    tried = min(problem.folds, math.ceil(TRIAL_ROWS / problem.fold_rows[1]))
+    targets = range(len(problem.y))
+
+    def task(inputs: Inputs, t: int, fold: int, terms: int, start: Path | None) -> GrowFold:
+        return GrowFold(
+            *_fields(problem, inputs, t, terms), fold, _free_inputs(inputs, asked), start
+        )
+
+    inputs, paths = choices[0], {}
+    if len(choices) > 1:
+        places = [(t, fold) for t in targets for fold in range(tried)]
+        tasks = [task(each, *place, trial, None) for each in choices for place in places]
+        results = _cut(execute(tasks), len(places))
+        best = np.argmin([_log_error(_cut(each, tried), slice(None)) for each in results])
+        inputs, paths = choices[best], dict(zip(places, results[best], strict=True))
+    places = [(t, fold) for t in targets for fold in range(problem.folds)]
+    left = [at for at in places if at not in paths or trial <= paths[at].sizes.max() < most]
+    tasks = [task(inputs, *place, most, paths.get(place)) for place in left]
+    paths.update(zip(left, execute(tasks) if tasks else [], strict=True))
+    return inputs, _cut([paths[place] for place in places], problem.folds)
 
 
 def _cut(items: Sequence[Any], size: int) -> list[list[Any]]:
@@ -136,14 +141,6 @@ def _combine(
             ratio = refit.leave_one_out / np.exp(
                 np.mean([np.log(p.leave_one_out) for p in paths[t]])
             )
-                print(
-                    ratio,
-                    len(refit.terms),
-                    [len(p.terms) for p in paths[t]],
-                    errors[t],
-                    refit.leave_one_out,
-                    np.median([p.errors.min() for p in paths[t]]),
-                )
             if ratio < ROWS_MATTER:
                 models[t] = refit.terms, refit.w, 0.0
                 errors[t] = min(errors[t], float(refit.leave_one_out))
@@ -159,8 +156,6 @@ def _combine(
             for t, (terms, w, noise) in enumerate(models)
         ]
     )
-
-
 
 
 def _mean_model(paths: list[Path]) -> tuple[Array, Array, float]:

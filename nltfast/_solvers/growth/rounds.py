@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._solvers.growth import terms as tables
-from nltfast._solvers.growth.candidates import Limits, shortlist, surprise
+from nltfast._solvers.growth.candidates import DEGREE_STEP, Limits, shortlist
 from nltfast._solvers.growth.sample import Sample
 from nltfast._solvers.growth.selection import backward, forward, inverse_factor
 from nltfast._support.arrays import Array
@@ -32,6 +32,8 @@ EXACT = 1e-20
 WORTH_EXCHANGING = 0.9
 RIDGE = 1.0
 BIAS = 1.0
+HER = 3.0
+T0 = 8.0
 
 
 class Fit(NamedTuple):
@@ -49,23 +51,27 @@ def ridge(terms: Array, noise: float, squares: Array) -> Array:
     )
 
 
-def rounds(sample: Sample, limits: Limits) -> Iterator[Fit]:
+def rounds(sample: Sample, limits: Limits, start: Fit | None = None) -> Iterator[Fit]:
     """The constant, and then each round's fit, of a target whose variance is 1."""
-    n, terms = len(sample.rows), tables.constant(limits.inputs)
+    n, terms = len(sample.rows), tables.constant(limits.inputs) if start is None else start.terms
     gram, moment = sample.gram(terms, np.empty((0, 0)))
-    w, before = moment / gram[0], np.inf
+    w, before, batch = moment / gram[0] if start is None else start.w, np.inf, 1
     for number in count():
         residual, k = sample.residual(terms, w), len(terms)
         noise = residual @ residual / max(n - k, 1)
         yield Fit(terms, w, noise)
         if noise <= EXACT or (k >= limits.terms and noise > WORTH_EXCHANGING * before):
             return
+        evidence = (1 - noise / before) * (n - k) / batch if number else 0
+        her = HER ** (T0 / max(T0, evidence))
         batch = max(LEAST_BATCH, int(min(GROWTH * k, FREE_SHARE * (n - k))))
         length, explore = SHORTLIST_BATCHES * batch + SHORTLIST_EXTRA, number % EXPLORE_EVERY == 0
-        pool = np.vstack([terms, shortlist(sample, residual, terms, limits, length, explore)])
+        pool = np.vstack([terms, shortlist(sample, residual, terms, limits, length, explore, her)])
         gram, moment = sample.gram(pool, gram)
         ridged = gram + np.diag(ridge(pool, noise, gram.diagonal()))
-        price = tables.complexity(pool) ** BIAS * surprise(pool, terms)
+        price = tables.complexity(pool) ** BIAS * her ** tables.missing_divisors(
+            pool, terms, DEGREE_STEP
+        )
         stay, w = _select(ridged, moment, k, price, batch, limits.terms)
         terms, gram, before = pool[stay], gram[np.ix_(stay, stay)], noise
 

@@ -9,7 +9,7 @@ from nltfast._algebra.orthonormal import Polynomials
 from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.equation import equations
 from nltfast._solvers.growth.problem import Problem
-from nltfast._solvers.growth.rounds import EXACT, leave_one_out_error, ridge, rounds
+from nltfast._solvers.growth.rounds import EXACT, Fit, leave_one_out_error, ridge, rounds
 from nltfast._solvers.growth.sample import Sample
 from nltfast._solvers.growth.selection import backward, inverse_factor
 from nltfast._support.arrays import Array
@@ -80,6 +80,7 @@ class GrowFold(_Work):
 
     fold: int
     free: tuple[int, ...]
+    start: Path | None = None
     result: ClassVar[Any] = Path
 
     @property
@@ -89,8 +90,13 @@ class GrowFold(_Work):
     def run(self) -> Path:
         train, held = self.problem.split(self.sample, self.fold)
         versions = self._held_out_versions(train, held)
-        sizes, errors, idle = [], [], 0
-        for fit in rounds(train, self.limits):
+        sizes: list[int] = []
+        errors: list[float] = []
+        start, idle = None, 0
+        if (path := self.start) is not None:
+            start, done = Fit(path.terms, path.w, float(path.noise)), path.errors.argmin()
+            sizes, errors = path.sizes[:done].tolist(), path.errors[:done].tolist()
+        for fit in rounds(train, self.limits, start):
             residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
             error, least = np.mean(residuals**2, axis=1).min(), min(errors, default=np.inf)
             if error < least:

@@ -3,14 +3,15 @@
 The factor (input, degree) is the number input·STRIDE + degree, so the constant is a row of zeros.
 """
 
-import functools
-
 import numpy as np
 
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE
 from nltfast._support.arrays import Array
 
 STRIDE = HIGHEST_DEGREE + 1
+
+# 2⁶⁴ over the golden ratio, the usual multiplier of a hash.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 Term = tuple[tuple[int, int], ...]
 
@@ -78,7 +79,17 @@ def highest_degrees(terms: Array, d: int) -> Array:
 
 def keys(terms: Array) -> Array:
     """A 64-bit hash of each term, which sorts much faster than its row."""
-    return terms.astype(np.uint64) @ _multipliers(terms.shape[1])
+    return _hashes(terms).sum(axis=1)
+
+
+def missing_divisors(terms: Array, table: Array, step: int) -> Array:
+    """How many of each term's factors lead to no term of the table, if lowered by up to `step`."""
+    rows, places = np.nonzero(terms)
+    factors, by = terms[rows, places], np.arange(1, step + 1)[:, None]
+    lower = np.where(factors % STRIDE > by, factors - by, 0)
+    wanted, known = keys(terms)[rows] - _hashes(factors) + _hashes(lower), np.sort(keys(table))
+    found = known.take(np.searchsorted(known, wanted), mode="clip") == wanted
+    return np.bincount(rows, ~found.any(axis=0), len(terms))
 
 
 def distinct(*tables: Array) -> Array:
@@ -103,6 +114,10 @@ def _ordered(terms: Array) -> Array:
     return -np.sort(-terms, axis=1)
 
 
-@functools.cache
-def _multipliers(width: int) -> Array:
-    return np.random.default_rng(0).integers(1 << 64, size=width, dtype=np.uint64)
+def _hashes(factors: Array) -> Array:
+    """Multiplications that wrap around, and shifts, scatter the bits. 0 stays 0."""
+    bits = factors.astype(np.uint64)
+    for _ in range(2):
+        bits *= _GOLDEN
+        bits ^= bits >> np.uint64(29)
+    return bits
