@@ -12,7 +12,7 @@ from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.inputs import Inputs, Kinds, extrapolates_safely, maps_to_try
 from nltfast._solvers.growth.interface import Execute, Expansion
 from nltfast._solvers.growth.problem import Problem
-from nltfast._solvers.growth.rounds import EXACT
+from nltfast._solvers.growth.rounds import EXACT, Fit
 from nltfast._solvers.growth.tasks import FEW_ROWS, GrowAllRows, GrowFold, Path, Prune, Terms
 from nltfast._support.arrays import Array
 
@@ -25,7 +25,7 @@ TRIAL_WORK = 1 << 27
 # And on folds that hold out this many rows between them.
 TRIAL_ROWS = 2000
 # No map must have less than this share of clip's held-out error, since clip is the safer.
-CLEARLY_BETTER = 0.8
+CLEARLY_BETTER = 0.9
 # The terms must beat the constant by this in rows × log(error): a likelihood ratio of 20.
 EVIDENCE = 6.0
 # The model of all rows replaces the folds' if its leave-one-out error is below this share of theirs.
@@ -48,9 +48,10 @@ def fit_orthonormal(
     ]
     inputs, paths = _grow_folds(problem, choices, asked, execute)
     free = _free_inputs(inputs, asked)
-    unclipped = bool(free) and _log_error(paths, 1) < _log_error(paths, 0) + math.log(
-        CLEARLY_BETTER
+    versions = np.mean(
+        [np.log(np.mean(p.residuals**2, axis=1) + EXACT) for own in paths for p in own], axis=0
     )
+    unclipped = bool(versions[1] < versions[0] + math.log(CLEARLY_BETTER))
     residuals = [np.concatenate([path.residuals[int(unclipped)] for path in own]) for own in paths]
     errors = [float(np.mean(residual**2)) for residual in residuals]
     models = _combine(problem, inputs, paths, errors, execute)
@@ -134,9 +135,14 @@ def _combine(
     if n <= FEW_ROWS:
         tasks = []
         for t, own in enumerate(paths):
+            best = min(own, key=lambda path: path.errors.min())
             share = max(len(path.terms) / (n - path.residuals.shape[1]) for path in own)
             most = min(cap or n, int(n * min(ROW_SHARE, MORE_TERMS * share)))
-            tasks.append(GrowAllRows(*_fields(problem, inputs, t, most)))
+            tasks.append(
+                GrowAllRows(
+                    *_fields(problem, inputs, t, most), Fit(best.terms, best.w, float(best.noise))
+                )
+            )
         for t, refit in enumerate(execute(tasks)):
             ratio = refit.leave_one_out / np.exp(
                 np.mean([np.log(p.leave_one_out) for p in paths[t]])

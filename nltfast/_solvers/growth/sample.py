@@ -11,8 +11,8 @@ from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
-# 4 MB of Z stay in the cache between the kernel and BLAS.
-BLOCK_CELLS = 1 << 19
+# 512 kB of Z stay in the cache between the kernel and BLAS.
+BLOCK_CELLS = 1 << 16
 # Below this many rows, a matrix product spends its time on writing the result.
 LEAST_BLOCK_ROWS = 256
 

@@ -128,12 +128,13 @@ class GrowFold(_Work):
 class GrowAllRows(_Work):
     """Grow on all rows, and take the round with the least leave-one-out error."""
 
+    start: Fit
     result: ClassVar[Any] = Refit
     label: ClassVar[str] = "growing terms on all rows"
 
     def run(self) -> Refit:
         fits, errors = [], []
-        for fit in rounds(self.sample, self.limits):
+        for fit in rounds(self.sample, self.limits, self.start):
             fits.append(fit)
             errors.append(leave_one_out_error(self.sample, fit))
             if len(errors) - np.argmin(errors) > PATIENCE:
