@@ -12,9 +12,9 @@ from nltfast._support.arrays import Array
 # A factor may exceed its input's highest degree so far by this, since an odd or an even function
 # skips every other degree.
 DEGREE_STEP = 2
-# Scores only make the shortlist, so this many rows serve. More are read while they cost little.
-SCORED_ROWS = 4096
-PER_PARENT = 16
+# Scores only make the shortlist, so this many rows serve, or this many for each parent: the gains
+# that are left in a larger model are smaller.
+SCORED_ROWS, ROWS_PER_PARENT = 4096, 32
 # The scores that are held at one time: 8 MB.
 SCORED_CELLS = 1 << 21
 # Products of inputs that are not yet in use take factors of degree 2 while they number no more
@@ -25,8 +25,9 @@ FEW_PAIRS = 1024
 PAIR_WORK = 1 << 34
 # A product whose mean square on the scored rows is below this is 0 there, but for rounding.
 LEAST_MEAN_SQUARE = 1e-3
-# A product has about this many parents, and so turns up as often among the best scores.
-REPEATS = 12
+# This many times the shortlist is kept of the scores: a product turns up once for each of its
+# parents, and its missing divisors are not yet counted.
+SURPLUS = 12
 
 
 class Limits(NamedTuple):
@@ -44,11 +45,12 @@ def shortlist(
     limits: Limits,
     count: int,
     explore: bool,
-    orphan_price: float,
+    missing_price: float = 1.0,
 ) -> Array:
     """The best `count` terms that are not yet chosen, from the best down.
 
     They extend a chosen term or a divisor. With `explore`, they may also be any simple product.
+    A score is divided by the complexity, and by `missing_price` for each missing divisor.
     """
     degree, width = sample.polynomials.degree, chosen.shape[1]
     reach = np.minimum(degree, tables.highest_degrees(chosen, len(degree)) + DEGREE_STEP)
@@ -57,7 +59,7 @@ def shortlist(
     if explore:
         groups.append((tables.constant(width), tables.factors_up_to(degree)))
         groups.append(_simple_products(sample, residual, width))
-    scaled = (residual / np.abs(residual).max()).astype(np.float32)
+    scaled = (residual / (np.abs(residual).max() or 1)).astype(np.float32)
     found, scores = [chosen[:0]], [np.empty(0, np.float32)]
     for parents, factors in groups:
         free = (parents[:, -1] == 0) & (tables.total_degree(parents) < limits.degree)
@@ -65,12 +67,12 @@ def shortlist(
         for first in range(0, len(parents) if len(factors) else 0, step):
             some = parents[first : first + step]
             score = _scores(sample, scaled, some, factors) * _preference(some, factors, limits)
-            best = _largest(score.ravel(), REPEATS * count)
+            best = _largest(score.ravel(), SURPLUS * count)
             found.append(tables.times(some[best // len(factors)], factors[best % len(factors)]))
             scores.append(score.ravel()[best])
     terms = np.concatenate(found)
     missing = tables.missing_divisors(terms, chosen, DEGREE_STEP)
-    ranked = terms[np.argsort(-np.concatenate(scores) / orphan_price**missing, kind="stable")]
+    ranked = terms[np.argsort(-np.concatenate(scores) / missing_price**missing, kind="stable")]
     return tables.distinct(chosen, ranked)[len(chosen) :][:count]
 
 
@@ -84,7 +86,7 @@ def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array
     if width > 2 and len(linear) * (len(linear) - 1) // 2 <= FEW_PAIRS:
         first, second = np.triu_indices(len(linear), 1)
         parents = np.vstack([parents, tables.times(parents[first], linear[second])])
-    affordable = PAIR_WORK // (max(len(factors), 1) * min(len(residual), SCORED_ROWS))
+    affordable = PAIR_WORK // (max(len(factors), 1) * len(residual))
     if len(parents) > affordable:
         # An input that is part of an interaction widens the residual where it is large itself.
         excess = residual**2 - np.mean(residual**2)
@@ -94,10 +96,10 @@ def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array
 
 
 def _scores(sample: Sample, residual: Array, parents: Array, factors: Array) -> Array:
-    """(z·r)² / (z·z) for each z = parent × factor: what z alone would take off the squared error."""
+    """(z·r)² / (z·z) for each z = parent × factor: what z alone takes off the squared error."""
     n, k = len(residual), len(parents)
-    count = min(n, max(SCORED_ROWS, PER_PARENT * k))
-    # The size of the model sets the start, so that each round reads other rows.
+    count = min(n, max(SCORED_ROWS, ROWS_PER_PARENT * k))
+    # The number of parents sets the start, so that each round reads other rows.
     which = (k * count + np.arange(count)) % n
     sample = sample.take(which)
     root = sample.root_weight().astype(np.float32)[:, None]

@@ -16,6 +16,8 @@ from nltfast._support.arrays import Array
 SOURCE_TERMS = 64
 # Forward selection goes this far past the present terms, for those that only help together.
 LOOK_AHEAD = 12
+# Backward elimination starts with terms for at most this share of the rows, to leave a residual.
+FULLEST = 2 / 3
 # Each round reaches one input or two degrees further, so these reach any term that can be read.
 MOST_ROUNDS = 12
 # The sizes tried beyond the best, which show the held-out error levelling off.
@@ -35,27 +37,28 @@ class Equations(NamedTuple):
 
 def equations(sample: Sample, orthonormal: Polynomials, limits: Limits) -> Equations:
     """The sample's polynomials are powers. The `orthonormal` ones score the candidates."""
-    terms, n = tables.constant(limits.inputs), len(sample.rows)
-    search, _ = _search(sample, terms)
+    terms = tables.constant(limits.inputs)
+    search, scale = _search(sample, terms)
     best = search.fit(np.arange(1))
-    residual = sample.residual(terms, _weights(best, _))
     for _ in range(MOST_ROUNDS):
+        residual = sample.residual(terms, _weights(best, scale))
         pool = _pool(sample, orthonormal, residual, terms, limits)
         search, scale = _search(sample, pool)
         before = search.fit(tables.places(terms, pool))
-        present = before.columns
-        starts = [
-            present,
-            search.backward(search.forward(present, min(2 * len(terms) + LOOK_AHEAD, n - 2))),
-            search.backward(search.forward(present[:0], max(1, 2 * n // 3), simplest=True)),
-        ]
-        found = [search.descend(start, 1, limits.terms) for start in starts]
-        best = min(found, key=lambda subset: subset.criterion)
+        best = _best_subset(search, before.columns, limits.terms)
         terms = pool[best.columns]
         if not best.criterion < before.criterion - LEAST_PROGRESS:
             break
-        residual = sample.residual(terms, _weights(best, scale))
     return _every_size(search, scale, pool, best, limits.terms)
+
+
+def _best_subset(search: Search, present: Array, most: int) -> Subset:
+    """Single moves get stuck, so they also start from what is left of two larger subsets."""
+    room = max(1, int(FULLEST * search.n))
+    ahead = search.forward(present, min(2 * len(present) + LOOK_AHEAD, room))
+    simplest = search.forward(present[:0], room, simplest=True)
+    starts = present, search.backward(ahead), search.backward(simplest)
+    return min((search.descend(start, 1, most) for start in starts), key=lambda fit: fit.criterion)
 
 
 def _pool(
@@ -65,7 +68,7 @@ def _pool(
     constant = tables.constant(limits.inputs)
     chosen = tables.distinct(constant, terms)
     scorer = sample._replace(polynomials=orthonormal)
-    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, True, 1.0)
+    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, explore=True)
     # A monomial of inputs far from 0 looks like its divisors, and they like their multiples.
     divisors = tables.with_divisors(
         np.vstack([chosen, new[:LOOK_AHEAD]]), len(chosen) + LOOK_AHEAD + SOURCE_TERMS
@@ -85,9 +88,9 @@ def _search(sample: Sample, pool: Array) -> tuple[Search, Array]:
     R, n = sample.triangle(pool), len(sample.rows)
     lengths = np.linalg.norm(R, axis=0)
     lengths[lengths == 0] = 1
-    d = np.count_nonzero(sample.polynomials.degree)
-    sizes = zip(np.count_nonzero(pool, axis=1), tables.total_degree(pool), strict=True)
-    penalty = np.array([_penalty(n, d, int(inputs), int(degree)) for inputs, degree in sizes])
+    d = int(np.count_nonzero(sample.polynomials.degree))
+    sizes = np.column_stack([np.count_nonzero(pool, axis=1), tables.total_degree(pool)]).tolist()
+    penalty = np.array([_penalty(n, d, inputs, degree) for inputs, degree in sizes])
     R = R / lengths
     return Search(R[:, :-1], R[:, -1], penalty, n), lengths[-1] / lengths[:-1]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.maps import RANK, Maps
+from nltfast._algebra.maps import CLIP, RANK, Maps
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._support.arrays import Array, frozen
 
@@ -21,14 +21,17 @@ SAFE_DEGREE = 3
 
 
 class Inputs(NamedTuple):
+    """U holds the mapped rows. The `free` inputs are clipped, but were not asked to be."""
+
     maps: Maps
     U: Array
     polynomials: Polynomials
+    free: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, X: Array, weight: Array | None, maps: Maps, highest: int | None) -> "Inputs":
+    def of(cls, X: Array, weight: Array | None, maps: Maps, Q: int | None) -> "Inputs":
         U = frozen(maps.apply(X))
-        return cls(maps, U, Polynomials.orthonormal(U, weight, highest))
+        return cls(maps, U, Polynomials.orthonormal(U, weight, Q))
 
     def without_copies(self) -> "Inputs":
         """An input that repeats an earlier one, in any units, gets no terms."""
@@ -36,16 +39,15 @@ class Inputs(NamedTuple):
         degree, varying = polynomials.degree.copy(), np.flatnonzero(polynomials.degree)
         probe = np.random.default_rng(0).normal(size=len(U)) / np.sqrt(len(U))
 
-        def standardised(j: int) -> Array:
+        def standardised(j: np.integer) -> Array:
             A, B, _ = polynomials.recurrence[j, 0]
             return (U[:, j] - polynomials.centre[j]) * (polynomials.gain[j] * A) + B
 
         # Copies have the same product with a random vector, so sorting brings them together.
         marks = np.abs([probe @ standardised(j) for j in varying])
         order = np.argsort(marks)
-        for group in np.split(
-            varying[order], 1 + np.flatnonzero(np.diff(marks[order]) > SAME_INPUT)
-        ):
+        apart = np.diff(marks[order]) > SAME_INPUT
+        for group in np.split(varying[order], 1 + np.flatnonzero(apart)):
             for j in np.sort(group)[1:]:
                 a, b = standardised(group.min()), standardised(j)
                 if np.abs(a - np.sign(a @ b) * b).max() <= SAME_INPUT:
@@ -53,7 +55,7 @@ class Inputs(NamedTuple):
         return self._replace(polynomials=polynomials._replace(degree=frozen(degree)))
 
 
-def maps_to_try(X: Array, weight: Array | None, asked: Kinds) -> list[Maps]:
+def inputs_to_try(X: Array, weight: Array | None, asked: Kinds, Q: int | None) -> list[Inputs]:
     """With "auto" as "clip"; and as "rank" too, for the inputs whose values lie unevenly."""
 
     def fit(ranked: Array) -> Maps:
@@ -67,7 +69,11 @@ def maps_to_try(X: Array, weight: Array | None, asked: Kinds) -> list[Maps]:
         knot, rank = ranks.knots(j)
         line = np.interp(knot, knot[[0, -1]], rank[[0, -1]])
         uneven[j] = np.abs(rank - line).max() > UNEVEN / np.sqrt(len(X))
-    return [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]
+    choices = []
+    for maps in [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]:
+        free = tuple(np.flatnonzero(auto & (maps.kind == CLIP)).tolist())
+        choices.append(Inputs.of(X, weight, maps, Q).without_copies()._replace(free=free))
+    return choices
 
 
 def extrapolates_safely(x: Array, degree: int) -> bool:

@@ -10,7 +10,7 @@ from nltfast._support.arrays import Array
 
 
 class Options(NamedTuple):
-    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple with one for each."""
+    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple of one for each."""
 
     Q: int | None = None
     basis: str = "orthonormal"

@@ -19,7 +19,10 @@ MOST_INPUTS = 10
 
 
 class Problem(NamedTuple):
-    """Row t of `y` is (target t - centre[t]) / scale[t], and `weight` is over its mean."""
+    """Row t of `y` is (target t - centre[t]) / scale[t], and `weight` is over its mean.
+
+    Fold f holds out the rows order[fold_bounds[f]:fold_bounds[f + 1]].
+    """
 
     y: Array
     centre: Array
@@ -27,7 +30,7 @@ class Problem(NamedTuple):
     weight: Array | None
     mean_weight: float
     order: Array
-    fold_rows: Array
+    fold_bounds: Array
     options: Options
 
     @classmethod
@@ -41,18 +44,23 @@ class Problem(NamedTuple):
         y -= centre[:, None]
         scale = np.array([root_mean_square(each, weight) for each in y])
         order = np.random.default_rng(options.seed).permutation(n).astype(np.int32)
-        fold_rows = _fold_bounds(n, options.cv)
+        y /= scale[:, None]
         return cls(
-            y / scale[:, None], centre, scale, weight, mean_weight, order, fold_rows, options
+            y, centre, scale, weight, mean_weight, order, _fold_bounds(n, options.cv), options
         )
 
     @property
     def folds(self) -> int:
-        return len(self.fold_rows) - 1
+        return len(self.fold_bounds) - 1
 
     @property
     def held_out(self) -> Array:
-        return self.order[: self.fold_rows[-1]]
+        return self.order[: self.fold_bounds[-1]]
+
+    @property
+    def sample_weight(self) -> Array | None:
+        """As it was given: maps count a weight as so many repeats."""
+        return None if self.weight is None else self.weight * self.mean_weight
 
     def sample(self, U: Array, polynomials: Polynomials, target: int) -> Sample:
         return Sample(U, self.y[target], self.weight, polynomials, self.order)
@@ -60,7 +68,7 @@ class Problem(NamedTuple):
     def split(self, sample: Sample, fold: int) -> tuple[Sample, Sample]:
         """The fold's training rows and its held-out rows."""
         held = np.zeros(len(self.order), bool)
-        held[self.fold_rows[fold] : self.fold_rows[fold + 1]] = True
+        held[self.fold_bounds[fold] : self.fold_bounds[fold + 1]] = True
         return sample.take(~held), sample.take(held)
 
     def limits(self, d: int, terms: int) -> Limits:
@@ -87,12 +95,6 @@ class Problem(NamedTuple):
             curve,
             frozen(residual * self.scale[target] / root),
         )
-
-    def mean_over_folds(self, series: list[Array]) -> Array:
-        """Of a number for each round. A fold that stopped early stays at its last."""
-        length = max(map(len, series))
-        padded = [np.pad(each, (0, length - len(each)), "edge") for each in series]
-        return np.average(padded, 0, np.diff(self.fold_rows))
 
 
 def root_mean_square(values: Array, weight: Array | None = None) -> float:

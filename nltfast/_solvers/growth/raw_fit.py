@@ -7,12 +7,12 @@ from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomi
 from nltfast._solvers.growth.inputs import Inputs, Kinds
 from nltfast._solvers.growth.interface import Execute, Expansion
 from nltfast._solvers.growth.problem import Problem, root_mean_square
-from nltfast._solvers.growth.tasks import FindEquations, Subsets
+from nltfast._solvers.growth.tasks import FindEquations, Setting, Subsets
 from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import Overflow
 
-# Without `max_terms`. A longer equation is no longer read, and the orthonormal basis predicts better.
+# Without `max_terms`. Nobody reads a longer equation, and the other basis predicts better.
 MOST_TERMS = 64
 # With more terms than this share of the rows, some subset fits by chance.
 ROW_SHARE = 0.5
@@ -24,30 +24,29 @@ MOST_EXCESS = 0.1
 def fit_raw(
     X: Array, problem: Problem, asked: Kinds, execute: Execute
 ) -> tuple[Maps, Polynomials, list[Expansion]]:
-    options, weight = problem.options, problem.weight
-    kinds = [None if kind == "auto" else kind for kind in asked]
-    maps = Maps.fit(X, kinds, None if weight is None else weight * problem.mean_weight)
-    _, U, orthonormal = Inputs.of(X, weight, maps, options.Q)
-    # Powers of two, so that scaling costs no digits.
-    gain = np.exp2(-np.round(np.log2([root_mean_square(u) for u in U.T])))
-    highest = SMOOTH_DEGREE if options.Q is None else min(options.Q, HIGHEST_DEGREE)
-    degree = np.array([min(highest, len(np.unique(u)) - 1) for u in U.T])
-    degree = np.maximum(degree * (orthonormal.degree > 0), orthonormal.degree)
+    options, weight = problem.options, problem.sample_weight
+    maps = Maps.fit(X, [None if kind == "auto" else kind for kind in asked], weight)
+    inputs = Inputs.of(X, weight, maps, options.Q)
+    powers = _powers(inputs, options.Q)
     most = min(options.max_terms or MOST_TERMS, int(ROW_SHARE * len(X)))
-    limits, powers = problem.limits(X.shape[1], most), Polynomials.powers(gain, degree)
-    shared = tuple(maps.kind.tolist()), limits, options.cv, options.seed, problem
-    targets, folds = range(len(problem.y)), range(-1, problem.folds)
-    results = iter(
-        execute(
-            [
-                FindEquations(t, *shared, problem.sample(U, powers, t), fold, orthonormal)
-                for t in targets
-                for fold in folds
-            ]
-        )
-    )
-    expansions = [_choose(problem, t, gain, *[next(results) for _ in folds]) for t in targets]
-    return maps, powers._replace(gain=frozen(np.ones(len(gain)))), expansions
+    settings = [Setting.of(problem, inputs, t, most) for t in range(len(problem.y))]
+    folds = range(-1, problem.folds)
+    tasks = [FindEquations(setting, fold, powers) for setting in settings for fold in folds]
+    results = iter(execute(tasks))
+    expansions = [
+        _choose(problem, t, powers.gain, *[next(results) for _ in folds])
+        for t in range(len(settings))
+    ]
+    return maps, powers._replace(gain=frozen(np.ones(X.shape[1]))), expansions
+
+
+def _powers(inputs: Inputs, Q: int | None) -> Polynomials:
+    """Of the inputs over a power of two near their size, which costs no digits."""
+    gain = np.exp2(-np.round(np.log2([root_mean_square(u) for u in inputs.U.T])))
+    highest = SMOOTH_DEGREE if Q is None else min(Q, HIGHEST_DEGREE)
+    degree = np.array([min(highest, len(np.unique(u)) - 1) for u in inputs.U.T])
+    scored = inputs.polynomials.degree
+    return Polynomials.powers(gain, np.where(scored > 0, np.maximum(degree, scored), 0))
 
 
 def _choose(

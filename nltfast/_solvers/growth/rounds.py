@@ -19,7 +19,7 @@ FREE_SHARE = 0.2
 # A smaller batch would not pay for the pass that finds it.
 LEAST_BATCH = 4
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
-SHORTLIST_BATCHES, SHORTLIST_EXTRA = 3, 100
+SHORTLIST_BATCHES, SHORTLIST_EXTRA = 2, 100
 # Products of unused inputs cost the most to score, and their scores change slowly.
 EXPLORE_EVERY = 3
 # A term goes once it is worth less than this share of the last one to come.
@@ -30,10 +30,13 @@ LEAST_RIDGE = 1e-12
 EXACT = 1e-20
 # A model at its most terms goes on exchanging them while its error falls to this share.
 WORTH_EXCHANGING = 0.9
-RIDGE = 1.0
-BIAS = 1.0
-HER = 3.0
-T0 = 8.0
+# A weight's prior variance is 1 / (RIDGE·complexity²): for a single input, 1/18 of the target's.
+RIDGE = 2.0
+# The factor on a term's price for each missing divisor: weights fall with the degree as a rule.
+MISSING_PRICE = 2.0
+# The best of some thousand useless terms gains about this many times the noise. While real terms
+# gain more, they need no help from their divisors, and that factor shrinks towards 1.
+CHANCE_GAIN = 8.0
 
 
 class Fit(NamedTuple):
@@ -45,33 +48,33 @@ class Fit(NamedTuple):
 
 
 def ridge(terms: Array, noise: float, squares: Array) -> Array:
-    """What a prior deviation of 1 / complexity on each weight amounts to. The constant is free."""
-    return (RIDGE * noise * tables.complexity(terms) ** 2 + LEAST_RIDGE * squares) * terms.any(
-        axis=1
-    )
+    """The noise over each weight's prior variance, and so none on exact data or on the constant."""
+    ridges = RIDGE * noise * tables.complexity(terms) ** 2 + LEAST_RIDGE * squares
+    return np.where(terms.any(axis=1), ridges, 0)
 
 
 def rounds(sample: Sample, limits: Limits, start: Fit | None = None) -> Iterator[Fit]:
-    """The constant, and then each round's fit, of a target whose variance is 1."""
-    n, terms = len(sample.rows), tables.constant(limits.inputs) if start is None else start.terms
+    """The start or the constant, and then each round's fit, of a target whose variance is 1."""
+    terms = tables.constant(limits.inputs) if start is None else start.terms
     gram, moment = sample.gram(terms, np.empty((0, 0)))
-    w, before, batch = moment / gram[0] if start is None else start.w, np.inf, 1
+    w = moment / gram[0] if start is None else start.w
+    n, before, batch = len(sample.rows), np.inf, 0
     for number in count():
         residual, k = sample.residual(terms, w), len(terms)
         noise = residual @ residual / max(n - k, 1)
         yield Fit(terms, w, noise)
         if noise <= EXACT or (k >= limits.terms and noise > WORTH_EXCHANGING * before):
             return
-        evidence = (1 - noise / before) * (n - k) / batch if number else 0
-        her = HER ** (T0 / max(T0, evidence))
+        last_gain = (1 - noise / before) * (n - k) / batch if batch else 0
+        missing_price = MISSING_PRICE ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain))
         batch = max(LEAST_BATCH, int(min(GROWTH * k, FREE_SHARE * (n - k))))
         length, explore = SHORTLIST_BATCHES * batch + SHORTLIST_EXTRA, number % EXPLORE_EVERY == 0
-        pool = np.vstack([terms, shortlist(sample, residual, terms, limits, length, explore, her)])
+        new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
+        pool = np.vstack([terms, new])
         gram, moment = sample.gram(pool, gram)
         ridged = gram + np.diag(ridge(pool, noise, gram.diagonal()))
-        price = tables.complexity(pool) ** BIAS * her ** tables.missing_divisors(
-            pool, terms, DEGREE_STEP
-        )
+        missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
+        price = tables.complexity(pool) * missing_price**missing
         stay, w = _select(ridged, moment, k, price, batch, limits.terms)
         terms, gram, before = pool[stay], gram[np.ix_(stay, stay)], noise
 

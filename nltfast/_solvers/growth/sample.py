@@ -1,7 +1,7 @@
 """The rows on which terms are grown, and the passes over them. Z exists one block at a time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from nltfast._support.work import stretches
 BLOCK_CELLS = 1 << 16
 # Below this many rows, a matrix product spends its time on writing the result.
 LEAST_BLOCK_ROWS = 256
+# A QR factorises its triangle again with each block, which must therefore be much taller.
+QR_ROWS_PER_TERM = 8
 
 
 class Sample(NamedTuple):
@@ -38,9 +40,11 @@ class Sample(NamedTuple):
     def target(self) -> Array:
         return self.y[self.rows] * self.root_weight()
 
-    def blocks(self, terms: Array) -> Iterator[tuple[slice, Array]]:
+    def blocks(
+        self, terms: Array, least_rows: int = LEAST_BLOCK_ROWS
+    ) -> Iterator[tuple[slice, Array]]:
         layout = self.polynomials.layout(*np.divmod(terms, STRIDE))
-        height = max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(len(terms), 1))
+        height = max(least_rows, BLOCK_CELLS // max(len(terms), 1))
         for part in stretches(len(self.rows), 0, height):
             Z = _kernels.polynomial_products(self.U, self.rows[part], *layout)
             if self.weight is not None:
@@ -64,7 +68,8 @@ class Sample(NamedTuple):
 
     def triangle(self, terms: Array) -> Array:
         """R of the QR factorisation of (Z, y): few rows with the same inner products."""
-        R, y = np.empty((0, len(terms) + 1)), self.target()
-        for part, Z in self.blocks(terms):
+        R: Any = np.empty((0, len(terms) + 1))
+        y = self.target()
+        for part, Z in self.blocks(terms, QR_ROWS_PER_TERM * len(terms)):
             R = np.linalg.qr(np.vstack([R, np.column_stack([Z, y[part]])]), mode="r")
         return R

@@ -30,10 +30,8 @@ def _invert_lower(L: Array) -> Array:
     return inverse
 
 
-def forward(
-    gram: Array, moment: Array, k: int, complexity: Array, count: int
-) -> tuple[Array, float]:
-    """Up to `count` terms to join the first k, and the last one's gain over its complexity.
+def forward(gram: Array, moment: Array, k: int, price: Array, count: int) -> tuple[Array, float]:
+    """Up to `count` terms to join the first k, and the last one's gain over its price.
 
     This is a Cholesky factorisation of the Schur complement that pivots on the gain.
     """
@@ -45,7 +43,7 @@ def forward(
     inner = moment[k:] - (inverse @ moment[:k]) @ L[:k]
     taken, last, least = [], 0.0, LEAST_PIVOT * own
     for row in range(k, k + min(count, len(own))):
-        merit = inner**2 / np.where(pivot > least, pivot * complexity[k:], np.inf)
+        merit = inner**2 / np.where(pivot > least, pivot * price[k:], np.inf)
         # In single precision, so that the first of equal terms wins, whatever the rounding.
         best = (merit / (merit.max() or 1)).astype(np.float32).argmax()
         if not merit[best] > 0:
@@ -60,17 +58,18 @@ def forward(
 
 
 def backward(
-    inverse: Array, w: Array, complexity: Array, floor: float, fewest: int, most: int
+    inverse: Array, w: Array, price: Array, floor: float, fewest: int, most: int
 ) -> tuple[Array, Array]:
-    """The terms that stay, the first among them, and their weights; `inverse` is of the Gram matrix.
+    """The terms that stay, with the first, and their weights. `inverse` is of the Gram matrix.
 
-    A term goes if its loss over its complexity is below `floor`, or while more than `most` stay.
+    A term goes if its loss over its price is below `floor`, or while more than `most` stay.
     """
     w, diagonal = w.copy(), inverse.diagonal().copy()
     stays, removed = np.ones(len(w), bool), np.empty((max(len(w) - fewest, 0), len(w)))
     for part in stretches(len(removed), inverse.size):
         for row in range(part.start, part.stop):
-            merit = np.where(stays, w**2 / (diagonal * complexity), np.inf)
+            merit = w**2 / (diagonal * price)
+            merit[~stays] = np.inf
             merit[0] = np.inf
             worst = merit.argmin()
             if merit[worst] >= floor and len(w) - row <= most:
@@ -79,5 +78,5 @@ def backward(
             removed[row] = (inverse[worst] - removed[:row, worst] @ removed[:row]) / root
             w -= removed[row] * (w[worst] / root)
             diagonal -= removed[row] ** 2
-            stays[worst] = False
+            stays[worst], diagonal[worst] = False, np.inf
     return np.flatnonzero(stays), w[stays]

@@ -5,27 +5,57 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.maps import NONE
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.equation import equations
+from nltfast._solvers.growth.inputs import Inputs
 from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.rounds import EXACT, Fit, leave_one_out_error, ridge, rounds
 from nltfast._solvers.growth.sample import Sample
 from nltfast._solvers.growth.selection import backward, inverse_factor
 from nltfast._support.arrays import Array
 
-# Growth stops after this many rounds without progress: one more than lie between explorations.
+# Growth stops after this many rounds without progress, of which one at least has explored.
 PATIENCE = 4
 # A round makes progress if it takes the held-out error below this share of the least so far.
 PROGRESS = 0.998
 # With up to this many rows, the leave-one-out error is worth having, and cheap.
 FEW_ROWS = 500
-METRIC = 1.0
-FLAT = 0.0
+
+
+class Setting(NamedTuple):
+    """What every task works on. `kinds` holds each input's kind of map, as a number."""
+
+    problem: Problem
+    target: int
+    kinds: tuple[int, ...]
+    sample: Sample
+    limits: Limits
+
+    @classmethod
+    def of(cls, problem: Problem, inputs: Inputs, target: int, terms: int) -> "Setting":
+        kinds, sample = inputs.maps.kind, problem.sample(inputs.U, inputs.polynomials, target)
+        return cls(
+            problem, target, tuple(kinds.tolist()), sample, problem.limits(len(kinds), terms)
+        )
+
+
+@dataclass(frozen=True)
+class _Task:
+    """`key` tells the setting from all others of the same data."""
+
+    setting: Setting = field(compare=False, repr=False)
+    key: tuple[Any, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        problem, target, kinds, _, limits = self.setting
+        key = target, kinds, *limits, problem.options.cv, problem.options.seed
+        object.__setattr__(self, "key", key)
 
 
 class Path(NamedTuple):
-    """Each round's size and error, and the fit of the round with the least error.
+    """Each round's size and held-out error, and the fit of the round with the least.
 
     Its `residuals` are with the free inputs clipped, and with them left as they are.
     """
@@ -38,18 +68,108 @@ class Path(NamedTuple):
     residuals: Array
     leave_one_out: Array
 
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.terms, self.w, float(self.noise))
 
-class Terms(NamedTuple):
-    terms: Array
-    w: Array
-    ridge: Array
+
+@dataclass(frozen=True)
+class GrowFold(_Task):
+    """Grow on a fold's training rows, from the best round of `start`, while that pays."""
+
+    fold: int
+    free: tuple[int, ...]
+    start: Path | None
+    result: ClassVar[Any] = Path
+
+    @property
+    def label(self) -> str:
+        return f"growing terms, fold {self.fold + 1}"
+
+    def run(self) -> Path:
+        problem, _, _, sample, limits = self.setting
+        train, held = problem.split(sample, self.fold)
+        versions, path, idle = self._held_out_versions(train, held), self.start, 0
+        sizes = [] if path is None else path.sizes[: path.errors.argmin()].tolist()
+        errors = [] if path is None else path.errors[: len(sizes)].tolist()
+        for fit in rounds(train, limits, None if path is None else path.fit):
+            residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
+            error, least = np.mean(residuals**2, axis=1).min(), min(errors, default=np.inf)
+            if error < least:
+                best, best_residuals = fit, residuals
+            sizes.append(len(fit.terms))
+            errors.append(error)
+            idle = 0 if error < PROGRESS * least else idle + 1
+            if idle >= PATIENCE:
+                break
+        few = len(best.terms) < len(train.rows) <= FEW_ROWS
+        leave_one_out = leave_one_out_error(train, best) if few else np.nan
+        return Path(*map(np.asarray, (sizes, errors, *best, best_residuals, leave_one_out)))
+
+    def _held_out_versions(self, train: Sample, held: Sample) -> list[Sample]:
+        """A map is flat beyond the rows that it saw, which must not include the held-out ones."""
+        seen = np.zeros((len(train.U), 1), bool)
+        seen[train.rows] = True
+        low = train.U.min(axis=0, where=seen, initial=np.inf)
+        high = train.U.max(axis=0, where=seen, initial=-np.inf)
+        U, rows = held.U[held.rows], np.arange(len(held.rows), dtype=np.int32)
+        weight = None if held.weight is None else held.weight[held.rows]
+        mapped = np.not_equal(self.setting.kinds, NONE)
+        bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
+        versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
+        return [Sample(V, held.y[held.rows], weight, held.polynomials, rows) for V in versions]
 
 
 class Refit(NamedTuple):
     terms: Array
     w: Array
-    ridge: Array
+    noise: Array
     leave_one_out: Array
+
+
+@dataclass(frozen=True)
+class GrowAllRows(_Task):
+    """Grow on all rows, and take the round with the least leave-one-out error."""
+
+    start: Fit
+    result: ClassVar[Any] = Refit
+    label: ClassVar[str] = "growing terms on all rows"
+
+    def run(self) -> Refit:
+        sample, fits, errors = self.setting.sample, [], []
+        for fit in rounds(sample, self.setting.limits, self.start):
+            fits.append(fit)
+            errors.append(leave_one_out_error(sample, fit))
+            if len(errors) - np.argmin(errors) > PATIENCE:
+                break
+        return Refit(*map(np.asarray, (*fits[np.argmin(errors)], min(errors))))
+
+
+class Pruned(NamedTuple):
+    terms: Array
+    w: Array
+    ridge: Array
+
+
+@dataclass(frozen=True)
+class Prune(_Task):
+    """Drop each term without which the others give the same polynomial, to within `floor`."""
+
+    fit: Fit
+    floor: float
+    result: ClassVar[Any] = Pruned
+    label: ClassVar[str] = "dropping terms"
+
+    def run(self) -> Pruned:
+        (terms, w, noise), sample = self.fit, self.setting.sample
+        gram, _ = sample.gram(terms, np.empty((0, 0)))
+        ridges = ridge(terms, noise, gram.diagonal())
+        gram[np.diag_indices_from(gram)] += ridges
+        factor, floor = inverse_factor(gram), max(self.floor, EXACT * len(sample.rows))
+        stay, w = backward(
+            factor.T @ factor, w, np.ones(len(w)), floor, 1, self.setting.limits.terms
+        )
+        return Pruned(terms[stay], w, ridges[stay])
 
 
 class Subsets(NamedTuple):
@@ -62,115 +182,11 @@ class Subsets(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Work:
-    """`maps` holds each input's kind of map, as a number."""
-
-    target: int
-    maps: tuple[int, ...]
-    limits: Limits
-    cv: int
-    seed: int
-    problem: Problem = field(compare=False, repr=False)
-    sample: Sample = field(compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class GrowFold(_Work):
-    """Grow on a fold's training rows until the error on its held-out rows stops falling."""
-
-    fold: int
-    free: tuple[int, ...]
-    start: Path | None = None
-    result: ClassVar[Any] = Path
-
-    @property
-    def label(self) -> str:
-        return f"growing terms, fold {self.fold + 1}"
-
-    def run(self) -> Path:
-        train, held = self.problem.split(self.sample, self.fold)
-        versions = self._held_out_versions(train, held)
-        sizes: list[int] = []
-        errors: list[float] = []
-        start, idle = None, 0
-        if (path := self.start) is not None:
-            start, done = Fit(path.terms, path.w, float(path.noise)), path.errors.argmin()
-            sizes, errors = path.sizes[:done].tolist(), path.errors[:done].tolist()
-        for fit in rounds(train, self.limits, start):
-            residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
-            error, least = np.mean(residuals**2, axis=1).min(), min(errors, default=np.inf)
-            if error < least:
-                best, best_residuals = fit, residuals
-            sizes.append(len(fit.terms))
-            errors.append(error)
-            idle = 0 if error < PROGRESS * least else idle + 1
-            if idle >= PATIENCE:
-                break
-        few = len(best.terms) < len(train.rows) <= FEW_ROWS
-        loo = leave_one_out_error(train, best) if few else np.nan
-        return Path(*map(np.asarray, (sizes, errors, *best, best_residuals, loo)))
-
-    def _held_out_versions(self, train: Sample, held: Sample) -> list[Sample]:
-        """A map is flat beyond the rows that it saw, which must not include the held-out ones."""
-        seen = np.zeros((len(train.U), 1), bool)
-        seen[train.rows] = True
-        low = train.U.min(axis=0, where=seen, initial=np.inf)
-        high = train.U.max(axis=0, where=seen, initial=-np.inf)
-        U, rows = held.U[held.rows], np.arange(len(held.rows), dtype=np.int32)
-        weight = None if held.weight is None else held.weight[held.rows]
-        mapped = np.array(self.maps) > 0
-        bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
-        versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
-        return [Sample(V, held.y[held.rows], weight, held.polynomials, rows) for V in versions]
-
-
-@dataclass(frozen=True)
-class GrowAllRows(_Work):
-    """Grow on all rows, and take the round with the least leave-one-out error."""
-
-    start: Fit
-    result: ClassVar[Any] = Refit
-    label: ClassVar[str] = "growing terms on all rows"
-
-    def run(self) -> Refit:
-        fits, errors = [], []
-        for fit in rounds(self.sample, self.limits, self.start):
-            fits.append(fit)
-            errors.append(leave_one_out_error(self.sample, fit))
-            if len(errors) - np.argmin(errors) > PATIENCE:
-                break
-        terms, w, noise = fits[np.argmin(errors)]
-        squares = sum(np.sum(Z**2, axis=0) for _, Z in self.sample.blocks(terms))
-        return Refit(terms, w, ridge(terms, noise, squares), np.asarray(min(errors)))
-
-
-@dataclass(frozen=True)
-class Prune(_Work):
-    """Drop the terms without which the others can give nearly the same polynomial."""
-
-    terms: Array
-    w: Array
-    noise: float
-    floor: float
-    result: ClassVar[Any] = Terms
-    label: ClassVar[str] = "dropping terms"
-
-    def run(self) -> Terms:
-        gram, _ = self.sample.gram(self.terms, np.empty((0, 0)))
-        ridges = ridge(self.terms, self.noise, gram.diagonal())
-        gram[np.diag_indices_from(gram)] += METRIC * ridges + FLAT * (ridges > 0)
-        factor, price = inverse_factor(gram), np.ones(len(self.w))
-        floor = max(self.floor, EXACT * len(self.sample.rows))
-        stay, w = backward(factor.T @ factor, self.w, price, floor, 1, self.limits.terms)
-        return Terms(self.terms[stay], w, ridges[stay])
-
-
-@dataclass(frozen=True)
-class FindEquations(_Work):
+class FindEquations(_Task):
     """The best monomials of each number, on a fold's training rows, or for fold -1 on all rows."""
 
     fold: int
-    orthonormal: Polynomials = field(compare=False, repr=False)
+    powers: Polynomials = field(compare=False, repr=False)
     result: ClassVar[Any] = Subsets
 
     @property
@@ -178,9 +194,10 @@ class FindEquations(_Work):
         return "choosing monomials" + (f", fold {self.fold + 1}" if self.fold >= 0 else "")
 
     def run(self) -> Subsets:
-        if self.fold < 0:
-            terms, w, best = equations(self.sample, self.orthonormal, self.limits)
-            return Subsets(terms, w, np.asarray(best), w[:0])
-        train, held = self.problem.split(self.sample, self.fold)
-        terms, w, best = equations(train, self.orthonormal, self.limits)
-        return Subsets(terms, w, np.asarray(best), held.residual(terms, w))
+        problem, _, _, sample, limits = self.setting
+        raw = sample._replace(polynomials=self.powers)
+        train, held = (raw, None) if self.fold < 0 else problem.split(raw, self.fold)
+        terms, w, best = equations(train, sample.polynomials, limits)
+        return Subsets(
+            terms, w, np.asarray(best), w[:0] if held is None else held.residual(terms, w)
+        )
