@@ -12,7 +12,8 @@ KINDS = (None, "clip", "rank")
 NONE, CLIP, RANK = range(3)
 
 # A rank map stays this close to the ranks, which takes about ten knots for a smooth density.
-RANK_TOLERANCE = 0.005
+# The polynomials bend the rest, and every knot is a kink that they cannot undo.
+RANK_TOLERANCE = 0.02
 # The ranks of n rows stray from the true distribution by about this over √n. Knots that follow
 # them more closely only put kinks into a smooth function.
 RANK_NOISE = 0.5

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from nltfast._algebra.maps import Maps
+from nltfast._algebra.maps import RANK_TOLERANCE, Maps
 
 
 def ranks(x, at=None, weight=None):
@@ -32,8 +32,8 @@ def test_ties_get_their_mid_ranks_and_one_ulp_does_not_move_them():
 
 def test_a_few_knots_follow_the_ranks(random):
     x = random.lognormal(size=20_000)
-    assert_allclose(ranks(x), (rankdata(x) - 0.5) / len(x), atol=0.005)
-    assert len(Maps.fit(x[:, None], ["rank"]).knot) < 25
+    assert_allclose(ranks(x), (rankdata(x) - 0.5) / len(x), atol=RANK_TOLERANCE)
+    assert len(Maps.fit(x[:, None], ["rank"]).knot) <= 12
     assert len(Maps.fit(np.tile(np.arange(24.0), 50)[:, None], ["rank"]).knot) == 2
 
 

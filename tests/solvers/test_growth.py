@@ -118,6 +118,12 @@ def test_pure_noise_gives_the_constant(basis, seed):
     assert equation(fit(X, y, basis=basis)) == pytest.approx({(): y.mean()})
 
 
+def test_many_inputs_that_each_matter_a_little(random):
+    X = random.normal(size=(1200, 60))
+    grown = fit(X[:200], X[:200].sum(axis=1) + 0.5 * random.normal(size=200))
+    assert np.var(predict(grown, X) - X.sum(axis=1)) < 1
+
+
 def test_lorenz_system(random):
     X = random.normal([0, 0, 25], 8, (1000, 3))
     X[:, 1] = X[:, 0] + X[:, 1] / 2
@@ -207,7 +213,7 @@ def test_weights_and_the_ridge_give_the_fit_again(basis, random):
 
 @pytest.mark.parametrize("basis", BASES)
 def test_threads_give_the_same_bits_and_tasks_differ(basis, random):
-    X, y = table(random, 200)
+    X, y = table(random, 80)
     Y, names = np.column_stack([y, X[:, 2] ** 2]), []
 
     def execute(tasks):

@@ -86,7 +86,7 @@ def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array
     if width > 2 and len(linear) * (len(linear) - 1) // 2 <= FEW_PAIRS:
         first, second = np.triu_indices(len(linear), 1)
         parents = np.vstack([parents, tables.times(parents[first], linear[second])])
-    affordable = PAIR_WORK // (max(len(factors), 1) * len(residual))
+    affordable = PAIR_WORK // (max(len(factors), 1) * SCORED_ROWS)
     if len(parents) > affordable:
         # An input that is part of an interaction widens the residual where it is large itself.
         excess = residual**2 - np.mean(residual**2)

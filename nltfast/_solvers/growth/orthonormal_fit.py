@@ -17,15 +17,17 @@ from nltfast._support.arrays import Array
 CLEARLY_BETTER = 0.9
 # Below this held-out error the target is a polynomial, which may be followed however far.
 POLYNOMIAL = 1e-15
-# The terms must beat the constant by this in rows × log(error): a likelihood ratio of 20.
-EVIDENCE = 6.0
+# The terms must beat the constant by this in rows × log(error): a likelihood ratio of 150.
+EVIDENCE = 10.0
 # A fold with this many times the median fold's error has lost its way, and would spoil the mean.
 ASTRAY = 10.0
-# The model of all rows replaces the folds' if it has less than this share of their leave-one-out
-# error. On noisy data a few more rows never do as much, and the mean of the folds is better.
+# Below this held-out error, what is missing may be rows and not noise, and all rows are tried.
+PRECISE = 1e-3
+# That model replaces the folds' if it has less than this share of their leave-one-out error.
 ROWS_MATTER = 0.5
-# It may have this many times the folds' terms for each row. Far more would fit by chance.
-MORE_TERMS = 1.2
+# It may have this many times the terms with which the best fold came within twice its least
+# error. Far more would fit the noise, which the leave-one-out error of chosen terms cannot see.
+MORE_TERMS = 1.5
 # A term stays if its loss, summed over all rows, exceeds this share of one row's error.
 LEAST_LOSS = 0.5
 
@@ -55,9 +57,10 @@ def _combine(
 ) -> list[Pruned]:
     fits = [_mean_fit(own) for own in paths]
     errors = [float(np.median([path.errors.min() for path in own])) for own in paths]
-    if len(problem.order) <= FEW_ROWS:
-        refits = execute([_on_all_rows(problem, inputs, t, own) for t, own in enumerate(paths)])
-        for t, refit in enumerate(refits):
+    precise = [t for t, error in enumerate(errors) if error < PRECISE]
+    if precise and len(problem.order) <= FEW_ROWS:
+        refits = execute([_on_all_rows(problem, inputs, t, paths[t]) for t in precise])
+        for t, refit in zip(precise, refits, strict=True):
             if refit.leave_one_out < ROWS_MATTER * np.median([p.leave_one_out for p in paths[t]]):
                 fits[t] = Fit(refit.terms, refit.w, float(refit.noise))
                 # The one is too low by selection, and the other too high by its correction.
@@ -82,16 +85,18 @@ def _mean_fit(paths: list[Path]) -> Fit:
 
 
 def _on_all_rows(problem: Problem, inputs: Inputs, target: int, paths: list[Path]) -> GrowAllRows:
-    n = len(problem.order)
-    share = max(len(path.terms) / (n - path.residuals.shape[1]) for path in paths)
-    most = min(problem.options.max_terms or n, int(n * min(ROW_SHARE, MORE_TERMS * share)))
-    best = min(paths, key=lambda path: path.errors.min())
+    n, best = len(problem.order), min(paths, key=lambda path: path.errors.min())
+    needed = best.sizes[np.argmax(best.errors <= 2 * best.errors.min())]
+    most = min(problem.options.max_terms or n, int(min(ROW_SHARE * n, MORE_TERMS * needed)))
     return GrowAllRows(Setting.of(problem, inputs, target, most), best.fit)
 
 
 def _beats_the_constant(problem: Problem, paths: list[Path]) -> bool:
-    constant, least = np.mean([[path.errors[0], path.errors.min()] for path in paths], axis=0)
-    return len(problem.held_out) * np.log((constant + EXACT) / (least + EXACT)) >= EVIDENCE
+    """At one round for all folds, or at each fold's own best, which takes more evidence."""
+    errors = _mean_by_round([path.errors for path in paths]) + EXACT
+    least = errors.min(), np.mean([path.errors.min() for path in paths]) + EXACT
+    common, own = len(problem.held_out) * np.log(errors[0] / np.array(least))
+    return common >= EVIDENCE or own >= EVIDENCE * len(paths)
 
 
 def _expansion(

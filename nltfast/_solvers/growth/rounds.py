@@ -32,8 +32,13 @@ EXACT = 1e-20
 WORTH_EXCHANGING = 0.9
 # A weight's prior variance is 1 / (RIDGE·complexity²): for a single input, 1/18 of the target's.
 RIDGE = 2.0
+# The weights are solved for again once the noise is below this share of what their ridge assumed.
+STALE_RIDGE = 0.7
 # The factor on a term's price for each missing divisor: weights fall with the degree as a rule.
 MISSING_PRICE = 2.0
+# With fewer free rows than this, scores tell little, and the prior must do more: that factor is
+# higher, and the shortlist, which then costs next to nothing, is longer.
+SCARCE_ROWS, SCARCE_MISSING_PRICE, SCARCE_EXTRA = 100, 3.0, 200
 # The best of some thousand useless terms gains about this many times the noise. While real terms
 # gain more, they need no help from their divisors, and that factor shrinks towards 1.
 CHANCE_GAIN = 8.0
@@ -60,15 +65,13 @@ def rounds(sample: Sample, limits: Limits, start: Fit | None = None) -> Iterator
     w = moment / gram[0] if start is None else start.w
     n, before, batch = len(sample.rows), np.inf, 0
     for number in count():
-        residual, k = sample.residual(terms, w), len(terms)
-        noise = residual @ residual / max(n - k, 1)
+        k, (w, residual, noise) = len(terms), _relax(sample, terms, gram, moment, w, before)
         yield Fit(terms, w, noise)
         if noise <= EXACT or (k >= limits.terms and noise > WORTH_EXCHANGING * before):
             return
         last_gain = (1 - noise / before) * (n - k) / batch if batch else 0
-        missing_price = MISSING_PRICE ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain))
-        batch = max(LEAST_BATCH, int(min(GROWTH * k, FREE_SHARE * (n - k))))
-        length, explore = SHORTLIST_BATCHES * batch + SHORTLIST_EXTRA, number % EXPLORE_EVERY == 0
+        batch, length, missing_price = _plan(n, k, last_gain)
+        explore = number % EXPLORE_EVERY == 0
         new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
         pool = np.vstack([terms, new])
         gram, moment = sample.gram(pool, gram)
@@ -76,7 +79,41 @@ def rounds(sample: Sample, limits: Limits, start: Fit | None = None) -> Iterator
         missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
         price = tables.complexity(pool) * missing_price**missing
         stay, w = _select(ridged, moment, k, price, batch, limits.terms)
-        terms, gram, before = pool[stay], gram[np.ix_(stay, stay)], noise
+        terms, gram, moment, before = pool[stay], gram[np.ix_(stay, stay)], moment[stay], noise
+
+
+def linear_fit(sample: Sample, limits: Limits) -> Fit | None:
+    """Of the constant and every input, if the limits allow that."""
+    factors = tables.factors_up_to(np.minimum(sample.polynomials.degree, 1))
+    if len(factors) >= limits.terms:
+        return None
+    terms = np.vstack([tables.constant(limits.inputs), tables.singles(factors, limits.inputs)])
+    gram, moment = sample.gram(terms, np.empty((0, 0)))
+    w = np.linalg.solve(gram + np.diag(ridge(terms, 1.0, gram.diagonal())), moment)
+    w, _, noise = _relax(sample, terms, gram, moment, w, 1.0)
+    return Fit(terms, w, noise)
+
+
+def _plan(n: int, k: int, last_gain: float) -> tuple[int, int, float]:
+    """The batch, the length of the shortlist, and the price of a missing divisor."""
+    scarce = n - k < SCARCE_ROWS
+    batch = max(1, int(min(max(LEAST_BATCH, GROWTH * k), FREE_SHARE * (n - k))))
+    length = SHORTLIST_BATCHES * batch + (SCARCE_EXTRA if scarce else SHORTLIST_EXTRA)
+    price = SCARCE_MISSING_PRICE if scarce else MISSING_PRICE
+    return batch, length, price ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain))
+
+
+def _relax(
+    sample: Sample, terms: Array, gram: Array, moment: Array, w: Array, assumed: float
+) -> tuple[Array, Array, float]:
+    """The weights, residual and noise, once the ridge suits the noise that the fit leaves."""
+    while True:
+        residual = sample.residual(terms, w)
+        noise = residual @ residual / max(len(residual) - len(terms), 1)
+        if not EXACT < noise < STALE_RIDGE * assumed < np.inf:
+            return w, residual, noise
+        ridged = gram + np.diag(ridge(terms, noise, gram.diagonal()))
+        w, assumed = np.linalg.solve(ridged, moment), noise
 
 
 def _select(

@@ -11,7 +11,14 @@ from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.equation import equations
 from nltfast._solvers.growth.inputs import Inputs
 from nltfast._solvers.growth.problem import Problem
-from nltfast._solvers.growth.rounds import EXACT, Fit, leave_one_out_error, ridge, rounds
+from nltfast._solvers.growth.rounds import (
+    EXACT,
+    Fit,
+    leave_one_out_error,
+    linear_fit,
+    ridge,
+    rounds,
+)
 from nltfast._solvers.growth.sample import Sample
 from nltfast._solvers.growth.selection import backward, inverse_factor
 from nltfast._support.arrays import Array
@@ -89,17 +96,33 @@ class GrowFold(_Task):
     def run(self) -> Path:
         problem, _, _, sample, limits = self.setting
         train, held = problem.split(sample, self.fold)
-        versions, path, idle = self._held_out_versions(train, held), self.start, 0
-        sizes = [] if path is None else path.sizes[: path.errors.argmin()].tolist()
-        errors = [] if path is None else path.errors[: len(sizes)].tolist()
-        for fit in rounds(train, limits, None if path is None else path.fit):
-            residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
-            error, least = np.mean(residuals**2, axis=1).min(), min(errors, default=np.inf)
-            if error < least:
-                best, best_residuals = fit, residuals
-            sizes.append(len(fit.terms))
-            errors.append(error)
+        versions = self._held_out_versions(train, held)
+        if self.start is None:
+            path = self._grow(train, versions, None, [], [])
+        else:
+            sizes, errors = (each[: self.start.errors.argmin()].tolist() for each in self.start[:2])
+            path = self._grow(train, versions, self.start.fit, sizes, errors)
+        # Where many inputs each matter a little, no few of them lower the held-out error.
+        linear = linear_fit(train, limits)
+        if linear is not None and _validate(linear, versions)[0] < PROGRESS * path.errors.min():
+            return self._grow(train, versions, linear, [1], [path.errors[0]])
+        return path
+
+    def _grow(
+        self,
+        train: Sample,
+        versions: list[Sample],
+        start: Fit | None,
+        sizes: list[int],
+        errors: list[float],
+    ) -> Path:
+        idle, least = 0, np.inf
+        for fit in rounds(train, self.setting.limits, start):
+            error, residuals = _validate(fit, versions)
+            sizes, errors = [*sizes, len(fit.terms)], [*errors, error]
             idle = 0 if error < PROGRESS * least else idle + 1
+            if error < least:
+                least, best, best_residuals = error, fit, residuals
             if idle >= PATIENCE:
                 break
         few = len(best.terms) < len(train.rows) <= FEW_ROWS
@@ -118,6 +141,12 @@ class GrowFold(_Task):
         bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
         versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
         return [Sample(V, held.y[held.rows], weight, held.polynomials, rows) for V in versions]
+
+
+def _validate(fit: Fit, versions: list[Sample]) -> tuple[float, Array]:
+    """The error on the better version of the held-out rows, and the residuals on each."""
+    residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
+    return np.mean(residuals**2, axis=1).min(), residuals
 
 
 class Refit(NamedTuple):
