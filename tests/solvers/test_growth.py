@@ -156,6 +156,11 @@ def test_raw_inputs_far_from_zero(random):
     assert equation(fit(X, X.prod(axis=1), basis="raw")).keys() == {((0, 1), (1, 1), (2, 1))}
 
 
+def test_a_raw_power_beyond_the_orthonormal_degrees():
+    X = np.append(np.linspace(0, 1, 59), 30)[:, None]
+    assert equation(fit(X, X[:, 0] ** 5, basis="raw")) == pytest.approx({((0, 5),): 1})
+
+
 def test_units_do_not_change_an_orthonormal_fit(random):
     X, y = table(random, 300)
     moved = X * [1e-9, 3e7, 7, 0.1] + [0, -1e9, 1e4, 5]

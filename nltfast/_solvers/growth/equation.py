@@ -68,7 +68,10 @@ def _pool(
     constant = tables.constant(limits.inputs)
     chosen = tables.distinct(constant, terms)
     scorer = sample._replace(polynomials=orthonormal)
-    new = shortlist(scorer, residual, chosen, limits, SOURCE_TERMS, explore=True)
+    # A skewed input has fewer orthonormal polynomials than powers.
+    inputs, degrees = np.divmod(chosen, tables.STRIDE)
+    parents = chosen - np.maximum(degrees - orthonormal.degree[inputs], 0).astype(np.int32)
+    new = shortlist(scorer, residual, tables.distinct(parents), limits, SOURCE_TERMS, explore=True)
     # A monomial of inputs far from 0 looks like its divisors, and they like their multiples.
     divisors = tables.with_divisors(
         np.vstack([chosen, new[:LOOK_AHEAD]]), len(chosen) + LOOK_AHEAD + SOURCE_TERMS

@@ -8,7 +8,7 @@ from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.folds import ROW_SHARE, grow_folds
 from nltfast._solvers.growth.inputs import Inputs, Kinds, extrapolates_safely, inputs_to_try
 from nltfast._solvers.growth.interface import Execute, Expansion
-from nltfast._solvers.growth.problem import Problem
+from nltfast._solvers.growth.problem import EVIDENCE, Problem
 from nltfast._solvers.growth.rounds import EXACT, Fit
 from nltfast._solvers.growth.tasks import FEW_ROWS, GrowAllRows, Path, Prune, Pruned, Setting
 from nltfast._support.arrays import Array
@@ -17,8 +17,6 @@ from nltfast._support.arrays import Array
 CLEARLY_BETTER = 0.9
 # Below this held-out error the target is a polynomial, which may be followed however far.
 POLYNOMIAL = 1e-15
-# The terms must beat the constant by this in rows × log(error): a likelihood ratio of 150.
-EVIDENCE = 10.0
 # A fold with this many times the median fold's error has lost its way, and would spoil the mean.
 ASTRAY = 10.0
 # Below this held-out error, what is missing may be rows and not noise, and all rows are tried.

@@ -14,6 +14,8 @@ from nltfast._support.arrays import Array, frozen
 
 # This many held-out rows give the error to about 2%. They come in pairs of folds, for two cores.
 ENOUGH_HELD_OUT = 8000
+# The terms must beat the constant by this in rows × log(error): a likelihood ratio of 150.
+EVIDENCE = 10.0
 # Without `max_inputs`. A product of more inputs is nearly 0 on all but a few rows.
 MOST_INPUTS = 10
 

@@ -6,7 +6,7 @@ from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomials
 from nltfast._solvers.growth.inputs import Inputs, Kinds
 from nltfast._solvers.growth.interface import Execute, Expansion
-from nltfast._solvers.growth.problem import Problem, root_mean_square
+from nltfast._solvers.growth.problem import EVIDENCE, Problem, root_mean_square
 from nltfast._solvers.growth.tasks import FindEquations, Setting, Subsets
 from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array, frozen
@@ -52,6 +52,7 @@ def _powers(inputs: Inputs, Q: int | None) -> Polynomials:
 def _choose(
     problem: Problem, target: int, gain: Array, whole: Subsets, *folds: Subsets
 ) -> Expansion:
+    """The equation of all rows that has the size which the folds support."""
     count = whole.w.shape[1]
     residuals = np.vstack(
         [f.residuals[:, np.minimum(np.arange(count), f.w.shape[1] - 1)] for f in folds]
@@ -61,7 +62,8 @@ def _choose(
     least = errors[: whole.best + 1].argmin()
     standard_error = (squares - squares[:, [least]]).std(axis=0) / np.sqrt(len(squares))
     near = errors <= errors[least] + np.minimum(standard_error, MOST_EXCESS * errors[least])
-    chosen = int(near.argmax())
+    beats_the_constant = errors[0] > errors[least] * np.exp(EVIDENCE / len(squares))
+    chosen = int(near.argmax()) if beats_the_constant else 0
     stay = np.flatnonzero(whole.w[:, chosen]) if whole.w[:, chosen].any() else np.arange(1)
     inputs, degrees = np.divmod(whole.terms[stay], STRIDE)
     units = np.prod(gain[inputs] ** degrees, axis=1)
