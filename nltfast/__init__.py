@@ -2,7 +2,7 @@
 
 from nltfast._algebra.exponents import dimension, exponents
 from nltfast._algebra.price import Price, price, vc_bound
-from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
+from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket, fit_sparse
 from nltfast._learn.summaries import summarize
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.search import sweep_Q
@@ -34,6 +34,7 @@ __all__ = [
     "fit_linreg",
     "fit_logreg",
     "fit_pocket",
+    "fit_sparse",
     "load",
     "price",
     "scan",

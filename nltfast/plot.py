@@ -26,13 +26,14 @@ from nltfast._support.memory import format_count
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["boundaries", "boundary", "nested_sets", "sweep", "z_space"]
+__all__ = ["boundaries", "boundary", "growth", "nested_sets", "sweep", "z_space"]
 
 _pyplot = import_extra("matplotlib.pyplot", "plot")
 _patches = import_extra("matplotlib.patches", "plot")
 
 _BLUE, _ORANGE, _GREEN, _INK = "#0072b2", "#d55e00", "#009e73", "#222222"
 _MOST_POINTS, _GRID, _PANELS_IN_A_ROW = 5000, 301, 4
+_RING: dict[str, Any] = {"color": _INK, "markersize": 14, "fillstyle": "none", "zorder": 3}
 # Names come from the user's data, where a dollar sign is no formula.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -188,14 +189,13 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
     choice = f"best: Q = {sweep.best_Q}" + f", alpha = {sweep.best_alpha:g}" * (
         sweep.best_alpha > 0
     )
-    ring: dict[str, Any] = {"color": _INK, "markersize": 14, "fillstyle": "none", "zorder": 3}
     handles = [
         *ax.plot(d_vc, E_in, "s-", color=_BLUE, markersize=4, label="E_in"),
         ax.errorbar(
             d_vc, E_val, table["E_val_se"], fmt="o-", color=_ORANGE, ms=4, label="E_val ± 1 s.e."
         ),
         ax.fill_between(d_vc, E_in, E_val, color=_ORANGE, alpha=0.12, lw=0, label="E_val − E_in"),
-        *ax.plot(best["d_vc"], best["E_val"], "o", **ring, label=choice),
+        *ax.plot(best["d_vc"], best["E_val"], "o", **_RING, label=choice),
     ]
     if sweep.best.classes is None:
         ax.set_ylabel("mean squared error")
@@ -213,6 +213,37 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
     _mark_degrees(ax, table)
     _leave_room_for_legend(ax)
     ax.legend(handles=handles, ncols=3, loc="upper center", fontsize="small", frameon=False)
+    return ax
+
+
+def growth(model: Model, ax: Axes | None = None) -> Axes:
+    """The held-out error of each round against its number of terms, with the best marked.
+
+    Parameters
+    ----------
+    model : Model
+        From `fit_sparse`. It can have more terms than the best round, as the mean of the folds.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from nltfast import datasets, plot
+    >>> plot.growth(nlt.fit_sparse(*datasets.make_surface(200))).figure.savefig("growth.png")
+    """
+    report = _fitted(model).report
+    if (best := report.best_round) is None:
+        raise ValueError("This model's terms were not chosen in rounds. Fit one with fit_sparse.")
+    ax, sizes, errors = _axes(ax), report.sizes, report.history
+    ax.plot(sizes, errors, "o-", color=_ORANGE, ms=4, label="held-out error")
+    ax.plot(sizes[best], errors[best], "o", **_RING, label=f"best: {sizes[best]:.0f} term(s)")
+    ax.set(xlabel="number of terms", ylabel="mean squared error")
+    ax.set_xscale("log" if max(sizes) > 30 else "linear")
+    ax.set_yscale("log" if 0 < 20 * min(errors) < max(errors) else "linear")
+    ax.legend(fontsize="small", frameon=False)
     return ax
 
 

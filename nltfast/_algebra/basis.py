@@ -4,7 +4,7 @@ import dataclasses
 import decimal
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class Basis:
     def is_plain(self) -> bool:
         """Whether the polynomials are just the monomials of (x - centre) * gain."""
         return type(self) is Basis and self.mix is None and self.nodes is None
+
+    def name(self, term: int, inputs: Sequence[str]) -> str:
+        return self.terms.name(term, inputs)
 
     def over(self, terms: Terms) -> "Basis":
         """The same coordinates, for a set of terms that ours begins or is the beginning of."""
@@ -163,3 +166,20 @@ class Basis:
             lower = all_terms(self.terms.d, self.terms.Q).times[lower, times]
         for k in reversed(range(len(counts))):
             w[lower[: counts[k]]] += shifts[k] * w[upper[: counts[k]]]
+
+
+class IndirectBasis(Basis):
+    """One that the float64 kernels cannot take from raw rows, so that its sums go by `expand`."""
+
+    @property
+    def coordinates(self) -> NoReturn:
+        raise TypeError("The float64 kernels cannot work in this basis.")
+
+    def guard(self, w: Array) -> Guard:
+        return NO_GUARD
+
+    def evaluate_and_watch(
+        self, X: Array, w: Array, guard: Guard, out: Array | None = None
+    ) -> tuple[Array, Array, float]:
+        """Nothing is watched, so the caller must look closer."""
+        return self.evaluate(X, w), _kernels.column_ranges(X), np.inf

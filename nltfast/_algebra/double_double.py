@@ -1,21 +1,20 @@
 """A basis for terms that float64 cannot tell apart. See "The last rung" in docs/numerics.md."""
 
 import dataclasses
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._algebra.basis import Basis
+from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.pairs import as_pair, multiply_pairs
 from nltfast._support.work import tiles
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DoubleDoubleBasis(Basis):
+class DoubleDoubleBasis(IndirectBasis):
     """Each polynomial of `inner`, less its projection on those before, taken in double-double."""
 
     inner: Basis = dataclasses.field(kw_only=True)
@@ -38,10 +37,6 @@ class DoubleDoubleBasis(Basis):
         transform[:, :shared, :shared] = self.transform[:, :shared, :shared]
         return self.of(self.inner.over(terms), transform)
 
-    @property
-    def coordinates(self) -> NoReturn:
-        raise TypeError("The float64 kernels cannot work in this basis.")
-
     def _values(self, X: Array, inner_w: Array) -> Array:
         by_row = inner_w.transpose(0, 2, 1)
         return _kernels.precise_values(X, self.inner.coordinates, self.inner.tree, by_row)
@@ -51,15 +46,6 @@ class DoubleDoubleBasis(Basis):
 
     def evaluate(self, X: Array, w: Array) -> Array:
         return self._values(X, self._in_inner(as_pair(w.T)))
-
-    def guard(self, w: Array) -> Guard:
-        return NO_GUARD
-
-    def evaluate_and_watch(
-        self, X: Array, w: Array, guard: Guard, out: Array | None = None
-    ) -> tuple[Array, Array, float]:
-        """Nothing is watched, so the caller must look closer."""
-        return self.evaluate(X, w), _kernels.column_ranges(X), np.inf
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out

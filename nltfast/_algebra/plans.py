@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
+from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import LEFT, RIGHT, TileLayout
 from nltfast._support.arrays import Array, frozen
@@ -48,7 +48,8 @@ class _Staircase(NamedTuple):
 
 
 def uses_moments(basis: Basis) -> bool:
-    return isinstance(basis.terms, AllTerms) and basis.terms.Q > 0 and basis.nodes is None
+    whole = isinstance(basis.terms, AllTerms) and basis.terms.Q > 0
+    return whole and basis.nodes is None and not isinstance(basis, IndirectBasis)
 
 
 def entry_count(terms: Terms, moments: bool) -> int:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,7 +127,7 @@ class Terms(ABC):
                 line = parent[line]
         return factors
 
-    def name(self, term: int, inputs: Sequence[str]) -> str:
+    def name(self, term: int, inputs: Sequence[str] | Mapping[int, str]) -> str:
         parts = (inputs[j] + f"^{power}" * (power > 1) for j, power in self.factors_of(term))
         return " ".join(parts) or "1"
 

@@ -20,30 +20,40 @@ from nltfast._support.errors import import_extra
 
 
 @click.command()
-@options.degree("The degree.", default=1)
+@options.degree("The degree, by default 1. For --learner sparse, the highest, by default any.")
 @options.output("Save the model here.")
 @options.reading(needs_target=True)
 @click.option("--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The penalty.")
 @options.learning
+@options.sparse
+@click.option("--plot", type=options.FILE, help="Draw a sparse fit's rounds: .png, .svg or .pdf.")
 def fit(
     data: Sequence[str],
     output: Path | None,
     learner: str,
+    plot: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Fit a polynomial of degree Q to DATA."""
-    _refuse_foreign_flags(learner, [flags["alpha"]], flags["max_updates"])
+    _refuse_foreign_flags(learner, {**flags, "alpha": flags["alpha"] or None})
     chosen = Learner.named(learner, **_given(flags, *options_of(learner)))
+    if plot and not chosen.solver.chooses_terms:
+        raise click.UsageError("--plot needs --learner sparse, or the command sweep.")
+    draw = _plotter(plot, "growth") if plot else None
     source = options.open_data(data, flags)
-    prepare_outputs({"--checkpoint": checkpoint, "-o": output}, open_reader(source).paths)
+    prepare_outputs(
+        {"--checkpoint": checkpoint, "-o": output, "--plot": plot}, open_reader(source).paths
+    )
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
         execution = Execution(checkpoint=held, **_given(flags, *Execution._fields))
-        model = driver.fit(chosen, place(source), Q=flags["Q"], execution=execution)
+        model = driver.fit(chosen, place(source), execution=execution, **_given(flags, "Q"))
         if output:
             model.save(output)
+        if draw:
+            draw(model)
     click.echo(reports.to_json(reports.model_facts(model)) if as_json else reports.outline(model))
 
 
@@ -82,10 +92,10 @@ def sweep(
     **flags: Any,
 ) -> None:
     """Measure each degree up to Q on held-out rows, and choose one."""
-    _refuse_foreign_flags(flags["learner"], flags["alphas"], flags["max_updates"])
+    _refuse_foreign_flags(flags["learner"], {**flags, "alpha": any(flags["alphas"]) or None})
     if validation and flags["cv"]:
         raise click.UsageError("--validation replaces --cv. Give one of them.")
-    draw = _plotter(plot) if plot else None
+    draw = _plotter(plot, "sweep") if plot else None
     source = options.open_data(data, flags)
     held_out = options.open_data(validation, flags) if validation else None
     inputs = [path for each in (source, held_out) if each for path in open_reader(each).paths]
@@ -125,24 +135,26 @@ def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: flags[name] for name in names if flags.get(name) is not None}
 
 
-def _refuse_foreign_flags(learner: str, alphas: Sequence[float], max_updates: int | None) -> None:
-    for name, given in (("alpha", any(alphas)), ("max_updates", max_updates is not None)):
-        if given and name not in options_of(learner):
+def _refuse_foreign_flags(learner: str, flags: dict[str, Any]) -> None:
+    """Those that set an option of other learners alone."""
+    own = {*options_of(learner), "Q", "seed", "cv"}
+    for name in _given(flags, *(name for each in LEARNERS for name in options_of(each))):
+        if name not in own:
             takers = " or ".join(each for each in LEARNERS if name in options_of(each))
             raise click.UsageError(f"--{name.replace('_', '-')} needs --learner {takers}.")
 
 
-def _plotter(path: Path) -> Callable[[Sweep], None]:
+def _plotter(path: Path, function: str) -> Callable[[Sweep | Model], None]:
     """Made before the work, so that a missing extra or a wrong ending costs nothing."""
     figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
     kind = path.suffix.lower().removeprefix(".")
     if kind not in ("png", "svg", "pdf"):
         raise click.UsageError(f"--plot {path} must end in .png, .svg or .pdf.")
 
-    def draw(result: Sweep) -> None:
+    def draw(result: Sweep | Model) -> None:
         from nltfast import plot
 
-        plot.sweep(result, figure.subplots())
+        getattr(plot, function)(result, figure.subplots())
         with atomic_write(path) as file:
             figure.savefig(file, format=kind, dpi=150)
 

@@ -10,6 +10,7 @@ import click
 
 from nltfast._learn.learners import LEARNERS
 from nltfast._passes.runner import CHECKPOINT_SECONDS
+from nltfast._solvers.sparse import MAPS
 from nltfast._sources.source import Source, scan
 
 Decorator = Callable[[Any], Any]
@@ -131,7 +132,7 @@ learning = _together(
         type=click.Choice(list(LEARNERS)),
         default="linreg",
         show_default=True,
-        help="Least squares, or one of two classifiers.",
+        help="Least squares, one of two classifiers, or a fit that chooses its terms.",
     ),
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."
@@ -141,7 +142,7 @@ learning = _together(
         type=click.IntRange(0),
         default=0,
         metavar="N",
-        help="Fixes the pocket's order and a sweep's folds.",
+        help="Fixes the pocket's order, and the folds.",
     ),
     click.option("--checkpoint", type=FILE, help="The same command resumes from this file."),
     click.option(
@@ -155,4 +156,17 @@ learning = _together(
     click.option("--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster."),
     running,
     as_json,
+)
+
+sparse = _together(
+    click.option(
+        "--basis",
+        type=click.Choice(["orthonormal", "raw"]),
+        help="Of a sparse fit: orthonormal (the default) to predict, or raw for an equation.",
+    ),
+    click.option("--maps", type=click.Choice(MAPS), help="A sparse fit's map for all inputs."),
+    click.option("--max-terms", type=click.IntRange(1), metavar="N", help="Of a sparse fit."),
+    click.option(
+        "--max-inputs", type=click.IntRange(1), metavar="N", help="In one term of a sparse fit."
+    ),
 )

@@ -51,6 +51,8 @@ def outline(model: Model) -> str:
     lines = [repr(model), f"rows: {report.rows:,}"]
     lines += [f"rows dropped for a missing value: {report.missing:,}"] if report.missing else []
     lines += [f"solver: {report.solver}, in {report.passes} pass(es)"]
+    if (best := report.best_round) is not None:
+        lines += [f"held-out error: {report.history[best]:.6g}, in round {best}"]
     lines += [f"dependent terms: {', '.join(report.dropped)}"] if report.dropped else []
     return "\n".join(lines)
 

@@ -116,7 +116,7 @@ class Design:
         return D <= _DOUBLE_DOUBLE_TERMS and self.marginals.rows * D**2 <= _DOUBLE_DOUBLE_WORK
 
     def transformed(self, T: Array) -> "Design":
-        """Z·T, multiplied in double-double. Its systems come from the QR alone."""
+        """Z·T, multiplied in double-double."""
         return self.in_basis(DoubleDoubleBasis.of(self.basis, as_pair(T)))
 
     def sample(self, size: int) -> Array:
@@ -146,11 +146,11 @@ class Design:
         require_finite_sums(sums)
         return FoldSystems(self.basis, y_centre, sums)
 
-    def qr(self) -> FoldSystems:
+    def qr(self, centre_y: bool = True) -> FoldSystems:
         """The R of [Z | y], for each fold."""
         copies, D = 6 + 12 * (self.folds.count if self.folds else 1), self.terms.D
         require_memory(8 * copies * D**2, D, "a QR of these inputs", FEWER_TERMS)
-        y_centre = self.statistics.y_centre(self.terms)
+        y_centre = self.statistics.y_centre(self.terms) * centre_y
         triangles = self.runner.run(Triangularize(self.basis, y_centre, self.folds))
         return FoldSystems(self.basis, y_centre, triangles)
 

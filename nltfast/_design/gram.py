@@ -1,11 +1,13 @@
 """Passes that reduce a least-squares problem to D × D."""
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._algebra.basis import Basis
+from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.conditioning import leja_points
 from nltfast._algebra.moments import Moments, frame_basis, merge_moments
 from nltfast._algebra.plans import (
@@ -37,6 +39,9 @@ def _sum_plan(
 
 def transposed_product(basis: Basis, block: Block, r: Array) -> Array:
     """Σ weight·r·z over a block, for each row of r."""
+    if isinstance(basis, IndirectBasis):
+        weighted, parts = r * block.weight_or_ones(), tiles(len(block.X), basis.terms.D, 1)
+        return np.sum([weighted[:, rows] @ basis.expand(block.X[rows]) for rows in parts], axis=0)
     count, as_targets = len(r), block._replace(y=np.ascontiguousarray(r.T))
     sums = _sum_plan(projection_plan(basis, count), basis, as_targets, np.zeros(count))
     return sums[:-count].reshape(count, basis.terms.D)
@@ -45,15 +50,36 @@ def transposed_product(basis: Basis, block: Block, r: Array) -> Array:
 def _sum_by_fold(
     basis: Basis, block: Block, y_centre: Array, folds: Folds | None
 ) -> tuple[Array, Array]:
-    plan = products_plan(basis, len(y_centre))
+    def sums(rows: Array | None) -> Array:
+        if isinstance(basis, IndirectBasis):
+            return _sum_by_tiles(basis, block, y_centre, rows)
+        return _sum_plan(products_plan(basis, len(y_centre)), basis, block, y_centre, rows)
+
     if folds is None:
-        return _sum_plan(plan, basis, block, y_centre)[None], np.array([len(block.X)])
+        return sums(None)[None], np.array([len(block.X)])
     by_fold = block.rows_by_fold(folds)
-    sums = np.zeros((folds.count, len(plan.slots)))
-    for fold, rows in enumerate(by_fold):
-        if len(rows):
-            sums[fold] = _sum_plan(plan, basis, block, y_centre, rows)
-    return sums, np.array([len(rows) for rows in by_fold])
+    return np.array(list(map(sums, by_fold))), np.array(list(map(len, by_fold)))
+
+
+def _tiles(basis: Basis, block: Block, y_centre: Array, rows: Array) -> Iterator[Array]:
+    """[Z | y] for a few of the rows at a time, each times the root of its weight."""
+    D, size = basis.terms.D, basis.terms.D + len(y_centre)
+    for some in map(rows.__getitem__, tiles(len(rows), size, 4 * D**2)):
+        tile = np.empty((len(some), size), order="F")
+        basis.expand(block.X[some], tile[:, :D])
+        tile[:, D:] = block.y[some] - y_centre
+        if block.weight is not None:
+            tile *= np.sqrt(block.weight[some])[:, None]
+        yield tile
+
+
+def _sum_by_tiles(basis: Basis, block: Block, y_centre: Array, rows: Array | None) -> Array:
+    """What a plan gives, by BLAS."""
+    D, rows = basis.terms.D, np.arange(len(block.X)) if rows is None else rows
+    total = np.zeros((D + len(y_centre),) * 2)
+    for tile in _tiles(basis, block, y_centre, rows):
+        total += tile.T @ tile
+    return np.r_[total[np.tril_indices(D)], total[D:, :D].ravel(), total.diagonal()[D:]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,20 +141,12 @@ class Triangularize(Job[Array]):
         return 4 * self.basis.terms.D**2
 
     def step(self, block: Block) -> Array:
-        D = self.basis.terms.D
-        size, triangles = D + len(self.y_centre), []
-        for in_fold in block.rows_by_fold(self.folds):
-            R = np.zeros((size, size))
-            for part in tiles(len(in_fold), size, self.cost):
-                rows = in_fold[part]
-                tile = np.empty((len(rows), size), order="F")
-                self.basis.expand(block.X[rows], tile[:, :D])
-                tile[:, D:] = block.y[rows] - self.y_centre
-                if block.weight is not None:
-                    tile *= np.sqrt(block.weight[rows])[:, None]
-                R = absorb(R, tile)
-            triangles.append(R)
-        return np.array(triangles)
+        empty = np.zeros((self.basis.terms.D + len(self.y_centre),) * 2)
+        by_fold = (
+            _tiles(self.basis, block, self.y_centre, rows)
+            for rows in block.rows_by_fold(self.folds)
+        )
+        return np.array([functools.reduce(absorb, each, empty) for each in by_fold])
 
     def merge(self, a: Array, b: Array) -> Array:
         return np.array([absorb(x, y) for x, y in zip(a, b, strict=True)])

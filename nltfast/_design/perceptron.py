@@ -1,15 +1,14 @@
 """The passes of the pocket algorithm."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._passes.job import Job
+from nltfast._passes.sample import PickRows, Rows
 from nltfast._sources.blocks import Block
-from nltfast._sources.folds import scramble
 from nltfast._support.arrays import Array
 
 
@@ -74,36 +73,8 @@ class SumSquaredLengths(Job[Array]):
         return np.array([lengths.sum(), len(squared)])
 
 
-class Rows(NamedTuple):
-    X: Array
-    y: Array
-
-
 @dataclass(frozen=True, eq=False)
-class _PickRows(Job[Rows]):
-    share: float
-
-    result, label, uses_positions = Rows, "sample", True
-
-    def merge(self, a: Rows, b: Rows) -> Rows:
-        return Rows(np.concatenate([a.X, b.X]), np.concatenate([a.y, b.y]))
-
-
-@dataclass(frozen=True, eq=False)
-class SampleRows(_PickRows):
-    """A uniform sample, the same whatever the order of the rows' classes."""
-
-    seed: int
-
-    cost = 1
-
-    def step(self, block: Block) -> Rows:
-        picked = scramble(block.positions(), self.seed) < self.share * 2.0**32
-        return Rows(block.X[picked], block.y[picked, 0])
-
-
-@dataclass(frozen=True, eq=False)
-class HardestRows(_PickRows):
+class HardestRows(PickRows):
     """Each block's share of the rows with the smallest margins under w, and a few more mistakes."""
 
     basis: Basis
@@ -118,4 +89,4 @@ class HardestRows(_PickRows):
         margins = np.where((values > 0) == (y > 0), np.abs(values), -1.0)
         count = int(self.share * len(y)) + min(int(np.count_nonzero(margins < 0)), 64)
         picked = np.sort(np.argpartition(margins, min(count, len(y) - 1))[:count])
-        return Rows(block.X[picked], y[picked])
+        return Rows.of(block, picked)

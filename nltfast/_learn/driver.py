@@ -52,7 +52,7 @@ def fit(
     execution: Execution = Execution(),
 ) -> Model:
     reader = open_labelled(X, y, sample_weight)
-    chosen = choose_terms(reader.width, Q, terms)
+    chosen = choose_terms(reader.width, 0 if learner.solver.chooses_terms else Q, terms)
     learner.require_suitable(reader, chosen)
     options = {"learner": learner.name, "Q or terms": chosen, **learner.options}
     with running(reader, execution, options) as runner:
@@ -117,7 +117,9 @@ def assemble(
         rows=marginals.rows,
         missing=missing,
         warnings=tuple(map(str, solution.warnings)),
-        history=tuple(objective / weight for objective in solution.history),
+        history=solution.rounds.errors or tuple(each / weight for each in solution.history),
+        sizes=solution.rounds.sizes,
+        best_round=solution.rounds.best,
     )
     return Fitted(
         learner=learner.name,
@@ -131,6 +133,7 @@ def assemble(
         E_in=errors / weight,
         report=report,
         covariance=_covariance(learner.loss, solution, weight),
+        residual_quantiles=solution.residual_quantiles,
     )
 
 

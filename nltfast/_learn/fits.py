@@ -10,6 +10,7 @@ from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
 from nltfast._solvers.newton import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
+from nltfast._support.errors import one_of
 
 
 def fit_linreg(
@@ -193,3 +194,72 @@ def fit_pocket(
     learner = Learner.named("pocket", **search, standardize=standardize)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, execution=execution)
+
+
+def fit_sparse(
+    X: Any,
+    y: Any = None,
+    Q: int | None = None,
+    *,
+    loss: str = "squared",
+    basis: str = "orthonormal",
+    maps: Any = "auto",
+    max_terms: int | None = None,
+    max_inputs: int | None = None,
+    cv: int = 5,
+    seed: int = 0,
+    sample_weight: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+) -> Model:
+    """Fit a polynomial whose terms, and their number, are chosen by held-out error.
+
+    Terms are chosen on up to 100,000 rows from the whole source, and their weights are from all.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit_linreg`. Each of several targets gets its own terms: `terms` is their union,
+        and `w` is 0 where a target has no use for one.
+    Q : int, optional
+        The highest total degree of a term. One input has a degree of 31 at most.
+    loss : {"squared"}
+    basis : {"orthonormal", "raw"}
+        For prediction, a row of `terms` stands for a product of each mapped input's own
+        orthonormal polynomials, and `w` weighs those. To find an equation, "raw" takes the fewest
+        plain monomials that the data supports, the constant being one like any other.
+    maps : {"auto", "rank", "clip", None}, or a dict of them by column name or number
+        "clip" holds an input to its fitted range, and "rank" replaces it by its empirical
+        distribution. "auto", which a dict's other columns get, is whatever validates best, and
+        for the raw basis no map.
+    max_terms : int, optional
+        The most terms for one target. By default each fold grows up to 700, or 64 raw ones.
+    max_inputs : int, optional
+        The most inputs in one term; 1 gives an additive model. By default 10.
+    cv : int
+        The number of folds. With many rows, only as many are used as hold out enough.
+    seed : int
+        Fixes the sample and the folds.
+    sample_weight, threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+
+    Returns
+    -------
+    Model
+        Its report has each round's `sizes` and, in `history`, its held-out error. It has no
+        standard errors, and its prediction intervals come from held-out residuals.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 20))
+    >>> model = nlt.fit_sparse(X, 3 * X[:, 4] * X[:, 7] - X[:, 2] ** 3, basis="raw")
+    >>> model.term_names, model.w.round(9)
+    (('x4 x7', 'x2^3'), array([ 3., -1.]))
+    """
+    one_of("loss", loss, ("squared",))
+    limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
+    learner = Learner.named("sparse", **limits, basis=basis, maps=maps, cv=cv, seed=seed)
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    return fit(learner, X, y, sample_weight=sample_weight, execution=execution)

@@ -8,6 +8,7 @@ from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.newton import Newton
 from nltfast._solvers.pocket import Pocket
 from nltfast._solvers.solver import Solver
+from nltfast._solvers.sparse import Sparse
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 from nltfast._support.options import configured, option_names
@@ -16,6 +17,7 @@ LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
     "linreg": (Squared, LeastSquares),
     "logreg": (Logistic, Newton),
     "pocket": (ZeroOne, Pocket),
+    "sparse": (Squared, Sparse),
 }
 
 

@@ -1,16 +1,16 @@
 """A model's polynomial as an expression that a person can read and a program can evaluate."""
 
-import keyword
 import math
 
 import numpy as np
 
+from nltfast._algebra.recurrence_basis import RecurrenceBasis, refuse_monomials
 from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._model.expression import affine, joined, signed, variable
 from nltfast._model.fitted import Fitted
+from nltfast._model.sparse_equation import SparseEquation
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import AccuracyWarning, warn
-
-_GROUP = 12
 
 
 def round_frame(fitted: Fitted) -> tuple[Array, Array]:
@@ -29,7 +29,11 @@ def round_frame(fitted: Fitted) -> tuple[Array, Array]:
 
 
 def write_equation(fitted: Fitted, raw: bool) -> str:
-    terms = fitted.basis.terms
+    terms, names = fitted.basis.terms, list(map(variable, fitted.schema.inputs))
+    if isinstance(fitted.basis, RecurrenceBasis):
+        if raw and not fitted.basis.are_powers:
+            refuse_monomials()
+        return "\n".join(map(SparseEquation(fitted.basis, names).write, fitted.w[0]))
     centre, scale = round_frame(fitted)
     w = fitted.monomials(centre, scale)
     # The size of the values. A classifier's scores can be far above its targets of ±1.
@@ -47,32 +51,14 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
             + ("Leave out raw=True, or use predict." if raw else "Use predict, or a lower Q."),
             AccuracyWarning,
         )
-    variables = list(map(_variable, fitted.schema.inputs, centre.tolist(), scale.tolist()))
+    variables = list(map(affine, names, centre.tolist(), scale.tolist()))
     return "\n".join(_sum(terms, variables, each) for each in w.T)
-
-
-def _variable(name: str, centre: float, scale: float) -> str:
-    if not name.isidentifier() or keyword.iskeyword(name):
-        name = "`" + name.replace("`", "``") + "`"
-    if centre:
-        name = f"({name} {'-' if centre > 0 else '+'} {abs(centre)!r})"
-    return name if scale == 1 else f"({name} / {scale!r})"
 
 
 def _sum(terms: Terms, variables: list[str], w: Array) -> str:
     pieces = []
     for term in np.arange(terms.D)[terms.listed]:
         if value := float(w[term]):
-            powers = (variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term))
-            product = " * ".join([repr(abs(value)), *powers])
-            pieces.append(f"{'-' if value < 0 else '+'} {product}")
-    return _joined(pieces or ["+ 0.0"])
-
-
-def _joined(signed: list[str]) -> str:
-    """A parser goes one level deeper for each term, so long sums are nested in brackets."""
-    if len(signed) > 2 * _GROUP:
-        starts = range(0, len(signed), _GROUP)
-        return _joined([f"+ ({_joined(signed[i : i + _GROUP])})" for i in starts])
-    text = " ".join(signed)
-    return text[2:] if text[0] == "+" else "-" + text[2:]
+            powers = [variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term)]
+            pieces.append(signed(value, powers))
+    return joined(pieces)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.terms import Terms
 from nltfast._kernels.arguments import Guard
 from nltfast._losses import Loss
@@ -85,6 +86,7 @@ class Fitted:
     E_in: Array
     report: Report
     covariance: Covariance | None = None
+    residual_quantiles: ResidualQuantiles | None = None
 
     @functools.cached_property
     def guard(self) -> Guard:

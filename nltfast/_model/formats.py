@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.double_double import DoubleDoubleBasis
+from nltfast._algebra.maps import Maps
+from nltfast._algebra.orthonormal import Polynomials
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._algebra.terms import (
     ChosenTerms,
     Product,
@@ -20,7 +24,7 @@ from nltfast._losses import LOSSES
 from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.report import Report
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, frozen
 
 Stored = tuple[dict[str, Any], dict[str, Array]]
 
@@ -37,7 +41,7 @@ def require_shapes(arrays: Mapping[str, Array], shapes: Mapping[str, tuple[int, 
             raise ValueError(f"{name} has shape {arrays[name].shape} and not {shape}")
 
 
-_BASIS, _FITTED = ("centre", "gain", "mix", "nodes"), ("w", "kept", "E_in")
+_FITTED = ("w", "kept", "E_in")
 
 
 def encode_model(fitted: Fitted) -> Stored:
@@ -51,13 +55,41 @@ def encode_model(fitted: Fitted) -> Stored:
     }
     arrays = {
         **(_encode_terms(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}),
-        **{name: getattr(basis, name) for name in _BASIS},
+        **_encode_basis(basis),
         **{name: getattr(fitted, name) for name in (*_FITTED, "classes")},
-        "transform": basis.transform if isinstance(basis, DoubleDoubleBasis) else None,
+        **_prefixed("held_out", fitted.residual_quantiles),
         **fitted.domain._asdict(),
         **(fitted.covariance._asdict() if fitted.covariance else {}),
     }
     return header, {name: array for name, array in arrays.items() if array is not None}
+
+
+def _prefixed(prefix: str, part: Any) -> dict[str, Array]:
+    return {f"{prefix}_{name}": value for name, value in part._asdict().items()} if part else {}
+
+
+def _unprefixed(prefix: str, kind: Any, arrays: Mapping[str, Array]) -> Any:
+    names = [f"{prefix}_{name}" for name in kind._fields]
+    return kind(*(frozen(arrays[name]) for name in names)) if names[0] in arrays else None
+
+
+def _encode_basis(basis: Basis) -> dict[str, Any]:
+    if isinstance(basis, RecurrenceBasis):
+        return {**_prefixed("map", basis.maps), **_prefixed("polynomial", basis.polynomials)}
+    transform = basis.transform if isinstance(basis, DoubleDoubleBasis) else None
+    frame = {name: getattr(basis, name) for name in ("centre", "gain", "mix", "nodes")}
+    return {**frame, "transform": transform}
+
+
+def _decode_basis(terms: Terms, arrays: Mapping[str, Array]) -> Basis:
+    d, D = terms.d, terms.D
+    by_input = "centre", "gain", "map_kind", "polynomial_centre", "polynomial_gain"
+    require_shapes(arrays, dict.fromkeys(by_input, (d,)))
+    if polynomials := _unprefixed("polynomial", Polynomials, arrays):
+        return RecurrenceBasis.of(terms, _unprefixed("map", Maps, arrays), polynomials)
+    require_shapes(arrays, {"mix": (d, d), "nodes": (d, terms.Q), "transform": (2, D, D)})
+    basis = Basis(terms, arrays["centre"], arrays["gain"], arrays.get("mix"), arrays.get("nodes"))
+    return DoubleDoubleBasis.of(basis, arrays["transform"]) if "transform" in arrays else basis
 
 
 def _encode_terms(products: list[Product]) -> dict[str, Array]:
@@ -88,18 +120,15 @@ def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitt
         if not ((inputs >= 0) & (inputs < d)).all():
             raise ValueError("a term has an input that the model lacks")
         terms = ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
-    shapes = {"mix": (d, d), "nodes": (d, terms.Q), "w": (2, schema.targets, terms.D)}
-    shapes |= {"transform": (2, terms.D, terms.D), "relations": (len(arrays["aliased"]), terms.D)}
-    require_shapes(arrays, {**shapes, **dict.fromkeys(("centre", "gain", "low", "high"), (d,))})
-    basis = Basis(terms, arrays["centre"], arrays["gain"], arrays.get("mix"), arrays.get("nodes"))
-    if "transform" in arrays:
-        basis = DoubleDoubleBasis.of(basis, arrays["transform"])
+    shapes = {"w": (2, schema.targets, terms.D), "relations": (len(arrays["aliased"]), terms.D)}
+    require_shapes(arrays, {**shapes, "low": (d,), "high": (d,)})
     covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
     return Fitted(
         learner=header["learner"],
         loss=LOSSES[header["loss"]["name"]](**header["loss"]["options"]),
         schema=schema,
-        basis=basis,
+        basis=_decode_basis(terms, arrays),
+        residual_quantiles=_unprefixed("held_out", ResidualQuantiles, arrays),
         domain=Domain(*(arrays[name] for name in Domain._fields)),
         classes=arrays.get("classes"),
         report=Report(**with_tuples(header["report"])),

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._model import scoring
 from nltfast._model.equation import write_equation
 from nltfast._model.fitted import Fitted
@@ -74,9 +75,12 @@ class Model:
 
     @functools.cached_property
     def term_names(self) -> tuple[str, ...]:
-        """Such as "1", "x0" and "x0^2 x1", from the columns' names where they have any."""
-        terms, inputs = self._fitted.basis.terms, self._fitted.schema.inputs
-        return tuple(terms.name(term, inputs) for term in np.arange(terms.D)[terms.listed])
+        """Such as "1", "x0" and "x0^2 x1", from the columns' names where they have any.
+
+        An orthonormal polynomial of degree 2 in x0 is "P2(x0)".
+        """
+        basis, inputs = self._fitted.basis, self._fitted.schema.inputs
+        return tuple(basis.name(k, inputs) for k in np.arange(basis.terms.D)[basis.terms.listed])
 
     @property
     def features(self) -> tuple[str, ...] | None:
@@ -100,7 +104,12 @@ class Model:
 
     @functools.cached_property
     def w(self) -> Array:
-        """The weights for raw inputs, of shape (D,), or (D, k) for k targets."""
+        """The weights for raw inputs, of shape (D,), or (D, k) for k targets.
+
+        Those of `fit_sparse` are for its own basis and maps.
+        """
+        if isinstance(self._fitted.basis, RecurrenceBasis):
+            return self._per_term(self._fitted.w[0].T)
         d = self._fitted.schema.width
         with serial_blas():
             w = self._fitted.monomials(np.zeros(d), np.ones(d))
@@ -115,7 +124,7 @@ class Model:
 
     @functools.cached_property
     def stderr(self) -> Array | None:
-        """The standard errors of `w`: NaN for dropped terms, and None for the pocket.
+        """The standard errors of `w`: NaN for dropped terms; None for pocket and sparse fits.
 
         Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
         weights and not their bias.
@@ -169,15 +178,25 @@ class Model:
         """The lower and the upper ends between which a new y falls with probability `level`.
 
         This is Student's interval for a regression with normal noise of constant variance.
+        That of `fit_sparse` has the width that held-out residuals kept to, the same for all rows.
         """
         fitted, level = self._fitted, probability("level", level)
         if fitted.classes is not None:
             raise ValueError("A classifier has no prediction interval. See predict_proba.")
-        if fitted.covariance is None or fitted.loss.distribution != "normal":
-            raise ValueError("Only least squares gives prediction intervals. Use fit_linreg.")
-        if not fitted.covariance.freedom > 0:
+        function: RowFunction
+        if fitted.residual_quantiles is not None:
+            function = scoring.HeldOutIntervals(
+                fitted, fitted.residual_quantiles.half_widths(level)
+            )
+        elif fitted.covariance is None or fitted.loss.distribution != "normal":
+            raise ValueError(
+                "This model has no prediction intervals. Use fit_linreg or fit_sparse."
+            )
+        elif not fitted.covariance.freedom > 0:
             raise ValueError(f"There is no prediction interval. {_NO_FREEDOM}")
-        ends = self._map(X, scoring.Intervals(fitted, level), threads, progress)
+        else:
+            function = scoring.Intervals(fitted, level)
+        ends = self._map(X, function, threads, progress)
         return ends[..., 0], ends[..., 1]
 
     def error(
@@ -207,7 +226,8 @@ class Model:
 
         Each input appears centred and scaled, so that the expression gives the predictions as it
         is printed; `raw=True` writes plain powers with the weights `w`. A name that is no
-        identifier stands in backticks, as `DataFrame.eval` takes it.
+        identifier stands in backticks, as `DataFrame.eval` takes it. Maps are written with `abs`,
+        and orthonormal polynomials as products over their roots.
         """
         with serial_blas():
             return write_equation(self._fitted, raw)

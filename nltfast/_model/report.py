@@ -16,11 +16,11 @@ class Report:
     rank, dropped : int, tuple of str
         The number of terms in use, and the names of those that depend on earlier ones.
     condition : float
-        Of the equilibrated Gram matrix in the solver's coordinates; NaN for the pocket.
+        Of the equilibrated Gram matrix in the solver's coordinates; NaN where there is none.
     converged : bool
         Whether the optimum was reached; for the pocket, whether no mistake is left.
     iterations : int
-        Steps of refinement, Newton steps or perceptron updates.
+        Steps of refinement, Newton steps, perceptron updates or rounds of growth.
     loss : float
         The objective, penalty included, divided by the total weight of the rows.
     rows, missing : int
@@ -28,7 +28,10 @@ class Report:
     warnings : tuple of str
         What the fit warned of.
     history : tuple of float
-        At the start and after each iteration: the pocket's E_in, or the logistic loss.
+        At the start and after each iteration: the pocket's E_in, the logistic loss, or for
+        `fit_sparse` the held-out mean squared error of each round, as the mean over the folds.
+    sizes, best_round : tuple of float, int or None
+        For `fit_sparse`, the number of terms in each round, likewise, and the round that was best.
     """
 
     solver: str
@@ -43,3 +46,5 @@ class Report:
     missing: int
     warnings: tuple[str, ...] = ()
     history: tuple[float, ...] = field(default=(), repr=False)
+    sizes: tuple[float, ...] = field(default=(), repr=False)
+    best_round: int | None = field(default=None, repr=False)

@@ -164,5 +164,14 @@ class Intervals(Values):
         return _checked(block, np.stack([values - half, values + half], axis=-1))
 
 
+class HeldOutIntervals(Values):
+    def __init__(self, fitted: Fitted, half_widths: Array) -> None:
+        super().__init__(fitted)
+        self.shape, self._offsets = (*self.shape, 2), np.outer(half_widths, [-1.0, 1.0])
+
+    def compute(self, block: Block, values: Array) -> Array:
+        return values[..., None] + self._offsets
+
+
 def predictions(fitted: Fitted, may_be_missing: bool) -> Values:
     return Means(fitted) if fitted.classes is None else PredictedLabels(fitted, may_be_missing)

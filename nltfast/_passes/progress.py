@@ -13,13 +13,13 @@ class Progress:
         self._wanted = watched if show is None else bool(show)
         self._from = time.monotonic() + (_SLOW_SECONDS if show is None else 0.0)
         self._bar: Any = None
-        self._label, self._done = "", 0
+        self._label, self._unit, self._done = "", "", 0
         self._total: int | None = None
 
-    def begin(self, label: str, total: int | None) -> None:
-        self._label, self._total, self._done = label, total, 0
+    def begin(self, label: str, total: int | None, unit: str = "rows") -> None:
+        self._label, self._total, self._done, self._unit = label, total, 0, f" {unit}"
         if self._bar is not None:
-            self._bar.total = total
+            self._bar.total, self._bar.unit = total, self._unit
             self._bar.set_description(label, refresh=False)
             self._bar.reset()
 
@@ -34,7 +34,7 @@ class Progress:
                 desc=self._label,
                 total=self._total,
                 initial=self._done,
-                unit=" rows",
+                unit=self._unit,
                 unit_scale=True,
                 leave=False,
             )

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from nltfast._passes import engines
 from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
-from nltfast._passes.threads import thread_count
+from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
@@ -129,6 +129,26 @@ class Runner:
             reason = " with a weight above 0" if total.rows else reason
             raise ValueError(f"The data has no rows{reason}. At least one is needed.")
         return total.state
+
+    def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
+        """Work on rows in memory, with the threads, the progress bar and the checkpoint of a pass.
+
+        Like a job, a task is a dataclass with a `label` and a `result`. It has a method `run`.
+        """
+        call, results = self._call, {}
+        keys = [digest((task, version))[:32] if call.checkpoint else "" for task in tasks]
+        for n, task in enumerate(tasks):
+            if call.checkpoint and (stack := call.checkpoint.recall(keys[n], task.result)[0]):
+                results[n] = stack[0][1].state
+        waiting = [n for n in range(len(tasks)) if n not in results]
+        call.progress.begin(tasks[0].label.partition(",")[0], len(waiting), "tasks")
+        with closing(ordered_map(lambda n: tasks[n].run(), waiting, call.threads)) as done:
+            for n, result in zip(waiting, done, strict=True):
+                results[n] = result
+                call.progress.advance(1)
+                if call.checkpoint:
+                    call.checkpoint.record(keys[n], [(1, Tally(result))], finished=True)
+        return [results[n] for n in range(len(tasks))]
 
     def _complete(self, job: Job[Any], tree: MergeTree, key: str) -> None:
         call, reader = self._call, self.reader

@@ -8,8 +8,9 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
-from nltfast._design.perceptron import HardestRows, Rows, SampleRows
+from nltfast._design.perceptron import HardestRows
 from nltfast._passes.runner import Runner
+from nltfast._passes.sample import SampleRows
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -75,20 +76,20 @@ class _Pool:
         if self._share == 1 or not whole:
             self._buffer = runner.run(SampleRows(self._share, seed))
 
-    def draw(self, random: np.random.Generator, count: int) -> Rows:
+    def draw(self, random: np.random.Generator, count: int) -> tuple[Array, Array]:
         if self._buffer is not None:
             picks = random.integers(len(self._buffer.y), size=count)
-            return Rows(self._buffer.X.take(picks, axis=0), self._buffer.y.take(picks))
+            return self._buffer.X.take(picks, axis=0), self._buffer.y.take(picks)
         reader = self._runner.reader
         assert isinstance(reader, ArrayReader)
         block = self._runner.spec.block(reader.take(random.integers(reader.length, size=count)), 0)
         assert block is not None
-        return Rows(block.X, block.y[:, 0])
+        return block.X, block.y[:, 0]
 
-    def hardest(self, basis: Basis, w: Array) -> Rows:
+    def hardest(self, basis: Basis, w: Array) -> tuple[Array, Array]:
         """Rows that hold mistakes if any are left. A partial buffer takes them as its own."""
         partial = self._buffer is not None and self._share < 1
         rows = self._runner.run(HardestRows(self._share if partial else 0.0, basis, w))
         if partial and len(rows.y):
             self._buffer = rows
-        return rows
+        return rows.X, rows.y[:, 0]

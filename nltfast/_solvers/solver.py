@@ -4,9 +4,10 @@ import enum
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
@@ -44,6 +45,14 @@ _FAILURES = {
 }
 
 
+class Rounds(NamedTuple):
+    """Of a solver that chooses its terms: each round's number of terms and held-out error."""
+
+    sizes: tuple[float, ...] = ()
+    errors: tuple[float, ...] = ()
+    best: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     basis: Basis
@@ -70,6 +79,9 @@ class Solution:
     """The same on the fold that was left out."""
     factorization: Factorization | None = None
     """Of half the Hessian at w. It gives the standard errors."""
+    rounds: Rounds = Rounds()
+    residual_quantiles: ResidualQuantiles | None = None
+    """They give the prediction intervals, where standard errors would be too small."""
 
     @property
     def warnings(self) -> tuple[Warning, ...]:
@@ -83,6 +95,8 @@ class Solver(ABC):
     """A frozen dataclass whose fields are its options."""
 
     several_targets: ClassVar[bool] = False
+    chooses_terms: ClassVar[bool] = False
+    """If so, its design has only the constant, and Q is one of its own options."""
 
     @property
     def uses_gram(self) -> bool:

@@ -10,6 +10,11 @@ def option(default: Any, check: Callable[..., Any], *limits: Any) -> Any:
     return dataclasses.field(default=default, metadata={"check": check, "limits": limits})
 
 
+def optional(check: Callable[..., Any]) -> Callable[..., Any]:
+    """The same check, which lets None through."""
+    return lambda name, value, *limits: None if value is None else check(name, value, *limits)
+
+
 def flag(default: bool) -> Any:
     return option(default, lambda _, value: bool(value))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
 from nltfast._algebra.terms import Terms
-from nltfast._learn.learners import Learner, options_of
+from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
 from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
@@ -147,6 +147,8 @@ def _checked_alphas(alphas: Any) -> list[float]:
 
 def _learner(name: str, given: dict[str, Any], alphas: list[float], seed: int) -> Learner:
     known = options_of(name)
+    if LEARNERS[name][1].chooses_terms:
+        raise ValueError(f"The {name} learner chooses its own degrees, so fit it without a sweep.")
     if "alpha" in given:
         raise TypeError("A sweep has no option 'alpha'. Give the penalties to try as alphas.")
     if any(alphas) and "alpha" not in known:

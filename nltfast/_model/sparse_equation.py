@@ -1,0 +1,66 @@
+"""The equation of a model with maps or orthonormal polynomials.
+
+It uses only arithmetic and abs, which Python and `DataFrame.eval` both know.
+"""
+
+import collections
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._model.expression import affine, joined, signed
+from nltfast._support.arrays import Array
+
+Factors = tuple[tuple[int, int], ...]
+
+
+class SparseEquation:
+    def __init__(self, basis: RecurrenceBasis, names: Sequence[str]) -> None:
+        self._basis, self._names = basis, names
+        self._factor = functools.cache(self._write_factor)
+
+    def write(self, w: Array) -> str:
+        terms = [(tuple(self._basis.terms.factors_of(k)), w[k]) for k in np.flatnonzero(w).tolist()]
+        scaled = [(f, float(v) * math.prod(self._factor(*p)[0] for p in f)) for f, v in terms]
+        return self._sum(scaled)
+
+    def _sum(self, terms: list[tuple[Factors, float]]) -> str:
+        """Terms that begin with the same polynomial share it, since each may be long."""
+        groups = collections.defaultdict(list)
+        for factors, value in terms:
+            groups[factors if self._basis.are_powers else factors[:1]].append((factors, value))
+        pieces = []
+        for shared, members in groups.items():
+            if len(members) == 1:
+                [(factors, value)] = members
+                pieces.append(signed(value, [self._factor(*pair)[1] for pair in factors]))
+            else:
+                rest = self._sum([(factors[1:], value) for factors, value in members])
+                pieces.append(f"+ {self._factor(*shared[0])[1]} * ({rest})")
+        return joined(pieces)
+
+    def _write_factor(self, j: int, degree: int) -> tuple[float, str]:
+        """Its leading coefficient, and the product over its roots, in which nothing cancels."""
+        centre, gain, recurrence, _ = self._basis.polynomials
+        u = affine(self._mapped(j), float(centre[j]), 1 / float(gain[j]))
+        if self._basis.are_powers:
+            return 1.0, u + f"**{degree}" * (degree > 1)
+        A, B, C = recurrence[j, :degree].T
+        jacobi = np.diag(-B / A) + np.diag(np.sqrt(C[1:] / (A[1:] * A[:-1])), -1)
+        roots = np.linalg.eigvalsh(jacobi).tolist()
+        return float(A.prod()), " * ".join(affine(u, root, 1.0) for root in roots)
+
+    def _mapped(self, j: int) -> str:
+        """A line that is flat at both ends is a constant and an abs for each change of slope."""
+        knots, values = self._basis.maps.knots(j)
+        if not len(knots):
+            return self._names[j]
+        bends = np.diff(np.r_[0.0, np.diff(values) / np.diff(knots), 0.0]) / 2
+        pieces = [signed(float(values[0] / 2 + values[-1] / 2), [])]
+        for knot, bend in zip(knots.tolist(), bends.tolist(), strict=True):
+            distance = affine(self._names[j], knot, 1.0)
+            pieces.append(signed(bend, ["abs" + (distance if knot else f"({distance})")]))
+        return f"({joined(pieces)})"
