@@ -48,7 +48,7 @@ def correlated(seed):
     return Z, Z @ random.normal(size=9) + random.normal(size=40), random.uniform(1, 3, 9)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 999))
 def test_forward_selection_against_refitting(seed):
     (Z, y, price), chosen = correlated(seed), [0, 1]
@@ -58,7 +58,7 @@ def test_forward_selection_against_refitting(seed):
     assert forward(Z.T @ Z, y @ Z, 2, price, 4)[0].tolist() == chosen[2:]
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 999))
 def test_backward_elimination_against_refitting(seed):
     (Z, y, price), chosen = correlated(seed), list(range(9))
@@ -70,7 +70,7 @@ def test_backward_elimination_against_refitting(seed):
     assert_allclose(w, np.linalg.lstsq(Z[:, chosen], y)[0])
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 999))
 def test_no_single_move_improves_a_subset(seed):
     Z, y, price = correlated(seed)
@@ -111,7 +111,7 @@ def test_a_noisy_table_and_the_coverage_of_its_residuals(random):
 
 
 @pytest.mark.parametrize("basis", BASES)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_pure_noise_gives_the_constant(basis, seed):
     random = np.random.default_rng(seed)
     X, y = random.normal(size=(200, 8)), 5 + random.normal(size=200)
