@@ -1,10 +1,13 @@
-"""Print the tables of docs/performance.md and docs/accuracy.md."""
+"""Print the tables of docs/performance.md, docs/accuracy.md and docs/sparse.md."""
 
 import argparse
+import importlib.util
 import tempfile
 from pathlib import Path
 
-from . import calls, contests, digits, files, ratios, startup
+import numpy as np
+
+from . import calls, contests, digits, files, ratios, sparse, startup
 from .measure import in_a_new_process, seconds, track
 from .workloads import INPUTS, SHAPES
 
@@ -120,12 +123,48 @@ def accuracy(arguments):
     table("problem", digits.SOLVERS, rows)
 
 
+def boosting(arguments):
+    sparse.noise()  # Loads the kernels.
+    results = {
+        path.name.partition(".")[0]: sparse.against_boosting(*sparse.uci_set(path, arguments.split))
+        for path in sorted(arguments.uci.glob("*.data.csv.gz"))
+    }
+    rows = [
+        (name, [f"{a:.4g}", f"{b:.4g}", f"{a / b:.2f}", str(terms), f"{ours:.1f}", f"{long:.1f}"])
+        for name, (a, b, ours, long, terms) in results.items()
+    ]
+    a, b, ours, long, _ = np.transpose(list(results.values()))
+    mean = np.exp(np.log(a / b).mean())
+    rows.append(("all", ["", "", f"{mean:.2f}", "", f"{ours.sum():.1f}", f"{long.sum():.1f}"]))
+    table("set", ["RMSE", "boosting", "ratio", "terms", "seconds", "1,000 trees"], rows)
+
+
+def equations(arguments):
+    sparse.noise()
+    peers = [(sparse.openturns,)] if importlib.util.find_spec("openturns") else []
+    rows = (
+        (name, ("{:.1e} ({:.1f} s)".format(*sparse.surrogate(name, *fit)) for fit in [(), *peers]))
+        for name in sparse.FUNCTIONS
+    )
+    table("function", ["fit_sparse", *["OpenTURNS"] * len(peers)], rows)
+    print("\nLorenz: {} terms, within {:.2%}".format(*sparse.lorenz()))
+    planted = in_a_new_process(sparse.planted)
+    print("Planted: {} wrong terms, {:.0f} times X.T @ X, {:.0f} MB".format(*planted))
+    print(f"Noise: {sparse.noise():.3f} of the error of the mean")
+    for count in files.ROWS:
+        megabytes, taken = in_a_new_process(sparse.from_a_file, count)
+        print(f"{count:,} rows from files: {megabytes:.0f} MB, {taken:.1f} s")
+
+
 if __name__ == "__main__":
-    tables = {f.__name__: f for f in (headline, shapes, inputs, pipelines, small, memory, accuracy)}
+    functions = headline, shapes, inputs, pipelines, small, memory, accuracy, boosting, equations
+    tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--plot", type=Path, help="where to draw the headline ratios")
     parser.add_argument("--nist", type=Path, help="a folder of NIST's linear regression files")
+    parser.add_argument("--uci", type=Path, help="for `boosting`, a folder of the UCI sets")
+    parser.add_argument("--split", type=int, default=0, help="which of their test masks to use")
     arguments = parser.parse_args()
     for name in arguments.tables:
         tables[name](arguments)

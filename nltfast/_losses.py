@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._support.arrays import Array
 from nltfast._support.options import flag
 
-# Each subclass enters itself, so that a saved model can name its loss.
+# Each subclass with a name enters itself, so that a saved model can name its loss.
 LOSSES: dict[str, type["Loss"]] = {}
 
 
@@ -24,7 +24,8 @@ class Loss(ABC):
     """(a, b), if near a score of 0 the loss is a·(score - b·y)² and a constant."""
 
     def __init_subclass__(cls) -> None:
-        LOSSES[cls.name] = cls
+        if "name" in vars(cls):
+            LOSSES[cls.name] = cls
 
     @property
     def classifies(self) -> bool:

@@ -14,8 +14,8 @@ _MARGIN = 32
 # Inputs that differ only by their own rounding count as dependent: with no remark where it is
 # this fine against their spread, with a warning where it is this coarse, and beyond that, never.
 _FINE, _COARSE = 1e-13, 1e-10
-# The most terms whose rank a sample of rows checks, which takes milliseconds.
-WITNESS_TERMS = 500
+# A factor of this many terms takes milliseconds, so that checks beside the fit can afford one.
+CHEAP_FACTOR_TERMS = 500
 # A Gram matrix makes up orthonormal polynomials with weights near 1e8 from rounding alone.
 _CLEAR = 1e6
 
@@ -94,7 +94,7 @@ def independent_on(X: Array, terms: Terms) -> Array:
     if (
         isinstance(terms, ChosenTerms)
         and not terms.closed
-        and (whole := terms.closure(WITNESS_TERMS))
+        and (whole := terms.closure(CHEAP_FACTOR_TERMS))
     ):
         among = _clearly_independent(X, whole)[list(map(whole.products.index, terms.products))]
         return max(marks, among, key=np.count_nonzero)
@@ -114,7 +114,7 @@ def _clearly_independent(X: Array, terms: Terms) -> Array:
     return cholesky.kept & (sizes < _CLEAR)
 
 
-def raw_zero_correction(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
+def zeroing_of_dropped(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
     """What to add to each column of weights so that dropped terms get raw weight 0 too.
 
     It is a sum of polynomials that vanish on the data. Shifts keep those zeros in Φ_Q, but a

@@ -9,7 +9,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import PANEL, Cholesky, factorize, substitute
-from nltfast._algebra.rank import Rounding, raw_zero_correction
+from nltfast._algebra.rank import Rounding, zeroing_of_dropped
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
@@ -41,7 +41,7 @@ class Factorization(NamedTuple):
             share = self.system.transformed_gram(root)
             used = float(np.trace(share))
             root = root @ factorize(share).root()
-        return root + raw_zero_correction(basis, self.cholesky, root), used
+        return root + zeroing_of_dropped(basis, self.cholesky, root), used
 
 
 class NormalEquations(NamedTuple):

@@ -93,6 +93,7 @@ def sweep(
 ) -> None:
     """Measure each degree up to Q on held-out rows, and choose one."""
     _refuse_foreign_flags(flags["learner"], {**flags, "alpha": any(flags["alphas"]) or None})
+    own = options_of(flags["learner"])
     if validation and flags["cv"]:
         raise click.UsageError("--validation replaces --cv. Give one of them.")
     draw = _plotter(plot, "sweep") if plot else None
@@ -106,7 +107,7 @@ def sweep(
             Qs=Q,
             validation=place(held_out) if held_out else None,
             checkpoint=held,
-            **_given(flags, "learner", "alphas", "cv", "seed", "max_updates", *Execution._fields),
+            **_given(flags, "learner", "alphas", "cv", "seed", *own, *Execution._fields),
         )
         if output:
             result.best.save(output)

@@ -132,7 +132,7 @@ learning = _together(
         type=click.Choice(list(LEARNERS)),
         default="linreg",
         show_default=True,
-        help="Least squares, one of two classifiers, or a fit that chooses its terms.",
+        help="What to minimise, and how. linreg is least squares; sparse also chooses the terms.",
     ),
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."

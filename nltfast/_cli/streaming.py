@@ -12,7 +12,7 @@ from nltfast._algebra.exponents import choose_terms
 from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
-from nltfast._learn.transform import Expansion
+from nltfast._learn.transform import Monomials
 from nltfast._model.fitted import Schema
 from nltfast._model.scoring import predictions
 from nltfast._passes.mapping import stream_rows
@@ -68,7 +68,7 @@ def transform(data: Sequence[str], Q: int, output: Path, **flags: Any) -> None:
     reader = open_reader(options.open_data(data, flags)).select(None, with_target=False)
     prepare_outputs({"-o": output}, reader.paths)
     terms, inputs = choose_terms(reader.width, Q, None), Schema.of(reader).inputs
-    function = Expansion(terms, float)
+    function = Monomials(terms, float)
     function.remedy = "Lower Q, or use fewer columns."
     names = [terms.name(term, inputs) for term in range(terms.D)]
     with file_writer(output, OutputColumns(names, function.shape, function.dtype)) as write:

@@ -17,6 +17,8 @@ from nltfast._support.arrays import Array
 _SETTLED = 1e-3
 # A row is saturated if its loss has less curvature than this.
 _SATURATED = 1e-6
+# Gives a row with no slope and no curvature the target 0, and not 0 / 0.
+_TINY = 1e-300
 
 
 class GradientSums(NamedTuple):
@@ -69,7 +71,7 @@ class SumNewtonSystem(Job[NewtonSums]):
         value, slope, curvature = self.loss.derivatives(y, score)
         # The floor keeps a row with a slope and no curvature from swamping the targets' digits.
         curvature = np.maximum(curvature, 1e-8 * np.abs(slope))
-        targets = (slope / (-1e-300 - curvature))[:, None]
+        targets = (slope / (-_TINY - curvature))[:, None]
         curvature *= 0.5 if block.weight is None else block.weight / 2
         system = self.reduce.step(block._replace(y=targets, weight=curvature))
         total = value.sum() if block.weight is None else value @ block.weight

@@ -100,7 +100,7 @@ class Design:
         basis = conditioning.whitened(self.basis, self.marginals, system)
         return self.in_basis(basis) if basis else None
 
-    def in_newton_form(self, system: System) -> "Design":
+    def with_nodes(self, system: System) -> "Design":
         """With nodes for each input whose powers are too much alike. One pass, if any is."""
         chosen = conditioning.ill_conditioned_inputs(self.terms, system.gram())
         if not (self.terms.closed and chosen.any()):

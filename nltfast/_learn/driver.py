@@ -22,7 +22,7 @@ from nltfast._passes.runner import Execution, Runner, running
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
-from nltfast._support.errors import warn
+from nltfast._support.errors import Overflow, warn
 
 _COPIES = (
     "Earlier terms give {} to within the rounding of float32, so the weights fit that rounding "
@@ -67,18 +67,23 @@ def solve(
 ) -> tuple[Design, Solution]:
     design = Design.of(runner, terms, for_gram=learner.solver.uses_gram)
     design.statistics.require_finite_powers(terms)
-    return design, learner.solver.solve(design, learner.loss, lower)
+    solution = learner.solver.solve(design, learner.loss, lower)
+    if not (math.isfinite(solution.objective) and np.isfinite(solution.w).all()):
+        raise Overflow(f"The {learner.loss.name} loss left float64's range. Rescale X and y.")
+    return design, solution
 
 
 def conclude(
-    learner: Learner, design: Design, solution: Solution, errors: Array | None = None
+    learner: Learner, design: Design, solution: Solution, error_sums: Array | None = None
 ) -> Outcome:
-    """`errors` are the sums behind E_in. A pass measures them unless they are known."""
+    """`error_sums` are the sums behind E_in. A pass measures them unless they are known."""
     loss, runner = learner.loss, design.runner
-    if errors is None and loss.error == loss:
-        errors = solution.training_loss
-    if errors is None:
-        errors = design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
+    if error_sums is None and loss.error == loss:
+        error_sums = solution.training_loss
+    if error_sums is None:
+        error_sums = (
+            design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
+        )
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema._replace(target_shape=())
     systems = design.gram() if learner.solver.uses_gram else None
@@ -88,13 +93,13 @@ def conclude(
         solution = dataclasses.replace(solution, doubts=(*solution.doubts, _COPIES.format(names)))
     reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
-    return Outcome(assemble(learner, reported, errors, *data), solution.warnings)
+    return Outcome(assemble(learner, reported, error_sums, *data), solution.warnings)
 
 
 def assemble(
     learner: Learner,
     solution: Solution,
-    errors: Array,
+    error_sums: Array,
     marginals: Marginals,
     domain: Domain,
     schema: Schema,
@@ -130,7 +135,7 @@ def assemble(
         kept=kept,
         domain=domain,
         classes=classes,
-        E_in=errors / weight,
+        E_in=error_sums / weight,
         report=report,
         covariance=_covariance(learner.loss, solution, weight),
         residual_quantiles=solution.residual_quantiles,
@@ -143,6 +148,7 @@ def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | N
         return None
     root, used = solution.factorization.covariance_root(solution.basis)
     if loss.distribution != "normal":
+        # The loss is the negative log-likelihood, and the factor is that of half its Hessian.
         return Covariance(root, np.full(1, 0.5), np.asarray(np.inf))
     if solution.training_loss is None:
         return None

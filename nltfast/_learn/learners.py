@@ -23,7 +23,10 @@ LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
 
 def options_of(name: str) -> list[str]:
     loss, solver = LEARNERS[one_of("learner", name, list(LEARNERS))]
-    return option_names(solver) + option_names(loss)
+    names = option_names(solver) + option_names(loss)
+    if len(set(names)) < len(names):
+        raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
+    return names
 
 
 class Learner(NamedTuple):

@@ -10,7 +10,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.rank import WITNESS_TERMS
+from nltfast._algebra.rank import CHEAP_FACTOR_TERMS
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
 from nltfast._passes.sample import thinned
@@ -93,7 +93,7 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
 
 def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
-    most = min(WITNESS_TERMS, marginals.rows // _ROWS_PER_TERM)
+    most = min(CHEAP_FACTOR_TERMS, marginals.rows // _ROWS_PER_TERM)
     if not (terms := fit.basis.terms.within(most, degree=2)) or terms.D < 3:
         return []
     gram, linear = systems.training().gram(terms.D), terms.count(1)

@@ -21,7 +21,7 @@ from nltfast._model.fitted import Schema
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
-from nltfast._solvers.iterate import Iterate, Problem, first_iterates
+from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.least_squares import Accuracy, LeastSquares, as_solution
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
@@ -96,7 +96,7 @@ def fit_summary(
             _pick(terms, statistics, moments, summary._terms),
             (terms.Q, solver.alpha),
         )
-        [[iterate]] = first_iterates(statistics, systems, [Problem(*problem)], solver.penalty)
+        [[iterate]] = first_iterates(statistics, systems, [Subproblem(*problem)], solver.penalty)
         solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
         doubts = solution.doubts or _unproved(summary, iterate)
         solution = dataclasses.replace(solution, doubts=doubts)

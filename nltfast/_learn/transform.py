@@ -28,7 +28,7 @@ from nltfast._support.errors import one_of
 from nltfast._support.work import stretches
 
 
-class Expansion(RowFunction):
+class Monomials(RowFunction):
     label = "transform"
     remedy = "Pass a memmap as out=, or lower Q. The learners need no matrix at all."
 
@@ -100,10 +100,10 @@ def transform(
         Execution(threads, progress),
     )
     if out is None:
-        return map_rows(reader, Expansion(chosen, dtype, order), execution)
+        return map_rows(reader, Monomials(chosen, dtype, order), execution)
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise ValueError("out must be a NumPy array or a memmap that can be written to.")
-    expansion = Expansion(chosen, out.dtype)
+    expansion = Monomials(chosen, out.dtype)
     if out.shape != (shape := (row_count(reader), expansion.D)):
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
     _require_apart(out, X, reader)

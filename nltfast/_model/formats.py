@@ -122,10 +122,12 @@ def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitt
         terms = ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
     shapes = {"w": (2, schema.targets, terms.D), "relations": (len(arrays["aliased"]), terms.D)}
     require_shapes(arrays, {**shapes, "low": (d,), "high": (d,)})
+    if (loss := header["loss"]["name"]) not in LOSSES:
+        raise ImportError(f"The model's loss, {loss!r}, is not in this nltfast. Upgrade it.")
     covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
     return Fitted(
         learner=header["learner"],
-        loss=LOSSES[header["loss"]["name"]](**header["loss"]["options"]),
+        loss=LOSSES[loss](**header["loss"]["options"]),
         schema=schema,
         basis=_decode_basis(terms, arrays),
         residual_quantiles=_unprefixed("held_out", ResidualQuantiles, arrays),

@@ -15,7 +15,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.penalty import Penalty
-from nltfast._algebra.rank import Rounding, raw_zero_correction
+from nltfast._algebra.rank import Rounding, zeroing_of_dropped
 from nltfast._algebra.systems import Factorization
 from nltfast._design.residuals import Residuals
 from nltfast._design.statistics import Statistics
@@ -28,7 +28,7 @@ _SAFE_EVALUATION = 3e-12
 _MOST_STEPS = 10
 
 
-class Problem(NamedTuple):
+class Subproblem(NamedTuple):
     degree: int
     alpha: float
     fold: int = NO_FOLD
@@ -51,7 +51,7 @@ class Sensitivity(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    problem: Problem
+    problem: Subproblem
     systems: FoldSystems
     factorization: Factorization
     marginals: Marginals
@@ -126,7 +126,7 @@ class Iterate(NamedTuple):
 def first_iterates(
     statistics: Statistics,
     systems: FoldSystems,
-    problems: Sequence[Problem],
+    problems: Sequence[Subproblem],
     penalty: Penalty,
     kept: Array | None = None,
 ) -> Iterator[list[Iterate]]:
@@ -151,7 +151,7 @@ def first_iterates(
 
 
 def _nested_iterates(
-    problems: list[Problem],
+    problems: list[Subproblem],
     systems: FoldSystems,
     factorization: Factorization,
     marginals: Marginals,
@@ -162,7 +162,7 @@ def _nested_iterates(
     padded = np.zeros((len(bases), len(systems.y_centre), top.terms.D))
     for row, basis in zip(padded, bases, strict=True):
         w = cholesky.backward(factorization.projections[: basis.terms.D])
-        row[:, : len(w)] = (w + raw_zero_correction(basis, cholesky, w)).T
+        row[:, : len(w)] = (w + zeroing_of_dropped(basis, cholesky, w)).T
     training, noise = held_out, _ = factorization.system.squared_errors(padded)
     if fold != NO_FOLD:
         held_out, noise = systems.held_out(fold).squared_errors(padded)

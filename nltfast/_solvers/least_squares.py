@@ -21,7 +21,7 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss, Squared
 from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
-from nltfast._solvers.iterate import Iterate, Problem, first_iterates
+from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.rank_check import RankCheck
 from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
@@ -60,13 +60,13 @@ class LeastSquares(RidgeSolver):
 
 
 def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:
-    problem = Problem(design.terms.Q, alpha)
+    problem = Subproblem(design.terms.Q, alpha)
     return next(rung for rung in climb(design, [problem], penalty, accuracy) if rung)[problem]
 
 
 def climb(
-    design: Design, problems: Sequence[Problem], penalty: Penalty, accuracy: Accuracy
-) -> Iterator[dict[Problem, Solution]]:
+    design: Design, problems: Sequence[Subproblem], penalty: Penalty, accuracy: Accuracy
+) -> Iterator[dict[Subproblem, Solution]]:
     """For each rung, the solutions that it gives. They share its coordinates."""
     design.statistics.require_finite_powers(design.terms)
     ladder, systems = _Ladder(penalty, accuracy, RankCheck(design)), design.gram()
@@ -80,7 +80,7 @@ def climb(
 
     if problems := [each for each in problems if each not in solved]:
         design = design.up_to(max(each.degree for each in problems))
-        design = design.in_newton_form(systems.training())
+        design = design.with_nodes(systems.training())
         solved = ladder.solve(design, design.qr(), problems)
         for alpha in dict.fromkeys(each.alpha for each in problems):
             yield (improved := ladder.improve(design, solved, alpha))
@@ -97,13 +97,13 @@ class _Ladder(NamedTuple):
         self,
         design: Design,
         systems: FoldSystems,
-        problems: Sequence[Problem],
+        problems: Sequence[Subproblem],
         whitened: Callable[[], Design | None] = lambda: None,
         kept: Array | None = None,
-    ) -> dict[Problem, Solution]:
+    ) -> dict[Subproblem, Solution]:
         """The problems that these systems are good enough for. A QR answers all, well or not."""
         accuracy, goal = self.accuracy, functools.partial(_goal, self.accuracy)
-        solved, unfinished, probes = dict[Problem, Solution](), list[Iterate](), list[Probe]()
+        solved, unfinished, probes = dict[Subproblem, Solution](), list[Iterate](), list[Probe]()
         for nested in first_iterates(design.statistics, systems, problems, self.penalty, kept):
             checked = map(self.rank_check.applied, nested)
             usable = [each for each in checked if _is_usable(each, design, accuracy, whitened)]
@@ -123,8 +123,8 @@ class _Ladder(NamedTuple):
         return solved
 
     def improve(
-        self, design: Design, by_qr: dict[Problem, Solution], alpha: float
-    ) -> dict[Problem, Solution]:
+        self, design: Design, by_qr: dict[Subproblem, Solution], alpha: float
+    ) -> dict[Subproblem, Solution]:
         """The last rung: better solutions, where those of the QR are inaccurate."""
         problems = [
             problem
@@ -148,7 +148,9 @@ class _Ladder(NamedTuple):
             design = design.transformed(T)
             system = (systems := design.qr()).training()
         solved = self.solve(design, systems, problems, kept=kept)
-        return {p: each for p, each in solved.items() if each.error < by_qr[p].error}
+        return {
+            p: each for p, each in solved.items() if each.estimated_error < by_qr[p].estimated_error
+        }
 
 
 def _is_usable(
@@ -194,7 +196,7 @@ def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> S
         iterate.systems.method + " + refinement" * (iterate.steps > 0),
         iterate.steps,
         doubts=(*doubts, *rank_doubts(iterate, remedy)),
-        error=error,
+        estimated_error=error,
         w_residue=residue,
         kept=iterate.kept,
         training_loss=iterate.training_loss,

@@ -8,7 +8,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.rank import raw_zero_correction
+from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, require_gram_memory
@@ -50,11 +50,13 @@ class Newton(RidgeSolver):
         require_gram_memory(terms)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        # A ridge fit settles the basis and the rank. For a parabola, it is the first step too.
-        a, b = loss.parabola or (1.0, 0.0)
-        start = solve_one(design, self.alpha / a, self.penalty, Accuracy.START)
-        objective, w = self._objective(design, loss, start), b * start.w[0]
-        if not loss.parabola and not loss.classifies and design.terms.has_constant:
+        # A ridge fit settles the basis and the rank.
+        alpha = self.alpha / loss.parabola[0] if loss.parabola else self.alpha
+        start = solve_one(design, alpha, self.penalty, Accuracy.START)
+        objective, w = self._objective(design, loss, start), np.zeros(design.terms.D)
+        if loss.parabola:  # Then it is also the first step from 0.
+            w = loss.parabola[1] * start.w[0]
+        elif design.terms.has_constant and not loss.classifies:
             w[0] = loss.link(design.statistics.y_mean)[0]
         descent = self._descend(objective.at(w))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
@@ -64,7 +66,7 @@ class Newton(RidgeSolver):
         w, point, history, stop = descent
         basis = point.objective.design.basis
         if math.isfinite(point.condition):
-            w = w + raw_zero_correction(basis, point.factorization.cholesky, w[:, None])[:, 0]
+            w = w + zeroing_of_dropped(basis, point.factorization.cholesky, w[:, None])[:, 0]
         return Solution(
             basis,
             w[None],
@@ -90,22 +92,28 @@ class Newton(RidgeSolver):
     def _descend(self, point: Point) -> _Descent:
         history = [point.value]
         while True:
-            stop = self._reason_to_stop(point)
+            stop = self._reason_to_stop(point, history[0])
             if stop is Stop.CONVERGED:
                 return _last_step(point, history)
             if stop is None and len(history) > self.max_iter:
                 stop = Stop.MAX_ITER
             if stop is not None:
                 return _Descent(point.w, point, history, stop)
-            small = point.decrement <= TOL * abs(point.value)
-            if (better := point.by_slopes() if small else point.by_values()) is None:
+            visible = point.decrement > TOL * abs(point.value)
+            better = point.line_search_by_values() if visible else None
+            if (better := better or point.line_search_by_slopes()) is None:
                 return _Descent(point.w, point, history, Stop.NO_PROGRESS)
             point = better
             history.append(point.value)
 
-    def _reason_to_stop(self, point: Point) -> Stop | None:
+    def _reason_to_stop(self, point: Point, first_value: float) -> Stop | None:
         if point.separates and not self.alpha:
             return Stop.SEPARABLE
+        if point.objective.loss.distribution != "bernoulli":
+            # Where the minimum is 0, no decrement is a small share of it.
+            squared_scores = np.sum((point.w * point.factorization.cholesky.norms) ** 2)
+            if point.decrement <= _NOISE * max(squared_scores, abs(first_value)):
+                return Stop.CONVERGED
         if not point.decrement <= max(self.tol, 1e-15) * abs(point.value):
             return None
         if point.decrement > TOL * abs(point.value):  # A looser `tol` asks for no proof.

@@ -11,7 +11,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import substitute
-from nltfast._algebra.rank import WITNESS_TERMS, Rounding, independent_on
+from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on
 from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Loss
@@ -96,7 +96,7 @@ class Point(NamedTuple):
     def is_unbounded(self) -> bool:
         """Whether some direction is held only by saturated rows, which gain by going further."""
         design, loss = self.objective[:2]
-        if self.objective.P is not None or not (terms := design.terms.within(WITNESS_TERMS)):
+        if self.objective.P is not None or not (terms := design.terms.within(CHEAP_FACTOR_TERMS)):
             return False
         saturated, others = design.sample_by_saturation(loss, self.w, 4096)
         if not len(saturated) or not len(others):
@@ -114,7 +114,7 @@ class Point(NamedTuple):
                 return True
         return not design.along(loss, self.w, self.step, np.empty(0)).unsettled
 
-    def by_values(self) -> "Point | None":
+    def line_search_by_values(self) -> "Point | None":
         """The full step if it gains, or else the best of ever shorter ones."""
         trial = self.objective.at(self.w + self.step, self.value)
         if trial.value <= self.value + 1e-14 * abs(self.value) - 1e-4 * self.decrement:
@@ -125,7 +125,7 @@ class Point(NamedTuple):
                 return self.objective.at(w[values.argmin()])
         return None
 
-    def by_slopes(self) -> "Point | None":
+    def line_search_by_slopes(self) -> "Point | None":
         """For gains too small to see in the value: the longest step that still goes downhill."""
         design, loss, P = self.objective[:3]
         slopes = design.along(loss, self.w, self.step, _LENGTHS).slopes

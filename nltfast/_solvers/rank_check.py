@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from nltfast._algebra.fold_systems import NO_FOLD
-from nltfast._algebra.rank import WITNESS_TERMS, independent_on
+from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, independent_on
 from nltfast._design.design import Design
 from nltfast._solvers.iterate import Iterate
 from nltfast._support.arrays import Array
@@ -18,7 +18,7 @@ class RankCheck:
     @functools.cached_property
     def _independent(self) -> Array:
         marks = np.zeros(self._design.terms.D, bool)
-        if terms := self._design.terms.within(WITNESS_TERMS):
+        if terms := self._design.terms.within(CHEAP_FACTOR_TERMS):
             marks[: terms.D] = independent_on(self._design.sample(2 * terms.D + 256), terms)
         return marks
 

@@ -67,8 +67,8 @@ class Solution:
     """The objective at the start and after each iteration."""
     doubts: tuple[str, ...] = ()
     """Each becomes an AccuracyWarning."""
-    error: float = math.nan
-    """The estimated error of the fitted values, as a share of y's spread."""
+    estimated_error: float = math.nan
+    """Of the fitted values, as a share of y's spread."""
     w_residue: Array | None = None
     """What rounding took from w, where that is known."""
     kept: Array | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 def option(default: Any, check: Callable[..., Any], *limits: Any) -> Any:
     """A field whose given value is replaced by check(its name, that value, *limits)."""
-    return dataclasses.field(default=default, metadata={"check": check, "limits": limits})
+    return dataclasses.field(default=default, metadata={"check": (check, *limits)})
 
 
 def optional(check: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,16 +20,16 @@ def flag(default: bool) -> Any:
 
 
 def option_names(kind: Any) -> list[str]:
+    if any(isinstance(value, dataclasses.Field) for value in vars(kind).values()):
+        raise TypeError(f"{kind.__name__} has options, so it needs the dataclass decorator.")
     return [field.name for field in dataclasses.fields(kind)]
 
 
 def configured(kind: Any, given: Mapping[str, Any]) -> Any:
     """An instance with those of the given options that are its own."""
-    checked = {
-        field.name: field.metadata["check"](
-            field.name, given[field.name], *field.metadata["limits"]
-        )
-        for field in dataclasses.fields(kind)
-        if field.name in given
-    }
-    return kind(**checked)
+    own = {}
+    for field in dataclasses.fields(kind):
+        if field.name in given:
+            check, *limits = field.metadata.get("check", [lambda _, value: value])
+            own[field.name] = check(field.name, given[field.name], *limits)
+    return kind(**own)

@@ -13,6 +13,8 @@ from sklearn.linear_model import PoissonRegressor
 
 import nltfast as nlt
 from nltfast._learn import driver, learners
+from nltfast._losses import Loss
+from nltfast._solvers.newton import Newton
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 RECIPES = "".join(re.findall(r"^```py\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S))
@@ -55,3 +57,17 @@ def test_in_a_sweep(name, table):
 def test_running_out_of_steps_is_never_silent(name, table):
     with pytest.warns(nlt.ConvergenceWarning, match="max_iter=1 "):
         driver.fit(learners.Learner.named(name, max_iter=1), table[:, :2], table[:, 2])
+
+
+def test_a_minimum_of_zero_is_reached_without_an_alarm(name, table):
+    class Softened(Loss):
+        def value(self, y, score):
+            return np.hypot(1, score - y) - 1
+
+        def derivatives(self, y, score):
+            root = np.hypot(1, score - y)
+            return root - 1, (score - y) / root, root**-3
+
+    learners.LEARNERS[name] = Softened, Newton
+    model = driver.fit(learners.Learner.named(name), table[:, :2], 0.3 + table[:, 0] / 7)
+    assert_allclose(model.w, [0.3, 1 / 7, 0], atol=1e-13)

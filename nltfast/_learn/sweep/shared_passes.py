@@ -24,7 +24,7 @@ from nltfast._learn.sweep.validation import (
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
-from nltfast._solvers.iterate import Problem
+from nltfast._solvers.iterate import Subproblem
 from nltfast._solvers.least_squares import Accuracy, LeastSquares, climb
 from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import Folds
@@ -32,7 +32,7 @@ from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import Overflow
 from nltfast._support.memory import TooLarge
 
-Rung = dict[Problem, Solution]
+Rung = dict[Subproblem, Solution]
 """Solutions in the same coordinates, by rising degree. One pass can measure them all."""
 
 
@@ -64,7 +64,7 @@ class SharedPasses:
         accuracy = Accuracy.FULL if self._holdout == Holdout() else Accuracy.SWEEP
         while degrees:
             tops = [terms.Q for terms in degrees.values()]
-            problems = list(map(Problem._make, itertools.product(tops, self._alphas, folds)))
+            problems = list(map(Subproblem._make, itertools.product(tops, self._alphas, folds)))
             try:
                 rungs = list(climb(design.up_to(max(tops)), problems, self._penalty, accuracy))
             except (Overflow, TooLarge) as error:
@@ -84,7 +84,7 @@ class SharedPasses:
         )
         if not all(np.all(each.kept) for rung in parts for each in rung.values()):
             self.doubtful_folds = design.folds
-        errors = dict[Problem, Array]()
+        errors = dict[Subproblem, Array]()
         for rung in wholes if loss.classifies else ():
             errors.update(
                 zip(rung, _measure(self._runner, rung, loss.error).total[:, 0], strict=True)
@@ -92,7 +92,7 @@ class SharedPasses:
         estimates = [self._estimate(design, wholes, parts, each) for each in measures(loss)]
         solved, candidates = collections.ChainMap(*wholes), []
         for (Q, terms), alpha in itertools.product(degrees.items(), self._alphas):
-            problem = Problem(terms.Q, alpha)
+            problem = Subproblem(terms.Q, alpha)
             outcome = conclude(self._learner, design, solved[problem], errors.get(problem))
             own = [each.get(problem, Estimate()) for each in estimates]
             candidate = Candidate.scored(Q, alpha, outcome, design, own)
@@ -103,7 +103,7 @@ class SharedPasses:
 
     def _estimate(
         self, design: Design, wholes: list[Rung], parts: list[Rung], loss: Loss
-    ) -> dict[Problem, Estimate]:
+    ) -> dict[Subproblem, Estimate]:
         if self._holdout.folds is not None:
             return self._cross_validate(design, parts, loss)
         if self._holdout.rows is None:
@@ -117,9 +117,9 @@ class SharedPasses:
 
     def _cross_validate(
         self, design: Design, rungs: list[Rung], loss: Loss
-    ) -> dict[Problem, Estimate]:
+    ) -> dict[Subproblem, Estimate]:
         weight = design.statistics.fold_weight
-        totals = collections.defaultdict[Problem, Array](lambda: np.zeros(len(weight)))
+        totals = collections.defaultdict[Subproblem, Array](lambda: np.zeros(len(weight)))
         for rung in rungs:
             wholes = [problem._replace(fold=NO_FOLD) for problem in rung]
             folds = [problem.fold for problem in rung]
@@ -136,7 +136,7 @@ class SharedPasses:
 
     def _leave_one_out(
         self, design: Design, rungs: list[Rung], loss: Loss
-    ) -> dict[Problem, Estimate]:
+    ) -> dict[Subproblem, Estimate]:
         estimates, size = {}, (design.marginals.weight, design.marginals.rows)
         for rung, alpha in itertools.product(rungs, self._alphas):
             if nested := {

@@ -1,6 +1,6 @@
 """Growing a sparse polynomial on rows in memory. docs/growth.md derives the method."""
 
-from nltfast._solvers.growth.driver import grow
+from nltfast._solvers.growth.entry import grow
 from nltfast._solvers.growth.interface import Curve, Expansion, Grown, Options, Task
 
 __all__ = ["Curve", "Expansion", "Grown", "Options", "Task", "grow"]
