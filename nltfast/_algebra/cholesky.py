@@ -4,6 +4,7 @@ So the factor for Φ_Q holds the factor of every lower degree as its leading blo
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ def substitute(R: Array, B: Array) -> Array:
 
     NumPy has no triangular solver, but its LU leaves a small upper triangle as it is.
     """
+    if 0 < len(B) <= _STEP:
+        return np.linalg.solve(R[: len(B), : len(B)], B)
     X = np.array(B, float)
     for start in reversed(range(0, len(X), _STEP)):
         rows = slice(start, stop := min(start + _STEP, len(X)))
@@ -73,7 +76,7 @@ class Cholesky:
 
     def condition(self, D: int) -> float:
         """The condition of the equilibrated H on the kept terms, by power iteration."""
-        estimate, start = 1.0, np.cos(np.arange(D) ** 2.0) * self.kept[:D]
+        estimate, start = 1.0, _generic_vector(D) * self.kept[:D]
         for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
             image = matrix @ start
             for _ in range(2):
@@ -108,7 +111,14 @@ class Cholesky:
         return vectors
 
 
+@functools.lru_cache(maxsize=32)
+def _generic_vector(size: int) -> Array:
+    return np.cos(np.arange(size) ** 2.0)
+
+
 def _invert(R: Array) -> Array:
+    if len(R) <= _STEP:
+        return np.linalg.inv(R)
     inverse = np.zeros(R.shape)
     for start in range(0, len(R), PANEL):
         panel = slice(start, start + PANEL)
@@ -129,6 +139,8 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
     gain = kept / norms
     if left_out is not None:
         kept &= ~left_out
+    if len(H) <= PANEL:
+        return Cholesky(_factor_block(H * gain * gain[:, None], kept, floor), norms, kept)
     for start in range(0, len(H), PANEL):
         panel = slice(start, start + PANEL)
         rows = H[panel, start:] * gain[start:] * gain[panel, None]

@@ -35,7 +35,9 @@ from nltfast._support.arrays import Array
 from nltfast._support.memory import require_memory
 from nltfast._support.pairs import as_pair
 
-FEWER_TERMS = "Lower Q, use fewer inputs, or choose fewer terms with terms=."
+FEWER_TERMS = (
+    "Lower Q, use fewer inputs, choose fewer terms with terms=, or let fit_sparse choose them."
+)
 # Up to this D and this N·D², a pass in double-double takes a few seconds.
 _DOUBLE_DOUBLE_TERMS, _DOUBLE_DOUBLE_WORK = 300, 2e9
 

@@ -88,9 +88,7 @@ class Statistics:
     def within(cls, moments: Moments, d: int) -> "Statistics":
         """Moments hold them, among the terms 1, x_j and x_j²."""
         require_finite_sums(moments.sums)
-        j = np.arange(d)
-        places = [0 * j, 1 + j, all_terms(d, 2).D - (d - j) * (d - j + 1) // 2]
-        return cls(ColumnSums(*moments[:3], moments.sums[:, places], moments.rows))
+        return cls(ColumnSums(*moments[:3], moments.sums.take(_pure_powers(d), 1), moments.rows))
 
     @functools.cached_property
     def marginals(self) -> Marginals:
@@ -128,11 +126,18 @@ class Statistics:
                 )
 
     def require_finite_powers(self, terms: Terms) -> None:
-        if not np.isfinite(terms.values_at(largest := self.marginals.largest)).all():
+        largest = self.marginals.largest
+        if largest.max() ** terms.Q == np.inf and not np.isfinite(terms.values_at(largest)).all():
             raise Overflow(
                 f"Powers of X overflow float64 at degree {terms.Q}: column {largest.argmax()} "
                 f"reaches {largest.max():.3g}. Rescale it, or lower Q."
             )
+
+
+@functools.lru_cache(maxsize=8)
+def _pure_powers(d: int) -> Array:
+    j = np.arange(d)
+    return np.array([0 * j, 1 + j, all_terms(d, 2).D - (d - j) * (d - j + 1) // 2])
 
 
 def require_finite_sums(sums: Array) -> None:

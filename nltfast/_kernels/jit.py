@@ -1,5 +1,6 @@
 """The policy for every kernel: serial, nogil, no allocation, one signature, compiled late."""
 
+import ctypes
 import functools
 import inspect
 import threading
@@ -67,7 +68,7 @@ def inlined(function: Function) -> Function:
 def scratch(size: int) -> Array:
     """Uninitialised floats that start on a cache line, so that no vector straddles two."""
     memory = np.empty(size + 8)
-    first = -memory.__array_interface__["data"][0] % 64 // 8
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 8
     return memory[first : first + size]
 
 

@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, OutMatrix, Tree
+from nltfast._kernels.arguments import (
+    Coordinates,
+    Floats,
+    Indices,
+    Matrix,
+    OutFloats,
+    OutMatrix,
+    Tree,
+)
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count
@@ -19,7 +27,6 @@ from nltfast._kernels.vectors import (
     store,
 )
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import add_pairs
 from nltfast._support.work import stretches
 
 Pair = tuple[Vector, Vector]
@@ -47,10 +54,9 @@ def precise_residuals(
     lines, rows = scratch(2 * len(tree.parent) * LANES), row_numbers(n)
     for part in stretches(n, 50 * D):
         _precise(X, padded, rows[part], coordinates, tree, w, factors, lines, residuals, gradient)
-    lanes = gradient.reshape(D, 2, LANES).transpose(1, 2, 0)
-    while (half := lanes.shape[1] // 2) > 0:
-        lanes = add_pairs(lanes[:, :half], lanes[:, half:])
-    return residuals[:n], lanes[:, 0]
+    total = np.empty((2, D))
+    _add_lanes(gradient, total)
+    return residuals[:n], total
 
 
 @inlined
@@ -114,6 +120,15 @@ def _grow(tree: Tree, factors: Array, lines: Array) -> None:
     for line in range(1, len(tree.parent)):
         parent = _get(lines, np.intp(tree.parent[line]))
         _put(lines, line, _multiply(parent, _get(factors, np.intp(tree.factor[line]))))
+
+
+@kernel
+def _add_lanes(pairs: Floats, total: OutMatrix) -> None:
+    for k in range(total.shape[1]):
+        high = low = 0.0
+        for cell in range(2 * k * LANES, (2 * k + 1) * LANES):
+            high, low = _add((high, low), (pairs[cell], pairs[cell + LANES]))
+        total[0, k], total[1, k] = high, low
 
 
 @kernel

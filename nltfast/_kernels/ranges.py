@@ -13,6 +13,7 @@ from nltfast._kernels.vectors import load, store, where_greater
 from nltfast._support.arrays import Array
 
 _WIDTH = 2 * LANES
+_EMPTY = np.array([[0.0], [np.inf], [-np.inf]])
 
 
 def column_ranges(X: Array) -> Array:
@@ -24,7 +25,7 @@ def column_ranges(X: Array) -> Array:
 
 def new_lanes(d: int) -> Array:
     lanes = scratch(3 * _WIDTH * d)
-    lanes.reshape(3, -1)[:] = [[0.0], [np.inf], [-np.inf]]
+    lanes.reshape(3, -1)[:] = _EMPTY
     return lanes
 
 

@@ -91,7 +91,9 @@ def conclude(
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
         solution = dataclasses.replace(solution, doubts=(*solution.doubts, _COPIES.format(names)))
-    reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
+    reported = solution
+    if runner.warnings:  # The user has had these already.
+        reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
     return Outcome(assemble(learner, reported, error_sums, *data), solution.warnings)
 

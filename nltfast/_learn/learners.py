@@ -21,7 +21,7 @@ LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
 }
 
 
-def options_of(name: str) -> list[str]:
+def options_of(name: str) -> tuple[str, ...]:
     loss, solver = LEARNERS[one_of("learner", name, list(LEARNERS))]
     names = option_names(solver) + option_names(loss)
     if len(set(names)) < len(names):

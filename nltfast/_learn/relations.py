@@ -96,10 +96,15 @@ def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -
     most = min(CHEAP_FACTOR_TERMS, marginals.rows // _ROWS_PER_TERM)
     if not (terms := fit.basis.terms.within(most, degree=2)) or terms.D < 3:
         return []
-    gram, linear = systems.training().gram(terms.D), terms.count(1)
+    linear, own = terms.count(1), fit.factorization
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
-    limits = np.where(np.arange(terms.D) < linear, _DEVIATIONS, _DEVIATIONS**2)
-    cholesky = factorize(gram.copy(), left_out)
+    limits = np.full(terms.D, _DEVIATIONS**2)
+    limits[:linear] = _DEVIATIONS
+    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
+    telling = own and own.P is None and fit.basis.is_plain
+    if own and telling and ((own.cholesky.distances[: terms.D] * limits >= 1) | left_out).all():
+        return []
+    cholesky = factorize(systems.training().gram(terms.D), left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
     if not close.any():
         return []

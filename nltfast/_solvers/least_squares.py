@@ -191,7 +191,7 @@ def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> S
     return Solution(
         iterate.basis,
         w,
-        float(np.mean(iterate.training_loss + iterate.factorization.penalty(w))),
+        float((iterate.training_loss + iterate.factorization.penalty(w)).sum()) / len(w),
         Stop.CONVERGED if good else Stop.INACCURATE,
         iterate.systems.method + " + refinement" * (iterate.steps > 0),
         iterate.steps,

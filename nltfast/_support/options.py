@@ -1,6 +1,7 @@
 """Options as the fields of a dataclass, each with its default and its check."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,10 +20,11 @@ def flag(default: bool) -> Any:
     return option(default, lambda _, value: bool(value))
 
 
-def option_names(kind: Any) -> list[str]:
+@functools.cache
+def option_names(kind: Any) -> tuple[str, ...]:
     if any(isinstance(value, dataclasses.Field) for value in vars(kind).values()):
         raise TypeError(f"{kind.__name__} has options, so it needs the dataclass decorator.")
-    return [field.name for field in dataclasses.fields(kind)]
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 def configured(kind: Any, given: Mapping[str, Any]) -> Any:
