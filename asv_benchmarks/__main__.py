@@ -1,13 +1,14 @@
-"""Print the tables of docs/performance.md, docs/accuracy.md and docs/sparse.md."""
+"""Print the tables of figures in the manual."""
 
 import argparse
 import importlib.util
+import itertools
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from . import calls, contests, digits, files, ratios, sparse, startup
+from . import calls, contests, digits, files, ratios, sparse, startup, wide
 from .measure import in_a_new_process, seconds, track
 from .workloads import INPUTS, SHAPES
 
@@ -156,8 +157,21 @@ def equations(arguments):
         print(f"{count:,} rows from files: {megabytes:.0f} MB, {taken:.1f} s")
 
 
+def penalties(arguments):
+    print("Ridge on few rows:", faster(wide.ridge_on_few_rows()))
+    print("The lasso on few terms:", faster(wide.lasso_on_few_terms()))
+    huge = in_a_new_process(wide.millions_of_terms)
+    print("Millions of terms: {:.0f} MB, {:.1f} times one Zᵀr".format(*huge))
+    many = in_a_new_process(wide.lasso_on_many_terms)
+    print("The lasso on many terms: {:.0f} MB, {:.1f} s, {} terms".format(*many))
+    for case in itertools.product(["linreg", "logreg"], ["array", "file"]):
+        figures = in_a_new_process(wide.many_rows, *case)
+        print(*case, "{:.0f} MB, {:.1f} s, the gradient fell by {:.0e}".format(*figures))
+
+
 if __name__ == "__main__":
-    functions = headline, shapes, inputs, pipelines, small, memory, accuracy, boosting, equations
+    functions = headline, shapes, inputs, pipelines, small, memory, accuracy
+    functions += boosting, equations, penalties
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)

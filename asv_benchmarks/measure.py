@@ -19,6 +19,12 @@ def seconds(call, budget=2.0):
     return min(times)
 
 
+def timed(call):
+    """The result of one run, and its seconds."""
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
 def extra_megabytes(call):
     """The peak of resident memory during the call, above what it was before. Linux only."""
 

@@ -1,7 +1,6 @@
 """`fit_sparse` beside gradient boosting and OpenTURNS, and on equations that are known."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import nltfast as nlt
 
-from .measure import extra_megabytes, seconds
+from .measure import extra_megabytes, seconds, timed
 from .workloads import QUICK, cases, scaled
-
-
-def timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
 
 
 def against_boosting(X, y, test):

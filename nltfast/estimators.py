@@ -14,7 +14,7 @@ from nltfast._algebra.exponents import choose_terms, exponents
 from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
 from nltfast._learn.transform import transform
 from nltfast._model.model import Model
-from nltfast._solvers.newton import MAX_ITER, TOL
+from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._sources.blocks import BlockSpec, is_missing
 from nltfast._sources.containers import as_table
 from nltfast._sources.frames import column_names, is_pandas, warn_if_reordered

@@ -320,6 +320,7 @@ def _row_per_degree(sweep: Sweep) -> list[int]:
         raise ValueError(f"sweep must be the result of sweep_Q; got {type(sweep).__name__}.")
     table = sweep.table
     chosen = (table["Q"] == sweep.best_Q) & (table["alpha"] == sweep.best_alpha)
+    chosen &= [each.l1 == sweep.best_l1 for each in sweep._candidates]
     order = np.lexsort((table["E_val"], ~chosen, table["Q"]))
     order = order[~np.isnan(table["E_in"][order])]
     return order[np.unique(table["Q"][order], return_index=True)[1]].tolist()

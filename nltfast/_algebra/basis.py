@@ -3,7 +3,7 @@
 import dataclasses
 import decimal
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +11,18 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import horner_steps
-from nltfast._algebra.terms import Terms, all_terms
+from nltfast._algebra.layers import layers_of
+from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import NO_GUARD, Coordinates, Guard, Program, Tree
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.work import stretches, tiles
 
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _NO_MIX, _NO_NODES = frozen(np.empty((0, 0))), (frozen([], np.int32), frozen([]))
+# Above these sizes of Φ_Q, matrix products beat Horner's rule, and building tiles of all of Z.
+_WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
+# Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
+_MOST_DECIMALS = 30_000
 _to_decimal = np.frompyfunc(decimal.Decimal, 1, 1)
 
 
@@ -84,7 +90,37 @@ class Basis:
 
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""
-        return _kernels.evaluate(X, self.coordinates, self.program, w)[0]
+        if not self._is_wide(_WIDE_FOR_HORNER):
+            return _kernels.evaluate(X, self.coordinates, self.program, w)[0]
+        out = np.empty((len(w), len(X)))
+        layers_of(self.terms).evaluate(self._lower_tiles(X), w, out)
+        return out
+
+    def transposed(self, X: Array, r: Array) -> Array:
+        """The (m, D) products Zᵀr, for the m rows of r."""
+        if self._is_wide(_WIDE_FOR_TILES):
+            return layers_of(self.terms).transposed(self._lower_tiles(X), r)
+        parts = tiles(len(X), self.terms.D, self.terms.D)
+        return functools.reduce(np.add, (r[:, rows] @ self.expand(X[rows]) for rows in parts))
+
+    def transposed_squares(self, X: Array, r: Array) -> Array:
+        """The same with each entry of Z squared: Z of the squared inputs, for a plain basis."""
+        return Basis.raw(self.terms).transposed(np.square((X - self.centre) * self.gain), r)
+
+    def _is_wide(self, least: int) -> bool:
+        return least < self.terms.D and isinstance(self.terms, AllTerms) and self.terms.d > 1
+
+    def _lower_tiles(self, X: Array) -> Iterator[tuple[slice, Array]]:
+        lower = self.over(layers_of(self.terms).lower)
+        for rows in stretches(len(X), self.terms.D, max(128, (1 << 17) // lower.terms.D)):
+            yield rows, lower.expand(X[rows]).T
+
+    def pruned(self, w: Array) -> tuple["Basis", Array]:
+        """The same polynomials on only the terms that they use, if that saves most."""
+        used = np.flatnonzero(w.any(axis=0))
+        if not self.is_plain or not 0 < len(used) <= min(self.terms.D // 2, _WIDE_FOR_HORNER):
+            return self, w
+        return dataclasses.replace(self, terms=self.terms.subset(used)), w[:, used]
 
     def guard(self, w: Array) -> Guard:
         """One polynomial, at the cost of only the terms that it uses."""
@@ -97,6 +133,8 @@ class Basis:
         self, X: Array, w: Array, guard: Guard, out: Array | None = None
     ) -> tuple[Array, Array, float]:
         """The values, perhaps in `out`; the ranges of X; and the largest size of the guard."""
+        if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
+            return self.evaluate(X, w), _kernels.column_ranges(X), 0.0
         ranges = np.empty((3, X.shape[1]))
         values, peak = _kernels.evaluate(X, self.coordinates, self.program, w, out, ranges, guard)
         return values, ranges, peak
@@ -124,9 +162,21 @@ class Basis:
 
     def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
         """The same for double-double weights, rounded once: the change cancels many digits."""
+        if self.terms.D > _MOST_DECIMALS and not pair[1].any():
+            return self.to_monomials(pair[0], centre, scale)
         with decimal.localcontext(_EXACT):
             w = _to_decimal(pair[0]) + _to_decimal(pair[1])
             return self._multiply_out(w, centre, scale, _to_decimal).astype(float)
+
+    def to_raw_transposed(self, g: Array) -> Array:
+        """Pᵀg, where P·w is `to_monomials` of a plain basis for raw inputs."""
+        g = g * self.terms.values_at(self.gain)
+        for j in self.terms.inputs:
+            if shift := -self.centre[j] * self.gain[j]:
+                lower, upper, counts = self.terms.lowering(j)
+                for count in counts:
+                    g[upper[:count]] += shift * g[lower[:count]]
+        return g
 
     def convert(self, w: Array, source: "Basis") -> Array:
         """Our (D,) weights of a polynomial in another basis, whose terms ours begin with."""
@@ -174,6 +224,9 @@ class IndirectBasis(Basis):
     @property
     def coordinates(self) -> NoReturn:
         raise TypeError("The float64 kernels cannot work in this basis.")
+
+    def _is_wide(self, least: int) -> bool:
+        return False
 
     def guard(self, w: Array) -> Guard:
         return NO_GUARD

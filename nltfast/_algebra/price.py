@@ -67,6 +67,16 @@ def working_bytes(D: int, entries: int, copies: int = 1) -> int:
     return 36 * D * D + (64 + 48 * copies) * entries
 
 
+def iterative_bytes(D: int, targets: int = 1) -> int:
+    """That of a penalised fit with no Gram matrix: vectors of D numbers."""
+    return (200 + 32 * targets) * D
+
+
+def dual_bytes(N: int, d: int, Q: int) -> int:
+    """That of the dual form: half of an N × N factor, and the powers of the rows."""
+    return 4 * N * N + 8 * (Q + 2) * N * d
+
+
 @dataclass(frozen=True, repr=False)
 class Price:
     """The cost of Φ_Q. The fields that need N are None without it."""
@@ -81,10 +91,15 @@ class Price:
     matrix_bytes: int | None
     streaming_bytes: int
 
+    @property
+    def penalized_bytes(self) -> int:
+        return iterative_bytes(self.D)
+
     def __repr__(self) -> str:
         lines = [
             f"Degree {self.Q} in {self.d} inputs: D = {format_count(self.D)} terms, so d_VC ≤ D",
             f"  a fit's tables, without the matrix: {format_bytes(self.streaming_bytes)}",
+            f"  with alpha or l1, where those are large: {format_bytes(self.penalized_bytes)}",
         ]
         if self.N is not None and self.matrix_bytes is not None:
             lines += [
@@ -111,8 +126,9 @@ def price(d: int, Q: int, N: int | None = None, delta: float = 0.05) -> Price:
     -------
     Price
         With `D`; `d_vc`, the bound D on the VC dimension; `bound`, from `vc_bound`, which applies
-        to classification; `matrix_bytes`, the size of the N × D matrix; and `streaming_bytes`,
-        the size of the tables that a fit needs instead.
+        to classification; `matrix_bytes`, the size of the N × D matrix; `streaming_bytes`,
+        the size of the tables that a direct fit needs instead; and `penalized_bytes`, what is
+        enough for a fit with `alpha` or `l1`.
 
     Examples
     --------

@@ -81,7 +81,7 @@ class Terms(ABC):
     @functools.cached_property
     def lowering(self) -> Callable[[int], Lowering]:
         """For each input. Each merge of moments with different centres needs them."""
-        return functools.cache(self._lowering)
+        return functools.cache(self._lowering) if self.D * self.Q < 1 << 22 else self._lowering
 
     def _lowering(self, j: int) -> Lowering:
         lower, upper, powers = self._raised(j)
@@ -162,6 +162,10 @@ class AllTerms(Terms):
             parent[layer] = np.arange(sizes.sum()) + np.repeat(below.stop - sizes.cumsum(), sizes)
             run[layer] = np.where(first[parent[layer]] == first[layer], run[parent[layer]], 0) + 1
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
+
+    @functools.cached_property
+    def inputs(self) -> list[int]:
+        return list(range(self.d if self.Q else 0))
 
     @property
     def identity(self) -> tuple[int, int]:

@@ -23,7 +23,10 @@ from nltfast._support.errors import import_extra
 @options.degree("The degree, by default 1. For --learner sparse, the highest, by default any.")
 @options.output("Save the model here.")
 @options.reading(needs_target=True)
-@click.option("--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The penalty.")
+@click.option(
+    "--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The ridge penalty."
+)
+@click.option("--l1", type=click.FloatRange(0), metavar="L", help="The lasso's penalty.")
 @options.learning
 @options.sparse
 @click.option("--plot", type=options.FILE, help="Draw a sparse fit's rounds: .png, .svg or .pdf.")
@@ -76,6 +79,15 @@ def _folds(text: str) -> int | str:
     metavar="A",
     help="A penalty to try; repeat it for several.",
 )
+@click.option(
+    "--l1",
+    "l1s",
+    type=click.FloatRange(0),
+    multiple=True,
+    default=[0.0],
+    metavar="L",
+    help="Likewise, a penalty of the lasso.",
+)
 @click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
 @click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
 @click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
@@ -92,7 +104,10 @@ def sweep(
     **flags: Any,
 ) -> None:
     """Measure each degree up to Q on held-out rows, and choose one."""
-    _refuse_foreign_flags(flags["learner"], {**flags, "alpha": any(flags["alphas"]) or None})
+    _refuse_foreign_flags(
+        flags["learner"],
+        {**flags, **{name: any(flags[f"{name}s"]) or None for name in ("alpha", "l1")}},
+    )
     own = options_of(flags["learner"])
     if validation and flags["cv"]:
         raise click.UsageError("--validation replaces --cv. Give one of them.")
@@ -107,7 +122,7 @@ def sweep(
             Qs=Q,
             validation=place(held_out) if held_out else None,
             checkpoint=held,
-            **_given(flags, "learner", "alphas", "cv", "seed", *own, *Execution._fields),
+            **_given(flags, "learner", "alphas", "l1s", "cv", "seed", *own, *Execution._fields),
         )
         if output:
             result.best.save(output)

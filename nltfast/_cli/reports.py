@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nltfast import Model, Sweep
+from nltfast._cli.messages import complain, describe
 
 
 def to_json(facts: dict[str, Any]) -> str:
@@ -27,11 +28,21 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _stderr(model: Model) -> Any:
+    """The rest of a wide model is still shown where it cannot give these."""
+    try:
+        return model.stderr
+    except ValueError as error:
+        complain("warning", describe(error))
+        return None
+
+
 def model_facts(model: Model) -> dict[str, Any]:
-    names = ("Q", "features", "classes", "E_in", "term_names", "w", "stderr")
+    names = ("Q", "features", "classes", "E_in", "term_names", "w")
     return {
         "learner": model._fitted.learner,
         **{name: getattr(model, name) for name in names},
+        "stderr": _stderr(model),
         "report": dataclasses.asdict(model.report),
     }
 
@@ -41,6 +52,7 @@ def sweep_facts(sweep: Sweep) -> dict[str, Any]:
     return {
         "best_Q": sweep.best_Q,
         "best_alpha": sweep.best_alpha,
+        "best_l1": sweep.best_l1,
         "table": [dict(zip(fields, row, strict=True)) for row in sweep.table.tolist()],
         "best": model_facts(sweep.best),
     }
@@ -65,7 +77,7 @@ def in_full(model: Model) -> str:
 def _weights(model: Model) -> list[str]:
     columns = [["term", *model.term_names]]
     targets = model._fitted.schema.target_names or range(model.w[0].size)
-    for label, values, digits in (("w", model.w, ""), ("stderr", model.stderr, ".4g")):
+    for label, values, digits in (("w", model.w, ""), ("stderr", _stderr(model), ".4g")):
         if values is not None:
             for target, column in zip(targets, values.reshape(len(values), -1).T, strict=False):
                 title = label if values.ndim == 1 else f"{label}[{target}]"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.gram import SumProducts, Triangularize, transposed_product
+from nltfast._design.gram import SumProducts, Triangularize
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
@@ -19,30 +19,6 @@ _SETTLED = 1e-3
 _SATURATED = 1e-6
 # Gives a row with no slope and no curvature the target 0, and not 0 / 0.
 _TINY = 1e-300
-
-
-class GradientSums(NamedTuple):
-    loss: Array
-    gradient: Array
-
-
-@dataclass(frozen=True, eq=False)
-class SumGradient(Job[GradientSums]):
-    basis: Basis
-    w: Array
-    loss: Loss
-
-    result, label, outputs = GradientSums, "gradient", 8
-
-    @property
-    def cost(self) -> int:
-        return 8 * len(self.w)
-
-    def step(self, block: Block) -> GradientSums:
-        score = self.basis.evaluate(block.X, self.w[None])
-        value, slope, _ = self.loss.derivatives(block.y.T, score)
-        gradient = transposed_product(self.basis, block, slope)
-        return GradientSums(value[0] @ block.weight_or_ones(), gradient[0])
 
 
 class NewtonSums(NamedTuple):
@@ -59,6 +35,7 @@ class SumNewtonSystem(Job[NewtonSums]):
     reduce: SumProducts | Triangularize
     w: Array
     loss: Loss
+    target: int
 
     result, label, outputs = NewtonSums, "Newton step", 8
 
@@ -67,7 +44,7 @@ class SumNewtonSystem(Job[NewtonSums]):
         return self.reduce.cost
 
     def step(self, block: Block) -> NewtonSums:
-        y, score = block.y[:, 0], self.reduce.basis.evaluate(block.X, self.w[None])[0]
+        y, score = block.y[:, self.target], self.reduce.basis.evaluate(block.X, self.w[None])[0]
         value, slope, curvature = self.loss.derivatives(y, score)
         # The floor keeps a row with a slope and no curvature from swamping the targets' digits.
         curvature = np.maximum(curvature, 1e-8 * np.abs(slope))

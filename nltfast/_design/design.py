@@ -11,6 +11,7 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.moments import Moments, truncated
+from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.systems import System
@@ -21,11 +22,16 @@ from nltfast._design.derivatives import (
     SampleBySaturation,
     Saturation,
     SumAlongLine,
-    SumGradient,
     SumNewtonSystem,
 )
 from nltfast._design.gram import ChooseNodes, SumMoments, SumProducts, Triangularize
 from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.products import (
+    HessianOutline,
+    SumGradient,
+    SumHessianOutline,
+    SumHessianProduct,
+)
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -38,14 +44,20 @@ from nltfast._support.pairs import as_pair
 FEWER_TERMS = (
     "Lower Q, use fewer inputs, choose fewer terms with terms=, or let fit_sparse choose them."
 )
+_PENALIZE = "With an alpha or an l1, fit_linreg and fit_logreg need no such tables."
 # Up to this D and this N·D², a pass in double-double takes a few seconds.
 _DOUBLE_DOUBLE_TERMS, _DOUBLE_DOUBLE_WORK = 300, 2e9
 
 
-def require_gram_memory(terms: Terms, targets: int = 1, folds: int = 1) -> None:
+def gram_bytes(terms: Terms, targets: int = 1, folds: int = 1) -> int:
     entries = entry_count(terms, isinstance(terms, AllTerms)) + targets * terms.D
-    needed = working_bytes(terms.D, entries, folds)
-    require_memory(needed, terms.D, "the tables of a fit", FEWER_TERMS)
+    return working_bytes(terms.D, entries, folds)
+
+
+def require_gram_memory(
+    terms: Terms, targets: int = 1, folds: int = 1, remedy: str = f"{FEWER_TERMS} {_PENALIZE}"
+) -> None:
+    require_memory(gram_bytes(terms, targets, folds), terms.D, "the tables of a fit", remedy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +73,10 @@ class Design:
     folds: Folds | None = None
     moments: Moments | None = None
     """In this basis, where the first pass took them."""
+    for_gram: bool = False
+    """Whether the solver sums ZᵀZ, so that others may have it at no cost."""
+    target: int = 0
+    """The column of y whose loss the derivatives are of."""
 
     @classmethod
     def of(
@@ -74,7 +90,7 @@ class Design:
         else:
             statistics = Statistics(runner.run(SumColumns(terms.d, folds)))
         runner.check_rounding(*statistics.ranges)
-        return cls(runner, statistics.basis(terms), statistics, folds, moments)
+        return cls(runner, statistics.basis(terms), statistics, folds, moments, for_gram)
 
     @property
     def terms(self) -> Terms:
@@ -89,6 +105,16 @@ class Design:
             return self
         moments = self.moments and truncated(self.moments, self.terms, degree)
         return replace(self, basis=self.basis.over(self.terms.up_to(degree)), moments=moments)
+
+    def by_target(self) -> list["Design"]:
+        return [replace(self, target=t) for t in range(len(self.statistics.y_mean))]
+
+    def constant_start(self, loss: Loss, penalty: Penalty) -> Array:
+        """The w of the mean of y, where a free constant term can take it, or else 0."""
+        w = np.zeros(self.terms.D)
+        if penalty.frees_intercept(self.terms) and not loss.classifies:
+            w[0] = loss.link(self.statistics.y_mean)[self.target]
+        return w
 
     def in_basis(self, basis: Basis) -> "Design":
         return replace(self, basis=basis, moments=None)
@@ -132,8 +158,15 @@ class Design:
 
     def gradient(self, loss: Loss, w: Array) -> tuple[float, Array]:
         """The sum of the losses at w, of shape (D,), and its gradient Zᵀ·slope. O(D) of memory."""
-        total, gradient = self.runner.run(SumGradient(self.basis, w, loss))
+        total, gradient = self.runner.run(SumGradient(self.basis, w, loss, self.target))
         return float(total), gradient
+
+    def hessian_product(self, loss: Loss, w: Array, direction: Array) -> Array:
+        """ZᵀWZ·direction, where W holds the curvatures at w. O(D) of memory."""
+        return self.runner.run(SumHessianProduct(self.basis, w, loss, self.target, direction))
+
+    def hessian_outline(self, loss: Loss, w: Array) -> HessianOutline:
+        return self.runner.run(SumHessianOutline(self.basis, w, loss, self.target))
 
     def gram(self) -> FoldSystems:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
@@ -166,5 +199,5 @@ class Design:
     def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
         """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""
         reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
-        sums = self.runner.run(SumNewtonSystem(reduce, w, loss))
+        sums = self.runner.run(SumNewtonSystem(reduce, w, loss, self.target))
         return FoldSystems(self.basis, reduce.y_centre, sums.system), sums

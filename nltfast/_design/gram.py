@@ -38,10 +38,7 @@ def _sum_plan(
 
 
 def transposed_product(basis: Basis, block: Block, r: Array) -> Array:
-    """Σ weight·r·z over a block, for each row of r."""
-    if isinstance(basis, IndirectBasis):
-        weighted, parts = r * block.weight_or_ones(), tiles(len(block.X), basis.terms.D, 1)
-        return np.sum([weighted[:, rows] @ basis.expand(block.X[rows]) for rows in parts], axis=0)
+    """Σ weight·r·z over a block, for each row of r, by the kernel of the Gram matrix."""
     count, as_targets = len(r), block._replace(y=np.ascontiguousarray(r.T))
     sums = _sum_plan(projection_plan(basis, count), basis, as_targets, np.zeros(count))
     return sums[:-count].reshape(count, basis.terms.D)

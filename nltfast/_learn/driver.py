@@ -9,20 +9,24 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import Terms
-from nltfast._design.design import Design
+from nltfast._design.design import Design, gram_bytes
 from nltfast._learn.learners import Learner
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
+from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
 from nltfast._passes.classes import with_classes
 from nltfast._passes.runner import Execution, Runner, running
+from nltfast._solvers.costs import by_cost
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.errors import Overflow, warn
+from nltfast._support.memory import memory_limit
+from nltfast._support.pairs import as_pair
 
 _COPIES = (
     "Earlier terms give {} to within the rounding of float32, so the weights fit that rounding "
@@ -65,9 +69,11 @@ def fit(
 def solve(
     learner: Learner, runner: Runner, terms: Terms, lower: Solution | None = None
 ) -> tuple[Design, Solution]:
-    design = Design.of(runner, terms, for_gram=learner.solver.uses_gram)
-    design.statistics.require_finite_powers(terms)
-    solution = learner.solver.solve(design, learner.loss, lower)
+    for solver in by_cost(learner.solver, terms, runner.reader.targets, runner.rows):
+        design = Design.of(runner, terms, for_gram=solver.uses_gram)
+        design.statistics.require_finite_powers(terms)
+        if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:
+            break
     if not (math.isfinite(solution.objective) and np.isfinite(solution.w).all()):
         raise Overflow(f"The {learner.loss.name} loss left float64's range. Rescale X and y.")
     return design, solution
@@ -86,7 +92,7 @@ def conclude(
         )
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema._replace(target_shape=())
-    systems = design.gram() if learner.solver.uses_gram else None
+    systems = design.gram() if design.for_gram else None
     domain, copies = domain_of(solution, design.statistics, systems, design.sample)
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
@@ -95,7 +101,15 @@ def conclude(
     if runner.warnings:  # The user has had these already.
         reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
-    return Outcome(assemble(learner, reported, error_sums, *data), solution.warnings)
+    fitted = assemble(learner, reported, error_sums, *data)
+    if solution.deferred_penalty and loss.distribution:
+        # A model should not keep the data alive where the errors could not be computed anyway.
+        feasible = not solution.rows and gram_bytes(design.terms) <= memory_limit()
+        deferred = Deferred(
+            *solution.deferred_penalty, solution.rows, runner.reader if feasible else None
+        )
+        fitted = dataclasses.replace(fitted, deferred=deferred)
+    return Outcome(fitted, solution.warnings)
 
 
 def assemble(
@@ -111,7 +125,9 @@ def assemble(
 ) -> Fitted:
     terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
-    residue = np.zeros(solution.w.shape) if solution.w_residue is None else solution.w_residue
+    pair = as_pair(solution.w)
+    if solution.w_residue is not None:
+        pair[1] = solution.w_residue
     report = Report(
         solver=solution.method,
         passes=passes,
@@ -127,13 +143,14 @@ def assemble(
         history=solution.rounds.errors or tuple(each / weight for each in solution.history),
         sizes=solution.rounds.sizes,
         best_round=solution.rounds.best,
+        relative_gradient=solution.relative_gradient,
     )
     return Fitted(
         learner=learner.name,
         loss=learner.loss,
         schema=schema,
         basis=solution.basis,
-        w=np.array([solution.w, residue]),
+        w=pair,
         kept=kept,
         domain=domain,
         classes=classes,
@@ -145,15 +162,9 @@ def assemble(
 
 
 def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | None:
-    """See "Standard errors" in docs/numerics.md."""
     if solution.factorization is None or loss.distribution is None:
         return None
     root, used = solution.factorization.covariance_root(solution.basis)
-    if loss.distribution != "normal":
-        # The loss is the negative log-likelihood, and the factor is that of half its Hessian.
-        return Covariance(root, np.full(1, 0.5), np.asarray(np.inf))
-    if solution.training_loss is None:
+    if loss.distribution == "normal" and solution.training_loss is None:
         return None
-    freedom = weight - used
-    variance = solution.training_loss / (freedom if freedom > 0 else np.nan)
-    return Covariance(root, variance, np.asarray(freedom))
+    return Covariance.of(loss, root, weight - used, solution.training_loss)

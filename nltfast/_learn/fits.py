@@ -8,7 +8,7 @@ from nltfast._learn.summaries import fit_summary
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
-from nltfast._solvers.newton import MAX_ITER, TOL
+from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import one_of
 
@@ -19,6 +19,7 @@ def fit_linreg(
     Q: int = 1,
     *,
     alpha: float = 0.0,
+    l1: float = 0.0,
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
@@ -29,9 +30,9 @@ def fit_linreg(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Minimise Σ weight·(w·Φ_Q(x) - y)² + alpha·‖w‖², without building the matrix.
+    """Minimise Σ weight·(w·Φ_Q(x) - y)² + alpha·‖w‖² + l1·‖w‖₁, with no matrix.
 
-    At alpha=0, a term that depends on earlier ones gets weight 0 and is named in the report.
+    Without a penalty, a term that depends on earlier ones gets weight 0 and is named in the report.
 
     Parameters
     ----------
@@ -41,11 +42,14 @@ def fit_linreg(
     Q : int
         The degree.
     alpha : float
-        The ridge penalty.
+        The ridge penalty. With one, a large fit needs no memory of size D².
+    l1 : float
+        The lasso's penalty, which sets weights to exactly 0 in the coordinates that `standardize`
+        names. scikit-learn's ``Lasso(a)`` is ``l1=2 * N * a, standardize=False``.
     penalize_intercept : bool
-        Whether the penalty covers the constant term.
+        Whether the penalties cover the constant term.
     standardize : bool
-        Whether the penalty is measured on inputs of mean 0 and variance 1, or on raw ones.
+        Whether the penalties are measured on inputs of mean 0 and variance 1, or on raw ones.
         It has no effect on accuracy.
     sample_weight : array of shape (N,), optional
         A weight of 2 is a repeated row, and 0 a dropped one.
@@ -78,7 +82,7 @@ def fit_linreg(
     [4040100.0, -4020.0, 1.0]
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named("linreg", **ridge, classify=classify)
+    learner = Learner.named("linreg", **ridge, l1=l1, classify=classify)
     if isinstance(X, Summary):
         return fit_summary(learner, X, y, Q, terms, sample_weight)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
@@ -91,6 +95,7 @@ def fit_logreg(
     Q: int = 1,
     *,
     alpha: float = 0.0,
+    l1: float = 0.0,
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
@@ -102,18 +107,19 @@ def fit_logreg(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Minimise Σ weight·ln(1 + exp(-y·w·Φ_Q(x))) + alpha·‖w‖², with y as ±1.
+    """Minimise Σ weight·ln(1 + exp(-y·w·Φ_Q(x))) + alpha·‖w‖² + l1·‖w‖₁, with y as ±1.
 
     This is scikit-learn's ``LogisticRegression(C=1 / (2 * alpha))``.
 
     Parameters
     ----------
-    X, Q, alpha, penalize_intercept, standardize, sample_weight, terms
+    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms
         As in `fit_linreg`.
     y : array of shape (N,)
         Any two labels. The larger is the positive class.
     tol : float
         The last Newton step is one that would gain less than this share of the objective.
+        Conjugate gradients end when the gradient has fallen to this share of its first size.
     max_iter : int
         The most Newton steps, each of which is a pass over the data.
     threads, progress, checkpoint, checkpoint_every
@@ -135,7 +141,7 @@ def fit_logreg(
     array([[0.75, 0.25]])
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named("logreg", **ridge, tol=tol, max_iter=max_iter)
+    learner = Learner.named("logreg", **ridge, l1=l1, tol=tol, max_iter=max_iter)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, sample_weight, execution)
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from nltfast._algebra.terms import Terms
 from nltfast._losses import Logistic, Loss, Squared, ZeroOne
+from nltfast._solvers.costs import require_room
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.newton import Newton
 from nltfast._solvers.pocket import Pocket
-from nltfast._solvers.solver import Solver
+from nltfast._solvers.solver import PenalizedSolver, Solver
 from nltfast._solvers.sparse import Sparse
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
@@ -46,7 +47,12 @@ class Learner(NamedTuple):
     def options(self) -> dict[str, Any]:
         return {**vars(self.loss), **vars(self.solver)}
 
+    def with_options(self, **changes: Any) -> "Learner":
+        return self.named(self.name, **{**self.options, **changes})
+
     def require_suitable(self, reader: Reader, terms: Terms) -> None:
         if reader.targets > 1 and not (self.solver.several_targets or self.loss.classifies):
             raise ValueError(f"y has several columns, and {self.name} takes one. Fit each alone.")
+        if isinstance(self.solver, PenalizedSolver):
+            require_room(self.solver, terms, reader.targets)
         self.solver.require_suitable(reader, terms)

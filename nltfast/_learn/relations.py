@@ -50,7 +50,7 @@ def domain_of(
         marginals.mean,
         marginals.deviation,
         np.maximum(-statistics.y_low, statistics.y_high),
-        np.array([each.w for each in combined]).reshape(-1, basis.terms.D),
+        np.array([each.w for each in combined]).reshape(len(combined), basis.terms.D),
         np.array([each.degree for each in combined], int),
         np.arange(len(combined)) < bool(groups[0]),
     )

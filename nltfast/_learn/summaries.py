@@ -9,7 +9,8 @@ from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.moments import Moments, reframed, split_sums, truncated
 from nltfast._algebra.plans import gram_index
-from nltfast._algebra.rank import doubtful_drops
+from nltfast._algebra.rank import Rounding, doubtful_drops
+from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import AllTerms, Terms, all_terms, positions_in
 from nltfast._design.design import require_gram_memory
 from nltfast._design.statistics import Statistics
@@ -21,14 +22,17 @@ from nltfast._model.fitted import Schema
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
-from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
-from nltfast._solvers.least_squares import Accuracy, LeastSquares, as_solution
+from nltfast._solvers.iterate import Subproblem, first_iterates
+from nltfast._solvers.lasso import Lasso
+from nltfast._solvers.least_squares import CHOLESKY_LIMIT, Accuracy, LeastSquares, as_solution
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
+from nltfast._support.options import configured
 
 _REMEDY = "One pass cannot give more: fit the rows themselves, or lower Q."
+_BLURRED = f"Moments cannot tell some terms apart, so the weights may be inexact. {_REMEDY}"
 
 
 def summarize(
@@ -96,12 +100,24 @@ def fit_summary(
             _pick(terms, statistics, moments, summary._terms),
             (terms.Q, solver.alpha),
         )
-        [[iterate]] = first_iterates(statistics, systems, [Subproblem(*problem)], solver.penalty)
-        solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
-        doubts = solution.doubts or _unproved(summary, iterate)
+        doubts: tuple[str, ...]
+        if solver.l1:
+            solution, sound = configured(Lasso, vars(solver)).from_systems(
+                systems, statistics.marginals
+            )
+            doubts = (
+                () if sound or _only_flags_depend(summary, systems, statistics) else (_BLURRED,)
+            )
+        else:
+            [[iterate]] = first_iterates(
+                statistics, systems, [Subproblem(*problem)], solver.penalty
+            )
+            solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
+            doubts = solution.doubts or _unproved(summary, iterate.factorization)
         solution = dataclasses.replace(solution, doubts=doubts)
+        assert solution.training_loss is not None
         domain = domain_of(solution, statistics, systems, None)[0]
-        data = iterate.training_loss, statistics.marginals, domain, summary._schema
+        data = solution.training_loss, statistics.marginals, domain, summary._schema
         fitted = assemble(learner, solution, *data, None, passes=0, missing=summary._missing)
     return Outcome(fitted, solution.warnings).model()
 
@@ -119,9 +135,19 @@ def _pick(terms: Terms, statistics: Statistics, moments: Moments, whole: AllTerm
     return FoldSystems(basis, y_centre, np.r_[gram, projections[:, places].ravel(), squares][None])
 
 
-def _unproved(summary: Summary, iterate: Iterate) -> tuple[str, ...]:
+def _only_flags_depend(summary: Summary, systems: FoldSystems, statistics: Statistics) -> bool:
+    """Whether the moments are well conditioned, apart from what the columns' few values explain."""
+    rounding = Rounding.of(systems.basis, statistics.marginals)
+    factorization = systems.training().factorize(None, systems.offset(), rounding)
+    condition = factorization.cholesky.inverse_norm(systems.basis.terms.D)
+    few_rows = statistics.marginals.rows <= factorization.cholesky.kept.sum()
+    return condition <= CHOLESKY_LIMIT and (few_rows or not _unproved(summary, factorization))
+
+
+def _unproved(summary: Summary, factorization: Factorization) -> tuple[str, ...]:
     """The dropped terms that a fit on the rows would have checked with a second pass."""
-    (system, _, rounding, cholesky, _), terms = iterate.factorization, iterate.basis.terms
+    system, _, rounding, cholesky, _ = factorization
+    terms = rounding.terms
     zero, levels = system.column_norms() == 0, summary._summed.level_counts()
     doubtful = doubtful_drops(cholesky, terms.D, rounding, zero)
     names = [

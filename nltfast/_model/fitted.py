@@ -9,8 +9,9 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.terms import Terms
-from nltfast._kernels.arguments import Guard
+from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
+from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
 from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
@@ -71,6 +72,14 @@ class Covariance(NamedTuple):
     freedom: Array
     """The residual degrees of freedom, a scalar."""
 
+    @classmethod
+    def of(cls, loss: Loss, root: Array, freedom: float, losses: Any) -> "Covariance":
+        """See "Standard errors" in docs/numerics.md."""
+        if loss.distribution != "normal":
+            # The loss is the negative log-likelihood, and the root is that of half its Hessian.
+            return cls(root, np.full(1, 0.5), np.asarray(np.inf))
+        return cls(root, losses / (freedom if freedom > 0 else np.nan), np.asarray(freedom))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
@@ -87,21 +96,44 @@ class Fitted:
     report: Report
     covariance: Covariance | None = None
     residual_quantiles: ResidualQuantiles | None = None
+    deferred: Deferred | None = None
+
+    def with_covariance(self) -> "Fitted":
+        """Itself, unless a wide fit has deferred that."""
+        if self.covariance is not None or self.deferred is None:
+            return self
+        parts = self.deferred.covariance_root(
+            self.basis, self.w[0], self.loss, self.classes, self.E_in
+        )
+        return dataclasses.replace(self, covariance=Covariance.of(self.loss, *parts))
 
     @functools.cached_property
-    def guard(self) -> Guard:
-        return self.basis.guard(self.domain.relations.sum(axis=0))
+    def for_scoring(self) -> tuple[Basis, Array, Guard]:
+        """The basis, the weights and the guard, without the terms that a lasso has set to 0."""
+        relations = self.domain.relations
+        basis, w = self.basis, np.vstack([self.w[0], relations]) if len(relations) else self.w[0]
+        if self.covariance is None:
+            basis, w = basis.pruned(w)
+        targets = self.w.shape[1]
+        return (
+            basis,
+            w[:targets],
+            basis.guard(w[targets:].sum(axis=0)) if len(relations) else NO_GUARD,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle may not keep the guard read-only."""
-        return {name: value for name, value in vars(self).items() if name != "guard"}
+        """Without what is derived, which a pickle may not keep read-only, and without a reader."""
+        state = {name: value for name, value in vars(self).items() if name != "for_scoring"}
+        return {**state, "deferred": self.deferred and self.deferred._replace(reader=None)}
 
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
+        if self.covariance is None or not np.isfinite(self.covariance.freedom):
+            return w + 0.0
         sizes = np.abs(w) * self.reach(centre, scale)[:, None]
         tiny = (sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()
-        if tiny.any() and self.covariance is not None and np.isfinite(self.covariance.freedom):
+        if tiny.any():
             # What refinement leaves of an exact zero would only clutter the weights. It is below
             # what the rounding of y in double-double does to that weight.
             y_norm = self.domain.y_size * np.sqrt(self.covariance.freedom + self.report.rank)

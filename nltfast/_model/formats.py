@@ -11,6 +11,7 @@ from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._algebra.terms import (
     ChosenTerms,
@@ -21,9 +22,11 @@ from nltfast._algebra.terms import (
     split_products,
 )
 from nltfast._losses import LOSSES
+from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.report import Report
+from nltfast._passes.sample import Rows
 from nltfast._support.arrays import Array, frozen
 
 Stored = tuple[dict[str, Any], dict[str, Array]]
@@ -52,8 +55,10 @@ def encode_model(fitted: Fitted) -> Stored:
         "Q": terms.Q,
         "schema": fitted.schema._asdict(),
         "report": dataclasses.asdict(fitted.report),
+        "deferred": fitted.deferred and [fitted.deferred.alpha, *fitted.deferred.penalty],
     }
     arrays = {
+        **_prefixed("rows", fitted.deferred and fitted.deferred.rows),
         **(_encode_terms(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}),
         **_encode_basis(basis),
         **{name: getattr(fitted, name) for name in (*_FITTED, "classes")},
@@ -125,7 +130,10 @@ def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitt
     if (loss := header["loss"]["name"]) not in LOSSES:
         raise ImportError(f"The model's loss, {loss!r}, is not in this nltfast. Upgrade it.")
     covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
+    if deferred := header.get("deferred"):
+        deferred = Deferred(deferred[0], Penalty(*deferred[1:]), _unprefixed("rows", Rows, arrays))
     return Fitted(
+        deferred=deferred,
         learner=header["learner"],
         loss=LOSSES[loss](**header["loss"]["options"]),
         schema=schema,

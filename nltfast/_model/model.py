@@ -9,7 +9,7 @@ from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._model import scoring
 from nltfast._model.equation import write_equation
 from nltfast._model.fitted import Fitted
-from nltfast._model.formats import decode_model, encode_model
+from nltfast._model.formats import Stored, decode_model, encode_model
 from nltfast._model.report import Report
 from nltfast._passes.mapping import RowFunction, map_rows
 from nltfast._passes.runner import Execution, running
@@ -48,7 +48,7 @@ class Model:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return VERSIONS["model"], *encode_model(self._fitted)
+        return VERSIONS["model"], *self._encode()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.__dict__["_fitted"] = decode_model({**state[1], "version": state[0]}, state[2])
@@ -124,12 +124,13 @@ class Model:
 
     @functools.cached_property
     def stderr(self) -> Array | None:
-        """The standard errors of `w`: NaN for dropped terms; None for pocket and sparse fits.
+        """The standard errors of `w`: NaN for dropped terms; None for the pocket, the lasso
+        and `fit_sparse`.
 
         Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
-        weights and not their bias.
+        weights and not their bias. A wide fit computes them now, and says so if it cannot.
         """
-        fitted, d = self._fitted, self._fitted.schema.width
+        fitted, d = self._with_covariance, self._fitted.schema.width
         if fitted.covariance is None:
             return None
         if not fitted.covariance.freedom > 0:
@@ -184,14 +185,13 @@ class Model:
         if fitted.classes is not None:
             raise ValueError("A classifier has no prediction interval. See predict_proba.")
         function: RowFunction
+        fitted = self._with_covariance
         if fitted.residual_quantiles is not None:
             function = scoring.HeldOutIntervals(
                 fitted, fitted.residual_quantiles.half_widths(level)
             )
         elif fitted.covariance is None or fitted.loss.distribution != "normal":
-            raise ValueError(
-                "This model has no prediction intervals. Use fit_linreg or fit_sparse."
-            )
+            raise ValueError("Only least squares without l1, and fit_sparse, give intervals.")
         elif not fitted.covariance.freedom > 0:
             raise ValueError(f"There is no prediction interval. {_NO_FREEDOM}")
         else:
@@ -234,7 +234,18 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""
-        write_archive(path, "model", *encode_model(self._fitted))
+        write_archive(path, "model", *self._encode())
+
+    @functools.cached_property
+    def _with_covariance(self) -> Fitted:
+        return self._fitted.with_covariance()
+
+    def _encode(self) -> Stored:
+        """Deferred errors that were asked for are kept, unless the stored rows can give them."""
+        fitted = self._fitted
+        if fitted.deferred and not fitted.deferred.rows:
+            fitted = vars(self).get("_with_covariance", fitted)
+        return encode_model(fitted)
 
     def _open(self, X: Any) -> Reader:
         return self._fitted.schema.matched(open_reader(X), with_target=False)

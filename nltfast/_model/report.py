@@ -32,6 +32,8 @@ class Report:
         `fit_sparse` the held-out mean squared error of each round, as the mean over the folds.
     sizes, best_round : tuple of float, int or None
         For `fit_sparse`, the number of terms in each round, likewise, and the round that was best.
+    relative_gradient : float or None
+        For conjugate gradients, the size of the last gradient as a share of the first.
     """
 
     solver: str
@@ -48,3 +50,4 @@ class Report:
     history: tuple[float, ...] = field(default=(), repr=False)
     sizes: tuple[float, ...] = field(default=(), repr=False)
     best_round: int | None = field(default=None, repr=False)
+    relative_gradient: float | None = field(default=None, repr=False)

@@ -35,7 +35,8 @@ class MeasureError(Job[Measured]):
 
     @property
     def _losses(self) -> SumLosses:
-        return SumLosses(self.fitted.basis, self.fitted.w[:1], self.fitted.loss.error)
+        basis, w, _ = self.fitted.for_scoring
+        return SumLosses(basis, w[None], self.fitted.loss.error)
 
     @property
     def cost(self) -> int:
@@ -60,7 +61,8 @@ class Values(RowFunction):
     label, dtype = "predict", np.dtype(np.float64)
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.D, self.shape = fitted, fitted.basis.terms.D, fitted.schema.target_shape
+        self.fitted, self.shape = fitted, fitted.schema.target_shape
+        self.D = fitted.for_scoring[0].terms.D
         self.fitted_ranges = fitted.domain.low, fitted.domain.high
 
     def merge(self, a: Findings, b: Findings) -> Findings:
@@ -73,9 +75,8 @@ class Values(RowFunction):
         X, fitted = spec.numbers(piece.X, "X", start), self.fitted
         rows = out[first : first + len(X)]
         in_place = rows[None] if rows.ndim == 1 and rows.dtype == float else None
-        scores, ranges, peak = fitted.basis.evaluate_and_watch(
-            X, fitted.w[0], fitted.guard, in_place
-        )
+        basis, w, guard = fitted.for_scoring
+        scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
         results = self.compute(block, values := _checked(block, scores.T))
@@ -134,8 +135,8 @@ class Gradients(Values):
         self.shape = (*self.shape, fitted.basis.terms.d)
 
     def compute(self, block: Block, values: Array) -> Array:
-        basis = self.fitted.basis
-        slopes = [basis.differentiate(block.X, w) for w in self.fitted.w[0]]
+        basis, all_w, _ = self.fitted.for_scoring
+        slopes = [basis.differentiate(block.X, w) for w in all_w]
         return _checked(block, np.stack(slopes, axis=1))
 
 

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -129,6 +129,10 @@ class Runner:
             reason = " with a weight above 0" if total.rows else reason
             raise ValueError(f"The data has no rows{reason}. At least one is needed.")
         return total.state
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """On the call's threads, for work too short to show or to store."""
+        return list(ordered_map(function, items, self._call.threads))
 
     def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
         """Work on rows in memory, with the threads, the progress bar and the checkpoint of a pass.

@@ -17,15 +17,13 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
-from nltfast._algebra.terms import Terms
-from nltfast._design.design import Design, require_gram_memory
+from nltfast._design.design import Design
 from nltfast._losses import Loss, Squared
 from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.rank_check import RankCheck
 from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
-from nltfast._solvers.solver import RidgeSolver, Solution, Stop
-from nltfast._sources.reader import Reader
+from nltfast._solvers.solver import PenalizedSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
 # The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
@@ -48,11 +46,8 @@ class Accuracy(enum.Enum):
     """And the last digit of every weight, where that is cheap."""
 
 
-class LeastSquares(RidgeSolver):
+class LeastSquares(PenalizedSolver):
     several_targets = uses_gram = True
-
-    def require_suitable(self, reader: Reader, terms: Terms) -> None:
-        require_gram_memory(terms, reader.targets)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         assert isinstance(loss, Squared), "Other losses need another solver, such as Newton."

@@ -1,7 +1,6 @@
 """Newton's method, for any convex loss with derivatives. docs/numerics.md derives it."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +9,14 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Triangle
-from nltfast._algebra.terms import Terms
-from nltfast._design.design import Design, require_gram_memory
+from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.objective import Objective, Point
-from nltfast._solvers.solver import RidgeSolver, Solution, Stop
-from nltfast._sources.reader import Reader
+from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
-from nltfast._support.errors import non_negative, whole_number
-from nltfast._support.options import option
 
-TOL, MAX_ITER = 1e-10, 100
 # Above this condition, a Hessian no longer shows whether the optimum is reached.
 _BLIND = 1e11
 # A decrement below this share of the objective is rounding.
@@ -39,15 +33,8 @@ class _Descent(NamedTuple):
     stop: Stop
 
 
-@dataclass(frozen=True, eq=False)
-class Newton(RidgeSolver):
-    tol: float = option(TOL, non_negative)
-    max_iter: int = option(MAX_ITER, whole_number, 1)
-
+class Newton(IterativeSolver):
     uses_gram = True
-
-    def require_suitable(self, reader: Reader, terms: Terms) -> None:
-        require_gram_memory(terms)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # A ridge fit settles the basis and the rank.

@@ -13,10 +13,13 @@ from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._losses import Loss
+from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
-from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, non_negative
+from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, non_negative, whole_number
 from nltfast._support.options import flag, option
+
+TOL, MAX_ITER = 1e-10, 100
 
 
 class Stop(enum.Enum):
@@ -29,6 +32,7 @@ class Stop(enum.Enum):
     """A search that promises no optimum has taken the steps that it was given."""
     MAX_ITER = enum.auto()
     NO_PROGRESS = enum.auto()
+    ILL_CONDITIONED = enum.auto()
     SEPARABLE = enum.auto()
     UNBOUNDED = enum.auto()
 
@@ -37,6 +41,8 @@ _FAILURES = {
     Stop.MAX_ITER: "The fit did not converge in max_iter={} steps. Raise it, or use an alpha.",
     Stop.NO_PROGRESS: "The fit did not converge: rounding hides any further gain, as it does with "
     "nearly separable data or a row very far from the rest. Use an alpha above 0, or a lower Q.",
+    Stop.ILL_CONDITIONED: "The fit did not converge, since its terms are too nearly dependent. "
+    "Raise the penalty, keep standardize=True, or leave out inputs that others all but give.",
     Stop.SEPARABLE: "The data is separable at this degree, so the loss has no minimum. The model "
     "classifies every row correctly, but its probabilities mean nothing. Use an alpha above 0, or "
     "a lower Q.",
@@ -82,11 +88,20 @@ class Solution:
     rounds: Rounds = Rounds()
     residual_quantiles: ResidualQuantiles | None = None
     """They give the prediction intervals, where standard errors would be too small."""
+    relative_gradient: float | None = None
+    """Of an iterative solver: the size of the last gradient, as a share of the first."""
+    deferred_penalty: tuple[float, Penalty] | None = None
+    """Its alpha and its kind, if standard errors can be had from the rows when they are wanted."""
+    rows: Rows | None = None
+    """All of them, if the solver held them anyway."""
 
     @property
     def warnings(self) -> tuple[Warning, ...]:
         if self.stop in _FAILURES:
-            return (ConvergenceWarning(_FAILURES[self.stop].format(self.iterations)),)
+            message = _FAILURES[self.stop].format(self.iterations)
+            if self.relative_gradient is not None:
+                message += f" The gradient fell to {self.relative_gradient:.1e} of its first size."
+            return (ConvergenceWarning(message),)
         return tuple(map(AccuracyWarning, self.doubts))
 
 
@@ -122,3 +137,16 @@ class RidgeSolver(Solver):
     @property
     def penalty(self) -> Penalty:
         return Penalty(self.penalize_intercept, self.standardize)
+
+
+@dataclass(frozen=True, eq=False)
+class PenalizedSolver(RidgeSolver):
+    """One that `costs.by_cost` may replace by a cheaper one, and does if l1 is above 0."""
+
+    l1: float = option(0.0, non_negative)
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeSolver(PenalizedSolver):
+    tol: float = option(TOL, non_negative)
+    max_iter: int = option(MAX_ITER, whole_number, 1)

@@ -19,15 +19,15 @@ def without_undetermined(
     candidates: list[Candidate], earlier: Sequence[Candidate], runner: Runner, folds: Folds
 ) -> list[Candidate]:
     """Pass over what a fold cannot determine. Its held-out error would be that of a guess."""
-    doubtful = [each.D for each in candidates if each.outcome and not each.alpha]
+    doubtful = [each.D for each in candidates if each.outcome and not each.penalized]
     if not doubtful:
         return candidates
     in_all, fewest = distinct_counts(runner.run(FindDistinctRows(folds, max(doubtful))))
-    plain = [each for each in (*earlier, *candidates) if each.outcome and not each.alpha]
+    plain = [each for each in (*earlier, *candidates) if each.outcome and not each.penalized]
     ranks = {each.Q: each.outcome.fitted.report.rank for each in plain if each.outcome}
 
     def undetermined(each: Candidate) -> bool:
-        if each.alpha or not each.outcome or fewest >= each.D:
+        if each.penalized or not each.outcome or fewest >= each.D:
             return False
         # Where every fold has seen every row, as with a few flags, all that a degree adds counts.
         adds = all(rank < ranks[each.Q] for Q, rank in ranks.items() if Q < each.Q)
@@ -61,7 +61,7 @@ def _simplest_good(
         error = each.loss.paired_error(lowest) if measure == "loss" else lowest.standard_error
         return not estimate(each).mean > lowest.mean + noise + (error if rule == "one_se" else 0.0)
 
-    return min(filter(is_good, scored), key=lambda each: (each.Q, -each.alpha))
+    return min(filter(is_good, scored), key=lambda each: (each.Q, -each.l1, -each.alpha))
 
 
 def choose(candidates: Sequence[Candidate], measure: str, rule: str, noise: float) -> Candidate:

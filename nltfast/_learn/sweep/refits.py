@@ -57,9 +57,7 @@ class Refits:
     def _solve(
         self, runner: Runner, terms: Terms, alpha: float, fold: int
     ) -> tuple[Design, Solution]:
-        learner = self._learner
-        if alpha:
-            learner = Learner.named(learner.name, **{**learner.options, "alpha": alpha})
+        learner = self._learner.with_options(alpha=alpha) if alpha else self._learner
         design, solution = solve(learner, runner, terms, self._lower.get((alpha, fold)))
         self._lower[alpha, fold] = dataclasses.replace(solution, factorization=None)
         return design, solution

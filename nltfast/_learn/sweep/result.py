@@ -32,9 +32,10 @@ class Sweep:
     table : structured array
         A row for each (Q, alpha), with the fields Q, alpha, D, d_vc, E_in, E_val, E_val_se and
         bound. The last is `vc_bound` at delta=0.05, and applies to classification alone.
+        A sweep with `l1s` has a row for each of those too, and the further field l1.
         What could not be computed is NaN, and the printed table says why.
     best_Q : int
-    best_alpha : float
+    best_alpha, best_l1 : float
     best : Model
         The choice, fitted on all rows.
     """
@@ -42,6 +43,7 @@ class Sweep:
     table: Array
     best_Q: int
     best_alpha: float
+    best_l1: float
     best: Model
 
     def __init__(
@@ -52,17 +54,20 @@ class Sweep:
         self._chosen = chosen = choose(candidates, self._measure, rule, noise)
         assert chosen.outcome is not None
         rows = chosen.outcome.fitted.report.rows
-        self.table = frozen([_row(each, rows) for each in candidates], _FIELDS)
-        self.best_Q, self.best_alpha = chosen.Q, chosen.alpha
+        self._fields = _FIELDS + [("l1", np.float64)] * any(each.l1 for each in candidates)
+        self.table = frozen([_row(e, rows)[: len(self._fields)] for e in candidates], self._fields)
+        self.best_Q, self.best_alpha, self.best_l1 = chosen.Q, chosen.alpha, chosen.l1
         self.best = chosen.outcome.model()
 
-    def model(self, Q: int, alpha: float | None = None) -> Model:
+    def model(self, Q: int, alpha: float | None = None, l1: float | None = None) -> Model:
         """The model of one row of the table, fitted on all rows.
 
-        Without `alpha` it is the choice if that has this degree, or else the row of the lowest
-        E_val.
+        Without the penalties it is the choice if that has this degree, or else the row of the
+        lowest E_val.
         """
         rows = [each for each in self._candidates if each.Q == Q and alpha in (None, each.alpha)]
+        if rows and not (rows := [each for each in rows if l1 in (None, each.l1)]):
+            raise ValueError(f"The sweep has no row for l1={l1}. Give one of its l1s.")
         if not rows:
             raise ValueError(
                 f"The sweep has no row for Q={Q}{'' if alpha is None else f', alpha={alpha}'}. Its "
@@ -79,7 +84,7 @@ class Sweep:
         return row.outcome.model()
 
     def _cells(self) -> list[list[str]]:
-        cells = [[*(name for name, _ in _FIELDS), ""]]
+        cells = [[*(name for name, _ in self._fields), ""]]
         for each, row in zip(self._candidates, self.table.tolist(), strict=True):
             numbers = ["-" if math.isnan(value) else f"{value:.5g}" for value in row[4:]]
             mark = "<- best" if each is self._chosen else ""
@@ -139,4 +144,4 @@ def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:
     Q, alpha, D, outcome, estimate, *_ = candidate
     stored = min(D, np.iinfo(np.int64).max)
     E_in = math.nan if outcome is None else float(outcome.fitted.E_in.mean())
-    return Q, alpha, stored, stored, E_in, *estimate[:2], vc_bound(D, rows)
+    return Q, alpha, stored, stored, E_in, *estimate[:2], vc_bound(D, rows), candidate.l1

@@ -37,6 +37,7 @@ def sweep_Q(
     *,
     learner: str = "linreg",
     alphas: Iterable[float] = (0.0,),
+    l1s: Iterable[float] = (0.0,),
     cv: Any = 5,
     shuffle: bool = True,
     validation: Any = None,
@@ -61,8 +62,8 @@ def sweep_Q(
     Qs : int or iterable of int
         The degrees; an int stands for 0 to Qs.
     learner : {"linreg", "logreg", "pocket"}
-    alphas : iterable of float
-        The penalties. The pocket has none.
+    alphas, l1s : iterable of float
+        The penalties of ridge and of the lasso; each pair is tried. The pocket has none.
     cv : int, "loo" or array of shape (N,)
         A count of folds, leave-one-out, or each row's fold (for groups and time series).
         For least squares, "loo" uses leverages, and standardizes a penalty once on all rows.
@@ -93,19 +94,21 @@ def sweep_Q(
     >>> nlt.sweep_Q(x, y, 8).best_Q
     3
     """
-    degrees, penalties = _checked_degrees(Qs), _checked_alphas(alphas)
+    degrees, penalties = _checked_degrees(Qs), _checked_penalties("alphas", alphas)
+    lassos = _checked_penalties("l1s", l1s)
     rule, seed, cv = one_of("rule", rule, list(RULES)), whole_number("seed", seed), checked_cv(cv)
     patience = None if patience is None else whole_number("patience", patience, 1)
     reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
     table = learner_options.pop("terms", None)
     chosen = None if table is None else choose_terms(reader.width, 0, table)
-    swept = _learner(learner, learner_options, penalties, seed)
+    swept = _learner(learner, learner_options, {"alpha": penalties, "l1": lassos}, seed)
     held_out = open_validation(validation, reader)
     options = {
         **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": chosen, "alphas": penalties},
         **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
         "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
         **swept.options,
+        "l1s": lassos,
     }
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(reader, execution, options) as runner:
@@ -115,14 +118,13 @@ def sweep_Q(
             holdout = Holdout(folds=choose_folds(runner, cv, shuffle, seed))
         else:
             holdout = Holdout(rows=runner.beside(held_out))
-        kind = SharedPasses if isinstance(swept.solver, LeastSquares) else Refits
-        scorer = kind(runner, swept, penalties, holdout)
-        search = _Search(scorer, runner, chosen, penalties, rule)
+        scorers = {l1: _scorer(runner, swept, l1, penalties, holdout) for l1 in lassos}
+        search = _Search(scorers, runner, chosen, penalties, rule)
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
             candidates = search.climb(degrees, patience or math.inf)
-    return Sweep(candidates, rule, scorer.noise, str(holdout))
+    return Sweep(candidates, rule, search.noise, str(holdout))
 
 
 def _checked_degrees(Qs: Any) -> list[int]:
@@ -138,35 +140,59 @@ def _checked_degrees(Qs: Any) -> list[int]:
     return sorted(degrees)
 
 
-def _checked_alphas(alphas: Any) -> list[float]:
-    listed = alphas if isinstance(alphas, Iterable) else [alphas]
-    if not (penalties := list(dict.fromkeys(non_negative("Each of alphas", a) for a in listed))):
-        raise ValueError("alphas is empty. Give at least one; 0 means no penalty.")
+def _checked_penalties(name: str, given: Any) -> list[float]:
+    listed = given if isinstance(given, Iterable) else [given]
+    if not (penalties := list(dict.fromkeys(non_negative(f"Each of {name}", a) for a in listed))):
+        raise ValueError(f"{name} is empty. Give at least one; 0 means no penalty.")
     return penalties
 
 
-def _learner(name: str, given: dict[str, Any], alphas: list[float], seed: int) -> Learner:
+def _learner(name: str, given: dict[str, Any], tried: dict[str, list[float]], seed: int) -> Learner:
     known = options_of(name)
     if LEARNERS[name][1].chooses_terms:
         raise ValueError(f"The {name} learner chooses its own degrees, so fit it without a sweep.")
-    if "alpha" in given:
-        raise TypeError("A sweep has no option 'alpha'. Give the penalties to try as alphas.")
-    if any(alphas) and "alpha" not in known:
-        raise ValueError(f"A sweep of {name} takes no alphas, since it has no penalty.")
+    for penalty, values in tried.items():
+        if penalty in given:
+            raise TypeError(f"A sweep has no option {penalty!r}. Give those to try as {penalty}s.")
+        if any(values) and penalty not in known:
+            raise ValueError(f"A sweep of {name} takes no {penalty}s, since it has no penalty.")
     if np.ndim(given.get("init", "")):
         raise ValueError("A sweep takes no weights as init, since each degree has other terms.")
     return Learner.named(name, **given, **({"seed": seed} if "seed" in known else {}))
 
 
+def _scorer(
+    runner: Runner, learner: Learner, l1: float, alphas: list[float], holdout: Holdout
+) -> SharedPasses | Refits:
+    if l1:
+        return Refits(runner, learner.with_options(l1=l1), alphas, holdout)
+    kind = SharedPasses if isinstance(learner.solver, LeastSquares) else Refits
+    return kind(runner, learner, alphas, holdout)
+
+
 @dataclasses.dataclass
 class _Search:
-    scorer: SharedPasses | Refits
+    scorers: dict[float, SharedPasses | Refits]
+    """For each l1."""
     runner: Runner
     chosen: Terms | None
     alphas: Sequence[float]
     rule: str
 
-    def score(self, degrees: Iterable[int], earlier: Sequence[Candidate] = ()) -> list[Candidate]:
+    @property
+    def noise(self) -> float:
+        return max(scorer.noise for scorer in self.scorers.values())
+
+    def score(self, degrees: Sequence[int], earlier: Sequence[Candidate] = ()) -> list[Candidate]:
+        candidates = []
+        for l1, scorer in self.scorers.items():
+            own = [each._replace(l1=l1) for each in self._score_by(scorer, degrees)]
+            if folds := scorer.doubtful_folds:
+                own = without_undetermined(own, earlier, self.runner, folds)
+            candidates += own
+        return sorted(candidates, key=lambda each: each.Q)
+
+    def _score_by(self, scorer: SharedPasses | Refits, degrees: Iterable[int]) -> list[Candidate]:
         d, possible, candidates = self.runner.reader.width, {}, []
         for Q in degrees:
             D = dimension(d, Q) if self.chosen is None else self.chosen.count(Q)
@@ -174,30 +200,27 @@ class _Search:
             try:
                 if D:
                     terms = self.chosen.up_to(Q) if self.chosen else choose_terms(d, Q, None)
-                    self.scorer.require_suitable(terms)
+                    scorer.require_suitable(terms)
                     possible[Q] = terms
             except TooLarge as error:
                 problem = str(error)
             if problem:
                 candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
-        candidates += self.scorer.score(possible) if possible else []
-        if folds := self.scorer.doubtful_folds:
-            candidates = without_undetermined(candidates, earlier, self.runner, folds)
-        return sorted(candidates, key=lambda each: each.Q)
+        return candidates + (scorer.score(possible) if possible else [])
 
     def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
-        candidates, fruitless, noise = list[Candidate](), 0, self.scorer.noise
+        candidates, fruitless = list[Candidate](), 0
         for Q in degrees:
             earlier, scored = candidates, self.score([Q], candidates)
             candidates = earlier + scored
             if (earlier[-1].D if earlier else 0) == scored[0].D:  # A table may skip a degree.
                 continue
-            measure = deciding_measure(candidates, self.rule, noise)
+            measure = deciding_measure(candidates, self.rule, self.noise)
             lowest, latest = (
                 np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
                 for some in (earlier, scored)
             )
-            fruitless = 0 if latest < lowest - noise or lowest == math.inf else fruitless + 1
+            fruitless = 0 if latest < lowest - self.noise or lowest == math.inf else fruitless + 1
             if fruitless >= patience:
                 break
         return candidates

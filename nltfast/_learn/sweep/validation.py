@@ -64,6 +64,11 @@ class Candidate(NamedTuple):
     """Why there is no estimate."""
     one_class: bool = False
     """Whether it is no better on the training rows than the commoner class for all."""
+    l1: float = 0.0
+
+    @property
+    def penalized(self) -> bool:
+        return bool(self.alpha or self.l1)
 
     @classmethod
     def scored(

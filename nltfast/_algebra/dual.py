@@ -1,0 +1,60 @@
+"""The factor of ZZᵀ and a diagonal, with no Z. See "The dual form" in docs/wide.md."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+# Three squares of this size stay in the second-level cache.
+_TILE = 192
+
+Map = Callable[[Callable[[slice], None], list[slice]], Iterable[None]]
+
+
+def inner_products(left: list[Array], right: list[Array]) -> Array:
+    """Φ_Q(a)·Φ_Q(b) for all pairs of rows, from their powers 1 to Q, by Newton's identities."""
+    P, H = [a @ b.T for a, b in zip(left, right, strict=True)], list[Array]()
+    for q in range(1, len(P) + 1):
+        layer = P[q - 1].copy()
+        for k in range(1, q):
+            layer += P[k - 1] * H[q - k - 1]
+        H.append(np.multiply(layer, 1 / q, out=layer))
+    return sum(H[1:], H[0] + 1.0)
+
+
+class DualFactor:
+    """LLᵀ = ZZᵀ + diag(shift), for the monomials of U up to degree Q.
+
+    Raises LinAlgError where rounding leaves that matrix indefinite. `each` applies a function to
+    tiles, on any threads.
+    """
+
+    def __init__(self, U: Array, Q: int, shift: Array, each: Map) -> None:
+        self._powers = list(np.cumprod(np.broadcast_to(U, (Q, *U.shape)), axis=0))
+        self._tiles = [slice(first, first + _TILE) for first in range(0, len(U), _TILE)]
+        # Each tile of rows holds only what is left of the diagonal.
+        self._L = {rows.start: np.empty((len(U[rows]), rows.start)) for rows in self._tiles}
+        self._inverses: list[Array] = []
+        for n, columns in enumerate(self._tiles):
+            diagonal = self._schur(columns, columns) + np.diag(shift[columns])
+            self._inverses.append(np.linalg.inv(np.linalg.cholesky(diagonal).T))
+            list(each(self._next_column, self._tiles[n + 1 :]))
+
+    def _schur(self, rows: slice, columns: slice) -> Array:
+        tile = inner_products(*([each[at] for each in self._powers] for at in (rows, columns)))
+        tile -= self._L[rows.start][:, : columns.start] @ self._L[columns.start].T
+        return tile
+
+    def _next_column(self, rows: slice) -> None:
+        columns = self._tiles[len(self._inverses) - 1]
+        self._L[rows.start][:, columns] = self._schur(rows, columns) @ self._inverses[-1]
+
+    def solve(self, B: Array) -> Array:
+        X = B.copy()
+        for rows, inverse in zip(self._tiles, self._inverses, strict=True):
+            X[rows] = inverse.T @ (X[rows] - self._L[rows.start] @ X[: rows.start])
+        for rows, inverse in zip(self._tiles[::-1], self._inverses[::-1], strict=True):
+            X[rows] = inverse @ X[rows]
+            X[: rows.start] -= self._L[rows.start].T @ X[rows]
+        return X

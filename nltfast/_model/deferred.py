@@ -1,0 +1,56 @@
+"""Standard errors that a wide fit leaves until they are asked for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.penalty import Penalty
+from nltfast._algebra.rank import Rounding
+from nltfast._design.design import Design, gram_bytes
+from nltfast._losses import Loss
+from nltfast._passes.runner import Execution, running
+from nltfast._passes.sample import Rows
+from nltfast._sources.reader import Reader
+from nltfast._sources.source import open_labelled
+from nltfast._support.arrays import Array
+from nltfast._support.memory import require_memory
+
+_REMEDY = "The weights and predictions do not need them. For errors, fit fewer terms."
+
+
+class Deferred(NamedTuple):
+    alpha: float
+    penalty: Penalty
+    rows: Rows | None
+    """All training rows, where they are few. They are saved with the model."""
+    reader: Reader | None = None
+    """Otherwise the training data, which only the process that fitted still has."""
+
+    def covariance_root(
+        self, basis: Basis, w: Array, loss: Loss, classes: Array | None, E_in: Array
+    ) -> tuple[Array, float, Array]:
+        """A root of the covariance, the residual degrees of freedom, and each target's loss."""
+        terms = basis.terms
+        require_memory(gram_bytes(terms), terms.D, "standard errors and intervals", _REMEDY)
+        if (reader := open_labelled(*self.rows) if self.rows else self.reader) is None:
+            raise ValueError(
+                f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
+                "once they are asked for, and this copy has no data. Ask the model that the fit "
+                "returned, before you save it."
+            )
+        with running(reader, Execution()) as runner:
+            if classes is not None and not self.rows:
+                runner = runner.with_spec(target="signs", classes=classes)
+            design = Design.of(runner, terms).in_basis(basis)
+            marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
+            if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
+                raise ValueError("The training data has changed since the fit. Fit it again.")
+            normal = loss.distribution == "normal"
+            systems = design.gram() if normal else design.newton_system(loss, w[0], False)[0]
+            P, rounding = self.penalty.matrix(self.alpha, basis, marginals), Rounding.none(terms)
+            factorization = systems.training().factorize(P, systems.offset(), rounding)
+            if len(factorization.cholesky.dropped):
+                raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
+            root, used = factorization.covariance_root(basis)
+            return root, marginals.weight - used, design.losses(loss, w[None]).total[0, 0]

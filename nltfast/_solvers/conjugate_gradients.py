@@ -1,0 +1,126 @@
+"""Newton's method with conjugate gradients for its steps, in O(D) of memory. See docs/wide.md."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.penalty import PenaltyOperator
+from nltfast._design.design import Design
+from nltfast._losses import Loss, Squared
+from nltfast._solvers.solver import IterativeSolver, Solution, Stop
+from nltfast._support.arrays import Array
+
+# Passes for one target. Well-conditioned problems take some tens.
+_MOST_PRODUCTS = 2000
+# A gradient that fell this far is taken for converged if rounding stops it before `tol`.
+_GOOD_ENOUGH = 1e-8
+
+Operator = Callable[[Array], Array]
+
+
+def conjugate_gradients(
+    product: Operator, precondition: Operator, b: Array, goal: float, most: int
+) -> tuple[Array, int]:
+    """x with product(x) ≈ b, until the preconditioned residual is `goal`; and the products used."""
+    x, residual, direction = np.zeros(len(b)), b.copy(), precondition(b)
+    square = float(residual @ direction)
+    for used in range(most):
+        if square <= goal**2:
+            return x, used
+        image = product(direction)
+        if not (curvature := float(direction @ image)) > 0:
+            return x, used + 1
+        x += square / curvature * direction
+        residual -= square / curvature * image
+        before, square = square, float(residual @ (scaled := precondition(residual)))
+        direction = scaled + square / before * direction
+    return x, most
+
+
+class _Run(NamedTuple):
+    w: Array
+    loss: float
+    history: list[float]
+    relative_gradient: float
+    stop: Stop
+
+
+@dataclass(frozen=True, eq=False)
+class ConjugateGradients(IterativeSolver):
+    """It ends once the gradient has fallen to `tol` of its first size."""
+
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        design = design.standardized()
+        penalty = self.penalty.operator(self.alpha, design.basis, design.marginals)
+        runs = [self._run(own, loss, penalty) for own in design.by_target()]
+        worst = max(runs, key=lambda run: run.relative_gradient)
+        return Solution(
+            design.basis,
+            np.array([run.w for run in runs]),
+            float(np.mean([run.history[-1] for run in runs])),
+            worst.stop,
+            "conjugate gradients" if isinstance(loss, Squared) else "newton, conjugate gradients",
+            len(worst.history) - 1,
+            tuple(worst.history),
+            training_loss=np.array([run.loss for run in runs]),
+            relative_gradient=worst.relative_gradient,
+            deferred_penalty=(self.alpha, self.penalty),
+        )
+
+    def _run(self, design: Design, loss: Loss, penalty: PenaltyOperator) -> _Run:
+        def measure(w: Array) -> tuple[float, float, Array]:
+            (total, gradient), pull = design.gradient(loss, w), penalty(w)
+            return total, total + float(w @ pull), gradient + 2 * pull
+
+        quadratic, w = isinstance(loss, Squared), design.constant_start(loss, self.penalty)
+        total, value, gradient = measure(w)
+        history, products, first, before = [value], 0, math.nan, math.inf
+        while True:
+            # A quadratic has the same Hessian everywhere, and at 0 it needs no scores.
+            at = 0 * w if quadratic else w
+            if not quadratic or len(history) == 1:
+                precondition = _preconditioner(design, loss, at, penalty)
+            size = math.sqrt(max(float(gradient @ precondition(gradient)), 0.0))
+            first = size if len(history) == 1 else first
+            share = size / first if first else 0.0
+            stalled = value >= history[-2:][0] and share > before / 2
+            if share <= max(self.tol, 1e-14) or (stalled and share <= _GOOD_ENOUGH):
+                return _Run(w, total, history, share, Stop.CONVERGED)
+            if len(history) > self.max_iter:
+                return _Run(w, total, history, share, Stop.MAX_ITER)
+            if stalled or products >= _MOST_PRODUCTS:
+                return _Run(w, total, history, share, Stop.ILL_CONDITIONED)
+
+            def product(v: Array, at: Array = at) -> Array:
+                return design.hessian_product(loss, at, v) + 2 * penalty(v)
+
+            # Far from the optimum a rough step does as well as an exact one.
+            goal = max(self.tol * first / 2, 0.0 if quadratic else min(0.2, share**0.5) * size)
+            most = _MOST_PRODUCTS - products
+            step, used = conjugate_gradients(product, precondition, -gradient, goal, most)
+            products, before = products + used, share
+            for length in 0.5 ** np.arange(30):
+                trial = measure(w + length * step)
+                if trial[1] <= value + 1e-13 * abs(value) + 1e-4 * length * (gradient @ step):
+                    w, (total, value, gradient) = w + length * step, trial
+                    break
+            history.append(value)
+
+
+def _preconditioner(design: Design, loss: Loss, w: Array, penalty: PenaltyOperator) -> Operator:
+    """The inverse of the Hessian, were the terms uncorrelated once their means are taken out."""
+    border, diagonal = design.hessian_outline(loss, w)
+    diagonal = diagonal + 2 * penalty.diagonal
+    means = border / diagonal[0] if design.terms.has_constant else 0 * border
+    means[0] = 0.0
+    variances = np.maximum(diagonal - means * border, 1e-12 * diagonal + 1e-300)
+
+    def precondition(residual: Array) -> Array:
+        result = (residual - means * residual[0]) / variances
+        result[0] -= means @ result
+        return result
+
+    return precondition
