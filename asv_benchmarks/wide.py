@@ -82,6 +82,7 @@ def many_rows(learner, source="array", inputs="normal"):
 def lasso_on_many_terms():
     """Megabytes, seconds, and the terms in use."""
     X, y = regression(scaled(20_000), 300)
+    y += (X[:, :150] * X[:, 150:]) @ np.linspace(0.05, 0.3, 150)
     l1 = 0.03 * len(X)
     model, megabytes, taken = _measured(lambda: nlt.fit_linreg(X, y, 2, l1=l1, standardize=False))
     assert np.abs(_raw_gradient(X, 2 * (model.predict(X) - y), model.w, 0)).max() < l1 * (1 + 1e-6)

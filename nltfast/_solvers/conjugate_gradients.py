@@ -15,7 +15,7 @@ from nltfast._support.arrays import Array
 
 # Passes for one target. Well-conditioned problems take some tens.
 _MOST_PRODUCTS = 2000
-# A gradient that fell this far is taken for converged if rounding stops it before `tol`.
+# A gradient that fell this far is taken for converged if it can get no nearer to `tol`.
 _GOOD_ENOUGH = 1e-8
 
 Operator = Callable[[Array], Array]
@@ -86,12 +86,14 @@ class ConjugateGradients(IterativeSolver):
             size = math.sqrt(max(float(gradient @ precondition(gradient)), 0.0))
             first = size if len(history) == 1 else first
             share = size / first if first else 0.0
-            stalled = value >= history[-2:][0] and share > before / 2
+            stalled = (
+                value >= history[-2:][0] and share > before / 2
+            ) or products >= _MOST_PRODUCTS
             if share <= max(self.tol, 1e-14) or (stalled and share <= _GOOD_ENOUGH):
                 return _Run(w, total, history, share, Stop.CONVERGED)
             if len(history) > self.max_iter:
                 return _Run(w, total, history, share, Stop.MAX_ITER)
-            if stalled or products >= _MOST_PRODUCTS:
+            if stalled:
                 return _Run(w, total, history, share, Stop.ILL_CONDITIONED)
 
             def product(v: Array, at: Array = at) -> Array:

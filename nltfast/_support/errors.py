@@ -14,11 +14,11 @@ class AccuracyWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """Logistic regression reached no optimum: the data is separable, or steps ran out."""
+    """A fit reached no optimum: the data is separable, or steps ran out."""
 
 
 class ExtrapolationWarning(UserWarning):
-    """A column lies far outside the range on which the model was fitted."""
+    """A row lies far outside the data on which the model was fitted."""
 
 
 class Overflow(ValueError):
