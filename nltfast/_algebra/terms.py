@@ -200,7 +200,9 @@ class AllTerms(Terms):
 class ChosenTerms(Terms):
     """Any terms, each as its inputs in ascending order: x₀²x₃ is (0, 0, 3). Repeats count once."""
 
-    def __init__(self, d: int, products: Sequence[Product]) -> None:
+    def __init__(self, d: Any, products: Sequence[Product] = ()) -> None:
+        if isinstance(d, np.ndarray):  # Pickles of sweeps from release 0.1 give a table alone.
+            d, products = d.shape[1], products_in(d)
         self.products = sorted(set(products), key=_phi_order)
         self._number = {product: k for k, product in enumerate(self.products)}
         self.listed = np.array([self._number[product] for product in products])

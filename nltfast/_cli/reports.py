@@ -71,7 +71,8 @@ def outline(model: Model) -> str:
 
 def in_full(model: Model) -> str:
     doubts = [f"warning: {message}" for message in model.report.warnings]
-    return "\n".join([outline(model), *doubts, "", *_weights(model), "", model.equation()])
+    equation = model.equation(steps=model.report.best_round is not None)
+    return "\n".join([outline(model), *doubts, "", *_weights(model), "", equation])
 
 
 def _weights(model: Model) -> list[str]:

@@ -86,9 +86,13 @@ class SumAlongLine(Job[LineSums]):
         score, change = self.basis.evaluate(block.X, np.array([self.w, self.direction]))
         weighted = change * block.weight_or_ones()
         slopes = [self.loss.derivatives(y, score + t * change)[1] @ weighted for t in self.lengths]
-        before, after = (self.loss.derivatives(y, s)[2] for s in (score, score + change))
-        # A row that only leaves or joins a flat part of the loss is no sign of trouble.
-        moved = (np.abs(after - before) > _SETTLED * before) & (before > 0) & (after > 0)
+        (_, slope, before), (_, new_slope, after) = (
+            self.loss.derivatives(y, each) for each in (score, score + change)
+        )
+        # A row that only crosses a kink is no sign of trouble. One that leaves a flat part is.
+        kink = ((before == 0) | (after == 0)) & (before + after >= _SATURATED)
+        moved = (np.abs(after - before) > _SETTLED * before) & ~kink
+        moved |= (before == 0) & (slope == 0) & (new_slope != 0) & ~kink
         return LineSums(np.array(slopes), np.asarray(np.count_nonzero(moved)))
 
 

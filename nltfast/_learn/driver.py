@@ -131,7 +131,7 @@ def assemble(
     report = Report(
         solver=solution.method,
         passes=passes,
-        rank=int(kept.sum()),
+        rank=solution.rank,
         dropped=schema.dropped_names(terms, kept),
         condition=factorization.cholesky.condition(terms.D) if factorization else math.nan,
         converged=solution.stop is Stop.CONVERGED,

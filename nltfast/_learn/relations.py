@@ -17,8 +17,9 @@ from nltfast._passes.sample import thinned
 from nltfast._solvers.solver import Solution
 from nltfast._support.arrays import Array
 
-# A new row breaks a linear relation at this many of its deviations, a quadratic one at the square.
-_DEVIATIONS = 12.0
+# A new row breaks a linear relation at this many of its deviations, and a quadratic one, whose
+# tails are longer, at this many.
+_LINEAR, _QUADRATIC = 12.0, 30.0
 # It breaks an exact relation at this share of the size of its terms, far above float32's rounding.
 _EXACT = 1e-4
 _ROWS_PER_TERM = 4
@@ -93,23 +94,27 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
 
 def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
-    most = min(CHEAP_FACTOR_TERMS, marginals.rows // _ROWS_PER_TERM)
-    if not (terms := fit.basis.terms.within(most, degree=2)) or terms.D < 3:
+    if not (terms := fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)) or terms.D < 3:
         return []
     linear, own = terms.count(1), fit.factorization
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
-    limits = np.full(terms.D, _DEVIATIONS**2)
-    limits[:linear] = _DEVIATIONS
+    limits = np.full(terms.D, _QUADRATIC)
+    limits[:linear] = _LINEAR
     # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
     telling = own and own.P is None and fit.basis.is_plain
     if own and telling and ((own.cholesky.distances[: terms.D] * limits >= 1) | left_out).all():
         return []
     cholesky = factorize(systems.training().gram(terms.D), left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
+    # Few rows make terms close by chance. An exact relation counts if rows are left to confirm it.
+    enough = marginals.rows >= _ROWS_PER_TERM * np.where(
+        np.arange(terms.D) < linear, linear, terms.D
+    )
+    close &= enough | (~cholesky.kept & (np.cumsum(cholesky.kept) < marginals.rows - 1))
     if not close.any():
         return []
-    # Products with a flag are sparse by nature, and those with a close input repeat its relation.
-    plain = marginals.two_valued.copy()
+    # Products with a 0/1 flag are sparse by nature. Those with a close input repeat its relation.
+    plain = marginals.two_valued & (marginals.low == 0) & (marginals.high == 1)
     plain[terms.subset(np.r_[0, np.flatnonzero(close[:linear])]).inputs] = True
     polynomials = cholesky.orthonormal(terms.D) * math.sqrt(marginals.weight) / limits
     for term, vector in zip(

@@ -1,6 +1,7 @@
 """A model's polynomial as an expression that a person can read and a program can evaluate."""
 
 import math
+import re
 
 import numpy as np
 
@@ -26,6 +27,21 @@ def round_frame(fitted: Fitted) -> tuple[Array, Array]:
             decimals = 1 - math.floor(math.log10(radius))
             centre[j], scale[j] = round(low + radius, decimals), round(radius, decimals)
     return centre, scale
+
+
+def write_steps(fitted: Fitted, raw: bool) -> str:
+    """Our own names get underscores in front until they differ from every column's."""
+    inputs, prefix = fitted.schema.inputs, ""
+    while any(re.fullmatch(rf"{prefix}(u\d+|P\d+_\d+|score\d*)", name) for name in inputs):
+        prefix += "_"
+    if isinstance(basis := fitted.basis, RecurrenceBasis) and not (raw or basis.are_powers):
+        lines, sums = SparseEquation(basis, list(map(variable, inputs))).steps(fitted.w[0], prefix)
+    else:
+        lines, sums = [], write_equation(fitted, raw).split("\n")
+    numbers = range(len(sums)) if fitted.schema.target_shape else [""]
+    return "\n".join(
+        lines + [f"{prefix}score{t} = {s}" for t, s in zip(numbers, sums, strict=False)]
+    )
 
 
 def write_equation(fitted: Fitted, raw: bool) -> str:

@@ -81,6 +81,9 @@ class Covariance(NamedTuple):
         return cls(root, losses / (freedom if freedom > 0 else np.nan), np.asarray(freedom))
 
 
+Uncertainty = Covariance  # Its name in pickles of sweeps from release 0.1.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     learner: str

@@ -7,7 +7,7 @@ import numpy as np
 
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._model import scoring
-from nltfast._model.equation import write_equation
+from nltfast._model.equation import write_equation, write_steps
 from nltfast._model.fitted import Fitted
 from nltfast._model.formats import Stored, decode_model, encode_model
 from nltfast._model.report import Report
@@ -221,16 +221,17 @@ class Model:
             scoring.warn_if_outside(fitted, found)
             return self._per_target(errors.total[0, 0] / errors.weight[0])
 
-    def equation(self, raw: bool = False) -> str:
+    def equation(self, raw: bool = False, *, steps: bool = False) -> str:
         """w·Φ(x) as a Python expression in the columns' names, with a line for each target.
 
         Each input appears centred and scaled, so that the expression gives the predictions as it
         is printed; `raw=True` writes plain powers with the weights `w`. A name that is no
         identifier stands in backticks, as `DataFrame.eval` takes it. Maps are written with `abs`,
-        and orthonormal polynomials as products over their roots.
+        and orthonormal polynomials as products over their roots. That is long, so `steps=True`
+        gives lines of assignments, which define each once and end with `score`, or `score0`, ….
         """
         with serial_blas():
-            return write_equation(self._fitted, raw)
+            return (write_steps if steps else write_equation)(self._fitted, raw)
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""

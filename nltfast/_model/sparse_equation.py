@@ -27,6 +27,22 @@ class SparseEquation:
         scaled = [(f, float(v) * math.prod(self._factor(*p)[0] for p in f)) for f, v in terms]
         return self._sum(scaled)
 
+    def steps(self, all_w: Array, prefix: str) -> tuple[list[str], list[str]]:
+        """Assignments that define each polynomial once, and each target's sum of their products."""
+        centre, gain, recurrence, _ = self._basis.polynomials
+        factors = list(map(self._basis.terms.factors_of, range(self._basis.terms.D)))
+        lines = []
+        for j, top in dict(sorted(pair for own in factors for pair in own)).items():
+            u = f"{prefix}u{j}"
+            lines.append(f"{u} = {affine(self._mapped(j), float(centre[j]), 1 / float(gain[j]))}")
+            p = [[], *([f"{prefix}P{k}_{j}"] for k in range(1, top + 1))]
+            for k, (A, B, C) in enumerate(recurrence[j, :top].tolist()):
+                parts = [(A, [u, *p[k]]), (B, p[k]), (-C * bool(k), p[k - 1])]
+                lines.append(f"{p[k + 1][0]} = {joined([signed(*e) for e in parts if e[0]])}")
+        products = [[f"{prefix}P{k}_{j}" for j, k in own] for own in factors]
+        sums = [zip(w, products, strict=True) for w in all_w.tolist()]
+        return lines, [joined([signed(*term) for term in terms if term[0]]) for terms in sums]
+
     def _sum(self, terms: list[tuple[Factors, float]]) -> str:
         """Terms that begin with the same polynomial share it, since each may be long."""
         groups = collections.defaultdict(list)

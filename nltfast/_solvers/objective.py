@@ -16,7 +16,7 @@ from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7
@@ -48,7 +48,10 @@ class Objective(NamedTuple):
         if not (self.by_qr or point.condition <= CHOLESKY_LIMIT) and point.value <= ceiling:
             point = self._replace(by_qr=True)._measure(w)
         for _ in range(3 if self.design.affords_double_double else 0):
-            if point.condition <= _QR_LIMIT or not point.value <= ceiling or point.is_unbounded():
+            # Double-double is slow, so it waits until rounding could hide the gain that is left.
+            hidden = max(1e-9, 100 * EPS * point.condition) * abs(point.value)
+            good_enough = point.condition <= _QR_LIMIT or point.decrement > hidden
+            if good_enough or not point.value <= ceiling or point.is_unbounded():
                 break
             point = point.orthogonalized()
         return point

@@ -96,6 +96,10 @@ class Solution:
     """All of them, if the solver held them anyway."""
 
     @property
+    def rank(self) -> int:
+        return self.basis.terms.D if self.kept is None else int(self.kept.sum())
+
+    @property
     def warnings(self) -> tuple[Warning, ...]:
         if self.stop in _FAILURES:
             message = _FAILURES[self.stop].format(self.iterations)

@@ -1,9 +1,4 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,20 +54,3 @@ def test_no_polynomial_swings_in_the_gaps_of_a_long_tail(random):
     polynomials = Polynomials.orthonormal(U)
     between = np.linspace(U.min(), U.max(), 1000)[:, None]
     assert np.abs(polynomials.values(between, up_to(polynomials.degree[0]))).max() < 300
-
-
-PROGRAM = """
-import numpy as np
-from nltfast._kernels import target
-target.LANES = 8
-from nltfast._algebra.orthonormal import Polynomials
-U, degree = np.linspace(1, 2, 69)[:, None], np.arange(1, 7)
-powers, factors = Polynomials.powers(np.ones(1), degree[-1:]), [(0, p) for p in degree]
-assert np.allclose(powers.values(U, factors), U**degree)
-assert np.allclose(powers.derivatives(U, factors), degree * U ** (degree - 1))
-"""
-
-
-@pytest.mark.parametrize("setting", [{"NUMBA_DISABLE_JIT": "1"}, {"NUMBA_CPU_NAME": "generic"}])
-def test_the_kernel_with_eight_lanes(setting):
-    subprocess.run([sys.executable, "-c", PROGRAM], env=os.environ | setting, check=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._algebra.orthonormal import Polynomials
 
 
 def check(rows, d, Q):
@@ -39,6 +40,16 @@ def check_other_coordinates(X, Q, member):
     assert_allclose(model.gradient(X)[:, 0], slopes, atol=1e-6 * np.abs(slopes).max())
 
 
+def check_recurrences_and_double_double():
+    U, degree = np.linspace(1, 2, 69)[:, None], np.arange(1, 7)
+    powers, factors = Polynomials.powers(np.ones(1), degree[-1:]), [(0, p) for p in degree]
+    assert_allclose(powers.values(U, factors), U**degree)
+    assert_allclose(powers.derivatives(U, factors), degree * U ** (degree - 1))
+    x, y = np.r_[U[:20, 0], 99999], np.cos(np.arange(21))
+    model = nlt.fit_linreg(x, y, terms=[0, 1, 3, 5])
+    assert_allclose(model.predict(x), naive.exact_fit(x, y, model.terms)[1], atol=1e-10)
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         from nltfast._kernels import target
@@ -49,4 +60,5 @@ if __name__ == "__main__":
     a, b = np.random.default_rng(1).normal(size=(2, 67))
     check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")
     check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
+    check_recurrences_and_double_double()
     print("all kernels agree")

@@ -65,6 +65,16 @@ def test_a_far_row_on_the_wrong_side_holds_the_fit_back():
     assert_allclose(model.w, w, rtol=1e-6)
 
 
+@pytest.mark.parametrize("far", [1e4, -1e7, 1e9, -8e10])
+def test_a_far_row_is_fitted_or_warned_of_at_any_distance(far):
+    x, y = bowl()
+    near = nlt.fit_logreg(x, y, 4)
+    label = near.w[-1] > 0
+    model, warned = warned_of(lambda: nlt.fit_logreg(np.r_[x, far], np.r_[y, label], 4))
+    assert warned or np.allclose(model.w, near.w, rtol=1e-6)
+    assert not (warned and far == 1e4)
+
+
 def hard_problem(seed, d, offset, far, gaps, orders):
     """X, a smooth function of it, the terms and the sample weights."""
     random, rows = np.random.default_rng(seed), 60

@@ -54,7 +54,13 @@ def test_it_is_a_model_like_any_other(model, tmp_path):
 
 def test_the_equation_and_the_gradient_see_through_the_maps(model):
     X = table(50, seed=1)[0]
-    assert_allclose(X.eval(model.equation()), model.predict(X), atol=1e-9)
+    one = model.equation().replace("`flow rate`", "flow")
+    assert_allclose(
+        eval(one, {"flow": X["flow rate"].to_numpy(), **{c: X[c].to_numpy() for c in X}}),
+        model.predict(X),
+        atol=1e-9,
+    )
+    assert_allclose(X.eval(model.equation(steps=True))["score"], model.predict(X), atol=1e-9)
     for j, step in enumerate([0.01, 1e-6]):
         above, below = (model.predict(X + sign * step * np.eye(4)[j]) for sign in (1, -1))
         assert_allclose(model.gradient(X)[:, j] * step, (above - below) / 2, rtol=1e-4, atol=1e-13)
@@ -143,6 +149,17 @@ def test_a_dozen_rows_a_constant_and_a_far_row():
     assert np.ptp(model.predict(X)) <= 1.5 * np.ptp(y)
     flat = nlt.fit_sparse(X, np.full(12, 0.1))
     assert (flat.equation(), flat.gradient(X).any()) == ("0.1", False)
+
+
+@pytest.mark.parametrize("rows", [5, 8, 10])
+def test_a_line_through_a_few_points(rows):
+    frame = pd.DataFrame({"u0": np.arange(rows)})
+    model = nlt.fit_sparse(frame, 2 * frame["u0"] + 1)
+    for predicted in (
+        frame.eval(model.equation()),
+        frame.eval(model.equation(steps=True))["_score"],
+    ):
+        assert_allclose(predicted, 2 * frame["u0"] + 1)
 
 
 def test_raw_powers_of_a_timestamp_are_warned_of(random):

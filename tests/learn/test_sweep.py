@@ -1,4 +1,5 @@
 import functools
+import itertools
 import pickle
 import warnings
 
@@ -296,3 +297,12 @@ def test_flags_have_few_distinct_rows_and_still_interact(random, learner):
     y = (X[:, 0] ^ X[:, 1]) ^ (random.random(600) < 0.1)
     sweep = nlt.sweep_Q(X, y, 3, learner=learner)
     assert sweep.best_Q == 2 and np.isnan(sweep.table["E_val"]).tolist() == [0, 0, 0, 1]
+
+
+def test_a_fold_that_loses_rank_does_not_decide():
+    """A Box-Behnken design has enough distinct rows in each fold, but not always the right ones."""
+    edges = [row for row in itertools.product([-1, 0, 1], repeat=3) if np.abs(row).sum() == 2]
+    a, _, c = (X := np.array(edges + [(0, 0, 0)] * 3)).T
+    y = 80 + a + c / 2 - 1.4 * a**2 - c**2 + a * c / 4 + 0.05 * (-1) ** np.arange(15)
+    sweeps = [nlt.sweep_Q(X, y, 3, seed=seed) for seed in range(20)]
+    assert {sweep.best_Q for sweep in sweeps} == {2} and "fold(s) could not" in str(sweeps[0])

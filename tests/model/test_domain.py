@@ -31,6 +31,14 @@ def test_aliased_terms():
             score([[0, 0, 0], [0, 1, 0]])
 
 
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_logreg])
+def test_a_penalty_does_not_hide_aliases(fit):
+    model = fit(CUBE, CUBE[:, 1] ** 2, 2, alpha=0.5)
+    model.predict(CUBE / 2)
+    with pytest.warns(nlt.ExtrapolationWarning):
+        model.predict([[0, 1, 0]])
+
+
 @pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
 @pytest.mark.parametrize(
     ("X", "outside", "Q"),
@@ -41,7 +49,7 @@ def test_aliased_terms():
             [1e6, 1e6, 1.00005e6],
             1,
         ),
-        (np.c_[A, A**2 + 0.001 * np.sin(7 * K)], [0, 1], 2),
+        (np.c_[A, A**2 + 0.005 * np.sin(7 * K)], [0, 1], 2),
     ],
     ids=["line", "plane", "parabola"],
 )

@@ -28,8 +28,20 @@ def test_released_models_open_whole(name):
     assert (model.report.solver, model.report.rank) == (expected["solver"], expected["rank"])
     if "labels" in expected:
         assert model.predict(EXPECTED["X"]).tolist() == expected["labels"]
+    if "low" in expected:
+        assert_allclose(model.predict_interval(EXPECTED["X"])[0], expected["low"], rtol=1e-9)
     if "stderr" in expected:
         assert_allclose(model.stderr, np.array(expected["stderr"], float), rtol=1e-9)
+
+
+def test_released_pickles_of_sweeps_open_whole():
+    """Of y = 1 + x² on x = 0..9, over the terms 1, x, x² and x⁴."""
+    sweep = pickle.loads((FIXTURES / "sweep-v1.pickle").read_bytes())
+    assert (sweep.best_Q, sweep.best_l1) == (2, 0) and "<- best" in str(sweep)
+    for copy in (sweep, pickle.loads(pickle.dumps(sweep))):
+        assert_allclose(copy.model(1).w, [-11, 9])
+        assert_allclose(copy.model(4).predict([5]), [26])
+        assert_allclose(copy.model(0).stderr, [np.std(np.arange(10) ** 2, ddof=1) / 10**0.5])
 
 
 def test_a_released_summary_adds_to_a_new_one():

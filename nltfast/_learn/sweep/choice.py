@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from nltfast._learn.sweep.validation import SATURATED, Candidate, Estimate
 from nltfast._passes.distinct import FindDistinctRows, distinct_counts
 from nltfast._passes.runner import Runner
@@ -10,6 +12,8 @@ from nltfast._sources.folds import Folds
 from nltfast._support.errors import AccuracyWarning, warn
 
 RULES = {"one_se": "the simplest within one standard error of the lowest", "min": "the lowest"}
+# With fewer distinct rows than this to a term, a fold that loses rank guesses at many of its own.
+_FEW = 3
 _FEW_ROWS = (
     "A fold has more terms than distinct rows to fit them to ({}). Use a lower Q, or an alpha."
 )
@@ -22,7 +26,7 @@ def without_undetermined(
     doubtful = [each.D for each in candidates if each.outcome and not each.penalized]
     if not doubtful:
         return candidates
-    in_all, fewest = distinct_counts(runner.run(FindDistinctRows(folds, max(doubtful))))
+    in_all, fewest = distinct_counts(runner.run(FindDistinctRows(folds, _FEW * max(doubtful))))
     plain = [each for each in (*earlier, *candidates) if each.outcome and not each.penalized]
     ranks = {each.Q: each.outcome.fitted.report.rank for each in plain if each.outcome}
 
@@ -33,7 +37,18 @@ def without_undetermined(
         adds = all(rank < ranks[each.Q] for Q, rank in ranks.items() if Q < each.Q)
         return not (fewest == in_all and adds)
 
-    return [e.passed_over(_FEW_ROWS.format(fewest)) if undetermined(e) else e for e in candidates]
+    def judged(each: Candidate) -> Candidate:
+        if undetermined(each):
+            return each.passed_over(_FEW_ROWS.format(fewest))
+        short, counted = each.short_folds, np.count_nonzero(each.error.fold_weight)
+        if each.penalized or not 0 < len(short) <= counted - 2 or in_all >= _FEW * each.D:
+            return each
+        note = f"{len(short)} fold(s) could not determine every term, and were passed over."
+        return each._replace(
+            error=each.error.without(short), loss=each.loss.without(short), note=note
+        )
+
+    return list(map(judged, candidates))
 
 
 def deciding_measure(candidates: Sequence[Candidate], rule: str, noise: float) -> str:

@@ -11,7 +11,14 @@ from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._learn.driver import conclude, solve
 from nltfast._learn.learners import Learner
-from nltfast._learn.sweep.validation import Candidate, Estimate, Holdout, filled_folds, measures
+from nltfast._learn.sweep.validation import (
+    Candidate,
+    Estimate,
+    Holdout,
+    filled_folds,
+    measures,
+    short_folds,
+)
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Subset
@@ -52,7 +59,9 @@ class Refits:
             estimates = self._estimate(solution, alpha)
         except (Overflow, TooLarge) as error:
             return Candidate(Q, alpha, terms.D, problem=str(error))
-        return Candidate.scored(Q, alpha, outcome, design, estimates)
+        fits = {number: self._lower[alpha, fold] for number, fold in enumerate(self._filled)}
+        candidate = Candidate.scored(Q, alpha, outcome, design, estimates)
+        return candidate._replace(short_folds=short_folds(solution, fits))
 
     def _solve(
         self, runner: Runner, terms: Terms, alpha: float, fold: int

@@ -13,7 +13,7 @@ from nltfast._model.model import Model
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
 
-_FIELDS = [
+FIELDS = [
     ("Q", np.int64),
     ("alpha", np.float64),
     ("D", np.int64),
@@ -54,7 +54,7 @@ class Sweep:
         self._chosen = chosen = choose(candidates, self._measure, rule, noise)
         assert chosen.outcome is not None
         rows = chosen.outcome.fitted.report.rows
-        self._fields = _FIELDS + [("l1", np.float64)] * any(each.l1 for each in candidates)
+        self._fields = FIELDS + [("l1", np.float64)] * any(each.l1 for each in candidates)
         self.table = frozen([_row(e, rows)[: len(self._fields)] for e in candidates], self._fields)
         self.best_Q, self.best_alpha, self.best_l1 = chosen.Q, chosen.alpha, chosen.l1
         self.best = chosen.outcome.model()
@@ -137,7 +137,7 @@ class Sweep:
 def _remarks(candidate: Candidate) -> tuple[str, ...]:
     if candidate.problem or candidate.outcome is None:
         return (candidate.problem,)
-    return candidate.outcome.fitted.report.warnings
+    return candidate.outcome.fitted.report.warnings + (candidate.note,) * bool(candidate.note)
 
 
 def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:

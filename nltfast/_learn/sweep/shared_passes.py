@@ -21,6 +21,7 @@ from nltfast._learn.sweep.validation import (
     Holdout,
     filled_folds,
     measures,
+    short_folds,
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -82,7 +83,8 @@ class SharedPasses:
             _on_all_rows(rungs, False),
             self._learner.loss,
         )
-        if not all(np.all(each.kept) for rung in parts for each in rung.values()):
+        by_fold = collections.ChainMap(*parts)
+        if not all(np.all(each.kept) for each in by_fold.values()):
             self.doubtful_folds = design.folds
         errors = dict[Subproblem, Array]()
         for rung in wholes if loss.classifies else ():
@@ -96,6 +98,9 @@ class SharedPasses:
             outcome = conclude(self._learner, design, solved[problem], errors.get(problem))
             own = [each.get(problem, Estimate()) for each in estimates]
             candidate = Candidate.scored(Q, alpha, outcome, design, own)
+            if self.doubtful_folds:
+                fits = {p.fold: each for p, each in by_fold.items() if p[:2] == problem[:2]}
+                candidate = candidate._replace(short_folds=short_folds(solved[problem], fits))
             candidates.append(
                 candidate if problem in estimates[0] else candidate.passed_over(SATURATED)
             )

@@ -1,6 +1,6 @@
 """How a sweep holds rows out, and how their errors become E_val and its standard error."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from nltfast._learn.driver import Outcome
 from nltfast._losses import Loss
 from nltfast._model.fitted import Schema
 from nltfast._passes.runner import Runner
+from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds, GivenFolds, SeededFolds
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import Source, open_labelled
@@ -18,24 +19,35 @@ from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of, whole_number
 
 
+def _scatter(means: Array) -> float:
+    return float(np.std(means, ddof=1) / np.sqrt(len(means)))
+
+
 class Estimate(NamedTuple):
     mean: float = np.nan
     standard_error: float = np.nan
     by_fold: tuple[float, ...] = ()
+    """NaN for a fold that does not count."""
+    fold_weight: tuple[float, ...] = ()
 
     @classmethod
     def from_folds(cls, totals: Array, weight: Array) -> "Estimate":
         """The error pooled over all rows, and the scatter of the folds' own errors."""
-        means = totals[weight > 0] / weight[weight > 0]
-        scatter = float(np.std(means, ddof=1) / np.sqrt(len(means)))
-        return cls(float(totals.sum() / weight.sum()), scatter, tuple(means.tolist()))
+        counts = weight > 0
+        means = np.where(counts, totals / np.where(counts, weight, 1.0), np.nan)
+        mean = float(totals[counts].sum() / weight.sum())
+        return cls(mean, _scatter(means[counts]), tuple(means.tolist()), tuple(weight.tolist()))
+
+    def without(self, folds: Sequence[int]) -> "Estimate":
+        weight = np.array(self.fold_weight)
+        weight[list(folds)] = 0.0
+        return self.from_folds(weight * self.by_fold, weight)
 
     def paired_error(self, other: "Estimate") -> float:
         """The standard error of the difference, without what a hard fold adds to both."""
-        if not self.by_fold:
-            return other.standard_error
         differences = np.subtract(self.by_fold, other.by_fold)
-        return float(np.std(differences, ddof=1) / np.sqrt(len(differences)))
+        differences = differences[~np.isnan(differences)]
+        return _scatter(differences) if len(differences) > 1 else other.standard_error
 
     @classmethod
     def from_rows(cls, total: float, squares: float, weight: float, rows: int) -> "Estimate":
@@ -65,6 +77,9 @@ class Candidate(NamedTuple):
     one_class: bool = False
     """Whether it is no better on the training rows than the commoner class for all."""
     l1: float = 0.0
+    short_folds: tuple[int, ...] = ()
+    """Those whose fit has a lower rank than that on all rows."""
+    note: str = ""
 
     @property
     def penalized(self) -> bool:
@@ -82,6 +97,10 @@ class Candidate(NamedTuple):
 
     def passed_over(self, problem: str) -> "Candidate":
         return self._replace(error=Estimate(), loss=Estimate(), problem=problem)
+
+
+def short_folds(whole: Solution, by_fold: Mapping[int, Solution]) -> tuple[int, ...]:
+    return tuple(fold for fold, each in by_fold.items() if each.rank < whole.rank)
 
 
 def measures(loss: Loss) -> list[Loss]:

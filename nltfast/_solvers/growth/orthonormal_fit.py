@@ -19,6 +19,8 @@ CLEARLY_BETTER = 0.9
 POLYNOMIAL = 1e-15
 # A fold with this many times the median fold's error has lost its way, and would spoil the mean.
 ASTRAY = 10.0
+# So has one that fits its own rows this much worse, and met its few held-out rows by luck.
+LUCKY = 1e6
 # Below this held-out error, what is missing may be rows and not noise, and all rows are tried.
 PRECISE = 1e-3
 # That model replaces the folds' if it has less than this share of their leave-one-out error.
@@ -75,6 +77,8 @@ def _combine(
 def _mean_fit(paths: list[Path]) -> Fit:
     usual = np.median([path.errors.min() for path in paths])
     paths = [path for path in paths if path.errors.min() <= ASTRAY * usual]
+    usual_noise = np.median([path.noise for path in paths]) + EXACT
+    paths = [path for path in paths if path.noise <= LUCKY * usual_noise]
     terms = tables.distinct(*(path.terms for path in paths))
     w = np.zeros(len(terms))
     for path in paths:

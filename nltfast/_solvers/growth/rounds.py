@@ -34,6 +34,9 @@ WORTH_EXCHANGING = 0.9
 RIDGE = 2.0
 # The weights are solved for again once the noise is below this share of what their ridge assumed.
 STALE_RIDGE = 0.7
+# The ridge starts again from the noise without it, if that is this share of its own, and if so
+# close a fit has no more than this probability by chance.
+FAR_LOWER, BY_CHANCE = 0.2, 1e-3
 # The factor on a term's price for each missing divisor: weights fall with the degree as a rule.
 MISSING_PRICE = 2.0
 # With fewer free rows than this, scores tell little, and the prior must do more: that factor is
@@ -107,11 +110,20 @@ def _relax(
     sample: Sample, terms: Array, gram: Array, moment: Array, w: Array, assumed: float
 ) -> tuple[Array, Array, float]:
     """The weights, residual and noise, once the ridge suits the noise that the fit leaves."""
+    tried = False
     while True:
         residual = sample.residual(terms, w)
         noise = residual @ residual / max(len(residual) - len(terms), 1)
         if not EXACT < noise < STALE_RIDGE * assumed < np.inf:
-            return w, residual, noise
+            if tried or not 0 < len(residual) - len(terms) < SCARCE_ROWS or noise <= EXACT:
+                return w, residual, noise
+            # On few rows, a ridge can leave just the noise that it assumed, even on exact data.
+            tried, free = True, len(residual) - len(terms)
+            bare = np.linalg.solve(gram + np.diag(ridge(terms, 0.0, gram.diagonal())), moment)
+            share = np.sum(sample.residual(terms, bare) ** 2) / (residual @ residual)
+            if not (share < FAR_LOWER and share ** (free / 2) < BY_CHANCE):
+                return w, residual, noise
+            noise *= share
         ridged = gram + np.diag(ridge(terms, noise, gram.diagonal()))
         w, assumed = np.linalg.solve(ridged, moment), noise
 
