@@ -123,7 +123,12 @@ def choose_terms(d: int, Q: int, table: Any, *, repeats: bool = False) -> Terms:
     Q = whole_number("Q", Q)
     if table is None:
         terms: Terms = all_terms(d, Q)
-        require_memory(64 * terms.D, terms.D, "their list alone", "Lower Q, or pass terms=.")
+        require_memory(
+            64 * terms.D,
+            terms.D,
+            "their list alone",
+            "Lower Q, pass terms=, or let fit_sparse choose the terms.",
+        )
         _require_degree(Q)
         return terms
     table = _checked_table(table, d)

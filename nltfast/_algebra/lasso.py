@@ -29,7 +29,7 @@ def solve_lasso(A: Array, b: Array, l1: Array, w: Array) -> tuple[Array, bool]:
         entering = entering[excess[entering] > noise + 1e-12 * l1[entering]]
         if not len(entering) or value >= last:
             # Rounding may swallow the last gain, which is at least the square of the excess.
-            return w / norms, bool(excess.max() ** 2 <= 1e-14 * value + noise**2)
+            return w / norms, bool(excess.max(initial=0.0) ** 2 <= 1e-14 * value + noise**2)
         signs, last = np.sign(w), value
         signs[entering] = np.sign(pull[entering])
     return w / norms, False

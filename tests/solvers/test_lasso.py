@@ -74,6 +74,11 @@ def test_it_is_scikit_learns_with_its_zeros(method, random):
         assert_allclose(model.E_in, model.error(X, y))
 
 
+def test_a_large_penalty_leaves_the_mean_and_raises_no_alarm(method, random):
+    X, y = random.normal(size=(2, 50))
+    assert_allclose(nlt.fit_linreg(X, y, 2, l1=1e9).w, [y.mean(), 0, 0])
+
+
 def test_ties(method):
     a, b, _ = (X := np.array(list(itertools.product([-1, 0, 1], repeat=3)))).T
     terms = nlt.exponents(3, 2, interaction_only=True)
