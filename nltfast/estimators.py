@@ -8,15 +8,20 @@ from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import log_expit, softmax
 
-from nltfast._algebra.exponents import choose_terms, exponents
+from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.terms import terms_of
+from nltfast._learn.csr_transform import csr_transform
 from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket
 from nltfast._learn.transform import transform
 from nltfast._model.model import Model
+from nltfast._passes.runner import Execution
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._sources.blocks import BlockSpec, is_missing
 from nltfast._sources.containers import as_table
+from nltfast._sources.csr import SparseTable
 from nltfast._sources.frames import column_names, is_pandas, warn_if_reordered
 from nltfast._sources.reader import match_names
 from nltfast._sources.tables import library_of
@@ -35,11 +40,21 @@ __all__ = [
     "PolynomialTransformer",
 ]
 
+# scikit-learn converts other sparse formats to the first.
+_FORMATS = ("csr", "csc")
 
-class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
+
+class _Estimator(base.BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class PolynomialTransformer(base.TransformerMixin, _Estimator):
     """`nltfast.transform`, with the arguments, columns and names of ``PolynomialFeatures``.
 
-    Sparse input is refused, since the result is dense.
+    Sparse input gives CSR, or CSC if it is CSC, as it does there.
 
     Parameters
     ----------
@@ -50,14 +65,14 @@ class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
     include_bias : bool
         Whether a column of ones comes first.
     order : {"C", "F"}
-        The layout of the result.
+        The layout of a dense result.
     threads : int, optional
         As in `nltfast.fit_linreg`.
 
     Attributes
     ----------
     powers_ : ndarray of shape (n_output_features_, n_features_in_)
-        The exponents of each column.
+        The exponents of each column. The table is built only when it is needed.
     n_output_features_, n_features_in_, feature_names_in_
 
     Examples
@@ -83,32 +98,40 @@ class PolynomialTransformer(base.TransformerMixin, base.BaseEstimator):
         self.threads = threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """List the terms for X's columns. y is ignored."""
-        lowest, highest = _degree_range(self.degree)
+        """Count the terms for X's columns. y is ignored."""
+        lowest, highest = _degree_range(self.degree, self.include_bias)
         one_of("order", self.order, ("C", "F"))
-        d = validation.validate_data(self, _complete(X, "X")).shape[1]
+        d = validation.validate_data(self, _complete(X, "X"), accept_sparse=_FORMATS).shape[1]
         _remember_columns(self, X)
-        table = exponents(d, highest, interaction_only=self.interaction_only)
-        degrees = table.sum(axis=1)
-        table = table[np.where(degrees == 0, bool(self.include_bias), degrees >= lowest)]
-        if not len(table):
-            raise ValueError(
-                f"degree={self.degree!r} leaves no column for {d} input(s). "
-                "Change it, or set include_bias=True."
-            )
-        self.powers_, self.n_output_features_ = table, len(table)
+        bias, distinct = bool(self.include_bias), bool(self.interaction_only)
+        highest = min(highest, d) if distinct else highest
+        self._terms = DegreeRange(d, highest, max(lowest, 1), bias, distinct)
+        self.n_output_features_ = self._terms.D
         return self
 
-    def transform(self, X: Any) -> Array:
+    @property
+    def powers_(self) -> Array:
+        validation.check_is_fitted(self)
+        return self._terms.table
+
+    def transform(self, X: Any) -> Any:
         """The terms of each row, in float32 if X is and otherwise in float64."""
         X, checked = _new_rows(self, X)
         dtype = np.float32 if checked.dtype == np.float32 else np.float64
+        if issparse(checked):
+            execution = Execution(**_execution(self))
+            Z = csr_transform(SparseTable(checked, "X"), self._terms, dtype, execution)
+            return Z.asformat(checked.format)
+        if not self.n_output_features_:
+            return np.empty((len(checked), 0), dtype)
         return transform(X, terms=self.powers_, dtype=dtype, order=self.order, **_execution(self))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The name of each column, such as "x0^2 x1"."""
         inputs = base.OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
-        terms = choose_terms(len(inputs), 0, self.powers_)
+        if not self.n_output_features_:
+            return np.array([], object)
+        terms = terms_of(len(inputs), self._terms.products())
         return np.array([terms.name(term, inputs) for term in range(terms.D)], object)
 
     def __sklearn_tags__(self) -> Any:
@@ -125,9 +148,7 @@ class _CheckedScore:
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
-class PolynomialRegressor(
-    _CheckedScore, base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator
-):
+class PolynomialRegressor(_CheckedScore, base.MultiOutputMixin, base.RegressorMixin, _Estimator):
     """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
 
     Parameters
@@ -179,7 +200,7 @@ class PolynomialRegressor(
         return self.model_.predict(X, **_execution(self))
 
 
-class _OneAgainstRest(_CheckedScore, base.ClassifierMixin, base.BaseEstimator):
+class _OneAgainstRest(_CheckedScore, base.ClassifierMixin, _Estimator):
     def _fit_each(self, learn: Callable[[Array], Model], y: Array, counted: Any = ...) -> None:
         """`counted` picks the rows whose labels are classes."""
         multiclass.check_classification_targets(y)
@@ -324,29 +345,44 @@ class PolynomialLogisticRegression(_OneAgainstRest):
         return softmax(log_expit(scores), axis=1)
 
 
-def _degree_range(degree: Any) -> tuple[int, int]:
-    pair = (0, degree) if np.ndim(degree) == 0 else tuple(degree)
-    ends = [whole_number("degree", end) for end in pair]
-    if len(ends) != 2 or ends[0] > ends[1]:
-        raise ValueError(f"degree must be one number, or the pair (lowest, highest); got {degree}.")
-    return ends[0], ends[1]
+def _degree_range(degree: Any, include_bias: bool) -> tuple[int, int]:
+    """The messages hold scikit-learn's phrases, which its users may match."""
+    single = np.ndim(degree) == 0
+    ends = (0, whole_number("degree", degree)) if single else tuple(degree)
+    if len(ends) != 2:
+        raise ValueError(f"degree must be an int or tuple (min_degree, max_degree); got {degree}.")
+    if not (all(isinstance(end, numbers.Integral) for end in ends) and 0 <= ends[0] <= ends[1]):
+        raise ValueError(
+            "degree=(min_degree, max_degree) must be the pair (lowest, highest) of whole numbers, "
+            f"0 or more; got {degree}."
+        )
+    if not (ends[1] or include_bias):
+        raise ValueError(
+            f"Setting {'degree' if single else 'both min_degree and max_degree'} to zero and "
+            "include_bias to False would result in an empty output array. Change either, since "
+            "that leaves no column."
+        )
+    return int(ends[0]), int(ends[1])
 
 
 def _training_rows(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, **checks: bool
 ) -> tuple[Any, Array]:
     warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
-    checked, y = validation.validate_data(estimator, _complete(X, "X"), _complete(y, "y"), **checks)
+    X, y = _complete(X, "X"), _complete(y, "y")
+    checked, y = validation.validate_data(estimator, X, y, accept_sparse=_FORMATS, **checks)
     _remember_columns(estimator, X)
     return _as_given(X, checked), y
 
 
-def _new_rows(estimator: Any, X: Any) -> tuple[Any, Array]:
+def _new_rows(estimator: Any, X: Any) -> tuple[Any, Any]:
     """For the model, and as scikit-learn converts them."""
     validation.check_is_fitted(estimator)
     if (names := getattr(estimator, "_columns", None)) and is_pandas(X) and X.ndim == 2:
         X = X.iloc[:, match_names(names, column_names(X) or names, "X")]
-    checked = validation.validate_data(estimator, _complete(X, "X"), reset=False)
+    checked = validation.validate_data(
+        estimator, _complete(X, "X"), reset=False, accept_sparse=_FORMATS
+    )
     return _as_given(X, checked), checked
 
 
@@ -368,6 +404,8 @@ def _holds_objects(values: Any) -> bool:
 
 def _complete(values: Any, role: str) -> Any:
     """Refuse the missing cells that scikit-learn would fit, or trip over: masks, NaT and NA."""
+    if role != "X" and issparse(values):
+        return values.toarray()
     is_column = role != "X" and (isinstance(values, list) or library_of(values) == "pandas")
     if is_column or np.ma.isMaskedArray(values) or _holds_objects(values):
         rows = as_table(values, role).rows(slice(None))

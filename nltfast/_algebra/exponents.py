@@ -77,7 +77,7 @@ def exponents(
     if (min_degree := whole_number("min_degree", min_degree)) > Q:
         raise ValueError(f"min_degree={min_degree} is above Q={Q}, which leaves no terms.")
     caps = [min(cap, 1 if interaction_only else Q) for cap in _caps(max_power, d, Q)]
-    _require_degree(Q := min(Q, max(caps) if powers_only else sum(caps)))
+    require_degree(Q := min(Q, max(caps) if powers_only else sum(caps)))
     D = 1 + sum(caps) if powers_only else _count_capped(caps, Q)
     require_memory(16 * D * d, D, "the exponent table", "Lower Q, or choose fewer terms.")
     layer = np.zeros((1, d), np.int64)
@@ -113,7 +113,7 @@ def _count_capped(caps: list[int], Q: int) -> int:
     return sum(by_degree)
 
 
-def _require_degree(Q: int) -> None:
+def require_degree(Q: int) -> None:
     if Q > HIGHEST_DEGREE:
         raise ValueError(f"Degree {Q} is above the limit of {HIGHEST_DEGREE}; use a lower one.")
 
@@ -129,7 +129,7 @@ def choose_terms(d: int, Q: int, table: Any, *, repeats: bool = False) -> Terms:
             "their list alone",
             "Lower Q, pass terms=, or let fit_sparse choose the terms.",
         )
-        _require_degree(Q)
+        require_degree(Q)
         return terms
     table = _checked_table(table, d)
     terms = terms_of(d, products_in(table))
@@ -156,5 +156,5 @@ def _checked_table(table: Any, d: int) -> Array:
             f"terms has {table[row, column]} in row {row}, column {column}; "
             "exponents are whole numbers, 0 or more."
         )
-    _require_degree(int(table.sum(axis=1, dtype=float).max()))
+    require_degree(int(table.sum(axis=1, dtype=float).max()))
     return table.astype(np.int64)

@@ -4,6 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nltfast._kernels.csr import csr_evaluate as csr_evaluate
+    from nltfast._kernels.csr import csr_expand as csr_expand
+    from nltfast._kernels.csr import csr_transposed as csr_transposed
+    from nltfast._kernels.csr import csr_walk as csr_walk
     from nltfast._kernels.gradient import differentiate as differentiate
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.monomials import expand as expand
@@ -18,6 +22,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "column_ranges": "ranges",
     "count_mistakes": "perceptron",
+    "csr_evaluate": "csr",
+    "csr_expand": "csr",
+    "csr_transposed": "csr",
+    "csr_walk": "csr",
     "differentiate": "gradient",
     "evaluate": "horner",
     "expand": "monomials",

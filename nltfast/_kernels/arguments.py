@@ -11,6 +11,8 @@ Floats = Annotated[Array, "float64", 1, False]
 Matrix = Annotated[Array, "float64", 2, False]
 Indices = Annotated[Array, "int32", 1, False]
 IndexTable = Annotated[Array, "int32", 2, False]
+Longs = Annotated[Array, "int64", 1, False]
+OutLongs = Annotated[Array, "int64", 1, True]
 OutFloats = Annotated[Array, "float64", 1, True]
 OutMatrix = Annotated[Array, "float64", 2, True]
 

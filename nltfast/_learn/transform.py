@@ -8,9 +8,11 @@ from numpy.typing import DTypeLike
 
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.degrees import DegreeRange
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
 from nltfast._kernels.arguments import Tree
+from nltfast._learn.csr_transform import csr_transform
 from nltfast._passes.mapping import (
     RowFunction,
     map_rows,
@@ -24,7 +26,7 @@ from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import same_file
-from nltfast._support.errors import one_of
+from nltfast._support.errors import one_of, whole_number
 from nltfast._support.work import stretches
 
 
@@ -71,13 +73,13 @@ def transform(
 
     Parameters
     ----------
-    X : array, frame, Dask collection or Source, of shape (N, d)
+    X : array, frame, sparse matrix, Dask collection or Source, of shape (N, d)
     Q : int
         The degree.
     terms : array of shape (D, d), optional
         A table of exponents, which replaces Q.
     out : array or memmap of shape (N, D), optional
-        Receives the result, in its own type and order.
+        Receives the result, in its own type and order. Not for sparse X, whose result is sparse.
     dtype, order
         The type and the layout of a new result. Products are always taken in float64.
     threads, progress
@@ -86,7 +88,8 @@ def transform(
     Returns
     -------
     ndarray of shape (N, D)
-        Ones first. For a Dask collection without `out`, a lazy Dask array.
+        Ones first. For a Dask collection without `out`, a lazy Dask array. For a SciPy sparse
+        array or matrix, the same kind in CSR format, whatever the `order`.
 
     Examples
     --------
@@ -95,10 +98,17 @@ def transform(
     """
     reader = open_reader(X).select(None, with_target=False)
     one_of("order", order, ("C", "F"))
-    chosen, execution = (
-        choose_terms(reader.width, Q, terms, repeats=True),
-        Execution(threads, progress),
-    )
+    d, execution = reader.width, Execution(threads, progress)
+    if reader.sparse:
+        if out is not None:
+            raise ValueError(
+                "out= takes a dense result, and that of a sparse X is sparse. Leave it out, or "
+                "pass X.toarray()."
+            )
+        table = None if terms is None else choose_terms(d, Q, terms, repeats=True)
+        wanted = table or DegreeRange(d, whole_number("Q", Q))
+        return csr_transform(reader.sparse, wanted, dtype, execution)
+    chosen = choose_terms(d, Q, terms, repeats=True)
     if out is None:
         return map_rows(reader, Monomials(chosen, dtype, order), execution)
     if not isinstance(out, np.ndarray) or not out.flags.writeable:

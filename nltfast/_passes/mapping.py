@@ -21,6 +21,7 @@ from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.stored import release_pages
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
+from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow, import_extra
 from nltfast._support.memory import require_memory
 
@@ -71,12 +72,18 @@ def require_finite_results(block: Block, results: Array) -> None:
     wrong: Any = ~np.isfinite(results).reshape(len(results), -1).all(axis=1)
     wrong[missing_rows(block)] = False
     if wrong.any():
-        row = int(wrong.argmax())
-        column = int(np.abs(block.X[row]).argmax())
-        raise Overflow(
-            f"Powers of X overflow {results.dtype} in row {block.start + row}, where column "
-            f"{column} is {block.X[row, column]:.3g}. Rescale the column, or lower Q."
-        )
+        raise overflow(block.X, int(wrong.argmax()), block.start, results.dtype)
+
+
+def overflow(X: Array | CsrRows, row: int, start: int, dtype: Any) -> Overflow:
+    cells = X[row : row + 1]
+    values = cells.values if isinstance(cells, CsrRows) else cells[0]
+    k = int(np.abs(values).argmax())
+    column = cells.columns[k] if isinstance(cells, CsrRows) else k
+    return Overflow(
+        f"Powers of X overflow {dtype} in row {start + row}, where column "
+        f"{column} is {values[k]:.3g}. Rescale the column, or lower Q."
+    )
 
 
 def _spec(reader: Reader) -> BlockSpec:

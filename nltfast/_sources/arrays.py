@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
+from nltfast._sources.csr import SparseTable
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
@@ -51,6 +52,11 @@ class ArrayReader(Reader):
     def in_memory(self) -> bool:
         return all(table.in_memory for table in self._tables)
 
+    @property
+    def sparse(self) -> SparseTable | None:
+        """Not where cells may be missing: NaN times a zero is NaN, which only dense rows show."""
+        return self._X if isinstance(self._X, SparseTable) and not self.drops_missing else None
+
     def take(self, which: slice | Array) -> Piece:
         X, y, weight = (t.rows(which) if t else None for t in (self._X, self._y, self._weight))
         assert X is not None
@@ -83,8 +89,7 @@ class ArrayReader(Reader):
         step = max(1, (1 << 19) // self.width)
         for table in self._tables:
             digest = hashlib.sha256(repr(table.shape).encode())
-            for first in range(0, self.length, step):
-                values = table.rows(slice(first, min(first + step, self.length)))
-                digest.update((values.astype(str) if values.dtype == object else values).tobytes())
+            for part in table.contents(step):
+                digest.update(part)
             prints[table.role] = digest.hexdigest()
         return prints

@@ -10,6 +10,7 @@ from nltfast import _kernels
 from nltfast._sources.folds import Folds, Subset
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
+from nltfast._support.csr import CsrRows
 
 _NOTHING = np.empty((0, 0))
 # Among objects NumPy casts these without complaint: a time to a count of its own unit.
@@ -121,12 +122,20 @@ class BlockSpec:
         wrong = np.isinf(values) if nan_allowed else ~np.isfinite(values)
         if wrong.any():
             cell = tuple(np.argwhere(wrong)[0])
-            missing = np.isnan(values[cell])
-            raise ValueError(
-                f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
-                f"{self._where(cell, role, start)}. "
-                + (_IF_MISSING if missing else "Correct it, or remove the row.")
-            )
+            raise self._not_finite(values[cell], cell, role, start)
+
+    def require_finite_cells(self, X: CsrRows, start: int) -> None:
+        if not (finite := np.isfinite(X.values)).all():
+            k = int(finite.argmin())
+            raise self._not_finite(X.values[k], (X.row_of(k), X.columns[k]), "X", start)
+
+    def _not_finite(self, value: float, cell: tuple[int, ...], role: str, start: int) -> ValueError:
+        missing = np.isnan(value)
+        return ValueError(
+            f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
+            f"{self._where(cell, role, start)}. "
+            + (_IF_MISSING if missing else "Correct it, or remove the row.")
+        )
 
     def _where(self, cell: tuple[int, ...], role: str, start: int) -> str:
         where = f"row {start + cell[0]}{self.place}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources.csr import SparseTable
 from nltfast._sources.frames import (
     ArrowColumn,
     Field,
@@ -57,7 +58,9 @@ def _from_array(data: Any, library: str, role: str) -> Table:
             "pass nltfast.scan(data, target=..., weight=...) as X."
         )
     if hasattr(data, "toarray"):
-        raise ValueError(f"{role} is a sparse matrix; pass {role}.toarray().")
+        if library == "scipy":
+            return SparseTable(data, role)
+        raise ValueError(f"{role} is sparse, but not SciPy's. Convert it to scipy.sparse.")
     if isinstance(data, np.void) and data.dtype.names:
         return Table(np.reshape(data, 1), role)
     if library != "pandas" and all(hasattr(data, n) for n in ("shape", "dtype", "__getitem__")):

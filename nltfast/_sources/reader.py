@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._sources.csr import SparseTable
 from nltfast._support.arrays import Array
 
 
@@ -36,6 +37,11 @@ class Reader(ABC):
     drops_missing: bool = False
     paths: tuple[Path, ...] = ()
     """The files read, which no output may replace."""
+
+    @property
+    def sparse(self) -> SparseTable | None:
+        """X, if its rows can be read without their zeros."""
+        return None
 
     @property
     def targets(self) -> int:

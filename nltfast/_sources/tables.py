@@ -15,7 +15,7 @@ _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedel
 def library_of(data: Any) -> str:
     """The package that an object comes from, which tells its kind without importing any."""
     packages = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
-    known = ("dask", "pandas", "polars", "pyarrow", "h5py", "zarr")
+    known = ("dask", "pandas", "polars", "pyarrow", "h5py", "zarr", "scipy")
     return next((package for package in packages if package in known), "")
 
 
@@ -83,6 +83,12 @@ class Table:
 
     def _stored(self, rows: slice) -> Array:
         return np.asanyarray(self.data[rows])
+
+    def contents(self, step: int) -> Iterator[bytes]:
+        """What a checkpoint knows the values by, `step` rows at a time."""
+        for first in range(0, self.shape[0], step):
+            values = self.rows(slice(first, min(first + step, self.shape[0])))
+            yield (values.astype(str) if values.dtype == object else values).tobytes()
 
     def verify(self) -> None:
         """Raise if the data behind this table has changed."""

@@ -1,0 +1,70 @@
+"""The raw monomials of compressed rows, and products with them, at the cost of the nonzeros."""
+
+from typing import Any
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._support.arrays import Array
+from nltfast._support.csr import CsrRows
+from nltfast._support.memory import require_memory
+from nltfast._support.work import stretches
+
+
+def nonzero_terms(X: CsrRows, terms: DegreeRange) -> tuple[int, Array]:
+    """Their number in all rows, and in each."""
+    rows_with = np.bincount(X.counts)
+    counts, by_count = np.flatnonzero(rows_with).tolist(), np.zeros(len(rows_with), np.int64)
+    by_count[counts] = list(map(terms.count, counts))
+    return sum(int(rows_with[n]) * int(by_count[n]) for n in counts), by_count[X.counts]
+
+
+def _walk(X: CsrRows, terms: DegreeRange) -> Any:
+    most = sum(terms.sizes(int(X.counts.max())))
+    require_memory(16 * most, terms.D, "the products of one row", "Lower the degree.")
+    return _kernels.csr_walk(X, np.array(terms.sizes(terms.d)), terms.distinct, most)
+
+
+def expand_range(X: CsrRows, terms: DegreeRange, count: int) -> tuple[Array, Array]:
+    """The columns and the values of the `count` nonzeros of Φ(X), row after row."""
+    columns, values = np.empty(count, np.int64), np.empty(count)
+    lowest = sum(terms.sizes(terms.d)[: terms.lowest])
+    _kernels.csr_expand(_walk(X, terms), terms.bias, lowest, lowest - terms.bias, columns, values)
+    return columns, values
+
+
+def expand_chosen(X: CsrRows, terms: Terms) -> Any:
+    """Φ(X) as SciPy's CSC, a degree at a time: each line is its first input times its parent."""
+    from scipy.sparse import csc_array, hstack
+
+    parent, first, _, lines = terms.ancestry
+    inputs, layers, below = X.to_scipy().tocsc(), [csc_array(np.ones((len(X), 1)))], 0
+    for layer in terms.by_degree:
+        factors = inputs[:, first[layer]]
+        layers.append(factors * layers[-1][:, parent[layer] - below] if below else factors)
+        below = layer.start
+    return hstack(layers, format="csc")[:, lines]
+
+
+def chosen_parts(X: CsrRows, terms: Terms) -> list[slice]:
+    """Rows for `expand_chosen`, which takes a copy of a column for each line that it begins."""
+    copies = np.bincount(terms.ancestry.first, minlength=X.width)[X.columns].sum()
+    cost = 1 + int(copies) // max(len(X), 1)
+    return list(stretches(len(X), cost, most=max(128, (1 << 20) // cost)))
+
+
+def evaluate(X: CsrRows, terms: Terms, w: Array) -> Array:
+    """The (m, n) values of the m polynomials in the rows of w."""
+    if isinstance(terms, AllTerms):
+        return _kernels.csr_evaluate(_walk(X, DegreeRange(terms.d, terms.Q)), w)
+    return np.hstack([w @ expand_chosen(X[rows], terms).T for rows in chosen_parts(X, terms)])
+
+
+def transposed(X: CsrRows, terms: Terms, r: Array) -> Array:
+    """The (m, D) products Zᵀr, for the m rows of r."""
+    if isinstance(terms, AllTerms):
+        return _kernels.csr_transposed(_walk(X, DegreeRange(terms.d, terms.Q)), r)
+    parts = (r[:, rows] @ expand_chosen(X[rows], terms) for rows in chosen_parts(X, terms))
+    return sum(parts, np.zeros((len(r), terms.D)))

@@ -1,0 +1,89 @@
+"""Φ of a sparse matrix, as a sparse matrix."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nltfast._algebra.csr_products import chosen_parts, expand_chosen, expand_range, nonzero_terms
+from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.terms import Terms
+from nltfast._passes.mapping import overflow
+from nltfast._passes.progress import Progress
+from nltfast._passes.runner import Execution
+from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.csr import SparseTable
+from nltfast._support.csr import CsrRows
+from nltfast._support.memory import require_memory
+
+# The nonzeros that a thread writes at a time.
+_TASK = 1 << 18
+_REMEDY = "Lower Q, or take the rows in parts. The learners need no matrix at all."
+
+
+def csr_transform(
+    table: SparseTable, terms: DegreeRange | Terms, dtype: DTypeLike, execution: Execution
+) -> Any:
+    if (dtype := np.dtype(dtype)).kind != "f" or dtype.itemsize < 4:
+        raise ValueError(f"A sparse result must be float32 or float64; got dtype={dtype}.")
+    X = table.compressed
+    BlockSpec(None, False, "none").require_finite_cells(X, 0)
+    if isinstance(terms, DegreeRange):
+        Z = _of_range(X, terms, dtype, execution)
+    else:
+        Z = _of_chosen(X, terms, dtype, execution)
+    largest = np.abs(X.values).max(initial=1.0)
+    may_overflow = terms.Q * np.log2(largest) >= min(np.finfo(dtype).maxexp, 1024) - 1
+    if may_overflow and not (finite := np.isfinite(Z.data)).all():
+        row = int(np.searchsorted(Z.indptr, finite.argmin(), "right")) - 1
+        raise overflow(X, row, 0, dtype)
+    return table.like(Z)
+
+
+def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], execution: Execution) -> Any:
+    """Each row's place in the result is known in advance, so threads write straight into it."""
+    from scipy.sparse import csr_array, get_index_dtype
+
+    total, counts = nonzero_terms(X, terms)
+    require_memory(total * (dtype.itemsize + 8), terms.D, f"{total:,} nonzeros", _REMEDY)
+    index = get_index_dtype(maxval=max(total, terms.D, len(X)))
+    starts = np.concatenate([[0], counts.cumsum()]).astype(index)
+    columns, values = np.empty(total, index), np.empty(total, dtype)
+
+    def write(rows: slice) -> None:
+        first, stop = starts[rows.start], starts[rows.stop]
+        columns[first:stop], values[first:stop] = expand_range(X[rows], terms, stop - first)
+
+    edges = np.union1d(np.searchsorted(starts, np.arange(0, total, _TASK)), [0, len(X)])
+    _each(write, [slice(*ends) for ends in itertools.pairwise(edges.tolist())], execution)
+    return csr_array((values, columns, starts), (len(X), terms.D))
+
+
+def _of_chosen(X: CsrRows, terms: Terms, dtype: np.dtype[Any], execution: Execution) -> Any:
+    from scipy.sparse import csr_array, vstack
+
+    def expand(rows: slice) -> Any:
+        Z = expand_chosen(X[rows], terms)[:, terms.listed].tocsr().astype(dtype)
+        # The rows' int64 would pass on to the result. Stacking widens these where it must.
+        return csr_array((Z.data, Z.indices.astype(np.int32), Z.indptr.astype(np.int32)), Z.shape)
+
+    parts = _each(expand, chosen_parts(X, terms) or [slice(0, 0)], execution)
+    return vstack(parts, format="csr")
+
+
+def _each(function: Callable[[slice], Any], parts: list[slice], execution: Execution) -> list[Any]:
+    def quietly(rows: slice) -> Any:
+        with np.errstate(over="ignore"):  # It is reported afterwards, with its place.
+            return function(rows)
+
+    results, done = [], ordered_map(quietly, parts, thread_count(execution.threads))
+    with closing(Progress(execution.progress)) as progress, closing(done):
+        progress.begin("transform", parts[-1].stop if parts else 0)
+        for rows, result in zip(parts, done, strict=True):
+            results.append(result)
+            progress.advance(rows.stop - rows.start)
+    return results
