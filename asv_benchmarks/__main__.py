@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import calls, contests, digits, files, ratios, sparse, startup, wide
+from . import calls, contests, csr, digits, files, ratios, sparse, startup, wide
 from .measure import in_a_new_process, seconds, track
 from .workloads import INPUTS, SHAPES
 
@@ -169,9 +169,15 @@ def penalties(arguments):
         print(*case, "{:.0f} MB, {:.1f} s, the gradient fell by {:.0e}".format(*figures))
 
 
+def matrices(arguments):
+    print("Transform of CSR:", faster(csr.transform()))
+    print("Ridge on CSR:", faster(csr.ridge()))
+    print("Its memory: {:.0f} MB, against {:.0f} MB".format(*csr.ridge_megabytes()))
+
+
 if __name__ == "__main__":
     functions = headline, shapes, inputs, pipelines, small, memory, accuracy
-    functions += boosting, equations, penalties
+    functions += boosting, equations, penalties, matrices
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)

@@ -9,12 +9,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nltfast import _kernels
+from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import horner_steps
 from nltfast._algebra.layers import layers_of
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import NO_GUARD, Coordinates, Guard, Program, Tree
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
 
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
@@ -54,6 +56,11 @@ class Basis:
         """Whether the polynomials are just the monomials of (x - centre) * gain."""
         return type(self) is Basis and self.mix is None and self.nodes is None
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether they are those of x itself. Only such a basis takes `CsrRows` as X."""
+        return self.is_plain and not self.centre.any() and bool((self.gain == 1).all())
+
     def name(self, term: int, inputs: Sequence[str]) -> str:
         return self.terms.name(term, inputs)
 
@@ -90,6 +97,8 @@ class Basis:
 
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""
+        if isinstance(X, CsrRows):
+            return csr_products.evaluate(X, self.terms, w)
         if not self._is_wide(_WIDE_FOR_HORNER):
             return _kernels.evaluate(X, self.coordinates, self.program, w)[0]
         out = np.empty((len(w), len(X)))
@@ -98,6 +107,8 @@ class Basis:
 
     def transposed(self, X: Array, r: Array) -> Array:
         """The (m, D) products Zᵀr, for the m rows of r."""
+        if isinstance(X, CsrRows):
+            return csr_products.transposed(X, self.terms, r)
         if self._is_wide(_WIDE_FOR_TILES):
             return layers_of(self.terms).transposed(self._lower_tiles(X), r)
         parts = tiles(len(X), self.terms.D, self.terms.D)
@@ -105,6 +116,8 @@ class Basis:
 
     def transposed_squares(self, X: Array, r: Array) -> Array:
         """The same with each entry of Z squared: Z of the squared inputs, for a plain basis."""
+        if isinstance(X, CsrRows):
+            return self.transposed(dataclasses.replace(X, values=X.values**2), r)
         return Basis.raw(self.terms).transposed(np.square((X - self.centre) * self.gain), r)
 
     def _is_wide(self, least: int) -> bool:
@@ -133,6 +146,8 @@ class Basis:
         self, X: Array, w: Array, guard: Guard, out: Array | None = None
     ) -> tuple[Array, Array, float]:
         """The values, perhaps in `out`; the ranges of X; and the largest size of the guard."""
+        if isinstance(X, CsrRows):
+            return self.evaluate(X, w), X.ranges(), np.inf
         if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
             return self.evaluate(X, w), _kernels.column_ranges(X), 0.0
         ranges = np.empty((3, X.shape[1]))
@@ -141,6 +156,8 @@ class Basis:
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out
+        if isinstance(X, CsrRows):
+            return csr_products.expand_chosen(X, self.terms).toarray(out=out)
         _kernels.expand(X, self.coordinates, self.tree, out)
         return out
 

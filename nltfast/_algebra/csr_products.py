@@ -21,6 +21,13 @@ def nonzero_terms(X: CsrRows, terms: DegreeRange) -> tuple[int, Array]:
     return sum(int(rows_with[n]) * int(by_count[n]) for n in counts), by_count[X.counts]
 
 
+def count_nonzeros(X: CsrRows, terms: Terms) -> int:
+    """Those of Φ(X). For chosen terms it is a bound: the nonzeros of each line's first input."""
+    if isinstance(terms, AllTerms):
+        return nonzero_terms(X, DegreeRange(terms.d, terms.Q))[0]
+    return len(X) + int(np.bincount(terms.ancestry.first, minlength=X.width)[X.columns].sum())
+
+
 def _walk(X: CsrRows, terms: DegreeRange) -> Any:
     most = sum(terms.sizes(int(X.counts.max())))
     require_memory(16 * most, terms.D, "the products of one row", "Lower the degree.")
@@ -50,8 +57,7 @@ def expand_chosen(X: CsrRows, terms: Terms) -> Any:
 
 def chosen_parts(X: CsrRows, terms: Terms) -> list[slice]:
     """Rows for `expand_chosen`, which takes a copy of a column for each line that it begins."""
-    copies = np.bincount(terms.ancestry.first, minlength=X.width)[X.columns].sum()
-    cost = 1 + int(copies) // max(len(X), 1)
+    cost = 1 + count_nonzeros(X, terms) // max(len(X), 1)
     return list(stretches(len(X), cost, most=max(128, (1 << 20) // cost)))
 
 
@@ -68,3 +74,12 @@ def transposed(X: CsrRows, terms: Terms, r: Array) -> Array:
         return _kernels.csr_transposed(_walk(X, DegreeRange(terms.d, terms.Q)), r)
     parts = (r[:, rows] @ expand_chosen(X[rows], terms) for rows in chosen_parts(X, terms))
     return sum(parts, np.zeros((len(r), terms.D)))
+
+
+def gram(X: CsrRows, terms: Terms, weight: Array) -> Array:
+    """ZᵀWZ, for terms so few that it may be dense."""
+    total = np.zeros((terms.D, terms.D))
+    for rows in chosen_parts(X, terms):
+        Z = expand_chosen(X[rows], terms)
+        total += (Z.T @ (Z * weight[rows, None])).toarray()
+    return total

@@ -43,6 +43,10 @@ class SumNewtonSystem(Job[NewtonSums]):
     def cost(self) -> int:
         return self.reduce.cost
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.reduce.takes_csr
+
     def step(self, block: Block) -> NewtonSums:
         y, score = block.y[:, self.target], self.reduce.basis.evaluate(block.X, self.w[None])[0]
         value, slope, curvature = self.loss.derivatives(y, score)

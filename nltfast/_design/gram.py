@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nltfast import _kernels
+from nltfast._algebra import csr_products
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.conditioning import leja_points
 from nltfast._algebra.moments import Moments, frame_basis, merge_moments
@@ -25,6 +26,7 @@ from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
+from nltfast._support.csr import CsrRows
 from nltfast._support.work import tiles
 
 
@@ -79,6 +81,13 @@ def _sum_by_tiles(basis: Basis, block: Block, y_centre: Array, rows: Array | Non
     return np.r_[total[np.tril_indices(D)], total[D:, :D].ravel(), total.diagonal()[D:]]
 
 
+def _sum_nonzeros(X: CsrRows, basis: Basis, y: Array, weight: Array) -> Array:
+    """The same from compressed rows, as one fold."""
+    gram = csr_products.gram(X, basis.terms, weight)
+    projections = csr_products.transposed(X, basis.terms, y.T * weight)
+    return np.r_[gram[np.tril_indices(len(gram))], projections.ravel(), weight @ y**2][None]
+
+
 @dataclass(frozen=True, eq=False)
 class SumMoments(Job[Moments]):
     """Each block is summed about its own centre, so one pass serves however rows are sorted."""
@@ -119,7 +128,15 @@ class SumProducts(Job[Array]):
     def cost(self) -> int:
         return entry_count(self.basis.terms, uses_moments(self.basis))
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.basis.is_raw and not uses_moments(self.basis) and self.folds is None
+
     def step(self, block: Block) -> Array:
+        if isinstance(block.X, CsrRows):
+            return _sum_nonzeros(
+                block.X, self.basis, block.y - self.y_centre, block.weight_or_ones()
+            )
         return _sum_by_fold(self.basis, block, self.y_centre, self.folds)[0]
 
 
@@ -136,6 +153,10 @@ class Triangularize(Job[Array]):
     @property
     def cost(self) -> int:
         return 4 * self.basis.terms.D**2
+
+    @property
+    def takes_csr(self) -> bool:
+        return self.basis.is_raw and self.folds is None
 
     def step(self, block: Block) -> Array:
         empty = np.zeros((self.basis.terms.D + len(self.y_centre),) * 2)

@@ -41,6 +41,10 @@ class SumLosses(Job[LossSums]):
     def outputs(self) -> int:
         return 2 * len(self.w) * self.w.shape[-2]
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.basis.is_raw
+
     def step(self, block: Block) -> LossSums:
         weight = block.weight_or_ones()
         if self.folds is None:

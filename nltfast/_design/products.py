@@ -27,6 +27,10 @@ class _AtPoint(Job[State]):
     def cost(self) -> int:
         return 2 * self.basis.terms.D
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.basis.is_raw
+
     def derivatives(self, block: Block) -> list[Array]:
         """Each times the sample weight. At w = 0, where curvature is often wanted, Z·w is known."""
         score = np.zeros(len(block.y))

@@ -17,13 +17,14 @@ from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import EPS, Array
+from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow
 from nltfast._support.work import tiles
 
 
 def extent_of(block: Block) -> Extent:
     y_ranges = _kernels.column_ranges(block.y) if block.y_ranges is None else block.y_ranges
-    total, low, high = np.concatenate([block.ranges, y_ranges], axis=1)
+    total, low, high = np.concatenate([block.column_ranges(), y_ranges], axis=1)
     weight = np.float64(len(block.X)) if block.weight is None else block.weight.sum()
     mean = total / weight
     if block.weight is not None or not np.isfinite(mean).all():
@@ -57,10 +58,17 @@ class SumColumns(Job[ColumnSums]):
 
     result, label, cost = ColumnSums, "columns", 1
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.folds is None
+
     def step(self, block: Block) -> ColumnSums:
         extent, weight = extent_of(block), block.weight_or_ones()
         centre, scale = extent.frame()
         gain, by_fold = 1 / np.where(scale > 0, scale, 1.0), block.rows_by_fold(self.folds)
+        if isinstance(block.X, CsrRows):
+            sums = _sum_compressed(block.X, weight, centre[: self.d], gain[: self.d])[None]
+            return ColumnSums(extent, centre, scale, sums, np.array([len(weight)]))
         sums = np.zeros((len(by_fold), 3, self.d))
         for total, in_fold in zip(sums, by_fold, strict=True):
             for rows in map(in_fold.__getitem__, tiles(len(in_fold), self.d, self.d)):
@@ -72,6 +80,14 @@ class SumColumns(Job[ColumnSums]):
     def merge(self, a: ColumnSums, b: ColumnSums) -> ColumnSums:
         frame = (extent := a.extent.union(b.extent)).frame()
         return ColumnSums(extent, *frame, a.about(*frame) + b.about(*frame), a.rows + b.rows)
+
+
+def _sum_compressed(X: CsrRows, weight: Array, centre: Array, gain: Array) -> Array:
+    """All zeros of a column have the same u, and the weight that its nonzeros leave."""
+    u, of_cells = (X.values - centre[X.columns]) * gain[X.columns], weight.repeat(X.counts)
+    at_zero = np.where(X.full_columns(), 0.0, -centre * gain)
+    of_zeros = weight.sum() - X.column_sums(of_cells)
+    return np.array([X.column_sums(of_cells * u**k) + of_zeros * at_zero**k for k in range(3)])
 
 
 class Statistics:

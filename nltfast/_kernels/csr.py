@@ -45,14 +45,14 @@ def csr_walk(X: CsrRows, sizes: Array, distinct: bool, most: int) -> Walk:
 def csr_evaluate(walk: Walk, w: Array) -> Array:
     out, w = np.empty((len(w), len(walk.starts) - 1)), np.require(w, np.float64, "CA")
     for rows in stretches(out.shape[1], 10 * len(w) * len(walk.products)):
-        _evaluate(walk, rows.start, rows.stop, w, out)
+        _csr_evaluate(walk, rows.start, rows.stop, w, out)
     return out
 
 
 def csr_transposed(walk: Walk, r: Array) -> Array:
     out, r = np.zeros((len(r), walk.sizes.sum())), np.require(r, np.float64, "CA")
     for rows in stretches(r.shape[1], 10 * len(r) * len(walk.products)):
-        _transposed(walk, rows.start, rows.stop, r, out)
+        _csr_transposed(walk, rows.start, rows.stop, r, out)
     return out
 
 
@@ -103,7 +103,7 @@ def csr_expand(
 
 
 @kernel
-def _evaluate(walk: Walk, first: int, stop: int, w: Matrix, out: OutMatrix) -> None:
+def _csr_evaluate(walk: Walk, first: int, stop: int, w: Matrix, out: OutMatrix) -> None:
     numbers, products = walk.numbers, walk.products
     for row in range(first, stop):
         end = _multiply_out(walk, row)
@@ -115,7 +115,7 @@ def _evaluate(walk: Walk, first: int, stop: int, w: Matrix, out: OutMatrix) -> N
 
 
 @kernel
-def _transposed(walk: Walk, first: int, stop: int, r: Matrix, out: OutMatrix) -> None:
+def _csr_transposed(walk: Walk, first: int, stop: int, r: Matrix, out: OutMatrix) -> None:
     numbers, products = walk.numbers, walk.products
     for row in range(first, stop):
         end = _multiply_out(walk, row)

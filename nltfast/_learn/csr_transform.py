@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from nltfast._algebra.csr_products import chosen_parts, expand_chosen, expand_range, nonzero_terms
 from nltfast._algebra.degrees import DegreeRange
-from nltfast._algebra.terms import Terms
+from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._passes.mapping import overflow
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution
@@ -32,6 +32,8 @@ def csr_transform(
         raise ValueError(f"A sparse result must be float32 or float64; got dtype={dtype}.")
     X = table.compressed
     BlockSpec(None, False, "none").require_finite_cells(X, 0)
+    if isinstance(terms, AllTerms):
+        terms = DegreeRange(terms.d, terms.Q)
     if isinstance(terms, DegreeRange):
         Z = _of_range(X, terms, dtype, execution)
     else:

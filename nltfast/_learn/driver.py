@@ -69,7 +69,8 @@ def fit(
 def solve(
     learner: Learner, runner: Runner, terms: Terms, lower: Solution | None = None
 ) -> tuple[Design, Solution]:
-    for solver in by_cost(learner.solver, terms, runner.reader.targets, runner.rows):
+    reader = runner.reader
+    for solver in by_cost(learner.solver, terms, reader.targets, runner.rows, reader.sparse):
         design = Design.of(runner, terms, for_gram=solver.uses_gram)
         design.statistics.require_finite_powers(terms)
         if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:

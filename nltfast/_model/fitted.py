@@ -124,6 +124,11 @@ class Fitted:
             basis.guard(w[targets:].sum(axis=0)) if len(relations) else NO_GUARD,
         )
 
+    @property
+    def takes_csr(self) -> bool:
+        """Whether rows can be scored by their nonzeros. Relations are checked on dense ones."""
+        return self.basis.is_raw and not len(self.domain.relations)
+
     def __getstate__(self) -> dict[str, Any]:
         """Without what is derived, which a pickle may not keep read-only, and without a reader."""
         state = {name: value for name, value in vars(self).items() if name != "for_scoring"}

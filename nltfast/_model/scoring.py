@@ -46,9 +46,13 @@ class MeasureError(Job[Measured]):
     def outputs(self) -> int:
         return self._losses.outputs
 
+    @property
+    def takes_csr(self) -> bool:
+        return self.fitted.takes_csr
+
     def step(self, block: Block) -> Measured:
         basis, domain = self.fitted.basis, self.fitted.domain
-        found = domain.inspect(basis, block.X, block.ranges, block.start, np.inf)
+        found = domain.inspect(basis, block.X, block.column_ranges(), block.start, np.inf)
         return Measured(self._losses.step(block), found)
 
     def merge(self, a: Measured, b: Measured) -> Measured:
@@ -64,6 +68,10 @@ class Values(RowFunction):
         self.fitted, self.shape = fitted, fitted.schema.target_shape
         self.D = fitted.for_scoring[0].terms.D
         self.fitted_ranges = fitted.domain.low, fitted.domain.high
+
+    @property
+    def takes_csr(self) -> bool:
+        return self.fitted.takes_csr
 
     def merge(self, a: Findings, b: Findings) -> Findings:
         return a.union(b)
@@ -130,6 +138,8 @@ class Probabilities(Values):
 
 
 class Gradients(Values):
+    takes_csr = False
+
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
         self.shape = (*self.shape, fitted.basis.terms.d)
@@ -142,6 +152,8 @@ class Gradients(Values):
 
 class Intervals(Values):
     """The lower and the upper end, along the last axis."""
+
+    takes_csr = False
 
     def __init__(self, fitted: Fitted, level: float) -> None:
         from scipy.special import stdtrit

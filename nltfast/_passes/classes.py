@@ -12,7 +12,7 @@ from nltfast._support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class FindLabels(Job[Array]):
-    label, cost = "labels", 1
+    label, cost, takes_csr = "labels", 1, True
 
     def step(self, block: Block) -> Array:
         y = block.y

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
-from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
+from nltfast._passes.job import Job, MergeTree, Tally, block_rows, csr_block_rows, merge_tallies
 from nltfast._passes.threads import ordered_map
+from nltfast._sources.arrays import CsrReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, compute, delayed
 from nltfast._sources.reader import Piece, Reader
@@ -18,6 +19,8 @@ Visit = Callable[[Callable[[Block], Any]], Any]
 
 
 def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
+    if isinstance(reader, CsrReader):
+        return csr_block_rows(max(cost, 16 * reader.width), reader.length)
     return block_rows(cost, reader.width + reader.targets + outputs)
 
 

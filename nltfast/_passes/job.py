@@ -20,6 +20,12 @@ def block_rows(cost: int, width: int) -> int:
     return rows // 256 * 256
 
 
+def csr_block_rows(cost: int, rows: int) -> int:
+    """Few and equal blocks: the result of one is as large as the `cost` of a dense row."""
+    blocks = max(1, rows // max(cost // 160, 4096))
+    return max(1, -(-rows // blocks))
+
+
 class Job(ABC, Generic[State]):
     """A dataclass whose fields say all that its result depends on.
 
@@ -40,6 +46,11 @@ class Job(ABC, Generic[State]):
     def outputs(self) -> int:
         """How many numbers a step holds for each row."""
         return 0
+
+    @property
+    def takes_csr(self) -> bool:
+        """Whether a step can work on `CsrRows`, so that a sparse X need not be made dense."""
+        return False
 
     @property
     def uses_positions(self) -> bool:

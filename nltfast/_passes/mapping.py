@@ -42,6 +42,11 @@ class RowFunction(ABC):
     def cost(self) -> int:
         return self.D
 
+    @property
+    def takes_csr(self) -> bool:
+        """As that of a `Job`."""
+        return False
+
     @abstractmethod
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
         """Check the piece that begins at row `start`, and write its results from out[first].
@@ -62,7 +67,7 @@ class RowFunction(ABC):
 
 
 def missing_rows(block: Block) -> Array:
-    if np.isfinite(block.ranges[0]).all():
+    if isinstance(block.X, CsrRows) or np.isfinite(block.ranges[0]).all():
         return np.empty(0, np.intp)
     return np.flatnonzero(np.isnan(block.X).any(axis=1))
 
@@ -111,6 +116,7 @@ def stream_rows(
     out: Array | None = None,
 ) -> None:
     """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
+    reader = reader.compressed() if reader.sparse and function.takes_csr else reader
     spec, threads = _spec(reader), thread_count(execution.threads)
     rows = rows_for(reader, function.cost, math.prod(function.shape))
     if type(out) is np.ndarray and isinstance(reader, ArrayReader) and reader.in_memory:

@@ -108,18 +108,19 @@ class Runner:
         return engines.local_visits(self.reader, self.spec)
 
     def run(self, job: Job[State]) -> State:
-        call = self._call
+        call, reader = self._call, self.reader
+        reader = reader.compressed() if reader.sparse and job.takes_csr else reader
         call.passes += 1
         key, stack, finished = "", Stack(), False
         if call.checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.
-            blocks = engines.rows_for(self.reader, job.cost, job.outputs)
+            blocks = engines.rows_for(reader, job.cost, job.outputs)
             version = (job.version,) * (job.version > 1)  # Keys of version 1 hold no number.
             key = digest((self._role, job, self.spec, blocks, *version))[:32]
             stack, finished = call.checkpoint.recall(key, job.result)
         tree = MergeTree(functools.partial(merge_tallies, job), stack)
         if not finished:
-            self._complete(job, tree, key)
+            self._complete(job, reader, tree, key)
         total: Tally = tree.total()
         if call.checkpoint and not finished:
             call.checkpoint.record(key, [(tree.leaves, total)], finished=True)
@@ -154,8 +155,8 @@ class Runner:
                     call.checkpoint.record(keys[n], [(1, Tally(result))], finished=True)
         return [results[n] for n in range(len(tasks))]
 
-    def _complete(self, job: Job[Any], tree: MergeTree, key: str) -> None:
-        call, reader = self._call, self.reader
+    def _complete(self, job: Job[Any], reader: Reader, tree: MergeTree, key: str) -> None:
+        call = self._call
         call.progress.begin(f"pass {call.passes}: {job.label}", self._counts.rows or reader.length)
         call.progress.advance(sum(tally.rows for _, tally in tree.stack))
         if isinstance(reader, PartitionedReader):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._design.design import Design
 from nltfast._losses import Loss, Squared
@@ -16,7 +17,7 @@ from nltfast._support.arrays import Array
 # Passes for one target. Well-conditioned problems take some tens.
 _MOST_PRODUCTS = 2000
 # A gradient that fell this far is taken for converged if it can get no nearer to `tol`.
-_GOOD_ENOUGH = 1e-8
+GOOD_ENOUGH = 1e-8
 
 Operator = Callable[[Array], Array]
 
@@ -53,7 +54,9 @@ class ConjugateGradients(IterativeSolver):
     """It ends once the gradient has fallen to `tol` of its first size."""
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        design = design.standardized()
+        # Centring would fill in the zeros of a sparse X.
+        raw = design.runner.reader.sparse and not self.standardize
+        design = design.in_basis(Basis.raw(design.terms)) if raw else design.standardized()
         penalty = self.penalty.operator(self.alpha, design.basis, design.marginals)
         runs = [self._run(own, loss, penalty) for own in design.by_target()]
         worst = max(runs, key=lambda run: run.relative_gradient)
@@ -89,7 +92,7 @@ class ConjugateGradients(IterativeSolver):
             stalled = (
                 value >= history[-2:][0] and share > before / 2
             ) or products >= _MOST_PRODUCTS
-            if share <= max(self.tol, 1e-14) or (stalled and share <= _GOOD_ENOUGH):
+            if share <= max(self.tol, 1e-14) or (stalled and share <= GOOD_ENOUGH):
                 return _Run(w, total, history, share, Stop.CONVERGED)
             if len(history) > self.max_iter:
                 return _Run(w, total, history, share, Stop.MAX_ITER)
@@ -119,6 +122,9 @@ def _preconditioner(design: Design, loss: Loss, w: Array, penalty: PenaltyOperat
     means = border / diagonal[0] if design.terms.has_constant else 0 * border
     means[0] = 0.0
     variances = np.maximum(diagonal - means * border, 1e-12 * diagonal + 1e-300)
+    if design.basis.is_raw and (rows := design.marginals.rows) < design.terms.D:
+        # D - N eigenvalues then equal alpha. Scaling terms that few rows hold would spread them.
+        variances = np.maximum(variances, 4 * variances.sum() / rows)
 
     def precondition(residual: Array) -> Array:
         result = (residual - means * residual[0]) / variances

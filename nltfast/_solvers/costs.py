@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 
+from nltfast._algebra.csr_products import count_nonzeros
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import dual_bytes, iterative_bytes
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.design import gram_bytes, require_gram_memory
 from nltfast._solvers.conjugate_gradients import ConjugateGradients
 from nltfast._solvers.dual import Dual
+from nltfast._solvers.dual_gradients import DualGradients
 from nltfast._solvers.lasso import Lasso
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.solver import PenalizedSolver, Solver
+from nltfast._sources.csr import SparseTable
 from nltfast._support.memory import memory_limit, require_memory
 from nltfast._support.options import configured
 
@@ -18,6 +21,8 @@ from nltfast._support.options import configured
 _ALWAYS_DIRECT = 1000
 # Conjugate gradients are charged for this many products, which covers poor conditioning.
 _EXPECTED_PRODUCTS = 300
+# A product with a sparse row reaches all over memory, at this many times the cost.
+_SCATTER = 4
 # Below this much memory for a Gram matrix, its sure digits are worth more than their time.
 _MODERATE_BYTES = 2 << 30
 # The lasso takes all terms as its working set if their moments cost no more than this many
@@ -34,7 +39,13 @@ def require_room(solver: PenalizedSolver, terms: Terms, targets: int) -> None:
         require_gram_memory(terms, targets)
 
 
-def by_cost(solver: Solver, terms: Terms, targets: int, rows: Callable[[], int]) -> list[Solver]:
+def by_cost(
+    solver: Solver,
+    terms: Terms,
+    targets: int,
+    rows: Callable[[], int],
+    sparse: SparseTable | None = None,
+) -> list[Solver]:
     """The solvers to try, each if the one before fails. Costs are in multiply-adds."""
     if not isinstance(solver, PenalizedSolver) or not (solver.alpha or solver.l1):
         return [solver]
@@ -49,7 +60,12 @@ def by_cost(solver: Solver, terms: Terms, targets: int, rows: Callable[[], int])
     steps = 1 if isinstance(solver, LeastSquares) else 8
     if (needed := gram_bytes(terms, targets)) <= room:
         costs[solver] = steps * (N * moments + D**3)
-    if needed > min(room, _MODERATE_BYTES):
+    if sparse and not solver.standardize:
+        product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
+        costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * product
+        if steps == 1 and N < D:
+            costs[configured(DualGradients, options)] = _EXPECTED_PRODUCTS / 2 * product
+    elif needed > min(room, _MODERATE_BYTES):
         costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * 2 * N * D * targets
     if (
         steps == 1

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from nltfast._sources.csr import SparseTable
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
+from nltfast._support.csr import CsrRows
 
 
 def check_shapes(
@@ -57,10 +59,16 @@ class ArrayReader(Reader):
         """Not where cells may be missing: NaN times a zero is NaN, which only dense rows show."""
         return self._X if isinstance(self._X, SparseTable) and not self.drops_missing else None
 
+    def compressed(self) -> Reader:
+        return CsrReader(self._X, self._y, self._weight) if self.sparse else self
+
     def take(self, which: slice | Array) -> Piece:
-        X, y, weight = (t.rows(which) if t else None for t in (self._X, self._y, self._weight))
-        assert X is not None
-        return Piece(X.reshape(len(X), self.width), y, weight)
+        others = (table.rows(which) if table else None for table in (self._y, self._weight))
+        return Piece(self._features(which), *others)
+
+    def _features(self, which: slice | Array) -> Any:
+        X = self._X.rows(which)
+        return X.reshape(len(X), self.width)
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         self._verify()
@@ -93,3 +101,10 @@ class ArrayReader(Reader):
                 digest.update(part)
             prints[table.role] = digest.hexdigest()
         return prints
+
+
+class CsrReader(ArrayReader):
+    _X: SparseTable
+
+    def _features(self, which: slice | Array) -> CsrRows:
+        return self._X.compressed[which]

@@ -22,15 +22,20 @@ class Block(NamedTuple):
     """Rows start..stop of the data, or those of them that `kept` lists."""
 
     X: Array
+    """`CsrRows` instead, for a job that `takes_csr`."""
     y: Array
     weight: Array | None
     ranges: Array
-    """The sum, minimum and maximum of each column of X."""
+    """The sum, minimum and maximum of each column of X. For `CsrRows`, see `column_ranges`."""
     start: int
     stop: int
     y_ranges: Array | None = None
     """The same for y, where checking it found them."""
     kept: Array | None = None
+
+    def column_ranges(self) -> Array:
+        """Those of compressed rows cost too much to be found in every pass."""
+        return self.X.ranges() if isinstance(self.X, CsrRows) else self.ranges
 
     def positions(self) -> Array:
         return np.arange(self.start, self.stop) if self.kept is None else self.start + self.kept
@@ -69,7 +74,10 @@ class BlockSpec:
         """None if no row is left. `measured` are the ranges of X, if they are known."""
         stop = start + len(piece.X)
         X, y, weight, ranges = piece.X, _NOTHING, None, _NOTHING
-        if self.target != "labels":
+        dense = not isinstance(X, CsrRows)
+        if isinstance(X, CsrRows):
+            self.require_finite_cells(X, start)
+        elif self.target != "labels":
             X = self.numbers(X, "X", start)
             ranges = _kernels.column_ranges(X) if measured is None else measured
             if not np.isfinite(ranges[0]).all():
@@ -92,11 +100,14 @@ class BlockSpec:
         kept = np.flatnonzero(keep)
         if not len(kept):
             return None
-        X, y, weight = X.take(kept, axis=0), y[kept], None if weight is None else weight[kept]
-        ranges = ranges if self.target == "labels" else _kernels.column_ranges(X)
+        X = X.take(kept, axis=0) if dense else X[kept]
+        y, weight = y[kept], None if weight is None else weight[kept]
+        ranges = _kernels.column_ranges(X) if dense and self.target != "labels" else ranges
         return Block(X, y, weight, ranges, start, stop, kept=kept)
 
     def numbers(self, values: Array, role: str, start: int) -> Array:
+        if isinstance(values, CsrRows):
+            return values
         if values.dtype.kind in "cmMV":
             raise ValueError(
                 f"{role} holds {values.dtype} values. Convert them to real numbers first, "

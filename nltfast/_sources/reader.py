@@ -43,6 +43,10 @@ class Reader(ABC):
         """X, if its rows can be read without their zeros."""
         return None
 
+    def compressed(self) -> "Reader":
+        """The same rows, with X in pieces of `CsrRows` if it is `sparse`."""
+        return self
+
     @property
     def targets(self) -> int:
         return (*(self.target_shape or ()), 1)[0]

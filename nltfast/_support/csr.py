@@ -17,6 +17,8 @@ class CsrRows:
     values: Array
     width: int
 
+    __array_ufunc__ = None  # NumPy then leaves `weight @ rows` to us.
+
     @classmethod
     def of(cls, matrix: Any) -> "CsrRows":
         """From SciPy's CSR in canonical form."""
@@ -39,6 +41,9 @@ class CsrRows:
         cells = slice(starts[0], starts[-1])
         return CsrRows(starts - starts[0], self.columns[cells], self.values[cells], self.width)
 
+    def __rmatmul__(self, weight: Array) -> Array:
+        return self.column_sums(weight.repeat(self.counts) * self.values)
+
     @property
     def counts(self) -> Array:
         """The nonzeros of each row."""
@@ -51,9 +56,13 @@ class CsrRows:
         """Of one value for each nonzero."""
         return np.bincount(self.columns, values, self.width).astype(float)
 
+    def full_columns(self) -> Array:
+        """Marks those that hold no zero."""
+        return np.bincount(self.columns, minlength=self.width) == len(self)
+
     def ranges(self) -> Array:
         """The sum, minimum and maximum of each column, its zeros included."""
-        full = np.bincount(self.columns, minlength=self.width) == len(self)
+        full = self.full_columns()
         low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
         np.fmin.at(low, self.columns, self.values)
         np.fmax.at(high, self.columns, self.values)
