@@ -34,12 +34,13 @@ def _walk(X: CsrRows, terms: DegreeRange) -> Any:
     return _kernels.csr_walk(X, np.array(terms.sizes(terms.d)), terms.distinct, most)
 
 
-def expand_range(X: CsrRows, terms: DegreeRange, count: int) -> tuple[Array, Array]:
-    """The columns and the values of the `count` nonzeros of Φ(X), row after row."""
-    columns, values = np.empty(count, np.int64), np.empty(count)
+def expand_range(X: CsrRows, terms: DegreeRange, columns: Array, values: Array) -> None:
+    """Write the nonzeros of Φ(X), row after row. The kernel knows only int64 and float64."""
+    numbers = columns if columns.dtype == np.int64 else np.empty(len(columns), np.int64)
+    products = values if values.dtype == np.float64 else np.empty(len(values))
     lowest = sum(terms.sizes(terms.d)[: terms.lowest])
-    _kernels.csr_expand(_walk(X, terms), terms.bias, lowest, lowest - terms.bias, columns, values)
-    return columns, values
+    _kernels.csr_expand(_walk(X, terms), terms.bias, lowest, lowest - terms.bias, numbers, products)
+    columns[:], values[:] = numbers, products
 
 
 def expand_chosen(X: CsrRows, terms: Terms) -> Any:

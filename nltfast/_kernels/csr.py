@@ -37,20 +37,21 @@ class Walk(NamedTuple):
 
 def csr_walk(X: CsrRows, sizes: Array, distinct: bool, most: int) -> Walk:
     """For one thread. `most` is the largest number of products of a row, the constant included."""
-    rows = map(frozen, (X.starts, X.columns, X.values))
-    room = np.empty(most, np.int64), np.empty(most), *np.empty((2, X.counts.max() + 1), np.int64)
-    return Walk(*rows, X.width, frozen(sizes, np.int64), distinct, *room)  # type: ignore[call-arg]
+    rows = frozen(X.starts), frozen(X.columns), frozen(X.values)
+    beyond, heads = np.empty((2, X.counts.max() + 1), np.int64)
+    room = np.empty(most, np.int64), np.empty(most), beyond, heads
+    return Walk(*rows, X.width, frozen(sizes, np.int64), distinct, *room)
 
 
 def csr_evaluate(walk: Walk, w: Array) -> Array:
-    out, w = np.empty((len(w), len(walk.starts) - 1)), np.require(w, np.float64, "CA")
+    out, w = np.empty((len(w), len(walk.starts) - 1)), np.require(w, np.float64, ["C", "A"])
     for rows in stretches(out.shape[1], 10 * len(w) * len(walk.products)):
         _csr_evaluate(walk, rows.start, rows.stop, w, out)
     return out
 
 
 def csr_transposed(walk: Walk, r: Array) -> Array:
-    out, r = np.zeros((len(r), walk.sizes.sum())), np.require(r, np.float64, "CA")
+    out, r = np.zeros((len(r), walk.sizes.sum())), np.require(r, np.float64, ["C", "A"])
     for rows in stretches(r.shape[1], 10 * len(r) * len(walk.products)):
         _csr_transposed(walk, rows.start, rows.stop, r, out)
     return out

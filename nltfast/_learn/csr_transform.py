@@ -39,7 +39,7 @@ def csr_transform(
     else:
         Z = _of_chosen(X, terms, dtype, execution)
     largest = np.abs(X.values).max(initial=1.0)
-    may_overflow = terms.Q * np.log2(largest) >= min(np.finfo(dtype).maxexp, 1024) - 1
+    may_overflow = terms.Q * np.log2(largest) >= min(np.finfo(Z.dtype).maxexp, 1024) - 1
     if may_overflow and not (finite := np.isfinite(Z.data)).all():
         row = int(np.searchsorted(Z.indptr, finite.argmin(), "right")) - 1
         raise overflow(X, row, 0, dtype)
@@ -58,7 +58,7 @@ def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], execution: E
 
     def write(rows: slice) -> None:
         first, stop = starts[rows.start], starts[rows.stop]
-        columns[first:stop], values[first:stop] = expand_range(X[rows], terms, stop - first)
+        expand_range(X[rows], terms, columns[first:stop], values[first:stop])
 
     edges = np.union1d(np.searchsorted(starts, np.arange(0, total, _TASK)), [0, len(X)])
     _each(write, [slice(*ends) for ends in itertools.pairwise(edges.tolist())], execution)

@@ -24,6 +24,9 @@ def as_table(data: Any, role: str) -> Table:
     """`role` is the argument's name, for messages."""
     if type(data) is np.ndarray and data.ndim and not data.dtype.names:
         return Table(data, role)
+    library = library_of(data)
+    if library == "scipy" and hasattr(data, "toarray"):  # The format DOK is a Mapping too.
+        return SparseTable(data, role)
     if isinstance(data, Mapping):
         return _from_columns(data, role)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -31,7 +34,6 @@ def as_table(data: Any, role: str) -> Table:
         return _from_columns({label: [row.get(label) for row in data] for label in labels}, role)
     if is_pandas(data):
         return PandasFrame(data, role)
-    library = library_of(data)
     if library == "pyarrow":
         return _from_arrow(data, role)
     if library == "polars":
@@ -58,8 +60,6 @@ def _from_array(data: Any, library: str, role: str) -> Table:
             "pass nltfast.scan(data, target=..., weight=...) as X."
         )
     if hasattr(data, "toarray"):
-        if library == "scipy":
-            return SparseTable(data, role)
         raise ValueError(f"{role} is sparse, but not SciPy's. Convert it to scipy.sparse.")
     if isinstance(data, np.void) and data.dtype.names:
         return Table(np.reshape(data, 1), role)

@@ -22,8 +22,12 @@ class CsrRows:
     @classmethod
     def of(cls, matrix: Any) -> "CsrRows":
         """From SciPy's CSR in canonical form."""
-        starts, columns = (np.require(a, np.int64, "CA") for a in (matrix.indptr, matrix.indices))
-        return cls(starts, columns, np.require(matrix.data, np.float64, "CA"), matrix.shape[1])
+        starts, columns = (
+            np.require(a, np.int64, ["C", "A"]) for a in (matrix.indptr, matrix.indices)
+        )
+        return cls(
+            starts, columns, np.require(matrix.data, np.float64, ["C", "A"]), matrix.shape[1]
+        )
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array

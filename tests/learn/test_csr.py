@@ -44,7 +44,8 @@ def never_dense(monkeypatch):
 def test_every_format(random, form, kind):
     X, y = problem(random)
     S = getattr(sparse, f"{form}_{kind}")(X)
-    assert type(Z := nlt.transform(S, 3)) is getattr(sparse, f"csr_{kind}")
+    Z = nlt.transform(S, 3)
+    assert type(Z) is getattr(sparse, f"csr_{kind}")
     assert Z.indices.dtype == np.int32 and Z.has_canonical_format and Z.data.all()
     assert_allclose(Z.toarray(), naive.phi(X, 3))
     assert_allclose(nlt.fit_linreg(S, y, 2).predict(S), naive.ridge(X, y, 2)(X))
@@ -150,7 +151,7 @@ def test_refusals():
 
 
 @pytest.mark.parametrize("penalize_intercept", [False, True])
-@pytest.mark.parametrize(("rows", "solver"), [(150, "dual, conj"), (1200, "conj")])
+@pytest.mark.parametrize(("rows", "solver"), [(1000, "dual, conj"), (2000, "conj")])
 def test_ridge_follows_the_nonzeros(random, never_dense, rows, solver, penalize_intercept):
     X, y = problem(random, rows, 44, 0.08)
     y, weight = np.c_[y + 5, y * y], random.integers(3, size=rows)
