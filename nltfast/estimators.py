@@ -350,7 +350,10 @@ def _degree_range(degree: Any, include_bias: bool) -> tuple[int, int]:
     single = np.ndim(degree) == 0
     ends = (0, whole_number("degree", degree)) if single else tuple(degree)
     if len(ends) != 2:
-        raise ValueError(f"degree must be an int or tuple (min_degree, max_degree); got {degree}.")
+        raise ValueError(
+            "degree must be an int or tuple (min_degree, max_degree): one number, or the pair "
+            f"(lowest, highest); got {degree}."
+        )
     if not (all(isinstance(end, numbers.Integral) for end in ends) and 0 <= ends[0] <= ends[1]):
         raise ValueError(
             "degree=(min_degree, max_degree) must be the pair (lowest, highest) of whole numbers, "

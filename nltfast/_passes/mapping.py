@@ -124,7 +124,7 @@ def stream_rows(
         # keep two threads from both clearing the same new huge page.
         longest = rows_for(reader, function.cost // 4, math.prod(function.shape) // 6)
         count = threads * -(-reader.length // (threads * longest))
-        rows = max(rows // 8, -(-reader.length // max(count, 1)))
+        rows = max(rows // 8, 1, -(-reader.length // max(count, 1)))
 
     def step(numbered: tuple[int, Piece]) -> tuple[Array, Any]:
         start, piece = numbered[0] * rows, numbered[1]

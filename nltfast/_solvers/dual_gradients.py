@@ -17,8 +17,8 @@ from nltfast._solvers.conjugate_gradients import GOOD_ENOUGH, conjugate_gradient
 from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
-# It gives way to the primal after this many products. That wins if most terms are always 0.
-_MOST_PRODUCTS = 1000
+# It gives way to the primal after this many products. That wins if many rows are much alike.
+_MOST_PRODUCTS = 300
 
 
 @dataclass(frozen=True, eq=False)

@@ -163,6 +163,7 @@ def test_ridge_follows_the_nonzeros(random, never_dense, rows, solver, penalize_
     w = np.linalg.solve(Z.T * weight @ Z + np.diag(pull), Z.T * weight @ y)
     assert_allclose(model.predict(S), Z @ w, atol=1e-6)
     assert_allclose(model.error(S, y), model.error(X, y))
+    assert model.predict(S[:0]).shape == (0, 2)
 
 
 def test_logistic_ridge_follows_the_nonzeros(random, never_dense):
@@ -182,8 +183,8 @@ def test_lasso_follows_the_nonzeros(random, never_dense):
 
 
 def test_checkpoint_knows_the_matrix(random, tmp_path, monkeypatch):
-    X, y = problem(random, 60, 44, 0.08)
-    options = {"alpha": 9, "standardize": False, "checkpoint": tmp_path / "job"}
+    X, y = problem(random, 300, 44, 0.03)
+    options = {"alpha": 900, "standardize": False, "checkpoint": tmp_path / "job"}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("nltfast._learn.driver.conclude", lambda *_: 1 / 0)
         nlt.fit_linreg(sparse.csr_array(X), y, 2, checkpoint_every=0, **options)
@@ -191,7 +192,9 @@ def test_checkpoint_knows_the_matrix(random, tmp_path, monkeypatch):
         nlt.fit_linreg(sparse.csr_array(2 * X), y, 2, **options)
     monkeypatch.setattr(engines, "local_leaves", None)
     resumed = nlt.fit_linreg(untidy(X), y, 2, **options)
-    assert_allclose(resumed.predict(X), naive.ridge(X, y, 2, 9, standardize=False)(X), atol=1e-7)
+    monkeypatch.undo()
+    assert resumed.report.solver == "dual, conjugate gradients"
+    assert_array_equal(resumed.w, nlt.fit_linreg(untidy(X), y, 2, alpha=900, standardize=False).w)
 
 
 def test_import_needs_no_scipy():
