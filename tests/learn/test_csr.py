@@ -155,11 +155,11 @@ def test_refusals():
 def test_ridge_follows_the_nonzeros(random, never_dense, rows, solver, penalize_intercept):
     X, y = problem(random, rows, 44, 0.08)
     y, weight = np.c_[y + 5, y * y], random.integers(3, size=rows)
-    options = {"alpha": 2, "standardize": False, "penalize_intercept": penalize_intercept}
+    options = {"alpha": 50, "standardize": False, "penalize_intercept": penalize_intercept}
     model = nlt.fit_linreg(S := sparse.csr_array(X), y, 2, sample_weight=weight, **options)
     assert model.report.solver.startswith(solver)
     Z = nlt.transform(X, 2)
-    pull = 2 * np.r_[penalize_intercept, np.ones(Z.shape[1] - 1)]
+    pull = 50 * np.r_[penalize_intercept, np.ones(Z.shape[1] - 1)]
     w = np.linalg.solve(Z.T * weight @ Z + np.diag(pull), Z.T * weight @ y)
     assert_allclose(model.predict(S), Z @ w, atol=1e-6)
     assert_allclose(model.error(S, y), model.error(X, y))
