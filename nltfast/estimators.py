@@ -109,6 +109,14 @@ class PolynomialTransformer(base.TransformerMixin, _Estimator):
         self.n_output_features_ = self._terms.D
         return self
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (table := state.get("powers_")) is not None:  # As release 0.1 pickled it.
+            degrees = table.sum(axis=1).tolist()
+            ends = max(degrees), min(filter(None, degrees), default=1)
+            terms = DegreeRange(table.shape[1], *ends, 0 in degrees, bool(table.max() <= 1))
+            state = {**{k: v for k, v in state.items() if k != "powers_"}, "_terms": terms}
+        super().__setstate__(state)
+
     @property
     def powers_(self) -> Array:
         validation.check_is_fitted(self)
@@ -155,7 +163,7 @@ class PolynomialRegressor(_CheckedScore, base.MultiOutputMixin, base.RegressorMi
     ----------
     degree : int
         That function's Q.
-    alpha, penalize_intercept, standardize, terms, threads
+    alpha, l1, penalize_intercept, standardize, terms, threads
         As in that function.
 
     Attributes
@@ -171,11 +179,14 @@ class PolynomialRegressor(_CheckedScore, base.MultiOutputMixin, base.RegressorMi
     array([17.])
     """
 
+    l1 = 0.0  # Pickles from release 0.1 have none of their own.
+
     def __init__(
         self,
         degree: int = 2,
         *,
         alpha: float = 0.0,
+        l1: float = 0.0,
         penalize_intercept: bool = False,
         standardize: bool = True,
         terms: Any = None,
@@ -183,6 +194,7 @@ class PolynomialRegressor(_CheckedScore, base.MultiOutputMixin, base.RegressorMi
     ) -> None:
         self.degree = degree
         self.alpha = alpha
+        self.l1 = l1
         self.penalize_intercept = penalize_intercept
         self.standardize = standardize
         self.terms = terms
@@ -288,7 +300,7 @@ class PolynomialLogisticRegression(_OneAgainstRest):
     alpha : float
         The penalty, 1 / (2·C). The default is scikit-learn's C=1 and not the function's 0, at
         which separable classes have no optimum.
-    penalize_intercept, standardize, terms, tol, max_iter, threads
+    l1, penalize_intercept, standardize, terms, tol, max_iter, threads
         As in that function.
 
     Attributes
@@ -307,11 +319,14 @@ class PolynomialLogisticRegression(_OneAgainstRest):
     array([ 1, -1])
     """
 
+    l1 = 0.0  # Pickles from release 0.1 have none of their own.
+
     def __init__(
         self,
         degree: int = 2,
         *,
         alpha: float = 0.5,
+        l1: float = 0.0,
         penalize_intercept: bool = False,
         standardize: bool = True,
         terms: Any = None,
@@ -321,6 +336,7 @@ class PolynomialLogisticRegression(_OneAgainstRest):
     ) -> None:
         self.degree = degree
         self.alpha = alpha
+        self.l1 = l1
         self.penalize_intercept = penalize_intercept
         self.standardize = standardize
         self.terms = terms

@@ -225,3 +225,15 @@ def test_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "nltfast.estimators")
     with pytest.raises(ImportError, match=r"pip install .*\[sklearn\]"):
         importlib.import_module("nltfast.estimators")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"interaction_only": True, "include_bias": False}, {"degree": (2, 3)}, {"degree": 0}],
+)
+def test_a_transformer_opens_as_the_first_release_pickled_it(options):
+    X, old = np.arange(6.0).reshape(2, 3), PolynomialTransformer.__new__(PolynomialTransformer)
+    peer = PolynomialFeatures(**options).fit(X)
+    fitted = {"powers_": peer.powers_, "n_output_features_": len(peer.powers_), "n_features_in_": 3}
+    old.__setstate__(vars(PolynomialTransformer(**options)) | fitted)
+    assert np.array_equal(old.transform(X), peer.transform(X))

@@ -32,7 +32,9 @@ def private_options() -> dict[str, bool]:
 def compile_with_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """False if anything fails. The caller then compiles in the public way, and sees real errors."""
     try:
-        dispatcher._cache = _Cache(dispatcher.__name__)
+        dispatcher._cache = _Cache(
+            f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
+        )
         dispatcher.compile(signature)
     except Exception:
         return False

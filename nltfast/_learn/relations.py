@@ -25,6 +25,8 @@ _EXACT = 1e-4
 _ROWS_PER_TERM = 4
 _FLOAT32 = 2.0**-24
 
+Sampler = Callable[[int], Array]
+
 
 class Relation(NamedTuple):
     """A term less its projection on earlier ones, as weights, scaled to be broken above 1."""
@@ -38,11 +40,11 @@ def domain_of(
     solution: Solution,
     statistics: Statistics,
     systems: FoldSystems | None,
-    sample: Callable[[int], Array] | None,
+    sample: Sampler | None,
 ) -> tuple[Domain, list[int]]:
     """And the kept terms that differ from earlier ones only by the rounding of float32."""
     marginals, basis = statistics.marginals, solution.basis
-    near = _near_relations(systems, marginals, solution) if systems else []
+    near = _near_relations(systems, marginals, solution, sample) if systems else []
     groups = [_aliases(solution, marginals), *([r for r in near if r.degree == q] for q in (1, 2))]
     combined = list(map(_combined, filter(None, groups)))
     domain = Domain(
@@ -92,7 +94,9 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
     return relations
 
 
-def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -> list[Relation]:
+def _near_relations(
+    systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
+) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
     if not (terms := fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)) or terms.D < 3:
         return []
@@ -106,11 +110,14 @@ def _near_relations(systems: FoldSystems, marginals: Marginals, fit: Solution) -
         return []
     cholesky = factorize(systems.training().gram(terms.D), left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
-    # Few rows make terms close by chance. An exact relation counts if rows are left to confirm it.
+    # Few rows make terms close by chance. An exact relation counts if a row is left to confirm it.
     enough = marginals.rows >= _ROWS_PER_TERM * np.where(
         np.arange(terms.D) < linear, linear, terms.D
     )
-    close &= enough | (~cholesky.kept & (np.cumsum(cholesky.kept) < marginals.rows - 1))
+    if sample and (close & ~enough).any():
+        distinct = len(np.unique(sample(_ROWS_PER_TERM * terms.D), axis=0))
+        enough |= ~cholesky.kept & (cholesky.kept.sum() < distinct)
+    close &= enough
     if not close.any():
         return []
     # Products with a 0/1 flag are sparse by nature. Those with a close input repeat its relation.

@@ -10,6 +10,7 @@ from nltfast._support.arrays import Array
 
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
 _MOST_SKEW = 5.0
+_MOST_NAMED = 8
 _CAUSES = (
     "The training data cannot tell what happens at {rows}: some terms were equal on it, and got "
     "weight 0 (see report.dropped), but there they differ. Add such rows to the data, or drop "
@@ -88,7 +89,8 @@ class Domain(NamedTuple):
             if places:
                 return (
                     f"X lies far outside the fitted range, where a polynomial means little: "
-                    f"{'; '.join(places)}. Check the units and the order of the columns."
+                    f"{'; '.join(places[:_MOST_NAMED])}{' and more' * (len(places) > _MOST_NAMED)}. "
+                    "Check the units and the order of the columns."
                 )
         for k in np.flatnonzero(found.breaches)[:1]:
             sizes = np.abs(self.relations[k])
