@@ -87,10 +87,10 @@ class Domain(NamedTuple):
                 if j in basis.terms.inputs
             ]
             if places:
+                named = "; ".join(places[:_MOST_NAMED]) + " and more" * (len(places) > _MOST_NAMED)
                 return (
                     f"X lies far outside the fitted range, where a polynomial means little: "
-                    f"{'; '.join(places[:_MOST_NAMED])}{' and more' * (len(places) > _MOST_NAMED)}. "
-                    "Check the units and the order of the columns."
+                    f"{named}. Check the units and the order of the columns."
                 )
         for k in np.flatnonzero(found.breaches)[:1]:
             sizes = np.abs(self.relations[k])
