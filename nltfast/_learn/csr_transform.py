@@ -48,11 +48,11 @@ def csr_transform(
 
 def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], execution: Execution) -> Any:
     """Each row's place in the result is known in advance, so threads write straight into it."""
-    from scipy.sparse import csr_array, get_index_dtype
+    from scipy.sparse import csr_array
 
     total, counts = nonzero_terms(X, terms)
     require_memory(total * (dtype.itemsize + 8), terms.D, f"{total:,} nonzeros", _REMEDY)
-    index = get_index_dtype(maxval=max(total, terms.D, len(X)))
+    index = np.int32 if max(total, terms.D, len(X)) < 2**31 else np.int64
     starts = np.concatenate([[0], counts.cumsum()]).astype(index)
     columns, values = np.empty(total, index), np.empty(total, dtype)
 
