@@ -9,11 +9,11 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import Terms
-from nltfast._design.design import Design, gram_bytes
+from nltfast._design.design import Design
 from nltfast._learn.learners import Learner
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
-from nltfast._model.deferred import Deferred
+from nltfast._model.deferred import Deferred, affordable
 from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
@@ -25,7 +25,6 @@ from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.errors import Overflow, warn
-from nltfast._support.memory import memory_limit
 from nltfast._support.pairs import as_pair
 
 _COPIES = (
@@ -105,7 +104,7 @@ def conclude(
     fitted = assemble(learner, reported, error_sums, *data)
     if solution.deferred_penalty and loss.distribution:
         # A model should not keep the data alive where the errors could not be computed anyway.
-        feasible = not solution.rows and gram_bytes(design.terms) <= memory_limit()
+        feasible = not solution.rows and affordable(design.terms)
         deferred = Deferred(
             *solution.deferred_penalty, solution.rows, runner.reader if feasible else None
         )

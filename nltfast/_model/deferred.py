@@ -7,6 +7,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
+from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
 from nltfast._losses import Loss
 from nltfast._passes.runner import Execution, running
@@ -14,9 +15,14 @@ from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
-from nltfast._support.memory import require_memory
+from nltfast._support.memory import TooLarge, memory_limit
 
 _REMEDY = "The weights and predictions do not need them. For errors, fit fewer terms."
+
+
+def affordable(terms: Terms) -> bool:
+    """Reading an attribute should not fill the machine."""
+    return gram_bytes(terms) <= memory_limit() // 2
 
 
 class Deferred(NamedTuple):
@@ -32,7 +38,11 @@ class Deferred(NamedTuple):
     ) -> tuple[Array, float, Array]:
         """A root of the covariance, the residual degrees of freedom, and each target's loss."""
         terms = basis.terms
-        require_memory(gram_bytes(terms), terms.D, "standard errors and intervals", _REMEDY)
+        if not affordable(terms):
+            raise TooLarge(
+                f"With D = {terms.D:,} terms, standard errors and intervals would need "
+                f"{gram_bytes(terms):,} bytes, over half of this process's memory. {_REMEDY}"
+            )
         if (reader := open_labelled(*self.rows) if self.rows else self.reader) is None:
             raise ValueError(
                 f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
