@@ -35,7 +35,7 @@ def substitute(R: Array, B: Array) -> Array:
     return X
 
 
-def _substitute_transposed(R: Array, B: Array) -> Array:
+def substitute_transposed(R: Array, B: Array) -> Array:
     """R⁻ᵀB, likewise."""
     X = np.array(B, float)
     for start in range(0, len(X), _STEP):
@@ -76,7 +76,7 @@ class Cholesky:
 
     def condition(self, D: int) -> float:
         """The condition of the equilibrated H on the kept terms, by power iteration."""
-        estimate, start = 1.0, _generic_vector(D) * self.kept[:D]
+        estimate, start = 1.0, generic_vector(D) * self.kept[:D]
         for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
             image = matrix @ start
             for _ in range(2):
@@ -87,7 +87,7 @@ class Cholesky:
     def forward(self, gradients: Array) -> Array:
         """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""
         gains = (self.kept / self.norms)[: len(gradients), None]
-        return _substitute_transposed(self._R, gradients * gains)
+        return substitute_transposed(self._R, gradients * gains)
 
     def backward(self, projections: Array) -> Array:
         """R⁻¹p: the weights of each column of orthonormal coordinates."""
@@ -103,6 +103,10 @@ class Cholesky:
         R[:, self.dropped] = self._dependence
         return R.T * self.norms[:, None]
 
+    def least_squares_form(self, projections: Array) -> tuple[Array, Array]:
+        """A triangle A and columns b with AᵀA = H and Aᵀb = projections, as a QR would give."""
+        return self.root().T * self.kept[:, None], self.forward(projections)
+
     def null_vectors(self, D: int) -> Array:
         """For each dropped term among the first D, the weights of it minus its likeness."""
         dropped = self.dropped[self.dropped < D]
@@ -112,7 +116,8 @@ class Cholesky:
 
 
 @functools.lru_cache(maxsize=32)
-def _generic_vector(size: int) -> Array:
+def generic_vector(size: int) -> Array:
+    """Fixed entries in [-1, 1] that follow no pattern of the terms."""
     return np.cos(np.arange(size) ** 2.0)
 
 
@@ -151,7 +156,7 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
         H[panel] = 0.0
         H[panel, panel] = block
         if rows.shape[1] > size and alive.any():
-            solved = _substitute_transposed(block[np.ix_(alive, alive)], rows[alive, size:])
+            solved = substitute_transposed(block[np.ix_(alive, alive)], rows[alive, size:])
             H[start + np.flatnonzero(alive), start + size :] = solved
     return Cholesky(H, norms, kept)
 

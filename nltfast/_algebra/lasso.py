@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from nltfast._algebra.cholesky import substitute
+from nltfast._algebra.cholesky import substitute, substitute_transposed
 from nltfast._support.arrays import EPS, Array
 
 # Below this distance between equilibrated columns, a Gram matrix gives way to a QR.
@@ -48,7 +48,7 @@ def _best_with_signs(A: Array, b: Array, l1: Array, w: Array, signs: Array) -> A
         step = np.zeros(len(active))
         for _ in range(2):  # The second round refines the first.
             descent = (b - columns @ (now + step)) @ columns - own * sign
-            step += substitute(R, substitute(R.T[::-1, ::-1], descent[::-1])[::-1])
+            step += substitute(R, substitute_transposed(R, descent))
         crossing = ((now + step) * sign < 0) & (own > 0)
         if not crossing.any():
             w[active] = now + step

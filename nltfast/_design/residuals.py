@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.cholesky import generic_vector
 from nltfast._design.gram import transposed_product
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
@@ -73,7 +74,7 @@ class SumResiduals(Job[Residuals]):
 
     def _rounding(self, block: Block, precise: Array) -> Array:
         """That of the arithmetic, and that of the weights once a step has given them a low part."""
-        last_bits = EPS / 4 * self.w[0] * np.cos(np.arange(self.w.shape[2]) ** 2.0)
+        last_bits = EPS / 4 * self.w[0] * generic_vector(self.w.shape[2])
         errors = np.abs(self._plainly(block) - precise)
         errors += np.abs(self.basis.evaluate(block.X, last_bits))
         errors += [self.basis.precise_rounding(block.X, w) for w in self.w[0]]

@@ -17,6 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from nltfast._kernels.target import LANES
 from nltfast._support.arrays import Array
+from nltfast._support.pairs import two_product
 
 Vector = Any
 _INT = ir.IntType(32)
@@ -202,9 +203,7 @@ lowers(fma, _like_first)(lambda code, a, b, c: code.call("fmuladd", a, b, c))
 
 def product_error(a: Vector, b: Vector, product: Vector) -> Vector:
     """Exactly what rounding took from product = a * b."""
-    a_high, b_high = (134217729.0 * x - (134217729.0 * x - x) for x in (a, b))
-    a_low, b_low = a - a_high, b - b_high
-    return a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    return two_product(a, b)[1]
 
 
 lowers(product_error, _like_first)(

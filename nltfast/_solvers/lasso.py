@@ -43,7 +43,7 @@ class Quadratic(NamedTuple):
             A, b, sound = system.R[:D, :D], system.R[:D, D:], True
         else:
             cholesky = factorize(system.gram())
-            A, b = cholesky.root().T * cholesky.kept[:, None], cholesky.forward(system.projections)
+            A, b = cholesky.least_squares_form(system.projections)
             sound = bool(cholesky.kept.all()) and cholesky.inverse_norm(D) <= _GRAM_LIMIT
         if basis is not stated:
             A = A @ stated.to_monomials(np.eye(D), basis.centre, 1 / basis.gain)

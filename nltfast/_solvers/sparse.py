@@ -121,10 +121,7 @@ def _on_all_rows(design: Design, grown: growth.Grown, places: list[Array], by_qr
     if isinstance(system := systems.training(), Triangle):
         R = system.R
     else:
-        cholesky = factorize(system.gram())
-        R = np.hstack(
-            [cholesky.root().T * cholesky.kept[:, None], cholesky.forward(system.projections)]
-        )
+        R = np.hstack(factorize(system.gram()).least_squares_form(system.projections))
     w = np.zeros((targets, D))
     for t, (own, target) in enumerate(zip(places, grown.targets, strict=True)):
         A = np.vstack([R[:, own], np.diag(np.sqrt(target.ridge))])

@@ -20,7 +20,7 @@ def multiply_pairs(a: Array, b: Array) -> Array:
     """The matrix product, of shape (2, n, m)."""
     product = np.zeros((2, a.shape[1], b.shape[2]))
     for m in range(b.shape[2]):
-        high, error = _two_product(a[0], b[0, :, m])
+        high, error = two_product(a[0], b[0, :, m])
         parts = np.array([high, error + a[0] * b[1, :, m] + a[1] * b[0, :, m]])
         while (half := parts.shape[2] // 2) > 0:
             added = add_pairs(parts[:, :, :half], parts[:, :, half : 2 * half])
@@ -29,7 +29,7 @@ def multiply_pairs(a: Array, b: Array) -> Array:
     return product
 
 
-def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
+def two_product(a: Array, b: Array) -> tuple[Array, Array]:
     """Dekker's: halves of 26 bits multiply exactly."""
     a_high, b_high = (134217729.0 * x - (134217729.0 * x - x) for x in (a, b))
     a_low, b_low, product = a - a_high, b - b_high, a * b
