@@ -85,7 +85,7 @@ class Design:
         """The first pass. It costs O(d) a row, unless it can give `gram` as well."""
         moments = None
         if for_gram and isinstance(terms, AllTerms) and terms.Q:
-            moments = runner.run(SumMoments(terms, runner.reader.targets, folds))
+            moments = runner.run(SumMoments(terms, runner.targets, folds))
             statistics = Statistics.within(moments, terms.d)
         else:
             statistics = Statistics(runner.run(SumColumns(terms.d, folds)))

@@ -65,6 +65,12 @@ class Runner:
     def missing(self) -> int:
         return self._counts.missing
 
+    @property
+    def targets(self) -> int:
+        """The columns of a block's y."""
+        classes = self.spec.classes
+        return self.reader.targets if classes is None or len(classes) == 2 else len(classes)
+
     def with_spec(self, **changes: Any) -> "Runner":
         """The same data, as another kind of block."""
         runner = copy.copy(self)

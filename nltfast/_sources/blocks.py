@@ -60,7 +60,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BlockSpec:
-    """How a pass wants its blocks: y as numbers, as ±1 for `classes`, as it is, or not at all."""
+    """How a pass wants its blocks: y as numbers, as ±1 for `classes`, as it is, or not at all.
+
+    Two classes give one column of signs. More give a column for each, with +1 on its own rows.
+    """
 
     names: tuple[str, ...] | None
     drops_missing: bool
@@ -161,15 +164,15 @@ class BlockSpec:
             self._require_labels(y, start)
             return y
         assert self.classes is not None
-        positive = y == self.classes[1]
-        unknown = ~(positive | (y == self.classes[0]))
+        members = [y == label for label in self.classes]
+        unknown = ~np.logical_or.reduce(members)
         if len(rows := np.flatnonzero(unknown if keep is None else unknown & keep)):
             self._require_labels(y, start)
             raise ValueError(
                 f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}"
                 f"{self.place}, but the classes are {self.classes.tolist()}. Use the same labels."
             )
-        return (2.0 * positive - 1.0).reshape(-1, 1)
+        return 2.0 * np.stack(members[1:] if len(members) == 2 else members, axis=1) - 1.0
 
     def _require_labels(self, y: Array, start: int) -> None:
         numeric = y if y.dtype.kind == "f" else np.where(is_missing(y), np.nan, 0.0)

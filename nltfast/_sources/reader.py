@@ -37,6 +37,8 @@ class Reader(ABC):
     drops_missing: bool = False
     paths: tuple[Path, ...] = ()
     """The files read, which no output may replace."""
+    exclusive: tuple[tuple[int, ...], ...] = ()
+    """Groups of features that never multiply each other, such as the levels of a category."""
 
     @property
     def sparse(self) -> SparseTable | None:
