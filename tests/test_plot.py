@@ -205,6 +205,7 @@ def test_bad_input_is_refused_before_a_figure_opens(circle):
 
 def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    monkeypatch.delitem(sys.modules, "nltfast.plot")
+    for name in [name for name in sys.modules if name.startswith("nltfast.plot")]:
+        monkeypatch.delitem(sys.modules, name)
     with pytest.raises(ImportError, match=r"pip install .*\[plot\]"):
         importlib.import_module("nltfast.plot")

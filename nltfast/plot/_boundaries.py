@@ -1,0 +1,241 @@
+"""A model of one or two inputs over its data, and a classifier in Z space."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nltfast._learn.sweep.result import Sweep
+from nltfast._learn.transform import transform
+from nltfast._model.fitted import Fitted
+from nltfast._model.model import Model
+from nltfast._support.arrays import Array
+from nltfast.plot._canvas import (
+    BLUE,
+    GRID,
+    INK,
+    ORANGE,
+    PLAIN,
+    axes_or_new,
+    label_axes,
+    marker_area,
+    new_panels,
+    pyplot,
+    span,
+)
+from nltfast.plot._complexity import row_per_degree
+from nltfast.plot._rows import fitted_of, sample_rows, target_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+    """The data, under a classifier's boundary or a regression's curve or contours.
+
+    Parameters
+    ----------
+    model : Model
+        Of one or two inputs and one target.
+    X, y
+        The rows to show, as in `fit_linreg`.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from nltfast import datasets, plot
+    >>> X, y = datasets.make_conic("ellipse")
+    >>> plot.boundary(nlt.fit_pocket(X, y, 2), X, y).figure.savefig("boundary.png")
+    """
+    fitted = _drawable(fitted_of(model))
+    X, y = sample_rows(fitted, X, y)
+    ax = axes_or_new(ax)
+    _draw_fit(ax, fitted, X, y)
+    if fitted.classes is not None:
+        _class_legend(ax)
+    return ax
+
+
+def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
+    """What `boundary` shows, side by side for each degree that a sweep fitted.
+
+    Parameters
+    ----------
+    sweep : Sweep
+        Of one or two inputs and one target. Each degree is shown as ``sweep.model(Q)``.
+    X, y
+        The rows to show, as in `fit_linreg`.
+    axes : sequence of Axes, optional
+        One for each degree.
+
+    Returns
+    -------
+    ndarray of Axes, with one dimension
+
+    Examples
+    --------
+    >>> from nltfast import datasets, plot
+    >>> X, y = datasets.make_conic(noise=0.05)
+    >>> len(plot.boundaries(nlt.sweep_Q(X, y, [1, 2, 6], learner="pocket"), X, y))
+    3
+    """
+    shown = [(sweep._candidates[row].outcome, sweep.table[row]) for row in row_per_degree(sweep)]
+    X, y = sample_rows(_drawable(sweep.best._fitted), X, y)
+    axes = new_panels(len(shown)) if axes is None else np.array(axes, object).reshape(-1)
+    if len(axes) != len(shown):
+        raise ValueError(
+            f"The sweep fitted {len(shown)} degree(s), but axes holds {len(axes)}. "
+            "Pass one for each, or leave axes out."
+        )
+    for ax, (outcome, row) in zip(axes, shown, strict=True):
+        assert outcome is not None
+        _draw_fit(ax, outcome.fitted, X, y, size=0.4)
+        best = row["Q"] == sweep.best_Q
+        ax.set_title(
+            f"Q = {row['Q']}{' (best)' if best else ''}\n"
+            f"E_in {row['E_in']:.3g}, E_val {row['E_val']:.3g}",
+            fontsize="medium",
+            fontweight="bold" if best else "normal",
+        )
+    return axes
+
+
+def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+    """The points as z = Φ(x), where a classifier's boundary is a plane.
+
+    With two terms besides the constant, those are the axes. Otherwise Z is projected so that the
+    plane is seen edge on: the first such term runs across, and w·z runs up.
+
+    Parameters
+    ----------
+    model : Model
+        A classifier, of any number of inputs.
+    X, y
+        The rows to show, as in `fit_linreg`.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from nltfast import datasets, plot
+    >>> X, y = datasets.make_conic("circle")
+    >>> model = nlt.fit_pocket(X, y, terms=[[0, 0], [2, 0], [0, 2]])
+    >>> plot.z_space(model, X, y).get_xlabel()
+    'x0^2'
+    """
+    fitted = fitted_of(model)
+    if fitted.classes is None:
+        raise ValueError("A regression has no separating plane. Use boundary, or fit a classifier.")
+    varying = model.terms.sum(axis=1) > 0
+    if not varying.any():
+        raise ValueError("A constant model has no Z space to show. Fit one with Q=1 or more.")
+    X, y = sample_rows(fitted, X, y)
+    names = [name for name, shown in zip(model.term_names, varying, strict=True) if shown]
+    Z = transform(X, terms=model.terms[varying][:2], progress=False)
+    if len(names) == 2:
+        offset, normal = model.w[~varying].sum(), model.w[varying]
+    else:
+        Z, names = np.column_stack([Z[:, 0], _values(fitted, X)]), [names[0], "w·z"]
+        offset, normal = 0.0, np.array([0.0, 1.0])
+    ax = axes_or_new(ax)
+    across, up = np.meshgrid(*(span(column, 2) for column in Z.T))
+    _draw_sides(ax, across, up, offset + normal[0] * across + normal[1] * up)
+    _draw_classes(ax, fitted, Z, y)
+    label_axes(ax, *names)
+    _class_legend(ax)
+    return ax
+
+
+def _drawable(fitted: Fitted) -> Fitted:
+    if fitted.schema.width > 2 or len(fitted.E_in) > 1:
+        raise ValueError(
+            f"The model has {fitted.schema.width} input(s) and {len(fitted.E_in)} target(s), and "
+            "a picture has room for two and one. Fit fewer columns, or see z_space."
+        )
+    return fitted
+
+
+def _values(fitted: Fitted, X: Array) -> Array:
+    """w·Φ(x), with no warning of extrapolation: the points of a grid are not the user's."""
+    return fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0]
+
+
+def _draw_fit(ax: Axes, fitted: Fitted, X: Array, y: Array, size: float = 1.0) -> None:
+    inputs, target = fitted.schema.inputs, target_name(fitted)
+    if len(inputs) == 1:
+        _draw_curve(ax, fitted, X[:, 0], y, size)
+        label_axes(ax, inputs[0], target)
+        return
+    across, up = np.meshgrid(*map(span, X.T))
+    values = _values(fitted, np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
+    if fitted.classes is None:
+        _draw_contours(ax, across, up, values, X, y, size)
+    else:
+        _draw_sides(ax, across, up, values)
+        _draw_classes(ax, fitted, X, y, size)
+    # Like ranges suggest like units, in which a circle should look round.
+    if 0.8 < np.ptp(across) / np.ptp(up) < 1.25:
+        ax.set_aspect("equal")
+    label_axes(ax, *inputs)
+
+
+def _draw_curve(ax: Axes, fitted: Fitted, x: Array, y: Array, size: float) -> None:
+    grid = span(x, 4 * GRID)
+    values = _values(fitted, grid[:, None])
+    if fitted.classes is None:
+        ax.scatter(x, y, marker_area(len(y), size), color=BLUE, alpha=0.6, linewidths=0)
+        ax.plot(grid, values, color=ORANGE, linewidth=2)
+        # The data sets the limits, or a wild curve would flatten it.
+        ax.set(xlim=grid[[0, -1]], ylim=span(span(y, 2), 2))
+    else:
+        _draw_sides(ax, grid, np.array([-2.0, 2.0]), np.array([values, values]))
+        _draw_classes(ax, fitted, np.column_stack([x, y]), y, size)
+        ax.set_yticks([-1, 1], list(map(str, fitted.classes.tolist())), **PLAIN)
+
+
+def _draw_contours(
+    ax: Axes, across: Array, up: Array, values: Array, X: Array, y: Array, size: float
+) -> None:
+    """The surface and the points share one scale of colour, on which the surface is paler."""
+    low, high = span(y, 2)
+    colours: dict[str, Any] = {"cmap": "viridis", "vmin": low, "vmax": high}
+    ax.pcolormesh(across, up, values, alpha=0.45, rasterized=True, **colours)
+    levels = pyplot.MaxNLocator(8).tick_values(low, high)
+    levels = levels[(values.min() < levels) & (levels < values.max())]
+    ax.scatter(X[:, 0], X[:, 1], marker_area(len(y), size), y, linewidths=0, **colours)
+    if len(levels):
+        ax.clabel(ax.contour(across, up, values, levels, colors=INK, linewidths=0.8), fontsize=8)
+
+
+def _draw_sides(ax: Axes, across: Array, up: Array, values: Array) -> None:
+    reach = 2 * np.abs(values).max() or 1.0
+    ax.contourf(across, up, values, [-reach, 0, reach], colors=[ORANGE, BLUE], alpha=0.12)
+    if values.min() < 0 < values.max():
+        ax.contour(across, up, values, [0], colors=INK, linewidths=1.5, zorder=3)
+
+
+def _draw_classes(ax: Axes, fitted: Fitted, points: Array, y: Array, size: float = 1.0) -> None:
+    assert fitted.classes is not None
+    looks = (y < 0, ORANGE, "X"), (y > 0, BLUE, "o")
+    for name, (rows, colour, marker) in zip(fitted.classes.tolist(), looks, strict=True):
+        style: dict[str, Any] = {"color": colour, "marker": marker, "linewidths": 0}
+        label = f"{target_name(fitted).lstrip('_')} = {name}"
+        ax.scatter(
+            points[rows, 0], points[rows, 1], marker_area(len(y), size), label=label, **style
+        )
+
+
+def _class_legend(ax: Axes) -> None:
+    legend = ax.legend(loc="upper right", framealpha=1)
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+    # Crowded points are too small to tell apart in a legend.
+    pyplot.setp([each for each in legend.legend_handles if hasattr(each, "set_sizes")], sizes=[36])

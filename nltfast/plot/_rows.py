@@ -1,0 +1,47 @@
+"""The model and the rows that a picture is given, checked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nltfast._model.fitted import Fitted
+from nltfast._model.model import Model
+from nltfast._passes.engines import local_visits, rows_for
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.source import open_labelled
+from nltfast._support.arrays import Array
+
+_MOST_POINTS = 5000
+
+
+def fitted_of(model: Model) -> Fitted:
+    if not isinstance(model, Model):
+        raise ValueError(
+            f"model must be a Model, such as a learner's result or a sweep's best; "
+            f"got {type(model).__name__}."
+        )
+    return model._fitted
+
+
+def sample_rows(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
+    """Checked rows in the model's order of columns, with a classifier's labels as ±1."""
+    reader = fitted.schema.matched(open_labelled(X, y), with_target=True)
+    target: Any = "numbers" if fitted.classes is None else "signs"
+    spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
+    random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
+    kept = np.empty((0, fitted.schema.width + 2))
+    for visit in local_visits(reader, spec, rows=rows):
+        # The rows with the lowest lots are a fair sample, however the source is sorted.
+        drawn = visit(lambda b: np.column_stack([b.X, b.y, random.random(len(b.X))]))
+        kept = np.vstack([kept, drawn])
+        if len(kept) > _MOST_POINTS:
+            kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
+    if not len(kept):
+        raise ValueError("X has no rows to draw. Pass at least one.")
+    return kept[:, :-2], kept[:, -2]
+
+
+def target_name(fitted: Fitted) -> str:
+    return (fitted.schema.target_names or ("y",))[0]
