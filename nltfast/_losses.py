@@ -7,10 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from nltfast._support.arrays import Array
-from nltfast._support.options import flag
+from nltfast._support.errors import positive, probability
+from nltfast._support.options import flag, option, optional
 
 # Each subclass with a name enters itself, so that a saved model can name its loss.
 LOSSES: dict[str, type["Loss"]] = {}
+# exp of less than minus this would make slow, subnormal products.
+_LARGEST_EXPONENT = 600.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Loss(ABC):
     """That of y, if this is its negative log-likelihood. Without one, `stderr` is None."""
     parabola: ClassVar[tuple[float, float] | None] = None
     """(a, b), if near a score of 0 the loss is a·(score - b·y)² and a constant."""
+    y_domain: ClassVar[str | None] = None
+    """In words, the y that `admits` lets through: all above some limit."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -36,6 +41,9 @@ class Loss(ABC):
     def error(self) -> "Loss":
         """The loss whose mean is E_in, E_val and `Model.error`."""
         return ZeroOne() if self.classifies else self
+
+    def admits(self, y: Array) -> Array:
+        return np.ones(y.shape, bool)
 
     @abstractmethod
     def value(self, y: Array, score: Array) -> Array: ...
@@ -82,8 +90,8 @@ class Logistic(Loss):
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         margin, size = y * score, np.abs(score)
-        odds = np.exp(-np.minimum(size, 600.0))
-        odds[size > 600.0] = 0.0  # Smaller numbers would make slow, subnormal products.
+        odds = np.exp(-np.minimum(size, _LARGEST_EXPONENT))
+        odds[size > _LARGEST_EXPONENT] = 0.0
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
         slope = -y * np.where(margin > 0, rarer, likelier)
@@ -94,6 +102,123 @@ class Logistic(Loss):
 
     def inverse_link(self, score: Array) -> Array:
         return 1 / (1 + np.exp(-score))
+
+
+class Softmax(Loss):
+    """-ln of the probability of the row's own class, which is exp(score) as a share of the sum.
+
+    The last two axes of y and of the scores are classes and rows. A row has one value, so there the
+    axis of classes has length 1.
+    """
+
+    name, distribution = "softmax", "categorical"
+    classifies = True
+
+    def value(self, y: Array, score: Array) -> Array:
+        return self.value_and_probabilities(y, score)[0]
+
+    def value_and_probabilities(self, y: Array, score: Array) -> tuple[Array, Array]:
+        below = score - score.max(axis=-2, keepdims=True)
+        odds, own = np.exp(np.maximum(below, -_LARGEST_EXPONENT)), y > 0
+        # The own class is kept out of the sum, so that a loss near 0 has all its digits.
+        own_below = np.sum(below * own, axis=-2, keepdims=True)
+        excess = np.sum(odds * ~own, axis=-2, keepdims=True) + np.expm1(own_below)
+        return np.log1p(excess) - own_below, odds / (1 + excess)
+
+    def inverse_link(self, score: Array) -> Array:
+        odds = np.exp(score - score.max(axis=-2, keepdims=True))
+        return odds / odds.sum(axis=-2, keepdims=True)
+
+
+class _LogLink(Loss):
+    """The prediction is μ = exp(score)."""
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def inverse_link(self, score: Array) -> Array:
+        return np.exp(score)
+
+
+class Poisson(_LogLink):
+    """μ - y·ln μ, for counts."""
+
+    name, distribution, y_domain = "poisson", "poisson", "0 or more"
+
+    def admits(self, y: Array) -> Array:
+        return y >= 0
+
+    def value(self, y: Array, score: Array) -> Array:
+        return np.exp(score) - y * score
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        mean = np.exp(np.maximum(score, -_LARGEST_EXPONENT))
+        return mean - y * score, mean - y, mean
+
+
+class Gamma(_LogLink):
+    """y/μ + ln μ, for amounts whose spread grows in step with their mean."""
+
+    name, distribution, y_domain = "gamma", "gamma", "above 0"
+
+    def admits(self, y: Array) -> Array:
+        return y > 0
+
+    def value(self, y: Array, score: Array) -> Array:
+        return y * np.exp(-score) + score
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        ratio = y * np.exp(-score)
+        return ratio + score, 1 - ratio, ratio
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r² up to the threshold t, and then 2t·|r| - t², where r = y - score."""
+
+    threshold: float | None = option(None, optional(positive))
+    """None until a solver has found one. The methods need it."""
+
+    name = "huber"
+
+    def value(self, y: Array, score: Array) -> Array:
+        return self.derivatives(y, score)[0]
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        assert self.threshold is not None
+        excess = score - y
+        held = np.clip(excess, -self.threshold, self.threshold)
+        return held * (2 * excess - held), 2 * held, 2.0 * (held == excess)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss: quantile·r above the prediction, and (quantile - 1)·r below it."""
+
+    quantile: float = option(0.5, probability)
+
+    name = "quantile"
+
+    def value(self, y: Array, score: Array) -> Array:
+        residual = y - score
+        return np.maximum(self.quantile * residual, (self.quantile - 1) * residual)
+
+
+@dataclass(frozen=True)
+class SmoothedQuantile(Quantile):
+    """The pinball loss with √(r² + width²) for |r|, which adds to it and smooths it."""
+
+    width: float = 1.0
+
+    def value(self, y: Array, score: Array) -> Array:
+        return self.derivatives(y, score)[0]
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        excess, tilt = (score - y) / self.width, 0.5 - self.quantile
+        size = np.sqrt(excess * excess + 1)
+        half = 0.5 / size
+        value = self.width * (0.5 * size + tilt * excess)
+        return value, excess * half + tilt, half * half * half * (4 / self.width)
 
 
 class ZeroOne(Loss):

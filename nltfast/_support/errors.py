@@ -62,6 +62,12 @@ def non_negative(name: str, value: object) -> float:
     raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}.")
 
 
+def positive(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 0 < float(value) < math.inf:
+        return float(value)
+    raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
+
+
 def probability(name: str, value: object) -> float:
     if isinstance(value, numbers.Real) and 0 < float(value) < 1:
         return float(value)
