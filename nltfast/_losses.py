@@ -222,10 +222,16 @@ class SmoothedQuantile(Quantile):
 
 
 class ZeroOne(Loss):
-    """1 for a mistake. A score of 0 stands for the negative class."""
+    """1 for a mistake. A score of 0 stands for the negative class.
+
+    Three or more classes lie along the last axis but one, and the highest score names the class.
+    """
 
     name = "zero-one"
     classifies = True
 
     def value(self, y: Array, score: Array) -> Array:
+        if y.ndim == 2 and len(y) > 2:
+            wrong = score.argmax(axis=-2, keepdims=True) != y.argmax(axis=0)
+            return np.where(np.isnan(score).any(axis=-2, keepdims=True), np.nan, wrong)
         return np.where(np.isnan(score), np.nan, (score > 0) != (y > 0))

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 from nltfast._algebra.terms import Terms
+from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_weighted_classes
 from nltfast._losses import Logistic, Loss, Squared, ZeroOne
+from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import require_room
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.newton import Newton
@@ -20,6 +22,7 @@ LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
     "pocket": (ZeroOne, Pocket),
     "sparse": (Squared, Sparse),
 }
+_WITH_CLASS_WEIGHT = ("logreg", "sparse")
 
 
 def options_of(name: str) -> tuple[str, ...]:
@@ -27,7 +30,7 @@ def options_of(name: str) -> tuple[str, ...]:
     names = option_names(solver) + option_names(loss)
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
-    return names
+    return names + ("class_weight",) * (name in _WITH_CLASS_WEIGHT)
 
 
 class Learner(NamedTuple):
@@ -36,16 +39,29 @@ class Learner(NamedTuple):
     name: str
     loss: Loss
     solver: Solver
+    class_weight: ClassWeight = None
 
     @classmethod
     def named(cls, name: str, **options: Any) -> "Learner":
         if unknown := sorted(options.keys() - (known := options_of(name))):
             raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
-        return cls(name, *(configured(kind, options) for kind in LEARNERS[name]))
+        loss, solver = (configured(kind, options) for kind in LEARNERS[name])
+        class_weight = checked_class_weight(options.get("class_weight"))
+        if class_weight is not None and not loss.classifies:
+            raise ValueError(
+                f"class_weight is for a classifier, and the {loss.name} loss has no classes. "
+                "Use sample_weight."
+            )
+        return cls(name, loss, solver, class_weight)
 
     @property
     def options(self) -> dict[str, Any]:
-        return {**vars(self.loss), **vars(self.solver)}
+        own = {"class_weight": self.class_weight} if self.name in _WITH_CLASS_WEIGHT else {}
+        return {**vars(self.loss), **vars(self.solver), **own}
+
+    def with_targets(self, runner: Runner) -> Runner:
+        """The same data, with y as the loss takes it."""
+        return with_weighted_classes(runner, self.class_weight) if self.loss.classifies else runner
 
     def with_options(self, **changes: Any) -> "Learner":
         return self.named(self.name, **{**self.options, **changes})

@@ -226,8 +226,9 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
             f"A conic has degree 2 or less in two inputs, and this model has Q={terms.Q} in "
             f"{terms.d} input(s). Fit two columns with Q=2."
         )
-    if len(fitted.E_in) != 1:
-        raise ValueError(f"The model has {len(fitted.E_in)} targets. Fit one alone for its conic.")
+    if (count := fitted.schema.targets) != 1:
+        kind = "targets" if fitted.classes is None else "classes"
+        raise ValueError(f"The model has {count} {kind}. Fit one alone for its conic.")
     radius = fitted.domain.high / 2 - fitted.domain.low / 2
     middle, unit = fitted.domain.low + radius, np.where(radius > 0, radius, 1.0)
     # A shift would lose the terms that an unclosed table lacks, so that one is made below.

@@ -28,7 +28,8 @@ class Model:
     It is evaluated in its own centred coordinates and never through `w`. Every method that takes
     X accepts what the learners do, matches named columns by name, stays lazy on Dask collections
     (`error` aside), and takes `threads` and `progress` as `fit_linreg` does. With k targets,
-    results gain an axis of length k after the first.
+    results gain an axis of length k after the first. So do the scores, weights and gradients of
+    k classes, if they are three or more.
 
     Examples
     --------
@@ -59,7 +60,7 @@ class Model:
         parts += [f"rank={self.report.rank}"] if self.report.dropped else []
         parts += [] if fitted.classes is None else [f"classes={fitted.classes.tolist()}"]
         errors = ", ".join(f"{error:.6g}" for error in fitted.E_in)
-        parts += [f"E_in=[{errors}]" if fitted.schema.target_shape else f"E_in={errors}"]
+        parts += [f"E_in=[{errors}]" if np.ndim(self.E_in) else f"E_in={errors}"]
         return f"Model({', '.join(parts)})"
 
     @property
@@ -89,7 +90,7 @@ class Model:
 
     @property
     def classes(self) -> Array | None:
-        """The negative and the positive label, or None for a regression."""
+        """The labels in rising order, or None for a regression. Of two, the first is negative."""
         return None if self._fitted.classes is None else frozen(self._fitted.classes)
 
     @property
@@ -104,7 +105,7 @@ class Model:
 
     @functools.cached_property
     def w(self) -> Array:
-        """The weights for raw inputs, of shape (D,), or (D, k) for k targets.
+        """The weights for raw inputs, of shape (D,), or (D, k) for k targets or classes.
 
         Those of `fit_sparse` are for its own basis and maps.
         """
@@ -153,15 +154,17 @@ class Model:
     def decision_function(
         self, X: Any, *, threads: int | None = None, progress: bool | None = None
     ) -> Any:
-        """w·Φ(x) for each row of X. A classifier gives its positive label where this is above 0."""
+        """w·Φ(x) for each row of X.
+
+        Of two classes, the positive one is predicted where this is above 0. Three or more have a
+        column each, and the highest wins.
+        """
         return self._map(X, scoring.Values(self._fitted), threads, progress)
 
     def predict_proba(
         self, X: Any, *, threads: int | None = None, progress: bool | None = None
     ) -> Any:
-        """The (N, 2) probabilities of the two `classes`, for a logistic model."""
-        if self._fitted.loss.distribution != "bernoulli":
-            raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
+        """The (N, classes) probabilities of the `classes`, for a logistic model."""
         return self._map(X, scoring.Probabilities(self._fitted), threads, progress)
 
     def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
@@ -210,7 +213,10 @@ class Model:
     ) -> Any:
         """The same measure as `E_in`, on other rows."""
         fitted = self._fitted
-        reader = fitted.schema.matched(open_labelled(X, y, sample_weight), with_target=True)
+        schema = fitted.schema
+        if fitted.classes is not None:  # Its y is one column, however many scores it has.
+            schema = schema._replace(target_shape=(), target_names=None)
+        reader = schema.matched(open_labelled(X, y, sample_weight), with_target=True)
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
                 runner = runner.with_spec(target="signs", classes=fitted.classes)
@@ -257,7 +263,8 @@ class Model:
         return map_rows(self._open(X), function, Execution(threads, progress))
 
     def _per_target(self, values: Array) -> Any:
-        return frozen(values) if self._fitted.schema.target_shape else float(values[0])
+        several = self._fitted.schema.target_shape and self._fitted.classes is None
+        return frozen(values) if several else float(values[0])
 
     def _per_term(self, values: Array) -> Array:
         listed = values[self._fitted.basis.terms.listed]

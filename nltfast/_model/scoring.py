@@ -8,6 +8,7 @@ import numpy as np
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
+from nltfast._passes.classes import class_numbers
 from nltfast._passes.job import Job
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
 from nltfast._sources.blocks import Block, BlockSpec
@@ -82,8 +83,8 @@ class Values(RowFunction):
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
         X, fitted = spec.numbers(piece.X, "X", start), self.fitted
         rows = out[first : first + len(X)]
-        in_place = rows[None] if rows.ndim == 1 and rows.dtype == float else None
         basis, w, guard = fitted.for_scoring
+        in_place = rows[None] if rows.ndim == len(w) == 1 and rows.dtype == float else None
         scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
@@ -115,7 +116,7 @@ class PredictedLabels(Values):
     def __init__(self, fitted: Fitted, may_be_missing: bool) -> None:
         super().__init__(fitted)
         assert fitted.classes is not None
-        self._choices = fitted.classes
+        self._choices, self.shape = fitted.classes, ()
         if may_be_missing and fitted.classes.dtype.kind in "iuf":
             self._choices = np.array([*fitted.classes, np.nan], float)
         elif may_be_missing:
@@ -123,17 +124,21 @@ class PredictedLabels(Values):
         self.dtype = self._choices.dtype
 
     def compute(self, block: Block, values: Array) -> Array:
-        choice = (values > 0).view(np.uint8)
-        choice[missing_rows(block)] = 2
+        choice = class_numbers(values)
+        choice[missing_rows(block)] = len(self._choices) - 1
         return self._choices.take(choice)
 
 
 class Probabilities(Values):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        self.shape = (2,)
+        if fitted.loss.distribution not in ("bernoulli", "categorical"):
+            raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
+        self.shape = self.shape or (2,)
 
     def compute(self, block: Block, values: Array) -> Array:
+        if values.shape[1] > 1:
+            return self.fitted.loss.inverse_link(values.T).T
         return self.fitted.loss.inverse_link(values * [-1.0, 1.0])
 
 

@@ -1,13 +1,20 @@
-"""The pass that finds the two classes."""
+"""The pass that finds the classes, and blocks that weigh them or set one against the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
-from nltfast._sources.blocks import Block
+from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
+
+# Each class has its own weights, and its own column of y in every block.
+MOST_CLASSES = 256
+# Fractions may be labels, as marks out of five are, if they are few and repeat.
+_MOST_FRACTIONS = 20
+_REGRESS = "To predict a quantity use fit_linreg or fit_glm, and otherwise group the labels."
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +25,8 @@ class FindLabels(Job[Array]):
         y = block.y
         other = y != y[0]
         second = other.argmax()
-        third = (other & (y != y[second])).argmax()
-        return _distinct(y[[0, second, third]])
+        # Two labels are found without a sort.
+        return _distinct(y if (other & (y != y[second])).any() else y[[0, second]])
 
     def merge(self, a: Array, b: Array) -> Array:
         return _distinct(np.concatenate([a, b]))
@@ -27,21 +34,31 @@ class FindLabels(Job[Array]):
 
 def _distinct(labels: Array) -> Array:
     if labels.dtype.kind in "OT":
-        if len({isinstance(label, str) for label in labels}) > 1:
-            raise ValueError(f"y mixes text and numbers, as in {labels.tolist()}; use one kind.")
-        labels = np.array(labels.tolist())
+        listed = labels.tolist()
+        if len(kinds := {isinstance(label, str): label for label in listed}) > 1:
+            raise ValueError(f"y mixes text and numbers, as in {[*kinds.values()]}; use one kind.")
+        labels = np.array(listed)
     if labels.dtype.kind not in "biufUS":
         raise ValueError(f"Labels must be numbers, booleans or text; y holds {labels[0]!r}.")
-    if len(labels := np.unique(labels)) > 2:
+    labels = np.unique(labels)
+    _refuse_continuous(labels, _MOST_FRACTIONS)
+    if len(labels) > MOST_CLASSES:
         raise ValueError(
-            f"y has three or more classes, among them {labels.tolist()[:3]}, and this learner "
-            "needs exactly two. Fit each class against the rest, as nltfast.estimators does."
+            f"y has over {MOST_CLASSES} distinct labels, which is the limit on classes. {_REGRESS}"
         )
     return labels.astype(labels.dtype.newbyteorder("="))
 
 
+def _refuse_continuous(labels: Array, most: int) -> None:
+    if len(labels) > most and labels.dtype.kind == "f" and len(odd := labels[labels % 1 != 0]):
+        raise ValueError(
+            f"y is continuous, with {len(labels)} or more distinct values such as {odd[0]}, and a "
+            f"classifier needs labels. {_REGRESS}"
+        )
+
+
 def with_classes(runner: Runner) -> Runner:
-    """The same data with y as ±1, the larger label being +1."""
+    """The same data with y as ±1: the larger of two labels is +1, and more have a column each."""
     if runner.reader.targets > 1:
         raise ValueError("y has several columns, and a classifier takes one column of labels.")
     classes = runner.with_spec(target="labels").run(FindLabels())
@@ -49,4 +66,59 @@ def with_classes(runner: Runner) -> Runner:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}; a classifier needs rows of two."
         )
+    _refuse_continuous(classes, max(2, runner.rows() // 2))
+    if len(classes) > 2:
+        raise ValueError("y has three or more classes, and this learner needs exactly two.")
     return runner.with_spec(target="signs", classes=classes)
+
+
+def class_numbers(signs: Array) -> Array:
+    """Each row's place in the classes, from its (rows, columns) signs or scores."""
+    return (signs[:, 0] > 0).view(np.uint8) if signs.shape[1] == 1 else signs.argmax(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class WeighClasses(Job[Array]):
+    """The total weight of each class's rows."""
+
+    count: int
+
+    label, cost, takes_csr = "class weights", 1, True
+
+    def step(self, block: Block) -> Array:
+        return np.bincount(class_numbers(block.y), block.weight_or_ones(), self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class _ClassWeighted(BlockSpec):
+    class_weight: Array = field(kw_only=True)
+
+    def block(self, piece: Piece, start: int, measured: Array | None = None) -> Block | None:
+        if (block := super().block(piece, start, measured)) is None or self.target != "signs":
+            return block
+        weight = self.class_weight.take(class_numbers(block.y))
+        return block._replace(weight=weight if block.weight is None else weight * block.weight)
+
+
+def with_signs(runner: Runner, classes: Array, class_weight: Array | None = None) -> Runner:
+    """For known classes. Each row's weight is multiplied by that of its class."""
+    runner = runner.with_spec(target="signs", classes=classes)
+    if class_weight is None:
+        return runner
+    return runner.with_spec(_ClassWeighted, class_weight=class_weight)
+
+
+def class_weight_of(runner: Runner) -> Array | None:
+    return runner.spec.class_weight if isinstance(runner.spec, _ClassWeighted) else None
+
+
+class _OneAgainstRest(BlockSpec):
+    def _labels(self, y: Array, start: int, keep: Array | None) -> Array:
+        assert self.classes is not None
+        return np.where(y.reshape(-1, 1) == self.classes[0], 1.0, -1.0)
+
+
+def each_against_rest(runner: Runner) -> list[Runner]:
+    """For each class, the same data with one column of y, which is +1 on the rows of that class."""
+    assert runner.spec.classes is not None
+    return [runner.with_spec(_OneAgainstRest, classes=one) for one in runner.spec.classes[:, None]]

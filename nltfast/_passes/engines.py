@@ -24,11 +24,20 @@ def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
     return block_rows(cost, reader.width + reader.targets + outputs)
 
 
+def rows_for_job(reader: Reader, job: Job[Any], spec: BlockSpec) -> int:
+    return rows_for(reader, job.cost, job.outputs + _sign_columns(spec))
+
+
+def _sign_columns(spec: BlockSpec) -> int:
+    """Those that the reader does not count, since they come from its one column of labels."""
+    return 0 if spec.classes is None or len(spec.classes) <= 2 else len(spec.classes)
+
+
 def local_leaves(
     job: Job[Any], reader: Reader, spec: BlockSpec, threads: int, done: int = 0, first_row: int = 0
 ) -> Generator[tuple[int, Tally], None, None]:
     """One leaf for each block after the first `done`."""
-    rows = rows_for(reader, job.cost, job.outputs)
+    rows = rows_for_job(reader, job, spec)
     # Where rows are dropped, a block's place in the file is found only by reading up to it.
     skipped = 0 if spec.drops_missing else done
     pieces = CompletePieces(reader.read(rows, skipped * rows), spec, rows)
@@ -106,7 +115,7 @@ def local_visits(
     reader: Reader, spec: BlockSpec, first_row: int = 0, rows: int = 0
 ) -> Iterator[Visit]:
     """For each block in turn, a way to apply functions to it."""
-    rows = rows or rows_for(reader, 1)
+    rows = rows or rows_for(reader, 1, _sign_columns(spec))
     for number, piece in enumerate(CompletePieces(reader.read(rows), spec, rows)):
         if (block := spec.block(piece, first_row + number * rows)) is not None:
             yield functools.partial(_apply, block)

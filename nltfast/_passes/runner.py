@@ -1,7 +1,6 @@
 """The runner of one call, which takes a job over all rows and gives its result."""
 
 import copy
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,18 +68,25 @@ class Runner:
     def targets(self) -> int:
         """The columns of a block's y."""
         classes = self.spec.classes
-        return self.reader.targets if classes is None or len(classes) == 2 else len(classes)
+        return self.reader.targets if classes is None or len(classes) <= 2 else len(classes)
 
-    def with_spec(self, **changes: Any) -> "Runner":
+    @property
+    def weighted(self) -> bool:
+        """Whether rows have weights, of their own or of their class."""
+        return self.reader.weighted or hasattr(self.spec, "class_weight")
+
+    def with_spec(self, kind: type[BlockSpec] | None = None, **changes: Any) -> "Runner":
         """The same data, as another kind of block."""
         runner = copy.copy(self)
-        runner.spec = dataclasses.replace(self.spec, **changes)
+        runner.spec = (kind or type(self.spec))(**{**vars(self.spec), **changes})
         return runner
 
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
         runner = Runner(reader, self._call, "validation")
-        return runner.with_spec(target=self.spec.target, classes=self.spec.classes)
+        own = {"names": reader.names, "drops_missing": reader.drops_missing, "subset": None}
+        runner.spec = self.with_spec(**own).spec
+        return runner
 
     def rows(self) -> int:
         """The rows that are not missing, counted by a read of their own if nothing has yet."""
@@ -120,7 +126,7 @@ class Runner:
         key, stack, finished = "", Stack(), False
         if call.checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.
-            blocks = engines.rows_for(reader, job.cost, job.outputs)
+            blocks = engines.rows_for_job(reader, job, self.spec)
             version = (job.version,) * (job.version > 1)  # Keys of version 1 hold no number.
             key = digest((self._role, job, self.spec, blocks, *version))[:32]
             stack, finished = call.checkpoint.recall(key, job.result)

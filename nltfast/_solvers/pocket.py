@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from nltfast._design.design import FEWER_TERMS, Design, require_gram_memory
 from nltfast._design.perceptron import CountMistakes, SumSquaredLengths
 from nltfast._losses import Loss
 from nltfast._solvers.least_squares import Accuracy, solve_one
+from nltfast._solvers.one_against_rest import one_against_rest
 from nltfast._solvers.perceptron import BATCH, cyclic_path, random_path
 from nltfast._solvers.solver import Solution, Solver, Stop
 from nltfast._sources.reader import Reader
@@ -47,7 +48,7 @@ class Pocket(Solver):
         if reader.weighted:
             raise ValueError("The pocket takes no weights. Leave them out, or use fit_logreg.")
         if not isinstance(self.init, str) and not (
-            self.init.shape == (terms.D,) and np.isfinite(self.init).all()
+            len(self.init) == terms.D and np.isfinite(self.init).all()
         ):
             raise ValueError(
                 f"init must hold {terms.D} finite weights, one for each term; "
@@ -58,6 +59,9 @@ class Pocket(Solver):
         require_memory(64 * BATCH * terms.D, terms.D, "a batch of iterates", FEWER_TERMS)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        solvers = self._for_each(design.runner.targets)
+        if len(solvers) > 1:
+            return one_against_rest(solvers, design, loss, lower)
         stepped = design.standardized()
         stepped = stepped if self.standardize else design.in_basis(Basis.raw(design.terms))
         starts = [self._start(design, stepped.basis)]
@@ -71,6 +75,16 @@ class Pocket(Solver):
         stop = Stop.SEARCH_ENDED if mistakes[0] else Stop.CONVERGED
         result = stepped.basis, w[None], float(mistakes[0]), stop, "pocket", len(history) - 1
         return Solution(*result, tuple(history), training_loss=mistakes)
+
+    def _for_each(self, targets: int) -> list["Pocket"]:
+        if isinstance(self.init, str) or self.init.ndim == 1:
+            return [self] * targets
+        if targets == 1 or self.init.shape[1:] != (targets,):
+            raise ValueError(
+                "init must have one weight for each term, or a column of them for each of three "
+                f"or more classes; got shape {self.init.shape} for {max(targets, 2)} classes."
+            )
+        return [replace(self, init=column) for column in self.init.T]
 
     def _start(self, design: Design, basis: Basis) -> Array:
         terms, low, high = design.terms, design.marginals.low, design.marginals.high

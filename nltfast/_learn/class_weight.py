@@ -1,0 +1,53 @@
+"""The option `class_weight`, by which each row's weight is multiplied."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nltfast._passes.classes import WeighClasses, with_classes, with_signs
+from nltfast._passes.runner import Runner
+from nltfast._support.arrays import Array
+from nltfast._support.errors import non_negative
+
+ClassWeight = str | Mapping[Any, float] | None
+
+
+def checked_class_weight(given: Any) -> ClassWeight:
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"class_weight must be 'balanced' or a dict from label to weight; got {given!r}."
+        )
+    weights = {label: non_negative(f"class_weight[{label!r}]", w) for label, w in given.items()}
+    if unweighted := [label for label, weight in weights.items() if not weight]:
+        raise ValueError(
+            f"class_weight[{unweighted[0]!r}] must be above 0. To leave a class out, give its rows "
+            "a sample weight of 0."
+        )
+    return weights
+
+
+def with_weighted_classes(runner: Runner, class_weight: ClassWeight) -> Runner:
+    """The same data with its classes found, y as ±1, and the rows weighted."""
+    runner = with_classes(runner)
+    classes = runner.spec.classes
+    assert classes is not None
+    if class_weight is None:
+        return runner
+    if isinstance(class_weight, str):
+        totals = runner.run(WeighClasses(len(classes)))
+        return with_signs(runner, classes, totals.mean() / totals)
+    return with_signs(runner, classes, _in_order(class_weight, classes.tolist()))
+
+
+def _in_order(weights: Mapping[Any, float], labels: list[Any]) -> Array:
+    """Where every class has a weight, any other label is one that these rows happen to lack."""
+    unknown = [label for label in weights if label not in labels]
+    if unknown and not all(label in weights for label in labels):
+        raise ValueError(
+            f"class_weight has the label {unknown[0]!r}, but the classes are {labels}. "
+            "Use the same labels."
+        )
+    return np.array([weights.get(label, 1.0) for label in labels])
