@@ -1,10 +1,16 @@
 """A reader of X, y and weights that are given as arrays or frames."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.column_types import ColumnKind, ColumnType, as_floats
+from nltfast._sources.columns import column_label
 from nltfast._sources.csr import SparseTable
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 from nltfast._sources.tables import Table
@@ -63,8 +69,11 @@ class ArrayReader(Reader):
         return CsrReader(self._X, self._y, self._weight) if self.sparse else self
 
     def take(self, which: slice | Array) -> Piece:
-        others = (table.rows(which) if table else None for table in (self._y, self._weight))
-        return Piece(self._features(which), *others)
+        return Piece(self._features(which), *self._target_and_weight(which))
+
+    def _target_and_weight(self, which: slice | Array) -> tuple[Array | None, Array | None]:
+        y, weight = (table.rows(which) if table else None for table in (self._y, self._weight))
+        return y, weight
 
     def _features(self, which: slice | Array) -> Any:
         X = self._X.rows(which)
@@ -87,6 +96,16 @@ class ArrayReader(Reader):
         y, weight = (self._y, self._weight) if with_target else (None, None)
         return ArrayReader(X, y, weight, drops_missing=self.drops_missing, whole=whole)
 
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return self._X.kinds()
+
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> Reader:
+        reader = copy.copy(self) if types is None else TypedReader(self, types, place)
+        reader.drops_missing = drops_missing
+        return reader
+
     def rounding(self, role: str, column: int) -> set[float]:
         table = self._X if role == "X" else self._y
         return rounding_errors(table.cells(column)) if table else set()
@@ -108,3 +127,23 @@ class CsrReader(ArrayReader):
 
     def _features(self, which: slice | Array) -> CsrRows:
         return self._X.compressed[which]
+
+
+class TypedReader(ArrayReader):
+    def __init__(self, plain: ArrayReader, types: Sequence[ColumnType], place: str) -> None:
+        super().__init__(plain._X, plain._y, plain._weight)
+        self._types, self._place = types, place
+
+    def take(self, which: slice | Array) -> Piece:
+        assert isinstance(which, slice)
+
+        def locate(row: int, column: int) -> str:
+            label = column_label(self.names, column)
+            return f"X, row {which.start + row}{self._place}, column {label}"
+
+        X, levels = as_floats(self._X.by_column(which), self._types, locate)
+        if not np.isfinite(X).all():
+            gaps = self.drops_missing or any(each.may_be_missing for each in self._types)
+            spec = BlockSpec(self.names, gaps, "none", place=self._place)
+            spec.require_finite(X, "X", which.start, gaps)
+        return Piece(X, *self._target_and_weight(which), levels)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nltfast import _kernels
+from nltfast._sources.column_types import Levels, on_shared_levels
 from nltfast._sources.folds import Folds, Subset
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
@@ -15,7 +16,8 @@ from nltfast._support.csr import CsrRows
 _NOTHING = np.empty((0, 0))
 # Among objects NumPy casts these without complaint: a time to a count of its own unit.
 _MISREAD = {np.datetime64, np.timedelta64, np.complex64, np.complex128}
-_IF_MISSING = "Fill or remove it, or pass a table to nltfast.scan with missing='drop'."
+_IF_MISSING = "Fill or remove it, or leave out such rows with missing='drop' in a fit or in scan."
+_IF_GAP = " A fit with missing='indicate' keeps them."
 
 
 class Block(NamedTuple):
@@ -32,6 +34,8 @@ class Block(NamedTuple):
     y_ranges: Array | None = None
     """The same for y, where checking it found them."""
     kept: Array | None = None
+    levels: Levels = ()
+    """As in a `Piece`."""
 
     def column_ranges(self) -> Array:
         """Those of compressed rows cost too much to be found in every pass."""
@@ -99,14 +103,14 @@ class BlockSpec:
         elif piece.y is not None:
             y = self._labels(piece.y, start, keep)
         if keep is None or keep.all():
-            return Block(X, y, weight, ranges, start, stop, y_ranges)
+            return Block(X, y, weight, ranges, start, stop, y_ranges, levels=piece.levels)
         kept = np.flatnonzero(keep)
         if not len(kept):
             return None
         X = X.take(kept, axis=0) if dense else X[kept]
         y, weight = y[kept], None if weight is None else weight[kept]
         ranges = _kernels.column_ranges(X) if dense and self.target != "labels" else ranges
-        return Block(X, y, weight, ranges, start, stop, kept=kept)
+        return Block(X, y, weight, ranges, start, stop, kept=kept, levels=piece.levels)
 
     def numbers(self, values: Array, role: str, start: int) -> Array:
         if isinstance(values, CsrRows):
@@ -148,7 +152,11 @@ class BlockSpec:
         return ValueError(
             f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
             f"{self._where(cell, role, start)}. "
-            + (_IF_MISSING if missing else "Correct it, or remove the row.")
+            + (
+                _IF_MISSING + _IF_GAP * (role == "X")
+                if missing
+                else "Correct it, or remove the row."
+            )
         )
 
     def _where(self, cell: tuple[int, ...], role: str, start: int) -> str:
@@ -218,8 +226,8 @@ class CompletePieces:
         for piece in self._without_missing():
             while len(piece.X):
                 room = self._rows - count
-                waiting.append(_cut(piece, slice(room)))
-                count, piece = count + len(waiting[-1].X), _cut(piece, slice(room, None))
+                waiting.append(piece.cut(slice(room)))
+                count, piece = count + len(waiting[-1].X), piece.cut(slice(room, None))
                 if count == self._rows:
                     yield _join(waiting)
                     waiting, count = [], 0
@@ -233,20 +241,19 @@ class CompletePieces:
             if spec.drops_missing and spec.target != "none" and rows:
                 piece = piece._replace(X=spec.numbers(piece.X, "X", start))
                 spec.require_finite(piece.X, "X", start, nan_allowed=True)
-                gaps = [is_missing(part).reshape(rows, -1) for part in piece if part is not None]
+                parts = [part for part in (piece.X, piece.y, piece.weight) if part is not None]
+                gaps = [is_missing(part).reshape(rows, -1) for part in parts]
                 if any(gap.any() for gap in gaps):
-                    piece = _cut(piece, np.flatnonzero(~np.hstack(gaps).any(axis=1)))
+                    piece = piece.cut(np.flatnonzero(~np.hstack(gaps).any(axis=1)))
                     self.missing += rows - len(piece.X)
             start += rows
             yield piece
 
 
-def _cut(piece: Piece, rows: slice | Array) -> Piece:
-    return Piece(piece.X[rows], *(None if part is None else part[rows] for part in piece[1:]))
-
-
 def _join(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
-    X, *others = zip(*pieces, strict=True)
-    return Piece(np.concatenate(X), *(None if p[0] is None else np.concatenate(p) for p in others))
+    parts, *others, levels = zip(*pieces, strict=True)
+    X, shared = on_shared_levels(parts, levels)
+    y, weight = (None if each[0] is None else np.concatenate(each) for each in others)
+    return Piece(X, y, weight, shared)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import match_names
 from nltfast._sources.tables import label_name
 
@@ -18,6 +19,8 @@ class Columns(NamedTuple):
     features: tuple[int, ...]
     target: int | tuple[int, ...] | None
     weight: int | None
+    types: Sequence[ColumnType] | None = None
+    """Of the features, unless all are plain numbers."""
 
     @property
     def targets(self) -> tuple[int, ...]:

@@ -1,11 +1,13 @@
 """Tables whose columns have names, and types of their own."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from nltfast._sources.column_types import Cells, Coded, ColumnKind
 from nltfast._sources.tables import Table, library_of, names_of, plain
 from nltfast._support.arrays import Array
 from nltfast._support.errors import AccuracyWarning, warn
@@ -46,6 +48,32 @@ class _Frame(Table):
     def cells(self, column: int) -> Iterator[object]:
         return iter((self.columns(column, self.role) if self.shape[1:] else self).data)
 
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        dtypes = list(self.data.dtypes) if self.shape[1:] else [self.data.dtype]
+        declared = {dtype: self._declared_kind(dtype) for dtype in set(dtypes)}
+        return tuple(
+            declared[dtype] or Table.kinds(self._series[j])[0] for j, dtype in enumerate(dtypes)
+        )
+
+    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
+        """None where only the cells can tell."""
+        raise NotImplementedError
+
+    def _type_letter(self) -> str:
+        return "O"
+
+    def by_column(self, which: slice) -> list[Cells]:
+        return [series._own_cells(which) for series in self._series]
+
+    def _own_cells(self, which: slice) -> Cells:
+        return self.rows(which)
+
+    @functools.cached_property
+    def _series(self) -> list[Any]:
+        if not self.shape[1:]:
+            return [type(self)(self.data, self.role)]
+        return [self.columns(j, self.role) for j in range(self.shape[1])]
+
 
 class PandasFrame(_Frame):
     def __init__(self, data: Any, role: str) -> None:
@@ -64,6 +92,22 @@ class PandasFrame(_Frame):
             return part.to_numpy(np.float64, na_value=np.nan)
         return part.astype(object).to_numpy(object, na_value=None)
 
+    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
+        if dtype.name == "category" or dtype.name.startswith("dictionary"):
+            return "category"
+        return "number" if dtype.kind in "biufc" else "date" if dtype.kind in "mM" else None
+
+    def _own_cells(self, which: slice) -> Cells:
+        part = self.data.iloc[which]
+        if hasattr(part.dtype, "tz"):
+            part = part.dt.tz_convert(None)
+        if isinstance(part.dtype, np.dtype):
+            return plain(part.to_numpy())
+        if part.dtype.kind in "iuf" and part.dtype.itemsize == 8 and not part.hasnans:
+            return part.to_numpy(part.dtype.numpy_dtype)
+        codes, distinct = part.factorize()
+        return Coded(codes, list(distinct))
+
     def columns(self, which: int | Sequence[int], role: str) -> Table:
         return PandasFrame(
             self.data.iloc[:, which if isinstance(which, int) else list(which)], role
@@ -78,6 +122,19 @@ class PolarsFrame(_Frame):
             return np.array(part.to_list(), object) if too_wide else part.to_numpy()
         numeric = all(kind.is_numeric() or kind.to_python() is bool for kind in part.dtypes)
         return part.cast(float).to_numpy() if numeric else np.array(part.rows(), object)
+
+    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
+        if str(dtype).startswith(("Categorical", "Enum")):
+            return "category"
+        return "number" if dtype.is_numeric() or dtype.to_python() is bool else None
+
+    def _own_cells(self, which: slice) -> Cells:
+        if self.data.dtype.to_python() is not str:
+            return self.rows(which)
+        text = self.data[which].cast(str)
+        distinct = text.drop_nulls().unique(maintain_order=True).to_list()
+        codes = text.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
+        return Coded(codes.to_numpy(), distinct)
 
     def columns(self, which: int | Sequence[int], role: str) -> Table:
         return PolarsFrame(self.data[:, which if isinstance(which, int) else list(which)], role)
@@ -94,6 +151,14 @@ class ArrowColumn(Table):
         if hasattr(part.type, "index_type"):  # NumPy's view of a dictionary would lose its nulls.
             part = part.cast(part.type.value_type)
         return np.asarray(part)
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return ("category",) if hasattr(self.data.type, "index_type") else super().kinds()
+
+    def by_column(self, which: slice) -> list[Cells]:
+        if str(self.data.type).startswith(("dictionary", "string", "large_string")):
+            return [Coded.of_arrow(self.data[which])]
+        return super().by_column(which)
 
     def cells(self, column: int) -> Iterator[object]:
         return (cell.as_py() for cell in self.data)
@@ -160,6 +225,12 @@ class SeparateColumns(Table):
             return _OneColumn(self._labels[which], self._members[which], role)
         labels, members = [self._labels[i] for i in which], [self._members[i] for i in which]
         return SeparateColumns(labels, members, role)
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return tuple(member.kinds()[0] for member in self._members)
+
+    def by_column(self, which: slice) -> list[Cells]:
+        return [member.by_column(which)[0] for member in self._members]
 
     def cells(self, column: int) -> Iterator[object]:
         return self._members[column].cells(0)

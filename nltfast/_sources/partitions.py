@@ -5,12 +5,13 @@ import functools
 import hashlib
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources.arrays import ArrayReader, check_shapes
+from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.containers import as_table
 from nltfast._sources.frames import column_names, warn_if_reordered
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
@@ -47,6 +48,7 @@ class PartitionedReader(Reader):
         self.width, self.names, self.paths = sample.width, sample.names, sample.paths
         self.target_shape, self.target_names = sample.target_shape, sample.target_names
         self.weighted, self.drops_missing = sample.weighted, sample.drops_missing
+        self.exclusive, self.maps = sample.exclusive, sample.maps
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         assert not skip, "Passes over partitions resume by whole partitions."
@@ -58,6 +60,28 @@ class PartitionedReader(Reader):
         chosen._describe(self._sample.select(names, with_target=with_target))
         chosen.parts = [part.select(names, with_target=with_target) for part in self.parts]
         return chosen
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """The declared type does not tell text from numbers or dates that are written as text."""
+        kinds = self._sample.kinds()
+        for part in self.parts:
+            if "unknown" not in kinds:
+                break
+            both = zip(kinds, compute(part.kinds())[0], strict=True)
+            kinds = tuple(found if kind == "unknown" else kind for kind, found in both)
+        return kinds
+
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> Reader:
+        return self.each(
+            lambda part, number: part.typed(types, drops_missing, f" of partition {number}")
+        )
+
+    def each(self, change: Callable[[Reader, int], Reader]) -> "PartitionedReader":
+        """With every partition's reader changed, where it lies. `change` also gets its number."""
+        parts = [delayed(change, part, number) for number, part in enumerate(self.parts)]
+        return PartitionedReader(parts, change(self._sample, 0), self.lengths)
 
     def rounding(self, role: str, column: int) -> set[float]:
         return set().union(*compute(*(part.rounding(role, column) for part in self.parts)))

@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nltfast._sources.column_types import ColumnKind, ColumnType, Levels
 from nltfast._sources.csr import SparseTable
 from nltfast._support.arrays import Array
 
@@ -19,6 +20,12 @@ class Piece(NamedTuple):
     X: Array
     y: Array | None = None
     weight: Array | None = None
+    levels: Levels = ()
+    """Where the reader has types, the names that the values of each category stand for."""
+
+    def cut(self, rows: slice | Array) -> "Piece":
+        y, weight = (None if part is None else part[rows] for part in (self.y, self.weight))
+        return Piece(self.X[rows], y, weight, self.levels)
 
 
 class Reader(ABC):
@@ -37,6 +44,8 @@ class Reader(ABC):
     drops_missing: bool = False
     paths: tuple[Path, ...] = ()
     """The files read, which no output may replace."""
+    maps: Any = None
+    """What made the features out of the source's columns, if they are not those columns."""
     exclusive: tuple[tuple[int, ...], ...] = ()
     """Groups of features that never multiply each other, such as the levels of a category."""
 
@@ -63,6 +72,19 @@ class Reader(ABC):
 
         Where either side has no names the features stay as they are. Without `with_target`
         the target and the weight are not read.
+        """
+
+    @abstractmethod
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """What each feature holds, by its declared type or by its first cells."""
+
+    @abstractmethod
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> "Reader":
+        """The same rows with the features read as these types, or with None as plain numbers.
+
+        `place` follows the number of a row in messages.
         """
 
     @abstractmethod

@@ -153,7 +153,7 @@ def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
             return data.map_partitions(_column, which)
         return (data.iloc if is_frame else data)[:, which]
 
-    X, y, weight = map(chosen, choose_columns(names, count, **choice, place="the data"))
+    X, y, weight = map(chosen, choose_columns(names, count, **choice, place="the data")[:3])
     return DaskReader(X, y, weight, drops, whole=data)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources.column_types import Cells, ColumnKind, kind_of
 from nltfast._support.arrays import Array
 
-_ROWS_OF_CELLS = 1 << 16
+_ROWS_OF_CELLS, _ROWS_TO_JUDGE = 1 << 16, 1000
 _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedelta64"}
 
 
@@ -74,6 +75,30 @@ class Table:
 
     def columns(self, which: int | Sequence[int], role: str) -> "Table":
         return _SomeColumns(self, which, role)
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """What each column holds."""
+        width, letter = (*self.shape, 1)[1], self._type_letter()
+        if letter in "biufcV":
+            return ("number",) * width
+        if len(self.shape) == 2:
+            return tuple(self.columns(j, self.role).kinds()[0] for j in range(width))
+        if letter in "mM":
+            return ("date",)
+        for first in range(0, self.shape[0], _ROWS_TO_JUDGE):
+            if (kind := kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))) != "unknown":
+                return (kind,)
+        return ("unknown",)
+
+    def _type_letter(self) -> str:
+        """NumPy's kind of the values."""
+        dtype = getattr(getattr(self, "data", None), "dtype", None)
+        return (dtype if isinstance(dtype, np.dtype) else self.rows(slice(1)).dtype).kind
+
+    def by_column(self, which: slice) -> list[Cells]:
+        """Some rows, with each column in its own type."""
+        values = self.rows(which)
+        return list(values.reshape(len(values), -1).T)
 
     def cells(self, column: int) -> Iterator[object]:
         """A column's values as they are stored, before any becomes a float."""

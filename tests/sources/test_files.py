@@ -56,8 +56,8 @@ def choose(names=("a", "B", "-1", "y"), target=None, features=None, weight=None)
 
 
 def test_columns_by_name_or_number():
-    assert choose(target="Y", weight=0) == ((1, 2), 3, 0)
-    assert choose(target=["y"], features=["b", -4]) == ((1, 0), (3,), None)
+    assert choose(target="Y", weight=0)[:3] == ((1, 2), 3, 0)
+    assert choose(target=["y"], features=["b", -4])[:3] == ((1, 0), (3,), None)
     assert choose(target="-1").target == 2
     assert choose(names=None, target="-1").target == 3
 

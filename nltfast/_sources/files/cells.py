@@ -1,17 +1,11 @@
 """From Arrow's columns to NumPy's, for text and Parquet alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from nltfast._sources.columns import Columns
-from nltfast._sources.reader import Piece
+from nltfast._sources.column_types import MISSING_WORDS
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
-
-MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
-"""In lower case. The last is the \\N of Hive and of databases' dumps."""
 
 
 def arrow() -> Any:
@@ -42,20 +36,3 @@ def to_numpy(cells: Any) -> Array:
     """Nulls become NaN among numbers, and None among text and bools."""
     values: Array = cells.to_numpy(zero_copy_only=False)
     return values.copy()
-
-
-def assemble(
-    columns: Columns, rows: int, numbers: Callable[[int], Array], labels: Callable[[int], Array]
-) -> Piece:
-    """Gather a piece, from functions that convert the column at a position."""
-
-    def matrix(positions: Sequence[int]) -> Array:
-        values = np.empty((len(positions), rows))
-        for i, position in enumerate(positions):
-            values[i] = numbers(position)
-        return np.ascontiguousarray(values.T)
-
-    X, y = matrix(columns.features), None
-    if columns.target is not None:
-        y = matrix(columns.target) if isinstance(columns.target, tuple) else labels(columns.target)
-    return Piece(X, y, None if columns.weight is None else numbers(columns.weight))

@@ -1,12 +1,11 @@
 """How a text table is written, judged from its first lines. What is in doubt is refused."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from nltfast._sources.files.cells import MISSING_WORDS
+from nltfast._sources.column_types import MISSING_WORDS, is_number
 from nltfast._sources.files.notation import ungrouped
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.records import SPACES, Record, split_records
@@ -14,10 +13,6 @@ from nltfast._sources.files.table_file import Kind
 from nltfast._sources.reader import is_whole
 
 _DELIMITERS = ("\x01", "\t", ";", "|", ",", SPACES)  # The first is Hive's. Ties go to the earlier.
-# Wider than what parses, so that 1,234.5 is refused as a bad number and never taken for a name.
-_NUMBER = re.compile(
-    r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
-)
 
 
 class NoRows(ValueError):
@@ -37,10 +32,6 @@ class Sample(NamedTuple):
     def fits(self, record: Record) -> bool:
         cells = record.cells
         return self.width <= len(cells) <= self.fields and not any(cells[self.width :])
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_word(cell: str) -> bool:

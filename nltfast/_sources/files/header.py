@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from nltfast._sources.files.dialect import Sample, column_kind, has_number, is_number, is_word
+from nltfast._sources.column_types import is_number
+from nltfast._sources.files.dialect import Sample, column_kind, has_number, is_word
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.records import Record
 from nltfast._sources.reader import is_whole

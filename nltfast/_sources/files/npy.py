@@ -52,7 +52,14 @@ class NpyFile(TableFile):
 
     def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
         for block, start in self._blocks(used_columns(columns), rows, skip):
-            yield _cut(block, columns), np.arange(start, start + len(block))
+            places = np.arange(start, start + len(block))
+            yield self._convert(block, columns, places), places
+
+    def _convert(self, block: Array, columns: Columns, places: Array) -> Piece:
+        if columns.types is None:
+            return _cut(block, columns)
+        X, levels = self.typed_features(columns, places, lambda position, _: block[:, position])
+        return _cut(block, columns)._replace(X=X, levels=levels)
 
     def cells(self, position: int) -> Iterator[object]:
         if self.kinds[position] == "whole":

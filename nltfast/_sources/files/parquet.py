@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources.column_types import Cells, Coded, ColumnKind, ColumnType, kind_of
 from nltfast._sources.columns import Columns
-from nltfast._sources.files.cells import arrow, assemble, to_numpy
+from nltfast._sources.files.cells import arrow, to_numpy
 from nltfast._sources.files.table_file import Kind, TableFile, bounded_rows, one_line, used_columns
 from nltfast._sources.reader import Piece, match_names
 from nltfast._support.arrays import Array
@@ -38,7 +39,21 @@ class ParquetFile(TableFile):
         match_names(names, self.names, self.place)  # Arrow picks columns by name: refuse twins.
         rows = bounded_rows(rows, 32 * len(names))  # Arrow holds a few copies while it decodes.
         for batch, start in self._batches(names, rows, skip):
-            yield self._convert(batch, columns), np.arange(start, start + len(batch))
+            places = np.arange(start, start + len(batch))
+            yield self._convert(batch, columns, places), places
+
+    def feature_kind(self, position: int) -> ColumnKind:
+        declared = self._types[position]
+        if declared.startswith("dictionary"):
+            return "category"
+        if declared.startswith(("timestamp", "date", "duration")):
+            return "date"
+        if self.kinds[position] != "text":
+            return "unknown" if declared == "null" else "number"
+        for batch, _ in self._batches([self.names[position]], 1000, 0):
+            if (kind := kind_of(batch.column(0).to_pylist())) != "unknown":
+                return kind
+        return "unknown"
 
     def cells(self, position: int) -> Iterator[object]:
         for batch, _ in self._batches([self.names[position]], 1 << 16, 0):
@@ -63,7 +78,7 @@ class ParquetFile(TableFile):
         if start != self.length:
             raise self._damaged(f"{start} of its {self.length} rows could be read")
 
-    def _convert(self, batch: Any, columns: Columns) -> Piece:
+    def _convert(self, batch: Any, columns: Columns, places: Array) -> Piece:
         pa = arrow()
 
         def cells(position: int) -> Any:
@@ -72,6 +87,9 @@ class ParquetFile(TableFile):
 
         def numbers(position: int) -> Array:
             column = cells(position)
+            if self.kinds[position] == "text" and self.feature_kind(position) == "number":
+                only = Columns((position,), None, None, [ColumnType()])
+                return self.typed_features(only, places, as_stored)[0][:, 0]
             if self.kinds[position] in ("text", "unknown") and not pa.types.is_null(column.type):
                 raise self.not_numbers(position, f"values of type {self._types[position]}")
             if pa.types.is_decimal(column.type):
@@ -93,7 +111,16 @@ class ParquetFile(TableFile):
                 return to_numpy(cells(position))
             return numbers(position)
 
-        return assemble(columns, len(batch), numbers, labels)
+        def as_stored(position: int, wanted: ColumnType) -> Cells:
+            column = batch.column(self.names[position])
+            if self._types[position].startswith(("timestamp", "date", "duration")):
+                return to_numpy(column)
+            is_exact = wanted.kind == "category" and self.kinds[position] in ("whole", "bool")
+            if self.kinds[position] == "text" or is_exact:
+                return Coded.of_arrow(column)
+            return numbers(position).astype(self.float_type(position), copy=False)
+
+        return self.assemble(columns, places, numbers, labels, as_stored)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import Columns, column_label
 from nltfast._sources.files.options import FileOptions
-from nltfast._sources.files.spool import Spool, sliced
+from nltfast._sources.files.spool import Spool
 from nltfast._sources.files.table_file import (
     TableFile,
     bounded_rows,
@@ -66,7 +67,7 @@ class FileReader(Reader):
             for piece in pieces:
                 table.check_unchanged()
                 for start in range(max(0, skip - passed), len(piece.X), rows):
-                    yield sliced(piece, slice(start, start + rows))
+                    yield piece.cut(slice(start, start + rows))
                 passed += len(piece.X)
             table.check_unchanged()
         self.length = passed
@@ -89,6 +90,24 @@ class FileReader(Reader):
             return self
         return FileReader(
             self._tables, pattern, columns, self.drops_missing, self._options, self._spools
+        )
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """By the first file that has any value in the column."""
+
+        def kind(j: int) -> ColumnKind:
+            both = zip(self._tables, self._matched, strict=True)
+            found = (table.feature_kind(at.features[j]) for table, at in both)
+            return next((each for each in found if each != "unknown"), "unknown")
+
+        return tuple(map(kind, range(self.width)))
+
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> "FileReader":
+        columns = self._columns._replace(types=types)
+        return FileReader(
+            self._tables, self._pattern, columns, drops_missing, self._options, self._spools
         )
 
     def split(self) -> list["FileReader"]:
@@ -169,7 +188,7 @@ def _match_columns(columns: Columns, pattern: TableFile, table: TableFile) -> Co
     if target is not None:
         target = find(*target) if isinstance(target, tuple) else find(target)[0]
     weight = None if columns.weight is None else find(columns.weight)[0]
-    return Columns(find(*columns.features), target, weight)
+    return Columns(find(*columns.features), target, weight, columns.types)
 
 
 def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns]) -> None:

@@ -45,7 +45,7 @@ class Spool:
     def read(self, table: int, skip: int) -> Iterator[Piece]:
         for offset, size, rows in self._entries.get(table, ()):
             if skip < rows:
-                yield sliced(pickle.loads(self._bytes(offset, size)), slice(skip, None))
+                yield pickle.loads(self._bytes(offset, size)).cut(slice(skip, None))
             skip = max(0, skip - rows)
 
     def _bytes(self, offset: int, size: int) -> bytes:
@@ -54,8 +54,3 @@ class Spool:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(size)
-
-
-def sliced(piece: Piece, rows: slice) -> Piece:
-    X, y, weight = piece
-    return Piece(X[rows], None if y is None else y[rows], None if weight is None else weight[rows])

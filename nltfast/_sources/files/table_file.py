@@ -2,12 +2,13 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from nltfast._sources.column_types import Cells, Coded, ColumnKind, ColumnType, as_floats
 from nltfast._sources.columns import Columns, column_label
 from nltfast._sources.files.options import NaValues
 from nltfast._sources.reader import Piece
@@ -47,6 +48,44 @@ class TableFile(ABC):
     @abstractmethod
     def cells(self, position: int) -> Iterator[object]:
         """A column's values as they are stored, before any becomes a float."""
+
+    def feature_kind(self, position: int) -> ColumnKind:
+        return "number"
+
+    def assemble(
+        self,
+        columns: Columns,
+        places: Array,
+        numbers: Callable[[int], Array],
+        labels: Callable[[int], Array],
+        cells: Callable[[int, ColumnType], Cells],
+    ) -> Piece:
+        """Gather a piece, from functions that convert the column at a position."""
+
+        def matrix(positions: Sequence[int]) -> Array:
+            values = np.empty((len(positions), len(places)))
+            for i, position in enumerate(positions):
+                values[i] = numbers(position)
+            return np.ascontiguousarray(values.T)
+
+        if columns.types is None:
+            X, levels = matrix(columns.features), ()
+        else:
+            X, levels = self.typed_features(columns, places, cells)
+        y, target = None, columns.target
+        if target is not None:
+            y = matrix(target) if isinstance(target, tuple) else labels(target)
+        return Piece(X, y, None if columns.weight is None else numbers(columns.weight), levels)
+
+    def typed_features(
+        self, columns: Columns, places: Array, cells: Callable[[int, ColumnType], Cells]
+    ) -> tuple[Array, Any]:
+        features, types = columns.features, columns.types or ()
+        present = [
+            _without_marked(self, cells(position, wanted), position)
+            for position, wanted in zip(features, types, strict=True)
+        ]
+        return as_floats(present, types, lambda row, j: self.locate(int(places[row]), features[j]))
 
     def float_type(self, position: int) -> Any:
         """The precision in which a column is stored."""
@@ -113,7 +152,7 @@ def without_na_values(table: TableFile, columns: Columns, piece: Piece) -> Piece
     """The piece with NaN, or None among text, for the values that the user called missing."""
     parts: list[Any] = []
     for values, positions in _by_role(piece, columns):
-        if values is not None:
+        if values is not None and not (values is piece.X and columns.types):
             cells = values.reshape(len(values), -1).T
             marked = [_marked(table, *each) for each in zip(cells, positions, strict=True)]
             if (mask := np.transpose(marked).reshape(values.shape)).any():
@@ -121,7 +160,18 @@ def without_na_values(table: TableFile, columns: Columns, piece: Piece) -> Piece
                     mask, np.array(None if values.dtype == object else np.nan), values
                 )
         parts.append(values)
-    return Piece(*parts)
+    return piece._replace(X=parts[0], y=parts[1], weight=parts[2])
+
+
+def _without_marked(table: TableFile, cells: Cells, position: int) -> Cells:
+    """The same for one feature, before it is converted."""
+    if not (words := table.na_words(position)):
+        return cells
+    if isinstance(cells, Coded):
+        distinct = [None if str(cell).strip() in words else cell for cell in cells.distinct]
+        return cells._replace(distinct=distinct)
+    is_numeric = cells.dtype.kind in "biuf"
+    return np.where(_marked(table, cells, position), np.nan, cells) if is_numeric else cells
 
 
 def _marked(table: TableFile, values: Array, position: int) -> Array:
@@ -134,7 +184,8 @@ def _marked(table: TableFile, values: Array, position: int) -> Array:
 
 
 def _by_role(piece: Piece, columns: Columns) -> Iterator[tuple[Array | None, tuple[int, ...]]]:
-    return zip(piece, (columns.features, columns.targets, (columns.weight or 0,)), strict=True)
+    positions = columns.features, columns.targets, (columns.weight or 0,)
+    return zip((piece.X, piece.y, piece.weight), positions, strict=True)
 
 
 def check_values(
@@ -142,13 +193,15 @@ def check_values(
 ) -> None:
     """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
     faults: list[tuple[int, int, object]] = []
+    fills_gaps = any(each.may_be_missing for each in columns.types or ())
     for values, positions in _by_role(piece, columns):
         if values is None:
             continue
+        gaps = drops_missing or (fills_gaps and values is piece.X)
         if values.dtype == object:
-            bad = (values == None) & (not drops_missing)  # noqa: E711
+            bad = (values == None) & (not gaps)  # noqa: E711
         else:
-            bad = np.isinf(values) if drops_missing else ~np.isfinite(values)
+            bad = np.isinf(values) if gaps else ~np.isfinite(values)
         if values is piece.weight:
             bad |= values < 0
         if bad.any():
@@ -159,6 +212,7 @@ def check_values(
     row, column, value = min(faults, key=lambda fault: fault[:2])
     if value is None or value != value:
         problem = 'the value is missing. Fill it in, or pass missing="drop" to leave out such rows.'
+        problem += ' A fit with missing="indicate" keeps them.' * (column in columns.features)
         problem += table.other_remedy(int(places[row]), column)
     elif value in (np.inf, -np.inf):
         problem = "the value is infinite. Correct it, or remove the row."

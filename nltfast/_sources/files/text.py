@@ -1,7 +1,7 @@
 """Text tables: what their first lines say of them, and their columns as numbers or labels."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,8 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources.column_types import (
+    AS_CATEGORY,
+    MISSING_WORDS,
+    Cells,
+    Coded,
+    ColumnKind,
+    ColumnType,
+    kind_of,
+)
 from nltfast._sources.columns import Columns, column_label
-from nltfast._sources.files.cells import MISSING_WORDS, arrow, assemble, tidied, to_numpy, without
+from nltfast._sources.files.cells import arrow, tidied, to_numpy, without
 from nltfast._sources.files.dialect import column_kind, has_number, split_sample
 from nltfast._sources.files.header import find_top, with_row_names
 from nltfast._sources.files.notation import Evidence, Notation, decimal_mark
@@ -50,6 +59,11 @@ class TextFile(TableFile):
 
         rows = [row for row in rows if sample.fits(row)]
         self.kinds = tuple(self._kind([row.cells[i] for row in rows]) for i in range(self.width))
+        self._text_kinds = {
+            i: kind_of(row.cells[i] for row in rows)
+            for i, kind in enumerate(self.kinds)
+            if kind == "text"
+        }
         self._evidence = [
             Evidence.of(((row.line, row.cells[i]) for row in rows), sample.delimiter)
             for i in range(self.width)
@@ -73,6 +87,17 @@ class TextFile(TableFile):
         for cells, _ in self._batches():
             column = without(cells[position], self.na_words(position))
             yield from notation.parse(column, arrow().string()).to_pylist()
+
+    def feature_kind(self, position: int) -> ColumnKind:
+        if self.kinds[position] == "text":
+            return "date" if self._text_kinds[position] == "date" else "category"
+        if self.kinds[position] != "unknown":
+            return "number"
+        for cells, _ in self._batches():  # A column with many gaps may begin far down.
+            present = tidied(without(cells[position], self.na_words(position))).drop_null()
+            if words := present[:_SAMPLE_LINES].to_pylist():
+                return kind_of(words)
+        return "unknown"
 
     def locate(self, row: int, column: int) -> str:
         return f"{self.path}, line {row}, column {column_label(self.names, column)}"
@@ -203,10 +228,20 @@ class TextFile(TableFile):
         def numbers(position: int) -> Array:
             return to_numpy(parse(position).cast(pa.float64()))
 
+        def text(position: int, levels: Sequence[str] = ()) -> Any:
+            missing = set(MISSING_WORDS) - {level.lower() for level in levels}
+            return tidied(
+                cells[position], sorted(missing) if self._options.keep_default_na else [""]
+            )
+
+        def as_stored(position: int, wanted: ColumnType) -> Cells:
+            if wanted.kind == "number":
+                return numbers(position)
+            return Coded.of_arrow(text(position, wanted.levels))
+
         def labels(position: int) -> Array:
             if self.kinds[position] == "text":
-                missing = MISSING_WORDS if self._options.keep_default_na else ("",)
-                return to_numpy(tidied(cells[position], missing))
+                return to_numpy(text(position))
             values = to_numpy(parse(position))
             if self.kinds[position] == "whole" and (values == np.rint(values)).all():
                 if (np.abs(values) < 2**53).all():
@@ -215,7 +250,7 @@ class TextFile(TableFile):
                     return to_numpy(notation.parse(cells[position], pa.int64()))
             return values
 
-        return assemble(columns, len(places), numbers, labels)
+        return self.assemble(columns, places, numbers, labels, as_stored)
 
     def _stray_word(self, word: str, line: int, position: int, notation: Notation) -> ValueError:
         remedy = notation.remedy(word)
@@ -228,6 +263,7 @@ class TextFile(TableFile):
             if line == self._first_line:
                 remedy += f" If the line holds units, pass {self._options.skipping(line)}."
             remedy += self._footer_advice(line)
+            remedy += f" {AS_CATEGORY}" * (position not in self.targets)
         expected = "true or false" if self.kinds[position] == "bool" else "a number"
         return ValueError(f"{self.locate(line, position)}: {word!r} is not {expected}. {remedy}")
 

@@ -1,0 +1,195 @@
+"""Columns of numbers, dates or levels from any source, as the floats of a piece."""
+
+import math
+import numbers
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from nltfast._sources.dates import looks_like_date, seconds, seconds_of
+from nltfast._support.arrays import Array
+
+ColumnKind = Literal["number", "date", "category", "unknown"]
+Levels = tuple[tuple[str, ...], ...]
+"""For each column, the names that its values stand for by position; none for a number or a date."""
+
+MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+"""In lower case. The last is the \\N of Hive and of databases' dumps."""
+# Wider than what parses, so that 1,234.5 is refused as a bad number and never taken for a name.
+_NUMBER = re.compile(
+    r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
+)
+AS_CATEGORY = 'If the column holds levels, give it the map "category" with maps=.'
+_REMEDIES = {
+    "number": f"is not a number. Correct it, or make it a missing value. {AS_CATEGORY}",
+    "date": f"is not a date. Write dates in ISO form, as 2024-01-31 or 2024-01-31 09:30. "
+    f"{AS_CATEGORY}",
+    "category": "cannot be a level. Use text or numbers.",
+}
+
+
+class ColumnType(NamedTuple):
+    """How a column is to be read."""
+
+    kind: ColumnKind = "number"
+    positive: bool = False
+    may_be_missing: bool = False
+    levels: tuple[str, ...] = ()
+    """Those that a model knows. A text file's NA is no gap if it is among them."""
+
+
+class Coded(NamedTuple):
+    """A column whose row i is distinct[codes[i]], or missing where the code is -1."""
+
+    codes: Array
+    distinct: Sequence[Any]
+
+    @classmethod
+    def of(cls, values: Array) -> "Coded":
+        if values.dtype != object:
+            distinct, codes = np.unique(values, return_inverse=True)
+            return cls(codes, list(distinct))
+        # A cell that is a list or the like has no hash, and is refused later by its place.
+        cells = [cell if cell.__hash__ else _Unhashable(cell) for cell in values.tolist()]
+        number = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        return cls(np.fromiter(map(number.__getitem__, cells), np.intp, len(cells)), list(number))
+
+    @classmethod
+    def of_arrow(cls, cells: Any) -> "Coded":
+        cells = cells.combine_chunks() if hasattr(cells, "chunks") else cells
+        if str(cells.type) == "null":
+            return cls(np.full(len(cells), -1), [])
+        encoded = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
+        codes = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+        return cls(codes, encoded.dictionary.to_pylist())
+
+
+class _Unhashable:
+    def __init__(self, cell: object) -> None:
+        self._text = str(cell)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+Cells = Array | Coded
+"""One column as its source holds it."""
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def _is_gap(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str | bytes) else cell is None or cell != cell
+
+
+def _text(cell: Any) -> Any:
+    return cell.decode() if isinstance(cell, bytes) else cell
+
+
+def kind_of(cells: Iterable[Any]) -> ColumnKind:
+    """What most of these cells are. The others are refused when they are read."""
+    votes = Counter[ColumnKind]()
+    for cell in cells:
+        cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+        is_mark = isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS
+        if np.ndim(cell) == 0 and not (is_mark or _is_gap(cell)):
+            is_level = isinstance(cell, str) and not is_number(cell.strip())
+            votes["date" if looks_like_date(cell) else "category" if is_level else "number"] += 1
+    # One stray word makes no category, so ties go to the earlier kind.
+    kinds: list[ColumnKind] = ["number", "date", "category"]
+    return max(kinds, key=votes.__getitem__) if votes else "unknown"
+
+
+def level_name(cell: Any) -> str:
+    """The same for 3, 3.0 and "3", which one source or another makes of each other."""
+    if not isinstance(cell := _text(cell), str | numbers.Number | np.bool_):
+        if isinstance(cell, _Unhashable):
+            raise ValueError(cell)
+        if looks_like_date(cell):
+            cell = np.datetime64(round(seconds_of(cell) * 1e6), "us")
+            return re.sub(r"(T00:00:00)?\.0+$", "", str(cell))
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
+    return {"-0": "0", "true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}.get(
+        text, text
+    )
+
+
+def _number(cell: Any) -> float:
+    if looks_like_date(cell) or np.iscomplexobj(cell):
+        raise ValueError(cell)
+    return float(cell)
+
+
+def as_floats(
+    columns: Sequence[Cells], types: Sequence[ColumnType], locate: Callable[[int, int], str]
+) -> tuple[Array, Levels]:
+    """The columns side by side, with NaN in the gaps. `locate` names a row and a column."""
+    converted, levels = [], []
+    for j, (cells, wanted) in enumerate(zip(columns, types, strict=True)):
+        try:
+            values, names = _convert(cells, wanted.kind)
+            if wanted.positive and (wrong := values <= 0).any():
+                row = int(wrong.argmax())
+                raise _BadCell(
+                    row,
+                    f"{values[row]:g} is not positive, so it has no logarithm. Correct it, or give "
+                    'the column another map, such as "rank".',
+                )
+        except _BadCell as error:
+            raise ValueError(f"{locate(error.args[0], j)}: {error.args[1]}") from None
+        converted.append(values)
+        levels.append(names)
+    return np.stack(converted, axis=1), tuple(levels)
+
+
+class _BadCell(Exception):
+    """Its row, and what is wrong with it."""
+
+
+def _convert(cells: Cells, kind: ColumnKind) -> tuple[Array, tuple[str, ...]]:
+    if not isinstance(cells, Coded):
+        if kind == "number" and cells.dtype.kind in "biuf":
+            return cells.astype(float, copy=False), ()
+        if kind == "date" and cells.dtype.kind in "mM":
+            return seconds(cells), ()
+        cells = Coded.of(cells)
+    names: dict[str, int] = {}
+
+    def position(cell: Any) -> int:
+        return names.setdefault(level_name(cell), len(names))
+
+    convert: Callable[[Any], float]
+    convert = position if kind == "category" else seconds_of if kind == "date" else _number
+    values, wrong = np.full(len(cells.distinct) + 1, math.nan), []
+    for code, cell in enumerate(cells.distinct):
+        try:
+            values[code] = math.nan if _is_gap(cell) else convert(_text(cell))
+        except (TypeError, ValueError, OverflowError):
+            wrong.append(code)
+    # A categorical column may list values that no row has.
+    for row in np.flatnonzero(np.isin(cells.codes, wrong))[:1].tolist() if wrong else ():
+        raise _BadCell(row, f"{str(cells.distinct[cells.codes[row]])[:60]!r} {_REMEDIES[kind]}")
+    return values[cells.codes], tuple(names)
+
+
+def on_shared_levels(parts: Sequence[Array], levels: Sequence[Levels]) -> tuple[Array, Levels]:
+    """The rows of several pieces, with the levels of each column numbered alike."""
+    X, shared = np.concatenate(parts), []
+    stops = np.cumsum([len(part) for part in parts])
+    for j, of_each in enumerate(zip(*levels, strict=True)):
+        number: dict[str, int] = {}
+        for names, values in zip(of_each, np.split(X[:, j], stops[:-1]), strict=True):
+            if names:
+                values[:] = looked_up(values, [number.setdefault(n, len(number)) for n in names])
+        shared.append(tuple(number))
+    return X, tuple(shared)
+
+
+def looked_up(positions: Array, table: Sequence[float], if_missing: float = math.nan) -> Array:
+    """table[position] for a column of levels."""
+    return np.array([*table, if_missing]).take(np.nan_to_num(positions, nan=-1).astype(np.intp))

@@ -1,0 +1,50 @@
+"""Dates as seconds since 1970 in UTC, so that an instant is one number in any unit or zone."""
+
+import datetime
+import re
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+# Wider than what is read, so that 01/02/2024 is refused as a date and never taken for a level.
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?)([T ].*)?")
+_MONTH = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])")
+_TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+def looks_like_date(cell: object) -> bool:
+    if isinstance(cell, str):
+        return bool(_DATE.fullmatch(cell.strip()) or _MONTH.fullmatch(cell.strip()))
+    return isinstance(cell, _TIME_TYPES)
+
+
+def seconds(times: Array) -> Array:
+    """Of NumPy's dates or durations. Whole seconds are taken apart, so no unit rounds them."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    if np.datetime_data(times.dtype)[0] in ("Y", "M"):
+        times = whole
+    return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+def seconds_of(cell: object) -> float:
+    """Of one date, duration or ISO text; ValueError for all else. No zone stands for UTC."""
+    if isinstance(cell, str) and looks_like_date(cell):
+        text = cell.strip().removesuffix(" UTC")
+        cell = datetime.datetime.fromisoformat(text + "-01" * bool(_MONTH.fullmatch(text)))
+    if not isinstance(cell, _TIME_TYPES):
+        raise ValueError(cell)
+    if hasattr(cell, "asm8"):  # pandas has nanoseconds, which Python's own types lack.
+        cell = cell.asm8
+    if isinstance(cell, datetime.datetime):
+        cell = cell.replace(tzinfo=cell.tzinfo or datetime.UTC) - _EPOCH
+    elif isinstance(cell, datetime.date):
+        cell = cell - _EPOCH.date()
+    if isinstance(cell, datetime.timedelta):
+        return cell.days * 86400 + cell.seconds + cell.microseconds / 1e6
+    return float(seconds(np.array([cell]))[0])
+
+
+def iso_text(value: float) -> str:
+    return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
