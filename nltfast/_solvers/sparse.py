@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 100_000
 # Wide data gets fewer, but enough to hold some out.
 _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of the arithmetic in `growth`, for checkpoints. Raise it with any change to a task's result.
-_GROWTH_VERSION = 1
+_GROWTH_VERSION = 2
 MAPS = ("auto", "rank", "clip")
 
 
@@ -74,6 +74,7 @@ class Sparse(Solver):
         size = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // (8 * design.terms.d)), _FEWEST_SAMPLE_ROWS)
         sample = runner.run(SampleRows(min(1.0, size / rows), self.seed))
         options = growth.Options(**{**vars(self), "maps": self._maps_by_input(runner.reader)})
+        options = options._replace(exclusive=runner.reader.exclusive)
         weight = sample.weight if runner.reader.weighted else None
         execute = functools.partial(runner.execute, version=_GROWTH_VERSION)
         grown = growth.grow(sample.X, sample.y, weight, options, execute)

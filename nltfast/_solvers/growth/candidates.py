@@ -1,5 +1,6 @@
 """A shortlist of new terms: those products of a parent and a factor that follow the residual."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,8 @@ def shortlist(
         parents, step = parents[free], max(1, SCORED_CELLS // max(len(factors), 1))
         for first in range(0, len(parents) if len(factors) else 0, step):
             some = parents[first : first + step]
-            score = _scores(sample, scaled, some, factors) * _preference(some, factors, limits)
+            preference = _preference(some, factors, sample.levels.group, limits)
+            score = _scores(sample, scaled, some, factors) * preference
             best = _largest(score.ravel(), SURPLUS * count)
             found.append(tables.times(some[best // len(factors)], factors[best % len(factors)]))
             scores.append(score.ravel()[best])
@@ -78,14 +80,18 @@ def shortlist(
 
 def _simple_products(sample: Sample, residual: Array, width: int) -> tuple[Array, Array]:
     """Parents and factors for the interactions that have no main effect to lead to them."""
-    degree = sample.polynomials.degree
-    linear = tables.factors_up_to(np.minimum(degree, 1))
-    factors = tables.factors_up_to(np.minimum(degree, 2))
-    factors = factors if len(factors) <= FEW_FACTORS else linear
+    degree, levels = sample.polynomials.degree, sample.levels
+    # A category of many levels must not cost the numbers their share of the search.
+    few = np.minimum(degree, 2)[~levels.is_level].sum() <= FEW_FACTORS
+    factors = tables.factors_up_to(np.minimum(degree, 2 if few else 1))
     parents = tables.singles(factors, width)
-    if width > 2 and len(linear) * (len(linear) - 1) // 2 <= FEW_PAIRS:
-        first, second = np.triu_indices(len(linear), 1)
-        parents = np.vstack([parents, tables.times(parents[first], linear[second])])
+    for paired in (degree > 0, (degree > 0) & ~levels.is_level):
+        if width > 2 and math.comb(np.count_nonzero(paired), 2) <= FEW_PAIRS:
+            linear = tables.factors_up_to(paired.astype(int))
+            first, second = np.triu_indices(len(linear), 1)
+            pairs = tables.times(tables.singles(linear[first], width), linear[second])
+            parents = np.vstack([parents, pairs[levels.allow(pairs)]])
+            break
     affordable = PAIR_WORK // (max(len(factors), 1) * SCORED_ROWS)
     if len(parents) > affordable:
         # An input that is part of an interaction widens the residual where it is large itself.
@@ -114,13 +120,14 @@ def _scores(sample: Sample, residual: Array, parents: Array, factors: Array) -> 
     return inner**2 / (square + np.float32(LEAST_MEAN_SQUARE * count)) * np.float32(n / count)
 
 
-def _preference(parents: Array, factors: Array, limits: Limits) -> Array:
-    """1 / complexity of each product, or 0 if it repeats an input or exceeds the degree."""
+def _preference(parents: Array, factors: Array, group: Array, limits: Limits) -> Array:
+    """1 / complexity of each product, or 0 if it repeats a group or exceeds the degree."""
     inputs, degrees = np.divmod(factors, STRIDE)
-    used = np.zeros((len(parents), max(inputs.max(), parents.max() // STRIDE) + 1), bool)
+    used = np.zeros((len(parents), len(group)), bool)
     rows, places = np.nonzero(parents)
-    used[rows, parents[rows, places] // STRIDE] = True
-    allowed = ~used[:, inputs] & (degrees <= limits.degree - tables.total_degree(parents)[:, None])
+    used[rows, group[parents[rows, places] // STRIDE]] = True
+    room = limits.degree - tables.total_degree(parents)
+    allowed = ~used[:, group[inputs]] & (degrees <= room[:, None])
     sizes = tables.complexity(parents).astype(np.float32), (degrees + 1).astype(np.float32)
     return allowed / np.add.outer(*sizes)
 

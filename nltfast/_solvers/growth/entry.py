@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._solvers.growth.interface import Execute, Grown, Options, Task
+from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.orthonormal_fit import fit_orthonormal
 from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.raw_fit import fit_raw
@@ -30,7 +31,10 @@ def grow(
     asked = options.maps if isinstance(options.maps, tuple) else (options.maps,) * X.shape[1]
     fit = fit_raw if options.basis == "raw" else fit_orthonormal
     with serial_blas():
-        problem = Problem.of(y, weight, options)
+        levels = Levels.of(X, weight, options.exclusive)
+        # An unseen level lies between 0 and 1, where terms must stay linear to give the mean.
+        asked = tuple(None if levels.is_level[j] else kind for j, kind in enumerate(asked))
+        problem = Problem.of(y, weight, levels, options)
         maps, polynomials, targets = fit(X, problem, asked, execute)
     rows = problem.held_out
     held_weight = np.ones(len(rows)) if weight is None else weight[rows]

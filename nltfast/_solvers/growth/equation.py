@@ -80,6 +80,7 @@ def _pool(
     multiples = tables.raised(tables.distinct(chosen, tables.lowered(chosen, 1)), used)
     inputs, degrees = np.divmod(multiples, tables.STRIDE)
     allowed = (degrees <= sample.polynomials.degree[inputs]).all(axis=1)
+    allowed &= sample.levels.allow(multiples)
     multiples = multiples[allowed & (degrees.sum(axis=1) <= limits.degree)]
     multiples = multiples[np.argsort(tables.complexity(multiples), kind="stable")]
     known = tables.distinct(chosen, divisors, new)

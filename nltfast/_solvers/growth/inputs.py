@@ -6,6 +6,7 @@ import numpy as np
 
 from nltfast._algebra.maps import CLIP, RANK, Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.levels import Levels
 from nltfast._support.arrays import Array, frozen
 
 Kinds = tuple[str | None, ...]
@@ -33,8 +34,12 @@ class Inputs(NamedTuple):
         U = frozen(maps.apply(X))
         return cls(maps, U, Polynomials.orthonormal(U, weight, Q))
 
-    def without_copies(self) -> "Inputs":
-        """An input that repeats an earlier one, in any units, gets no terms."""
+    def without_copies(self, levels: Levels) -> "Inputs":
+        """An input that repeats an earlier one, in any units, gets no terms.
+
+        A level stays unless the earlier one is of its own category: only that one is sure to
+        repeat it on new rows too, and may enter all the same terms.
+        """
         U, polynomials = self.U, self.polynomials
         degree, varying = polynomials.degree.copy(), np.flatnonzero(polynomials.degree)
         probe = np.random.default_rng(0).normal(size=len(U)) / np.sqrt(len(U))
@@ -47,15 +52,18 @@ class Inputs(NamedTuple):
         marks = np.abs([probe @ standardised(j) for j in varying])
         order = np.argsort(marks)
         apart = np.diff(marks[order]) > SAME_INPUT
-        for group in np.split(varying[order], 1 + np.flatnonzero(apart)):
-            for j in np.sort(group)[1:]:
-                a, b = standardised(group.min()), standardised(j)
-                if np.abs(a - np.sign(a @ b) * b).max() <= SAME_INPUT:
+        for alike in np.split(varying[order], 1 + np.flatnonzero(apart)):
+            for j in np.sort(alike)[1:]:
+                a, b = standardised(alike.min()), standardised(j)
+                needed = levels.is_level[j] and levels.group[j] != levels.group[alike.min()]
+                if not needed and np.abs(a - np.sign(a @ b) * b).max() <= SAME_INPUT:
                     degree[j] = 0
         return self._replace(polynomials=polynomials._replace(degree=frozen(degree)))
 
 
-def inputs_to_try(X: Array, weight: Array | None, asked: Kinds, Q: int | None) -> list[Inputs]:
+def inputs_to_try(
+    X: Array, weight: Array | None, asked: Kinds, levels: Levels, Q: int | None
+) -> list[Inputs]:
     """With "auto" as "clip"; and as "rank" too, for the inputs whose values lie unevenly."""
 
     def fit(ranked: Array) -> Maps:
@@ -72,7 +80,7 @@ def inputs_to_try(X: Array, weight: Array | None, asked: Kinds, Q: int | None) -
     choices = []
     for maps in [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]:
         free = tuple(np.flatnonzero(auto & (maps.kind == CLIP)).tolist())
-        choices.append(Inputs.of(X, weight, maps, Q).without_copies()._replace(free=free))
+        choices.append(Inputs.of(X, weight, maps, Q).without_copies(levels)._replace(free=free))
     return choices
 
 

@@ -5,12 +5,16 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.levels import Groups
 from nltfast._solvers.growth.terms import Term
 from nltfast._support.arrays import Array
 
 
 class Options(NamedTuple):
-    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple of one for each."""
+    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple of one for each.
+
+    A term holds at most one input of each group in `exclusive`.
+    """
 
     Q: int | None = None
     basis: str = "orthonormal"
@@ -19,6 +23,7 @@ class Options(NamedTuple):
     max_inputs: int | None = None
     cv: int = 5
     seed: int = 0
+    exclusive: Groups = ()
 
 
 class Task(Protocol):

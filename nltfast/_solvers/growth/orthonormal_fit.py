@@ -36,7 +36,8 @@ def fit_orthonormal(
     X: Array, problem: Problem, asked: Kinds, execute: Execute
 ) -> tuple[Maps, Polynomials, list[Expansion]]:
     weight = problem.sample_weight
-    inputs, paths = grow_folds(problem, inputs_to_try(X, weight, asked, problem.options.Q), execute)
+    choices = inputs_to_try(X, weight, asked, problem.levels, problem.options.Q)
+    inputs, paths = grow_folds(problem, choices, execute)
     errors = [np.mean(path.residuals**2, axis=1) for own in paths for path in own]
     clipped, unclipped = np.exp(np.log(np.add(errors, EXACT)).mean(axis=0))
     drop_clips = bool(unclipped < CLEARLY_BETTER * clipped)

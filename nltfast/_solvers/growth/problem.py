@@ -9,6 +9,7 @@ from nltfast._algebra.orthonormal import HIGHEST_DEGREE, Polynomials
 from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.interface import Curve, Expansion, Options
+from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.sample import Sample
 from nltfast._support.arrays import Array, frozen
 
@@ -33,10 +34,11 @@ class Problem(NamedTuple):
     mean_weight: float
     order: Array
     fold_bounds: Array
+    levels: Levels
     options: Options
 
     @classmethod
-    def of(cls, y: Array, weight: Array | None, options: Options) -> "Problem":
+    def of(cls, y: Array, weight: Array | None, levels: Levels, options: Options) -> "Problem":
         n, y = len(y), np.array(y.reshape(len(y), -1).T, np.float64, order="C")
         mean_weight = 1.0 if weight is None else float(weight.mean())
         weight = None if weight is None else weight / mean_weight
@@ -47,9 +49,8 @@ class Problem(NamedTuple):
         scale = np.array([root_mean_square(each, weight) for each in y])
         order = np.random.default_rng(options.seed).permutation(n).astype(np.int32)
         y /= scale[:, None]
-        return cls(
-            y, centre, scale, weight, mean_weight, order, _fold_bounds(n, options.cv), options
-        )
+        bounds = _fold_bounds(n, options.cv)
+        return cls(y, centre, scale, weight, mean_weight, order, bounds, levels, options)
 
     @property
     def folds(self) -> int:
@@ -65,7 +66,7 @@ class Problem(NamedTuple):
         return None if self.weight is None else self.weight * self.mean_weight
 
     def sample(self, U: Array, polynomials: Polynomials, target: int) -> Sample:
-        return Sample(U, self.y[target], self.weight, polynomials, self.order)
+        return Sample(U, self.y[target], self.weight, polynomials, self.levels, self.order)
 
     def split(self, sample: Sample, fold: int) -> tuple[Sample, Sample]:
         """The fold's training rows and its held-out rows."""

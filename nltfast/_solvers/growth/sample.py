@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
@@ -29,6 +30,7 @@ class Sample(NamedTuple):
     y: Array
     weight: Array | None
     polynomials: Polynomials
+    levels: Levels
     rows: Array
 
     def take(self, which: Array | slice) -> "Sample":

@@ -140,7 +140,7 @@ class GrowFold(_Task):
         mapped = np.not_equal(self.setting.kinds, NONE)
         bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
         versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
-        return [Sample(V, held.y[held.rows], weight, held.polynomials, rows) for V in versions]
+        return [held._replace(U=V, y=held.y[held.rows], weight=weight, rows=rows) for V in versions]
 
 
 def _validate(fit: Fit, versions: list[Sample]) -> tuple[float, Array]:
@@ -192,7 +192,7 @@ class Prune(_Task):
     def run(self) -> Pruned:
         (terms, w, noise), sample = self.fit, self.setting.sample
         gram, _ = sample.gram(terms, np.empty((0, 0)))
-        ridges = ridge(terms, noise, gram.diagonal())
+        ridges = ridge(sample, terms, noise, gram.diagonal())
         gram[np.diag_indices_from(gram)] += ridges
         factor, floor = inverse_factor(gram), max(self.floor, EXACT * len(sample.rows))
         stay, w = backward(
