@@ -212,8 +212,8 @@ def test_chosen_terms(surface):
 def test_printing_and_pickling(surface):
     sweep = pickle.loads(pickle.dumps(nlt.sweep_Q(*surface, 3)))
     lines = str(sweep).splitlines()
-    assert tuple(lines[0].split()) == sweep.table.dtype.names
-    assert lines[3].endswith("<- best") and "classification only" in lines[-1]
+    assert (*lines[0].split(), "bound") == sweep.table.dtype.names
+    assert lines[3].endswith("<- best") and "bound" not in str(sweep)
     assert sweep._repr_html_().count("<tr>") == 5 and "&lt;- best" in sweep._repr_html_()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nltfast._learn.sweep.validation import SATURATED, Candidate, Estimate
+from nltfast._learn.sweep.validation import FEW_ROWS, SATURATED, Candidate, Estimate, Measures
 from nltfast._passes.distinct import FindDistinctRows, distinct_counts
 from nltfast._passes.runner import Runner
 from nltfast._sources.folds import Folds
@@ -14,9 +14,6 @@ from nltfast._support.errors import AccuracyWarning, warn
 RULES = {"one_se": "the simplest within one standard error of the lowest", "min": "the lowest"}
 # With fewer distinct rows than this to a term, a fold that loses rank guesses at many of its own.
 _FEW = 3
-_FEW_ROWS = (
-    "A fold has more terms than distinct rows to fit them to ({}). Use a lower Q, or an alpha."
-)
 
 
 def without_undetermined(
@@ -39,7 +36,7 @@ def without_undetermined(
 
     def judged(each: Candidate) -> Candidate:
         if undetermined(each):
-            return each.passed_over(_FEW_ROWS.format(fewest))
+            return each.passed_over(FEW_ROWS.format(fewest))
         short, counted = each.short_folds, np.count_nonzero(each.error.fold_weight)
         if each.penalized or not 0 < len(short) <= counted - 2 or in_all >= _FEW * each.D:
             return each
@@ -51,12 +48,20 @@ def without_undetermined(
     return list(map(judged, candidates))
 
 
-def deciding_measure(candidates: Sequence[Candidate], rule: str, noise: float) -> str:
-    """The error, unless that would choose a classifier that says the same of every row."""
+def deciding_measure(
+    candidates: Sequence[Candidate], measures: Measures, rule: str, noise: float
+) -> str:
+    """The field of a candidate that chooses. The "loss" is compared fold by fold.
+
+    A fold's mean loss can depend far more on its y than on the fit: on its outliers, the size of
+    its counts, or its share of a rare class. The sign of the last is that the "error" would choose
+    a classifier that says the same of every row.
+    """
+    if not measures.loss.classifies:
+        return "error" if measures.loss.distribution == "normal" else "loss"
     by_error = _simplest_good(candidates, "error", rule, noise)
-    return (
-        "loss" if by_error and by_error.one_class and by_error.loss != by_error.error else "error"
-    )
+    has_loss = measures.metric != "error" and measures.loss != measures.loss.error
+    return "loss" if by_error and by_error.one_class and has_loss else "error"
 
 
 def _simplest_good(
@@ -72,7 +77,6 @@ def _simplest_good(
     lowest = min(map(estimate, scored), key=lambda each: each.mean)
 
     def is_good(each: Candidate) -> bool:
-        # With a rare class, a fold's loss depends more on its share of that class than on the fit.
         error = each.loss.paired_error(lowest) if measure == "loss" else lowest.standard_error
         return not estimate(each).mean > lowest.mean + noise + (error if rule == "one_se" else 0.0)
 

@@ -1,90 +1,124 @@
-"""A sweep of any learner, which is fitted anew for each degree, penalty and fold."""
+"""A sweep of any learner, which is fitted anew for each degree, penalty and split."""
 
 import dataclasses
 from collections.abc import Sequence
-
-import numpy as np
+from typing import NamedTuple
 
 from nltfast._algebra.fold_systems import NO_FOLD
 from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
-from nltfast._learn.driver import conclude, solve
+from nltfast._learn.driver import Outcome, conclude, solve
 from nltfast._learn.learners import Learner
+from nltfast._learn.sweep.holdout import Holdout, Split, filled_folds
 from nltfast._learn.sweep.validation import (
+    FEW_ROWS,
     Candidate,
     Estimate,
-    Holdout,
-    filled_folds,
-    measures,
+    Measures,
+    by_parts,
     short_folds,
 )
+from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
-from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Subset
+from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds
 from nltfast._support.errors import Overflow
 from nltfast._support.memory import TooLarge
+
+
+class _Fits(NamedTuple):
+    """Of one degree and penalty."""
+
+    design: Design
+    whole: Solution
+    outcome: Outcome
+    parts: list[Solution]
+    """On the training rows of each split."""
+    fewest_rows: int
+    """That one of those had."""
 
 
 class Refits:
     noise = 0.0
 
     def __init__(
-        self, runner: Runner, learner: Learner, alphas: Sequence[float], holdout: Holdout
+        self,
+        runner: Runner,
+        learner: Learner,
+        alphas: Sequence[float],
+        holdout: Holdout,
+        measures: Measures,
     ) -> None:
         self._runner, self._learner, self._alphas = runner, learner, alphas
         self._lower: dict[tuple[float, int], Solution] = {}
-        self._validation, self._folds = holdout.rows, holdout.folds
+        self._validation, self._measures, folds = holdout.rows, measures, holdout.folds
         if holdout == Holdout():
             if (rows := runner.rows()) > MOST_FOLDS:
                 raise ValueError(
                     f"Leave-one-out would refit this learner {rows} times for each degree, and the "
                     f"limit is {MOST_FOLDS}. Use a count of folds, such as cv=10."
                 )
-            self._folds = ConsecutiveFolds(rows, rows)
-        self.doubtful_folds = self._folds
-        constant = all_terms(runner.reader.width, 0)
-        self._filled = filled_folds(Design.of(runner, constant, self._folds)) if self._folds else []
+            folds = ConsecutiveFolds(rows, rows)
+        self.doubtful_folds, self._splits = folds, list(holdout.splits)
+        if folds:
+            filled = filled_folds(Design.of(runner, all_terms(runner.reader.width, 0), folds))
+            self._splits = [Split.of_fold(runner, folds, fold) for fold in filled]
 
     def require_suitable(self, terms: Terms) -> None:
         self._learner.require_suitable(self._runner.reader, terms)
 
     def score(self, degrees: dict[int, Terms]) -> list[Candidate]:
-        return [self._score(Q, terms, a) for Q, terms in degrees.items() for a in self._alphas]
+        fitted, failed = dict[tuple[int, float], _Fits](), list[Candidate]()
+        for Q, terms in degrees.items():
+            for alpha in self._alphas:
+                try:
+                    fitted[Q, alpha] = self._fit(terms, alpha)
+                except (Overflow, TooLarge) as error:
+                    failed.append(Candidate(Q, alpha, terms.D, problem=str(error)))
+        if fitted:
+            self._measures.settle([*fitted.values()][-1].outcome.fitted.loss)
+        candidates = [self._candidate(*row, fits) for row, fits in fitted.items()] + failed
+        return sorted(candidates, key=lambda each: (each.Q, self._alphas.index(each.alpha)))
 
-    def _score(self, Q: int, terms: Terms, alpha: float) -> Candidate:
-        try:
-            design, solution = self._solve(self._runner, terms, alpha, NO_FOLD)
-            outcome = conclude(self._learner, design, solution)
-            estimates = self._estimate(solution, alpha)
-        except (Overflow, TooLarge) as error:
-            return Candidate(Q, alpha, terms.D, problem=str(error))
-        fits = {number: self._lower[alpha, fold] for number, fold in enumerate(self._filled)}
-        candidate = Candidate.scored(Q, alpha, outcome, design, estimates)
-        return candidate._replace(short_folds=short_folds(solution, fits))
+    def _fit(self, terms: Terms, alpha: float) -> _Fits:
+        design, whole = self._solve(self._runner, terms, alpha, NO_FOLD)
+        outcome, parts, fewest = conclude(self._learner, design, whole), [], design.marginals.rows
+        for number, split in enumerate(self._splits):
+            fewest = min(fewest, self._solve(split.train, terms, alpha, number)[0].marginals.rows)
+            parts.append(self._lower[alpha, number])
+        lean = dataclasses.replace(design, moments=None)
+        return _Fits(lean, self._lower[alpha, NO_FOLD], outcome, parts, fewest)
 
     def _solve(
-        self, runner: Runner, terms: Terms, alpha: float, fold: int
+        self, runner: Runner, terms: Terms, alpha: float, split: int
     ) -> tuple[Design, Solution]:
         learner = self._learner.with_options(alpha=alpha) if alpha else self._learner
-        design, solution = solve(learner, runner, terms, self._lower.get((alpha, fold)))
-        self._lower[alpha, fold] = dataclasses.replace(solution, factorization=None)
+        design, solution = solve(learner, runner, terms, self._lower.get((alpha, split)))
+        self._lower[alpha, split] = dataclasses.replace(solution, factorization=None)
         return design, solution
 
-    def _estimate(self, solution: Solution, alpha: float) -> list[Estimate]:
-        if self._folds is None:
-            assert self._validation is not None
-            return [Estimate.of_fit(sums, 0) for sums in self._measure(self._validation, solution)]
-        results = []
-        for fold in self._filled:
-            outside, inside = (
-                self._runner.with_spec(subset=Subset(self._folds, fold, held))
-                for held in (False, True)
-            )
-            part = self._solve(outside, solution.basis.terms, alpha, fold)[1]
-            results.append([(e.total.mean(), e.weight[0]) for e in self._measure(inside, part)])
-        return [Estimate.from_folds(*each) for each in np.transpose(results, (1, 2, 0))]
+    def _candidate(self, Q: int, alpha: float, fits: _Fits) -> Candidate:
+        estimates = [self._estimate(fits, loss) for loss in self._measures.losses]
+        candidate = Candidate.scored(Q, alpha, fits.outcome, fits.design, estimates)
+        if self._measures.shown != fits.outcome.fitted.loss.error:
+            sums = _measure(self._runner, fits.whole, self._measures.shown)
+            candidate = candidate._replace(training_loss=Estimate.of_fit(sums, 0).mean)
+        short = short_folds(fits.whole, dict(enumerate(fits.parts)))
+        if short and not self.doubtful_folds and fits.fewest_rows < fits.whole.rank:
+            return candidate.passed_over(FEW_ROWS.format(fits.fewest_rows))
+        return candidate._replace(short_folds=short)
 
-    def _measure(self, runner: Runner, solution: Solution) -> list[LossSums]:
-        basis, w = solution.basis, solution.w[None]
-        return [runner.run(SumLosses(basis, w, loss)) for loss in measures(self._learner.loss)]
+    def _estimate(self, fits: _Fits, loss: Loss) -> Estimate:
+        if self._validation:
+            tests, parts = [self._validation], [fits.whole]
+        else:
+            tests, parts = [split.test for split in self._splits], fits.parts
+        if len(tests) == 1:
+            return by_parts(tests[0], parts[0].basis, parts[0].w, loss)
+        sums = [_measure(test, part, loss) for test, part in zip(tests, parts, strict=True)]
+        return Estimate.of_splits([(each, 0) for each in sums])
+
+
+def _measure(runner: Runner, solution: Solution, loss: Loss) -> LossSums:
+    return runner.run(SumLosses(solution.basis, solution.w[None], loss))

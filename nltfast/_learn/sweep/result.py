@@ -3,12 +3,14 @@
 import html
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from nltfast._algebra.price import vc_bound
 from nltfast._learn.sweep.choice import RULES, choose, deciding_measure
-from nltfast._learn.sweep.validation import Candidate
+from nltfast._learn.sweep.validation import Candidate, Measures
+from nltfast._losses import Loss
 from nltfast._model.model import Model
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
@@ -31,7 +33,8 @@ class Sweep:
     ----------
     table : structured array
         A row for each (Q, alpha), with the fields Q, alpha, D, d_vc, E_in, E_val, E_val_se and
-        bound. The last is `vc_bound` at delta=0.05, and applies to classification alone.
+        bound. The last is `vc_bound` at delta=0.05, and is printed only where it applies: to
+        the error rate of two classes.
         A sweep with `l1s` has a row for each of those too, and the further field l1.
         What could not be computed is NaN, and the printed table says why.
     best_Q : int
@@ -45,12 +48,20 @@ class Sweep:
     best_alpha: float
     best_l1: float
     best: Model
+    _shown: Loss
+    """What E_in and E_val are the mean of."""
 
     def __init__(
-        self, candidates: Sequence[Candidate], rule: str, noise: float, method: str
+        self,
+        candidates: Sequence[Candidate],
+        measures: Measures,
+        rule: str,
+        noise: float,
+        method: str,
     ) -> None:
         self._candidates, self._rule, self._method = candidates, rule, method
-        self._measure = deciding_measure(candidates, rule, noise)
+        self._measure = deciding_measure(candidates, measures, rule, noise)
+        self._shown = measures.shown
         self._chosen = chosen = choose(candidates, self._measure, rule, noise)
         assert chosen.outcome is not None
         rows = chosen.outcome.fitted.report.rows
@@ -83,9 +94,22 @@ class Sweep:
             raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
         return row.outcome.model()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1 always showed the error."""
+        vars(self).update({"_shown": state["best"]._fitted.loss.error, **state})
+
+    @property
+    def _shows_error_rates(self) -> bool:
+        return self._shown.name == "zero-one"
+
+    @property
+    def _has_bound(self) -> bool:
+        return self._shows_error_rates and np.shape(self.best.classes) == (2,)
+
     def _cells(self) -> list[list[str]]:
-        cells = [[*(name for name, _ in self._fields), ""]]
-        for each, row in zip(self._candidates, self.table.tolist(), strict=True):
+        names = [name for name, _ in self._fields if name != "bound" or self._has_bound]
+        cells = [[*names, ""]]
+        for each, row in zip(self._candidates, self.table[names].tolist(), strict=True):
             numbers = ["-" if math.isnan(value) else f"{value:.5g}" for value in row[4:]]
             mark = "<- best" if each is self._chosen else ""
             mark = "passed over" if each.problem else mark + " (!)" * bool(_remarks(each))
@@ -94,22 +118,26 @@ class Sweep:
         return cells
 
     def _notes(self) -> list[str]:
-        error = self.best._fitted.loss.error.name
-        kind = "shares misclassified" if error == "zero-one" else f"mean {error} errors"
-        notes = [
-            f"Errors are {kind}; E_val is from {self._method}.",
-            self._choice(),
-            "The VC bound on E_out - E_in (at 95%) applies to classification only.",
-        ]
+        notes = [f"Errors are {self._kind()}; E_val is from {self._method}.", self._choice()]
+        notes += ["bound is the VC bound on E_out - E_in, at 95%."] * self._has_bound
         degrees: dict[str, dict[int, None]] = {}
         for each in self._candidates:
             for remark in _remarks(each):
                 degrees.setdefault(remark, {})[each.Q] = None
         return notes + [f"Q={', '.join(map(str, at))}: {text}" for text, at in degrees.items()]
 
+    def _kind(self) -> str:
+        loss = self._shown
+        if self._shows_error_rates or loss.name == "squared":
+            return "shares misclassified" if self._shows_error_rates else "mean squared errors"
+        options = "".join(f" at {name}={value:.5g}" for name, value in vars(loss).items())
+        return f"mean {loss.name} losses{options}"
+
     def _choice(self) -> str:
-        if self._measure == "error":
-            return f"Best is {RULES[self._rule]} E_val."
+        if self._measure == "error" or not self._shows_error_rates:
+            paired = self._measure == "loss" and self._rule == "one_se"
+            how = ", by the standard error of their difference" * paired
+            return f"Best is {RULES[self._rule]} E_val{how}."
         return (
             "E_val would choose a model that predicts one class for all rows, so the loss chooses: "
             f"best is {RULES[self._rule]} held-out {self.best._fitted.loss.name} loss, "
@@ -144,4 +172,5 @@ def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:
     Q, alpha, D, outcome, estimate, *_ = candidate
     stored = min(D, np.iinfo(np.int64).max)
     E_in = math.nan if outcome is None else float(outcome.fitted.E_in.mean())
+    E_in = E_in if candidate.training_loss is None else candidate.training_loss
     return Q, alpha, stored, stored, E_in, *estimate[:2], vc_bound(D, rows), candidate.l1

@@ -11,17 +11,11 @@ from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
 from nltfast._algebra.terms import Terms
 from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
+from nltfast._learn.sweep.holdout import Holdout, checked_cv, choose_holdout, open_validation
 from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.shared_passes import SharedPasses
-from nltfast._learn.sweep.validation import (
-    Candidate,
-    Holdout,
-    checked_cv,
-    choose_folds,
-    open_validation,
-)
-from nltfast._passes.classes import with_classes
+from nltfast._learn.sweep.validation import Candidate, Measures
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, Runner, running
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.source import open_labelled
@@ -38,7 +32,9 @@ def sweep_Q(
     learner: str = "linreg",
     alphas: Iterable[float] = (0.0,),
     l1s: Iterable[float] = (0.0,),
+    metric: str | None = None,
     cv: Any = 5,
+    groups: Any = None,
     shuffle: bool = True,
     validation: Any = None,
     rule: str = "one_se",
@@ -61,12 +57,18 @@ def sweep_Q(
         As in `fit_linreg`.
     Qs : int or iterable of int
         The degrees; an int stands for 0 to Qs.
-    learner : {"linreg", "logreg", "pocket"}
+    learner : {"linreg", "logreg", "glm", "pocket"}
     alphas, l1s : iterable of float
         The penalties of ridge and of the lasso; each pair is tried. The pocket has none.
-    cv : int, "loo" or array of shape (N,)
-        A count of folds, leave-one-out, or each row's fold (for groups and time series).
+    metric : {"error", "loss"}, optional
+        Whether a classifier's E_in and E_val are error rates or mean losses. By default they are
+        error rates, but the loss chooses where those would choose one class for all rows.
+    cv : int, "loo", array of shape (N,), splitter, or iterable of (train, test) rows
+        A count of folds, leave-one-out, each row's fold, or splits such as scikit-learn's
+        ``TimeSeriesSplit(5)`` makes. Rows are numbered without those that are dropped as missing.
         For least squares, "loo" uses leverages, and standardizes a penalty once on all rows.
+    groups : array of shape (N,), optional
+        Each row's group, for a splitter such as ``GroupKFold``.
     shuffle : bool
         Whether a count of folds deals the rows out at random, or cuts them in consecutive runs.
     validation : (X, y) or Source, optional
@@ -96,7 +98,9 @@ def sweep_Q(
     """
     degrees, penalties = _checked_degrees(Qs), _checked_penalties("alphas", alphas)
     lassos = _checked_penalties("l1s", l1s)
-    rule, seed, cv = one_of("rule", rule, list(RULES)), whole_number("seed", seed), checked_cv(cv)
+    rule, seed = one_of("rule", rule, list(RULES)), whole_number("seed", seed)
+    metric = None if metric is None else one_of("metric", metric, ("error", "loss"))
+    cv = checked_cv(cv, X, y, groups)
     patience = None if patience is None else whole_number("patience", patience, 1)
     reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
     table = learner_options.pop("terms", None)
@@ -108,23 +112,22 @@ def sweep_Q(
         **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
         "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
         **swept.options,
-        "l1s": lassos,
+        **{"l1s": lassos, "metric": metric},
     }
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(reader, execution, options) as runner:
-        if swept.loss.classifies:
-            runner = with_classes(runner)
+        runner, measures = swept.with_targets(runner), Measures(swept.loss, metric)
         if held_out is None:
-            holdout = Holdout(folds=choose_folds(runner, cv, shuffle, seed))
+            holdout = choose_holdout(runner, cv, shuffle, seed)
         else:
             holdout = Holdout(rows=runner.beside(held_out))
-        scorers = {l1: _scorer(runner, swept, l1, penalties, holdout) for l1 in lassos}
-        search = _Search(scorers, runner, chosen, penalties, rule)
+        scorers = {l1: _scorer(runner, swept, l1, penalties, holdout, measures) for l1 in lassos}
+        search = _Search(scorers, runner, chosen, penalties, measures, rule)
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
             candidates = search.climb(degrees, patience or math.inf)
-    return Sweep(candidates, rule, search.noise, str(holdout))
+    return Sweep(candidates, measures, rule, search.noise, str(holdout))
 
 
 def _checked_degrees(Qs: Any) -> list[int]:
@@ -162,12 +165,17 @@ def _learner(name: str, given: dict[str, Any], tried: dict[str, list[float]], se
 
 
 def _scorer(
-    runner: Runner, learner: Learner, l1: float, alphas: list[float], holdout: Holdout
+    runner: Runner,
+    learner: Learner,
+    l1: float,
+    alphas: list[float],
+    holdout: Holdout,
+    measures: Measures,
 ) -> SharedPasses | Refits:
     if l1:
-        return Refits(runner, learner.with_options(l1=l1), alphas, holdout)
+        return Refits(runner, learner.with_options(l1=l1), alphas, holdout, measures)
     kind = SharedPasses if isinstance(learner.solver, LeastSquares) else Refits
-    return kind(runner, learner, alphas, holdout)
+    return kind(runner, learner, alphas, holdout, measures)
 
 
 @dataclasses.dataclass
@@ -177,6 +185,7 @@ class _Search:
     runner: Runner
     chosen: Terms | None
     alphas: Sequence[float]
+    measures: Measures
     rule: str
 
     @property
@@ -215,7 +224,7 @@ class _Search:
             candidates = earlier + scored
             if (earlier[-1].D if earlier else 0) == scored[0].D:  # A table may skip a degree.
                 continue
-            measure = deciding_measure(candidates, self.rule, self.noise)
+            measure = deciding_measure(candidates, self.measures, self.rule, self.noise)
             lowest, latest = (
                 np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
                 for some in (earlier, scored)

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from nltfast._design.residuals import LeaveOneOut
 from nltfast._design.statistics import Statistics
 from nltfast._learn.driver import conclude
 from nltfast._learn.learners import Learner
+from nltfast._learn.sweep.holdout import Holdout, filled_folds
 from nltfast._learn.sweep.validation import (
+    FEW_ROWS,
     SATURATED,
     Candidate,
     Estimate,
-    Holdout,
-    filled_folds,
-    measures,
+    Measures,
     short_folds,
 )
 from nltfast._losses import Loss
@@ -39,11 +39,16 @@ Rung = dict[Subproblem, Solution]
 
 class SharedPasses:
     def __init__(
-        self, runner: Runner, learner: Learner, alphas: Sequence[float], holdout: Holdout
+        self,
+        runner: Runner,
+        learner: Learner,
+        alphas: Sequence[float],
+        holdout: Holdout,
+        measures: Measures,
     ) -> None:
         assert isinstance(learner.solver, LeastSquares)
         self._runner, self._learner, self._alphas, self._holdout = runner, learner, alphas, holdout
-        self._penalty = learner.solver.penalty
+        self._penalty, self._measures = learner.solver.penalty, measures
         self.doubtful_folds: Folds | None = None
         """The folds, once one has dropped a term, and so may have too few distinct rows."""
         self.noise = 0.0
@@ -51,7 +56,7 @@ class SharedPasses:
 
     def require_suitable(self, terms: Terms) -> None:
         folds = self._holdout.folds
-        require_gram_memory(terms, self._runner.reader.targets, folds.count if folds else 1)
+        require_gram_memory(terms, self._runner.targets, folds.count if folds else 1)
 
     def score(self, degrees: dict[int, Terms]) -> list[Candidate]:
         """Each set of terms begins with the one before it."""
@@ -91,13 +96,22 @@ class SharedPasses:
             errors.update(
                 zip(rung, _measure(self._runner, rung, loss.error).total[:, 0], strict=True)
             )
-        estimates = [self._estimate(design, wholes, parts, each) for each in measures(loss)]
         solved, candidates = collections.ChainMap(*wholes), []
+        if self._holdout.splits:
+            estimates, too_few = self._on_splits(design.terms, solved)
+        else:
+            losses, too_few = self._measures.losses, {}
+            estimates = [self._estimate(design, wholes, parts, each) for each in losses]
         for (Q, terms), alpha in itertools.product(degrees.items(), self._alphas):
             problem = Subproblem(terms.Q, alpha)
             outcome = conclude(self._learner, design, solved[problem], errors.get(problem))
             own = [each.get(problem, Estimate()) for each in estimates]
             candidate = Candidate.scored(Q, alpha, outcome, design, own)
+            if self._measures.shown != loss.error:
+                total = float(np.asarray(solved[problem].training_loss).mean())
+                candidate = candidate._replace(training_loss=total / design.marginals.weight)
+            if problem in too_few:
+                candidate = candidate.passed_over(FEW_ROWS.format(too_few[problem]))
             if self.doubtful_folds:
                 fits = {p.fold: each for p, each in by_fold.items() if p[:2] == problem[:2]}
                 candidate = candidate._replace(short_folds=short_folds(solved[problem], fits))
@@ -105,6 +119,26 @@ class SharedPasses:
                 candidate if problem in estimates[0] else candidate.passed_over(SATURATED)
             )
         return candidates
+
+    def _on_splits(
+        self, terms: Terms, solved: Mapping[Subproblem, Solution]
+    ) -> tuple[list[dict[Subproblem, Estimate]], dict[Subproblem, int]]:
+        """The estimates for each loss, and the rows of a split that has too few for a problem."""
+        losses, problems, too_few = self._measures.losses, sorted(solved), {}
+        results = [{problem: list[tuple[LossSums, int]]() for problem in problems} for _ in losses]
+        for train, test in self._holdout.splits:
+            design = Design.of(train, terms.up_to(problems[-1].degree), for_gram=True)
+            rows, rungs = (
+                design.marginals.rows,
+                climb(design, problems, self._penalty, Accuracy.SWEEP),
+            )
+            too_few |= {p: rows for p in problems if not p.alpha and rows < solved[p].rank}
+            for rung in _on_all_rows(rungs, True):
+                for loss, result in zip(losses, results, strict=True):
+                    sums = _measure(test, rung, loss)
+                    for number, problem in enumerate(rung):
+                        result[problem].append((sums, number))
+        return [{p: Estimate.of_splits(each[p]) for p in problems} for each in results], too_few
 
     def _estimate(
         self, design: Design, wholes: list[Rung], parts: list[Rung], loss: Loss

@@ -1,22 +1,25 @@
-"""How a sweep holds rows out, and how their errors become E_val and its standard error."""
+"""How the errors on held-out rows become E_val and its standard error."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
-from nltfast._design.losses import LossSums
+from nltfast._design.losses import LossSums, SumLosses
 from nltfast._learn.driver import Outcome
 from nltfast._losses import Loss
-from nltfast._model.fitted import Schema
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
-from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds, GivenFolds, SeededFolds
-from nltfast._sources.reader import Reader
-from nltfast._sources.source import Source, open_labelled
+from nltfast._sources.folds import SeededFolds
 from nltfast._support.arrays import Array
-from nltfast._support.errors import one_of, whole_number
+
+SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
+FEW_ROWS = (
+    "A fold has more terms than distinct rows to fit them to ({}). Use a lower Q, or an alpha."
+)
+_PARTS = SeededFolds(10, 0)
 
 
 def _scatter(means: Array) -> float:
@@ -61,6 +64,14 @@ class Estimate(NamedTuple):
         total, squares = sums.total[fit].mean(), sums.squares[fit]
         return cls.from_rows(total, squares, sums.weight[0], int(sums.rows))
 
+    @classmethod
+    def of_splits(cls, splits: Sequence[tuple[LossSums, int]]) -> "Estimate":
+        """From the sums on each split's test rows, with the fit's number among them."""
+        if len(splits) == 1:
+            return cls.of_fit(*splits[0])
+        totals = [sums.total[fit].mean() for sums, fit in splits]
+        return cls.from_folds(np.array(totals), np.array([sums.weight[0] for sums, _ in splits]))
+
 
 class Candidate(NamedTuple):
     """One row of a sweep's table."""
@@ -70,16 +81,19 @@ class Candidate(NamedTuple):
     D: int
     outcome: Outcome | None = None
     error: Estimate = Estimate()
+    """Of what the table shows."""
     loss: Estimate = Estimate()
-    """For a classifier, the mean loss that it minimises. Otherwise it is the error."""
+    """For a classifier without a `metric`, of the loss that it minimises. Otherwise the same."""
     problem: str = ""
     """Why there is no estimate."""
     one_class: bool = False
-    """Whether it is no better on the training rows than the commoner class for all."""
+    """Whether it is no better on the training rows than the commonest class for all."""
     l1: float = 0.0
     short_folds: tuple[int, ...] = ()
     """Those whose fit has a lower rank than that on all rows."""
     note: str = ""
+    training_loss: float | None = None
+    """E_in, where the table shows another measure than the model's own."""
 
     @property
     def penalized(self) -> bool:
@@ -89,9 +103,10 @@ class Candidate(NamedTuple):
     def scored(
         cls, Q: int, alpha: float, outcome: Outcome, design: Design, estimates: Sequence[Estimate]
     ) -> "Candidate":
-        """`estimates` are those of the `measures`."""
-        fitted, rarer = outcome.fitted, (1 - abs(design.statistics.y_mean[0])) / 2
-        one_class = fitted.classes is not None and bool(fitted.E_in[0] >= rarer * (1 - 1e-9))
+        """`estimates` are those of `Measures.losses`."""
+        fitted, signs = outcome.fitted, design.statistics.y_mean
+        others = (1 - (abs(signs[0]) if len(signs) == 1 else signs.max())) / 2
+        one_class = fitted.classes is not None and bool(fitted.E_in[0] >= others * (1 - 1e-9))
         D = fitted.basis.terms.D
         return cls(Q, alpha, D, outcome, estimates[0], estimates[-1], one_class=one_class)
 
@@ -103,77 +118,34 @@ def short_folds(whole: Solution, by_fold: Mapping[int, Solution]) -> tuple[int, 
     return tuple(fold for fold, each in by_fold.items() if each.rank < whole.rank)
 
 
-def measures(loss: Loss) -> list[Loss]:
-    """What is measured on held-out rows."""
-    return list(dict.fromkeys([loss.error, loss]))
+def by_parts(runner: Runner, basis: Basis, w: Array, loss: Loss) -> Estimate:
+    """Of one fit on one set of rows. They are dealt into parts, on which two fits can be paired."""
+    for_each = np.broadcast_to(w, (1, _PARTS.count, *w.shape))
+    sums = runner.run(SumLosses(basis, for_each, loss, _PARTS))
+    totals, weight = sums.total[0].mean(axis=1), sums.weight
+    means = np.divide(totals, weight, out=np.full(len(weight), np.nan), where=weight > 0)
+    estimate = Estimate.from_rows(totals.sum(), sums.squares[0], weight.sum(), int(sums.rows))
+    return estimate._replace(by_fold=tuple(means.tolist()))
 
 
-class Holdout(NamedTuple):
-    """Folds, or separate rows, or with neither, leave-one-out."""
+class Measures:
+    """What is measured on held-out rows. It is the same for all of a sweep's candidates."""
 
-    folds: Folds | None = None
-    rows: Runner | None = None
+    def __init__(self, loss: Loss, metric: str | None) -> None:
+        self.loss, self.metric, self._settled = loss, metric, False
 
-    def __str__(self) -> str:
-        if self.folds is not None:
-            return f"{self.folds.count}-fold cross-validation"
-        return "leave-one-out" if self.rows is None else "the validation rows"
+    def settle(self, fitted: Loss) -> None:
+        """Each fit may find its own loss, as Huber's finds a threshold. The first here stays."""
+        if not self._settled:
+            self.loss, self._settled = fitted, True
 
+    @property
+    def losses(self) -> list[Loss]:
+        """The error and then the loss, unless they are one or `metric` asks for one alone."""
+        both = [self.loss.error, self.loss]
+        return list(dict.fromkeys(both)) if self.metric is None else [self.shown]
 
-SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
-
-
-def open_validation(validation: Any, training: Reader) -> Reader | None:
-    if validation is None:
-        return None
-    if isinstance(validation, Source):
-        validation = (validation, None)
-    if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
-    return Schema.of(training).matched(open_labelled(*validation), with_target=True)
-
-
-def checked_cv(cv: Any) -> int | str | Array:
-    """A count of folds, "loo", or each row's fold numbered from 0."""
-    if isinstance(cv, str):
-        return one_of("cv", cv, ("loo",))
-    if np.ndim(cv) == 0:
-        count = cv = whole_number("cv", cv, 2)
-    else:
-        given = np.asarray(cv)
-        if given.ndim != 1 or (given != given).any():
-            raise ValueError("cv must hold one fold number for each row, with none missing.")
-        labels, numbers = np.unique(given, return_inverse=True)
-        count, cv = len(labels), numbers.astype(np.min_scalar_type(max(len(labels) - 1, 0)))
-    if not 2 <= count <= MOST_FOLDS:
-        raise ValueError(
-            f"cv gives {count} fold(s), and a sweep takes 2 to {MOST_FOLDS}. Group the rows into "
-            "that many, or for one fold a row pass cv='loo'."
-        )
-    return cv
-
-
-def choose_folds(runner: Runner, cv: int | str | Array, shuffle: bool, seed: int) -> Folds | None:
-    if isinstance(cv, str):
-        return None
-    if isinstance(cv, int):
-        return SeededFolds(cv, seed) if shuffle else ConsecutiveFolds(cv, runner.rows())
-    if len(cv) != runner.rows():
-        raise ValueError(
-            f"cv has {len(cv)} fold numbers, but the data has {runner.rows()} complete rows. "
-            "Give one for each."
-        )
-    return GivenFolds(int(cv.max()) + 1, cv)
-
-
-def filled_folds(design: Design) -> list[int]:
-    """The folds that have rows of some weight."""
-    if design.folds is None:
-        return []
-    filled, rows = np.flatnonzero(design.statistics.fold_rows).tolist(), design.runner.rows()
-    if rows < design.folds.count or len(filled) < 2:
-        raise ValueError(
-            f"{rows} row(s), in {len(filled)} fold(s), are too few for {design.folds.count}-fold "
-            "cross-validation. Use a lower cv, or more rows."
-        )
-    return filled
+    @property
+    def shown(self) -> Loss:
+        """That of E_in and E_val."""
+        return self.loss if self.metric == "loss" else self.loss.error
