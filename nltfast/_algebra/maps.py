@@ -17,9 +17,8 @@ RANK_TOLERANCE = 0.02
 # The ranks of n rows stray from the true distribution by about this over √n. Knots that follow
 # them more closely only put kinks into a smooth function.
 RANK_NOISE = 0.5
-# A repeated value with this share of the weight is a tie, and gets exactly its mid-rank.
-TIE_SHARE = 1 / 32
-# Room for every tie and as many knots again.
+# Half of them are room for ties: a repeated value with 2 / MOST_KNOTS of the weight or more gets
+# exactly its mid-rank.
 MOST_KNOTS = 64
 # Values this many ulps apart are one value that was rounded in two ways, as 0.3 and 0.1 + 0.2.
 SAME_ULPS = 2
@@ -71,13 +70,11 @@ class Maps(NamedTuple):
         return U
 
     def slope(self, X: Array) -> Array:
-        """Each mapped value's derivative: at a knot from the right, at the last from the left."""
+        """Each mapped value's derivative."""
         low, high = self._clip_bounds()
         slopes = ((low <= X) & (high >= X) & (low < high)).astype(np.float64, order="C")
         for j in np.flatnonzero(self.kind == RANK).tolist():
-            (knot, value), x = self.knots(j), X[:, j]
-            pieces = np.concatenate([[0.0], np.diff(value) / np.diff(knot), [0.0]])
-            slopes[:, j] = pieces[np.searchsorted(knot, x, "right") - (x == knot[-1])]
+            slopes[:, j] = slopes_between(*self.knots(j), X[:, j])
         return slopes
 
     def _clip_bounds(self) -> Array:
@@ -87,14 +84,22 @@ class Maps(NamedTuple):
         return bounds
 
 
+def slopes_between(knot: Array, value: Array, x: Array) -> Array:
+    """At a knot from the right, at the last from the left, and 0 beyond them."""
+    pieces = np.concatenate([[0.0], np.diff(value) / np.diff(knot), [0.0]])
+    return pieces[np.searchsorted(knot, x, "right") - (x == knot[-1])]
+
+
 def _fit_one(x: Array, kind: str | None, weight: Array) -> tuple[Array, Array]:
     if kind == "rank":
-        return _rank_knots(x, weight)
+        return rank_knots(x, weight)
     ends = np.array([x.min(), x.max()] if kind == "clip" else [])
     return ends, ends
 
 
-def _rank_knots(x: Array, weight: Array) -> tuple[Array, Array]:
+def rank_knots(
+    x: Array, weight: Array, tolerance: float | None = None, most: int = MOST_KNOTS
+) -> tuple[Array, Array]:
     """From the two ends on, add the value whose rank is missed worst, until none is missed."""
     order = np.argsort(x)
     x = x[order]
@@ -102,13 +107,14 @@ def _rank_knots(x: Array, weight: Array) -> tuple[Array, Array]:
     distinct, mass = x[firsts], np.add.reduceat(weight[order], firsts)
     share = mass / mass.sum()
     rank = np.cumsum(share) - share / 2
-    # Weights that sum to less than the number of distinct values are not counts.
-    tolerance = max(RANK_TOLERANCE, RANK_NOISE / np.sqrt(max(mass.sum(), len(distinct))))
+    if tolerance is None:
+        # Weights that sum to less than the number of distinct values are not counts.
+        tolerance = max(RANK_TOLERANCE, RANK_NOISE / np.sqrt(max(mass.sum(), len(distinct))))
     repeated = (mass >= 2) | (np.diff(firsts, append=len(x)) >= 2)
-    allowed = np.where(repeated & (share >= TIE_SHARE), RANK_ROUNDING, tolerance)
+    allowed = np.where(repeated & (share >= 2 / most), RANK_ROUNDING, tolerance)
     chosen = np.zeros(len(distinct), bool)
     chosen[[0, -1]] = True
-    for _ in range(MOST_KNOTS - 2):
+    for _ in range(most - 2):
         miss = np.abs(np.interp(distinct, distinct[chosen], rank[chosen]) - rank) / allowed
         # In single precision, so that the column's units do not decide between equal misses.
         worst = miss.astype(np.float32).argmax()

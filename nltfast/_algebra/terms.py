@@ -33,6 +33,29 @@ class Lowering(NamedTuple):
     counts: Array
 
 
+class LevelNames(tuple[str, ...]):
+    """The names of inputs, of which the `levels` stand first in a term: region[EU]*temp.
+
+    A level may have spaces, so these are joined by stars.
+    """
+
+    levels: frozenset[int]
+
+    @classmethod
+    def of(cls, names: Sequence[str], levels: Sequence[int]) -> "LevelNames":
+        own = cls(names)
+        own.levels = frozenset(levels)
+        return own
+
+
+def product_name(factors: Mapping[int, str], inputs: Sequence[str]) -> str:
+    """From the name of each input's factor."""
+    if isinstance(inputs, LevelNames):
+        ordered = sorted(factors, key=lambda j: j not in inputs.levels)
+        return "*".join(factors[j] for j in ordered) or "1"
+    return " ".join(factors.values()) or "1"
+
+
 class Terms(ABC):
     d: int
     Q: int
@@ -42,6 +65,8 @@ class Terms(ABC):
     """Whether every divisor of a term is a term, so that a shift of x keeps the span."""
     listed: Array | slice
     """Picks the terms in the user's order."""
+    indicators: Sequence[int] = ()
+    """The inputs that are known to be 0 or 1, and mostly 0."""
 
     @abstractmethod
     def count(self, degree: int) -> int:
@@ -127,9 +152,10 @@ class Terms(ABC):
                 line = parent[line]
         return factors
 
-    def name(self, term: int, inputs: Sequence[str] | Mapping[int, str]) -> str:
-        parts = (inputs[j] + f"^{power}" * (power > 1) for j, power in self.factors_of(term))
-        return " ".join(parts) or "1"
+    def name(self, term: int, inputs: Any) -> str:
+        """`inputs` gives the name of an input by its number."""
+        factors = {j: inputs[j] + f"^{power}" * (power > 1) for j, power in self.factors_of(term)}
+        return product_name(factors, inputs)
 
 
 class AllTerms(Terms):
@@ -262,6 +288,40 @@ class ChosenTerms(Terms):
             newest = {term[:i] + term[i + 1 :] for term in newest for i in range(len(term))} - found
             found = found | newest
         return ChosenTerms(self.d, list(found)) if len(found) <= most else None
+
+
+class LevelTerms(ChosenTerms):
+    """Terms with levels. `owners` has the column of each input, so a row has one level of each."""
+
+    def __init__(
+        self, d: int, products: Sequence[Product], indicators: Sequence[int], owners: Sequence[int]
+    ) -> None:
+        super().__init__(d, products)
+        self.indicators, self._owners = list(indicators), owners
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LevelTerms, (self.d, self.as_listed(), self.indicators, self._owners)
+
+    def up_to(self, degree: int) -> Terms:
+        if degree >= self.Q:
+            return self
+        products = [each for each in self.as_listed() if len(each) <= degree]
+        return LevelTerms(self.d, products, self.indicators, self._owners)
+
+    @functools.cached_property
+    def most_nonzero(self) -> int:
+        """About the most terms that are not 0 on one row: those with each column's last level."""
+        last = {self._owners[j]: j for j in self.indicators}
+        others = set(self.indicators) - set(last.values())
+        return sum(others.isdisjoint(product) for product in self.products)
+
+    @functools.cached_property
+    def children(self) -> Array:
+        """children[k, j] is the term whose first input is j and whose parent is term k, or -1."""
+        parent, first = self.ancestry[:2]
+        children = np.full((max(self.count(self.Q - 1), 1), self.d), -1, np.int32)
+        children[parent[1:], first[1:]] = np.arange(1, self.D)
+        return children
 
 
 def _phi_order(product: Product) -> tuple[int, Product]:

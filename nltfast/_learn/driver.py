@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
+from nltfast._design.maps.learning import with_maps
+from nltfast._design.maps.request import Request
+from nltfast._design.maps.terms import terms_for
 from nltfast._learn.learners import Learner
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
@@ -18,13 +20,13 @@ from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
-from nltfast._passes.classes import with_classes
 from nltfast._passes.runner import Execution, Runner, running
 from nltfast._solvers.costs import by_cost
 from nltfast._solvers.solver import Solution, Stop
+from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
-from nltfast._support.errors import Overflow, warn
+from nltfast._support.errors import Overflow, warn, whole_number
 from nltfast._support.pairs import as_pair
 
 _COPIES = (
@@ -53,16 +55,32 @@ def fit(
     terms: Any = None,
     sample_weight: Any = None,
     execution: Execution = Execution(),
+    maps: Any = None,
+    missing: str = "error",
 ) -> Model:
-    reader = open_labelled(X, y, sample_weight)
-    chosen = choose_terms(reader.width, 0 if learner.solver.chooses_terms else Q, terms)
-    learner.require_suitable(reader, chosen)
-    options = {"learner": learner.name, "Q or terms": chosen, **learner.options}
-    with running(reader, execution, options) as runner:
-        runner = with_classes(runner) if learner.loss.classifies else runner
+    reader, chooses = open_labelled(X, y, sample_weight), learner.solver.chooses_terms
+    request, Q = Request.of(reader, maps, missing, chooses), 0 if chooses else whole_number("Q", Q)
+    # With maps, the inputs and so the terms are known only after a pass.
+    chosen = None if request else _suitable_terms(learner, reader, Q, terms)
+    asked = chosen or (Q, np.array(terms if terms is not None else []))
+    options = {"learner": learner.name, "Q or terms": asked, **learner.options}
+    with running(reader, execution, {**options, "maps or missing": request or maps}) as runner:
+        runner = with_maps(runner, request, learner.loss.classifies)
+        chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
+        if chooses:
+            own = request.left_to_choose(runner.reader) if request else maps
+            learner = learner.with_options(maps=own)
+        runner = learner.with_targets(runner)
         design, solution = solve(learner, runner, chosen)
         outcome = conclude(learner, design, solution)
     return outcome.model()
+
+
+def _suitable_terms(learner: Learner, reader: Reader, Q: int, table: Any) -> Terms:
+    options = vars(learner.solver)
+    terms = terms_for(reader, Q, table, penalized=bool(options.get("alpha") or options.get("l1")))
+    learner.require_suitable(reader, terms)
+    return terms
 
 
 def solve(

@@ -24,6 +24,8 @@ def fit_linreg(
     standardize: bool = True,
     sample_weight: Any = None,
     terms: Any = None,
+    maps: Any = None,
+    missing: str = "error",
     classify: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
@@ -54,7 +56,15 @@ def fit_linreg(
     sample_weight : array of shape (N,), optional
         A weight of 2 is a repeated row, and 0 a dropped one.
     terms : array of shape (D, d), optional
-        A table of exponents, which replaces Q. See `exponents`.
+        A table of exponents with a column for each of X's, which replaces Q. See `exponents`.
+    maps : map, dict of maps by column name or number, or function, optional
+        How columns become the polynomial's inputs; the model keeps it. A map is "log", "rank",
+        "clip", ("cycle", period), "category" or None, and a single one is for all numeric
+        columns. Text and categorical columns are categories, and dates count in seconds, unless
+        they are named. A function takes an (n, d) array of rows and returns their inputs.
+    missing : {"error", "drop", "indicate"}
+        "drop" leaves out rows that have a gap, and predicts NaN for them. "indicate" fills a gap
+        in X with its column's mean, and adds an input that is 1 there.
     classify : bool
         Take y as two labels, fit ±1, and predict labels by the sign.
     threads : int, optional
@@ -84,9 +94,14 @@ def fit_linreg(
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     learner = Learner.named("linreg", **ridge, l1=l1, classify=classify)
     if isinstance(X, Summary):
+        if maps is not None or missing != "error":
+            raise ValueError(
+                "A Summary holds sums of its columns as they were, so it takes neither maps nor "
+                "missing. Fit the rows themselves."
+            )
         return fit_summary(learner, X, y, Q, terms, sample_weight)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution)
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
 
 
 def fit_logreg(
@@ -100,6 +115,8 @@ def fit_logreg(
     standardize: bool = True,
     sample_weight: Any = None,
     terms: Any = None,
+    maps: Any = None,
+    missing: str = "error",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
     threads: int | None = None,
@@ -113,7 +130,7 @@ def fit_logreg(
 
     Parameters
     ----------
-    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms
+    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
         As in `fit_linreg`.
     y : array of shape (N,)
         Any two labels. The larger is the positive class.
@@ -143,7 +160,7 @@ def fit_logreg(
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     learner = Learner.named("logreg", **ridge, l1=l1, tol=tol, max_iter=max_iter)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution)
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
 
 
 def fit_pocket(
@@ -156,6 +173,8 @@ def fit_pocket(
     order: str = "random",
     standardize: bool = True,
     terms: Any = None,
+    maps: Any = None,
+    missing: str = "error",
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -169,7 +188,7 @@ def fit_pocket(
 
     Parameters
     ----------
-    X, Q, terms
+    X, Q, terms, maps, missing
         As in `fit_linreg`.
     y : array of shape (N,)
         Any two labels. The larger is the positive class, and sign(0) the negative one.
@@ -199,7 +218,7 @@ def fit_pocket(
     search = {"max_updates": max_updates, "init": init, "order": order, "seed": seed}
     learner = Learner.named("pocket", **search, standardize=standardize)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, execution=execution)
+    return fit(learner, X, y, Q, terms, None, execution, maps, missing)
 
 
 def fit_sparse(
@@ -210,6 +229,7 @@ def fit_sparse(
     loss: str = "squared",
     basis: str = "orthonormal",
     maps: Any = "auto",
+    missing: str = "error",
     max_terms: int | None = None,
     max_inputs: int | None = None,
     cv: int = 5,
@@ -236,10 +256,9 @@ def fit_sparse(
         For prediction, a row of `terms` stands for a product of each mapped input's own
         orthonormal polynomials, and `w` weighs those. To find an equation, "raw" takes the fewest
         plain monomials that the data supports, the constant being one like any other.
-    maps : {"auto", "rank", "clip", None}, or a dict of them by column name or number
-        "clip" holds an input to its fitted range, and "rank" replaces it by its empirical
-        distribution. "auto", which a dict's other columns get, is whatever validates best, and
-        for the raw basis no map.
+    maps, missing
+        As in `fit_linreg`, with one more map: "auto", which numbers and dates get unless they are
+        named. It is "rank", "clip" or none, whichever validates best, and for the raw basis none.
     max_terms : int, optional
         The most terms for one target. By default each fold grows up to 700, or 64 raw ones.
     max_inputs : int, optional
@@ -266,6 +285,6 @@ def fit_sparse(
     """
     one_of("loss", loss, ("squared",))
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
-    learner = Learner.named("sparse", **limits, basis=basis, maps=maps, cv=cv, seed=seed)
+    learner = Learner.named("sparse", **limits, basis=basis, cv=cv, seed=seed)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, sample_weight=sample_weight, execution=execution)
+    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing)

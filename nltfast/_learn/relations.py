@@ -129,9 +129,12 @@ def _near_relations(
     ):
         polynomials[:, term] = _exact(cholesky, vector, marginals.weight)
     ours, theirs, relations = fit.basis.over(terms), systems.basis.over(terms), []
+    # The other levels all but give the last one wherever some level is rare.
+    indicators = set(fit.basis.terms.indicators)
     for term in np.flatnonzero(close).tolist():
         inputs, quadratic = [j for j, _ in terms.factors_of(term)], term >= linear
-        if marginals.deviation[inputs].all() and not (quadratic and plain[inputs].any()):
+        natural = (quadratic and plain[inputs].any()) or not indicators.isdisjoint(inputs)
+        if marginals.deviation[inputs].all() and not natural:
             w = np.pad(ours.convert(polynomials[:, term], theirs), (0, fit.basis.terms.D - terms.D))
             relations.append(Relation(term, 1 + quadratic, w))
     return relations

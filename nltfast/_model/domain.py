@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.maps.columns import ColumnMaps
 from nltfast._support.arrays import Array
 
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
@@ -73,16 +74,18 @@ class Domain(NamedTuple):
         below, above = np.fmax(width, sides * (skew + skew**2))
         return self.low - below, self.high + above
 
-    def warning(self, basis: Basis, names: Sequence[str], found: Findings) -> str:
+    def warning(
+        self, basis: Basis, names: Sequence[str], found: Findings, maps: ColumnMaps | None = None
+    ) -> str:
         """Empty where the rows are like the data."""
         if (found.low < 2 * self.low - self.high).any() or (
             found.high > 2 * self.high - self.low
         ).any():
             lowest, highest = self.limits()
             places = [
-                f"{names[j]!r} (column {j}) reaches "
-                f"{found.high[j] if found.high[j] > highest[j] else found.low[j]:.6g}, and was "
-                f"fitted on {self.low[j]:.6g} to {self.high[j]:.6g}"
+                self._place(
+                    j, found.high[j] if found.high[j] > highest[j] else found.low[j], names, maps
+                )
                 for j in np.flatnonzero((found.low < lowest) | (found.high > highest)).tolist()
                 if j in basis.terms.inputs
             ]
@@ -100,3 +103,15 @@ class Domain(NamedTuple):
                 inputs=", ".join(repr(names[j]) for j in inputs) if len(inputs) > 1 else "columns",
             )
         return ""
+
+    def _place(self, j: int, value: float, names: Sequence[str], maps: ColumnMaps | None) -> str:
+        """In the column's own units, where its map can be undone."""
+        values = [value, float(self.low[j]), float(self.high[j])]
+        name, column, texts = names[j], j, [f"{each:.6g}" for each in values]
+        if maps:
+            own = maps.by_column[column := int(maps.owners[j])]
+            if raw := own.raw_texts(values):
+                name, texts = maps.columns[column], raw
+        return "{!r} (column {}) reaches {}, and was fitted on {} to {}".format(
+            name, column, *texts
+        )

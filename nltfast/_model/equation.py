@@ -7,8 +7,9 @@ import numpy as np
 
 from nltfast._algebra.recurrence_basis import RecurrenceBasis, refuse_monomials
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._model.expression import affine, joined, signed, variable
+from nltfast._model.expression import affine, joined, signed
 from nltfast._model.fitted import Fitted
+from nltfast._model.input_expressions import input_expressions
 from nltfast._model.sparse_equation import SparseEquation
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import AccuracyWarning, warn
@@ -26,16 +27,20 @@ def round_frame(fitted: Fitted) -> tuple[Array, Array]:
         if (radius := high / 2 - low / 2) > 0:
             decimals = 1 - math.floor(math.log10(radius))
             centre[j], scale[j] = round(low + radius, decimals), round(radius, decimals)
+    if maps := fitted.schema.column_maps:
+        centre[list(maps.indicators)], scale[list(maps.indicators)] = 0.0, 1.0
     return centre, scale
 
 
 def write_steps(fitted: Fitted, raw: bool) -> str:
     """Our own names get underscores in front until they differ from every column's."""
-    inputs, prefix = fitted.schema.inputs, ""
+    inputs, prefix = (*fitted.schema.columns, *fitted.schema.inputs), ""
     while any(re.fullmatch(rf"{prefix}(u\d+|P\d+_\d+|score\d*)", name) for name in inputs):
         prefix += "_"
     if isinstance(basis := fitted.basis, RecurrenceBasis) and not (raw or basis.are_powers):
-        lines, sums = SparseEquation(basis, list(map(variable, inputs))).steps(fitted.w[0], prefix)
+        lines, sums = SparseEquation(basis, input_expressions(fitted.schema)).steps(
+            fitted.w[0], prefix
+        )
     else:
         lines, sums = [], write_equation(fitted, raw).split("\n")
     numbers = range(len(sums)) if fitted.schema.target_shape else [""]
@@ -45,7 +50,7 @@ def write_steps(fitted: Fitted, raw: bool) -> str:
 
 
 def write_equation(fitted: Fitted, raw: bool) -> str:
-    terms, names = fitted.basis.terms, list(map(variable, fitted.schema.inputs))
+    terms, names = fitted.basis.terms, input_expressions(fitted.schema)
     if isinstance(fitted.basis, RecurrenceBasis):
         if raw and not fitted.basis.are_powers:
             refuse_monomials()

@@ -2,6 +2,10 @@
 
 import keyword
 
+import numpy as np
+
+from nltfast._support.arrays import Array
+
 _GROUP = 12
 
 
@@ -28,3 +32,13 @@ def joined(pieces: list[str]) -> str:
         return joined([f"+ ({joined(pieces[i : i + _GROUP])})" for i in starts])
     text = " ".join(pieces) or "+ 0.0"
     return text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def broken_line(text: str, knots: Array, values: Array) -> str:
+    """A line that is flat at both ends is a constant and an abs for each change of slope."""
+    bends = np.diff(np.r_[0.0, np.diff(values) / np.diff(knots), 0.0]) / 2
+    pieces = [signed(float(values[0] / 2 + values[-1] / 2), [])]
+    for knot, bend in zip(knots.tolist(), bends.tolist(), strict=True):
+        distance = affine(text, knot, 1.0)
+        pieces.append(signed(bend, ["abs" + (distance if knot else f"({distance})")]))
+    return f"({joined(pieces)})"

@@ -9,6 +9,8 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.terms import Terms
+from nltfast._design.maps.columns import ColumnMaps
+from nltfast._design.maps.inputs import InputMaps
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
 from nltfast._model.deferred import Deferred
@@ -25,25 +27,48 @@ class Schema(NamedTuple):
     names: tuple[str, ...] | None
     target_shape: tuple[int, ...]
     target_names: tuple[str, ...] | None
+    maps: InputMaps | None = None
+    """What makes the polynomial's inputs out of the columns, if they are not the same."""
 
     @classmethod
     def of(cls, reader: Reader) -> "Schema":
-        return cls(reader.width, reader.names, reader.target_shape or (), reader.target_names)
+        targets = reader.target_shape or (), reader.target_names
+        if (maps := reader.maps) is None:
+            return cls(reader.width, reader.names, *targets)
+        return cls(len(maps.types), maps.column_names, *targets, maps)
+
+    def as_header(self) -> dict[str, Any]:
+        """Without the maps, which have an entry of their own."""
+        return dict(zip(self._fields[:4], self, strict=False))
 
     @property
     def targets(self) -> int:
         return (*self.target_shape, 1)[0]
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def columns(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{j}" for j in range(self.width))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.maps.input_names if self.maps else self.columns
+
+    @property
+    def column_maps(self) -> ColumnMaps | None:
+        """The maps, if they are named ones."""
+        return self.maps if isinstance(self.maps, ColumnMaps) else None
 
     def dropped_names(self, terms: Terms, kept: Array) -> tuple[str, ...]:
         inputs = self.inputs
         return tuple(terms.name(term, inputs) for term in np.flatnonzero(~kept).tolist())
 
     def matched(self, reader: Reader, *, with_target: bool) -> Reader:
-        """New data with these features, in this order."""
+        """The inputs of new data."""
+        reader = self.matched_columns(reader, with_target=with_target)
+        return self.maps.inputs_of(self.maps.typed(reader), warns=True) if self.maps else reader
+
+    def matched_columns(self, reader: Reader, *, with_target: bool) -> Reader:
+        """New data with these columns, in this order."""
         reader = reader.select(self.names, with_target=with_target)
         if reader.width != self.width and reader.length != 0:
             hint = " A single row is written [[...]]." if reader.width == 1 else ""

@@ -21,6 +21,7 @@ from nltfast._algebra.terms import (
     products_in,
     split_products,
 )
+from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._losses import LOSSES
 from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
@@ -53,7 +54,8 @@ def encode_model(fitted: Fitted) -> Stored:
         "learner": fitted.learner,
         "loss": {"name": fitted.loss.name, "options": vars(fitted.loss)},
         "Q": terms.Q,
-        "schema": fitted.schema._asdict(),
+        "schema": fitted.schema.as_header(),
+        "maps": encode_maps(fitted.schema.maps),
         "report": dataclasses.asdict(fitted.report),
         "deferred": fitted.deferred and [fitted.deferred.alpha, *fitted.deferred.penalty],
     }
@@ -115,11 +117,15 @@ def _from_version_1(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> S
     return {**header, "loss": loss}, {**arrays, **terms, **domain._asdict(), "w": w}
 
 
-def decode_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
+def decode_model(
+    header: Mapping[str, Any], arrays: Mapping[str, Array], function: Any = None
+) -> Fitted:
+    """`function` is the user's own map, which is not stored."""
     if header["version"] == 1:
         header, arrays = _from_version_1(header, arrays)
     schema = Schema(**with_tuples(header["schema"]))
-    d = schema.width
+    schema = schema._replace(maps=decode_maps(header.get("maps"), schema.names, function))
+    d = len(schema.inputs) if schema.maps else schema.width
     terms: Terms = all_terms(d, header["Q"])
     if (inputs := arrays.get("term_inputs")) is not None:
         if not ((inputs >= 0) & (inputs < d)).all():

@@ -49,10 +49,11 @@ class Model:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return VERSIONS["model"], *self._encode()
+        function = getattr(self._fitted.schema.maps, "function", None)
+        return VERSIONS["model"], *self._encode(), function
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.__dict__["_fitted"] = decode_model({**state[1], "version": state[0]}, state[2])
+        self.__dict__["_fitted"] = decode_model({**state[1], "version": state[0]}, *state[2:])
 
     def __repr__(self) -> str:
         fitted, terms = self._fitted, self._fitted.basis.terms
@@ -70,7 +71,7 @@ class Model:
 
     @functools.cached_property
     def terms(self) -> Array:
-        """The (D, d) exponents, in the order of `w`."""
+        """The (D, d) exponents of the `inputs`, in the order of `w`."""
         terms = self._fitted.basis.terms
         return frozen(terms.table[terms.listed])
 
@@ -78,7 +79,8 @@ class Model:
     def term_names(self) -> tuple[str, ...]:
         """Such as "1", "x0" and "x0^2 x1", from the columns' names where they have any.
 
-        An orthonormal polynomial of degree 2 in x0 is "P2(x0)".
+        An orthonormal polynomial of degree 2 in x0 is "P2(x0)". With categories, factors are
+        joined by stars, as in "region[EU]*temp".
         """
         basis, inputs = self._fitted.basis, self._fitted.schema.inputs
         return tuple(basis.name(k, inputs) for k in np.arange(basis.terms.D)[basis.terms.listed])
@@ -87,6 +89,11 @@ class Model:
     def features(self) -> tuple[str, ...] | None:
         """The names of the input columns, or None if they had none."""
         return self._fitted.schema.names
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of what the terms multiply: the columns, or what maps make of them."""
+        return tuple(self._fitted.schema.inputs)
 
     @property
     def classes(self) -> Array | None:
@@ -111,7 +118,7 @@ class Model:
         """
         if isinstance(self._fitted.basis, RecurrenceBasis):
             return self._per_term(self._fitted.w[0].T)
-        d = self._fitted.schema.width
+        d = self._fitted.basis.terms.d
         with serial_blas():
             w = self._fitted.monomials(np.zeros(d), np.ones(d))
         w[~self._fitted.kept] = 0.0
@@ -131,7 +138,7 @@ class Model:
         Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
         weights and not their bias. A wide fit computes them now, and says so if it cannot.
         """
-        fitted, d = self._with_covariance, self._fitted.schema.width
+        fitted, d = self._with_covariance, self._fitted.basis.terms.d
         if fitted.covariance is None:
             return None
         if not fitted.covariance.freedom > 0:
@@ -168,8 +175,16 @@ class Model:
         return self._map(X, scoring.Probabilities(self._fitted), threads, progress)
 
     def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
-        """The (N, d) derivatives of w·Φ(x) with respect to the raw inputs."""
-        return self._map(X, scoring.Gradients(self._fitted), threads, progress)
+        """The (N, columns) derivatives of w·Φ(x) by each column of X, through its map.
+
+        That by a date is per second. That by a category, or by a gap that was filled, is 0.
+        """
+        fitted = self._fitted
+        if fitted.schema.maps is None:
+            return self._map(X, scoring.Gradients(fitted), threads, progress)
+        function = scoring.MappedGradients(fitted)
+        reader = function.schema.matched(open_reader(X), with_target=False)
+        return map_rows(reader, function, Execution(threads, progress))
 
     def predict_interval(
         self,
@@ -235,6 +250,7 @@ class Model:
         identifier stands in backticks, as `DataFrame.eval` takes it. Maps are written with `abs`,
         and orthonormal polynomials as products over their roots. That is long, so `steps=True`
         gives lines of assignments, which define each once and end with `score`, or `score0`, ….
+        A date's name stands for its seconds since 1970, and a function's inputs go by their own.
         """
         with serial_blas():
             return (write_steps if steps else write_equation)(self._fitted, raw)

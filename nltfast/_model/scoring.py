@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.maps.columns import WithSlopes
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
 from nltfast._passes.classes import class_numbers
@@ -19,7 +20,9 @@ from nltfast._support.work import tiles
 
 
 def warn_if_outside(fitted: Fitted, found: Findings) -> None:
-    if message := fitted.domain.warning(fitted.basis, fitted.schema.inputs, found):
+    if message := fitted.domain.warning(
+        fitted.basis, fitted.schema.inputs, found, fitted.schema.column_maps
+    ):
         warn(message, ExtrapolationWarning)
 
 
@@ -153,6 +156,32 @@ class Gradients(Values):
         basis, all_w, _ = self.fitted.for_scoring
         slopes = [basis.differentiate(block.X, w) for w in all_w]
         return _checked(block, np.stack(slopes, axis=1))
+
+
+class MappedGradients(Gradients):
+    """By the chain rule. Its rows come from `schema`, with each input's slope beside the inputs."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__(fitted)
+        if (maps := fitted.schema.column_maps) is None:
+            raise ValueError(
+                "The gradient would need the derivative of the maps function. Use named maps, or "
+                "take differences of predictions."
+            )
+        self.schema = fitted.schema._replace(
+            maps=WithSlopes(maps.by_column, maps.column_names, maps.missing)
+        )
+        self._by_input = Gradients(fitted)
+        self._to_columns = maps.owners[:, None] == np.arange(fitted.schema.width)
+        self.shape = (*self.shape[:-1], fitted.schema.width)
+
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
+        inputs, slopes = np.hsplit(piece.X, 2)
+        by_input = self._by_input.allocate(len(inputs))
+        found = self._by_input.fill(spec, Piece(inputs), start, by_input, 0)
+        by_input *= slopes if by_input.ndim == 2 else slopes[:, None]
+        out[first : first + len(inputs)] = by_input @ self._to_columns
+        return found
 
 
 class Intervals(Values):

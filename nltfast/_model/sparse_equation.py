@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
-from nltfast._model.expression import affine, joined, signed
+from nltfast._model.expression import affine, broken_line, joined, signed
 from nltfast._support.arrays import Array
 
 Factors = tuple[tuple[int, int], ...]
@@ -70,13 +70,5 @@ class SparseEquation:
         return float(A.prod()), " * ".join(affine(u, root, 1.0) for root in roots)
 
     def _mapped(self, j: int) -> str:
-        """A line that is flat at both ends is a constant and an abs for each change of slope."""
         knots, values = self._basis.maps.knots(j)
-        if not len(knots):
-            return self._names[j]
-        bends = np.diff(np.r_[0.0, np.diff(values) / np.diff(knots), 0.0]) / 2
-        pieces = [signed(float(values[0] / 2 + values[-1] / 2), [])]
-        for knot, bend in zip(knots.tolist(), bends.tolist(), strict=True):
-            distance = affine(self._names[j], knot, 1.0)
-            pieces.append(signed(bend, ["abs" + (distance if knot else f"({distance})")]))
-        return f"({joined(pieces)})"
+        return broken_line(self._names[j], knots, values) if len(knots) else self._names[j]

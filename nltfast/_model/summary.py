@@ -61,7 +61,7 @@ class Summary:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def _traits(self) -> list[object]:
-        width, names, target_shape, target_names = self._schema
+        width, names, target_shape, target_names, _ = self._schema
         folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
         return [self.Q, width, target_shape, *folded]
 
@@ -76,7 +76,7 @@ class Summary:
         self.__dict__.update(decode_summary(*state[1:]).__dict__)
 
     def _encode(self) -> Stored:
-        header = {"Q": self.Q, "schema": self._schema._asdict(), "missing": self._missing}
+        header = {"Q": self.Q, "schema": self._schema.as_header(), "missing": self._missing}
         arrays = self._summed.moments._asdict()
         return header, {**arrays.pop("extent")._asdict(), **arrays, "levels": self._summed.levels}
 

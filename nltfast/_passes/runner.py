@@ -81,6 +81,10 @@ class Runner:
         runner.spec = (kind or type(self.spec))(**{**vars(self.spec), **changes})
         return runner
 
+    def on(self, reader: Reader, role: str = "") -> "Runner":
+        """The same rows, read in another way. `role` tells such ways apart in a checkpoint."""
+        return Runner(reader, self._call, self._role + role)
+
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
         runner = Runner(reader, self._call, "validation")

@@ -46,5 +46,8 @@ def seconds_of(cell: object) -> float:
     return float(seconds(np.array([cell]))[0])
 
 
-def iso_text(value: float) -> str:
+def time_text(value: float) -> str:
+    """Seconds as a date. Up to a year's are far more likely a duration."""
+    if abs(value) < 366 * 86400:
+        return f"{value:.6g} s"
     return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")

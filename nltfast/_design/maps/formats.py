@@ -1,0 +1,44 @@
+"""Maps as JSON. See docs/file-formats.md."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._design.maps.function import FunctionMaps
+from nltfast._design.maps.inputs import InputMaps
+from nltfast._design.maps.named import MAPS
+
+
+def encode_maps(maps: InputMaps | None) -> dict[str, Any] | None:
+    if isinstance(maps, FunctionMaps):
+        own = {"dated": maps.dated, "names": maps.names, "example": maps.example}
+        return {"missing": maps.missing, "function": own}
+    if isinstance(maps, ColumnMaps):
+        columns = [
+            {**column._asdict(), "map": {"name": column.map.name, **vars(column.map)}}
+            for column in maps.by_column
+        ]
+        return {"missing": maps.missing, "columns": columns}
+    return None
+
+
+def needs_function(stored: Mapping[str, Any] | None) -> bool:
+    return stored is not None and "function" in stored
+
+
+def decode_maps(
+    stored: Mapping[str, Any] | None,
+    column_names: tuple[str, ...] | None,
+    function: Callable[..., Any] | None,
+) -> InputMaps | None:
+    if stored is None:
+        return None
+    if function is not None:
+        own = {name: tuple(value) for name, value in stored["function"].items()}
+        return FunctionMaps(function, column_names=column_names, missing=stored["missing"], **own)
+    return ColumnMaps(tuple(map(_column, stored["columns"])), column_names, stored["missing"])
+
+
+def _column(stored: Mapping[str, Any]) -> Column:
+    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["map"].items()}
+    return Column(**{**stored, "map": MAPS[fields.pop("name")](**fields)})

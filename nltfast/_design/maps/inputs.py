@@ -1,0 +1,107 @@
+"""What every way of making inputs offers, and the reader of those inputs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nltfast._sources.column_types import ColumnType
+from nltfast._sources.partitions import PartitionedReader
+from nltfast._sources.reader import Piece, Reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import ExtrapolationWarning, warn
+
+Unseen = Counter[tuple[int, str | None]]
+"""The rows that have a level, or with None a gap, that a column lacked in the fit."""
+
+
+class InputMaps(ABC):
+    column_names: tuple[str, ...] | None
+    missing: str
+    """The option of that name."""
+    exclusive: tuple[tuple[int, ...], ...] = ()
+    """As that of a `Reader`."""
+
+    @property
+    @abstractmethod
+    def types(self) -> tuple[ColumnType, ...]:
+        """How each column is read."""
+
+    @property
+    @abstractmethod
+    def input_names(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
+        """The piece that begins at row `start`, with the inputs as X. A gap that stays is NaN."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column_names or tuple(f"x{j}" for j in range(len(self.types)))
+
+    def column_of(self, input_number: int) -> int | None:
+        """The column that this input is, unchanged."""
+        return None
+
+    def typed(self, reader: Reader) -> Reader:
+        """The columns. Plain numbers need no types, and are read faster without."""
+        plain = all(each == ColumnType() for each in self.types)
+        drops = reader.drops_missing or self.missing == "drop"
+        return reader.typed(None if plain else self.types, drops)
+
+    def inputs_of(self, typed: Reader, warns: bool = False) -> Reader:
+        """With `warns`, for new rows, which may hold what the fit never saw."""
+        if isinstance(typed, PartitionedReader):
+            return typed.each(lambda part, n: MappedReader(part, self, warns, f" of partition {n}"))
+        return MappedReader(typed, self, warns)
+
+
+class MappedReader(Reader):
+    maps: InputMaps
+
+    def __init__(self, columns: Reader, maps: InputMaps, warns: bool, place: str = "") -> None:
+        self._columns, self.maps, self._warns, self._place = columns, maps, warns, place
+        self.names, self.width = maps.input_names, len(maps.input_names)
+        self.target_shape, self.target_names = columns.target_shape, columns.target_names
+        self.weighted, self.drops_missing = columns.weighted, columns.drops_missing
+        self.length, self.paths, self.exclusive = columns.length, columns.paths, maps.exclusive
+
+    def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+        unseen, start = Unseen(), skip
+        for piece in self._columns.read(rows, skip):
+            yield self.maps.apply(piece, start, self._place, unseen)
+            start += len(piece.X)
+        self.length = start
+        if unseen and self._warns:
+            self._warns = False  # A call may read the rows more than once.
+            warn(_unseen_message(unseen, self.maps.columns), ExtrapolationWarning)
+
+    def rounding(self, role: str, column: int) -> set[float]:
+        source = self.maps.column_of(column) if role == "X" else column
+        return set() if source is None else self._columns.rounding(role, source)
+
+    def fingerprint(self) -> dict[str, str]:
+        return self._columns.fingerprint()
+
+    def select(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("Columns are chosen and typed before they are mapped.")
+
+    kinds = typed = select
+
+
+def _unseen_message(unseen: Unseen, columns: Sequence[str], most: int = 5) -> str:
+    found = [
+        f"{columns[j]!r} {'is missing' if level is None else f'is {level[:60]!r}'} in {rows} row(s)"
+        for (j, level), rows in unseen.most_common(most)
+    ]
+    return (
+        f"X has what the training data had not: {'; '.join(found)}"
+        f"{', and more' * (len(unseen) > most)}. Such a cell gets the mean over its column's "
+        "levels, or the column's mean. Check the spelling, or fit again with such rows."
+    )
+
+
+def with_inputs(piece: Piece, inputs: Array) -> Piece:
+    return Piece(np.asarray(inputs, float), piece.y, piece.weight)

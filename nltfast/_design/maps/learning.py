@@ -1,0 +1,127 @@
+"""Learning the maps that were asked for, from all rows."""
+
+import numpy as np
+
+from nltfast._algebra.maps import SAME_ULPS, rank_knots
+from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._design.maps.function import FunctionMaps
+from nltfast._design.maps.named import Category, Clip, Cycle, Log, Map, Rank
+from nltfast._design.maps.request import AUTO, Request, Wish
+from nltfast._design.maps.survey import (
+    FEWER_LEVELS,
+    SampleCells,
+    Survey,
+    SurveyColumns,
+    Unmapped,
+    WeighAroundKnots,
+    present_cells,
+)
+from nltfast._passes.runner import Runner
+from nltfast._support.errors import AccuracyWarning, warn
+
+# Text with more levels than this share of its rows names them, once there are enough to tell.
+_NEARLY_ALL, _ENOUGH_ROWS = 0.8, 10
+# A rank map is exact at its knots, which are chosen on a sample until this near on all of that.
+_RANK_SAMPLE, _RANK_TOLERANCE, _MOST_KNOTS = 20_000, 1 / 500, 256
+# Dates that span fewer steps of float64 than this have lost digits that may have mattered.
+_FEWEST_STEPS = 1e6
+
+
+def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runner:
+    """The same rows, with the inputs in place of the columns."""
+    if request is None:
+        return runner
+    reader, missing = runner.reader, request.missing
+    if request.function:
+        dated = tuple(wish.dated for wish in request.wishes)
+        own = FunctionMaps(request.function, dated, reader.names, missing)
+        own = own.tried_on(typed := own.typed(reader))
+        return runner.on(own.inputs_of(typed), role=repr(own.example))
+    unmapped = Unmapped(request.types, reader.names, missing)
+    typed = unmapped.typed(reader)
+    surveyor = runner.on(unmapped.inputs_of(typed))
+    surveyor = surveyor.with_spec(target="labels") if has_labels else surveyor
+    columns = _learn_columns(surveyor, request, unmapped.columns)
+    return runner.on(ColumnMaps(columns, reader.names, missing).inputs_of(typed))
+
+
+def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> tuple[Column, ...]:
+    fills = request.missing == "indicate"
+    if not fills and all(
+        w.name in (None, AUTO, "log", "cycle") and not w.dated for w in request.wishes
+    ):
+        return tuple(Column(_given_map(wish)) for wish in request.wishes)
+    survey = runner.run(SurveyColumns(names))
+    ranks, columns = _ranks(runner, request, survey), []
+    for j, wish in enumerate(request.wishes):
+        # A column with no value at all gets one that every map takes.
+        low, high, mean = 1.0, 1.0, 1.0
+        if survey.present[j]:
+            low, high = float(survey.low[j]), float(survey.high[j])
+            mean = min(max(float(survey.total[j] / survey.weight[j]), low), high)
+        own = ranks.get(j, _given_map(wish))
+        if wish.name == "clip":
+            own = Clip(ends := tuple(sorted({low, high})), ends)
+        elif wish.name == "category":
+            own = _category(names[j], survey.levels(j), int(survey.present[j]), wish.given)
+        if wish.dated:
+            _warn_if_blurred(names[j], low, high)
+        flagged = bool(survey.present[j] < survey.rows)
+        columns.append(Column(own, wish.dated, mean if fills else None, flagged))
+    return tuple(columns)
+
+
+def _given_map(wish: Wish) -> Map:
+    """Those that need nothing of the data."""
+    return Log() if wish.name == "log" else Cycle(wish.period) if wish.name == "cycle" else Map()
+
+
+def _category(name: str, levels: list[str], rows: int, was_asked_for: bool) -> Category:
+    if not was_asked_for and rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
+        raise ValueError(
+            f"Column {name!r} has {len(levels)} levels in {rows} rows, such as {levels[0][:60]!r}, "
+            f"so it tells the rows apart as an ID does, and cannot predict new ones. {FEWER_LEVELS}"
+        )
+    return Category(tuple(sorted(levels, key=_numbers_first)))
+
+
+def _numbers_first(level: str) -> tuple[float, str]:
+    try:
+        return float(np.nan_to_num(float(level), nan=np.inf)), level
+    except ValueError:
+        return np.inf, level
+
+
+def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, Map]:
+    """The rows of the sample do not depend on the blocks, and so neither do the knots."""
+    width = len(request.wishes)
+    ranked = [j for j in range(width) if request.wishes[j].name == "rank" and survey.present[j]]
+    if not ranked:
+        return {}
+    X, _, weight = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))
+    all_knots = []
+    for j in ranked:
+        rows, ends = present_cells(X, width, j), [survey.low[j], survey.high[j]]
+        knots = np.array(ends)
+        if len(x := X[rows, j]):
+            knots = np.r_[knots, rank_knots(x, weight[rows], _RANK_TOLERANCE, _MOST_KNOTS)[0]]
+        knots = np.unique(knots)
+        apart = np.diff(knots, prepend=-np.inf) > 2 * SAME_ULPS * np.spacing(np.abs(knots))
+        all_knots.append(knots[apart])
+    weights = runner.run(WeighAroundKnots(width, tuple(ranked), tuple(all_knots)))
+    parts = np.split(weights, np.cumsum([2 * len(knots) + 1 for knots in all_knots])[:-1])
+    ranks = {}
+    for j, knots, around in zip(ranked, all_knots, parts, strict=True):
+        mid_ranks = (around.cumsum() - around / 2)[1::2] / around.sum()
+        ranks[j] = Rank(tuple(knots.tolist()), tuple(mid_ranks.tolist()))
+    return dict(ranks)
+
+
+def _warn_if_blurred(name: str, low: float, high: float) -> None:
+    step = float(np.spacing(max(-low, high)))
+    if 0 < high - low < _FEWEST_STEPS * step:
+        warn(
+            f"The dates in column {name!r} span only {high - low:.3g} s, and as float64 they are "
+            f"rounded to {step:.1g} s. Subtract the first date from them.",
+            AccuracyWarning,
+        )

@@ -1,0 +1,96 @@
+"""The terms in the inputs that stand for given terms in the columns."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.exponents import choose_terms, require_degree
+from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
+from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._design.maps.named import Category
+from nltfast._sources.reader import Reader
+from nltfast._support.errors import whole_number
+from nltfast._support.memory import TooLarge, format_count
+
+# Such terms are listed one by one, which takes seconds at this number.
+MOST_TERMS = 500_000
+
+
+def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
+    """What the arguments `Q` and `terms` ask for. A category counts as one input of degree 1.
+
+    All its levels add up to 1, so the first is left out: the others are measured from it. A
+    penalty would pull them towards that one level, and so a `penalized` fit keeps all.
+    """
+    if not _has_several_inputs(maps := reader.maps):
+        return choose_terms(reader.width, Q, table)
+    if np.shape(table)[1:] == (reader.width,) != (len(maps.types),):  # As in `Model.terms`.
+        return choose_terms(reader.width, Q, table)
+    if table is None:
+        require_degree(Q := whole_number("Q", Q))
+        _require_few(count_terms(reader, Q, penalized))
+        products = sorted(_up_to(maps, 0, Q, not penalized), key=lambda each: (len(each), each))
+    else:
+        products = list(_from_table(maps, choose_terms(len(maps.types), Q, table), penalized))
+    if not products:
+        raise ValueError("terms has no term left: a category has no power above 1.")
+    if not maps.indicators:
+        return terms_of(reader.width, products)
+    return LevelTerms(reader.width, products, maps.indicators, tuple(maps.owners.tolist()))
+
+
+def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
+    """D for the degree Q, without a list."""
+    if not _has_several_inputs(reader.maps):
+        return all_terms(reader.width, Q).D
+    counts = np.array([1], object)
+    for column in reader.maps.by_column:
+        own = [1, *(len(_factors(column, 0, k, not penalized)) for k in range(1, Q + 1))]
+        counts = np.convolve(counts, np.array(own, object))[: Q + 1]
+    return int(counts.sum())
+
+
+def _has_several_inputs(maps: Any) -> bool:
+    return isinstance(maps, ColumnMaps) and not all(each.is_plain for each in maps.by_column)
+
+
+def _require_few(D: int) -> None:
+    if D > MOST_TERMS:
+        raise TooLarge(
+            f"With these levels there would be D = {format_count(D)} terms, and the limit is "
+            f"{MOST_TERMS:,}. Lower Q, group rare levels, or let fit_sparse choose the terms."
+        )
+
+
+def _factors(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
+    """A column's products of one degree, where `first` is the number of its first input."""
+    products = [tuple(first + j for j in each) for each in column.products(degree)]
+    return products[1:] if omits_first_level and isinstance(column.map, Category) else products
+
+
+def _up_to(maps: ColumnMaps, start: int, Q: int, omits_first_level: bool) -> Iterator[Product]:
+    """All terms up to degree Q in the columns from `start` on."""
+    yield ()
+    for j in range(start, len(maps.by_column) if Q else 0):
+        column, first = maps.by_column[j], maps.inputs_by_column[j].start
+        for degree in range(1, Q + 1):
+            if heads := _factors(column, first, degree, omits_first_level):
+                rests = list(_up_to(maps, j + 1, Q - degree, omits_first_level))
+                yield from (head + rest for head in heads for rest in rests)
+
+
+def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator[Product]:
+    """A term keeps the first level unless the same term without that category is there too."""
+    listed = [by_column.factors_of(k) for k in np.arange(by_column.D)[by_column.listed]]
+    present, count = set(map(tuple, listed)), 0
+    for factors in listed:
+        choices = []
+        for j, degree in factors:
+            omits = not penalized and tuple(f for f in factors if f[0] != j) in present
+            first = maps.inputs_by_column[j].start
+            choices.append(_factors(maps.by_column[j], first, degree, omits))
+        _require_few(count := count + math.prod(map(len, choices)))
+        yield from (sum(parts, ()) for parts in itertools.product(*choices))

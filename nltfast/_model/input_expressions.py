@@ -1,0 +1,36 @@
+"""Each input as an expression in the columns' names, for an equation."""
+
+import math
+import re
+
+import numpy as np
+
+from nltfast._design.maps.columns import Column
+from nltfast._design.maps.named import Category, Cycle, Log, Rank
+from nltfast._model.expression import broken_line, variable
+from nltfast._model.fitted import Schema
+
+_LITERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|True|False")
+
+
+def input_expressions(schema: Schema) -> list[str]:
+    if (maps := schema.column_maps) is None:
+        return list(map(variable, schema.inputs))
+    texts = []
+    for column, name in zip(maps.by_column, map(variable, schema.columns), strict=True):
+        texts += _mapped(column, name) + [f"{name}.isna()"] * column.flagged
+    return texts
+
+
+def _mapped(column: Column, x: str) -> list[str]:
+    if isinstance(own := column.map, Category):
+        are_values = all(map(_LITERAL.fullmatch, own.levels))
+        return [f"({x} == {level if are_values else repr(level)})" for level in own.levels]
+    if column.flagged:
+        x = f"{x}.fillna({column.mean!r})"
+    if isinstance(own, Rank):
+        return [broken_line(x, np.array(own.knots), np.array(own.heights))]
+    if isinstance(own, Cycle):
+        angle = f"{math.tau / own.period!r} * ({x} % {own.period!r})"
+        return [f"sin({angle})", f"cos({angle})"]
+    return [f"log({x})" if isinstance(own, Log) else x]
