@@ -1,6 +1,7 @@
 """The option `class_weight`, by which each row's weight is multiplied."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,18 @@ def with_weighted_classes(runner: Runner, class_weight: ClassWeight) -> Runner:
     assert classes is not None
     if class_weight is None:
         return runner
+    totals = functools.partial(runner.run, WeighClasses(len(classes)))
+    return with_signs(runner, classes, weights_of_classes(class_weight, classes, totals))
+
+
+def weights_of_classes(
+    class_weight: ClassWeight, classes: Array, measure_totals: Callable[[], Array]
+) -> Array:
+    """Balanced classes share the total weight of the rows equally."""
     if isinstance(class_weight, str):
-        totals = runner.run(WeighClasses(len(classes)))
-        return with_signs(runner, classes, totals.mean() / totals)
-    return with_signs(runner, classes, _in_order(class_weight, classes.tolist()))
+        totals = measure_totals()
+        return totals.mean() / totals
+    return _in_order(class_weight or {}, classes.tolist())
 
 
 def _in_order(weights: Mapping[Any, float], labels: list[Any]) -> Array:

@@ -5,7 +5,9 @@ import math
 import numbers
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType, ModuleType
 
 
@@ -26,10 +28,23 @@ class Overflow(ValueError):
 
 
 _OURS = ("nltfast.", "contextlib", "functools")
+_SUBSTITUTE = ContextVar[tuple[type[Warning], type[Warning]] | None]("substitute", default=None)
+
+
+@contextmanager
+def warning_as(category: type[Warning], substitute: type[Warning]) -> Iterator[None]:
+    """Within this, `warn` raises another class. Unlike a filter, it holds in this thread alone."""
+    token = _SUBSTITUTE.set((category, substitute))
+    try:
+        yield
+    finally:
+        _SUBSTITUTE.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
+    if (change := _SUBSTITUTE.get()) and category is change[0]:
+        category = change[1]
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").startswith(_OURS):
