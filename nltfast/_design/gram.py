@@ -20,7 +20,7 @@ from nltfast._algebra.plans import (
     uses_moments,
 )
 from nltfast._algebra.systems import absorb
-from nltfast._algebra.terms import AllTerms, all_terms
+from nltfast._algebra.terms import AllTerms, LevelTerms, all_terms
 from nltfast._design.statistics import extent_of
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -28,6 +28,21 @@ from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import tiles
+
+# Adding a product to its own place in memory costs as much as this many in a tile's registers.
+_SCATTER = 12
+
+
+def _scatter_cost(basis: Basis) -> int | None:
+    """That of summing only the nonzero terms of a row, where that is the cheaper way."""
+    terms = basis.terms
+    if not (isinstance(terms, LevelTerms) and terms.closed and basis.is_plain):
+        return None
+    cost, are_sparse = (
+        _SCATTER * terms.most_nonzero**2 // 2,
+        not basis.centre[terms.indicators].any(),
+    )
+    return cost if are_sparse and cost < terms.D**2 // 2 else None
 
 
 def _sum_plan(
@@ -52,6 +67,9 @@ def _sum_by_fold(
     def sums(rows: Array | None) -> Array:
         if isinstance(basis, IndirectBasis):
             return _sum_by_tiles(basis, block, y_centre, rows)
+        if (cost := _scatter_cost(basis)) and isinstance(terms := basis.terms, LevelTerms):
+            data = block.X, block.y - y_centre, block.weight_or_ones(), basis.coordinates
+            return _kernels.sum_nonzero_products(*data, terms.children, terms.D, cost, rows)
         return _sum_plan(products_plan(basis, len(y_centre)), basis, block, y_centre, rows)
 
     if folds is None:
@@ -126,7 +144,7 @@ class SumProducts(Job[Array]):
 
     @property
     def cost(self) -> int:
-        return entry_count(self.basis.terms, uses_moments(self.basis))
+        return _scatter_cost(self.basis) or entry_count(self.basis.terms, uses_moments(self.basis))
 
     @property
     def takes_csr(self) -> bool:

@@ -126,7 +126,11 @@ class Statistics:
     def basis(self, terms: Terms) -> Basis:
         """Inputs scaled to about [-1, 1], and centred unless that would change the span."""
         if terms.closed:
-            return frame_basis(terms, self._columns.centre, self._columns.scale)
+            centre, scale = self._columns.centre, self._columns.scale
+            if levels := terms.indicators:  # Their zeros save work, and show an empty cell exactly.
+                centre, scale = centre.copy(), scale.copy()
+                centre[levels], scale[levels] = 0.0, 1.0
+            return frame_basis(terms, centre, scale)
         return Basis(terms, np.zeros(terms.d), np.ldexp(1.0, -np.frexp(self.marginals.largest)[1]))
 
     def y_centre(self, terms: Terms) -> Array:

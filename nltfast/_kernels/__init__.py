@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.csr import csr_walk as csr_walk
     from nltfast._kernels.gradient import differentiate as differentiate
     from nltfast._kernels.horner import evaluate as evaluate
+    from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
     from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
@@ -33,6 +34,7 @@ _HOMES = {
     "polynomial_products": "recurrence",
     "precise_residuals": "precise",
     "precise_values": "precise",
+    "sum_nonzero_products": "levels",
     "sum_products": "products",
 }
 

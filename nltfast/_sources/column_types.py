@@ -22,6 +22,7 @@ MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 _NUMBER = re.compile(
     r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
 )
+_CELLS_TO_JUDGE = 200
 AS_CATEGORY = 'If the column holds levels, give it the map "category" with maps=.'
 _REMEDIES = {
     "number": f"is not a number. Correct it, or make it a missing value. {AS_CATEGORY}",
@@ -92,14 +93,16 @@ def _text(cell: Any) -> Any:
 
 
 def kind_of(cells: Iterable[Any]) -> ColumnKind:
-    """What most of these cells are. The others are refused when they are read."""
+    """What most of the first cells with a value are. The others are refused when they are read."""
     votes = Counter[ColumnKind]()
     for cell in cells:
         cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
         is_mark = isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS
-        if np.ndim(cell) == 0 and not (is_mark or _is_gap(cell)):
+        if cell.__hash__ and not (is_mark or _is_gap(cell)):
             is_level = isinstance(cell, str) and not is_number(cell.strip())
             votes["date" if looks_like_date(cell) else "category" if is_level else "number"] += 1
+            if votes.total() == _CELLS_TO_JUDGE:
+                break
     # One stray word makes no category, so ties go to the earlier kind.
     kinds: list[ColumnKind] = ["number", "date", "category"]
     return max(kinds, key=votes.__getitem__) if votes else "unknown"
