@@ -20,6 +20,7 @@ from nltfast._model.domain import Domain
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
+from nltfast._passes.classes import class_weight_of
 from nltfast._passes.runner import Execution, Runner, running
 from nltfast._solvers.costs import by_cost
 from nltfast._solvers.solver import Solution, Stop
@@ -87,7 +88,7 @@ def solve(
     learner: Learner, runner: Runner, terms: Terms, lower: Solution | None = None
 ) -> tuple[Design, Solution]:
     reader = runner.reader
-    for solver in by_cost(learner.solver, terms, reader.targets, runner.rows, reader.sparse):
+    for solver in by_cost(learner.solver, terms, runner.targets, runner.rows, reader.sparse):
         design = Design.of(runner, terms, for_gram=solver.uses_gram)
         design.statistics.require_finite_powers(terms)
         if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:
@@ -109,7 +110,7 @@ def conclude(
             design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
         )
     schema, classes = Schema.of(runner.reader), runner.spec.classes
-    schema = schema if classes is None else schema._replace(target_shape=())
+    schema = schema if classes is None else schema.of_scores(classes)
     systems = design.gram() if design.for_gram else None
     domain, copies = domain_of(solution, design.statistics, systems, design.sample)
     if copies:
@@ -120,6 +121,8 @@ def conclude(
         reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
     fitted = assemble(learner, reported, error_sums, *data)
+    if (class_weight := class_weight_of(runner)) is not None:
+        fitted = dataclasses.replace(fitted, class_weight=class_weight)
     if solution.deferred_penalty and loss.distribution:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)

@@ -66,7 +66,8 @@ def fit_linreg(
         "drop" leaves out rows that have a gap, and predicts NaN for them. "indicate" fills a gap
         in X with its column's mean, and adds an input that is 1 there.
     classify : bool
-        Take y as two labels, fit ±1, and predict labels by the sign.
+        Take y as labels, fit ±1, and predict labels by the sign. Each of three or more classes is
+        fitted against the rest, and the highest score wins.
     threads : int, optional
         By default, the cores that this process may use. The result is the same for any number.
     progress : bool, optional
@@ -114,6 +115,7 @@ def fit_logreg(
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
+    class_weight: Any = None,
     terms: Any = None,
     maps: Any = None,
     missing: str = "error",
@@ -134,6 +136,9 @@ def fit_logreg(
         As in `fit_linreg`.
     y : array of shape (N,)
         Any two labels. The larger is the positive class.
+    class_weight : "balanced" or dict, optional
+        Multiplies each row's weight by that of its label; one that a dict lacks has 1. "balanced"
+        gives each class an equal share of the total weight. `E_in` and `error` are weighted too.
     tol : float
         The last Newton step is one that would gain less than this share of the objective.
         Conjugate gradients end when the gradient has fallen to this share of its first size.
@@ -158,7 +163,9 @@ def fit_logreg(
     array([[0.75, 0.25]])
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named("logreg", **ridge, l1=l1, tol=tol, max_iter=max_iter)
+    learner = Learner.named(
+        "logreg", **ridge, l1=l1, tol=tol, max_iter=max_iter, class_weight=class_weight
+    )
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
 
@@ -191,10 +198,11 @@ def fit_pocket(
     X, Q, terms, maps, missing
         As in `fit_linreg`.
     y : array of shape (N,)
-        Any two labels. The larger is the positive class, and sign(0) the negative one.
+        Labels. Of two, the larger is the positive class, and sign(0) the negative one.
+        Each of three or more is fitted against the rest, and the highest score wins.
     max_updates : int
         The most perceptron updates.
-    init : "linreg", "zeros" or array of shape (D,)
+    init : "linreg", "zeros", or array of shape (D,) or (D, classes)
         The start. Given weights are for raw inputs, like `Model.w`.
     order : {"random", "cyclic"}
         Update on a uniformly random mistake, or on the next one in row order.
@@ -208,7 +216,8 @@ def fit_pocket(
     Returns
     -------
     Model
-        Its ``report.history`` holds the pocket's E_in at the start and after each update.
+        Its ``report.history`` holds the pocket's E_in at the start and after each update. For
+        three or more classes, that is the mean of their errors against the rest.
 
     Examples
     --------
@@ -235,6 +244,7 @@ def fit_sparse(
     cv: int = 5,
     seed: int = 0,
     sample_weight: Any = None,
+    class_weight: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -267,6 +277,8 @@ def fit_sparse(
         The number of folds. With many rows, only as many are used as hold out enough.
     seed : int
         Fixes the sample and the folds.
+    class_weight : "balanced" or dict, optional
+        For the logistic loss, as in `fit_logreg`.
     sample_weight, threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
 
@@ -285,6 +297,8 @@ def fit_sparse(
     """
     one_of("loss", loss, ("squared",))
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
-    learner = Learner.named("sparse", **limits, basis=basis, cv=cv, seed=seed)
+    learner = Learner.named(
+        "sparse", **limits, basis=basis, cv=cv, seed=seed, class_weight=class_weight
+    )
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing)

@@ -10,6 +10,7 @@ from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
 from nltfast._losses import Loss
+from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
@@ -34,7 +35,13 @@ class Deferred(NamedTuple):
     """Otherwise the training data, which only the process that fitted still has."""
 
     def covariance_root(
-        self, basis: Basis, w: Array, loss: Loss, classes: Array | None, E_in: Array
+        self,
+        basis: Basis,
+        w: Array,
+        loss: Loss,
+        classes: Array | None,
+        class_weight: Array | None,
+        E_in: Array,
     ) -> tuple[Array, float, Array]:
         """A root of the covariance, the residual degrees of freedom, and each target's loss."""
         terms = basis.terms
@@ -51,7 +58,7 @@ class Deferred(NamedTuple):
             )
         with running(reader, Execution()) as runner:
             if classes is not None and not self.rows:
-                runner = runner.with_spec(target="signs", classes=classes)
+                runner = with_signs(runner, classes, class_weight)
             design = Design.of(runner, terms).in_basis(basis)
             marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
             if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):

@@ -41,6 +41,13 @@ class Schema(NamedTuple):
         """Without the maps, which have an entry of their own."""
         return dict(zip(self._fields[:4], self, strict=False))
 
+    def of_scores(self, classes: Array) -> "Schema":
+        """A classifier has one score for two classes, and for more a target for each."""
+        if len(classes) == 2:
+            return self._replace(target_shape=())
+        labels = tuple(map(str, classes.tolist()))
+        return self._replace(target_shape=(len(labels),), target_names=labels)
+
     @property
     def targets(self) -> int:
         return (*self.target_shape, 1)[0]
@@ -125,13 +132,14 @@ class Fitted:
     covariance: Covariance | None = None
     residual_quantiles: ResidualQuantiles | None = None
     deferred: Deferred | None = None
+    class_weight: Array | None = None
 
     def with_covariance(self) -> "Fitted":
         """Itself, unless a wide fit has deferred that."""
         if self.covariance is not None or self.deferred is None:
             return self
         parts = self.deferred.covariance_root(
-            self.basis, self.w[0], self.loss, self.classes, self.E_in
+            self.basis, self.w[0], self.loss, self.classes, self.class_weight, self.E_in
         )
         return dataclasses.replace(self, covariance=Covariance.of(self.loss, *parts))
 

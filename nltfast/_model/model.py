@@ -11,6 +11,7 @@ from nltfast._model.equation import write_equation, write_steps
 from nltfast._model.fitted import Fitted
 from nltfast._model.formats import Stored, decode_model, encode_model
 from nltfast._model.report import Report
+from nltfast._passes.classes import with_signs
 from nltfast._passes.mapping import RowFunction, map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.reader import Reader
@@ -226,7 +227,7 @@ class Model:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Any:
-        """The same measure as `E_in`, on other rows."""
+        """The same measure as `E_in`, on other rows, with the class weights of the fit."""
         fitted = self._fitted
         schema = fitted.schema
         if fitted.classes is not None:  # Its y is one column, however many scores it has.
@@ -234,7 +235,7 @@ class Model:
         reader = schema.matched(open_labelled(X, y, sample_weight), with_target=True)
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
-                runner = runner.with_spec(target="signs", classes=fitted.classes)
+                runner = with_signs(runner, fitted.classes, fitted.class_weight)
             errors, found = runner.run(scoring.MeasureError(fitted))
             if not np.isfinite(errors.total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")

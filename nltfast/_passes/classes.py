@@ -67,8 +67,6 @@ def with_classes(runner: Runner) -> Runner:
             f"y has only one class, {classes.tolist()[0]!r}; a classifier needs rows of two."
         )
     _refuse_continuous(classes, max(2, runner.rows() // 2))
-    if len(classes) > 2:
-        raise ValueError("y has three or more classes, and this learner needs exactly two.")
     return runner.with_spec(target="signs", classes=classes)
 
 

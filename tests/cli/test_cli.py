@@ -260,7 +260,7 @@ def test_transform_streams_in_flat_memory(run, random):
         ("fit data.csv --target y -Q 900", "Lower Q"),
         ("fit data.csv --target y --alpha nan", "alpha"),
         ("fit data.csv --target y --learner svm", "pocket"),
-        ("fit data.csv --target y --learner pocket", "three or more classes"),
+        ("fit data.csv --target y --learner pocket", "y is continuous"),
         ("fit data.csv --target y --learner pocket --alpha 1", "--alpha"),
         ("fit data.csv --target y --max-updates 1", "--learner pocket"),
         ("fit absent.csv --target y", "No file matches absent.csv"),

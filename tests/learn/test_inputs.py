@@ -97,10 +97,9 @@ def test_the_row_of_a_late_fault_is_named():
 
 
 @pytest.mark.parametrize("fit", LEARNERS[1:3])
-@pytest.mark.parametrize(("y", "message"), [("aaa", "one class"), ("abc", "three or more")])
-def test_the_number_of_classes(fit, y, message):
-    with pytest.raises(ValueError, match=message):
-        fit([1, 2, 3], list(y))
+def test_one_class_is_refused(fit):
+    with pytest.raises(ValueError, match="one class"):
+        fit([1, 2, 3], list("aaa"))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import sys
 import dask.array as da
 import naive
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
@@ -119,3 +120,21 @@ def test_the_metric_decides_where_a_class_is_rare(options):
     assert (by_error.best_Q, by_loss.best_Q) == (0, 2)
     assert by_loss.table["E_in"][2] == pytest.approx(by_loss.best.report.loss)
     assert "VC bound" in str(by_error) and "bound" not in str(by_loss)
+
+
+@pytest.mark.parametrize("options", [{}, {"learner": "logreg"}, {"alphas": [2]}])
+def test_maps_and_gaps(rows, options):
+    X, y = rows
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.exp(X[:, 1]), "c": np.array([*"uvw"])[GROUPS % 3]})
+    frame.loc[::3, "a"] = np.nan
+    how = {"maps": {"b": "log"}, "missing": "indicate"}
+    sweep = nlt.sweep_Q(
+        frame[:120], y[:120], 2, validation=(frame[120:], y[120:]), **how, **options
+    )
+    fit = nlt.fit_logreg if "learner" in options else nlt.fit_linreg
+    for row in sweep.table:
+        alone = fit(frame[:120], y[:120], row["Q"], alpha=row["alpha"], **how)
+        assert sweep.model(row["Q"]).term_names == alone.term_names and row["D"] == len(alone.w)
+        assert_allclose(sweep.model(row["Q"]).w, alone.w, atol=1e-7)
+        assert row["E_val"] == pytest.approx(alone.error(frame[120:], y[120:]))
+    assert np.isfinite(nlt.sweep_Q(frame, y, 2, **how, **options).table["E_val"]).all()

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._design.design import Design
-from nltfast._model.fitted import Schema
 from nltfast._passes.classes import class_numbers
 from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
@@ -54,14 +53,14 @@ class Holdout(NamedTuple):
         return "leave-one-out" if self.rows is None else "the validation rows"
 
 
-def open_validation(validation: Any, training: Reader) -> Reader | None:
+def open_validation(validation: Any) -> Reader | None:
     if validation is None:
         return None
     if isinstance(validation, Source):
         validation = (validation, None)
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
-    return Schema.of(training).matched(open_labelled(*validation), with_target=True)
+    return open_labelled(*validation)
 
 
 class Splitter(NamedTuple):

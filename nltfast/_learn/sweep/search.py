@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.exponents import HIGHEST_DEGREE, choose_terms, dimension
+from nltfast._algebra.exponents import HIGHEST_DEGREE
 from nltfast._algebra.terms import Terms
+from nltfast._design.maps.learning import with_maps
+from nltfast._design.maps.request import Request
+from nltfast._design.maps.terms import count_terms, terms_for
 from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
 from nltfast._learn.sweep.holdout import Holdout, checked_cv, choose_holdout, open_validation
@@ -16,6 +19,7 @@ from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.shared_passes import SharedPasses
 from nltfast._learn.sweep.validation import Candidate, Measures
+from nltfast._model.fitted import Schema
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, Runner, running
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.source import open_labelled
@@ -40,6 +44,8 @@ def sweep_Q(
     rule: str = "one_se",
     patience: int | None = None,
     seed: int = 0,
+    maps: Any = None,
+    missing: str = "error",
     threads: int | None = None,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -79,6 +85,8 @@ def sweep_Q(
         Go up from the lowest degree, and stop after this many without a lower E_val.
     seed : int
         Fixes the folds, and the pocket's order.
+    maps, missing
+        As in `fit_linreg`. Maps are learned once, from the inputs of all rows.
     threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
     **learner_options
@@ -104,25 +112,32 @@ def sweep_Q(
     patience = None if patience is None else whole_number("patience", patience, 1)
     reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
     table = learner_options.pop("terms", None)
-    chosen = None if table is None else choose_terms(reader.width, 0, table)
+    request, penalized = Request.of(reader, maps, missing, False), any(penalties + lassos)
+    # With maps, the inputs and so the terms are known only after a pass.
+    asked = None
+    if table is not None:
+        asked = np.array(table) if request else terms_for(reader, 0, table, penalized)
     swept = _learner(learner, learner_options, {"alpha": penalties, "l1": lassos}, seed)
-    held_out = open_validation(validation, reader)
+    held_out = open_validation(validation)
     options = {
-        **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": chosen, "alphas": penalties},
+        **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": asked, "alphas": penalties},
         **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
         "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
         **swept.options,
-        **{"l1s": lassos, "metric": metric},
+        **{"l1s": lassos, "metric": metric, "maps or missing": request},
     }
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     with running(reader, execution, options) as runner:
+        runner = with_maps(runner, request, swept.loss.classifies)
+        chosen = None if table is None else terms_for(runner.reader, 0, table, penalized)
         runner, measures = swept.with_targets(runner), Measures(swept.loss, metric)
         if held_out is None:
             holdout = choose_holdout(runner, cv, shuffle, seed)
         else:
+            held_out = Schema.of(runner.reader).matched(held_out, with_target=True)
             holdout = Holdout(rows=runner.beside(held_out))
         scorers = {l1: _scorer(runner, swept, l1, penalties, holdout, measures) for l1 in lassos}
-        search = _Search(scorers, runner, chosen, penalties, measures, rule)
+        search = _Search(scorers, runner, chosen, penalized, penalties, measures, rule)
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
@@ -184,6 +199,7 @@ class _Search:
     """For each l1."""
     runner: Runner
     chosen: Terms | None
+    penalized: bool
     alphas: Sequence[float]
     measures: Measures
     rule: str
@@ -202,13 +218,13 @@ class _Search:
         return sorted(candidates, key=lambda each: each.Q)
 
     def _score_by(self, scorer: SharedPasses | Refits, degrees: Iterable[int]) -> list[Candidate]:
-        d, possible, candidates = self.runner.reader.width, {}, []
+        reader, possible, candidates = self.runner.reader, {}, []
         for Q in degrees:
-            D = dimension(d, Q) if self.chosen is None else self.chosen.count(Q)
+            D = self.chosen.count(Q) if self.chosen else count_terms(reader, Q, self.penalized)
             problem = "" if D else "The table has no term of so low a degree."
             try:
                 if D:
-                    terms = self.chosen.up_to(Q) if self.chosen else choose_terms(d, Q, None)
+                    terms = self._terms(Q)
                     scorer.require_suitable(terms)
                     possible[Q] = terms
             except TooLarge as error:
@@ -216,6 +232,11 @@ class _Search:
             if problem:
                 candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
         return candidates + (scorer.score(possible) if possible else [])
+
+    def _terms(self, Q: int) -> Terms:
+        if self.chosen:
+            return self.chosen.up_to(Q)
+        return terms_for(self.runner.reader, Q, None, self.penalized)
 
     def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
         candidates, fruitless = list[Candidate](), 0
