@@ -37,7 +37,8 @@ def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     model : Model
-        Of one or two inputs and one target.
+        Of one target, and one or two numeric columns. With more columns, a model whose maps make
+        only one or two inputs of them is drawn over those.
     X, y
         The rows to show, as in `fit_linreg`.
     ax : Axes, optional
@@ -53,7 +54,7 @@ def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axe
     >>> plot.boundary(nlt.fit_pocket(X, y, 2), X, y).figure.savefig("boundary.png")
     """
     fitted = _drawable(fitted_of(model))
-    X, y = sample_rows(fitted, X, y)
+    X, y = sample_rows(fitted, X, y, mapped=not _over_columns(fitted))
     ax = axes_or_new(ax)
     _draw_fit(ax, fitted, X, y)
     if fitted.classes is not None:
@@ -85,7 +86,8 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
     3
     """
     shown = [(sweep._candidates[row].outcome, sweep.table[row]) for row in row_per_degree(sweep)]
-    X, y = sample_rows(_drawable(sweep.best._fitted), X, y)
+    best = _drawable(sweep.best._fitted)
+    X, y = sample_rows(best, X, y, mapped=not _over_columns(best))
     axes = new_panels(len(shown)) if axes is None else np.array(axes, object).reshape(-1)
     if len(axes) != len(shown):
         raise ValueError(
@@ -95,12 +97,12 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
     for ax, (outcome, row) in zip(axes, shown, strict=True):
         assert outcome is not None
         _draw_fit(ax, outcome.fitted, X, y, size=0.4)
-        best = row["Q"] == sweep.best_Q
+        is_best = row["Q"] == sweep.best_Q
         ax.set_title(
-            f"Q = {row['Q']}{' (best)' if best else ''}\n"
+            f"Q = {row['Q']}{' (best)' if is_best else ''}\n"
             f"E_in {row['E_in']:.3g}, E_val {row['E_val']:.3g}",
             fontsize="medium",
-            fontweight="bold" if best else "normal",
+            fontweight="bold" if is_best else "normal",
         )
     return axes
 
@@ -143,7 +145,10 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     if len(names) == 2:
         offset, normal = model.w[~varying].sum(), model.w[varying]
     else:
-        Z, names = np.column_stack([Z[:, 0], _values(fitted, X)]), [names[0], "w·z"]
+        Z, names = (
+            np.column_stack([Z[:, 0], fitted.basis.evaluate(X.copy(), fitted.w[0])[0]]),
+            [names[0], "w·z"],
+        )
         offset, normal = 0.0, np.array([0.0, 1.0])
     ax = axes_or_new(ax)
     across, up = np.meshgrid(*(span(column, 2) for column in Z.T))
@@ -155,21 +160,33 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
 
 
 def _drawable(fitted: Fitted) -> Fitted:
-    if fitted.schema.width > 2 or len(fitted.E_in) > 1:
+    if len(_axis_names(fitted)) > 2 or len(fitted.E_in) > 1:
         raise ValueError(
-            f"The model has {fitted.schema.width} input(s) and {len(fitted.E_in)} target(s), and "
+            f"The model has {fitted.basis.terms.d} input(s) and {len(fitted.E_in)} target(s), and "
             "a picture has room for two and one. Fit fewer columns, or see z_space."
         )
     return fitted
 
 
+def _over_columns(fitted: Fitted) -> bool:
+    """Whether the axes are the columns as the user has them, and not the inputs."""
+    types = fitted.schema.maps.types if fitted.schema.maps else ()
+    return fitted.schema.width <= 2 and all(each.kind != "category" for each in types)
+
+
+def _axis_names(fitted: Fitted) -> tuple[str, ...]:
+    return fitted.schema.columns if _over_columns(fitted) else fitted.schema.inputs
+
+
 def _values(fitted: Fitted, X: Array) -> Array:
     """w·Φ(x), with no warning of extrapolation: the points of a grid are not the user's."""
-    return fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0]
+    if fitted.schema.maps and _over_columns(fitted):
+        X = fitted.schema.maps.on_grid(X)
+    return np.ma.masked_invalid(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
 
 
 def _draw_fit(ax: Axes, fitted: Fitted, X: Array, y: Array, size: float = 1.0) -> None:
-    inputs, target = fitted.schema.inputs, target_name(fitted)
+    inputs, target = _axis_names(fitted), target_name(fitted)
     if len(inputs) == 1:
         _draw_curve(ax, fitted, X[:, 0], y, size)
         label_axes(ax, inputs[0], target)
@@ -196,7 +213,7 @@ def _draw_curve(ax: Axes, fitted: Fitted, x: Array, y: Array, size: float) -> No
         # The data sets the limits, or a wild curve would flatten it.
         ax.set(xlim=grid[[0, -1]], ylim=span(span(y, 2), 2))
     else:
-        _draw_sides(ax, grid, np.array([-2.0, 2.0]), np.array([values, values]))
+        _draw_sides(ax, grid, np.array([-2.0, 2.0]), np.ma.array([values, values]))
         _draw_classes(ax, fitted, np.column_stack([x, y]), y, size)
         ax.set_yticks([-1, 1], list(map(str, fitted.classes.tolist())), **PLAIN)
 

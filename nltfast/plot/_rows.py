@@ -25,13 +25,19 @@ def fitted_of(model: Model) -> Fitted:
     return model._fitted
 
 
-def sample_rows(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
-    """Checked rows in the model's order of columns, with a classifier's labels as ±1."""
-    reader = fitted.schema.matched(open_labelled(X, y), with_target=True)
+def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Array, Array]:
+    """The inputs, or else the columns of complete rows, with a classifier's labels as ±1."""
+    schema, reader = fitted.schema, open_labelled(X, y)
+    if mapped or schema.maps is None:
+        reader = schema.matched(reader, with_target=True)
+    else:
+        reader = schema.matched_columns(reader, with_target=True)
+        drops = reader.drops_missing or schema.maps.missing != "error"
+        reader = reader.typed(schema.maps.types, drops)
     target: Any = "numbers" if fitted.classes is None else "signs"
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
-    kept = np.empty((0, fitted.schema.width + 2))
+    kept = np.empty((0, reader.width + 2))
     for visit in local_visits(reader, spec, rows=rows):
         # The rows with the lowest lots are a fair sample, however the source is sorted.
         drawn = visit(lambda b: np.column_stack([b.X, b.y, random.random(len(b.X))]))

@@ -74,11 +74,16 @@ class FunctionMaps(InputMaps):
             inputs[complete] = self._call(piece.X[complete], start + complete, place)[0]
         return with_inputs(piece, inputs)
 
+    def on_grid(self, X: Array) -> Array:
+        return self._call(X, np.arange(len(X)), " of the picture's grid", finite=False)[0]
+
     def typed(self, reader: Reader) -> Reader:
         """Always with types, so that a gap is refused by its column before the function runs."""
         return reader.typed(self.types, reader.drops_missing or self.missing == "drop")
 
-    def _call(self, X: Array, rows: Array, place: str) -> tuple[Array, tuple[str, ...] | None]:
+    def _call(
+        self, X: Array, rows: Array, place: str, finite: bool = True
+    ) -> tuple[Array, tuple[str, ...] | None]:
         """The inputs of X, and their names if it gives any. `rows` number X for messages."""
         where = f"rows {rows[0]} to {rows[-1]}{place}"
         try:
@@ -89,6 +94,8 @@ class FunctionMaps(InputMaps):
                 f"The maps function failed on {where}, with {type(error).__name__}: {error}. "
                 f"It gets them as a float64 array of shape {X.shape}."
             ) from error
+        if result is None or getattr(result, "shape", None) == ():
+            raise ValueError(f"The maps function returned {result} for {where}. {_SHAPE}")
         try:
             table = as_table(result, "The result")
             inputs = BlockSpec(None, False, "none").numbers(
@@ -102,7 +109,7 @@ class FunctionMaps(InputMaps):
             raise ValueError(
                 f"The maps function returned shape {shape} for {where}, and not {wanted}. {_SHAPE}"
             )
-        for row, column in np.argwhere(~np.isfinite(inputs))[:1]:
+        for row, column in np.argwhere(~np.isfinite(inputs))[:1] if finite else ():
             value = "NaN" if np.isnan(inputs[row, column]) else "infinity"
             raise ValueError(
                 f"The maps function returned {value} for row {rows[row]}{place}, in its column "

@@ -41,6 +41,11 @@ class InputMaps(ABC):
     def columns(self) -> tuple[str, ...]:
         return self.column_names or tuple(f"x{j}" for j in range(len(self.types)))
 
+    def on_grid(self, X: Array) -> Array:
+        """The inputs of points that a picture chose, which may be NaN where a map has none."""
+        with np.errstate(all="ignore"):
+            return self.apply(Piece(X), 0, "", Unseen()).X
+
     def column_of(self, input_number: int) -> int | None:
         """The column that this input is, unchanged."""
         return None
