@@ -11,7 +11,7 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
-from nltfast._algebra.horner import horner_steps
+from nltfast._algebra.horner import factor_numbers, horner_program
 from nltfast._algebra.layers import layers_of
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import NO_GUARD, Coordinates, Guard, Program, Tree
@@ -82,18 +82,18 @@ class Basis:
             nodes = frozen(self.nodes.reshape(-1))
         return Coordinates(frozen(self.centre), frozen(self.gain), mix, inputs, nodes)
 
+    @property
+    def _node_count(self) -> int:
+        return 0 if self.nodes is None else self.nodes.shape[1]
+
     @functools.cached_property
     def tree(self) -> Tree:
-        parent, first, run, lines = self.terms.ancestry
-        if self.nodes is None:
-            return Tree.of(parent, first, lines)
-        return Tree.of(parent, self.terms.d + first * self.nodes.shape[1] + run - 1, lines)
+        parent, _, _, lines = self.terms.ancestry
+        return Tree.of(parent, factor_numbers(self.terms, self._node_count), lines)
 
     @functools.cached_property
     def program(self) -> Program:
-        steps = horner_steps(self.terms, self.nodes is None).copy()
-        steps[:, 1] = self.tree.factor[steps[:, 1]]
-        return Program(frozen(steps), self.terms.Q + 2)
+        return horner_program(self.terms, self._node_count)
 
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""

@@ -5,7 +5,9 @@ vector: the distinct entries of ZᵀZ, then Zᵀy for each target, then yᵀy fo
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +35,26 @@ class Plan(NamedTuple):
 
 
 class _Staircase(NamedTuple):
-    """Line left[i] meets right[:reach[i]]. The last k lines of the tree are the targets."""
+    """Line left[i] meets right[:reach[i]]. The last k lines of the tree are the targets.
+
+    Each line is its parent times a power of a factor.
+    """
 
     parent: Array
     factor: Array
+    power: Array
     left: Array
     right: Array
     reach: Array
 
     @property
     def cost(self) -> int:
-        groups = -(-np.sort(self.reach)[::-LEFT] // RIGHT)
-        return int(groups.sum()) * LEFT * RIGHT + _LINE_COST * len(self.parent)
+        return _cost(self.reach, len(self.parent))
+
+
+def _cost(reach: Array, lines: int) -> int:
+    groups = -(-np.sort(reach)[::-LEFT] // RIGHT)
+    return int(groups.sum()) * LEFT * RIGHT + _LINE_COST * lines
 
 
 def uses_moments(basis: Basis) -> bool:
@@ -85,6 +95,8 @@ def products_plan(basis: Basis, targets: int) -> Plan:
 
 def projection_plan(basis: Basis, targets: int) -> Plan:
     """Only Zᵀy and yᵀy."""
+    if uses_moments(basis):
+        return _halved_projection_plan(basis.terms.d, basis.terms.Q, targets)
     return _term_plan(basis, targets, with_gram=False)
 
 
@@ -96,6 +108,7 @@ def _term_plan(basis: Basis, targets: int, *, with_gram: bool) -> Plan:
     stairs = _Staircase(
         np.r_[parent, np.zeros(targets, int)],
         np.r_[factor, first_target + np.arange(targets)],
+        np.ones(len(parent) + targets, int),
         np.r_[lines[:gram_rows], len(parent) + np.arange(targets)],
         lines,
         np.r_[1 + np.arange(gram_rows), np.full(targets, D)],
@@ -107,53 +120,128 @@ def _term_plan(basis: Basis, targets: int, *, with_gram: bool) -> Plan:
 def moments_plan(d: int, Q: int, targets: int) -> Plan:
     """The cheapest way to all moments up to degree 2Q."""
     whole = all_terms(d, 2 * Q)
-    candidates = [_cut_after_Q(d, Q, targets)]
-    for split in sorted({d // 2, (d + 1) // 2} - {0, d}):
-        if _LINE_COST * math.comb(2 * Q + (d + 1) // 2, 2 * Q) < candidates[0].cost:
-            candidates.append(_halves(d, Q, targets, split))
-    stairs = min(candidates, key=lambda candidate: candidate.cost)
+    stairs = _cut_after_Q(d, Q, targets)
+    costs = {each: _divided_cost(each, Q, targets) for each in _likely_divisors(d, Q)}
+    if costs and min(costs.values()) < stairs.cost:
+        stairs = _divided(min(costs, key=costs.__getitem__), Q, targets)
+    return _in_order(stairs, targets, whole, whole.D, all_terms(d, Q).D)
+
+
+@functools.lru_cache(maxsize=8)
+def _halved_projection_plan(d: int, Q: int, targets: int) -> Plan:
+    """A term is cut like a moment of half the degree, and the targets go with its left part."""
+    half, whole = all_terms(d, (Q + 1) // 2), all_terms(d, Q)
+    low = np.repeat(np.arange(half.count(Q // 2))[::-1], targets)
+    stairs = _Staircase(
+        np.r_[half.ancestry.parent, low],
+        np.r_[half.ancestry.first, d + np.arange(len(low)) % targets],
+        np.ones(half.D + len(low), int),
+        half.D + np.arange(len(low)),
+        np.arange(half.D)[::-1],
+        _reach_of_cuts(half)[low],
+    )
+    return _in_order(stairs, targets, whole, 0, whole.D)
+
+
+def _in_order(stairs: _Staircase, targets: int, whole: AllTerms, moments: int, D: int) -> Plan:
+    """The plan whose result is the first `moments` of `whole`, and D sums for each target."""
     plan = _cover(stairs, targets)
     slots = plan.slots.copy()
-    slots[_places(stairs, whole, all_terms(d, Q).D)] = plan.slots[:-targets]
+    slots[_places(stairs, whole, moments, D)] = plan.slots[:-targets]
     return plan._replace(slots=slots)
 
 
 def _cut_after_Q(d: int, Q: int, targets: int) -> _Staircase:
     """A moment is its last Q factors, in order, times the rest: both are terms of Φ_Q."""
     terms = all_terms(d, Q)
+    return _Staircase(
+        np.r_[terms.ancestry.parent, np.zeros(targets, int)],
+        np.r_[terms.ancestry.first, d + np.arange(targets)],
+        np.ones(terms.D + targets, int),
+        np.arange(terms.D + targets),
+        np.arange(terms.D)[::-1],
+        np.r_[_reach_of_cuts(terms), np.full(targets, terms.D)],
+    )
+
+
+def _reach_of_cuts(terms: AllTerms) -> Array:
+    """For each term, how many of the last terms can follow it. All can follow the constant."""
     parent, first = terms.ancestry[:2]
     last = first.copy()
     for layer in terms.by_degree[1:]:
         last[layer] = last[parent[layer]]
-    top = first[terms.count(Q - 1) :]
+    top = first[terms.count(terms.Q - 1) :]
     reach = len(top) - np.searchsorted(top, last)
     reach[0] = terms.D
-    return _Staircase(
-        np.r_[parent, np.zeros(targets, int)],
-        np.r_[first, d + np.arange(targets)],
-        np.arange(terms.D + targets),
-        np.arange(terms.D)[::-1],
-        np.r_[reach, np.full(targets, terms.D)],
-    )
+    return reach
 
 
-def _halves(d: int, Q: int, targets: int, split: int) -> _Staircase:
-    """A moment is a monomial of the first `split` inputs times a monomial of the others."""
-    front, back = all_terms(split, 2 * Q), all_terms(d - split, 2 * Q)
-    sizes = [1] + [layer.stop - layer.start for layer in front.by_degree]
-    degree = np.repeat(np.arange(2 * Q + 1), sizes)
-    within = np.array([back.count(k) for k in range(2 * Q + 1)])
-    right = np.r_[0, front.D + np.arange(back.D - 1)]
-    # Each target times the front's terms up to degree Q, the bare targets last.
-    low = np.repeat(np.arange(front.count(Q))[::-1], targets)
+def _likely_divisors(d: int, Q: int) -> Iterator[tuple[int, ...]]:
+    """Nearly equal ones, and those that split the inputs in halves. Many inputs gain by neither."""
+    if d <= 2 * Q:
+        for least, larger in itertools.product(range(1, Q + 2), range(d)):
+            yield (least + 1,) * larger + (least,) * (d - larger)
+        for front in {d // 2, (d + 1) // 2}:
+            yield (1,) * front + (2 * Q + 1,) * (d - front)
+
+
+def _divided_cost(divisors: Sequence[int], Q: int, targets: int) -> float:
+    """That of `_divided`, from the number of lines of each degree."""
+    degrees = np.arange(2 * Q + 1)
+    left = right = (degrees == 0).astype(float)
+    for divisor in divisors:
+        left = np.convolve(left, degrees % divisor == 0)[: 2 * Q + 1]
+        right = np.convolve(right, degrees < divisor)[: 2 * Q + 1]
+    lines, within = left.sum() + right.sum() + targets * left[: Q + 1].sum(), right.cumsum()
+    if lines > (2 + targets) * math.comb(Q + len(divisors), Q):
+        return math.inf
+    counts = np.concatenate([left, targets * left[: Q + 1]]).astype(int)
+    return _cost(np.concatenate([within[::-1], within[Q::-1]]).repeat(counts), int(lines))
+
+
+class _Monomials(NamedTuple):
+    """As a tree, whose line 0 is the constant."""
+
+    parent: Array
+    factor: Array
+    power: Array
+    degree: Array
+
+
+def _monomials(exponents: Sequence[range], top: int) -> _Monomials:
+    """All up to the degree `top` with these exponents of each input."""
+    parts = [np.zeros((4, 1), int)]
+    for j, allowed in enumerate(exponents):
+        degree = np.concatenate([part[3] for part in parts])
+        lines, count = np.arange(len(degree)), len(degree)
+        for _ in allowed[1:]:
+            fits = degree + allowed.step <= top
+            lines, degree = lines[fits], degree[fits] + allowed.step
+            parts.append(np.array(np.broadcast_arrays(lines, j, allowed.step, degree)))
+            lines, count = count + np.arange(len(lines)), count + len(lines)
+    return _Monomials(*np.hstack(parts))
+
+
+def _divided(divisors: Sequence[int], Q: int, targets: int) -> _Staircase:
+    """Each exponent of a moment is a multiple of its input's divisor, plus a remainder.
+
+    The multiples make the left line, and the remainders the right one. So there may be as few as
+    twice the root of the number of moments.
+    """
+    d, right = len(divisors), _monomials([range(each) for each in divisors], 2 * Q)
+    left = _monomials([range(0, 2 * Q + 1, each) for each in divisors], 2 * Q)
+    right_lines = np.r_[0, len(left.parent) + np.arange(len(right.parent) - 1)]
+    within = np.cumsum(np.bincount(right.degree, minlength=2 * Q + 1))
+    # Each target times the left lines up to degree Q, the bare targets last.
+    low = np.repeat(np.flatnonzero(left.degree <= Q)[::-1], targets)
+    first_low = len(left.parent) + len(right.parent) - 1
     return _Staircase(
-        np.r_[front.ancestry.parent, right[back.ancestry.parent[1:]], low],
-        np.r_[
-            front.ancestry.first, split + back.ancestry.first[1:], d + np.arange(len(low)) % targets
-        ],
-        np.r_[np.arange(front.D), front.D + back.D - 1 + np.arange(len(low))],
-        right,
-        np.r_[within[2 * Q - degree], within[Q - degree[low]]],
+        np.r_[left.parent, right_lines[right.parent[1:]], low],
+        np.r_[left.factor, right.factor[1:], d + np.arange(len(low)) % targets],
+        np.r_[left.power, right.power[1:], np.ones(len(low), int)],
+        np.r_[np.arange(len(left.parent)), first_low + np.arange(len(low))],
+        right_lines[np.argsort(right.degree, kind="stable")],
+        np.r_[within[2 * Q - left.degree], within[Q - left.degree[low]]],
     )
 
 
@@ -163,15 +251,16 @@ def _steps(reach: Array) -> tuple[Array, Array]:
     return rows, np.arange(len(rows)) - (np.cumsum(reach) - reach)[rows]
 
 
-def _places(stairs: _Staircase, whole: AllTerms, D: int) -> Array:
+def _places(stairs: _Staircase, whole: AllTerms, moment_count: int, D: int) -> Array:
     """Where each product of the staircase belongs in the result."""
 
     def multiply(moments: Array, lines: Array) -> Array:
         live = np.flatnonzero(lines)
         while len(live):
-            factor = stairs.factor[lines[live]]
-            of_x = live[factor < whole.d]
-            moments[of_x] = whole.times[moments[of_x], factor[factor < whole.d]]
+            factor, power = stairs.factor[lines[live]], stairs.power[lines[live]]
+            for k in range(power.max()):
+                due = (factor < whole.d) & (power > k)
+                moments[live[due]] = whole.times[moments[live[due]], factor[due]]
             lines[live] = stairs.parent[lines[live]]
             live = live[lines[live] > 0]
         return moments
@@ -179,7 +268,8 @@ def _places(stairs: _Staircase, whole: AllTerms, D: int) -> Array:
     left = multiply(np.zeros(len(stairs.left), int), stairs.left.copy())
     target = np.where(stairs.left > 0, stairs.factor[stairs.left] - whole.d, -1)
     i, j = _steps(stairs.reach)
-    return multiply(left[i], stairs.right[j]) + np.where(target < 0, 0, whole.D + target * D)[i]
+    offsets = np.where(target < 0, 0, moment_count + target * D)
+    return multiply(left[i], stairs.right[j]) + offsets[i]
 
 
 def _cover(stairs: _Staircase, targets: int) -> Plan:
@@ -206,11 +296,25 @@ def _cover(stairs: _Staircase, targets: int) -> Plan:
 
 
 def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> TileLayout:
-    """Without weights the root is 1, so a line of degree 1 is just its factor and is not built."""
-    root = int(stairs.factor[-1]) + 1
+    """The powers of factors come first, since they hold no weight.
+
+    Without weights the root is 1, so a child of the root is just its factor and is not built.
+    """
+    root, halves = int(stairs.factor[-1]) + 1, list[tuple[int, int]]()
+
+    @functools.cache
+    def line_of(j: int, power: int) -> int:
+        if power == 1:
+            return j
+        halves.append((line_of(j, power // 2), line_of(j, power - power // 2)))
+        return root + len(halves)
+
+    factor = stairs.factor.copy()
+    for line in np.flatnonzero(stairs.power > 1).tolist():
+        factor[line] = line_of(int(factor[line]), int(stairs.power[line]))
     built = (stairs.parent > 0) | weighted
     built[0] = False
-    place = np.where(built, root + np.cumsum(built), stairs.factor)
+    place = np.where(built, root + len(halves) + np.cumsum(built), factor)
     place[0] = root
-    tables = place[stairs.parent[built]], stairs.factor[built], place[blocks]
-    return TileLayout(*(frozen(table, np.int32) for table in tables))
+    products = np.vstack([*halves, np.c_[place[stairs.parent[built]], factor[built]]])
+    return TileLayout(*(frozen(table, np.int32) for table in (*products.T, place[blocks])))

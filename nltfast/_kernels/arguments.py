@@ -19,9 +19,10 @@ OutMatrix = Annotated[Array, "float64", 2, True]
 # Twelve sums and four operands fill the sixteen registers of AVX2.
 LEFT, RIGHT = 3, 4
 
-# The steps of Horner's rule on an accumulator a, with the factor x and the weights w and v:
-# push a, a = x·v + w;  a = x·a + w;  a += x·w;  a += x·w + (the next factor)·v;  a = x·a + pop.
-START, FIRST, LEAF, LEAVES, JOIN = range(5)
+# The steps of Horner's rule on an accumulator a, with the line x and the weights w and v:
+# push a, a = x·v + w;  a = x·a + w;  a += x·w;  a = x·a + pop. Before them all, each POWER step
+# sets line v to the line x times line w.
+POWER, START, FIRST, LEAF, JOIN, END = range(6)
 
 
 class Coordinates(NamedTuple):
@@ -67,6 +68,7 @@ class Program(NamedTuple):
 
     steps: IndexTable
     depth: int
+    """The most lines that the stack takes, and that the powers take after the factors."""
 
 
 class Guard(NamedTuple):

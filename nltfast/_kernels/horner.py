@@ -3,11 +3,13 @@
 import numpy as np
 
 from nltfast._kernels.arguments import (
+    END,
     FIRST,
     JOIN,
     LEAF,
-    LEAVES,
     NO_GUARD,
+    POWER,
+    START,
     Coordinates,
     Guard,
     Indices,
@@ -24,8 +26,11 @@ from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store, 
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
-# Eight independent registers hide the latency of a multiply-add.
-WIDTH = 8 * LANES
+# Twelve independent registers hide the latency of a multiply-add, and that of finding the next
+# step. LLVM keeps only a power of two of them in one vector, so a line has a head and a tail.
+_HEAD, _TAIL = 8 * LANES, 4 * LANES
+WIDTH = _HEAD + _TAIL
+Line = tuple[Vector, Vector]
 _NO_RANGES = np.empty((3, 0))
 
 
@@ -46,41 +51,75 @@ def evaluate(
     out = np.empty((len(w), len(X))) if out is None else out
     padded = np.zeros((len(w), w.shape[1] + 1))
     padded[:, :-1] = w
-    factors, stack = scratch(factor_count(coordinates) * WIDTH), scratch(program.depth * WIDTH)
-    rows, lanes, peaks = row_numbers(len(X)), new_lanes(ranges.shape[1]), np.zeros(WIDTH)
+    factors, stack = horner_scratch(coordinates, program)
+    rows, lanes, peaks = row_numbers(len(X)), new_lanes(ranges.shape[1]), np.zeros(LANES)
     polynomials, results = (coordinates, program, padded, guard), (lanes, ranges, peaks, out)
     for part in stretches(len(X), 2 * padded.size):
         _evaluate(X, rows[part], *polynomials, factors, stack, *results)
     return out, float(peaks.max()) ** 0.5 if len(guard.w) else 0.0
 
 
+def horner_scratch(coordinates: Coordinates, program: Program) -> tuple[Array, Array]:
+    """Room for the factors and their powers, and for the stack."""
+    stack = program.depth * WIDTH
+    memory = scratch(factor_count(coordinates) * WIDTH + 2 * stack)
+    return memory[stack:], memory[:stack]
+
+
 @inlined
-def horner(steps: Array, w: Array, factors: Array, stack: Array, X: Array, row: int) -> Vector:
-    """Meanwhile the next tile of X, from `row` on, is fetched a cache line at each step."""
-    ahead, last = row * X.shape[1], (row + WIDTH) * X.shape[1]
-    value = splat(w[0], WIDTH)
-    top = 0
-    for n in range(len(steps)):
-        prefetch(X, ahead)
-        ahead = min(ahead + 8, last)
-        step, line, weight = steps[n, 0], steps[n, 1] * WIDTH, w[np.uint32(steps[n, 2])]
-        if step == FIRST:
-            value = fma(load(factors, line, WIDTH), value, splat(weight, WIDTH))
-        elif step == LEAVES:
-            value = fma(load(factors, line, WIDTH), splat(weight, WIDTH), value)
-            other = splat(w[np.uint32(steps[n, 3])], WIDTH)
-            value = fma(load(factors, line + WIDTH, WIDTH), other, value)
-        elif step == LEAF:
-            value = fma(load(factors, line, WIDTH), splat(weight, WIDTH), value)
-        elif step == JOIN:
-            top -= WIDTH
-            value = fma(load(factors, line, WIDTH), value, load(stack, top, WIDTH))
-        else:
-            store(stack, top, value)
-            top += WIDTH
-            leaf = splat(w[np.uint32(steps[n, 3])], WIDTH)
-            value = fma(load(factors, line, WIDTH), leaf, splat(weight, WIDTH))
-    return value
+def _load(array: Array, cell: int) -> Line:
+    return load(array, cell, _HEAD), load(array, cell + _HEAD, _TAIL)
+
+
+@inlined
+def _store(array: Array, cell: int, line: Line) -> None:
+    store(array, cell, line[0])
+    store(array, cell + _HEAD, line[1])
+
+
+@inlined
+def _weight(w: Array, term: int) -> Line:
+    weight = w[np.uint32(term)]
+    return splat(weight, _HEAD), splat(weight, _TAIL)
+
+
+@inlined
+def _fma(a: Line, b: Line, c: Line) -> Line:
+    return fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])
+
+
+@inlined
+def horner(steps: Array, w: Array, factors: Array, stack: Array, X: Array, row: int) -> None:
+    """Leave the values in the first line of the stack.
+
+    Meanwhile the tile of X from `row` on is fetched, a part at each step.
+    """
+    ahead, stride = row * X.shape[1], min(8, WIDTH * X.shape[1] // len(steps) + 1)
+    n, one, top = np.uintp(0), np.uintp(1), 0
+    while steps[n, 0] == POWER:
+        x, power = _load(factors, steps[n, 1] * WIDTH), _load(factors, steps[n, 2] * WIDTH)
+        _store(factors, steps[n, 3] * WIDTH, (x[0] * power[0], x[1] * power[1]))
+        n += one
+    value = _weight(w, np.int32(0))
+    # Like steps come in runs, and loops over those are cheaper than a jump for each step.
+    while steps[n, 0] != END:
+        if steps[n, 0] == START:
+            _store(stack, top, value)
+            x = _load(factors, steps[n, 1] * WIDTH)
+            value = _fma(x, _weight(w, steps[n, 3]), _weight(w, steps[n, 2]))
+            n, top = n + one, top + WIDTH
+        while steps[n, 0] == LEAF:
+            prefetch(X, ahead + np.intp(n) * stride)
+            value = _fma(_load(factors, steps[n, 1] * WIDTH), _weight(w, steps[n, 2]), value)
+            n += one
+        while steps[n, 0] == FIRST:
+            value = _fma(_load(factors, steps[n, 1] * WIDTH), value, _weight(w, steps[n, 2]))
+            n += one
+        while steps[n, 0] == JOIN:
+            prefetch(X, ahead + np.intp(n) * stride)
+            n, top = n + one, top - WIDTH
+            value = _fma(_load(factors, steps[n - one, 1] * WIDTH), value, _load(stack, top))
+    _store(stack, 0, value)
 
 
 @kernel
@@ -100,19 +139,19 @@ def _evaluate(
 ) -> None:
     for first in range(0, len(rows), WIDTH):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
-        if len(lanes) and first + WIDTH <= len(rows):
-            add_rows(X, rows[first], rows[first] + WIDTH, lanes)
+        if len(lanes):
+            add_rows(X, rows[first], rows[first] + min(WIDTH, len(rows) - first), lanes)
         for m in range(len(w) + (len(guard.w) > 0)):
             steps, its_w = (program.steps, w[m]) if m < len(w) else (guard.steps, guard.w)
-            value = horner(steps, its_w, factors, stack, X, rows[first] + WIDTH)
+            horner(steps, its_w, factors, stack, X, rows[first] + WIDTH)
             if m == len(w):
-                square, peak = value * value, load(peaks, 0, WIDTH)
-                store(peaks, 0, where_greater(square, peak, square, peak))
+                for cell in range(0, WIDTH, LANES):
+                    value, peak = load(stack, cell, LANES), load(peaks, 0, LANES)
+                    store(peaks, 0, where_greater(value * value, peak, value * value, peak))
             elif first + WIDTH <= len(rows):
-                store(out, m * out.shape[1] + rows[first], value)
+                _store(out, m * out.shape[1] + rows[first], _load(stack, 0))
             else:
-                store(stack, 0, value)
                 for cell in range(len(rows) - first):
                     out[m, rows[first] + cell] = stack[cell]
     if len(lanes) and rows[-1] + 1 == len(X):
-        finish_ranges(X, len(X) // WIDTH * WIDTH, lanes, ranges)
+        finish_ranges(X, lanes, ranges)

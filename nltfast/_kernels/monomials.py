@@ -4,11 +4,14 @@ from nltfast._kernels.arguments import Coordinates, Indices, Matrix, OutFloats, 
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
-from nltfast._kernels.vectors import load, splat, store, store_across
+from nltfast._kernels.vectors import load, prefetch, splat, store, store_across
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
-_WIDTH = 4 * LANES
+# A narrow tile keeps some hundred lines in the first-level cache.
+_WIDTH = 2 * LANES
+# A store waits for its cache line, so that is asked for this many rows before.
+_AHEAD = 2 * _WIDTH
 
 
 def expand(X: Array, coordinates: Coordinates, tree: Tree, out: Array, first: int = 0) -> None:
@@ -27,6 +30,9 @@ def _store_rows(terms: Array, lines: Array, out: Array, start: int) -> None:
     D = len(terms)
     for cell in range(0, _WIDTH, 4):
         for group in range(0, D, 4):
+            ahead = (start + cell + _AHEAD) * D + 4 * group
+            prefetch(out, ahead)
+            prefetch(out, ahead + 8)
             k = min(group, D - 4)  # The last four overlap those before them.
             a = load(lines, terms[k] * _WIDTH + cell, 4)
             b = load(lines, terms[k + 1] * _WIDTH + cell, 4)
@@ -55,6 +61,7 @@ def _expand(
         count, row = min(_WIDTH, len(rows) - first), start + first
         if count == _WIDTH and not by_row:
             for k in range(len(terms)):
+                prefetch(out, k * out.shape[1] + row + _AHEAD)
                 store(out, k * out.shape[1] + row, load(lines, terms[k] * _WIDTH, _WIDTH))
         elif count == _WIDTH and len(terms) >= 4:
             _store_rows(terms, lines, out, row)

@@ -12,7 +12,7 @@ from nltfast._kernels.arguments import (
     Program,
     Tree,
 )
-from nltfast._kernels.horner import WIDTH, horner
+from nltfast._kernels.horner import WIDTH, horner, horner_scratch
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
@@ -33,7 +33,7 @@ def perceptron_steps(
     """
     path = np.zeros((most + 1, len(w) + 1))
     path[0, :-1] = w
-    factors, stack = scratch(factor_count(coordinates) * WIDTH), scratch(program.depth * WIDTH)
+    factors, stack = horner_scratch(coordinates, program)
     z, rows = np.ones(len(tree.parent)), row_numbers(len(X))
     updates = used = 0
     for part in stretches(len(X), 2 * len(w)):
@@ -62,7 +62,7 @@ def _perceptron_steps(
     updates = first = 0
     while first < len(rows) and updates + 1 < len(path):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
-        store(stack, 0, horner(program.steps, path[updates], factors, stack, X, rows[first]))
+        horner(program.steps, path[updates], factors, stack, X, rows[first])
         cell, count = 0, min(WIDTH, len(rows) - first)
         while cell < count and (stack[cell] > 0) == (y[rows[first + cell]] > 0):
             cell += 1

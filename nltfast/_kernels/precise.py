@@ -89,6 +89,13 @@ def _add(a: Pair, b: Pair) -> Pair:
 
 
 @inlined
+def _accumulate(a: Pair, b: Pair) -> Pair:
+    """The sum, whose low part is left to grow. So a long sum waits for one addition a term."""
+    total, error = _two_sum(a[0], b[0])
+    return total, a[1] + (error + b[1])
+
+
+@inlined
 def _multiply(a: Pair, b: Pair) -> Pair:
     product = a[0] * b[0]
     return product, fma(a[0], b[1], fma(a[1], b[0], product_error(a[0], b[0], product)))
@@ -151,8 +158,8 @@ def _precise_values(
             for k in range(len(tree.terms)):
                 if high[m, k]:
                     w = (splat(high[m, k], LANES), splat(low[m, k], LANES))
-                    value = _add(value, _multiply(_get(lines, np.intp(tree.terms[k])), w))
-            store(out, m * out.shape[1] + rows[first], value[0])
+                    value = _accumulate(value, _multiply(_get(lines, np.intp(tree.terms[k])), w))
+            store(out, m * out.shape[1] + rows[first], value[0] + value[1])
 
 
 @kernel
@@ -175,7 +182,9 @@ def _precise(
         residual = (load(y_and_weight, rows[first], LANES), zero)
         for k in range(len(tree.terms)):
             negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))
-            residual = _add(residual, _multiply(_get(lines, np.intp(tree.terms[k])), negated))
+            line = _get(lines, np.intp(tree.terms[k]))
+            residual = _accumulate(residual, _multiply(line, negated))
+        residual = _two_sum(residual[0], residual[1])
         store(residuals, rows[first], residual[0])
         weight = load(y_and_weight, y_and_weight.shape[1] + rows[first], LANES)
         residual = _multiply(residual, (weight, zero))

@@ -31,8 +31,8 @@ def new_lanes(d: int) -> Array:
 
 @inlined
 def add_rows(X: Array, first: int, stop: int, lanes: Array) -> None:
-    """For a number of rows that is a multiple of _WIDTH."""
-    d = X.shape[1]
+    """From a multiple of _WIDTH on, and up to the last one within `stop`."""
+    d, stop = X.shape[1], stop // _WIDTH * _WIDTH
     period = _WIDTH * d
     for cell in range(0, period, _WIDTH):
         total = load(lanes, cell, _WIDTH)
@@ -49,8 +49,8 @@ def add_rows(X: Array, first: int, stop: int, lanes: Array) -> None:
 
 
 @inlined
-def finish_ranges(X: Array, rest: int, lanes: Array, ranges: Array) -> None:
-    """Join the lanes, and the rows from `rest` on."""
+def finish_ranges(X: Array, lanes: Array, ranges: Array) -> None:
+    """Join the lanes, and the last rows, which fill no vector."""
     n, d = X.shape
     period = _WIDTH * d
     for j in range(d):
@@ -58,7 +58,7 @@ def finish_ranges(X: Array, rest: int, lanes: Array, ranges: Array) -> None:
         for cell in range(j, period, d):
             column_sum += lanes[cell]
             least, most = min(least, lanes[period + cell]), max(most, lanes[2 * period + cell])
-        for i in range(rest, n):
+        for i in range(n // _WIDTH * _WIDTH, n):
             column_sum += X[i, j]
             least, most = min(least, X[i, j]), max(most, X[i, j])
         ranges[0, j], ranges[1, j], ranges[2, j] = column_sum, least, most
@@ -67,7 +67,7 @@ def finish_ranges(X: Array, rest: int, lanes: Array, ranges: Array) -> None:
 @kernel
 def _column_ranges(X: Matrix, lanes: OutFloats, ranges: OutMatrix) -> None:
     n, d = X.shape
-    whole, reach = n // _WIDTH * _WIDTH, _WIDTH * max(2, 1024 // (_WIDTH * d))
-    for first in range(0, whole, reach):
-        add_rows(X, first, min(first + reach, whole), lanes)
-    finish_ranges(X, whole, lanes, ranges)
+    reach = _WIDTH * max(2, 1024 // (_WIDTH * d))
+    for first in range(0, n, reach):
+        add_rows(X, first, min(first + reach, n), lanes)
+    finish_ranges(X, lanes, ranges)
