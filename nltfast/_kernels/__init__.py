@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
     from nltfast._kernels.monomials import expand as expand
+    from nltfast._kernels.path import mistakes_along as mistakes_along
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
     from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
     from nltfast._kernels.precise import precise_residuals as precise_residuals
@@ -30,6 +31,7 @@ _HOMES = {
     "differentiate": "gradient",
     "evaluate": "horner",
     "expand": "monomials",
+    "mistakes_along": "path",
     "perceptron_steps": "perceptron",
     "polynomial_products": "recurrence",
     "precise_residuals": "precise",

@@ -50,6 +50,14 @@ def check_recurrences_and_double_double():
     assert_allclose(model.predict(x), naive.exact_fit(x, y, model.terms)[1], atol=1e-10)
 
 
+def check_the_path():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(70, 5)), random.choice([-1, 1], 70)
+    history = naive.cyclic_pocket(naive.phi(X, 3), y, np.zeros(56), 9)[1]
+    options = {"init": "zeros", "order": "cyclic", "standardize": False, "max_updates": 9}
+    assert_allclose(np.multiply(nlt.fit_pocket(X, y, 3, **options).report.history, 70), history)
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         from nltfast._kernels import target
@@ -61,4 +69,5 @@ if __name__ == "__main__":
     check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")
     check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
     check_recurrences_and_double_double()
+    check_the_path()
     print("all kernels agree")

@@ -8,6 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import all_terms
+from nltfast._design.perceptron import CountMistakes
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.reader import Piece
 
 
 def circle(random, rows, flipped=0.1):
@@ -40,6 +45,19 @@ def test_cyclic_order_over_many_blocks_from_given_weights(random):
     model = nlt.fit_pocket(X, y, max_updates=300, **options)
     assert_allclose(model.w, w)
     assert_allclose(np.multiply(model.report.history, len(y)), history)
+
+
+@pytest.mark.parametrize("whole_numbers", [False, True])
+@pytest.mark.parametrize(("d", "Q"), [(5, 3), (4, 4), (12, 2)])
+def test_counts_along_the_path_are_exact(random, d, Q, whole_numbers):
+    """Whole numbers give scores of exactly 0, which are mistakes only for the positive class."""
+    X = random.integers(-1, 2, (900, d)) if whole_numbers else random.normal(size=(900, d))
+    y, Z = random.choice([-1, 1], 900), naive.phi(X, Q)
+    w = np.cumsum(y[:60, None] * Z[:60], axis=0)
+    job = CountMistakes(Basis.raw(all_terms(d, Q)), w, np.inf, np.zeros(60))
+    counts = job.step(BlockSpec(None, False, "numbers").block(Piece(X, y), 0))
+    assert job._path is not None and job._path_cost < w.size
+    assert counts.tolist() == ((w @ Z.T > 0) != (y > 0)).sum(axis=1).tolist()
 
 
 def test_given_weights_are_for_raw_inputs(random):
