@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import positive, probability
 from nltfast._support.options import flag, option, optional
 
@@ -14,6 +14,8 @@ from nltfast._support.options import flag, option, optional
 LOSSES: dict[str, type["Loss"]] = {}
 # exp of less than minus this would make slow, subnormal products.
 _LARGEST_EXPONENT = 600.0
+# A row is saturated if its loss has less curvature than this, where 1 is typical.
+SATURATED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Loss(ABC):
     """(a, b), if near a score of 0 the loss is a·(score - b·y)² and a constant."""
     y_domain: ClassVar[str | None] = None
     """In words, the y that `admits` lets through: all above some limit."""
+    joint: ClassVar[bool] = False
+    """Whether a row has one loss for all columns of y. Then w has a row for each of them."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -42,8 +46,21 @@ class Loss(ABC):
         """The loss whose mean is E_in, E_val and `Model.error`."""
         return ZeroOne() if self.classifies else self
 
+    @property
+    def unit(self) -> float:
+        """A change of the score over which the curvature may change altogether."""
+        return 1.0
+
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        """What a gain in the mean loss is small or large against."""
+        return abs(mean_loss)
+
     def admits(self, y: Array) -> Array:
         return np.ones(y.shape, bool)
+
+    def saturated(self, y: Array, score: Array, y_mean: float) -> Array:
+        """Marks the rows whose loss has all but reached a limit that no finite score reaches."""
+        return np.zeros(score.shape, bool)
 
     @abstractmethod
     def value(self, y: Array, score: Array) -> Array: ...
@@ -51,6 +68,10 @@ class Loss(ABC):
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         """The value, the slope and the curvature along the score, each as a new array."""
         raise ValueError(f"The {self.name} loss has no derivatives, which this solver needs.")
+
+    def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
+        """How the slope changes with a small change of the score."""
+        return self.derivatives(y, score)[2] * change
 
     def link(self, mean: Array) -> Array:
         """The score that predicts this mean of y."""
@@ -97,6 +118,9 @@ class Logistic(Loss):
         slope = -y * np.where(margin > 0, rarer, likelier)
         return np.maximum(-margin, 0.0) + np.log1p(odds), slope, rarer * likelier
 
+    def saturated(self, y: Array, score: Array, y_mean: float) -> Array:
+        return self.derivatives(y, score)[2] < SATURATED
+
     def link(self, mean: Array) -> Array:
         return np.log(mean / (1 - mean))
 
@@ -112,21 +136,36 @@ class Softmax(Loss):
     """
 
     name, distribution = "softmax", "categorical"
-    classifies = True
+    classifies = joint = True
 
     def value(self, y: Array, score: Array) -> Array:
-        return self.value_and_probabilities(y, score)[0]
+        return self.derivatives(y, score)[0]
 
-    def value_and_probabilities(self, y: Array, score: Array) -> tuple[Array, Array]:
-        below = score - score.max(axis=-2, keepdims=True)
-        odds, own = np.exp(np.maximum(below, -_LARGEST_EXPONENT)), y > 0
-        # The own class is kept out of the sum, so that a loss near 0 has all its digits.
-        own_below = np.sum(below * own, axis=-2, keepdims=True)
-        excess = np.sum(odds * ~own, axis=-2, keepdims=True) + np.expm1(own_below)
-        return np.log1p(excess) - own_below, odds / (1 + excess)
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        """The curvature is only the diagonal of the row's Hessian."""
+        below, own = score - score.max(axis=-2, keepdims=True), y > 0
+        odds, top = np.exp(np.maximum(below, -_LARGEST_EXPONENT)), below == 0
+        # The likeliest class is kept out of the sum, so that numbers near 0 have all their digits.
+        rest = np.sum(odds - top, axis=-2, keepdims=True) + (top.sum(axis=-2, keepdims=True) - 1)
+        share = 1 / (1 + rest)
+        probability, complement = odds * share, (rest + (1 - odds)) * share
+        value = np.log1p(rest) - np.sum(below * own, axis=-2, keepdims=True)
+        return value, probability * ~own - complement * own, probability * complement
+
+    def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
+        probability = self.inverse_link(score)
+        return probability * (change - np.sum(probability * change, axis=-2, keepdims=True))
+
+    def saturated(self, y: Array, score: Array, y_mean: float) -> Array:
+        return self.inverse_link(score).min(axis=-2) < SATURATED
+
+    def link(self, mean: Array) -> Array:
+        """From the mean of each column of ±1."""
+        logs = np.log(np.maximum((mean + 1) / 2, EPS))
+        return logs - logs.mean()
 
     def inverse_link(self, score: Array) -> Array:
-        odds = np.exp(score - score.max(axis=-2, keepdims=True))
+        odds = np.exp(np.maximum(score - score.max(axis=-2, keepdims=True), -_LARGEST_EXPONENT))
         return odds / odds.sum(axis=-2, keepdims=True)
 
 
@@ -148,6 +187,13 @@ class Poisson(_LogLink):
     def admits(self, y: Array) -> Array:
         return y >= 0
 
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        """The two parts of the loss cancel where μ is near e."""
+        return abs(mean_loss) + (y_mean or 1.0)
+
+    def saturated(self, y: Array, score: Array, y_mean: float) -> Array:
+        return (y == 0) & (np.exp(score) < SATURATED * (y_mean or 1.0))
+
     def value(self, y: Array, score: Array) -> Array:
         return np.exp(score) - y * score
 
@@ -164,12 +210,28 @@ class Gamma(_LogLink):
     def admits(self, y: Array) -> Array:
         return y > 0
 
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        return abs(mean_loss) + 1.0
+
     def value(self, y: Array, score: Array) -> Array:
         return y * np.exp(-score) + score
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         ratio = y * np.exp(-score)
         return ratio + score, 1 - ratio, ratio
+
+
+class GammaSpread(Loss):
+    """What the gamma loss needs for its standard errors, in the place of derivatives.
+
+    The value is Pearson's (y/μ - 1)², and the curvature that of the gamma loss at y = μ.
+    """
+
+    def value(self, y: Array, score: Array) -> Array:
+        return np.square(y * np.exp(-score) - 1)
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        return self.value(y, score), np.zeros(score.shape), np.ones(score.shape)
 
 
 @dataclass(frozen=True)
@@ -181,13 +243,21 @@ class Huber(Loss):
 
     name = "huber"
 
+    @property
+    def unit(self) -> float:
+        assert self.threshold is not None
+        return self.threshold
+
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        """One wild y can make the mean as large as it likes."""
+        return min(mean_loss, self.unit**2)
+
     def value(self, y: Array, score: Array) -> Array:
         return self.derivatives(y, score)[0]
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        assert self.threshold is not None
         excess = score - y
-        held = np.clip(excess, -self.threshold, self.threshold)
+        held = np.clip(excess, -self.unit, self.unit)
         return held * (2 * excess - held), 2 * held, 2.0 * (held == excess)
 
 
@@ -209,6 +279,13 @@ class SmoothedQuantile(Quantile):
     """The pinball loss with √(r² + width²) for |r|, which adds to it and smooths it."""
 
     width: float = 1.0
+
+    @property
+    def unit(self) -> float:
+        return self.width
+
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        return min(mean_loss, self.width)
 
     def value(self, y: Array, score: Array) -> Array:
         return self.derivatives(y, score)[0]

@@ -51,7 +51,8 @@ def test_values_by_hand():
 def test_the_softmax_loss_keeps_its_digits_at_extreme_scores():
     y = np.array([[1.0, 1, -1], [-1, -1, -1], [-1, -1, 1]])
     score = np.array([[0.0, 50, 1e300], [0, 0, 0], [np.log(2), 0, 0]])
-    value, probabilities = Softmax().value_and_probabilities(y, score)
+    value, slope, curvature = Softmax().derivatives(y, score)
     assert_allclose(value, [[np.log(4), 2 * np.exp(-50), 1e300]])
-    assert_allclose(probabilities, Softmax().inverse_link(score), atol=1e-200)
-    assert_allclose(probabilities[:, 0], [0.25, 0.25, 0.5])
+    assert_allclose(slope[0], [-0.75, -2 * np.exp(-50), 1])
+    assert_allclose(curvature[0], [3 / 16, 2 * np.exp(-50), 0], atol=1e-200)
+    assert_allclose(Softmax().inverse_link(score)[:, 0], [0.25, 0.25, 0.5])

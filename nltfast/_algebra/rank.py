@@ -101,16 +101,26 @@ def independent_on(X: Array, terms: Terms) -> Array:
     return marks
 
 
-def _clearly_independent(X: Array, terms: Terms) -> Array:
+def equal_rows(X: Array, terms: Terms) -> Array:
+    """Z, for inputs centred and scaled by medians, with each row scaled to the size 1."""
     centre = np.median(X, axis=0) * terms.closed
     distances = np.sort(np.abs(X - centre), axis=0)
     # The median of those that are not 0.
     middle = np.minimum((len(X) + (distances == 0).sum(axis=0)) // 2, len(X) - 1)
     scale = distances[middle, np.arange(terms.d)]
     Z = Basis(terms, centre, 1 / np.where(scale > 0, scale, 1.0)).expand(X)
-    Z = np.nan_to_num(Z / np.abs(Z).max(axis=1, keepdims=True), posinf=0.0, neginf=0.0)
-    cholesky = factorize(Z.T @ Z)
-    sizes = np.linalg.norm(cholesky.orthonormal(terms.D) * cholesky.norms[:, None], axis=0)
+    return np.nan_to_num(Z / np.abs(Z).max(axis=1, keepdims=True), posinf=0.0, neginf=0.0)
+
+
+def _clearly_independent(X: Array, terms: Terms) -> Array:
+    Z = equal_rows(X, terms)
+    return clear_columns(Z.T @ Z)
+
+
+def clear_columns(gram: Array) -> Array:
+    """Marks those that are clearly independent of the earlier ones. It overwrites the matrix."""
+    cholesky = factorize(gram)
+    sizes = np.linalg.norm(cholesky.orthonormal(len(gram)) * cholesky.norms[:, None], axis=0)
     return cholesky.kept & (sizes < _CLEAR)
 
 

@@ -1,5 +1,6 @@
 """The passes that sum the derivatives of a loss. See "Newton's method" in docs/numerics.md."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._losses import Loss
+from nltfast._losses import SATURATED, Loss, Softmax
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
 from nltfast._sources.blocks import Block
@@ -15,17 +16,25 @@ from nltfast._support.arrays import Array
 
 # A row has settled if a step changes its curvature by less than this share.
 _SETTLED = 1e-3
-# A row is saturated if its loss has less curvature than this.
-_SATURATED = 1e-6
 # Gives a row with no slope and no curvature the target 0, and not 0 / 0.
 _TINY = 1e-300
+
+
+def scores_of(basis: Basis, block: Block, w: Array) -> Array:
+    """Z·w, with a leading axis of classes if w has one."""
+    return basis.evaluate(block.X, np.atleast_2d(w)).reshape(*w.shape[:-1], -1)
+
+
+def targets_of(block: Block, w: Array, target: int = 0) -> Array:
+    """y, in the shape of the scores."""
+    return np.ascontiguousarray(block.y[:, target] if w.ndim == 1 else block.y.T)
 
 
 class NewtonSums(NamedTuple):
     system: Array
     loss: Array
     unseparated: Array
-    """The rows whose score does not have the sign of y."""
+    """The rows whose scores do not name their class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +57,46 @@ class SumNewtonSystem(Job[NewtonSums]):
         return self.reduce.takes_csr
 
     def step(self, block: Block) -> NewtonSums:
-        y, score = block.y[:, self.target], self.reduce.basis.evaluate(block.X, self.w[None])[0]
+        y = targets_of(block, self.w, self.target)
+        score = scores_of(self.reduce.basis, block, self.w)
         value, slope, curvature = self.loss.derivatives(y, score)
+        total = value.sum() if block.weight is None else value @ block.weight
+        unseparated = np.asarray(np.count_nonzero(y * score <= 0))
+        return NewtonSums(self._system(block, slope, curvature), total, unseparated)
+
+    def _system(self, block: Block, slope: Array, curvature: Array) -> Array:
         # The floor keeps a row with a slope and no curvature from swamping the targets' digits.
-        curvature = np.maximum(curvature, 1e-8 * np.abs(slope))
+        curvature = np.maximum(curvature, 1e-8 / self.loss.unit * np.abs(slope))
         targets = (slope / (-_TINY - curvature))[:, None]
         curvature *= 0.5 if block.weight is None else block.weight / 2
-        system = self.reduce.step(block._replace(y=targets, weight=curvature))
-        total = value.sum() if block.weight is None else value @ block.weight
-        return NewtonSums(system, total, np.asarray(np.count_nonzero(y * score <= 0)))
+        return self.reduce.step(block._replace(y=targets, weight=curvature))
 
     def merge(self, a: NewtonSums, b: NewtonSums) -> NewtonSums:
         system = self.reduce.merge(a.system, b.system)
         return NewtonSums(system, a.loss + b.loss, a.unseparated + b.unseparated)
+
+
+class SumPairSystems(SumNewtonSystem):
+    """For the softmax loss: such a system for each pair of classes, in the place of the folds."""
+
+    @property
+    def cost(self) -> int:
+        return len(self.w) * (len(self.w) - 1) // 2 * self.reduce.cost
+
+    @property
+    def outputs(self) -> int:  # type: ignore[override]
+        return 8 * len(self.w)
+
+    def step(self, block: Block) -> NewtonSums:
+        y, score = targets_of(block, self.w), scores_of(self.reduce.basis, block, self.w)
+        p, own = Softmax().inverse_link(score), y > 0
+        systems = [
+            self._system(block, own[k] * p[j] - own[j] * p[k], p[j] * p[k])
+            for j, k in itertools.combinations(range(len(p)), 2)
+        ]
+        total = self.loss.value(y, score)[0] @ block.weight_or_ones()
+        unseparated = np.where(own, -np.inf, score).max(axis=0) >= np.sum(score * own, axis=0)
+        return NewtonSums(np.concatenate(systems), total, np.asarray(unseparated.sum()))
 
 
 class LineSums(NamedTuple):
@@ -83,18 +119,23 @@ class SumAlongLine(Job[LineSums]):
 
     @property
     def cost(self) -> int:
-        return 8 * len(self.w) + 200 * len(self.lengths)
+        return 8 * self.w.size + 200 * len(self.lengths)
 
     def step(self, block: Block) -> LineSums:
-        y = block.y[:, 0]
-        score, change = self.basis.evaluate(block.X, np.array([self.w, self.direction]))
+        y = targets_of(block, self.w)
+        score, change = (
+            scores_of(self.basis, block, self.w),
+            scores_of(self.basis, block, self.direction),
+        )
         weighted = change * block.weight_or_ones()
-        slopes = [self.loss.derivatives(y, score + t * change)[1] @ weighted for t in self.lengths]
+        slopes = [
+            np.vdot(self.loss.derivatives(y, score + t * change)[1], weighted) for t in self.lengths
+        ]
         (_, slope, before), (_, new_slope, after) = (
             self.loss.derivatives(y, each) for each in (score, score + change)
         )
         # A row that only crosses a kink is no sign of trouble. One that leaves a flat part is.
-        kink = ((before == 0) | (after == 0)) & (before + after >= _SATURATED)
+        kink = ((before == 0) | (after == 0)) & (before + after >= SATURATED)
         moved = (np.abs(after - before) > _SETTLED * before) & ~kink
         moved |= (before == 0) & (slope == 0) & (new_slope != 0) & ~kink
         return LineSums(np.array(slopes), np.asarray(np.count_nonzero(moved)))
@@ -112,17 +153,18 @@ class SampleBySaturation(Job[Saturation]):
     basis: Basis
     w: Array
     loss: Loss
+    y_mean: float
     size: int
 
     result, label, outputs = Saturation, "sample", 8
 
     @property
     def cost(self) -> int:
-        return 4 * len(self.w)
+        return 4 * self.w.size
 
     def step(self, block: Block) -> Saturation:
-        score = self.basis.evaluate(block.X, self.w[None])[0]
-        flat = self.loss.derivatives(block.y[:, 0], score)[2] < _SATURATED
+        score = scores_of(self.basis, block, self.w)
+        flat = self.loss.saturated(targets_of(block, self.w), score, self.y_mean)
         return Saturation(thinned(block.X[flat], self.size), thinned(block.X[~flat], self.size))
 
     def merge(self, a: Saturation, b: Saturation) -> Saturation:

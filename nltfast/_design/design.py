@@ -11,6 +11,7 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.moments import Moments, truncated
+from nltfast._algebra.pair_systems import PairSystems
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
@@ -23,9 +24,11 @@ from nltfast._design.derivatives import (
     Saturation,
     SumAlongLine,
     SumNewtonSystem,
+    SumPairSystems,
 )
 from nltfast._design.gram import ChooseNodes, SumMoments, SumProducts, Triangularize
-from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.losses import LossSums, RequireDomain, SumLosses
+from nltfast._design.median import median_size
 from nltfast._design.products import (
     HessianOutline,
     SumGradient,
@@ -109,12 +112,31 @@ class Design:
     def by_target(self) -> list["Design"]:
         return [replace(self, target=t) for t in range(len(self.statistics.y_mean))]
 
+    def by_fit(self, loss: Loss) -> list["Design"]:
+        """One for each target, unless the loss joins them."""
+        return [self] if loss.joint else self.by_target()
+
     def constant_start(self, loss: Loss, penalty: Penalty) -> Array:
-        """The w of the mean of y, where a free constant term can take it, or else 0."""
-        w = np.zeros(self.terms.D)
-        if penalty.frees_intercept(self.terms) and not loss.classifies:
-            w[0] = loss.link(self.statistics.y_mean)[self.target]
+        """The w of the mean of y, or 0 where the constant term cannot or need not take it."""
+        means = self.statistics.y_mean
+        w = np.zeros((len(means), self.terms.D) if loss.joint else self.terms.D)
+        # A quadratic is as easy from 0, which suits a penalised constant better.
+        wanted = self.terms.has_constant and not (loss.parabola and penalty.penalize_intercept)
+        if wanted and loss.joint:
+            w[:, 0] = loss.link(means)
+        elif wanted and not loss.classifies:
+            w[0] = np.nan_to_num(loss.link(means)[self.target], neginf=0.0)
         return w
+
+    def scale(self, loss: Loss, objective: float) -> float:
+        """What a gain in the objective is small or large against."""
+        weight = self.marginals.weight
+        return weight * loss.scale(objective / weight, float(self.statistics.y_mean[self.target]))
+
+    def require_domain(self, loss: Loss) -> None:
+        """Refuse a y that the loss does not admit. Only then a pass runs, to find its row."""
+        if not loss.admits(self.statistics.y_low).all():
+            self.runner.run(RequireDomain(loss))
 
     def in_basis(self, basis: Basis) -> "Design":
         return replace(self, basis=basis, moments=None)
@@ -156,8 +178,19 @@ class Design:
         """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""
         return self.runner.run(SumLosses(self.basis, w, loss, self.folds if w.ndim == 4 else None))
 
+    def totals(self, loss: Loss, many: Array) -> Array:
+        """What `gradient` gives first, for each w of many."""
+        if loss.joint:
+            return self.losses(loss, many).total[:, 0, 0]
+        for_all_targets = many[:, None].repeat(len(self.statistics.y_mean), axis=1)
+        return self.losses(loss, for_all_targets).total[:, 0, self.target]
+
+    def median_residual(self, w: Array, near: float = 0.0, digits: int = 12) -> float:
+        """The weighted median of |y - Z·w|, in a few passes; fewer if it is `near` a known one."""
+        return median_size(self.runner, self.basis, w, near, 10.0**-digits)
+
     def gradient(self, loss: Loss, w: Array) -> tuple[float, Array]:
-        """The sum of the losses at w, of shape (D,), and its gradient Zᵀ·slope. O(D) of memory."""
+        """The sum of the losses at w, and its gradient Zᵀ·slope. O(D) of memory."""
         total, gradient = self.runner.run(SumGradient(self.basis, w, loss, self.target))
         return float(total), gradient
 
@@ -194,10 +227,17 @@ class Design:
         return self.runner.run(SumAlongLine(self.basis, w, step, lengths, loss))
 
     def sample_by_saturation(self, loss: Loss, w: Array, size: int) -> Saturation:
-        return self.runner.run(SampleBySaturation(self.basis, w, loss, size))
+        y_mean = float(self.statistics.y_mean[0])
+        return self.runner.run(SampleBySaturation(self.basis, w, loss, y_mean, size))
 
     def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
         """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""
         reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
         sums = self.runner.run(SumNewtonSystem(reduce, w, loss, self.target))
         return FoldSystems(self.basis, reduce.y_centre, sums.system), sums
+
+    def pair_systems(self, loss: Loss, w: Array, by_qr: bool) -> tuple[PairSystems, NewtonSums]:
+        """The same for the softmax loss."""
+        reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
+        sums = self.runner.run(SumPairSystems(reduce, w, loss, 0))
+        return PairSystems(self.basis, len(w), sums.system), sums

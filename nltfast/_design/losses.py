@@ -13,6 +13,26 @@ from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 
 
+def require_domain(loss: Loss, block: Block) -> None:
+    if loss.y_domain and not (admitted := loss.admits(block.y).all(axis=1)).all():
+        row = int(admitted.argmin())
+        raise ValueError(
+            f"y is {block.y[row].min():g} in row {block.positions()[row]}, but the {loss.name} "
+            f"loss needs a y that is {loss.y_domain}. Correct it, or use another loss."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RequireDomain(Job[Array]):
+    loss: Loss
+
+    label, cost, takes_csr, uses_positions = "checking y", 1, True, True
+
+    def step(self, block: Block) -> Array:
+        require_domain(self.loss, block)
+        return np.zeros(1)
+
+
 class LossSums(NamedTuple):
     """Σ weight·loss for each fit, fold and target; Σ weight·loss² for each fit; and the rows."""
 
@@ -46,6 +66,7 @@ class SumLosses(Job[LossSums]):
         return self.basis.is_raw
 
     def step(self, block: Block) -> LossSums:
+        require_domain(self.loss, block)
         weight = block.weight_or_ones()
         if self.folds is None:
             parts = [self._sums(self.w, block.X, block.y, weight)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.derivatives import scores_of, targets_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
@@ -14,30 +15,37 @@ from nltfast._support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class _AtPoint(Job[State]):
-    """The loss of one target, at the weights w."""
+    """The loss of one target at the weights w, or a joint loss where w has a row for each."""
 
     basis: Basis
     w: Array
     loss: Loss
     target: int
 
-    outputs = 8
+    @property
+    def outputs(self) -> int:
+        return 8 * len(np.atleast_2d(self.w))
 
     @property
     def cost(self) -> int:
-        return 2 * self.basis.terms.D
+        return 2 * self.w.size
 
     @property
     def takes_csr(self) -> bool:
         return self.basis.is_raw
 
-    def derivatives(self, block: Block) -> list[Array]:
-        """Each times the sample weight. At w = 0, where curvature is often wanted, Z·w is known."""
-        score = np.zeros(len(block.y))
-        if self.w.any():
-            score = self.basis.evaluate(block.X, self.w[None])[0]
-        parts = self.loss.derivatives(block.y[:, self.target], score)
-        return list(parts) if block.weight is None else [each * block.weight for each in parts]
+    def y_and_score(self, block: Block) -> tuple[Array, Array]:
+        """At w = 0, where curvature is often wanted, Z·w is known."""
+        y = targets_of(block, self.w, self.target)
+        return y, scores_of(self.basis, block, self.w) if self.w.any() else np.zeros(y.shape)
+
+    def transposed(self, block: Block, r: Array) -> Array:
+        """Σ weight·r·z, in the shape of w."""
+        return self.basis.transposed(block.X, _weighted(block, r)).reshape(self.w.shape)
+
+
+def _weighted(block: Block, values: Array) -> Array:
+    return np.atleast_2d(values if block.weight is None else values * block.weight)
 
 
 class GradientSums(NamedTuple):
@@ -49,8 +57,8 @@ class SumGradient(_AtPoint[GradientSums]):
     result, label = GradientSums, "gradient"
 
     def step(self, block: Block) -> GradientSums:
-        value, slope, _ = self.derivatives(block)
-        return GradientSums(value.sum(), self.basis.transposed(block.X, slope[None])[0])
+        value, slope, _ = self.loss.derivatives(*self.y_and_score(block))
+        return GradientSums(_weighted(block, value).sum(), self.transposed(block, slope))
 
 
 class HessianOutline(NamedTuple):
@@ -64,9 +72,9 @@ class SumHessianOutline(_AtPoint[HessianOutline]):
     result, label = HessianOutline, "diagonal"
 
     def step(self, block: Block) -> HessianOutline:
-        curvature, basis = self.derivatives(block)[2][None], self.basis
-        border = basis.transposed(block.X, curvature)[0]
-        return HessianOutline(border, basis.transposed_squares(block.X, curvature)[0])
+        curvature = self.loss.derivatives(*self.y_and_score(block))[2]
+        squares = self.basis.transposed_squares(block.X, _weighted(block, curvature))
+        return HessianOutline(self.transposed(block, curvature), squares.reshape(self.w.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,5 +84,5 @@ class SumHessianProduct(_AtPoint[Array]):
     label = "Hessian product"
 
     def step(self, block: Block) -> Array:
-        change = self.basis.evaluate(block.X, self.direction[None])
-        return self.basis.transposed(block.X, self.derivatives(block)[2] * change)[0]
+        change = scores_of(self.basis, block, self.direction)
+        return self.transposed(block, self.loss.curvature_times(*self.y_and_score(block), change))

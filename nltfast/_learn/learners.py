@@ -1,10 +1,10 @@
 """The one list of learners, which the fits, the sweep and the command line all read."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from nltfast._algebra.terms import Terms
 from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_weighted_classes
-from nltfast._losses import Logistic, Loss, Squared, ZeroOne
+from nltfast._losses import Gamma, Huber, Logistic, Loss, Poisson, Quantile, Squared, ZeroOne
 from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import require_room
 from nltfast._solvers.least_squares import LeastSquares
@@ -16,21 +16,46 @@ from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 from nltfast._support.options import configured, option_names
 
-LEARNERS: dict[str, tuple[type[Loss], type[Solver]]] = {
+# Among several losses, the option `loss` chooses.
+LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = {
     "linreg": (Squared, LeastSquares),
     "logreg": (Logistic, Newton),
+    "glm": ((Poisson, Gamma, Huber, Quantile, Squared, Logistic), Newton),
     "pocket": (ZeroOne, Pocket),
     "sparse": (Squared, Sparse),
 }
 _WITH_CLASS_WEIGHT = ("logreg", "sparse")
 
 
+def losses_of(name: str) -> tuple[type[Loss], ...]:
+    losses = LEARNERS[one_of("learner", name, list(LEARNERS))][0]
+    return losses if isinstance(losses, tuple) else (losses,)
+
+
 def options_of(name: str) -> tuple[str, ...]:
-    loss, solver = LEARNERS[one_of("learner", name, list(LEARNERS))]
-    names = option_names(solver) + option_names(loss)
+    losses = losses_of(name)
+    names = option_names(LEARNERS[name][1]) + ("loss",) * (len(losses) > 1)
+    names += tuple(option for loss in losses for option in option_names(loss))
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
     return names + ("class_weight",) * (name in _WITH_CLASS_WEIGHT)
+
+
+def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
+    """Squares are the default where they come first. Otherwise the loss must be named."""
+    if len(losses := losses_of(name)) == 1:
+        return cast(Loss, configured(losses[0], options))
+    by_name = {loss.name: loss for loss in losses}
+    default = Squared.name if losses[0] is Squared else None
+    chosen = by_name[one_of("loss", options.get("loss", default), list(by_name))]
+    for other in set(losses) - {chosen}:
+        for option, value in vars(configured(other, options)).items():
+            if value != getattr(other(), option):
+                raise ValueError(
+                    f"{option} is an option of the {other.name} loss, and the loss is "
+                    f"{chosen.name}. Leave it out, or use loss={other.name!r}."
+                )
+    return cast(Loss, configured(chosen, options))
 
 
 class Learner(NamedTuple):
@@ -45,7 +70,7 @@ class Learner(NamedTuple):
     def named(cls, name: str, **options: Any) -> "Learner":
         if unknown := sorted(options.keys() - (known := options_of(name))):
             raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
-        loss, solver = (configured(kind, options) for kind in LEARNERS[name])
+        loss, solver = _chosen_loss(name, options), configured(LEARNERS[name][1], options)
         class_weight = checked_class_weight(options.get("class_weight"))
         if class_weight is not None and not loss.classifies:
             raise ValueError(
@@ -57,7 +82,8 @@ class Learner(NamedTuple):
     @property
     def options(self) -> dict[str, Any]:
         own = {"class_weight": self.class_weight} if self.name in _WITH_CLASS_WEIGHT else {}
-        return {**vars(self.loss), **vars(self.solver), **own}
+        named = {"loss": self.loss.name} if len(losses_of(self.name)) > 1 else {}
+        return {**named, **vars(self.loss), **vars(self.solver), **own}
 
     def with_targets(self, runner: Runner) -> Runner:
         """The same data, with y as the loss takes it."""

@@ -11,7 +11,9 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._design.design import Design
 from nltfast._losses import Loss, Squared
-from nltfast._solvers.solver import IterativeSolver, Solution, Stop
+from nltfast._solvers.line_search import backtracked
+from nltfast._solvers.smooth import SmoothSolver, weights_of
+from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
 
 # Passes for one target. Well-conditioned problems take some tens.
@@ -26,19 +28,26 @@ def conjugate_gradients(
     product: Operator, precondition: Operator, b: Array, goal: float, most: int
 ) -> tuple[Array, int]:
     """x with product(x) ≈ b, until the preconditioned residual is `goal`; and the products used."""
-    x, residual, direction = np.zeros(len(b)), b.copy(), precondition(b)
-    square = float(residual @ direction)
+    x, residual, direction = np.zeros(b.shape), b.copy(), precondition(b)
+    square = float(np.vdot(residual, direction))
     for used in range(most):
         if square <= goal**2:
             return x, used
         image = product(direction)
-        if not (curvature := float(direction @ image)) > 0:
+        if not (curvature := float(np.vdot(direction, image))) > 0:
             return x, used + 1
         x += square / curvature * direction
         residual -= square / curvature * image
-        before, square = square, float(residual @ (scaled := precondition(residual)))
+        before, square = square, float(np.vdot(residual, scaled := precondition(residual)))
         direction = scaled + square / before * direction
     return x, most
+
+
+class _Slope(NamedTuple):
+    w: Array
+    loss: float
+    value: float
+    gradient: Array
 
 
 class _Run(NamedTuple):
@@ -50,19 +59,19 @@ class _Run(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ConjugateGradients(IterativeSolver):
+class ConjugateGradients(SmoothSolver):
     """It ends once the gradient has fallen to `tol` of its first size."""
 
-    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+    def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # Centring would fill in the zeros of a sparse X.
         raw = design.runner.reader.sparse and not self.standardize
         design = design.in_basis(Basis.raw(design.terms)) if raw else design.standardized()
         penalty = self.penalty.operator(self.alpha, design.basis, design.marginals)
-        runs = [self._run(own, loss, penalty) for own in design.by_target()]
+        runs = [self._run(own, loss, penalty, lower) for own in design.by_fit(loss)]
         worst = max(runs, key=lambda run: run.relative_gradient)
         return Solution(
             design.basis,
-            np.array([run.w for run in runs]),
+            np.vstack([run.w for run in runs]),
             float(np.mean([run.history[-1] for run in runs])),
             worst.stop,
             "conjugate gradients" if isinstance(loss, Squared) else "newton, conjugate gradients",
@@ -73,21 +82,32 @@ class ConjugateGradients(IterativeSolver):
             deferred_penalty=(self.alpha, self.penalty),
         )
 
-    def _run(self, design: Design, loss: Loss, penalty: PenaltyOperator) -> _Run:
-        def measure(w: Array) -> tuple[float, float, Array]:
-            (total, gradient), pull = design.gradient(loss, w), penalty(w)
-            return total, total + float(w @ pull), gradient + 2 * pull
+    def _run(
+        self, design: Design, loss: Loss, penalty: PenaltyOperator, lower: Solution | None
+    ) -> _Run:
+        def pull(w: Array) -> Array:
+            return np.array(list(map(penalty, np.atleast_2d(w)))).reshape(w.shape)
 
-        quadratic, w = isinstance(loss, Squared), design.constant_start(loss, self.penalty)
-        total, value, gradient = measure(w)
-        history, products, first, before = [value], 0, math.nan, math.inf
+        def measure(w: Array) -> _Slope:
+            (total, gradient), pulled = design.gradient(loss, w), pull(w)
+            return _Slope(w, total, total + float(np.vdot(w, pulled)), gradient + 2 * pulled)
+
+        def values(many: Array) -> Array:
+            return design.totals(loss, many) + [np.vdot(w, pull(w)) for w in many]
+
+        quadratic = isinstance(loss, Squared)
+        cold = here = measure(design.constant_start(loss, self.penalty))
+        if lower and not quadratic:
+            here = min(cold, measure(weights_of(lower, design, loss)), key=lambda each: each.value)
+        history, products, first, before = [here.value], 0, math.nan, math.inf
         while True:
+            w, total, value, gradient = here
             # A quadratic has the same Hessian everywhere, and at 0 it needs no scores.
             at = 0 * w if quadratic else w
             if not quadratic or len(history) == 1:
                 precondition = _preconditioner(design, loss, at, penalty)
-            size = math.sqrt(max(float(gradient @ precondition(gradient)), 0.0))
-            first = size if len(history) == 1 else first
+            size = _size(gradient, precondition)
+            first = _size(cold.gradient, precondition) if len(history) == 1 else first
             share = size / first if first else 0.0
             stalled = (
                 value >= history[-2:][0] and share > before / 2
@@ -100,35 +120,38 @@ class ConjugateGradients(IterativeSolver):
                 return _Run(w, total, history, share, Stop.ILL_CONDITIONED)
 
             def product(v: Array, at: Array = at) -> Array:
-                return design.hessian_product(loss, at, v) + 2 * penalty(v)
+                return design.hessian_product(loss, at, v) + 2 * pull(v)
 
             # Far from the optimum a rough step does as well as an exact one.
             goal = max(self.tol * first / 2, 0.0 if quadratic else min(0.2, share**0.5) * size)
             most = _MOST_PRODUCTS - products
             step, used = conjugate_gradients(product, precondition, -gradient, goal, most)
             products, before = products + used, share
-            for length in 0.5 ** np.arange(30):
-                trial = measure(w + length * step)
-                if trial[1] <= value + 1e-13 * abs(value) + 1e-4 * length * (gradient @ step):
-                    w, (total, value, gradient) = w + length * step, trial
-                    break
-            history.append(value)
+            gain, scale = -float(np.vdot(gradient, step)), design.scale(loss, value)
+            slack = 1e-13 * max(abs(value), scale)
+            here = backtracked(measure, values, here, step, gain, slack) or here
+            history.append(here.value)
+
+
+def _size(gradient: Array, precondition: Operator) -> float:
+    return math.sqrt(max(float(np.vdot(gradient, precondition(gradient))), 0.0))
 
 
 def _preconditioner(design: Design, loss: Loss, w: Array, penalty: PenaltyOperator) -> Operator:
     """The inverse of the Hessian, were the terms uncorrelated once their means are taken out."""
     border, diagonal = design.hessian_outline(loss, w)
     diagonal = diagonal + 2 * penalty.diagonal
-    means = border / diagonal[0] if design.terms.has_constant else 0 * border
-    means[0] = 0.0
+    means = border / diagonal[..., :1] if design.terms.has_constant else 0 * border
+    means[..., 0] = 0.0
     variances = np.maximum(diagonal - means * border, 1e-12 * diagonal + 1e-300)
     if design.basis.is_raw and (rows := design.marginals.rows) < design.terms.D:
         # D - N eigenvalues then equal alpha. Scaling terms that few rows hold would spread them.
-        variances = np.maximum(variances, 4 * variances.sum() / rows)
+        variances = np.maximum(variances, 4 * variances.sum(axis=-1, keepdims=True) / rows)
 
     def precondition(residual: Array) -> Array:
-        result = (residual - means * residual[0]) / variances
-        result[0] -= means @ result
-        return result
+        result = (residual - means * residual[..., :1]) / variances
+        result[..., 0] -= np.vecdot(means, result)
+        # What all classes share changes no probability.
+        return result - result.mean(axis=0) if loss.joint else result
 
     return precondition

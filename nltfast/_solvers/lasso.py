@@ -11,12 +11,16 @@ from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.lasso import solve_lasso
 from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.pair_systems import PairSystems, contrasts
 from nltfast._algebra.penalty import Penalty
-from nltfast._algebra.systems import Triangle
+from nltfast._algebra.systems import System, Triangle
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss, Squared
-from nltfast._solvers.solver import IterativeSolver, Solution, Stop
+from nltfast._solvers.line_search import backtracked
+from nltfast._solvers.smooth import SmoothSolver, converted, weights_of
+from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
+from nltfast._support.memory import require_memory
 
 # Terms join the working set at least this many at a time.
 _FEWEST_NEW = 64
@@ -38,20 +42,41 @@ class Quadratic(NamedTuple):
     @classmethod
     def of(cls, systems: FoldSystems, stated: Basis, origin: Array) -> "Quadratic":
         """In the basis `stated`, which is that of the penalty."""
-        system, basis, D = systems.training(), systems.basis, stated.terms.D
-        if isinstance(system, Triangle):
-            A, b, sound = system.R[:D, :D], system.R[:D, D:], True
-        else:
-            cholesky = factorize(system.gram())
-            A, b = cholesky.least_squares_form(system.projections)
-            sound = bool(cholesky.kept.all()) and cholesky.inverse_norm(D) <= _GRAM_LIMIT
-        if basis is not stated:
-            A = A @ stated.to_monomials(np.eye(D), basis.centre, 1 / basis.gain)
+        A, b, sound = _triangular_form(systems.training(), stated.terms.D)
+        if systems.basis is not stated:
+            A = A @ _change(stated, systems.basis)
         return cls(A, b, origin, sound)
+
+    @classmethod
+    def of_classes(cls, systems: PairSystems, stated: Basis, origin: Array) -> "Quadratic":
+        """In the weights of all classes, term by term. The origin has a row for each class."""
+        (classes, D), basis = origin.shape, systems.basis
+        A, b, sound = _triangular_form(systems.training(), (classes - 1) * D)
+        change = np.eye(D) if basis is stated else _change(stated, basis)
+        return cls(A @ np.kron(change, contrasts(classes).T), b, origin.T.reshape(1, -1), sound)
+
+
+def _triangular_form(system: System, size: int) -> tuple[Array, Array, bool]:
+    if isinstance(system, Triangle):
+        return system.R[:size, :size], system.R[:size, size:], True
+    cholesky = factorize(system.gram())
+    sound = bool(cholesky.kept.all()) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
+    return *cholesky.least_squares_form(system.projections), sound
+
+
+def _change(stated: Basis, basis: Basis) -> Array:
+    return stated.to_monomials(np.eye(stated.terms.D), basis.centre, 1 / basis.gain)
+
+
+class _Slope(NamedTuple):
+    w: Array
+    value: float
+    gradient: Array
+    """Of the loss alone."""
 
 
 @dataclass(frozen=True, eq=False)
-class Lasso(IterativeSolver):
+class Lasso(SmoothSolver):
     whole: bool = False
     """Whether all terms are few enough to be the working set."""
 
@@ -59,14 +84,14 @@ class Lasso(IterativeSolver):
     def uses_gram(self) -> bool:
         return self.whole
 
-    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+    def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         stated = self.penalty.basis(design.terms, design.marginals)
         if self.whole and isinstance(loss, Squared):
             solution, sound = self.from_systems(design.gram(), design.marginals)
             if not sound:
                 solution = self.from_systems(design.qr(), design.marginals)[0]
             return self._measured(solution, design, loss)
-        runs = [self._descend(own, loss, stated) for own in design.by_target()]
+        runs = [self._descend(own, loss, stated, lower) for own in design.by_fit(loss)]
         w, stops, histories = zip(*runs, strict=True)
         stop = next((each for each in stops if each is not Stop.CONVERGED), Stop.CONVERGED)
         objective, history = (
@@ -74,7 +99,7 @@ class Lasso(IterativeSolver):
             max(histories, key=len),
         )
         method = "lasso, " + ("newton" if self.whole else "working set")
-        return Solution(stated, np.array(w), objective, stop, method, len(history) - 1, history)
+        return Solution(stated, np.vstack(w), objective, stop, method, len(history) - 1, history)
 
     def from_systems(self, systems: FoldSystems, marginals: Marginals) -> tuple[Solution, bool]:
         """Least squares with no pass, and whether the systems were good enough."""
@@ -85,7 +110,7 @@ class Lasso(IterativeSolver):
         )
         misfit = np.sum((A @ (w - origin).T - b) ** 2, axis=0)
         losses = np.maximum(systems.training().squares - np.sum(b**2, axis=0), 0.0) + misfit
-        objective = float(np.mean(losses + [self._penalty(each, stated) for each in w]))
+        objective = float(np.mean(losses + [self.penalty_of(each, stated) for each in w]))
         stop = Stop.CONVERGED if all(reached) else Stop.ILL_CONDITIONED
         method = f"lasso, {systems.method}"
         return Solution(stated, np.array(w), objective, stop, method, training_loss=losses), sound
@@ -100,75 +125,90 @@ class Lasso(IterativeSolver):
         objective = solution.objective + float(np.mean(losses - solution.training_loss))
         return dataclasses.replace(solution, objective=objective, training_loss=losses)
 
-    def _penalty(self, w: Array, stated: Basis) -> float:
-        covered = w[_free(self.penalty, stated) :]
-        return float(self.alpha * covered @ covered + self.l1 * np.abs(covered).sum())
-
     def _minimum(self, model: Quadratic, target: int, stated: Basis) -> tuple[Array, bool]:
-        (A, b, origin, _), free = model, _free(self.penalty, stated)
-        b, start, D = b[:, target] + A @ origin[target], origin[target], len(A)
-        # A is triangular, so only its first row holds a free intercept, which can always meet it.
-        rest, rest_b = A[free:, free:], b[free:]
+        A, b, origin, _ = model
+        b, start, size = b[:, target] + A @ origin[target], origin[target], A.shape[1]
+        # A is triangular, so only its first rows hold the free intercepts, which can meet them.
+        rows, free = (each // stated.terms.D * _free(self.penalty, stated) for each in A.shape)
+        rest, rest_b = A[rows:, free:], b[rows:]
         if self.alpha:
-            ridge = self.alpha**0.5 * np.eye(D - free)
-            rest, rest_b = np.vstack([rest, ridge]), np.pad(rest_b, (0, D - free))
-        w, reached = start.copy(), True
-        if free < D:
-            w[free:], reached = solve_lasso(rest, rest_b, np.full(D - free, self.l1), start[free:])
-        if free:
-            w[0] = (b[0] - A[0, 1:] @ w[1:]) / A[0, 0]
+            ridge = self.alpha**0.5 * np.eye(size - free)
+            rest, rest_b = np.vstack([rest, ridge]), np.pad(rest_b, (0, size - free))
+        w, reached, l1 = start.copy(), True, np.full(size - free, self.l1)
+        if free < size:
+            w[free:], reached = solve_lasso(rest, rest_b, l1, start[free:])
+        if free:  # Those of several classes get the sum 0.
+            w[:free] = np.linalg.lstsq(A[:rows, :free], b[:rows] - A[:rows, free:] @ w[free:])[0]
         return w, reached
 
     def _descend(
-        self, design: Design, loss: Loss, stated: Basis
+        self, design: Design, loss: Loss, stated: Basis, lower: Solution | None
     ) -> tuple[Array, Stop, tuple[float, ...]]:
-        in_stated, w = design.in_basis(stated), design.constant_start(loss, self.penalty)
-        total, gradient = in_stated.gradient(loss, w)
-        history = [total + self._penalty(w, stated)]
+        in_stated = design.in_basis(stated)
+
+        def measure(w: Array) -> _Slope:
+            total, gradient = in_stated.gradient(loss, w)
+            return _Slope(w, total + self.penalty_of(w, stated), gradient)
+
+        def values(many: Array) -> Array:
+            return in_stated.totals(loss, many) + [self.penalty_of(w, stated) for w in many]
+
+        here = measure(design.constant_start(loss, self.penalty))
+        if lower and not isinstance(loss, Squared):
+            here = min(here, measure(weights_of(lower, in_stated, loss)), key=lambda at: at.value)
+        history = [here.value]
         for _ in range(self.max_iter):
-            working, complete = self._working_set(w, gradient, stated)
+            w, value, gradient = here
+            working, complete = self._working_set(w, gradient)
             model, basis = self._model(design, loss, stated, w, working)
             best, reached = self._minimum(model, 0, basis)
-            step = np.zeros(len(w))
-            step[working] = best - w[working]
-            gain = self._penalty(w, stated) - self._penalty(w + step, stated) - gradient @ step
-            small = gain <= max(self.tol, 1e-15) * abs(history[-1])
-            for length in 0.5 ** np.arange(30):
-                total, slopes = in_stated.gradient(loss, trial := w + length * step)
-                value = total + self._penalty(trial, stated)
-                if small or value <= history[-1] - 1e-4 * length * gain:
-                    w, gradient = trial, slopes
-                    break
-            else:
+            step = np.zeros(w.shape)
+            step[..., working] = best.reshape(len(working), *w.shape[:-1]).T - w[..., working]
+            gain = self.penalty_of(w, stated) - self.penalty_of(w + step, stated)
+            gain -= float(np.vdot(gradient, step))
+            scale = design.scale(loss, value)
+            small = gain <= max(self.tol, 1e-15) * scale
+            slack = (TOL if small else 1e-14) * max(abs(value), scale)
+            better = backtracked(measure, values, here, step, gain, slack)
+            if better is None and not small:
                 return w, Stop.ILL_CONDITIONED, tuple(history)
-            history.append(value)
+            here = better or here
+            history.append(here.value)
             if small and complete:
-                return w, Stop.CONVERGED if reached else Stop.ILL_CONDITIONED, tuple(history)
-        return w, Stop.MAX_ITER, tuple(history)
+                return here.w, Stop.CONVERGED if reached else Stop.ILL_CONDITIONED, tuple(history)
+        return here.w, Stop.MAX_ITER, tuple(history)
 
-    def _working_set(self, w: Array, gradient: Array, stated: Basis) -> tuple[Array, bool]:
+    def _working_set(self, w: Array, gradient: Array) -> tuple[Array, bool]:
         """The terms in use and those that most want in, and whether that is all who do."""
         if self.whole:
-            return np.arange(len(w)), True
-        wanting = np.flatnonzero((w == 0) & (np.abs(gradient) > self.l1 * (1 + _SLACK)))
-        used = np.union1d(0, np.flatnonzero(w))
-        strongest = wanting[np.argsort(-np.abs(gradient[wanting]))[: max(len(used), _FEWEST_NEW)]]
+            return np.arange(w.shape[-1]), True
+        in_use, pull = np.atleast_2d(w).any(axis=0), np.abs(np.atleast_2d(gradient)).max(axis=0)
+        wanting = np.flatnonzero(~in_use & (pull > self.l1 * (1 + _SLACK)))
+        used = np.union1d(0, np.flatnonzero(in_use))
+        strongest = wanting[np.argsort(-pull[wanting])[: max(len(used), _FEWEST_NEW)]]
         return np.union1d(used, strongest), len(strongest) == len(wanting)
 
     def _model(
         self, design: Design, loss: Loss, stated: Basis, w: Array, working: Array
     ) -> tuple[Quadratic, Basis]:
         """The loss near w, on the working set, and the basis of that set."""
+        origin, remedy = w[..., working], "Those are the terms in use, so raise l1."
         if self.whole:
-            basis, start = stated, design.basis.convert(w, stated)
+            basis, start = stated, converted(w, stated, design.basis)
         else:
             basis = dataclasses.replace(stated, terms=stated.terms.subset(working))
-            require_gram_memory(basis.terms, remedy="Those are the terms in use, so raise l1.")
-            design, start = design.in_basis(basis), w[working]
+            require_gram_memory(basis.terms, remedy=remedy)
+            design, start = design.in_basis(basis), origin
+        if loss.joint:
+            require_memory(80 * origin.size**2, len(working), "the lasso of all classes", remedy)
         for by_qr in (False, True):
-            model = Quadratic.of(
-                design.newton_system(loss, start, by_qr)[0], basis, w[None, working]
-            )
+            if loss.joint:
+                systems = design.pair_systems(loss, start, by_qr)[0]
+                model = Quadratic.of_classes(systems, basis, origin)
+            else:
+                model = Quadratic.of(
+                    design.newton_system(loss, start, by_qr)[0], basis, origin[None]
+                )
             if model.sound:
                 break
         return model, basis

@@ -1,6 +1,7 @@
 """Newton's method, for any convex loss with derivatives. docs/numerics.md derives it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Triangle
 from nltfast._design.design import Design
-from nltfast._losses import Loss
+from nltfast._losses import Gamma, GammaSpread, Loss, Squared
 from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
-from nltfast._solvers.objective import Objective, Point
-from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
+from nltfast._solvers.objective import Objective, Point, typical_curvature
+from nltfast._solvers.smooth import SmoothSolver, weights_of
+from nltfast._solvers.softmax import HessianFreeObjective, SoftmaxObjective, hessian_is_worthwhile
+from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
 # Above this condition, a Hessian no longer shows whether the optimum is reached.
@@ -33,48 +36,75 @@ class _Descent(NamedTuple):
     stop: Stop
 
 
-class Newton(IterativeSolver):
+class Newton(SmoothSolver):
     uses_gram = True
 
-    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+    def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # A ridge fit settles the basis and the rank.
-        alpha = self.alpha / loss.parabola[0] if loss.parabola else self.alpha
-        start = solve_one(design, alpha, self.penalty, Accuracy.START)
-        objective, w = self._objective(design, loss, start), np.zeros(design.terms.D)
-        if loss.parabola:  # Then it is also the first step from 0.
-            w = loss.parabola[1] * start.w[0]
-        elif design.terms.has_constant and not loss.classifies:
-            w[0] = loss.link(design.statistics.y_mean)[0]
-        descent = self._descend(objective.at(w))
-        # Where there is no minimum, a start from the degree below keeps the losses in order.
-        if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
-            again = self._descend(objective.at(start.basis.convert(lower.w[0], lower.basis)))
-            descent = min(descent, again, key=lambda each: each.history[-1])
-        w, point, history, stop = descent
-        basis = point.objective.design.basis
-        if math.isfinite(point.condition):
-            w = w + zeroing_of_dropped(basis, point.factorization.cholesky, w[:, None])[:, 0]
+        alpha = 2 * self.alpha / typical_curvature(design, loss)
+        ridge = solve_one(design, alpha, self.penalty, Accuracy.START)
+        objective = self._objective(design.in_basis(ridge.basis), loss, ridge)
+        w, point, history, stop = self._best_descent(objective, ridge, lower)
+        objective, factorization, pearson = point.objective, point.factorization, None
+        basis, w = objective.design.basis, np.atleast_2d(w)
+        if loss.joint:  # The terms' aliases are in the ridge fit's factor.
+            factorization = ridge.factorization if basis is ridge.basis else None
+        if factorization and math.isfinite(point.condition):
+            w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
+        if isinstance(loss, Gamma):
+            spread = replace(objective, loss=GammaSpread()).measure(w[0])
+            factorization = spread.factorization
+            pearson = np.array([spread.value - objective.penalty(w)])
         return Solution(
             basis,
-            w[None],
+            w,
             history[-1],
             stop,
             f"newton, {point.method}",
             len(history) - 1,
             tuple(history),
-            start.doubts or _score_doubts(point.objective.design, w),
-            kept=start.kept,
-            factorization=point.factorization,
+            ridge.doubts or _score_doubts(objective.design, w, loss),
+            kept=ridge.kept,
+            factorization=factorization,
+            training_loss=objective.design.totals(loss, w) if isinstance(loss, Squared) else None,
+            pearson=pearson,
         )
 
-    def _objective(self, design: Design, loss: Loss, start: Solution) -> Objective:
+    def _objective(self, design: Design, loss: Loss, ridge: Solution) -> Objective:
         def penalty_in(basis: Basis) -> Array | None:
             return self.penalty.matrix(self.alpha, basis, design.marginals)
 
-        assert start.factorization is not None and start.kept is not None
-        by_qr = isinstance(start.factorization.system, Triangle)
-        P = penalty_in(start.basis)
-        return Objective(design.in_basis(start.basis), loss, P, start.kept, penalty_in, by_qr)
+        assert ridge.factorization is not None and ridge.kept is not None
+        by_qr = isinstance(ridge.factorization.system, Triangle)
+        parts = design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr
+        if not loss.joint:
+            return Objective(*parts)
+        if hessian_is_worthwhile(design, len(ridge.w)):
+            return SoftmaxObjective(*parts)
+        return HessianFreeObjective(*parts, ridge.factorization)
+
+    def _best_descent(
+        self, objective: Objective, ridge: Solution, lower: Solution | None
+    ) -> _Descent:
+        """From a neighbour's minimum if that leads to one, and otherwise from our own start."""
+        design, loss, warm = objective.design, objective.loss, None
+        if lower and lower.stop is Stop.CONVERGED:
+            warm = self._descend(objective.at(weights_of(lower, design, loss)))
+            if warm.stop is Stop.CONVERGED:
+                return warm
+        # Near a parabola, the ridge fit is the first step from 0.
+        w = (
+            loss.parabola[1] * ridge.w[0]
+            if loss.parabola
+            else design.constant_start(loss, self.penalty)
+        )
+        descent = self._descend(objective.at(w))
+        # Where there is no minimum, a start from the degree below keeps the losses in order.
+        if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
+            warm = warm or self._descend(objective.at(weights_of(lower, design, loss)))
+            if descent.stop is not Stop.CONVERGED or warm.stop is Stop.CONVERGED:
+                descent = min(descent, warm, key=lambda each: each.history[-1])
+        return descent
 
     def _descend(self, point: Point) -> _Descent:
         history = [point.value]
@@ -86,7 +116,7 @@ class Newton(IterativeSolver):
                 stop = Stop.MAX_ITER
             if stop is not None:
                 return _Descent(point.w, point, history, stop)
-            visible = point.decrement > TOL * abs(point.value)
+            visible = point.decrement > TOL * point.magnitude
             better = point.line_search_by_values() if visible else None
             if (better := better or point.line_search_by_slopes()) is None:
                 return _Descent(point.w, point, history, Stop.NO_PROGRESS)
@@ -94,40 +124,44 @@ class Newton(IterativeSolver):
             history.append(point.value)
 
     def _reason_to_stop(self, point: Point, first_value: float) -> Stop | None:
+        loss, scale = point.objective.loss, point.scale
+        if not math.isfinite(point.value):
+            return Stop.NO_PROGRESS
         if point.separates and not self.alpha:
             return Stop.SEPARABLE
-        if point.objective.loss.distribution != "bernoulli":
+        if not loss.classifies:
             # Where the minimum is 0, no decrement is a small share of it.
             squared_scores = np.sum((point.w * point.factorization.cholesky.norms) ** 2)
-            if point.decrement <= _NOISE * max(squared_scores, abs(first_value)):
+            first_scale = point.objective.design.scale(loss, first_value)
+            if point.decrement <= _NOISE * max(squared_scores, first_scale):
                 return Stop.CONVERGED
-        if not point.decrement <= max(self.tol, 1e-15) * abs(point.value):
+        if not point.decrement <= max(self.tol, 1e-15) * scale:
             return None
-        if point.decrement > TOL * abs(point.value):  # A looser `tol` asks for no proof.
+        if point.decrement > TOL * scale:  # A looser `tol` asks for no proof.
             return Stop.CONVERGED
         # A small decrement proves nothing while far, light or separated rows are still moving.
         if point.condition <= _BLIND and point.is_settled():
             return Stop.CONVERGED
         if point.is_unbounded():
-            return Stop.UNBOUNDED
-        hidden = point.condition > _BLIND or point.decrement <= _NOISE * abs(point.value)
+            return Stop.UNBOUNDED if loss.classifies else Stop.VANISHING
+        hidden = point.condition > _BLIND or point.decrement <= _NOISE * scale
         return Stop.NO_PROGRESS if hidden else None
 
 
-def _score_doubts(design: Design, w: Array) -> tuple[str, ...]:
-    if not isinstance(design.basis, DoubleDoubleBasis):
+def _score_doubts(design: Design, w: Array, loss: Loss) -> tuple[str, ...]:
+    if not isinstance(basis := design.basis, DoubleDoubleBasis):
         return ()
     X = design.sample(4096)
-    sizes = np.maximum(np.abs(design.basis.evaluate(X, w[None])[0]), 1.0)
-    error = float((design.basis.precise_rounding(X, w) / sizes).max())
+    sizes = np.maximum(np.abs(basis.evaluate(X, w)), loss.unit)
+    error = float(np.max([basis.precise_rounding(X, row) for row in w] / sizes))
     return () if error <= _SCORE_ERROR else (few_digits(design.terms.Q, error, REMEDY),)
 
 
 def _last_step(point: Point, history: list[float]) -> _Descent:
     w, value = point.w + point.step, point.value - point.decrement
     # A shorter step gains its decrement to the last digit.
-    if point.decrement > TOL * abs(point.value):
+    if point.decrement > TOL * point.scale:
         value = float(point.objective.values(w[None])[0])
-    if value > point.value:
+    if not value <= point.value:
         w, value = point.w, point.value
     return _Descent(w, point, [*history, value], Stop.CONVERGED)

@@ -3,19 +3,25 @@
 See "Newton's method" in docs/numerics.md.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import substitute
+from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on
-from nltfast._algebra.systems import Factorization, Triangle
+from nltfast._algebra.systems import Factorization, System, Triangle
+from nltfast._algebra.terms import Terms
+from nltfast._design.derivatives import NewtonSums
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT
+from nltfast._solvers.line_search import backtracked
 from nltfast._support.arrays import EPS, Array
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
@@ -23,7 +29,8 @@ _QR_LIMIT = 1e7
 _LENGTHS = 2.0 ** np.arange(-12, 13)
 
 
-class Objective(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Objective:
     """Σ weight·loss + ‖Pw‖², over the kept terms."""
 
     design: Design
@@ -34,45 +41,98 @@ class Objective(NamedTuple):
     """Gives P for another basis."""
     by_qr: bool
 
-    def penalty(self, w: Array) -> Array:
-        return np.sum(np.square(0 * w if self.P is None else w @ self.P.T), axis=-1)
+    def penalty(self, w: Array) -> float:
+        return 0.0 if self.P is None else float(np.sum(np.square(w @ self.P.T)))
 
-    def values(self, w: Array) -> Array:
-        """For each row of w, in one pass."""
-        losses = self.design.losses(self.loss, w[:, None]).total.reshape(-1)
-        return np.nan_to_num(losses + self.penalty(w), nan=np.inf)
+    def pull(self, w: Array) -> Array:
+        """Half the gradient of the penalty."""
+        return np.zeros(w.shape) if self.P is None else w @ self.P.T @ self.P
+
+    def values(self, many: Array) -> Array:
+        """For each w of many, in one pass."""
+        return self.design.totals(self.loss, many) + list(map(self.penalty, many))
+
+    def to_unknowns(self, w: Array) -> Array:
+        """The coordinates of a factorization."""
+        return w
+
+    def from_unknowns(self, unknowns: Array) -> Array:
+        return unknowns
+
+    def gram_inverse(self, gram: Factorization) -> Callable[[Array], Array]:
+        """The inverse of the Hessian, were every row's curvature the typical one."""
+        root = gram.cholesky.orthonormal(self.design.terms.D)
+        curvature = typical_curvature(self.design, self.loss)
+        if not self.loss.joint:
+            return lambda gradient: root @ (gradient @ root) / curvature
+        # A rare class has less, unless a penalty makes up for it.
+        shares = np.maximum((self.design.statistics.y_mean[:, None] + 1) / 2, curvature / 100)
+
+        def inverse(gradient: Array) -> Array:
+            step = gradient @ root @ root.T / shares
+            return step - step.mean(axis=0)
+
+        return inverse
 
     def at(self, w: Array, ceiling: float = math.inf) -> "Point":
         """One pass, and more where a point below the ceiling needs a QR or a better basis."""
-        point = self._measure(w)
+        point = self.measure(w)
         if not (self.by_qr or point.condition <= CHOLESKY_LIMIT) and point.value <= ceiling:
-            point = self._replace(by_qr=True)._measure(w)
+            point = replace(self, by_qr=True).measure(w)
         for _ in range(3 if self.design.affords_double_double else 0):
             # Double-double is slow, so it waits until rounding could hide the gain that is left.
-            hidden = max(1e-9, 100 * EPS * point.condition) * abs(point.value)
+            hidden = max(1e-9, 100 * EPS * point.condition) * point.scale
             good_enough = point.condition <= _QR_LIMIT or point.decrement > hidden
             if good_enough or not point.value <= ceiling or point.is_unbounded():
                 break
             point = point.orthogonalized()
         return point
 
-    def _measure(self, w: Array) -> "Point":
+    def measure(self, w: Array) -> "Point":
         systems, sums = self.design.newton_system(self.loss, w, self.by_qr)
         rounding = Rounding.of(self.design.basis, self.design.marginals)
         factorization = systems.training().factorize(self.P, w[:, None], rounding, ~self.kept)
+        return self._point(w, sums, factorization, systems, self.kept.sum())
+
+    def _point(
+        self,
+        w: Array,
+        sums: NewtonSums,
+        factorization: Factorization,
+        systems: FoldSystems,
+        rank: int,
+    ) -> "Point":
         cholesky, projections = factorization.cholesky, factorization.projections
-        full_rank = cholesky.kept.sum() == self.kept.sum()
+        full_rank = cholesky.kept.sum() == rank
         return Point(
             objective=self,
             w=w,
             value=float(sums.loss + self.penalty(w)),
-            step=cholesky.backward(projections)[:, 0],
+            step=self.from_unknowns(cholesky.backward(projections)[:, 0]),
             decrement=float(np.sum(projections**2)),
-            condition=cholesky.inverse_norm(len(w)) if full_rank else math.inf,
-            separates=self.loss.distribution == "bernoulli" and not sums.unseparated,
+            condition=cholesky.inverse_norm(len(projections)) if full_rank else math.inf,
+            separates=self.loss.distribution in ("bernoulli", "categorical")
+            and not sums.unseparated,
             factorization=factorization,
+            system=systems.training(),
             method=systems.method,
         )
+
+    def lacks_rank(self, w: Array, saturated: Array, others: Array, terms: Terms) -> bool:
+        """Whether the saturated rows hold some direction that the others do not."""
+        if not len(others):
+            return True
+        rank = independent_on(others, terms).sum()
+        return bool(rank < independent_on(np.vstack([others, saturated]), terms).sum())
+
+
+def typical_curvature(design: Design, loss: Loss) -> float:
+    """That of a row whose y and whose prediction are both the mean."""
+    means = design.statistics.y_mean
+    if loss.parabola or loss.joint:
+        return 2 * loss.parabola[0] if loss.parabola else 1 / len(means)
+    curvature = float(loss.derivatives(means, loss.link(means))[2][0])
+    return curvature if 1e-200 < curvature < math.inf else 1.0
 
 
 class Point(NamedTuple):
@@ -85,57 +145,62 @@ class Point(NamedTuple):
     condition: float
     separates: bool
     factorization: Factorization
+    system: System
+    """ZᵀWZ, in D unknowns whatever the loss."""
     method: str
+
+    @property
+    def scale(self) -> float:
+        """What a gain is small or large against."""
+        return self.objective.design.scale(self.objective.loss, self.value)
+
+    @property
+    def magnitude(self) -> float:
+        """What the rounding of the value is a share of."""
+        return max(abs(self.value), self.scale)
 
     def orthogonalized(self) -> "Point":
         """The same polynomial, in a basis that suits the rows that now have curvature."""
-        objective, system = self.objective, self.factorization.system
+        objective, system = self.objective, self.system
         assert isinstance(system, Triangle)
         T = system.gram_schmidt(objective.P, objective.kept, objective.design.terms)[0]
         design = objective.design.transformed(T)
-        objective = objective._replace(design=design, P=objective.penalty_in(design.basis))
-        return objective._measure(substitute(T, self.w))
+        objective = replace(objective, design=design, P=objective.penalty_in(design.basis))
+        return objective.measure(substitute(T, self.w.T).T.copy())
 
     def is_unbounded(self) -> bool:
         """Whether some direction is held only by saturated rows, which gain by going further."""
-        design, loss = self.objective[:2]
-        if self.objective.P is not None or not (terms := design.terms.within(CHEAP_FACTOR_TERMS)):
+        objective, design = self.objective, self.objective.design
+        if objective.P is not None or not (terms := design.terms.within(CHEAP_FACTOR_TERMS)):
             return False
-        saturated, others = design.sample_by_saturation(loss, self.w, 4096)
-        if not len(saturated) or not len(others):
-            return bool(len(saturated))
-        rank = independent_on(others, terms).sum()
-        return bool(rank < independent_on(np.vstack([others, saturated]), terms).sum())
+        saturated, others = design.sample_by_saturation(objective.loss, self.w, 4096)
+        return bool(len(saturated)) and objective.lacks_rank(self.w, saturated, others, terms)
 
     def is_settled(self) -> bool:
         """Whether the quadratic model holds on every row, however far or light, over the step."""
-        design, loss = self.objective[:2]
+        design, loss = self.objective.design, self.objective.loss
         basis, marginals = design.basis, design.marginals
-        if basis.is_plain and not design.runner.reader.weighted:
+        if basis.is_plain and not design.runner.weighted:
             reach = np.maximum(marginals.high - basis.centre, basis.centre - marginals.low)
-            if np.abs(self.step) @ basis.terms.values_at(reach * basis.gain) < 0.1:
+            largest = np.max(np.abs(self.step) @ basis.terms.values_at(reach * basis.gain))
+            # Without a bound on the curvature, a row may be light for having a small mean.
+            if largest < (0.1 if loss.classifies else 1e-3) * loss.unit:
                 return True
         return not design.along(loss, self.w, self.step, np.empty(0)).unsettled
 
     def line_search_by_values(self) -> "Point | None":
-        """The full step if it gains, or else the best of ever shorter ones."""
-        trial = self.objective.at(self.w + self.step, self.value)
-        if trial.value <= self.value + 1e-14 * abs(self.value) - 1e-4 * self.decrement:
-            return trial
-        for halvings in np.arange(1, 129).reshape(-1, 8):
-            values = self.objective.values(w := self.w + np.outer(0.5**halvings, self.step))
-            if values.min() < self.value:
-                return self.objective.at(w[values.argmin()])
-        return None
+        measure = functools.partial(self.objective.at, ceiling=self.value)
+        slack = 1e-14 * self.magnitude
+        return backtracked(measure, self.objective.values, self, self.step, self.decrement, slack)
 
     def line_search_by_slopes(self) -> "Point | None":
         """For gains too small to see in the value: the longest step that still goes downhill."""
-        design, loss, P = self.objective[:3]
-        slopes = design.along(loss, self.w, self.step, _LENGTHS).slopes
-        if P is not None:
-            slopes += 2 * (self.w + np.outer(_LENGTHS, self.step)) @ P.T @ (P @ self.step)
-        # The slope starts at twice the decrement. A little uphill lets the full step through.
-        downhill = slopes <= np.where(_LENGTHS == 1, 0.2 * self.decrement, 0.0)
-        if not downhill.any():
-            return None
-        return self.objective.at(self.w + _LENGTHS[downhill][-1] * self.step)
+        objective, pull = self.objective, self.objective.pull(self.step)
+        # A step that only the floor of the curvature bounds can be far too long.
+        for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
+            slopes = objective.design.along(objective.loss, self.w, self.step, lengths).slopes
+            slopes += 2 * (np.vdot(self.w, pull) + lengths * np.vdot(self.step, pull))
+            # The slope starts at twice the decrement. A little uphill lets the full step through.
+            if (downhill := slopes <= np.where(lengths == 1, 0.2 * self.decrement, 0.0)).any():
+                return objective.at(self.w + lengths[downhill][-1] * self.step)
+        return None

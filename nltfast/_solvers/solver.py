@@ -35,6 +35,8 @@ class Stop(enum.Enum):
     ILL_CONDITIONED = enum.auto()
     SEPARABLE = enum.auto()
     UNBOUNDED = enum.auto()
+    VANISHING = enum.auto()
+    """The same for counts."""
 
 
 _FAILURES = {
@@ -48,6 +50,9 @@ _FAILURES = {
     "a lower Q.",
     Stop.UNBOUNDED: "Part of the data is separable at this degree, so some weights grow without "
     "bound. Use an alpha above 0, or a lower Q.",
+    Stop.VANISHING: "The loss has no finite minimum: y is 0 on all the rows that some terms single "
+    "out, so the mean there falls to 0, and a weight goes to -∞ (grows without bound). Use an "
+    "alpha above 0, a lower Q, or leave those rows out.",
 }
 
 
@@ -94,6 +99,10 @@ class Solution:
     """Its alpha and its kind, if standard errors can be had from the rows when they are wanted."""
     rows: Rows | None = None
     """All of them, if the solver held them anyway."""
+    loss: Loss | None = None
+    """The loss that was fitted, if the data settled it: softmax, or Huber's with its threshold."""
+    pearson: Array | None = None
+    """Of a gamma fit: Σ weight·(y/μ - 1)², from which its dispersion follows."""
 
     @property
     def rank(self) -> int:
@@ -127,7 +136,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        """In a sweep, `lower` is the solution of the degree below, which may serve as a start."""
+        """`lower` solves a like problem with the same terms or fewer, and may serve as a start."""
 
 
 @dataclass(frozen=True, eq=False)
