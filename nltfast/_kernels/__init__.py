@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from nltfast._kernels.csr import csr_transposed as csr_transposed
     from nltfast._kernels.csr import csr_walk as csr_walk
     from nltfast._kernels.gradient import differentiate as differentiate
+    from nltfast._kernels.groups import group_statistics as group_statistics
+    from nltfast._kernels.groups import group_sums as group_sums
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
     from nltfast._kernels.monomials import expand as expand
@@ -32,6 +34,8 @@ _HOMES = {
     "evaluate": "horner",
     "expand": "monomials",
     "mistakes_along": "path",
+    "group_statistics": "groups",
+    "group_sums": "groups",
     "perceptron_steps": "perceptron",
     "polynomial_products": "recurrence",
     "precise_residuals": "precise",
