@@ -43,7 +43,7 @@ class SumResiduals(Job[Residuals]):
     with_rounding: bool
 
     result, label = Residuals, "residuals"
-    version = 2
+    version = 3
 
     @property
     def cost(self) -> int:
@@ -82,7 +82,7 @@ class SumResiduals(Job[Residuals]):
 
     def _plainly(self, block: Block) -> Array:
         residuals = self.basis.evaluate(block.X, self.w[0])
-        centred = block.y - self.y_centre
+        centred = block.y - self.y_centre if (self.target != NO_TARGET).any() else block.y
         for values, target in zip(residuals, self.target, strict=True):
             np.subtract(0.0 if target == NO_TARGET else centred[:, target], values, out=values)
         return residuals

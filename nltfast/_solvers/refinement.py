@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import NO_FOLD
 from nltfast._algebra.rank import probe
 from nltfast._design.design import Design
@@ -19,6 +20,8 @@ class Probe(NamedTuple):
     """A polynomial from `rank.probe`, and the iterates that rest on its dropped terms."""
 
     w: Array
+    basis: Basis
+    """Up to the degree of the last term in doubt, which is 2 for flags and levels."""
     iterates: list[Iterate]
 
     def fails(self, residuals: Residuals) -> bool:
@@ -34,7 +37,11 @@ def probes_for(iterates: list[Iterate]) -> list[Probe]:
         return []
     system, _, rounding, cholesky, _ = deficient[0].factorization
     w = probe(cholesky, deficient[-1].D, rounding, system.column_norms() == 0)
-    return [] if w is None else [Probe(w, deficient)]
+    if w is None:
+        return []
+    basis, last = deficient[-1].basis, int(np.flatnonzero(w)[-1])
+    lower = basis.terms.up_to(sum(power for _, power in basis.terms.factors_of(last)))
+    return [Probe(w[: lower.D], basis.over(lower), deficient)]
 
 
 def needs_refinement(iterate: Iterate, goal: float) -> bool:
@@ -67,17 +74,18 @@ def _residuals(
     """One pass for all: first those of each iterate, then those of each probe."""
     owners = active + [each.iterates[-1] for each in probes]
     pairs = [each.centred for each in active] + [as_pair(each.w[None]) for each in probes]
-    widest = max(owners, key=lambda each: each.D)
+    bases = [each.basis for each in active] + [each.basis for each in probes]
+    widest = max(bases, key=lambda each: each.terms.D)
     edges = [0, *itertools.accumulate(pair.shape[1] for pair in pairs)]
-    w = np.zeros((2, edges[-1], widest.D))
+    w = np.zeros((2, edges[-1], widest.terms.D))
     for pair, first, stop in zip(pairs, edges, edges[1:], strict=False):
         w[:, first:stop, : pair.shape[2]] = pair
-    y_centre = widest.systems.y_centre
+    y_centre = owners[0].systems.y_centre
     target = np.array([*range(len(y_centre))] * len(active) + [NO_TARGET] * len(probes))
     fold = np.array([owner.problem.fold for owner in owners]).repeat(np.diff(edges))
     folds = None if (fold == NO_FOLD).all() else design.folds
     cancels = any(each.sensitivity.cancels for each in active)
-    job = SumResiduals(widest.basis, w, y_centre, target, fold, folds, double_double, cancels)
+    job = SumResiduals(widest, w, y_centre, target, fold, folds, double_double, cancels)
     sums = design.runner.run(job)
     return [
         Residuals(sums.gradient[:, rows], *(each[rows] for each in sums[1:]))
