@@ -39,7 +39,7 @@ def exact(value: float) -> Pair:
 
 
 @inlined
-def _two_sum(a: Vector, b: Vector) -> Pair:
+def two_sum(a: Vector, b: Vector) -> Pair:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
@@ -47,14 +47,14 @@ def _two_sum(a: Vector, b: Vector) -> Pair:
 
 @inlined
 def add(a: Pair, b: Pair) -> Pair:
-    total, error = _two_sum(a[0], b[0])
-    return _two_sum(total, error + (a[1] + b[1]))
+    total, error = two_sum(a[0], b[0])
+    return two_sum(total, error + (a[1] + b[1]))
 
 
 @inlined
-def _accumulate(a: Pair, b: Pair) -> Pair:
+def accumulate(a: Pair, b: Pair) -> Pair:
     """The sum, whose low part is left to grow. So a long sum waits for one addition a term."""
-    total, error = _two_sum(a[0], b[0])
+    total, error = two_sum(a[0], b[0])
     return total, a[1] + (error + b[1])
 
 
@@ -71,7 +71,7 @@ def load_factor_pairs(
     centre, gain, mix, node_input, node = coordinates
     lanes = lane_rows(X, rows, first)
     for j in range(len(centre)):
-        centred = _two_sum(gather(X, lanes, j, 1)[0], splat(-centre[j], LANES))
+        centred = two_sum(gather(X, lanes, j, 1)[0], splat(-centre[j], LANES))
         put_pair(factors, j, multiply(centred, exact(gain[j])))
     for j in range(len(mix) - 1, -1, -1):
         mixed = exact(0.0)

@@ -13,6 +13,7 @@ from nltfast._kernels.arguments import (
 )
 from nltfast._kernels.jit import kernel, row_numbers, scratch
 from nltfast._kernels.pairs import (
+    accumulate,
     add,
     exact,
     get_pair,
@@ -20,6 +21,7 @@ from nltfast._kernels.pairs import (
     load_factor_pairs,
     multiply,
     put_pair,
+    two_sum,
 )
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count
@@ -88,7 +90,7 @@ def _precise_values(
             for k in range(len(tree.terms)):
                 if high[m, k]:
                     w = (splat(high[m, k], LANES), splat(low[m, k], LANES))
-                    value = _accumulate(value, multiply(get_pair(lines, np.intp(tree.terms[k])), w))
+                    value = accumulate(value, multiply(get_pair(lines, np.intp(tree.terms[k])), w))
             store(out, m * out.shape[1] + rows[first], value[0] + value[1])
 
 
@@ -113,8 +115,8 @@ def _precise(
         for k in range(len(tree.terms)):
             negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))
             line = get_pair(lines, np.intp(tree.terms[k]))
-            residual = _accumulate(residual, multiply(line, negated))
-        residual = _two_sum(residual[0], residual[1])
+            residual = accumulate(residual, multiply(line, negated))
+        residual = two_sum(residual[0], residual[1])
         store(residuals, rows[first], residual[0])
         weight = load(y_and_weight, y_and_weight.shape[1] + rows[first], LANES)
         residual = multiply(residual, (weight, zero))
