@@ -47,9 +47,7 @@ def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runn
 
 def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> tuple[Column, ...]:
     fills = request.missing == "indicate"
-    if not fills and all(
-        w.name in (None, AUTO, "log", "cycle") and not w.dated for w in request.wishes
-    ):
+    if not fills and all(w.name in (None, AUTO, "log") and not w.dated for w in request.wishes):
         return tuple(Column(_given_map(wish)) for wish in request.wishes)
     survey = runner.run(SurveyColumns(names))
     ranks, columns = _ranks(runner, request, survey), []
@@ -62,6 +60,8 @@ def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> 
         own = ranks.get(j, _given_map(wish))
         if wish.name == "clip":
             own = Clip(ends := tuple(sorted({low, high})), ends)
+        elif wish.name == "cycle":
+            own = Cycle(wish.period, low, high)
         elif wish.name == "category":
             own = _category(names[j], survey.levels(j), int(survey.present[j]), wish.given)
         if wish.dated:
@@ -73,7 +73,7 @@ def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> 
 
 def _given_map(wish: Wish) -> Map:
     """Those that need nothing of the data."""
-    return Log() if wish.name == "log" else Cycle(wish.period) if wish.name == "cycle" else Map()
+    return Log() if wish.name == "log" else Map()
 
 
 def _category(name: str, levels: list[str], rows: int, was_asked_for: bool) -> Category:

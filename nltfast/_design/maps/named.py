@@ -88,6 +88,9 @@ class Clip(Rank):
 @dataclass(frozen=True)
 class Cycle(Map):
     period: float
+    low: float
+    high: float
+    """The ends of the fitted range, which the inputs do not show."""
 
     name, width = "cycle", 2
 

@@ -1,0 +1,101 @@
+"""Nodes and probabilities that give the means of some functions of one random number."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+# From points to the (functions, points) values there.
+Functions = Callable[[Array], Array]
+
+_TOLERANCE, _PANEL_NODES = 1e-13, 16
+# Rounding in the points keeps some panels from ever agreeing, so their number is bounded.
+_MOST_PANELS = 2048
+# A tail that still counts at this probability stands for an infinite mean square.
+_LEAST_PROBABILITY = 1e-280
+_MOST_WHOLE_NUMBERS = 1 << 21
+_TAIL_CUTS = np.r_[0.0, 2.0 ** np.arange(-16, 1)]
+
+
+class Rule(NamedTuple):
+    values: Array
+    probabilities: Array
+    error: float = 0.0
+    """In the functions' mean squares, as a share of them. Infinite where they are."""
+
+
+@functools.lru_cache(maxsize=64)
+def _legendre(count: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+def _gauss(starts: Array, stops: Array, count: int) -> tuple[Array, Array]:
+    """The nodes and the weights, with a row for each panel."""
+    (nodes, weights), widths = _legendre(count), (stops - starts)[:, None]
+    return starts[:, None] + widths * nodes, widths * weights
+
+
+def piecewise_uniform(functions: Functions, edges: Array, degree: int) -> Rule:
+    """Exact for products of two functions, if they have this degree between the edges."""
+    nodes, weights = _gauss(edges[:-1], edges[1:], degree + 1)
+    return Rule(functions(nodes.ravel()), weights.ravel() / (edges[-1] - edges[0]))
+
+
+def adaptive(functions: Functions, edges: Array) -> Rule:
+    """For a number that is uniform between edges that begin at 0, where functions may be unbounded.
+
+    A panel is cut until its two halves give the same means and mean squares as it does.
+    """
+    starts, stops, done, settled = edges[:-1], edges[1:], list[Rule](), 0.0
+    while True:
+        middles = starts / 2 + stops / 2
+        panels = np.r_[starts, starts, middles], np.r_[stops, middles, stops]
+        nodes, weights = (
+            each.reshape(3, len(starts), -1) for each in _gauss(*panels, _PANEL_NODES)
+        )
+        values = functions(nodes.ravel()).reshape(-1, *nodes.shape)
+        means, squares = (values * weights).sum(axis=3), (values**2 * weights).sum(axis=3)
+        total = (settled + squares[:, 1:].sum(axis=(1, 2)) + 1e-300)[:, None]
+        errors = np.maximum(_disagreement(means) / total**0.5, _disagreement(squares) / total)
+        if not np.isfinite(errors := errors.max(axis=0)).all() or stops.min() < _LEAST_PROBABILITY:
+            return Rule(values[:, 0, 0], weights[0, 0], np.inf)
+        cut = (errors > _TOLERANCE) & (len(starts) < _MOST_PANELS)
+        halves = values[:, 1:, ~cut].reshape(len(values), -1), weights[1:, ~cut].ravel()
+        done.append(Rule(*halves, errors[~cut].sum()))
+        if not cut.any():
+            return joined(done)
+        settled = settled + squares[:, 1:, ~cut].sum(axis=(1, 2))
+        inner = cut & (starts > 0)
+        tail = _TAIL_CUTS * stops[cut & ~inner][0] if (cut & ~inner).any() else np.empty(0)
+        starts = np.r_[starts[inner], middles[inner], tail[:-1]]
+        stops = np.r_[middles[inner], stops[inner], tail[1:]]
+
+
+def _disagreement(sums: Array) -> Array:
+    return np.abs(sums[:, 0] - sums[:, 1] - sums[:, 2])
+
+
+def on_whole_numbers(functions: Functions, pmf: Callable[[Array], Array], median: float) -> Rule:
+    """From the median outwards, until the outer half of the values adds nothing."""
+    reach, missed = 64, np.inf
+    while True:
+        steps = np.arange(-reach, reach + 1)
+        possible = (probabilities := pmf(median + steps)) > 0
+        rule = Rule(functions(median + steps[possible]), probabilities[possible])
+        squares, outer = rule.values**2 * rule.probabilities, abs(steps[possible]) > reach / 2
+        shares = squares[:, outer].sum(axis=1) / (squares.sum(axis=1) + 1e-300)
+        # SciPy's probabilities add up to 1 only to within their own rounding.
+        missed = max(shares.max(), 1 - rule.probabilities.sum() - 1e-9)
+        if missed <= _TOLERANCE or reach * len(squares) > _MOST_WHOLE_NUMBERS:
+            return rule._replace(error=missed)
+        reach *= 4
+
+
+def joined(rules: list[Rule]) -> Rule:
+    """The rules of parts of one distribution."""
+    values, probabilities, errors = zip(*rules, strict=True)
+    return Rule(np.hstack(values), np.concatenate(probabilities), sum(errors))

@@ -1,0 +1,44 @@
+"""Sentences and tables, as plain text and as HTML for a notebook."""
+
+import html
+from collections.abc import Sequence
+
+# A sentence, or a table as rows of cells, of which the first holds the titles.
+Part = str | list[list[str]]
+
+
+def printable(name: object) -> str:
+    """A user's name on one line, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def as_text(parts: Sequence[Part]) -> str:
+    lines = []
+    for part in parts:
+        if isinstance(part, str):
+            lines.append(printable(part))
+            continue
+        rows = [list(map(printable, row)) for row in part]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        justified = (
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows
+        )
+        lines += ["", *("  ".join(cells).rstrip() for cells in justified), ""]
+    return "\n".join(lines).strip("\n")
+
+
+def as_html(parts: Sequence[Part]) -> str:
+    def tagged(tag: str, text: str) -> str:
+        return f"<{tag}>{html.escape(printable(text))}</{tag}>"
+
+    pieces = []
+    for part in parts:
+        if isinstance(part, str):
+            pieces.append(tagged("p", part))
+            continue
+        head = "".join(tagged("th", title) for title in part[0])
+        rows = ("".join(tagged("td", cell) for cell in row) for row in part[1:])
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        pieces.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
+    # The classes keep a notebook from reading dollar signs in names as formulas.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
