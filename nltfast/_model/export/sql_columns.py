@@ -1,0 +1,122 @@
+"""A table's columns in SQL, in words that SQLite and DuckDB read alike."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from nltfast._design.maps.columns import Column
+from nltfast._design.maps.named import Category, Cycle, Log, Rank
+
+_DIGITS = "'0123456789'"
+_BOOLEANS = {"True": ("true", "TRUE", "1"), "False": ("false", "FALSE", "0")}
+
+
+def number(value: float) -> str:
+    """With an exponent, without which DuckDB computes in decimals of fixed length."""
+    text = repr(float(value))
+    return text if "e" in text else f"{text}e0"
+
+
+def plus(value: float) -> str:
+    """To stand after an operand. Two minus signs in a row would begin a comment."""
+    return f" {'-' if value < 0 else '+'} {number(abs(value))}" if value else ""
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise ValueError(
+            f"SQL cannot hold the NUL character in {text!r}. Rename it, and fit again."
+        )
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def identifier(name: str) -> str:
+    if not name:
+        raise ValueError("SQL cannot name a column whose name is empty. Rename it, and fit again.")
+    return _quoted(name, '"')
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, bool | int):
+        return str(value).upper()
+    if isinstance(value, float):
+        return number(value)
+    return _quoted(value.decode() if isinstance(value, bytes) else value, "'")
+
+
+def broken_line(x: str, knots: Sequence[float], values: Sequence[float]) -> str:
+    """Linear between the knots, and flat beyond. With no ELSE, NULL stays NULL."""
+    cases = [f"WHEN {x} < {number(knots[0])} THEN {number(values[0])}"]
+    for k in range(len(knots) - 1):
+        slope = (values[k + 1] - values[k]) / (knots[k + 1] - knots[k])
+        line = f"({x}{plus(-knots[k])}) * {number(slope)}{plus(values[k])}"
+        cases.append(f"WHEN {x} < {number(knots[k + 1])} THEN {line}")
+    return f"CASE {' '.join(cases)} WHEN {x} IS NOT NULL THEN {number(values[-1])} END"
+
+
+def mapped(name: str, column: Column, place: int) -> str:
+    """One of the inputs of a column that is no category."""
+    own = column.map
+    if place == own.width:
+        return f"CASE WHEN {name} IS NULL THEN 1e0 ELSE 0e0 END"
+    x = _seconds(name) if column.dated else _double(name)
+    if column.mean is not None:
+        x = f"COALESCE({x}, {number(column.mean)})"
+    if isinstance(own, Rank):
+        return broken_line(x, own.knots, own.heights)
+    if isinstance(own, Cycle):
+        angle = f"{number(math.tau / own.period)} * MOD({x}, {number(own.period)})"
+        return f"{('SIN', 'COS')[place]}({angle})"
+    return f"LN({x})" if isinstance(own, Log) else x
+
+
+def _double(text: str) -> str:
+    return f"CAST({text} AS DOUBLE)"
+
+
+def _seconds(name: str) -> str:
+    """From a date's ISO text, since the two share no function for it. A number stays as it is."""
+    text = f"CAST({name} AS VARCHAR)"
+
+    def field(source: str, start: int, length: int = 2) -> str:
+        return _double(f"'0' || SUBSTR({source}, {start}, {length})")
+
+    year, day = field(text, 1, 4), _double(f"STRFTIME('%j', DATE(SUBSTR({text}, 1, 10)))")
+    leap_days = f"FLOOR(({year} - 1969) / 4) - FLOOR(({year} - 1901) / 100)"
+    days = f"({year} - 1970) * 365 + {leap_days} + FLOOR(({year} - 1601) / 400) + {day} - 1"
+    # What follows the minutes: seconds with their decimals, and then the zone.
+    rest = f"LTRIM(SUBSTR({text}, 17), ':')"
+    zone = f"LTRIM({rest}, '.' || {_DIGITS})"
+    seconds = _double(f"'0' || SUBSTR({rest}, 1, LENGTH({rest}) - LENGTH({zone}))")
+    offset = f"REPLACE(LTRIM({zone}, ' UTCZ'), ':', '')"
+    sign = f"CASE SUBSTR({offset}, 1, 1) WHEN '-' THEN -60 ELSE 60 END"
+    return (
+        f"CASE WHEN {text} LIKE '____-__-__%' THEN ({days}) * 86400 + {field(text, 12)} * 3600 + "
+        f"{field(text, 15)} * 60 - {sign} * ({field(offset, 2)} * 60 + {field(offset, 4)}) + "
+        f"{seconds} ELSE {_double(name)} END"
+    )
+
+
+def is_gap(name: str) -> str:
+    """Of a category, where empty text is one too."""
+    return f"COALESCE(TRIM(CAST({name} AS VARCHAR)), '') = ''"
+
+
+def is_among(name: str, category: Category, positions: Sequence[int]) -> str:
+    """Whether the column has one of these levels, whatever its type in the database."""
+    levels = [category.levels[k] for k in positions]
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels):
+        value, literals = _double(name), [number(float(each)) for each in levels]
+    else:
+        value, taken = f"TRIM(CAST({name} AS VARCHAR))", set(category.levels)
+        others = [text for each in levels for text in _spellings(each) if text not in taken]
+        literals = list(map(literal, levels + others))
+    return f"{value} IN ({', '.join(literals)})"
+
+
+def _spellings(level: str) -> Sequence[str]:
+    """The other texts that a database makes of a boolean, a whole number or a date."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", level):
+        return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
+    return [f"{level}.0"] if re.fullmatch(r"-?\d+", level) else _BOOLEANS.get(level, ())
