@@ -8,9 +8,11 @@ from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.search import sweep_Q
 from nltfast._learn.transform import transform
 from nltfast._model.conics import Conic, conic
+from nltfast._model.description import Description
 from nltfast._model.loading import load
 from nltfast._model.model import Model
 from nltfast._model.report import Report
+from nltfast._model.sensitivity import Sobol
 from nltfast._model.summary import Summary
 from nltfast._sources.source import Source, scan
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, ExtrapolationWarning
@@ -21,10 +23,12 @@ __all__ = [
     "AccuracyWarning",
     "Conic",
     "ConvergenceWarning",
+    "Description",
     "ExtrapolationWarning",
     "Model",
     "Price",
     "Report",
+    "Sobol",
     "Source",
     "Summary",
     "Sweep",

@@ -41,6 +41,8 @@ class ColumnSums(NamedTuple):
     scale: Array
     sums: Array
     rows: Array
+    y_squares: Array
+    """Σ weight·(y - its mean)², over all folds."""
 
     def about(self, centre: Array, scale: Array) -> Array:
         d = self.sums.shape[2]
@@ -56,7 +58,7 @@ class SumColumns(Job[ColumnSums]):
     d: int
     folds: Folds | None = None
 
-    result, label, cost = ColumnSums, "columns", 1
+    result, label, cost, version = ColumnSums, "columns", 1, 2
 
     @property
     def takes_csr(self) -> bool:
@@ -66,20 +68,24 @@ class SumColumns(Job[ColumnSums]):
         extent, weight = extent_of(block), block.weight_or_ones()
         centre, scale = extent.frame()
         gain, by_fold = 1 / np.where(scale > 0, scale, 1.0), block.rows_by_fold(self.folds)
+        y_squares = weight @ np.square(block.y - extent.mean[self.d :])
         if isinstance(block.X, CsrRows):
             sums = _sum_compressed(block.X, weight, centre[: self.d], gain[: self.d])[None]
-            return ColumnSums(extent, centre, scale, sums, np.array([len(weight)]))
+            return ColumnSums(extent, centre, scale, sums, np.array([len(weight)]), y_squares)
         sums = np.zeros((len(by_fold), 3, self.d))
         for total, in_fold in zip(sums, by_fold, strict=True):
             for rows in map(in_fold.__getitem__, tiles(len(in_fold), self.d, self.d)):
                 u = (block.X.take(rows, axis=0) - centre[: self.d]) * gain[: self.d]
                 total[0] += weight[rows].sum()
                 total[1:] += weight[rows] @ u, weight[rows] @ (u * u)
-        return ColumnSums(extent, centre, scale, sums, np.array(list(map(len, by_fold))))
+        return ColumnSums(extent, centre, scale, sums, np.array(list(map(len, by_fold))), y_squares)
 
     def merge(self, a: ColumnSums, b: ColumnSums) -> ColumnSums:
         frame = (extent := a.extent.union(b.extent)).frame()
-        return ColumnSums(extent, *frame, a.about(*frame) + b.about(*frame), a.rows + b.rows)
+        apart = (a.extent.mean - b.extent.mean)[self.d :]
+        between = a.extent.weight / extent.weight * b.extent.weight * apart**2
+        sums, y_squares = a.about(*frame) + b.about(*frame), a.y_squares + b.y_squares + between
+        return ColumnSums(extent, *frame, sums, a.rows + b.rows, y_squares)
 
 
 def _sum_compressed(X: CsrRows, weight: Array, centre: Array, gain: Array) -> Array:
@@ -97,6 +103,7 @@ class Statistics:
         self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
         self.ranges = columns.extent.low, columns.extent.high
         self.y_mean, self.y_low, self.y_high = (each[d:] for each in columns.extent[1:])
+        self.y_variance = columns.y_squares / columns.extent.weight
         require_finite_sums(columns.sums)
         self.require_moderate_targets(1e140)
 
@@ -104,7 +111,12 @@ class Statistics:
     def within(cls, moments: Moments, d: int) -> "Statistics":
         """Moments hold them, among the terms 1, x_j and x_j²."""
         require_finite_sums(moments.sums)
-        return cls(ColumnSums(*moments[:3], moments.sums.take(_pure_powers(d), 1), moments.rows))
+        extent, centre, scale, sums, rows = moments
+        about_centre = sums[:, d - len(centre) :].sum(axis=0)
+        y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
+        return cls(
+            ColumnSums(extent, centre, scale, sums.take(_pure_powers(d), 1), rows, y_squares)
+        )
 
     @functools.cached_property
     def marginals(self) -> Marginals:
@@ -112,7 +124,7 @@ class Statistics:
 
     def outside(self, fold: int) -> Marginals:
         """Of the rows outside a fold. The ranges are those of all rows."""
-        extent, centre, scale, _, rows = self._columns
+        extent, centre, scale, _, rows, _ = self._columns
         weight, first, second = self._outside[fold]
         d, mean = len(first), first / weight
         variance = second / weight - mean**2

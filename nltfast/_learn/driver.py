@@ -12,11 +12,14 @@ from nltfast._design.design import Design
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import terms_for
+from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
+from nltfast._learn.noise import Noise
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
 from nltfast._model.deferred import Deferred, affordable
 from nltfast._model.domain import Domain
+from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
@@ -58,14 +61,18 @@ def fit(
     execution: Execution = Execution(),
     maps: Any = None,
     missing: str = "error",
+    noise: Noise | None = None,
 ) -> Model:
+    learner = noise.suited(learner) if noise else learner
     reader, chooses = open_labelled(X, y, sample_weight), learner.solver.chooses_terms
     request, Q = Request.of(reader, maps, missing, chooses), 0 if chooses else whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.
     chosen = None if request else _suitable_terms(learner, reader, Q, terms)
     asked = chosen or (Q, np.array(terms if terms is not None else []))
     options = {"learner": learner.name, "Q or terms": asked, **learner.options}
+    options |= {"sigma or cov": noise} if noise else {}
     with running(reader, execution, {**options, "maps or missing": request or maps}) as runner:
+        runner = noise.weighing(runner) if noise else runner
         runner = with_maps(runner, request, learner.loss.classifies)
         chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
         if chooses:
@@ -74,6 +81,8 @@ def fit(
         runner = learner.with_targets(runner)
         design, solution = solve(learner, runner, chosen)
         outcome = conclude(learner, design, solution)
+        if noise:
+            outcome = outcome._replace(fitted=noise.applied(outcome.fitted, design, solution))
     return outcome.model()
 
 
@@ -120,7 +129,8 @@ def conclude(
     if runner.warnings:  # The user has had these already.
         reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
-    fitted = assemble(learner, reported, error_sums, *data)
+    statistics = fit_statistics(learner, solution, design.statistics, runner)
+    fitted = assemble(learner, reported, statistics, error_sums, *data)
     if (class_weight := class_weight_of(runner)) is not None:
         fitted = dataclasses.replace(fitted, class_weight=class_weight)
     if solution.deferred_penalty and loss.distribution:
@@ -136,6 +146,7 @@ def conclude(
 def assemble(
     learner: Learner,
     solution: Solution,
+    statistics: FitStatistics,
     error_sums: Array,
     marginals: Marginals,
     domain: Domain,
@@ -179,6 +190,7 @@ def assemble(
         report=report,
         covariance=_covariance(learner.loss, solution, weight),
         residual_quantiles=solution.residual_quantiles,
+        statistics=statistics,
     )
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from nltfast._learn.driver import fit
 from nltfast._learn.learners import Learner
+from nltfast._learn.noise import Noise
 from nltfast._learn.summaries import fit_summary
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
@@ -26,6 +27,8 @@ def fit_linreg(
     terms: Any = None,
     maps: Any = None,
     missing: str = "error",
+    sigma: Any = None,
+    cov: str = "classical",
     classify: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
@@ -65,6 +68,13 @@ def fit_linreg(
     missing : {"error", "drop", "indicate"}
         "drop" leaves out rows that have a gap, and predicts NaN for them. "indicate" fills a gap
         in X with its column's mean, and adds an input that is 1 there.
+    sigma : float or array of shape (N,), optional
+        The known standard deviation of each y. Rows then weigh 1/σ² and count once each, and the
+        standard errors follow from σ and not from the residuals. For a Source, "weight" says that
+        its column of weights holds σ.
+    cov : {"classical", "HC1", "HC3"}
+        The last two give standard errors that hold where the noise differs among rows, for one
+        more pass. "HC3" is the safer with few rows.
     classify : bool
         Take y as labels, fit ±1, and predict labels by the sign. Each of three or more classes is
         fitted against the rest, and the highest score wins.
@@ -94,15 +104,16 @@ def fit_linreg(
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     learner = Learner.named("linreg", **ridge, l1=l1, classify=classify)
+    noise, sample_weight = Noise.of(X, sample_weight, sigma, cov)
     if isinstance(X, Summary):
-        if maps is not None or missing != "error":
+        if maps is not None or missing != "error" or noise:
             raise ValueError(
                 "A Summary holds sums of its columns as they were, so it takes neither maps nor "
-                "missing. Fit the rows themselves."
+                "missing, sigma or cov. Fit the rows themselves."
             )
         return fit_summary(learner, X, y, Q, terms, sample_weight)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, noise)
 
 
 def fit_logreg(

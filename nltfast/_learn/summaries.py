@@ -16,6 +16,7 @@ from nltfast._design.design import require_gram_memory
 from nltfast._design.statistics import Statistics
 from nltfast._design.summary import Summarize
 from nltfast._learn.driver import Outcome, assemble
+from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Schema
@@ -118,7 +119,8 @@ def fit_summary(
         assert solution.training_loss is not None
         domain = domain_of(solution, statistics, systems, None)[0]
         data = solution.training_loss, statistics.marginals, domain, summary._schema
-        fitted = assemble(learner, solution, *data, None, passes=0, missing=summary._missing)
+        own = fit_statistics(learner, solution, statistics, None)
+        fitted = assemble(learner, solution, own, *data, None, passes=0, missing=summary._missing)
     return Outcome(fitted, solution.warnings).model()
 
 

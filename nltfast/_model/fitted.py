@@ -15,6 +15,7 @@ from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
 from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
+from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
@@ -113,6 +114,14 @@ class Covariance(NamedTuple):
         return cls(root, losses / (freedom if freedom > 0 else np.nan), np.asarray(freedom))
 
 
+class ErrorRoot(NamedTuple):
+    """The weights of each of these targets have the covariance variance · root @ root.T."""
+
+    root: Array
+    targets: slice
+    variance: Array
+
+
 Uncertainty = Covariance  # Its name in pickles of sweeps from release 0.1.
 
 
@@ -133,6 +142,15 @@ class Fitted:
     residual_quantiles: ResidualQuantiles | None = None
     deferred: Deferred | None = None
     class_weight: Array | None = None
+    statistics: FitStatistics | None = None
+    """None in a file of release 0.1."""
+
+    def error_roots(self) -> list[ErrorRoot]:
+        """One for all targets, unless they have robust errors."""
+        assert self.covariance is not None
+        if self.statistics is None or (roots := self.statistics.robust_roots) is None:
+            return [ErrorRoot(self.covariance.root, slice(None), self.covariance.variance)]
+        return [ErrorRoot(root, slice(t, t + 1), np.ones(1)) for t, root in enumerate(roots)]
 
     def with_covariance(self) -> "Fitted":
         """Itself, unless a wide fit has deferred that."""

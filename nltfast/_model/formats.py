@@ -25,6 +25,7 @@ from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._losses import LOSSES
 from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
+from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.report import Report
 from nltfast._passes.sample import Rows
@@ -50,6 +51,7 @@ _FITTED = ("w", "kept", "E_in")
 
 def encode_model(fitted: Fitted) -> Stored:
     basis, terms = fitted.basis, fitted.basis.terms
+    statistics, statistics_arrays = fitted.statistics.encode() if fitted.statistics else (None, {})
     header = {
         "learner": fitted.learner,
         "loss": {"name": fitted.loss.name, "options": vars(fitted.loss)},
@@ -57,6 +59,7 @@ def encode_model(fitted: Fitted) -> Stored:
         "schema": fitted.schema.as_header(),
         "maps": encode_maps(fitted.schema.maps),
         "report": dataclasses.asdict(fitted.report),
+        "statistics": statistics,
         "deferred": fitted.deferred and [fitted.deferred.alpha, *fitted.deferred.penalty],
     }
     arrays = {
@@ -66,6 +69,7 @@ def encode_model(fitted: Fitted) -> Stored:
         **{name: getattr(fitted, name) for name in (*_FITTED, "classes", "class_weight")},
         **_prefixed("held_out", fitted.residual_quantiles),
         **fitted.domain._asdict(),
+        **statistics_arrays,
         **(fitted.covariance._asdict() if fitted.covariance else {}),
     }
     return header, {name: array for name, array in arrays.items() if array is not None}
@@ -138,7 +142,10 @@ def decode_model(
     covariance = [np.asarray(arrays[name]) for name in Covariance._fields if "root" in arrays]
     if deferred := header.get("deferred"):
         deferred = Deferred(deferred[0], Penalty(*deferred[1:]), _unprefixed("rows", Rows, arrays))
+    if statistics := header.get("statistics"):
+        statistics = FitStatistics.decode(statistics, arrays)
     return Fitted(
+        statistics=statistics,
         deferred=deferred,
         learner=header["learner"],
         loss=LOSSES[loss](**header["loss"]["options"]),

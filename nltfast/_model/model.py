@@ -6,10 +6,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
-from nltfast._model import scoring
+from nltfast._model import inference, scoring, sensitivity
+from nltfast._model.description import Description
 from nltfast._model.equation import write_equation, write_steps
+from nltfast._model.export import export
 from nltfast._model.fitted import Fitted
 from nltfast._model.formats import Stored, decode_model, encode_model
+from nltfast._model.intervals import intervals
 from nltfast._model.report import Report
 from nltfast._passes.classes import with_signs
 from nltfast._passes.mapping import RowFunction, map_rows
@@ -139,16 +142,49 @@ class Model:
         Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
         weights and not their bias. A wide fit computes them now, and says so if it cannot.
         """
-        fitted, d = self._with_covariance, self._fitted.basis.terms.d
-        if fitted.covariance is None:
+        if (fitted := self._with_covariance).covariance is None:
             return None
-        if not fitted.covariance.freedom > 0:
-            warn(f"The standard errors are NaN. {_NO_FREEDOM}", AccuracyWarning)
         with serial_blas():
-            unit = fitted.unit_errors(np.zeros(d), np.ones(d))
-            errors = np.outer(unit, np.sqrt(fitted.covariance.variance))
-        errors[~fitted.kept] = np.nan
-        return self._per_term(errors)
+            return self._per_term(inference.standard_errors(fitted))
+
+    @functools.cached_property
+    def covariance(self) -> Array | None:
+        """The (D, D) covariance of `w`, or (k, D, D) for k targets. Otherwise as `stderr`."""
+        if (fitted := self._with_covariance).covariance is None:
+            return None
+        with serial_blas():
+            return frozen(inference.covariance_matrices(fitted))
+
+    def describe(self, level: float = 0.95) -> Description:
+        """The table of weights with their tests and `level` confidence intervals, and R² and F.
+
+        Where a penalty or a choice of terms makes tests meaningless, they are NaN, and a note
+        says why.
+        """
+        level = probability("level", level)
+        with serial_blas():
+            return inference.describe(self._fitted, self.term_names, self.w, level)
+
+    def sobol(self, inputs: Any = None) -> sensitivity.Sobol:
+        """The mean and the variance of the prediction, and each column's share in that variance.
+
+        The columns are independent, and by default uniform on their fitted ranges or levels.
+        `inputs` is a list with an entry for each column, a dict by name or number, or one entry
+        for all. An entry is a (low, high), a `scipy.stats` distribution, None for the default, or
+        for a category a dict from levels to probabilities.
+        """
+        with serial_blas():
+            return sensitivity.sobol(self._fitted, inputs)
+
+    def export(self, language: str, *, method: str = "predict", target: Any = None) -> str:
+        """Source text that computes what `method` does from raw columns, without this package.
+
+        "c" defines ``double predict(const double *x)``, and "sql" is one expression over the
+        columns by name. `method` may also be "predict_proba" or "decision_function". Where that
+        gives several numbers for a row, `target` names the target or the class that is wanted.
+        """
+        with serial_blas():
+            return export(self._fitted, language, method, target)
 
     def predict(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
         """The fitted value for each row of X, or for a classifier its label.
@@ -192,6 +228,7 @@ class Model:
         X: Any,
         level: float = 0.95,
         *,
+        kind: str = "new",
         threads: int | None = None,
         progress: bool | None = None,
     ) -> tuple[Any, Any]:
@@ -199,23 +236,14 @@ class Model:
 
         This is Student's interval for a regression with normal noise of constant variance.
         That of `fit_sparse` has the width that held-out residuals kept to, the same for all rows.
+        `kind="mean"` gives the confidence band of the prediction itself, which for a logistic model
+        is the probability of the positive class.
         """
-        fitted, level = self._fitted, probability("level", level)
-        if fitted.classes is not None:
-            raise ValueError("A classifier has no prediction interval. See predict_proba.")
-        function: RowFunction
-        fitted = self._with_covariance
-        if fitted.residual_quantiles is not None:
-            function = scoring.HeldOutIntervals(
-                fitted, fitted.residual_quantiles.half_widths(level)
+        if self._fitted.classes is not None and kind == "new":
+            raise ValueError(
+                'A classifier has no prediction interval. See predict_proba, or kind="mean".'
             )
-        elif fitted.covariance is None or fitted.loss.distribution != "normal":
-            raise ValueError("Only least squares without l1, and fit_sparse, give intervals.")
-        elif not fitted.covariance.freedom > 0:
-            raise ValueError(f"There is no prediction interval. {_NO_FREEDOM}")
-        else:
-            function = scoring.Intervals(fitted, level)
-        ends = self._map(X, function, threads, progress)
+        ends = self._map(X, intervals(self._with_covariance, level, kind), threads, progress)
         return ends[..., 0], ends[..., 1]
 
     def error(
@@ -286,9 +314,3 @@ class Model:
     def _per_term(self, values: Array) -> Array:
         listed = values[self._fitted.basis.terms.listed]
         return frozen(listed.reshape(len(listed), *self._fitted.schema.target_shape))
-
-
-_NO_FREEDOM = (
-    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q; sample "
-    "weights count as repeats, so scale relative ones to a mean of 1."
-)

@@ -16,7 +16,6 @@ from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.errors import ExtrapolationWarning, warn
-from nltfast._support.work import tiles
 
 
 def warn_if_outside(fitted: Fitted, found: Findings) -> None:
@@ -91,7 +90,7 @@ class Values(RowFunction):
         scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
-        results = self.compute(block, values := _checked(block, scores.T))
+        results = self.compute(block, values := checked(block, scores.T))
         if scores is not in_place or results is not values:
             rows[...] = results.reshape(rows.shape)
         return fitted.domain.inspect(fitted.basis, X, ranges, start, peak)
@@ -101,7 +100,7 @@ class Values(RowFunction):
         return values
 
 
-def _checked(block: Block, results: Array) -> Array:
+def checked(block: Block, results: Array) -> Array:
     if not np.isfinite(results.sum()):
         require_finite_results(block, results)
     results[missing_rows(block)] = np.nan
@@ -155,7 +154,7 @@ class Gradients(Values):
     def compute(self, block: Block, values: Array) -> Array:
         basis, all_w, _ = self.fitted.for_scoring
         slopes = [basis.differentiate(block.X, w) for w in all_w]
-        return _checked(block, np.stack(slopes, axis=1))
+        return checked(block, np.stack(slopes, axis=1))
 
 
 class MappedGradients(Gradients):
@@ -182,42 +181,6 @@ class MappedGradients(Gradients):
         by_input *= slopes if by_input.ndim == 2 else slopes[:, None]
         out[first : first + len(inputs)] = by_input @ self._to_columns
         return found
-
-
-class Intervals(Values):
-    """The lower and the upper end, along the last axis."""
-
-    takes_csr = False
-
-    def __init__(self, fitted: Fitted, level: float) -> None:
-        from scipy.special import stdtrit
-
-        super().__init__(fitted)
-        assert fitted.covariance is not None
-        self._root, variance, freedom = fitted.covariance
-        self._margin = -stdtrit(freedom, (1 - level) / 2) * np.sqrt(variance)
-        self.shape = (*self.shape, 2)
-
-    @property
-    def cost(self) -> int:
-        return self._root.size
-
-    def compute(self, block: Block, values: Array) -> Array:
-        leverages = np.empty(len(block.X))
-        for part in tiles(len(block.X), self.D, self.cost):
-            coordinates = self.fitted.basis.expand(block.X[part]) @ self._root
-            leverages[part] = np.einsum("ij,ij->i", coordinates, coordinates)
-        half = np.sqrt(1 + leverages)[:, None] * self._margin
-        return _checked(block, np.stack([values - half, values + half], axis=-1))
-
-
-class HeldOutIntervals(Values):
-    def __init__(self, fitted: Fitted, half_widths: Array) -> None:
-        super().__init__(fitted)
-        self.shape, self._offsets = (*self.shape, 2), np.outer(half_widths, [-1.0, 1.0])
-
-    def compute(self, block: Block, values: Array) -> Array:
-        return values[..., None] + self._offsets
 
 
 def predictions(fitted: Fitted, may_be_missing: bool) -> Values:

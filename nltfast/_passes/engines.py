@@ -34,9 +34,15 @@ def _sign_columns(spec: BlockSpec) -> int:
 
 
 def local_leaves(
-    job: Job[Any], reader: Reader, spec: BlockSpec, threads: int, done: int = 0, first_row: int = 0
+    job: Job[Any],
+    reader: Reader,
+    spec: BlockSpec,
+    threads: int,
+    done: int = 0,
+    first_row: int = 0,
+    see: Callable[[Block], None] | None = None,
 ) -> Generator[tuple[int, Tally], None, None]:
-    """One leaf for each block after the first `done`."""
+    """One leaf for each block after the first `done`. Each is also shown to `see`."""
     rows = rows_for_job(reader, job, spec)
     # Where rows are dropped, a block's place in the file is found only by reading up to it.
     skipped = 0 if spec.drops_missing else done
@@ -44,6 +50,8 @@ def local_leaves(
 
     def step(numbered: tuple[int, Piece]) -> Tally:
         block = spec.block(numbered[1], first_row + numbered[0] * rows)
+        if see and block is not None:
+            see(block)
         return Tally(None if block is None else job.step(block), len(numbered[1].X))
 
     numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)

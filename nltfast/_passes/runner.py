@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nltfast._passes import engines
@@ -13,7 +13,7 @@ from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import warn_if_rounded
@@ -23,6 +23,8 @@ from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
 
 CHECKPOINT_SECONDS = 30.0
+# Every pass takes this many rows as one block, unless they are very wide.
+_FEW_ROWS = 4096
 
 
 class Execution(NamedTuple):
@@ -48,6 +50,8 @@ class _Counts:
     missing: int = 0
     starts: list[int] | None = None
     rounding: tuple[str, ...] | None = None
+    small_first_block: Block | None = None
+    remembered: dict[Any, Any] = field(default_factory=dict)
 
 
 class Runner:
@@ -83,7 +87,7 @@ class Runner:
 
     def on(self, reader: Reader, role: str = "") -> "Runner":
         """The same rows, read in another way. `role` tells such ways apart in a checkpoint."""
-        return Runner(reader, self._call, self._role + role)
+        return Runner(reader, self._call, self._role + role).with_spec(type(self.spec))
 
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
@@ -100,6 +104,26 @@ class Runner:
             else:
                 self._counts.rows = engines.count_rows(self.reader, self.spec)
         return self._counts.rows
+
+    def only_block(self) -> Block | None:
+        """All rows, if they are few, dense and local. A pass has kept them, unless it resumed."""
+        reader, counts = self.reader, self._counts
+        if reader.sparse or isinstance(reader, PartitionedReader) or self.rows() > _FEW_ROWS:
+            return None
+        if counts.small_first_block is None:
+            next(self.visits())(self._keep_if_small)
+        block = counts.small_first_block
+        return block if block is not None and block.stop == self.rows() else None
+
+    def _keep_if_small(self, block: Block) -> None:
+        if block.start == 0 and block.stop <= _FEW_ROWS and self.spec.subset is None:
+            self._counts.small_first_block = block
+
+    def remembered(self, function: Callable[["Runner"], State]) -> State:
+        """A fact about these rows, found once however many fits share them."""
+        if function not in (known := self._counts.remembered):
+            known[function] = function(self)
+        return known[function]
 
     def _starts(self, reader: PartitionedReader) -> list[int]:
         if self._counts.starts is None:
@@ -182,7 +206,9 @@ class Runner:
             waves = call.checkpoint is not None
             leaves = engines.dask_leaves(job, reader, self.spec, starts, tree.leaves, waves)
         else:
-            leaves = engines.local_leaves(job, reader, self.spec, call.threads, tree.leaves)
+            leaves = engines.local_leaves(
+                job, reader, self.spec, call.threads, tree.leaves, see=self._keep_if_small
+            )
         with closing(leaves):
             for count, tally in leaves:
                 tree.add(tally, count)

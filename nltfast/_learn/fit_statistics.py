@@ -1,0 +1,40 @@
+"""What a fit leaves for `describe`, from sums that it has anyway."""
+
+import numpy as np
+
+from nltfast._design.replicates import pure_error
+from nltfast._design.statistics import Statistics
+from nltfast._learn.learners import Learner
+from nltfast._model.fit_statistics import FitStatistics
+from nltfast._passes.runner import Runner
+from nltfast._solvers.solver import Solution
+from nltfast._support.arrays import Array
+
+# In an alias, a term this far below the largest is rounding.
+_ROUNDING = 1e-9
+
+
+def fit_statistics(
+    learner: Learner, solution: Solution, statistics: Statistics, runner: Runner | None
+) -> FitStatistics:
+    """Without a runner, replicated runs are not looked for."""
+    options, weight = vars(learner.solver), statistics.marginals.weight
+    penalized = bool(options.get("alpha") or options.get("l1"))
+    own = FitStatistics(
+        penalized, weight, statistics.y_mean, statistics.y_variance, _alias_vectors(solution)
+    )
+    testable = learner.name == "linreg" and not (penalized or learner.loss.classifies)
+    if runner and testable and (found := runner.remembered(pure_error)):
+        return own._replace(pure_error=found.squares / weight, distinct_rows=found.distinct_rows)
+    return own
+
+
+def _alias_vectors(solution: Solution) -> Array | None:
+    kept, factorization = solution.kept, solution.factorization
+    if kept is None or factorization is None or kept.all():
+        return None
+    if not np.array_equal((cholesky := factorization.cholesky).kept[: len(kept)], kept):
+        return None
+    vectors = cholesky.null_vectors(len(kept))
+    sizes = np.abs(vectors) * cholesky.norms[: len(kept), None]
+    return np.where((sizes > _ROUNDING * sizes.max(axis=0)) | ~kept[:, None], vectors, 0.0)

@@ -1,0 +1,136 @@
+"""`sigma` and `cov`: what a user says of the noise in y. See docs/inference.md."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.cholesky import factorize
+from nltfast._algebra.rank import zeroing_of_dropped
+from nltfast._design.design import Design
+from nltfast._design.sandwich import SumMeat
+from nltfast._learn.learners import Learner
+from nltfast._model.fit_statistics import COVARIANCES
+from nltfast._model.fitted import Covariance, Fitted
+from nltfast._passes.runner import Runner
+from nltfast._solvers.solver import Solution
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.source import Source
+from nltfast._support.arrays import Array
+from nltfast._support.errors import AccuracyWarning, one_of, warn
+
+# So that 1/σ² is a normal float64, with room for sums.
+_SIGMA_LIMIT = 1e140
+_SIGMA_RANGE = f"above 0, and between {1 / _SIGMA_LIMIT:.0e} and {_SIGMA_LIMIT:.0e}"
+
+
+class _KnownErrors(BlockSpec):
+    """Blocks from a reader whose column of weights holds each row's σ."""
+
+    def _weight(self, weight: Array, start: int) -> Array:
+        sigma = self.numbers(weight, "sigma", start)
+        self.require_finite(sigma, "sigma", start)
+        for row in np.flatnonzero((sigma < 1 / _SIGMA_LIMIT) | (sigma > _SIGMA_LIMIT))[:1]:
+            raise ValueError(
+                f"sigma is {sigma[row]} in row {start + row}{self.place}; it must be "
+                f"{_SIGMA_RANGE}. Correct it, or remove the row."
+            )
+        return 1 / np.square(sigma)
+
+
+class Noise(NamedTuple):
+    sigma: float | None = None
+    """The known error of all rows. They then need no weights."""
+    by_row: bool = False
+    """Whether the reader's weights are each row's known error."""
+    cov: str = "classical"
+
+    @classmethod
+    def of(cls, X: Any, sample_weight: Any, sigma: Any, cov: str) -> tuple["Noise | None", Any]:
+        """None for the defaults; and what the reader is to take as its weights."""
+        cov, is_source = one_of("cov", cov, COVARIANCES), isinstance(X, Source)
+        if sigma is None:
+            return None if cov == "classical" else cls(cov=cov), sample_weight
+        weighted = X._reader.weighted if is_source else sample_weight is not None
+        if is_source and weighted and isinstance(sigma, str) and sigma == "weight":
+            return cls(None, True, cov), sample_weight
+        if isinstance(sigma, str) or (is_source and not np.isscalar(sigma)):
+            raise ValueError(
+                "sigma is one number, or an array with one for each row. For a Source, name the "
+                'column of errors with scan(..., weight=), and pass sigma="weight".'
+            )
+        if weighted:
+            raise ValueError(
+                "Sample weights repeat rows, and with sigma each row counts once. Give only one "
+                "of them; the mean of n readings has the error sigma / √n."
+            )
+        if not (np.isscalar(sigma) or getattr(sigma, "shape", None) == ()):
+            return cls(None, True, cov), sigma
+        if not 1 / _SIGMA_LIMIT <= (sigma := float(sigma)) <= _SIGMA_LIMIT:
+            raise ValueError(f"sigma must be {_SIGMA_RANGE}; got {sigma!r}.")
+        return cls(sigma, False, cov), None
+
+    @property
+    def is_known(self) -> bool:
+        return self.by_row or self.sigma is not None
+
+    def suited(self, learner: Learner) -> Learner:
+        """To divide all squared errors by one σ² is to multiply the penalties by it."""
+        options = learner.options
+        if learner.name != "linreg" or learner.loss.classifies:
+            raise ValueError("sigma and cov are for least squares on numbers. Leave them out.")
+        if self.cov != "classical" and options["l1"]:
+            raise ValueError("The lasso has no standard errors. Leave out either cov or l1.")
+        scale = (self.sigma or 1.0) ** 2
+        return learner.with_options(alpha=options["alpha"] * scale, l1=options["l1"] * scale)
+
+    def weighing(self, runner: Runner) -> Runner:
+        return runner.with_spec(_KnownErrors) if self.by_row else runner
+
+    def applied(self, fitted: Fitted, design: Design, solution: Solution) -> Fitted:
+        """The same fit, with the covariance that this noise implies."""
+        statistics, covariance, marginals = fitted.statistics, fitted.covariance, design.marginals
+        assert statistics is not None
+        if self.is_known:
+            variance = (self.sigma or 1.0) ** 2
+            statistics = statistics._replace(
+                observations=float(marginals.rows),
+                known_weight=marginals.weight / variance,
+                sigma=self.sigma,
+            )
+            variances = np.full(fitted.schema.targets, variance)
+            covariance = covariance and Covariance(covariance.root, variances, np.asarray(math.inf))
+        if self.cov != "classical":
+            roots = self._robust_roots(design, solution, statistics.observations)
+            statistics = statistics._replace(cov=self.cov, robust_roots=roots)
+        return dataclasses.replace(
+            fitted,
+            report=dataclasses.replace(fitted.report, passes=design.runner.passes),
+            statistics=statistics,
+            covariance=covariance,
+            deferred=None,  # It would measure the noise by the residuals.
+        )
+
+    def _robust_roots(self, design: Design, solution: Solution, observations: float) -> Array:
+        if (factorization := solution.factorization) is None:
+            raise ValueError(
+                f"A ridge fit of {design.terms.D:,} terms keeps no factor of ZᵀZ, which "
+                f"cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
+            )
+        basis, cholesky = solution.basis, factorization.cholesky
+        orthonormal = cholesky.orthonormal(basis.terms.D)
+        job = SumMeat(basis, orthonormal, solution.w, not self.by_row, self.cov == "HC3")
+        meat = design.runner.run(job)
+        if meat.decisive_rows:
+            warn(
+                f"{meat.decisive_rows} row(s) alone decide their own fitted values, so residuals "
+                f"cannot show their noise, and some {self.cov} errors are too small. Add rows like "
+                "them, group rare levels, or lower Q.",
+                AccuracyWarning,
+            )
+        freedom = observations - factorization.covariance_root(basis)[1]
+        scale = math.sqrt(observations / freedom if self.cov == "HC1" else 1) if freedom > 0 else 0
+        roots = [orthonormal @ factorize(each.copy()).root() for each in meat.products]
+        roots = [root + zeroing_of_dropped(basis, cholesky, root) for root in roots]
+        return np.array(roots) * (scale or math.nan)

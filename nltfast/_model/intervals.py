@@ -1,0 +1,78 @@
+"""The two ends of an interval for each row, along the last axis. See docs/inference.md."""
+
+import numpy as np
+
+from nltfast._model.fitted import Fitted
+from nltfast._model.inference import NO_FREEDOM, critical_value
+from nltfast._model.scoring import Values, checked
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+from nltfast._support.errors import one_of, probability
+from nltfast._support.work import tiles
+
+KINDS = ("new", "mean")
+
+
+def intervals(fitted: Fitted, level: float, kind: str) -> Values:
+    """For a model whose covariance, if it was deferred, has been computed."""
+    level, for_new = probability("level", level), one_of("kind", kind, KINDS) == "new"
+    covariance, statistics = fitted.covariance, fitted.statistics
+    if for_new and fitted.residual_quantiles is not None:
+        return HeldOutIntervals(fitted, fitted.residual_quantiles.half_widths(level))
+    if for_new and (covariance is None or fitted.loss.distribution != "normal"):
+        raise ValueError(
+            "Only least squares without l1, and fit_sparse, give intervals for a new y."
+            + ' kind="mean" gives the band of the mean.' * (covariance is not None)
+        )
+    if covariance is None or len(fitted.E_in) < fitted.schema.targets:
+        raise ValueError(
+            "A confidence band needs the standard errors of one score, and this model has none. "
+            "Least squares, logistic, Poisson and gamma fits have them, without l1."
+        )
+    if not covariance.freedom > 0:
+        raise ValueError(f"There is no prediction interval. {NO_FREEDOM}")
+    if for_new and statistics and statistics.known_weight and statistics.sigma is None:
+        raise ValueError(
+            'Each row had its own sigma, and a new row\'s is not known. Use kind="mean", and add '
+            "the variance of the new row to that of the band."
+        )
+    return Intervals(fitted, level, for_new)
+
+
+class Intervals(Values):
+    takes_csr = False
+
+    def __init__(self, fitted: Fitted, level: float, for_new: bool) -> None:
+        super().__init__(fitted)
+        assert fitted.covariance is not None
+        self._roots, self._noise = fitted.error_roots(), fitted.covariance.variance * for_new
+        self._critical = critical_value(fitted.covariance.freedom, level)
+        self.shape = (*self.shape, 2)
+
+    @property
+    def cost(self) -> int:
+        return sum(each.root.size for each in self._roots)
+
+    def compute(self, block: Block, values: Array) -> Array:
+        return checked(block, self.ends(block.X, values))
+
+    def ends(self, X: Array, scores: Array) -> Array:
+        """From the inputs, and their (rows, targets) scores."""
+        variances = np.empty(scores.shape)
+        for part in tiles(len(X), self.D, self.cost):
+            Z = self.fitted.basis.expand(X[part])
+            for root, targets, variance in self._roots:
+                coordinates = Z @ root
+                squares = np.einsum("ij,ij->i", coordinates, coordinates)
+                variances[part, targets] = squares[:, None] * variance
+        half = self._critical * np.sqrt(variances + self._noise)
+        return self.fitted.loss.inverse_link(np.stack([scores - half, scores + half], axis=-1))
+
+
+class HeldOutIntervals(Values):
+    def __init__(self, fitted: Fitted, half_widths: Array) -> None:
+        super().__init__(fitted)
+        self.shape, self._offsets = (*self.shape, 2), np.outer(half_widths, [-1.0, 1.0])
+
+    def compute(self, block: Block, values: Array) -> Array:
+        return values[..., None] + self._offsets
