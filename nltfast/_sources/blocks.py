@@ -8,7 +8,7 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._sources.column_types import Levels, on_shared_levels
-from nltfast._sources.folds import Folds, Subset
+from nltfast._sources.folds import Folds, Subset, sorted_into
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 from nltfast._support.csr import CsrRows
@@ -51,12 +51,9 @@ class Block(NamedTuple):
     def rows_by_fold(self, folds: Folds | None) -> list[Array]:
         if folds is None:
             return [np.arange(len(self.X), dtype=np.int32)]
-        numbers = self.folds(folds)
-        order = np.argsort(numbers, kind="stable")
-        edges = np.searchsorted(
-            numbers, np.arange(1, folds.count, dtype=numbers.dtype), sorter=order
-        )
-        return np.split(order.astype(np.int32), edges)
+        if self.kept is None:
+            return folds.rows_of_each(self.start, self.stop)
+        return sorted_into(self.folds(folds), folds.count)
 
     def weight_or_ones(self) -> Array:
         return np.ones(len(self.X)) if self.weight is None else self.weight

@@ -21,6 +21,12 @@ def scramble(numbers: Array, seed: int) -> Array:
     return mixed >> np.uint64(32)
 
 
+def sorted_into(numbers: Array, count: int) -> list[Array]:
+    """For each of `count` folds, the places at which `numbers` has it."""
+    edges = np.cumsum(np.bincount(numbers, minlength=count))[:-1]
+    return np.split(np.argsort(numbers, kind="stable").astype(np.int32), edges)
+
+
 @dataclass(frozen=True, eq=False)
 class Folds(ABC):
     count: int
@@ -28,6 +34,10 @@ class Folds(ABC):
     @abstractmethod
     def of(self, start: int, stop: int) -> Array:
         """The folds of these rows."""
+
+    def rows_of_each(self, start: int, stop: int) -> list[Array]:
+        """For each fold, its rows among these in order, counted from `start`."""
+        return sorted_into(self.of(start, stop), self.count)
 
     @property
     def dtype(self) -> Any:
@@ -45,9 +55,25 @@ class SeededFolds(Folds):
 
     def of(self, start: int, stop: int) -> Array:
         k = self.count
-        first = scramble(np.arange(start // k, -(-stop // k)), self.seed) * np.uint64(k) >> 32
         deals = (np.add.outer(np.arange(k), np.arange(k)) % k).astype(self.dtype)
-        return deals.take(first.astype(np.intp), axis=0).reshape(-1)[start % k :][: stop - start]
+        return deals.take(self._firsts(start, stop), axis=0).reshape(-1)[start % k :][
+            : stop - start
+        ]
+
+    def rows_of_each(self, start: int, stop: int) -> list[Array]:
+        """Each run gives one row to each fold, so no sort is needed."""
+        k = self.count
+        place_in_run = (np.subtract.outer(np.arange(k), np.arange(k)) % k).astype(np.int32)
+        rows = place_in_run.take(self._firsts(start, stop), axis=1)
+        rows += np.arange(-(start % k), stop - start, k, dtype=np.int32)
+        # The first run and the last may reach beyond these rows.
+        return [each[int(each[0] < 0) : len(each) - (each[-1] >= stop - start)] for each in rows]
+
+    def _firsts(self, start: int, stop: int) -> Array:
+        """The fold of the first row of each run that these rows are part of."""
+        k = self.count
+        hashes = scramble(np.arange(start // k, -(-stop // k)), self.seed)
+        return (hashes * np.uint64(k) >> np.uint64(32)).view(np.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,13 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 
 import nltfast as nlt
+from nltfast._sources.folds import SeededFolds
 
 N = 150
 GROUPS = np.arange(N) * 7 % 11
@@ -138,3 +141,12 @@ def test_maps_and_gaps(rows, options):
         assert_allclose(sweep.model(row["Q"]).w, alone.w, atol=1e-7)
         assert row["E_val"] == pytest.approx(alone.error(frame[120:], y[120:]))
     assert np.isfinite(nlt.sweep_Q(frame, y, 2, **how, **options).table["E_val"]).all()
+
+
+@given(st.integers(2, 40), st.integers(0, 10**12), st.integers(1, 200))
+def test_the_rows_of_each_seeded_fold_need_no_sort(count, start, length):
+    folds = SeededFolds(count, 3)
+    numbers, listed = folds.of(start, start + length), folds.rows_of_each(start, start + length)
+    assert [each.tolist() for each in listed] == [
+        np.flatnonzero(numbers == fold).tolist() for fold in range(count)
+    ]

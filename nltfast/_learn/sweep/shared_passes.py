@@ -25,6 +25,7 @@ from nltfast._learn.sweep.validation import (
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
+from nltfast._solvers.easy_folds import easy_folds
 from nltfast._solvers.iterate import Subproblem
 from nltfast._solvers.least_squares import Accuracy, LeastSquares, climb
 from nltfast._solvers.solver import Solution
@@ -72,7 +73,10 @@ class SharedPasses:
             tops = [terms.Q for terms in degrees.values()]
             problems = list(map(Subproblem._make, itertools.product(tops, self._alphas, folds)))
             try:
-                rungs = list(climb(design.up_to(max(tops)), problems, self._penalty, accuracy))
+                top = design.up_to(max(tops))
+                easy = easy_folds(top, tops, self._alphas, folds[1:], self._penalty)
+                problems = [each for each in problems if each not in easy]
+                rungs = [easy, *climb(top, problems, self._penalty, accuracy)]
             except (Overflow, TooLarge) as error:
                 Q, terms = degrees.popitem()
                 failed += [Candidate(Q, a, terms.D, problem=str(error)) for a in self._alphas]
@@ -89,7 +93,7 @@ class SharedPasses:
             self._learner.loss,
         )
         by_fold = collections.ChainMap(*parts)
-        if not all(np.all(each.kept) for each in by_fold.values()):
+        if any(each.rank < each.basis.terms.D for each in by_fold.values()):
             self.doubtful_folds = design.folds
         errors = dict[Subproblem, Array]()
         for rung in wholes if loss.classifies else ():
