@@ -11,12 +11,33 @@ from nltfast._cli import options, reports
 from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._learn import driver
+from nltfast._learn.class_weight import ClassWeight
 from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._passes.checkpoint import held_until_saved
 from nltfast._passes.runner import Execution
 from nltfast._sources.source import open_reader
 from nltfast._support.atomic import atomic_write
 from nltfast._support.errors import import_extra
+
+
+def _weights_by_label(_context: Any, _flag: Any, given: Sequence[str]) -> ClassWeight:
+    if given in ((), ("balanced",)):
+        return given[0] if given else None
+    weights = {}
+    for label, equals, weight in (text.rpartition("=") for text in given):
+        if not equals or label in weights:
+            raise click.BadParameter("give either 'balanced', or LABEL=WEIGHT once for each label.")
+        weights[label] = click.FLOAT(weight)
+    return weights
+
+
+_class_weight = click.option(
+    "--class-weight",
+    multiple=True,
+    callback=_weights_by_label,
+    metavar="balanced|LABEL=W",
+    help="Weigh the classes equally, or the rows of one label by W; repeat that for several.",
+)
 
 
 @click.command()
@@ -28,6 +49,7 @@ from nltfast._support.errors import import_extra
 )
 @click.option("--l1", type=click.FloatRange(0), metavar="L", help="The lasso's penalty.")
 @options.learning
+@_class_weight
 @options.sparse
 @click.option("--plot", type=options.FILE, help="Draw a sparse fit's rounds: .png, .svg or .pdf.")
 def fit(
@@ -91,7 +113,13 @@ def _folds(text: str) -> int | str:
 @click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
 @click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
 @click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
+@click.option(
+    "--metric",
+    type=click.Choice(["error", "loss"]),
+    help="Judge a classifier by its error rate, or by its mean loss.",
+)
 @options.learning
+@_class_weight
 def sweep(
     data: Sequence[str],
     Q: int,
@@ -122,7 +150,9 @@ def sweep(
             Qs=Q,
             validation=place(held_out) if held_out else None,
             checkpoint=held,
-            **_given(flags, "learner", "alphas", "l1s", "cv", "seed", *own, *Execution._fields),
+            **_given(
+                flags, "learner", "alphas", "l1s", "metric", "cv", "seed", *own, *Execution._fields
+            ),
         )
         if output:
             result.best.save(output)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from nltfast import Model, load
 from nltfast._algebra.exponents import choose_terms
@@ -14,22 +15,42 @@ from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
 from nltfast._learn.transform import Monomials
 from nltfast._model.fitted import Schema
-from nltfast._model.scoring import predictions
+from nltfast._model.intervals import intervals
+from nltfast._model.scoring import Probabilities, Values, predictions
 from nltfast._passes.mapping import stream_rows
 from nltfast._passes.runner import Execution
+from nltfast._sources.blocks import Block
 from nltfast._sources.source import open_reader
+from nltfast._support.arrays import Array
 
 
 @click.command()
 @click.argument("model", type=options.FILE)
 @options.output("A .csv, .npy or .parquet file. By default, CSV on stdout.")
+@click.option("--proba", is_flag=True, help="Write each class's probability in place of the label.")
+@click.option(
+    "--interval",
+    "level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="LEVEL",
+    help="Also write the ends between which a new y falls with this probability, such as 0.95.",
+)
 @options.reading(needs_target=False)
 @options.running
-def predict(model: Path, data: Sequence[str], output: Path | None, **flags: Any) -> None:
+def predict(
+    model: Path,
+    data: Sequence[str],
+    output: Path | None,
+    proba: bool,
+    level: float | None,
+    **flags: Any,
+) -> None:
     """Score each row of DATA with a saved model.
 
     Columns are matched by name where the model and DATA both have names.
     """
+    if proba and level:
+        raise click.UsageError("--proba is for a classifier and --interval for a regression.")
     loaded = load(model)
     if not isinstance(loaded, Model):
         raise ValueError(f"{model} is a summary, not a model. Solve it with nltfast.fit_linreg.")
@@ -42,20 +63,53 @@ def predict(model: Path, data: Sequence[str], output: Path | None, **flags: Any)
         )
     reader = schema.matched(reader, with_target=False)
     prepare_outputs({"-o": output}, [model, *reader.paths])
-    function = predictions(fitted, reader.drops_missing)
-    columns = OutputColumns(
-        _prediction_names(schema), function.shape, function.dtype, fitted.classes
-    )
+    function, columns = _what_to_write(loaded, proba, level, reader.drops_missing)
     with (
         file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
     ):
         stream_rows(reader, function, Execution(flags["threads"], flags["progress"]), write)
 
 
-def _prediction_names(schema: Schema) -> list[str]:
+def _what_to_write(
+    model: Model, proba: bool, level: float | None, may_be_missing: bool
+) -> tuple[Values, OutputColumns]:
+    fitted, labels = model._fitted, None
+    function: Values
+    if proba:
+        function = Probabilities(fitted)
+        names = [f"probability_{label}" for label in np.asarray(fitted.classes).astype(str)]
+    elif level:
+        function = _WithInterval(intervals(model._with_covariance, level, "new"))
+        names = _for_each_target(fitted.schema, "prediction", "low", "high")
+    else:
+        function, labels = predictions(fitted, may_be_missing), fitted.classes
+        names = _for_each_target(fitted.schema, "prediction") if labels is None else ["prediction"]
+    return function, OutputColumns(names, function.shape, function.dtype, labels)
+
+
+class _WithInterval(Values):
+    """For each target, the prediction and then the two ends."""
+
+    takes_csr = False
+
+    def __init__(self, ends: Values) -> None:
+        super().__init__(ends.fitted)
+        self._ends, self.shape = ends, (3 * self.fitted.schema.targets,)
+
+    @property
+    def cost(self) -> int:
+        return self._ends.cost
+
+    def compute(self, block: Block, values: Array) -> Array:
+        middle = self.fitted.loss.inverse_link(values)[..., None]
+        return np.concatenate([middle, self._ends.compute(block, values)], axis=-1)
+
+
+def _for_each_target(schema: Schema, *kinds: str) -> list[str]:
     if not schema.target_shape:
-        return ["prediction"]
-    return [f"prediction_{name}" for name in schema.target_names or range(*schema.target_shape)]
+        return list(kinds)
+    targets = schema.target_names or range(*schema.target_shape)
+    return [f"{kind}_{target}" for target in targets for kind in kinds]
 
 
 @click.command()

@@ -8,6 +8,7 @@ import numpy as np
 
 from nltfast._passes.classes import WeighClasses, with_classes, with_signs
 from nltfast._passes.runner import Runner
+from nltfast._sources.column_types import level_name
 from nltfast._support.arrays import Array
 from nltfast._support.errors import non_negative
 
@@ -53,6 +54,9 @@ def weights_of_classes(
 
 def _in_order(weights: Mapping[Any, float], labels: list[Any]) -> Array:
     """Where every class has a weight, any other label is one that these rows happen to lack."""
+    if not isinstance(labels[0], str):  # The command line and JSON give every key as text.
+        by_name = {level_name(label): label for label in labels}
+        weights = {by_name.get(level_name(key), key): weight for key, weight in weights.items()}
     unknown = [label for label in weights if label not in labels]
     if unknown and not all(label in weights for label in labels):
         raise ValueError(
