@@ -3,6 +3,7 @@
 from nltfast._algebra.exponents import dimension, exponents
 from nltfast._algebra.price import Price, price, vc_bound
 from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket, fit_sparse
+from nltfast._learn.glm import fit_glm
 from nltfast._learn.summaries import summarize
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.search import sweep_Q
@@ -35,6 +36,7 @@ __all__ = [
     "conic",
     "dimension",
     "exponents",
+    "fit_glm",
     "fit_linreg",
     "fit_logreg",
     "fit_pocket",

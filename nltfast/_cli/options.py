@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from nltfast._learn.learners import LEARNERS
+from nltfast._learn.learners import LEARNERS, losses_of
 from nltfast._passes.runner import CHECKPOINT_SECONDS
 from nltfast._solvers.sparse import MAPS
 from nltfast._sources.source import Source, scan
@@ -133,6 +133,23 @@ learning = _together(
         default="linreg",
         show_default=True,
         help="What to minimise, and how. linreg is least squares; sparse also chooses the terms.",
+    ),
+    click.option(
+        "--loss",
+        type=click.Choice([loss.name for loss in losses_of("glm")]),
+        help="The loss of one row, for a learner that has several, as glm does.",
+    ),
+    click.option(
+        "--quantile",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        metavar="P",
+        help="Of the quantile loss. By default 0.5, the median.",
+    ),
+    click.option(
+        "--threshold",
+        type=click.FloatRange(0, min_open=True),
+        metavar="T",
+        help="Of Huber's loss. By default 1.345 robust deviations of the residuals.",
     ),
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."

@@ -100,6 +100,7 @@ def solve(
     for solver in by_cost(learner.solver, terms, runner.targets, runner.rows, reader.sparse):
         design = Design.of(runner, terms, for_gram=solver.uses_gram)
         design.statistics.require_finite_powers(terms)
+        design.require_domain(learner.loss)
         if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:
             break
     if not (math.isfinite(solution.objective) and np.isfinite(solution.w).all()):
@@ -111,7 +112,7 @@ def conclude(
     learner: Learner, design: Design, solution: Solution, error_sums: Array | None = None
 ) -> Outcome:
     """`error_sums` are the sums behind E_in. A pass measures them unless they are known."""
-    loss, runner = learner.loss, design.runner
+    loss, runner = solution.loss or learner.loss, design.runner
     if error_sums is None and loss.error == loss:
         error_sums = solution.training_loss
     if error_sums is None:
@@ -133,7 +134,7 @@ def conclude(
     fitted = assemble(learner, reported, statistics, error_sums, *data)
     if (class_weight := class_weight_of(runner)) is not None:
         fitted = dataclasses.replace(fitted, class_weight=class_weight)
-    if solution.deferred_penalty and loss.distribution:
+    if solution.deferred_penalty and loss.distribution and not loss.joint:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)
         deferred = Deferred(
@@ -157,7 +158,7 @@ def assemble(
 ) -> Fitted:
     terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
-    pair = as_pair(solution.w)
+    loss, pair = solution.loss or learner.loss, as_pair(solution.w)
     if solution.w_residue is not None:
         pair[1] = solution.w_residue
     report = Report(
@@ -179,7 +180,7 @@ def assemble(
     )
     return Fitted(
         learner=learner.name,
-        loss=learner.loss,
+        loss=loss,
         schema=schema,
         basis=solution.basis,
         w=pair,
@@ -188,16 +189,17 @@ def assemble(
         classes=classes,
         E_in=error_sums / weight,
         report=report,
-        covariance=_covariance(learner.loss, solution, weight),
+        covariance=_covariance(loss, solution, weight),
         residual_quantiles=solution.residual_quantiles,
         statistics=statistics,
     )
 
 
 def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | None:
-    if solution.factorization is None or loss.distribution is None:
+    if solution.factorization is None or loss.distribution is None or loss.joint:
         return None
     root, used = solution.factorization.covariance_root(solution.basis)
     if loss.distribution == "normal" and solution.training_loss is None:
         return None
-    return Covariance.of(loss, root, weight - used, solution.training_loss)
+    squares = solution.training_loss if solution.pearson is None else solution.pearson
+    return Covariance.of(loss, root, weight - used, squares)

@@ -9,7 +9,7 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
-from nltfast._losses import Loss
+from nltfast._losses import GammaSpread, Loss
 from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.sample import Rows
@@ -63,6 +63,7 @@ class Deferred(NamedTuple):
             marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
             if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
                 raise ValueError("The training data has changed since the fit. Fit it again.")
+            loss = GammaSpread() if loss.distribution == "gamma" else loss
             normal = loss.distribution == "normal"
             systems = design.gram() if normal else design.newton_system(loss, w[0], False)[0]
             P, rounding = self.penalty.matrix(self.alpha, basis, marginals), Rounding.none(terms)

@@ -106,12 +106,15 @@ class Covariance(NamedTuple):
     """The residual degrees of freedom, a scalar."""
 
     @classmethod
-    def of(cls, loss: Loss, root: Array, freedom: float, losses: Any) -> "Covariance":
-        """See "Standard errors" in docs/numerics.md."""
-        if loss.distribution != "normal":
-            # The loss is the negative log-likelihood, and the root is that of half its Hessian.
-            return cls(root, np.full(1, 0.5), np.asarray(np.inf))
-        return cls(root, losses / (freedom if freedom > 0 else np.nan), np.asarray(freedom))
+    def of(cls, loss: Loss, root: Array, freedom: float, squares: Any) -> "Covariance":
+        """See "Standard errors" in docs/numerics.md. The squares of gamma are Pearson's."""
+        divisor = freedom if freedom > 0 else np.nan
+        if loss.distribution == "normal":
+            return cls(root, squares / divisor, np.asarray(freedom))
+        # The loss is the negative log-likelihood, and the root is that of half its Hessian.
+        if loss.distribution == "gamma":
+            return cls(root, squares / divisor / 2, np.asarray(np.inf if freedom > 0 else freedom))
+        return cls(root, np.full(1, 0.5), np.asarray(np.inf))
 
 
 class ErrorRoot(NamedTuple):

@@ -111,8 +111,13 @@ class Model:
 
     @property
     def E_in(self) -> Any:
-        """The mean squared error on the training rows, or the share that is misclassified."""
+        """The mean loss on the training rows, or the share of them that is misclassified."""
         return self._per_target(self._fitted.E_in)
+
+    @property
+    def threshold(self) -> float | None:
+        """That of Huber's loss, whether it was given or found. None for any other loss."""
+        return getattr(self._fitted.loss, "threshold", None)
 
     @functools.cached_property
     def w(self) -> Array:

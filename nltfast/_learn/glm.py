@@ -1,0 +1,79 @@
+"""The public fit for losses other than squares and classes."""
+
+from typing import Any
+
+from nltfast._learn.driver import fit
+from nltfast._learn.learners import Learner
+from nltfast._model.model import Model
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
+from nltfast._solvers.solver import MAX_ITER, TOL
+from nltfast._support.atomic import PathLike
+
+
+def fit_glm(
+    X: Any,
+    y: Any = None,
+    Q: int = 1,
+    *,
+    loss: str,
+    quantile: float = 0.5,
+    threshold: float | None = None,
+    alpha: float = 0.0,
+    l1: float = 0.0,
+    penalize_intercept: bool = False,
+    standardize: bool = True,
+    sample_weight: Any = None,
+    terms: Any = None,
+    maps: Any = None,
+    missing: str = "error",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    threads: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = CHECKPOINT_SECONDS,
+) -> Model:
+    """Minimise Σ weight·loss + alpha·‖w‖² + l1·‖w‖₁, for counts, amounts, outliers or quantiles.
+
+    Parameters
+    ----------
+    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
+        As in `fit_linreg`.
+    y : array of shape (N,)
+    loss : {"poisson", "gamma", "huber", "quantile", "squared", "logistic"}
+        With μ = exp(w·Φ(x)), which the model then predicts, "poisson" is μ - y·ln μ for y ≥ 0, and
+        "gamma" is y/μ + ln μ for y > 0. With r = y - w·Φ(x), "huber" is r² up to the threshold t
+        and then 2t·|r| - t², and "quantile" is quantile·r for r > 0 and otherwise (quantile - 1)·r.
+        The last two are the losses of `fit_linreg` and `fit_logreg`.
+    quantile : float
+        The share of the rows that are to lie below the prediction.
+    threshold : float, optional
+        In the units of y. By default it is 1.345 robust deviations of the fit's own residuals,
+        where a robust deviation is the median of |r| over 0.6745. See `Model.threshold`.
+    tol, max_iter
+        As in `fit_logreg`. Huber's loss and a quantile take several fits, each with these limits.
+    threads, progress, checkpoint, checkpoint_every
+        As in `fit_linreg`.
+
+    Returns
+    -------
+    Model
+        Its E_in is the mean loss.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the loss has no finite minimum, or the steps ran out.
+
+    Examples
+    --------
+    >>> nlt.fit_glm([0, 0, 1, 1], [1, 3, 5, 7], loss="poisson").predict([0, 1, 2]).round(6)
+    array([ 2.,  6., 18.])
+    >>> nlt.fit_glm([0, 1, 2, 3, 4], [1, 3, 5, 700, 9], loss="quantile").w.round(6)
+    array([1., 2.])
+    """
+    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
+    own = {"loss": loss, "quantile": quantile, "threshold": threshold}
+    learner = Learner.named("glm", **own, **ridge, l1=l1, tol=tol, max_iter=max_iter)
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
