@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
-from nltfast._algebra.terms import ChosenTerms, Terms
+from nltfast._algebra.terms import ChosenTerms, Terms, product_name
 from nltfast._support.arrays import Array
 from nltfast._support.work import tiles
 
@@ -38,10 +38,10 @@ class RecurrenceBasis(IndirectBasis):
 
     def name(self, term: int, inputs: Sequence[str]) -> str:
         if self.are_powers:
-            kinds, used = self.maps.kinds, [j for j, _ in self.terms.factors_of(term)]
-            mapped = {j: f"{kinds[j]}({inputs[j]})" if kinds[j] else inputs[j] for j in used}
-            return self.terms.name(term, mapped)
-        return " ".join(f"P{k}({inputs[j]})" for j, k in self.terms.factors_of(term)) or "1"
+            return self.terms.name(term, inputs)
+        return product_name(
+            {j: f"P{k}({inputs[j]})" for j, k in self.terms.factors_of(term)}, inputs
+        )
 
     @functools.cached_property
     def _factored(self) -> tuple[Array, Basis]:

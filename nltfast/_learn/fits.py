@@ -11,7 +11,6 @@ from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
-from nltfast._support.errors import one_of
 
 
 def fit_linreg(
@@ -272,7 +271,9 @@ def fit_sparse(
         and `w` is 0 where a target has no use for one.
     Q : int, optional
         The highest total degree of a term. One input has a degree of 31 at most.
-    loss : {"squared"}
+    loss : {"squared", "logistic", "poisson", "gamma", "huber", "quantile"}
+        As in `fit_logreg` and `fit_glm`, with the median as the quantile. Each of three or more
+        classes gets its own terms, and their probabilities are the softmax of the scores.
     basis : {"orthonormal", "raw"}
         For prediction, a row of `terms` stands for a product of each mapped input's own
         orthonormal polynomials, and `w` weighs those. To find an equation, "raw" takes the fewest
@@ -296,8 +297,9 @@ def fit_sparse(
     Returns
     -------
     Model
-        Its report has each round's `sizes` and, in `history`, its held-out error. It has no
-        standard errors, and its prediction intervals come from held-out residuals.
+        Its report has each round's `sizes` and, in `history`, its held-out loss. It has no
+        standard errors. Its prediction intervals, for the squared, Huber and quantile losses, come
+        from held-out residuals.
 
     Examples
     --------
@@ -306,10 +308,9 @@ def fit_sparse(
     >>> model.term_names, model.w.round(9)
     (('x4 x7', 'x2^3'), array([ 3., -1.]))
     """
-    one_of("loss", loss, ("squared",))
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
     learner = Learner.named(
-        "sparse", **limits, basis=basis, cv=cv, seed=seed, class_weight=class_weight
+        "sparse", **limits, loss=loss, basis=basis, cv=cv, seed=seed, class_weight=class_weight
     )
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing)

@@ -22,7 +22,7 @@ LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = 
     "logreg": (Logistic, Newton),
     "glm": ((Poisson, Gamma, Huber, Quantile, Squared, Logistic), Newton),
     "pocket": (ZeroOne, Pocket),
-    "sparse": (Squared, Sparse),
+    "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Sparse),
 }
 _WITH_CLASS_WEIGHT = ("logreg", "sparse")
 

@@ -1,25 +1,20 @@
 """The sparse fit: terms are grown on a bounded sample, and take their weights from all rows."""
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
-from nltfast._algebra.systems import Triangle
-from nltfast._algebra.terms import ChosenTerms, Terms
-from nltfast._design.design import Design, require_gram_memory
-from nltfast._losses import Loss
+from nltfast._algebra.terms import ChosenTerms
+from nltfast._design.design import Design
+from nltfast._losses import Huber, Logistic, Loss, Poisson, Quantile, Softmax, Squared
 from nltfast._passes.sample import Rows, SampleRows, thinned
-from nltfast._solvers import growth
+from nltfast._solvers import growth, sparse_weights
 from nltfast._solvers.doubts import TOLERATED, few_digits
 from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
-from nltfast._sources.columns import column_label, column_position
-from nltfast._sources.reader import Reader
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import one_of, whole_number
 from nltfast._support.options import option, optional
@@ -29,24 +24,21 @@ _SAMPLE_ROWS = 100_000
 # Wide data gets fewer, but enough to hold some out.
 _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of the arithmetic in `growth`, for checkpoints. Raise it with any change to a task's result.
-_GROWTH_VERSION = 2
+_GROWTH_VERSION = 3
 MAPS = ("auto", "rank", "clip")
 
 
-def _checked_maps(name: str, maps: Any) -> Any:
-    if isinstance(maps, Mapping):
-        return {key: _checked_map(f"{name}[{key!r}]", kind) for key, kind in maps.items()}
-    return _checked_map(name, maps)
-
-
-_checked_map = optional(functools.partial(one_of, choices=MAPS))
+_UNSETTLED = (
+    "The weights from all rows had not settled when the steps ran out. Lower max_terms, or Q."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Sparse(Solver):
     Q: int | None = option(None, optional(whole_number))
     basis: str = option("orthonormal", one_of, ("orthonormal", "raw"))
-    maps: Any = option("auto", _checked_maps)
+    maps: Any = "auto"
+    """"auto" or None, or one of them for each input's number. Named maps come before the design."""
     max_terms: int | None = option(None, optional(whole_number), 1)
     max_inputs: int | None = option(None, optional(whole_number), 1)
     cv: int = option(5, whole_number, 2)
@@ -54,39 +46,49 @@ class Sparse(Solver):
 
     several_targets = chooses_terms = True
 
-    def require_suitable(self, reader: Reader, terms: Terms) -> None:
-        self._maps_by_input(reader)
-
-    def _maps_by_input(self, reader: Reader) -> tuple[str | None, ...]:
-        if not isinstance(self.maps, dict):
-            return (self.maps,) * reader.width
-        kinds: dict[int, str | None] = {}
-        for column, kind in self.maps.items():
-            if (j := column_position("maps", column, reader.names, reader.width, "X")) in kinds:
-                raise ValueError(f"maps names column {column_label(reader.names, j)} twice.")
-            kinds[j] = kind
-        return tuple(kinds.get(j, "auto") for j in range(reader.width))
+    def _require_supported(self, loss: Loss, design: Design) -> None:
+        if loss != type(loss)():
+            raise ValueError(
+                f"A sparse fit takes the {loss.name} loss with no options; got {loss}. For labels, "
+                'use loss="logistic", and for a threshold or another quantile, fit_glm.'
+            )
+        if isinstance(loss, Huber) and design.runner.targets > 1:
+            raise ValueError(
+                "y has several columns, and Huber's loss one threshold. Fit each alone."
+            )
+        if isinstance(loss, Softmax) and self.basis == "raw":
+            raise ValueError(
+                'basis="raw" takes two classes, since more have no one equation each. Use the '
+                "default basis, or fit one class against the rest."
+            )
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        if loss.classifies:
-            raise ValueError("The sparse fit takes numbers as y. For labels, use fit_logreg.")
+        loss = Softmax() if isinstance(loss, Logistic) and design.runner.targets > 1 else loss
+        self._require_supported(loss, design)
         runner, rows = design.runner, design.marginals.rows
         size = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // (8 * design.terms.d)), _FEWEST_SAMPLE_ROWS)
         sample = runner.run(SampleRows(min(1.0, size / rows), self.seed))
-        options = growth.Options(**{**vars(self), "maps": self._maps_by_input(runner.reader)})
-        options = options._replace(exclusive=runner.reader.exclusive)
-        weight = sample.weight if runner.reader.weighted else None
+        options = growth.Options(**vars(self), exclusive=runner.reader.exclusive, loss=loss)
+        if isinstance(loss, Poisson) and not sample.y.any(axis=0).all():
+            raise ValueError(
+                f"y is 0 on all {len(sample.y):,} rows on which terms are chosen, so the Poisson "
+                "loss has no finite minimum. Give it some counts above 0."
+            )
+        weight = sample.weight if runner.weighted else None
         execute = functools.partial(runner.execute, version=_GROWTH_VERSION)
         grown = growth.grow(sample.X, sample.y, weight, options, execute)
         basis, places = _basis_of(grown, design.terms.d)
         design, w = design.in_basis(basis), np.zeros((len(places), basis.terms.D))
         for row, own, target in zip(w, places, grown.targets, strict=True):
             row[own] = target.w
+        settled = True
         if len(sample.X) < rows:
-            w = _on_all_rows(design, grown, places, by_qr=self.basis == "raw")
+            w, settled = _on_all_rows(design, loss, sample, grown, w, places, self.basis == "raw")
+        loss = _with_threshold(loss, basis, w, sample)
         losses = design.losses(loss, w[None]).total[0, 0]
         residuals = np.array([target.residual for target in grown.targets])
-        rounds = _rounds_of(grown)
+        # With a link, the size of a residual depends on the score, so no one width suits all rows.
+        additive, rounds = isinstance(loss, Squared | Huber | Quantile), _rounds_of(grown)
         return Solution(
             basis,
             w,
@@ -94,10 +96,11 @@ class Sparse(Solver):
             Stop.CONVERGED,
             "growth" + " on a sample" * (len(sample.X) < rows),
             len(rounds.sizes) - 1,
-            doubts=_doubts(basis, w, sample),
+            doubts=_doubts(basis, w, sample) + (_UNSETTLED,) * (not settled),
             training_loss=losses,
             rounds=rounds,
-            residual_quantiles=ResidualQuantiles.of(residuals, grown.weight),
+            residual_quantiles=ResidualQuantiles.of(residuals, grown.weight) if additive else None,
+            loss=loss,
         )
 
 
@@ -113,22 +116,33 @@ def _basis_of(grown: growth.Grown, d: int) -> tuple[RecurrenceBasis, list[Array]
     return RecurrenceBasis.of(terms, grown.maps, grown.polynomials), places
 
 
-def _on_all_rows(design: Design, grown: growth.Grown, places: list[Array], by_qr: bool) -> Array:
-    """One pass gives R with RᵀR = [Z y]ᵀ[Z y], and each target is fitted on its own columns."""
-    D, targets = design.terms.D, len(places)
-    require_gram_memory(design.terms, targets)
-    # Monomials need the digits of a QR, and some targets may have no constant to take y's centre.
-    systems = design.qr(centre_y=False) if by_qr else design.gram()
-    if isinstance(system := systems.training(), Triangle):
-        R = system.R
-    else:
-        R = np.hstack(factorize(system.gram()).least_squares_form(system.projections))
-    w = np.zeros((targets, D))
-    for t, (own, target) in enumerate(zip(places, grown.targets, strict=True)):
-        A = np.vstack([R[:, own], np.diag(np.sqrt(target.ridge))])
-        norms = np.linalg.norm(A, axis=0) + 1e-300
-        w[t, own] = np.linalg.lstsq(A / norms, np.pad(R[:, D + t], (0, len(own))), EPS)[0] / norms
-    return w + systems.offset().T
+def _on_all_rows(
+    design: Design,
+    loss: Loss,
+    sample: Rows,
+    grown: growth.Grown,
+    w: Array,
+    places: list[Array],
+    by_qr: bool,
+) -> tuple[Array, bool]:
+    """The weights, and whether they settled. Classes are fitted together, and targets apart."""
+    if isinstance(loss, Squared):
+        return sparse_weights.least_squares(design, grown, places, by_qr), True
+    ridges = [target.ridge for target in grown.targets]
+    parts = [slice(None)] if loss.classifies else [slice(t, t + 1) for t in range(len(w))]
+    fits = [
+        sparse_weights.minimized(own, loss, sample, w[part], ridges[part], places[part], by_qr)
+        for own, part in zip(design.by_target(), parts, strict=False)
+    ]
+    return np.vstack([fit[0] for fit in fits]), all(fit[1] for fit in fits)
+
+
+def _with_threshold(loss: Loss, basis: RecurrenceBasis, w: Array, sample: Rows) -> Loss:
+    """Huber's loss gets that of the fit's own residuals."""
+    if not isinstance(loss, Huber):
+        return loss
+    scores = basis.evaluate(sample.X, w)[0]
+    return growth.family_of(loss).smooth(sample.y[:, 0], scores, sample.weight, 0)
 
 
 def _rounds_of(grown: growth.Grown) -> Rounds:

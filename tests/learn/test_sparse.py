@@ -43,7 +43,9 @@ def test_it_is_a_model_like_any_other(model, tmp_path):
     X, y = table(600)
     assert model.E_in == pytest.approx(np.mean((model.predict(X) - y) ** 2))
     assert model.terms.shape == (len(model.w), 4) and not model.terms[:, 3].any()
-    assert model.term_names[0] == "1" and "P1(flow rate)" in model.term_names
+    assert model.term_names[0] == "1" and {"P1(flow rate)", "P1(rank(flow rate))"} & set(
+        model.term_names
+    )
     assert model.stderr is None and len(model.report.sizes) == len(model.report.history) > 3
     assert np.array_equal(model.predict(X[37:57]), model.predict(X)[37:57])
     model.save(tmp_path / "model")

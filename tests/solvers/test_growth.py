@@ -196,10 +196,10 @@ def test_very_few_rows_and_nothing_to_learn(basis, random):
 def test_limits(basis, random):
     X = random.uniform(-1, 1, (300, 4))
     y = np.exp(X.sum(axis=1))
-    grown = fit(X, y, Q=3, max_inputs=2, basis=basis, maps=("rank", "clip", None, None))
+    grown = fit(X, y + 9 * X[:, 1] ** 3, Q=3, max_inputs=2, basis=basis, maps=None)
     terms = grown.targets[0].terms
     assert max(sum(p for _, p in term) for term in terms) == 3 and max(map(len, terms)) == 2
-    assert grown.maps.kinds == ("rank", "clip", None, None)
+    assert grown.maps.kinds == (None,) * 4
     assert len(fit(X, y, max_terms=6, basis=basis).targets[0].terms) == 6
 
 

@@ -107,8 +107,8 @@ def _scores(sample: Sample, residual: Array, parents: Array, factors: Array) -> 
     count = min(n, max(SCORED_ROWS, ROWS_PER_PARENT * k))
     # The number of parents sets the start, so that each round reads other rows.
     which = (k * count + np.arange(count)) % n
-    sample = sample.take(which)
-    root = sample.root_weight().astype(np.float32)[:, None]
+    weight, sample = sample.row_weight(), sample.take(which)
+    root = np.sqrt(weight[which, None] / weight.mean()).astype(np.float32)
     residual = residual[which, None]
     both = np.vstack([parents, tables.singles(factors, parents.shape[1])])
     inner, square = np.zeros((2, k, len(factors)), np.float32)

@@ -24,18 +24,16 @@ def grow(
     """Choose each target's terms, and how many, by held-out error.
 
     X is finite float64 (n, d), y is (n,) or (n, targets), and `weight` is positive or None.
+    Classes come as ±1, in one column for two of them and otherwise in one for each.
     `execute` runs a batch of tasks, on any threads, and returns their results in order.
     """
     if len(X) < 2:
         raise ValueError(f"Choosing terms takes 2 rows or more, to hold one out; got {len(X)}.")
-    asked = options.maps if isinstance(options.maps, tuple) else (options.maps,) * X.shape[1]
-    fit = fit_raw if options.basis == "raw" else fit_orthonormal
     with serial_blas():
         levels = Levels.of(X, weight, options.exclusive)
-        # An unseen level lies between 0 and 1, where terms must stay linear to give the mean.
-        asked = tuple(None if levels.is_level[j] else kind for j, kind in enumerate(asked))
         problem = Problem.of(y, weight, levels, options)
-        maps, polynomials, targets = fit(X, problem, asked, execute)
+        fit = fit_raw if options.basis == "raw" else fit_orthonormal
+        maps, polynomials, targets = fit(X, problem, execute)
     rows = problem.held_out
     held_weight = np.ones(len(rows)) if weight is None else weight[rows]
     return Grown(maps, polynomials, tuple(targets), frozen(rows), frozen(held_weight))

@@ -38,30 +38,31 @@ class Equations(NamedTuple):
 def equations(sample: Sample, orthonormal: Polynomials, limits: Limits) -> Equations:
     """The sample's polynomials are powers. The `orthonormal` ones score the candidates."""
     terms = tables.constant(limits.inputs)
-    search, scale = _search(sample, terms)
+    search, scale = search_on(sample, terms, sample.triangle(terms))
     best = search.fit(np.arange(1))
     for _ in range(MOST_ROUNDS):
         residual = sample.residual(terms, _weights(best, scale))
-        pool = _pool(sample, orthonormal, residual, terms, limits)
-        search, scale = _search(sample, pool)
+        pool = pool_of(sample, orthonormal, residual, terms, limits)
+        search, scale = search_on(sample, pool, sample.triangle(pool))
         before = search.fit(tables.places(terms, pool))
-        best = _best_subset(search, before.columns, limits.terms)
+        best = best_subset(search, before.columns, limits.terms)
         terms = pool[best.columns]
         if not best.criterion < before.criterion - LEAST_PROGRESS:
             break
     return _every_size(search, scale, pool, best, limits.terms)
 
 
-def _best_subset(search: Search, present: Array, most: int) -> Subset:
+def best_subset(search: Search, present: Array, most: int, fewest: int = 1) -> Subset:
     """Single moves get stuck, so they also start from what is left of two larger subsets."""
     room = max(1, int(FULLEST * search.n))
     ahead = search.forward(present, min(2 * len(present) + LOOK_AHEAD, room))
     simplest = search.forward(present[:0], room, simplest=True)
     starts = present, search.backward(ahead), search.backward(simplest)
-    return min((search.descend(start, 1, most) for start in starts), key=lambda fit: fit.criterion)
+    fits = [search.descend(start, fewest, most) for start in starts if len(start) >= fewest]
+    return min(fits, key=lambda fit: fit.criterion)
 
 
-def _pool(
+def pool_of(
     sample: Sample, orthonormal: Polynomials, residual: Array, terms: Array, limits: Limits
 ) -> Array:
     """The constant, the terms, and those that might join or replace them."""
@@ -87,16 +88,19 @@ def _pool(
     return tables.distinct(known, multiples)[: len(known) + SOURCE_TERMS]
 
 
-def _search(sample: Sample, pool: Array) -> tuple[Search, Array]:
-    """The search on columns of length 1, and what takes its weights back to the terms."""
-    R, n = sample.triangle(pool), len(sample.rows)
+def search_on(sample: Sample, pool: Array, R: Array) -> tuple[Search, Array]:
+    """On the pool's triangle R with columns of length 1, and what takes its weights back."""
     lengths = np.linalg.norm(R, axis=0)
     lengths[lengths == 0] = 1
-    d = int(np.count_nonzero(sample.polynomials.degree))
-    sizes = np.column_stack([np.count_nonzero(pool, axis=1), tables.total_degree(pool)]).tolist()
-    penalty = np.array([_penalty(n, d, inputs, degree) for inputs, degree in sizes])
     R = R / lengths
-    return Search(R[:, :-1], R[:, -1], penalty, n), lengths[-1] / lengths[:-1]
+    search = Search(R[:, :-1], R[:, -1], penalties(sample, pool), len(sample.rows))
+    return search, lengths[-1] / lengths[:-1]
+
+
+def penalties(sample: Sample, terms: Array) -> Array:
+    n, d = len(sample.rows), int(np.count_nonzero(sample.polynomials.degree))
+    sizes = np.column_stack([np.count_nonzero(terms, axis=1), tables.total_degree(terms)]).tolist()
+    return np.array([_penalty(n, d, inputs, degree) for inputs, degree in sizes])
 
 
 def _penalty(n: int, d: int, inputs: int, degree: int) -> float:

@@ -31,7 +31,8 @@ def grow_folds(
     """The best of the choices, and its path for each target and fold."""
     rows = len(problem.order) - int(np.diff(problem.fold_bounds).max())
     most = max(1, min(problem.options.max_terms or MOST_TERMS, int(ROW_SHARE * rows)))
-    trial = min(most, math.isqrt(TRIAL_WORK // rows))
+    classes = len(np.atleast_2d(problem.y[0]))
+    trial = min(most, max(2, math.isqrt(TRIAL_WORK // (rows * classes))))
     inputs, paths = (
         (choices[0], {}) if len(choices) == 1 else _try(problem, choices, trial, most, execute)
     )

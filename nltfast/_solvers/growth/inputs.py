@@ -1,15 +1,15 @@
 """The inputs as terms see them: the maps worth trying, and each input's polynomials."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.maps import CLIP, RANK, Maps
+from nltfast._algebra.maps import CLIP, KINDS, RANK, Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.interface import Options
 from nltfast._solvers.growth.levels import Levels
 from nltfast._support.arrays import Array, frozen
-
-Kinds = tuple[str | None, ...]
 
 # The ranks of n uniform values stray from a line by this over √n once in a thousand times.
 UNEVEN = 1.95
@@ -22,7 +22,7 @@ SAFE_DEGREE = 3
 
 
 class Inputs(NamedTuple):
-    """U holds the mapped rows. The `free` inputs are clipped, but were not asked to be."""
+    """U holds the mapped rows. The `free` inputs are clipped for now, and may end with no map."""
 
     maps: Maps
     U: Array
@@ -61,26 +61,28 @@ class Inputs(NamedTuple):
         return self._replace(polynomials=polynomials._replace(degree=frozen(degree)))
 
 
-def inputs_to_try(
-    X: Array, weight: Array | None, asked: Kinds, levels: Levels, Q: int | None
-) -> list[Inputs]:
+def inputs_to_try(X: Array, weight: Array | None, levels: Levels, options: Options) -> list[Inputs]:
     """With "auto" as "clip"; and as "rank" too, for the inputs whose values lie unevenly."""
+    asked, d = options.maps, X.shape[1]
+    kinds = [asked.get(j, "auto") for j in range(d)] if isinstance(asked, Mapping) else [asked] * d
+    # An unseen level lies between 0 and 1, where terms must stay linear to give the levels' mean.
+    auto = np.array([kind == "auto" for kind in kinds]) & ~levels.is_level
 
     def fit(ranked: Array) -> Maps:
-        choices = zip(asked, np.where(ranked, "rank", "clip").tolist(), strict=True)
-        return Maps.fit(X, [auto if kind == "auto" else kind for kind, auto in choices], weight)
+        return Maps.fit(X, [KINDS[kind] for kind in auto * np.where(ranked, RANK, CLIP)], weight)
 
-    auto = np.array([kind == "auto" for kind in asked])
     ranks = fit(auto)
-    uneven = np.zeros(len(asked), bool)
-    for j in np.flatnonzero(auto & (ranks.kind == RANK)).tolist():
+    uneven = np.zeros(d, bool)
+    for j in np.flatnonzero(auto).tolist():
         knot, rank = ranks.knots(j)
         line = np.interp(knot, knot[[0, -1]], rank[[0, -1]])
         uneven[j] = np.abs(rank - line).max() > UNEVEN / np.sqrt(len(X))
     choices = []
     for maps in [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]:
-        free = tuple(np.flatnonzero(auto & (maps.kind == CLIP)).tolist())
-        choices.append(Inputs.of(X, weight, maps, Q).without_copies(levels)._replace(free=free))
+        free = tuple(np.flatnonzero(maps.kind == CLIP).tolist())
+        choices.append(
+            Inputs.of(X, weight, maps, options.Q).without_copies(levels)._replace(free=free)
+        )
     return choices
 
 

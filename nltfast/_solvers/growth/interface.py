@@ -1,29 +1,31 @@
 """What `grow` takes and what it returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._losses import Loss, Squared
 from nltfast._solvers.growth.levels import Groups
 from nltfast._solvers.growth.terms import Term
 from nltfast._support.arrays import Array
 
 
 class Options(NamedTuple):
-    """`maps` is "auto", "rank", "clip" or None: one for all inputs, or a tuple of one for each.
+    """`maps` is "auto" or None: one for all inputs, or one for each input's number.
 
     A term holds at most one input of each group in `exclusive`.
     """
 
     Q: int | None = None
     basis: str = "orthonormal"
-    maps: str | tuple[str | None, ...] | None = "auto"
+    maps: str | Mapping[int, str | None] | None = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
     cv: int = 5
     seed: int = 0
     exclusive: Groups = ()
+    loss: Loss = Squared()
 
 
 class Task(Protocol):
@@ -42,7 +44,7 @@ Execute = Callable[[Sequence[Task]], list[Any]]
 
 
 class Curve(NamedTuple):
-    """Each round's number of terms and held-out mean squared error, as means over the folds."""
+    """Each round's number of terms and mean held-out loss, as means over the folds."""
 
     sizes: Array
     errors: Array
@@ -50,10 +52,10 @@ class Curve(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """One target's polynomial Σ w·term, its terms by rising degree.
+    """One target's or one class's polynomial Σ w·term, its terms by rising degree.
 
-    To fit the same terms again, minimise Σ weight·r² + Σ ridge·w². `residual` is y less the
-    prediction of a model that did not see the row, for the held-out rows.
+    To fit the same terms again, minimise Σ weight·loss + Σ ridge·w². `residual` is y less the
+    score of a model that did not see the row, for the held-out rows.
     """
 
     terms: tuple[Term, ...]

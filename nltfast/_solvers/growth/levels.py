@@ -37,7 +37,7 @@ class Levels(NamedTuple):
         """Whether each term's inputs are all of different groups."""
         free_places = -1 - np.arange(terms.shape[1])
         groups = np.sort(np.where(terms > 0, self.group[terms // STRIDE], free_places), axis=1)
-        return np.diff(groups, axis=1).all(axis=1)
+        return np.asarray(np.diff(groups, axis=1).all(axis=1))
 
     def rarity_of(self, terms: Array) -> Array:
         return np.where(terms > 0, self.rarity[terms // STRIDE], 1.0).prod(axis=1)

@@ -6,9 +6,10 @@ from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.folds import ROW_SHARE, grow_folds
-from nltfast._solvers.growth.inputs import Inputs, Kinds, extrapolates_safely, inputs_to_try
+from nltfast._solvers.growth.inputs import Inputs, extrapolates_safely, inputs_to_try
 from nltfast._solvers.growth.interface import Execute, Expansion
-from nltfast._solvers.growth.problem import EVIDENCE, Problem
+from nltfast._solvers.growth.problem import Problem
+from nltfast._solvers.growth.reweighted_rounds import constant_fit
 from nltfast._solvers.growth.rounds import EXACT, Fit
 from nltfast._solvers.growth.tasks import FEW_ROWS, GrowAllRows, Path, Prune, Pruned, Setting
 from nltfast._support.arrays import Array
@@ -30,19 +31,25 @@ ROWS_MATTER = 0.5
 MORE_TERMS = 1.5
 # A term stays if its loss, summed over all rows, exceeds this share of one row's error.
 LEAST_LOSS = 0.5
+# With another loss it is this share, since saturated rows make terms seem cheaper to lose.
+LEAST_WORKING_LOSS = 0.1
 
 
 def fit_orthonormal(
-    X: Array, problem: Problem, asked: Kinds, execute: Execute
+    X: Array, problem: Problem, execute: Execute
 ) -> tuple[Maps, Polynomials, list[Expansion]]:
     weight = problem.sample_weight
-    choices = inputs_to_try(X, weight, asked, problem.levels, problem.options.Q)
+    choices = inputs_to_try(X, weight, problem.levels, problem.options)
     inputs, paths = grow_folds(problem, choices, execute)
-    errors = [np.mean(path.residuals**2, axis=1) for own in paths for path in own]
+    errors = [path.best_errors for own in paths for path in own]
     clipped, unclipped = np.exp(np.log(np.add(errors, EXACT)).mean(axis=0))
     drop_clips = bool(unclipped < CLEARLY_BETTER * clipped)
     models = _combine(problem, inputs, paths, execute)
-    expansions = [_expansion(problem, t, own, models[t], drop_clips) for t, own in enumerate(paths)]
+    expansions = [
+        expansion
+        for t, own in enumerate(paths)
+        for expansion in _expansions(problem, t, own, models[t], drop_clips)
+    ]
     if not drop_clips:
         return inputs.maps, inputs.polynomials, expansions
     kinds = list(inputs.maps.kinds)
@@ -56,10 +63,11 @@ def fit_orthonormal(
 def _combine(
     problem: Problem, inputs: Inputs, paths: list[list[Path]], execute: Execute
 ) -> list[Pruned]:
-    fits = [_mean_fit(own) for own in paths]
+    squared = problem.family.is_squared
+    fits = [_mean_fit(_sound(own) if squared else own) for own in paths]
     errors = [float(np.median([path.errors.min() for path in own])) for own in paths]
     precise = [t for t, error in enumerate(errors) if error < PRECISE]
-    if precise and len(problem.order) <= FEW_ROWS:
+    if precise and squared and len(problem.order) <= FEW_ROWS:
         refits = execute([_on_all_rows(problem, inputs, t, paths[t]) for t in precise])
         for t, refit in zip(precise, refits, strict=True):
             if refit.leave_one_out < ROWS_MATTER * np.median([p.leave_one_out for p in paths[t]]):
@@ -68,20 +76,24 @@ def _combine(
                 errors[t] = float(np.sqrt(refit.noise * refit.leave_one_out))
     tasks = []
     for t, fit in enumerate(fits):
-        if not _beats_the_constant(problem, paths[t]):
-            fit = Fit(fit.terms[:1], np.zeros(1), 1.0)
         setting = Setting.of(problem, inputs, t, problem.options.max_terms or len(fit.w))
-        tasks.append(Prune(setting, fit, LEAST_LOSS * errors[t]))
+        if not _beats_the_constant(problem, paths[t]):
+            fit = constant_fit(setting.sample, setting.limits.inputs)
+        floor = LEAST_LOSS * errors[t] if squared else LEAST_WORKING_LOSS
+        tasks.append(Prune(setting, fit, floor))
     return execute(tasks)
 
 
-def _mean_fit(paths: list[Path]) -> Fit:
+def _sound(paths: list[Path]) -> list[Path]:
     usual = np.median([path.errors.min() for path in paths])
     paths = [path for path in paths if path.errors.min() <= ASTRAY * usual]
     usual_noise = np.median([path.noise for path in paths]) + EXACT
-    paths = [path for path in paths if path.noise <= LUCKY * usual_noise]
+    return [path for path in paths if path.noise <= LUCKY * usual_noise]
+
+
+def _mean_fit(paths: list[Path]) -> Fit:
     terms = tables.distinct(*(path.terms for path in paths))
-    w = np.zeros(len(terms))
+    w = np.zeros((len(terms), *paths[0].w.shape[1:]))
     for path in paths:
         w[tables.places(path.terms, terms)] += path.w / len(paths)
     return Fit(terms, w, float(np.mean([path.noise for path in paths])))
@@ -96,20 +108,30 @@ def _on_all_rows(problem: Problem, inputs: Inputs, target: int, paths: list[Path
 
 def _beats_the_constant(problem: Problem, paths: list[Path]) -> bool:
     """At one round for all folds, or at each fold's own best, which takes more evidence."""
-    errors = _mean_by_round([path.errors for path in paths]) + EXACT
-    least = errors.min(), np.mean([path.errors.min() for path in paths]) + EXACT
-    common, own = len(problem.held_out) * np.log(errors[0] / np.array(least))
-    return common >= EVIDENCE or own >= EVIDENCE * len(paths)
+    by_fold = [np.maximum(path.errors - path.hopeless, 0) + EXACT for path in paths]
+    errors = _mean_by_round(by_fold)
+    least = errors.min(), np.mean([each.min() for each in by_fold])
+    common, own = np.log(errors[0] / np.array(least)) / problem.least_evidence
+    return common >= 1 or own >= len(paths)
 
 
-def _expansion(
+def _expansions(
     problem: Problem, target: int, paths: list[Path], model: Pruned, unclipped: bool
-) -> Expansion:
+) -> list[Expansion]:
+    """One, or one for each of three or more classes."""
     sizes = _mean_by_round([path.sizes for path in paths])
     errors = _mean_by_round([path.errors for path in paths])
     chosen = int(np.median([path.errors.argmin() for path in paths])) if len(model.w) > 1 else 0
-    residual = np.concatenate([path.residuals[int(unclipped)] for path in paths])
-    return problem.expansion(target, *model, problem.curve(target, sizes, errors, chosen), residual)
+    residual = np.concatenate([path.residuals[int(unclipped)] for path in paths], axis=-1)
+    curve, expansions = problem.curve(target, sizes, errors, chosen), []
+    for w, ridge, residuals in zip(
+        *map(np.atleast_2d, (model.w.T, model.ridge.T, residual)), strict=True
+    ):
+        own = (w != 0) | ~model.terms.any(axis=1)
+        expansions.append(
+            problem.expansion(target, model.terms[own], w[own], ridge[own], curve, residuals)
+        )
+    return expansions
 
 
 def _mean_by_round(series: list[Array]) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE, Polynomials
 from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.candidates import Limits
+from nltfast._solvers.growth.families import Family, family_of
 from nltfast._solvers.growth.interface import Curve, Expansion, Options
 from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.sample import Sample
@@ -15,7 +16,7 @@ from nltfast._support.arrays import Array, frozen
 
 # This many held-out rows give the error to about 2%. They come in pairs of folds, for two cores.
 ENOUGH_HELD_OUT = 8000
-# The terms must beat the constant by this in rows × log(error): a likelihood ratio of 150.
+# The terms must beat the constant by this in rows × log(squared error): a likelihood ratio of 150.
 EVIDENCE = 10.0
 # Without `max_inputs`. A product of more inputs is nearly 0 on all but a few rows.
 MOST_INPUTS = 10
@@ -24,6 +25,7 @@ MOST_INPUTS = 10
 class Problem(NamedTuple):
     """Row t of `y` is (target t - centre[t]) / scale[t], and `weight` is over its mean.
 
+    Three or more classes are one target, with a line for each.
     Fold f holds out the rows order[fold_bounds[f]:fold_bounds[f + 1]].
     """
 
@@ -39,18 +41,27 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(cls, y: Array, weight: Array | None, levels: Levels, options: Options) -> "Problem":
-        n, y = len(y), np.array(y.reshape(len(y), -1).T, np.float64, order="C")
+        n, family = len(y), family_of(options.loss)
         mean_weight = 1.0 if weight is None else float(weight.mean())
         weight = None if weight is None else weight / mean_weight
-        # The mean of a constant can miss it by rounding. A raw constant is a term like any other.
-        centre = np.clip(np.average(y, 1, weight), y.min(axis=1), y.max(axis=1))
-        centre *= options.basis != "raw"
-        y -= centre[:, None]
-        scale = np.array([root_mean_square(each, weight) for each in y])
+        targets = np.array(y.reshape(n, -1).T, np.float64, order="C")
         order = np.random.default_rng(options.seed).permutation(n).astype(np.int32)
-        y /= scale[:, None]
+        if options.loss.classifies:
+            order = _stratified(order, targets.argmax(axis=0) if len(targets) > 1 else targets[0])
+            targets = targets[None] if len(targets) > 1 else targets
+        parts = [family.standardised(each, weight, options.basis == "raw") for each in targets]
+        y, centre, scale = map(np.array, zip(*parts, strict=True))
         bounds = _fold_bounds(n, options.cv)
         return cls(y, centre, scale, weight, mean_weight, order, bounds, levels, options)
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.options.loss)
+
+    @property
+    def least_evidence(self) -> float:
+        """The logarithm of the factor by which terms must lower the constant's held-out error."""
+        return EVIDENCE * self.family.power / (2 * len(self.held_out))
 
     @property
     def folds(self) -> int:
@@ -66,7 +77,9 @@ class Problem(NamedTuple):
         return None if self.weight is None else self.weight * self.mean_weight
 
     def sample(self, U: Array, polynomials: Polynomials, target: int) -> Sample:
-        return Sample(U, self.y[target], self.weight, polynomials, self.levels, self.order)
+        return Sample(
+            U, self.y[target], self.weight, polynomials, self.levels, self.family, self.order
+        )
 
     def split(self, sample: Sample, fold: int) -> tuple[Sample, Sample]:
         """The fold's training rows and its held-out rows."""
@@ -81,29 +94,34 @@ class Problem(NamedTuple):
         return Limits(degree, max(1, min(inputs, degree)), max(1, terms))
 
     def curve(self, target: int, sizes: Array, errors: Array, chosen: int) -> Curve:
-        return Curve(frozen(sizes), frozen(errors * self.scale[target] ** 2), chosen)
+        rows = self.held_out
+        y, weight = self.y[target][..., rows], None if self.weight is None else self.weight[rows]
+        losses = self.family.mean_loss(errors, y, weight, self.scale[target])
+        return Curve(frozen(sizes), frozen(losses), chosen)
 
     def expansion(
         self, target: int, terms: Array, w: Array, ridge: Array, curve: Curve, residual: Array
     ) -> Expansion:
-        """In the units of y and of the weights. The residual comes multiplied by √weight."""
+        """In the units of y and of the weights."""
         pairs, degree = tables.as_pairs(terms), tables.total_degree(terms)
         order = sorted(range(len(w)), key=lambda i: (degree[i], [(j, -p) for j, p in pairs[i]]))
         w = w * self.scale[target] + self.centre[target] * (degree == 0)
-        root = 1 if self.weight is None else np.sqrt(self.weight[self.held_out])
         return Expansion(
             tuple(pairs[i] for i in order),
             frozen(w[order]),
             frozen(ridge[order] * self.mean_weight),
             curve,
-            frozen(residual * self.scale[target] / root),
+            frozen(residual * self.scale[target]),
         )
 
 
-def root_mean_square(values: Array, weight: Array | None = None) -> float:
-    """Or 1 for zeros. The squares themselves might overflow."""
-    largest = np.abs(values).max()
-    return largest * math.sqrt(np.average((values / largest) ** 2, 0, weight)) if largest else 1.0
+def _stratified(order: Array, labels: Array) -> Array:
+    """With the rows of each class spread evenly, so that every fold has its share of them."""
+    place, labels = np.empty(len(order)), labels[order]
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        place[own] = (np.arange(len(own)) + 0.5) / len(own)
+    return order[np.argsort(place, kind="stable")]
 
 
 def _fold_bounds(n: int, cv: int) -> Array:

@@ -4,9 +4,10 @@ import numpy as np
 
 from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomials
-from nltfast._solvers.growth.inputs import Inputs, Kinds
+from nltfast._solvers.growth.families import root_mean_square
+from nltfast._solvers.growth.inputs import Inputs
 from nltfast._solvers.growth.interface import Execute, Expansion
-from nltfast._solvers.growth.problem import EVIDENCE, Problem, root_mean_square
+from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.tasks import FindEquations, Setting, Subsets
 from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array, frozen
@@ -22,10 +23,10 @@ MOST_EXCESS = 0.1
 
 
 def fit_raw(
-    X: Array, problem: Problem, asked: Kinds, execute: Execute
+    X: Array, problem: Problem, execute: Execute
 ) -> tuple[Maps, Polynomials, list[Expansion]]:
     options, weight = problem.options, problem.sample_weight
-    maps = Maps.fit(X, [None if kind == "auto" else kind for kind in asked], weight)
+    maps = Maps.fit(X, [None] * X.shape[1], weight)
     inputs = Inputs.of(X, weight, maps, options.Q)
     powers = _powers(inputs, options.Q)
     most = min(options.max_terms or MOST_TERMS, int(ROW_SHARE * len(X)))
@@ -54,15 +55,15 @@ def _choose(
 ) -> Expansion:
     """The equation of all rows that has the size which the folds support."""
     count = whole.w.shape[1]
-    residuals = np.vstack(
-        [f.residuals[:, np.minimum(np.arange(count), f.w.shape[1] - 1)] for f in folds]
-    )
-    squares = residuals**2
-    errors = squares.mean(axis=0)
+    sizes = [np.minimum(np.arange(count), fold.w.shape[1] - 1) for fold in folds]
+    residuals = np.hstack([fold.residuals[own] for fold, own in zip(folds, sizes, strict=True)])
+    by_row = np.hstack([fold.errors[own] for fold, own in zip(folds, sizes, strict=True)])
+    errors, rows = by_row.mean(axis=1), by_row.shape[1]
     least = errors[: whole.best + 1].argmin()
-    standard_error = (squares - squares[:, [least]]).std(axis=0) / np.sqrt(len(squares))
-    near = errors <= errors[least] + np.minimum(standard_error, MOST_EXCESS * errors[least])
-    beats_the_constant = errors[0] > errors[least] * np.exp(EVIDENCE / len(squares))
+    standard_error = (by_row - by_row[least]).std(axis=1) / np.sqrt(rows)
+    usual = errors[least] - problem.family.hopeless(by_row[least])
+    near = errors <= errors[least] + np.minimum(standard_error, MOST_EXCESS * usual)
+    beats_the_constant = errors[0] - errors[least] > usual * np.expm1(problem.least_evidence)
     chosen = int(near.argmax()) if beats_the_constant else 0
     stay = np.flatnonzero(whole.w[:, chosen]) if whole.w[:, chosen].any() else np.arange(1)
     inputs, degrees = np.divmod(whole.terms[stay], STRIDE)
@@ -71,4 +72,4 @@ def _choose(
         raise Overflow("The chosen powers of the inputs overflow. Give the inputs in other units.")
     curve = problem.curve(target, np.maximum(np.arange(count), 1.0), errors, chosen)
     w, ridge = whole.w[stay, chosen] * units, np.zeros(len(stay))
-    return problem.expansion(target, whole.terms[stay], w, ridge, curve, residuals[:, chosen])
+    return problem.expansion(target, whole.terms[stay], w, ridge, curve, residuals[chosen])

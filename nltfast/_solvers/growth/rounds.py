@@ -48,11 +48,24 @@ CHANCE_GAIN = 8.0
 
 
 class Fit(NamedTuple):
-    """`noise` estimates the residual's variance."""
+    """`noise` estimates the residual's variance. Three or more classes have a column of w each."""
 
     terms: Array
     w: Array
     noise: float
+
+    @property
+    def size(self) -> int:
+        """The number of terms, or that of the class with the most."""
+        return len(self.w) if self.w.ndim == 1 else 1 + np.count_nonzero(self.w[1:], axis=0).max()
+
+
+class Plan(NamedTuple):
+    """Of a round: the terms to add, the shortlist's length, and a missing divisor's price."""
+
+    batch: int
+    length: int
+    missing_price: float
 
 
 def ridge(sample: Sample, terms: Array, noise: float, squares: Array) -> Array:
@@ -75,37 +88,57 @@ def rounds(sample: Sample, limits: Limits, start: Fit | None = None) -> Iterator
         if noise <= EXACT or (k >= limits.terms and noise > WORTH_EXCHANGING * before):
             return
         last_gain = (1 - noise / before) * (n - k) / batch if batch else 0
-        batch, length, missing_price = _plan(n, k, last_gain)
-        explore = number % EXPLORE_EVERY == 0
-        new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
-        pool = np.vstack([terms, new])
-        gram, moment = sample.gram(pool, gram)
-        ridged = gram + np.diag(ridge(sample, pool, noise, gram.diagonal()))
-        missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
-        price = tables.complexity(pool) * missing_price**missing
-        stay, w = _select(ridged, moment, k, price, batch, limits.terms)
-        terms, gram, moment, before = pool[stay], gram[np.ix_(stay, stay)], moment[stay], noise
+        planned, explore = plan(n, k, last_gain), number % EXPLORE_EVERY == 0
+        terms, w, gram, moment = extend(
+            sample, residual, terms, gram, noise, limits, planned, explore
+        )
+        before, batch = noise, planned.batch
 
 
-def linear_fit(sample: Sample, limits: Limits) -> Fit | None:
-    """Of the constant and every input, if the limits allow that."""
+def extend(
+    sample: Sample,
+    residual: Array,
+    terms: Array,
+    gram: Array,
+    noise: float,
+    limits: Limits,
+    planned: Plan,
+    explore: bool,
+) -> tuple[Array, Array, Array, Array]:
+    """The terms after one round, with their weights, their Gram matrix and Zᵀy."""
+    batch, length, missing_price = planned
+    new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
+    pool = np.vstack([terms, new])
+    gram, moment = sample.gram(pool, gram)
+    ridged = gram + np.diag(ridge(sample, pool, noise, gram.diagonal()))
+    missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
+    price = tables.complexity(pool) * missing_price**missing
+    stay, w = _select(ridged, moment, len(terms), price, batch, limits.terms)
+    return pool[stay], w, gram[np.ix_(stay, stay)], moment[stay]
+
+
+def linear_terms(sample: Sample, limits: Limits) -> Array | None:
+    """The constant and every input, if the limits allow that."""
     factors = tables.factors_up_to(np.minimum(sample.polynomials.degree, 1))
     if len(factors) >= limits.terms:
         return None
-    terms = np.vstack([tables.constant(limits.inputs), tables.singles(factors, limits.inputs)])
+    return np.vstack([tables.constant(limits.inputs), tables.singles(factors, limits.inputs)])
+
+
+def least_squares_fit(sample: Sample, terms: Array) -> Fit:
     gram, moment = sample.gram(terms, np.empty((0, 0)))
     w = np.linalg.solve(gram + np.diag(ridge(sample, terms, 1.0, gram.diagonal())), moment)
     w, _, noise = _relax(sample, terms, gram, moment, w, 1.0)
     return Fit(terms, w, noise)
 
 
-def _plan(n: int, k: int, last_gain: float) -> tuple[int, int, float]:
-    """The batch, the length of the shortlist, and the price of a missing divisor."""
+def plan(n: int, k: int, last_gain: float) -> Plan:
+    """For n rows and k terms, the last of which each gained this multiple of the noise."""
     scarce = n - k < SCARCE_ROWS
     batch = max(1, int(min(max(LEAST_BATCH, GROWTH * k), FREE_SHARE * (n - k))))
     length = SHORTLIST_BATCHES * batch + (SCARCE_EXTRA if scarce else SHORTLIST_EXTRA)
     price = SCARCE_MISSING_PRICE if scarce else MISSING_PRICE
-    return batch, length, price ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain))
+    return Plan(batch, length, price ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain)))
 
 
 def _relax(

@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._solvers.growth.families import Family
 from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.terms import STRIDE
 from nltfast._support.arrays import Array
@@ -21,9 +22,10 @@ QR_ROWS_PER_TERM = 8
 
 
 class Sample(NamedTuple):
-    """The `rows` of the mapped inputs U, of one target y, and of the weights, whose mean is 1.
+    """The `rows` of the mapped inputs U, of one target y, and of the weights.
 
-    Every block of Z, and so every residual, has its rows multiplied by √weight.
+    Every block of Z, and so every residual, has its rows multiplied by √weight. With three or more
+    classes, y has a line for each.
     """
 
     U: Array
@@ -31,13 +33,17 @@ class Sample(NamedTuple):
     weight: Array | None
     polynomials: Polynomials
     levels: Levels
+    family: Family
     rows: Array
 
     def take(self, which: Array | slice) -> "Sample":
         return self._replace(rows=self.rows[which])
 
+    def row_weight(self) -> Array:
+        return np.ones(len(self.rows)) if self.weight is None else self.weight[self.rows]
+
     def root_weight(self) -> Array:
-        return np.ones(len(self.rows)) if self.weight is None else np.sqrt(self.weight[self.rows])
+        return np.sqrt(self.row_weight())
 
     def target(self) -> Array:
         return self.y[self.rows] * self.root_weight()
@@ -56,6 +62,18 @@ class Sample(NamedTuple):
     def residual(self, terms: Array, w: Array) -> Array:
         """y - Z·w; a column for each column of w, if it has any."""
         return (self.target() - np.concatenate([Z @ w for _, Z in self.blocks(terms)]).T).T
+
+    def scores(self, terms: Array, w: Array) -> Array:
+        """Z·w with no weights; a line for each column of w, if it has any."""
+        return np.concatenate([Z @ w for _, Z in self._replace(weight=None).blocks(terms)]).T
+
+    def errors(self, scores: Array) -> Array:
+        """Each row's, times its weight."""
+        return self.family.errors(self.y[..., self.rows], scores) * self.row_weight()
+
+    def transposed(self, terms: Array, residual: Array) -> Array:
+        """Zᵀ·residual."""
+        return np.sum([residual[part] @ Z for part, Z in self.blocks(terms)], axis=0)
 
     def gram(self, terms: Array, known: Array) -> tuple[Array, Array]:
         """ZᵀZ and Zᵀy, given the part of ZᵀZ that belongs to the first terms."""

@@ -57,6 +57,13 @@ def forward(gram: Array, moment: Array, k: int, price: Array, count: int) -> tup
     return np.array(taken, np.intp), last
 
 
+def eliminated(gram: Array, ridge: Array, w: Array, floor: float, most: int) -> tuple[Array, Array]:
+    """`backward` with the same price for all terms. The ridge is added to `gram` in place."""
+    gram[np.diag_indices_from(gram)] += ridge
+    factor = inverse_factor(gram)
+    return backward(factor.T @ factor, w, np.ones(len(w)), floor, 1, most)
+
+
 def backward(
     inverse: Array, w: Array, price: Array, floor: float, fewest: int, most: int
 ) -> tuple[Array, Array]:

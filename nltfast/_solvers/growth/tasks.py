@@ -11,16 +11,19 @@ from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.equation import equations
 from nltfast._solvers.growth.inputs import Inputs
 from nltfast._solvers.growth.problem import Problem
+from nltfast._solvers.growth.reweighted_equation import reweighted_equations
+from nltfast._solvers.growth.reweighted_rounds import pruned, reweighted_fit, reweighted_rounds
 from nltfast._solvers.growth.rounds import (
     EXACT,
     Fit,
+    least_squares_fit,
     leave_one_out_error,
-    linear_fit,
+    linear_terms,
     ridge,
     rounds,
 )
 from nltfast._solvers.growth.sample import Sample
-from nltfast._solvers.growth.selection import backward, inverse_factor
+from nltfast._solvers.growth.selection import eliminated
 from nltfast._support.arrays import Array
 
 # Growth stops after this many rounds without progress, of which one at least has explored.
@@ -64,7 +67,8 @@ class _Task:
 class Path(NamedTuple):
     """Each round's size and held-out error, and the fit of the round with the least.
 
-    Its `residuals` are with the free inputs clipped, and with them left as they are.
+    Its `residuals` and `best_errors` are with the free inputs clipped, and with them left as they
+    are. Outliers add `hopeless` to every error.
     """
 
     sizes: Array
@@ -73,6 +77,8 @@ class Path(NamedTuple):
     w: Array
     noise: Array
     residuals: Array
+    best_errors: Array
+    hopeless: Array
     leave_one_out: Array
 
     @property
@@ -103,9 +109,11 @@ class GrowFold(_Task):
             sizes, errors = (each[: self.start.errors.argmin()].tolist() for each in self.start[:2])
             path = self._grow(train, versions, self.start.fit, sizes, errors)
         # Where many inputs each matter a little, no few of them lower the held-out error.
-        linear = linear_fit(train, limits)
-        if linear is not None and _validate(linear, versions)[0] < PROGRESS * path.errors.min():
-            return self._grow(train, versions, linear, [1], [path.errors[0]])
+        if (terms := linear_terms(train, limits)) is not None:
+            fit = least_squares_fit if problem.family.is_squared else reweighted_fit
+            linear = fit(train, terms)
+            if _is_progress(_validate(linear, versions), path.errors.min(), held):
+                return self._grow(train, versions, linear, [1], [path.errors[0]])
         return path
 
     def _grow(
@@ -116,18 +124,18 @@ class GrowFold(_Task):
         sizes: list[int],
         errors: list[float],
     ) -> Path:
-        idle, least = 0, np.inf
-        for fit in rounds(train, self.setting.limits, start):
-            error, residuals = _validate(fit, versions)
-            sizes, errors = [*sizes, len(fit.terms)], [*errors, error]
-            idle = 0 if error < PROGRESS * least else idle + 1
-            if error < least:
-                least, best, best_residuals = error, fit, residuals
+        idle, least, squared = 0, np.inf, train.family.is_squared
+        for fit in (rounds if squared else reweighted_rounds)(train, self.setting.limits, start):
+            result = _validate(fit, versions)
+            sizes, errors = [*sizes, fit.size], [*errors, result.errors.min()]
+            idle = 0 if _is_progress(result, least, versions[0]) else idle + 1
+            if errors[-1] < least:
+                least, best, best_result = errors[-1], fit, result
             if idle >= PATIENCE:
                 break
-        few = len(best.terms) < len(train.rows) <= FEW_ROWS
+        few = squared and len(best.terms) < len(train.rows) <= FEW_ROWS
         leave_one_out = leave_one_out_error(train, best) if few else np.nan
-        return Path(*map(np.asarray, (sizes, errors, *best, best_residuals, leave_one_out)))
+        return Path(*map(np.asarray, (sizes, errors, *best, *best_result, leave_one_out)))
 
     def _held_out_versions(self, train: Sample, held: Sample) -> list[Sample]:
         """A map is flat beyond the rows that it saw, which must not include the held-out ones."""
@@ -140,13 +148,29 @@ class GrowFold(_Task):
         mapped = np.not_equal(self.setting.kinds, NONE)
         bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
         versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
-        return [held._replace(U=V, y=held.y[held.rows], weight=weight, rows=rows) for V in versions]
+        return [
+            held._replace(U=V, y=held.y[..., held.rows], weight=weight, rows=rows) for V in versions
+        ]
 
 
-def _validate(fit: Fit, versions: list[Sample]) -> tuple[float, Array]:
-    """The error on the better version of the held-out rows, and the residuals on each."""
-    residuals = np.array([each.residual(fit.terms, fit.w) for each in versions])
-    return np.mean(residuals**2, axis=1).min(), residuals
+class Validation(NamedTuple):
+    """The residuals and the mean error on each version of the held-out rows."""
+
+    residuals: Array
+    errors: Array
+    hopeless: float
+
+
+def _validate(fit: Fit, versions: list[Sample]) -> Validation:
+    held, scores = versions[0], np.array([each.scores(fit.terms, fit.w) for each in versions])
+    by_row = held.errors(scores)
+    errors = by_row.mean(axis=1)
+    return Validation(held.y - scores, errors, held.family.hopeless(by_row[errors.argmin()]))
+
+
+def _is_progress(result: Validation, least: float, held: Sample) -> bool:
+    error = result.errors.min() + held.family.least_gain / len(held.rows)
+    return bool(error - result.hopeless < PROGRESS * (least - result.hopeless))
 
 
 class Refit(NamedTuple):
@@ -182,7 +206,10 @@ class Pruned(NamedTuple):
 
 @dataclass(frozen=True)
 class Prune(_Task):
-    """Drop each term without which the others give the same polynomial, to within `floor`."""
+    """Drop each term without which the others give the same polynomial, to within `floor`.
+
+    For a loss other than squares, that is a multiple of the noise.
+    """
 
     fit: Fit
     floor: float
@@ -190,24 +217,24 @@ class Prune(_Task):
     label: ClassVar[str] = "dropping terms"
 
     def run(self) -> Pruned:
-        (terms, w, noise), sample = self.fit, self.setting.sample
+        (terms, w, noise), sample, most = self.fit, self.setting.sample, self.setting.limits.terms
+        if not sample.family.is_squared:
+            fit, ridges = pruned(sample, self.fit, self.floor, most)
+            return Pruned(fit.terms, fit.w, ridges)
         gram, _ = sample.gram(terms, np.empty((0, 0)))
         ridges = ridge(sample, terms, noise, gram.diagonal())
-        gram[np.diag_indices_from(gram)] += ridges
-        factor, floor = inverse_factor(gram), max(self.floor, EXACT * len(sample.rows))
-        stay, w = backward(
-            factor.T @ factor, w, np.ones(len(w)), floor, 1, self.setting.limits.terms
-        )
+        stay, w = eliminated(gram, ridges, w, max(self.floor, EXACT * len(sample.rows)), most)
         return Pruned(terms[stay], w, ridges[stay])
 
 
 class Subsets(NamedTuple):
-    """Equations, and a column of held-out residuals for each."""
+    """Equations, and for each a line of held-out residuals and one of their errors."""
 
     terms: Array
     w: Array
     best: Array
     residuals: Array
+    errors: Array
 
 
 @dataclass(frozen=True)
@@ -226,7 +253,9 @@ class FindEquations(_Task):
         problem, _, _, sample, limits = self.setting
         raw = sample._replace(polynomials=self.powers)
         train, held = (raw, None) if self.fold < 0 else problem.split(raw, self.fold)
-        terms, w, best = equations(train, sample.polynomials, limits)
-        return Subsets(
-            terms, w, np.asarray(best), w[:0] if held is None else held.residual(terms, w)
-        )
+        find = equations if problem.family.is_squared else reweighted_equations
+        terms, w, best = find(train, sample.polynomials, limits)
+        if held is None:
+            return Subsets(terms, w, np.asarray(best), w[:0], w[:0])
+        scores = held.scores(terms, w)
+        return Subsets(terms, w, np.asarray(best), held.y[held.rows] - scores, held.errors(scores))
