@@ -3,7 +3,6 @@
 So the factor for Φ_Q holds the factor of every lower degree as its leading block.
 """
 
-import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -17,6 +16,10 @@ PIVOT_FLOOR = 1e-11
 # Work goes by panels, which leaves room for Ctrl-C.
 PANEL = 128
 _STEP = 32
+# Up to this size LAPACK factors a matrix within milliseconds.
+_AT_ONCE = 4 * PANEL
+# Up to this ‖R⁻¹‖, a product with R⁻¹ is as good as a substitution, and much quicker.
+_BENIGN = 300.0
 
 
 def substitute(R: Array, B: Array) -> Array:
@@ -54,15 +57,15 @@ class Cholesky:
     ) -> None:
         """`rounded_copies` are dropped terms that differ from earlier ones only by rounding."""
         self.norms, self.kept, self.rounded_copies = norms, kept, rounded_copies
-        self.dropped = dropped = np.flatnonzero(~kept)
-        self._dependence = R[:, dropped]
+        self.dropped = dropped = (~kept).nonzero()[0]
+        self._dependence = R.take(dropped, axis=1)
         if len(dropped):
             R[:, dropped] = 0.0
             R[dropped, dropped] = 1.0
         self._R, self._inverse = R, _invert(R)
         if len(dropped):
             self._inverse[dropped, dropped] = 0.0
-        self._growth = np.cumsum(np.einsum("ij,ij->j", self._inverse, self._inverse))
+        self._growth = np.einsum("ij,ij->j", self._inverse, self._inverse).cumsum()
 
     @property
     def distances(self) -> Array:
@@ -78,20 +81,26 @@ class Cholesky:
         """The condition of the equilibrated H on the kept terms, by power iteration."""
         estimate, start = 1.0, generic_vector(D) * self.kept[:D]
         for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
-            image = matrix @ start
+            image = matrix.dot(start)
             for _ in range(2):
-                image = matrix @ (vector := (image / (math.sqrt(image @ image) or 1.0)) @ matrix)
-            estimate *= float(image @ image) / (float(vector @ vector) or 1.0)
+                vector = (image / (math.sqrt(image.dot(image)) or 1.0)).dot(matrix)
+                image = matrix.dot(vector)
+            estimate *= float(image.dot(image)) / (float(vector.dot(vector)) or 1.0)
         return max(estimate, 1.0)
 
     def forward(self, gradients: Array) -> Array:
         """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""
-        gains = (self.kept / self.norms)[: len(gradients), None]
-        return substitute_transposed(self._R, gradients * gains)
+        D = len(gradients)
+        if self.inverse_norm(D) <= _BENIGN:
+            return self._inverse[:D, :D].T @ (gradients / self.norms[:D, None])
+        return substitute_transposed(self._R, gradients * (self.kept / self.norms)[:D, None])
 
     def backward(self, projections: Array) -> Array:
         """R⁻¹p: the weights of each column of orthonormal coordinates."""
-        return substitute(self._R, projections) / self.norms[: len(projections), None]
+        D = len(projections)
+        if self.inverse_norm(D) <= _BENIGN:
+            return self._inverse[:D, :D] @ projections / self.norms[:D, None]
+        return substitute(self._R, projections) / self.norms[:D, None]
 
     def orthonormal(self, D: int) -> Array:
         """The (D, D) weights of polynomials that are orthonormal under H; 0 for a dropped term."""
@@ -107,10 +116,10 @@ class Cholesky:
         """A triangle A and columns b with AᵀA = H and Aᵀb = projections, as a QR would give."""
         return self.root().T * self.kept[:, None], self.forward(projections)
 
-    def null_vectors(self, D: int) -> Array:
-        """For each dropped term among the first D, the weights of it minus its likeness."""
-        dropped = self.dropped[self.dropped < D]
-        vectors = -self.backward(self._dependence[:D, : len(dropped)])
+    def null_vectors(self, D: int, chosen: Array | slice = slice(None)) -> Array:
+        """For the `chosen` of the dropped terms among the first D, each less its likeness."""
+        places = np.flatnonzero(self.dropped < D)[chosen]
+        dropped, vectors = self.dropped[places], -self.backward(self._dependence[:D, places])
         vectors[dropped, np.arange(len(dropped))] = 1 / self.norms[dropped]
         return vectors
 
@@ -124,27 +133,26 @@ def generic_vector(size: int) -> Array:
 def _invert(R: Array) -> Array:
     if len(R) <= _STEP:
         return np.linalg.inv(R)
-    inverse = np.zeros(R.shape)
-    for start in range(0, len(R), PANEL):
-        panel = slice(start, start + PANEL)
-        inverse[panel, panel] = block = substitute(R[panel, panel], np.eye(len(R[panel])))
+    inverse, size = np.zeros(R.shape), _STEP if len(R) <= PANEL else PANEL
+    for start in range(0, len(R), size):
+        panel = slice(start, start + size)
+        inverse[panel, panel] = block = _invert(R[panel, panel])
         carried = -R[:start, panel] @ block
         for row in range(0, start, PANEL):
-            inverse[row : row + PANEL, panel] = (
-                inverse[row : row + PANEL, row:start] @ carried[row:]
-            )
+            rows = slice(row, min(row + PANEL, start))
+            inverse[rows, panel] = inverse[rows, row:start] @ carried[row:]
     return inverse
 
 
 def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOOR) -> Cholesky:
     """Factor H, overwriting it. `left_out` marks terms to drop whatever their pivot."""
-    diagonal = np.diagonal(H)
+    diagonal = H.diagonal()
     kept = diagonal > 0
     norms = np.sqrt(np.where(kept, diagonal, 1.0))
     gain = kept / norms
     if left_out is not None:
         kept &= ~left_out
-    if len(H) <= PANEL:
+    if len(H) <= _AT_ONCE:
         return Cholesky(_factor_block(H * gain * gain[:, None], kept, floor), norms, kept)
     for start in range(0, len(H), PANEL):
         panel = slice(start, start + PANEL)
@@ -163,14 +171,19 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
 
 def _factor_block(block: Array, alive: Array, floor: float) -> Array:
     if alive.all():
-        with contextlib.suppress(np.linalg.LinAlgError):
-            R = np.linalg.cholesky(block.T).T
-            if R.diagonal().min() ** 2 > floor:
+        try:
+            if (R := np.linalg.cholesky(block.T).T).diagonal().min() ** 2 > floor:
                 return R
+        except np.linalg.LinAlgError:
+            pass
     R = np.zeros(block.shape)
-    for k in np.flatnonzero(alive):
-        row = block[k, k:] - R[:k, k] @ R[:k, k:]
-        alive[k] = row[0] > floor
-        if alive[k]:
-            R[k, k:] = row / np.sqrt(row[0])
+    for start in range(0, len(block), _STEP):
+        panel = slice(start, start + _STEP)
+        earlier = R[:start, start:][alive[:start]]
+        rows = block[panel, start:] - earlier[:, :_STEP].T @ earlier
+        for k in (start + np.flatnonzero(alive[panel])).tolist():
+            row = rows[k - start, k - start :] - R[start:k, k] @ R[start:k, k:]
+            alive[k] = row[0] > floor
+            if alive[k]:
+                R[k, k:] = row / math.sqrt(row[0])
     return R

@@ -49,18 +49,18 @@ class Rounding(NamedTuple):
             tolerance += 4 * float(np.abs(null_vector[1 : term + 1]) @ own)
         return tolerance
 
-    def multiples(self, term: int) -> Array:
-        """Terms that depend on earlier ones because this one does."""
-        if isinstance(self.terms, AllTerms) and term < len(self.terms.times):
-            return self.terms.times[term]
-        return np.empty(0, int)
-
 
 def doubtful_drops(cholesky: Cholesky, D: int, rounding: Rounding, zero: Array) -> Array:
     """Marks the dropped terms that are neither `zero` on every row nor multiples of others."""
     dropped = cholesky.dropped[cholesky.dropped < D]
-    implied = np.concatenate([np.flatnonzero(zero), *map(rounding.multiples, dropped)])
-    return ~np.isin(dropped, implied)
+    return ~(zero[dropped] | np.isin(dropped, multiples_of(dropped, rounding.terms)))
+
+
+def multiples_of(dropped: Array, terms: Terms) -> Array:
+    """Terms that depend on earlier ones because these do."""
+    if isinstance(terms, AllTerms):
+        return terms.times[dropped[dropped < len(terms.times)]].ravel()
+    return np.empty(0, int)
 
 
 def probe(cholesky: Cholesky, D: int, rounding: Rounding, zero: Array) -> Array | None:
@@ -74,7 +74,7 @@ def probe(cholesky: Cholesky, D: int, rounding: Rounding, zero: Array) -> Array 
     doubtful = np.flatnonzero(doubtful_drops(cholesky, D, rounding, zero))
     if not len(doubtful):
         return None
-    vectors = cholesky.null_vectors(D)[:, doubtful]
+    vectors = cholesky.null_vectors(D, doubtful)
     tolerances = [
         rounding.tolerance(term, vector * cholesky.norms[:D])
         for term, vector in zip(dropped[doubtful], vectors.T, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import PANEL, Cholesky, factorize, substitute
-from nltfast._algebra.rank import Rounding, zeroing_of_dropped
+from nltfast._algebra.rank import Rounding, multiples_of, zeroing_of_dropped
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
@@ -164,7 +164,7 @@ def _drop_dependent(R: Array, kept: Array, rounding: Rounding) -> tuple[Array, l
             if not kept[k] and distance > rounding.tolerance(k, null_vector):
                 rounded_copies.append(k)
         if not kept[k]:
-            multiples = rounding.multiples(k)
+            multiples = multiples_of(np.array([k]), rounding.terms)
             kept[multiples[multiples < len(kept)]] = False
             remainder[:] = 0.0
             continue

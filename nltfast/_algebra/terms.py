@@ -152,6 +152,9 @@ class Terms(ABC):
                 line = parent[line]
         return factors
 
+    def degree_of(self, term: int) -> int:
+        return sum(power for _, power in self.factors_of(term))
+
     def name(self, term: int, inputs: Any) -> str:
         """`inputs` gives the name of an input by its number."""
         factors = {j: inputs[j] + f"^{power}" * (power > 1) for j, power in self.factors_of(term)}

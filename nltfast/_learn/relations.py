@@ -10,7 +10,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.rank import CHEAP_FACTOR_TERMS
+from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
 from nltfast._passes.sample import thinned
@@ -86,10 +86,11 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
         return []
     cholesky, relations = factorization.cholesky, []
     dropped = cholesky.dropped[cholesky.dropped < terms.D]
-    implied = set(np.concatenate(list(map(factorization.rounding.multiples, dropped))).tolist())
-    for term, vector in zip(dropped.tolist(), cholesky.null_vectors(terms.D).T, strict=True):
-        if term not in implied and all(marginals.deviation[j] for j, _ in terms.factors_of(term)):
-            degree = sum(power for _, power in terms.factors_of(term))
+    own = ~np.isin(dropped, multiples_of(dropped, factorization.rounding.terms))
+    vectors = cholesky.null_vectors(terms.D, own).T
+    for term, vector in zip(dropped[own].tolist(), vectors, strict=True):
+        if all(marginals.deviation[j] for j, _ in terms.factors_of(term)):
+            degree = terms.degree_of(term)
             relations.append(Relation(term, degree, _exact(cholesky, vector, marginals.weight)))
     return relations
 

@@ -40,7 +40,7 @@ def probes_for(iterates: list[Iterate]) -> list[Probe]:
     if w is None:
         return []
     basis, last = deficient[-1].basis, int(np.flatnonzero(w)[-1])
-    lower = basis.terms.up_to(sum(power for _, power in basis.terms.factors_of(last)))
+    lower = basis.terms.up_to(basis.terms.degree_of(last))
     return [Probe(w[: lower.D], basis.over(lower), deficient)]
 
 
