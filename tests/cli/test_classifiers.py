@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 import nltfast as nlt
 from nltfast._cli import main
@@ -46,7 +47,7 @@ def test_labels_and_probabilities(run, frame, ending):
     run(f"predict model data.csv --proba -o out.{ending}")
     names, values = read(f"out.{ending}")
     assert names in (None, ["probability_=x", "probability_a=b", "probability_c,d"])
-    assert_allclose(values, model.predict_proba(frame[["a"]]))
+    assert_allclose(values, softmax(model.decision_function(frame[["a"]]), axis=1))
     run(f"predict model data.csv -o out.{ending}")
     labels = [label.removeprefix("'") for label in read(f"out.{ending}")[1].ravel()]
     assert labels == model.predict(frame[["a"]]).tolist()

@@ -11,6 +11,7 @@ from nltfast._design.losses import LossSums, SumLosses
 from nltfast._learn.driver import Outcome, conclude, solve
 from nltfast._learn.learners import Learner
 from nltfast._learn.sweep.holdout import Holdout, Split, filled_folds
+from nltfast._learn.sweep.nearby_folds import NearbyFolds
 from nltfast._learn.sweep.validation import (
     FEW_ROWS,
     Candidate,
@@ -21,7 +22,7 @@ from nltfast._learn.sweep.validation import (
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
-from nltfast._solvers.solver import Solution
+from nltfast._solvers.solver import IterativeSolver, Solution, Solver, Stop
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds
 from nltfast._support.errors import Overflow
 from nltfast._support.memory import TooLarge
@@ -37,6 +38,8 @@ class _Fits(NamedTuple):
     """On the training rows of each split."""
     fewest_rows: int
     """That one of those had."""
+    estimates: list[Estimate] | None = None
+    """In the place of the parts, if the folds could share their passes."""
 
 
 class Refits:
@@ -61,9 +64,9 @@ class Refits:
                 )
             folds = ConsecutiveFolds(rows, rows)
         self.doubtful_folds, self._splits = folds, list(holdout.splits)
-        if folds:
-            filled = filled_folds(Design.of(runner, all_terms(runner.reader.width, 0), folds))
-            self._splits = [Split.of_fold(runner, folds, fold) for fold in filled]
+        self._by_fold = folds and Design.of(runner, all_terms(runner.reader.width, 0), folds)
+        if folds and self._by_fold:
+            self._splits = [Split.of_fold(runner, folds, f) for f in filled_folds(self._by_fold)]
 
     def require_suitable(self, terms: Terms) -> None:
         self._learner.require_suitable(self._runner.reader, terms)
@@ -82,24 +85,30 @@ class Refits:
         return sorted(candidates, key=lambda each: (each.Q, self._alphas.index(each.alpha)))
 
     def _fit(self, terms: Terms, alpha: float) -> _Fits:
-        design, whole = self._solve(self._runner, terms, alpha, NO_FOLD)
-        outcome, parts, fewest = conclude(self._learner, design, whole), [], design.marginals.rows
-        for number, split in enumerate(self._splits):
-            fewest = min(fewest, self._solve(split.train, terms, alpha, number)[0].marginals.rows)
-            parts.append(self._lower[alpha, number])
-        lean = dataclasses.replace(design, moments=None)
-        return _Fits(lean, self._lower[alpha, NO_FOLD], outcome, parts, fewest)
-
-    def _solve(
-        self, runner: Runner, terms: Terms, alpha: float, split: int
-    ) -> tuple[Design, Solution]:
         learner = self._learner.with_options(alpha=alpha) if alpha else self._learner
-        design, solution = solve(learner, runner, terms, self._lower.get((alpha, split)))
-        self._lower[alpha, split] = dataclasses.replace(solution, factorization=None)
-        return design, solution
+        design, whole = solve(learner, self._runner, terms, self._lower.get((alpha, NO_FOLD)))
+        outcome, parts, fewest = conclude(learner, design, whole), [], design.marginals.rows
+        estimates = self._nearby(learner.solver, outcome.fitted.loss, whole)
+        whole = self._lower[alpha, NO_FOLD] = _lean(whole)
+        # A minimum does not depend on its start. Any other search must not see held-out rows.
+        is_minimum = isinstance(learner.solver, IterativeSolver) and whole.stop is Stop.CONVERGED
+        for number, split in enumerate([] if estimates else self._splits):
+            lower = self._lower.get((alpha, number))
+            own, part = solve(learner, split.train, terms, whole if is_minimum else lower)
+            if is_minimum and (part.stop is not Stop.CONVERGED or part.rank < whole.rank):
+                own, part = solve(learner, split.train, terms, lower)
+            self._lower[alpha, number], fewest = _lean(part), min(fewest, own.marginals.rows)
+            parts.append(self._lower[alpha, number])
+        return _Fits(design.in_basis(whole.basis), whole, outcome, parts, fewest, estimates)
+
+    def _nearby(self, solver: Solver, loss: Loss, whole: Solution) -> list[Estimate] | None:
+        if not (self._by_fold and isinstance(solver, IterativeSolver)):
+            return None
+        folds = NearbyFolds(self._by_fold.in_basis(whole.basis), solver, loss, whole)
+        return folds.estimates(self._measures.losses)
 
     def _candidate(self, Q: int, alpha: float, fits: _Fits) -> Candidate:
-        estimates = [self._estimate(fits, loss) for loss in self._measures.losses]
+        estimates = fits.estimates or [self._estimate(fits, loss) for loss in self._measures.losses]
         candidate = Candidate.scored(Q, alpha, fits.outcome, fits.design, estimates)
         if self._measures.shown != fits.outcome.fitted.loss.error:
             sums = _measure(self._runner, fits.whole, self._measures.shown)
@@ -118,6 +127,11 @@ class Refits:
             return by_parts(tests[0], parts[0].basis, parts[0].w, loss)
         sums = [_measure(test, part, loss) for test, part in zip(tests, parts, strict=True)]
         return Estimate.of_splits([(each, 0) for each in sums])
+
+
+def _lean(solution: Solution) -> Solution:
+    """A sweep keeps many, and needs none of their factors again."""
+    return dataclasses.replace(solution, factorization=None)
 
 
 def _measure(runner: Runner, solution: Solution, loss: Loss) -> LossSums:
