@@ -4,13 +4,15 @@ from nltfast._algebra.exponents import dimension, exponents
 from nltfast._algebra.price import Price, price, vc_bound
 from nltfast._learn.fits import fit_linreg, fit_logreg, fit_pocket, fit_sparse
 from nltfast._learn.glm import fit_glm
+from nltfast._learn.groups.fit import fit_groups
+from nltfast._learn.groups.result import Groups
+from nltfast._learn.loading import load
 from nltfast._learn.summaries import summarize
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.search import sweep_Q
 from nltfast._learn.transform import transform
 from nltfast._model.conics import Conic, conic
 from nltfast._model.description import Description
-from nltfast._model.loading import load
 from nltfast._model.model import Model
 from nltfast._model.report import Report
 from nltfast._model.sensitivity import Sobol
@@ -26,6 +28,7 @@ __all__ = [
     "ConvergenceWarning",
     "Description",
     "ExtrapolationWarning",
+    "Groups",
     "Model",
     "Price",
     "Report",
@@ -37,6 +40,7 @@ __all__ = [
     "dimension",
     "exponents",
     "fit_glm",
+    "fit_groups",
     "fit_linreg",
     "fit_logreg",
     "fit_pocket",

@@ -14,12 +14,14 @@ from nltfast._kernels.arguments import (
 )
 from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.pairs import (
+    accumulate,
     add,
     get_pair,
     grow_lines,
     load_factor_pairs,
     multiply,
     put_pair,
+    two_sum,
 )
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, gather, lane_rows, load, splat, store, where_greater
@@ -164,11 +166,12 @@ def _group_sums(
                 if high[g, k]:
                     negated = (splat(-high[g, k], LANES), splat(-low[g, k], LANES))
                     line = get_pair(lines, np.intp(tree.terms[k]))
-                    residual = add(residual, multiply(line, negated))
+                    residual = accumulate(residual, multiply(line, negated))
+            residual = two_sum(residual[0], residual[1])
             weighted = multiply(residual, (share, zero))
             for k in range(D):
                 product = multiply(get_pair(lines, np.intp(tree.terms[k])), weighted)
-                put_pair(sums, k, add(get_pair(sums, k), product))
+                put_pair(sums, k, accumulate(get_pair(sums, k), product))
             at = 2 * D * LANES
             store(sums, at, fma(weighted[0], residual[0], load(sums, at, LANES)))
             if out.shape[1] > D + 1:

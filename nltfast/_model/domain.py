@@ -21,6 +21,15 @@ _CAUSES = (
 )
 
 
+def range_limits(low: Array, high: Array, mean: Array) -> tuple[Array, Array]:
+    """A width beyond each end, and more along a long tail. A constant may have been rounded."""
+    width = high - low + 1e-6 * np.abs(high) * (high == low)
+    sides = np.array([mean - low, high - mean])
+    skew = np.minimum(sides / np.maximum(sides[::-1], 1e-300), _MOST_SKEW)
+    below, above = np.fmax(width, sides * (skew + skew**2))
+    return low - below, high + above
+
+
 class Findings(NamedTuple):
     """Of some new rows."""
 
@@ -66,14 +75,6 @@ class Domain(NamedTuple):
             first = np.where(breaches, start + broken.argmax(axis=1), np.inf)
         return Findings(ranges[1], ranges[2], breaches, first)
 
-    def limits(self) -> tuple[Array, Array]:
-        """A width beyond each end, and more along a long tail. A constant may have been rounded."""
-        width = self.high - self.low + 1e-6 * np.abs(self.high) * (self.high == self.low)
-        sides = np.array([self.mean - self.low, self.high - self.mean])
-        skew = np.minimum(sides / np.maximum(sides[::-1], 1e-300), _MOST_SKEW)
-        below, above = np.fmax(width, sides * (skew + skew**2))
-        return self.low - below, self.high + above
-
     def warning(
         self, basis: Basis, names: Sequence[str], found: Findings, maps: ColumnMaps | None = None
     ) -> str:
@@ -81,7 +82,7 @@ class Domain(NamedTuple):
         if (found.low < 2 * self.low - self.high).any() or (
             found.high > 2 * self.high - self.low
         ).any():
-            lowest, highest = self.limits()
+            lowest, highest = range_limits(self.low, self.high, self.mean)
             places = [
                 self._place(
                     j, found.high[j] if found.high[j] > highest[j] else found.low[j], names, maps

@@ -64,7 +64,7 @@ def encode_model(fitted: Fitted) -> Stored:
     }
     arrays = {
         **_prefixed("rows", fitted.deferred and fitted.deferred.rows),
-        **(_encode_terms(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}),
+        **encode_terms(terms),
         **_encode_basis(basis),
         **{name: getattr(fitted, name) for name in (*_FITTED, "classes", "class_weight")},
         **_prefixed("held_out", fitted.residual_quantiles),
@@ -103,7 +103,20 @@ def _decode_basis(terms: Terms, arrays: Mapping[str, Array]) -> Basis:
     return DoubleDoubleBasis.of(basis, arrays["transform"]) if "transform" in arrays else basis
 
 
-def _encode_terms(products: list[Product]) -> dict[str, Array]:
+def encode_terms(terms: Terms) -> dict[str, Array]:
+    """Φ_Q needs no list."""
+    return _encode_products(terms.as_listed()) if isinstance(terms, ChosenTerms) else {}
+
+
+def decode_terms(d: int, Q: int, arrays: Mapping[str, Array]) -> Terms:
+    if (inputs := arrays.get("term_inputs")) is None:
+        return all_terms(d, Q)
+    if not ((inputs >= 0) & (inputs < d)).all():
+        raise ValueError("a term has an input that the model lacks")
+    return ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
+
+
+def _encode_products(products: list[Product]) -> dict[str, Array]:
     inputs = np.array([j for product in products for j in product], np.int32)
     return {"term_inputs": inputs, "term_degrees": np.array(list(map(len, products)), np.int32)}
 
@@ -111,7 +124,7 @@ def _encode_terms(products: list[Product]) -> dict[str, Array]:
 def _from_version_1(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
     name = {"linreg": "squared", "logreg": "logistic", "pocket": "zero-one"}[header["learner"]]
     options = {"classify": "classes" in arrays} if name == "squared" else {}
-    terms = _encode_terms(products_in(arrays["terms"])) if "terms" in arrays else {}
+    terms = _encode_products(products_in(arrays["terms"])) if "terms" in arrays else {}
     loss = {"name": name, "options": options}
     # It knows only the ranges of its data, and y's size shows in the weights of its first terms.
     low, high, w = arrays["low"], arrays["high"], arrays["weights"]
@@ -130,11 +143,7 @@ def decode_model(
     schema = Schema(**with_tuples(header["schema"]))
     schema = schema._replace(maps=decode_maps(header.get("maps"), schema.names, function))
     d = len(schema.inputs) if schema.maps else schema.width
-    terms: Terms = all_terms(d, header["Q"])
-    if (inputs := arrays.get("term_inputs")) is not None:
-        if not ((inputs >= 0) & (inputs < d)).all():
-            raise ValueError("a term has an input that the model lacks")
-        terms = ChosenTerms(d, split_products(inputs, arrays["term_degrees"]))
+    terms = decode_terms(d, header["Q"], arrays)
     shapes = {"w": (2, schema.targets, terms.D), "relations": (len(arrays["aliased"]), terms.D)}
     require_shapes(arrays, {**shapes, "low": (d,), "high": (d,)})
     if (loss := header["loss"]["name"]) not in LOSSES:

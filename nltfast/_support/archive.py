@@ -14,7 +14,7 @@ from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, atomic_write
 
 # The version of each kind that is written. Every earlier one stays readable.
-VERSIONS = {"model": 2, "summary": 1, "checkpoint": 1}
+VERSIONS = {"model": 2, "summary": 1, "checkpoint": 1, "groups": 1}
 
 
 def write_archive(

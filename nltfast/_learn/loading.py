@@ -5,6 +5,7 @@ from typing import Any
 
 from nltfast._design.maps.formats import needs_function
 from nltfast._design.maps.function import FunctionMaps
+from nltfast._learn.groups.result import Groups, decode_groups
 from nltfast._model.formats import decode_model
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary, decode_summary
@@ -12,8 +13,8 @@ from nltfast._support.archive import read_archive
 from nltfast._support.atomic import PathLike
 
 
-def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summary:
-    """Read what `Model.save` or `Summary.save` wrote. No code in the file is ever run.
+def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summary | Groups:
+    """Read what the method `save` wrote. No code in the file is ever run.
 
     Parameters
     ----------
@@ -23,7 +24,7 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
 
     Returns
     -------
-    Model or Summary
+    Model, Summary or Groups
         A model predicts the same bits as before it was saved.
 
     Examples
@@ -32,7 +33,7 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
     >>> nlt.load("line.npz").w
     array([1., 2.])
     """
-    header, arrays = read_archive(path, "model", "summary")
+    header, arrays = read_archive(path, "model", "summary", "groups")
     if needs_function(header.get("maps")) and not callable(maps):
         raise ValueError(
             f"{path} was fitted with a function as its maps, and a file holds no code. In Python, "
@@ -43,6 +44,8 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
     try:
         if header["kind"] == "summary":
             return decode_summary(header, arrays)
+        if header["kind"] == "groups":
+            return decode_groups(header, arrays)
         fitted = decode_model(header, arrays, maps)
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(

@@ -1,0 +1,1 @@
+"""`fit_groups`: a least-squares fit for each of many groups of rows. See docs/groups.md."""

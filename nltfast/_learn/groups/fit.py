@@ -1,0 +1,178 @@
+"""`fit_groups` itself."""
+
+import itertools
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.exponents import choose_terms
+from nltfast._algebra.terms import Terms
+from nltfast._learn.driver import Outcome, conclude, solve
+from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
+from nltfast._learn.groups.keys import number_groups
+from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_block
+from nltfast._learn.learners import Learner
+from nltfast._model.fitted import Schema
+from nltfast._passes.progress import Progress
+from nltfast._passes.runner import Execution, running
+from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._sources.arrays import ArrayReader
+from nltfast._sources.blocks import Block
+from nltfast._sources.frames import warn_if_reordered
+from nltfast._sources.rounding import warn_if_rounded
+from nltfast._sources.source import open_labelled
+from nltfast._sources.tables import Table
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.blas import serial_blas
+from nltfast._support.errors import AccuracyWarning, Overflow, non_negative, warn
+from nltfast._support.memory import require_memory
+
+# The multiply-adds of one batch: some milliseconds, beside which its Python does not count.
+_BATCH_WORK = 30_000_000
+_MOST_NAMED = 5
+
+
+def fit_groups(
+    X: Any,
+    y: Any,
+    groups: Any,
+    Q: int = 1,
+    *,
+    alpha: float = 0.0,
+    terms: Any = None,
+    sample_weight: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Groups:
+    """Fit least squares to each group of rows, as `fit_linreg` would to that group alone.
+
+    Parameters
+    ----------
+    X, y : arrays or frames of numbers, in memory
+    groups : array, list, series or frame, of length N
+        Each row's key: a number, text, a date or a tuple. The rows of a group may stand anywhere,
+        and groups may differ in size.
+    Q, alpha, terms, sample_weight, threads, progress
+        As in `fit_linreg`. The penalty is on inputs that are standardised within the group.
+
+    Returns
+    -------
+    Groups
+
+    Warns
+    -----
+    AccuracyWarning
+        Once for all groups that cannot determine their terms, or that have lost digits.
+
+    Examples
+    --------
+    >>> lines = nlt.fit_groups([0, 1, 0, 1, 2], [1, 3, 5, 4, 3], ["a", "a", "b", "b", "b"])
+    >>> lines.keys.tolist(), lines.w.round(9).tolist()
+    (['a', 'b'], [[1.0, 2.0], [5.0, -1.0]])
+    >>> lines.predict([1.5, 1.5], ["b", "a"]).round(9)
+    array([3.5, 4. ])
+    """
+    warn_if_reordered({"X": X, "groups": groups})
+    reader = require_in_memory(open_labelled(X, y, sample_weight))
+    chosen, alpha = choose_terms(reader.width, Q, terms), non_negative("alpha", alpha)
+    keys, places = number_groups(groups, reader.length)
+    schema, execution = Schema.of(reader), Execution(threads, progress)
+    with serial_blas():
+        if not reader.length or (block := whole_block(reader, "numbers")) is None:
+            raise ValueError("The data has no rows with a weight above 0. At least one is needed.")
+        keys, data = _grouped(block, keys, places)
+        size = 16 * len(keys) * chosen.D * (chosen.D + 4 * reader.targets)
+        require_memory(size, chosen.D, f"{len(keys):,} groups", "Lower Q, or fit them in parts.")
+        batch = _solve_batches(data, chosen, alpha, execution)
+        warn_if_rounded(reader, *_narrowest_ranges(batch))
+    alone = {}
+    for g in np.flatnonzero(~batch.settled).tolist():
+        try:
+            alone[g] = _fit_alone(*data.of_group(g), schema, chosen, alpha, threads)
+        except Overflow as error:
+            raise Overflow(f"In group {shown(keys, g)}: {error}") from None
+    _warn_of_poor_groups(keys, batch, alone)
+    return Groups(
+        frozen(keys), schema, chosen, alpha, batch, {g: e.fitted for g, e in alone.items()}
+    )
+
+
+def _grouped(block: Block, keys: Array, places: Array) -> tuple[Array, GroupedRows]:
+    """The keys of the groups that have any weight, and their rows."""
+    places = places if block.kept is None else places[block.kept]
+    counts = np.bincount(places, minlength=len(keys))
+    # Up to 16 bits, NumPy sorts by counting.
+    rows = np.argsort(places.astype(np.min_scalar_type(len(keys))), kind="stable")
+    weight = np.empty((0, 1)) if block.weight is None else block.weight[:, None]
+    starts = np.r_[0, counts[counts > 0].cumsum()]
+    return keys[counts > 0], GroupedRows(block.X, block.y, weight, rows.astype(np.int32), starts)
+
+
+def _solve_batches(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
+    """The batches depend on the work alone, so that threads never change the bits."""
+    D, starts = terms.D, data.starts
+    work = starts * D * (D + 50) + np.arange(len(starts)) * D**3
+    edges = np.searchsorted(work, np.arange(0, work[-1], _BATCH_WORK))
+    parts = itertools.pairwise(np.union1d(edges, [len(starts) - 1]).tolist())
+
+    def solve_part(ends: tuple[int, int]) -> Batch:
+        return solve_batch(data._replace(starts=starts[ends[0] : ends[1] + 1]), terms, alpha)
+
+    batches, done = [], ordered_map(solve_part, parts, thread_count(execution.threads))
+    with closing(Progress(execution.progress)) as progress, closing(done):
+        progress.begin("groups", len(data.rows))
+        for batch in done:
+            batches.append(batch)
+            progress.advance(int(batch.rows.sum()))
+    return Batch(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _narrowest_ranges(batch: Batch) -> tuple[Array, Array]:
+    """For each column, that of the group in which a rounding counts for most."""
+    widths = np.where(batch.high > batch.low, batch.high - batch.low, np.inf)
+    worst = (np.maximum(-batch.low, batch.high) / widths).argmax(axis=0), np.arange(widths.shape[1])
+    return batch.low[worst], batch.high[worst]
+
+
+def _fit_alone(
+    X: Array,
+    y: Array,
+    weight: Array | None,
+    schema: Schema,
+    terms: Terms,
+    alpha: float,
+    threads: int | None,
+) -> Outcome:
+    tables = Table(X, "X"), Table(y.reshape(len(y), *schema.target_shape), "y")
+    tables[0].names, tables[1].names = schema.names, schema.target_names
+    reader = ArrayReader(*tables, None if weight is None else Table(weight, "sample_weight"))
+    learner = Learner.named("linreg", alpha=alpha)
+    with running(reader, Execution(threads, False)) as runner:
+        return conclude(learner, *solve(learner, runner, terms))
+
+
+def _warn_of_poor_groups(keys: Array, batch: Batch, alone: dict[int, Outcome]) -> None:
+    """Terms that all groups lose, such as the square of a flag, are no fault of any group."""
+    ranks = batch.kept.sum(axis=1)
+    for g, outcome in alone.items():
+        ranks[g] = outcome.fitted.report.rank
+    D = batch.kept.shape[1]
+    short = (ranks < ranks.max()) | ((ranks < D) & (batch.rows < D))
+    inexact = [g for g, outcome in alone.items() if outcome.warnings and not short[g]]
+
+    def named(places: Any) -> str:
+        first = ", ".join(shown(keys, g) for g in places[:_MOST_NAMED])
+        more = ", and more" * (len(places) > _MOST_NAMED)
+        return f"{len(places):,} of {len(keys):,} groups ({first}{more})"
+
+    messages = []
+    if short.any():
+        messages += [
+            f"{named(np.flatnonzero(short))} cannot tell all terms apart on their rows, so "
+            "some got weight 0 (see groups[key].report.dropped). Use a lower Q, or an alpha."
+        ]
+    if inexact:
+        messages += [f"{named(inexact)} are in doubt. The first: {alone[inexact[0]].warnings[0]}"]
+    if messages:
+        warn(" ".join(messages), AccuracyWarning)

@@ -1,0 +1,125 @@
+"""The groups' keys, which may be of any type."""
+
+import datetime
+import json
+from typing import Any
+
+import numpy as np
+
+from nltfast._sources.column_types import Coded
+from nltfast._sources.containers import as_table
+from nltfast._support.arrays import Array
+
+
+def number_groups(groups: Any, rows: int) -> tuple[Array, Array]:
+    """The distinct keys in rising order, and each row's place among them."""
+    codes, keys = _coded(groups)
+    if len(codes) != rows:
+        raise ValueError(f"X has {rows} rows but groups has {len(codes)}; they must be equal.")
+    absent = (
+        [k for k, key in enumerate(keys) if _is_missing(key)] if keys.dtype.kind in "OfmM" else []
+    )
+    if (absent or codes.min(initial=0) < 0) and (gaps := np.isin(codes, [-1, *absent])).any():
+        raise ValueError(
+            f"groups has no key in row {gaps.argmax()}. Give it one, or remove the row."
+        )
+    used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
+    keys = _plainest(keys[used])
+    try:
+        order = np.argsort(keys, kind="stable")
+    except TypeError:
+        order = np.argsort([f"{type(key).__name__} {key}" for key in keys])
+    if len(used) == len(order) and np.array_equal(used[order], np.arange(len(used))):
+        return keys, codes
+    places = np.zeros(used[-1] + 1, np.intp)
+    places[used[order]] = np.arange(len(used))
+    return keys[order], places[codes]
+
+
+def find_keys(keys: Array, wanted: Array) -> Array:
+    """The place of each wanted key among the keys, or -1."""
+    if keys.dtype.kind == wanted.dtype.kind != "O" and len(keys):
+        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(keys[places] == wanted, places, -1)
+    place = {key: k for k, key in enumerate(keys.tolist())}
+    return np.array([place.get(key, -1) for key in wanted.tolist()], np.intp)
+
+
+def _coded(groups: Any) -> tuple[Array, Array]:
+    """Each row's place among some values, which need be neither in order nor all in use."""
+    if isinstance(groups, list | tuple):
+        return _as_arrays(Coded.of(_objects(groups)))
+    table = as_table(groups, "groups")
+    if len(table.shape) == 2 and table.shape[1] > 1:
+        return _coded(list(map(tuple, table.rows(slice(None)).tolist())))
+    cells = table.by_column(slice(None))[0] if table.shape[0] else np.empty(0, int)
+    if isinstance(cells, Coded) or cells.dtype == object:
+        return _as_arrays(cells if isinstance(cells, Coded) else Coded.of(cells))
+    if cells.dtype.kind in "iu" and cells.dtype.itemsize > 2 and len(cells):
+        low, high = int(cells.min()), int(cells.max())
+        if high - low < 4 * len(cells):  # Counting is then cheaper than sorting.
+            values = np.arange(high - low + 1).astype(cells.dtype) + cells.dtype.type(low)
+            return (cells - low).astype(np.intp, copy=False), values
+    keys, codes = np.unique(cells, return_inverse=True)
+    return codes, keys
+
+
+def _as_arrays(coded: Coded) -> tuple[Array, Array]:
+    return coded.codes, _objects(coded.distinct)
+
+
+def _objects(values: Any) -> Array:
+    """One-dimensional, even of tuples."""
+    return np.fromiter(values, object, len(values))
+
+
+def _is_missing(key: Any) -> bool:
+    return key is None or bool(key != key)
+
+
+def _plainest(keys: Array) -> Array:
+    """In one of NumPy's own types, where all are alike."""
+    if keys.dtype != object or not len(keys):
+        return keys
+    if all(isinstance(key, datetime.date | np.datetime64) for key in keys):
+        return np.array(list(map(_instant, keys)))
+    for kinds in (str, bytes, bool | np.bool_, int | np.integer, float | np.floating):
+        if all(isinstance(key, kinds) for key in keys):
+            plain = np.array(keys.tolist())
+            return plain if plain.tolist() == keys.tolist() else keys
+    return keys
+
+
+def _instant(date: Any) -> np.datetime64:
+    if hasattr(date, "asm8"):
+        return date.asm8
+    if getattr(date, "tzinfo", None):
+        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(date)
+
+
+def encode_keys(keys: Array) -> Array:
+    """Objects would need a pickle, so they become JSON."""
+    if keys.dtype != object:
+        return keys
+
+    def plain(key: Any) -> Any:
+        if isinstance(key, datetime.date):
+            return {"datetime" if isinstance(key, datetime.datetime) else "date": key.isoformat()}
+        if isinstance(key, np.number | np.bool_) and not isinstance(key, np.timedelta64):
+            return key.item()
+        raise ValueError(
+            f"The key {key!r} cannot be saved. Use text, numbers, dates or tuples of them as keys."
+        )
+
+    return np.array(json.dumps(keys.tolist(), default=plain))
+
+
+def decode_keys(stored: Array) -> Array:
+    def key(value: Any) -> Any:
+        if isinstance(value, dict):
+            [(kind, text)] = value.items()
+            return (datetime.date if kind == "date" else datetime.datetime).fromisoformat(text)
+        return tuple(map(key, value)) if isinstance(value, list) else value
+
+    return stored if stored.ndim else _objects(list(map(key, json.loads(stored.item()))))

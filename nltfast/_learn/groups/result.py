@@ -1,0 +1,218 @@
+"""The fits of all groups, as one object."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import Terms
+from nltfast._learn.groups.batch import Batch
+from nltfast._learn.groups.keys import decode_keys, encode_keys, find_keys, number_groups
+from nltfast._learn.groups.members import fitted_in_batch, raw_weights
+from nltfast._model.domain import range_limits
+from nltfast._model.fitted import Fitted, Schema
+from nltfast._model.formats import (
+    Stored,
+    decode_model,
+    decode_terms,
+    encode_model,
+    encode_terms,
+    require_shapes,
+    with_tuples,
+)
+from nltfast._model.model import Model
+from nltfast._passes.mapping import require_finite_results
+from nltfast._sources.arrays import ArrayReader
+from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.frames import warn_if_reordered
+from nltfast._sources.reader import Reader
+from nltfast._sources.source import open_reader
+from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.atomic import PathLike
+from nltfast._support.blas import serial_blas
+from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
+from nltfast._support.work import tiles
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Groups:
+    """A polynomial for each group of rows. `fit_groups` makes one.
+
+    ``groups[key]`` is that group's `Model`, and iteration gives the keys.
+
+    Attributes
+    ----------
+    keys : ndarray
+        The distinct keys in rising order, which is that of `w` and `E_in`.
+    """
+
+    keys: Array
+    _schema: Schema
+    _terms: Terms
+    _alpha: float
+    _batch: Batch
+    _alone: Mapping[int, Fitted]
+    """The groups that needed a fit of their own."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.keys)
+
+    def __contains__(self, key: Any) -> bool:
+        return self._place(key) >= 0
+
+    def __getitem__(self, key: Any) -> Model:
+        if (g := self._place(key)) < 0:
+            raise KeyError(f"No group has the key {key!r}. See the attribute keys.")
+        own = Batch(*(member[g] for member in self._batch))
+        with serial_blas():
+            fitted = self._alone.get(g) or fitted_in_batch(
+                own, self._terms, self._alpha, self._schema
+            )
+        return Model(fitted)
+
+    def __repr__(self) -> str:
+        terms = self._terms
+        return f"Groups({len(self):,} groups, Q={terms.Q}, d={terms.d}, D={terms.D})"
+
+    @functools.cached_property
+    def w(self) -> Array:
+        """The weights for raw inputs, of shape (groups, D), or (groups, D, k) for k targets."""
+        with serial_blas():
+            w = raw_weights(self._batch, self._terms)[:, self._terms.listed]
+        w = w.reshape(*w.shape[:2], *self._schema.target_shape)
+        if not np.isfinite(w[self._batch.settled]).all():
+            warn("Some weights for raw inputs overflow float64. Rescale X.", AccuracyWarning)
+        for g, fitted in self._alone.items():
+            w[g] = Model(fitted).w
+        return frozen(w)
+
+    @functools.cached_property
+    def term_names(self) -> tuple[str, ...]:
+        """Those of the columns of `w`."""
+        terms = self._terms
+        return tuple(terms.name(k, self._schema.inputs) for k in np.arange(terms.D)[terms.listed])
+
+    @functools.cached_property
+    def E_in(self) -> Array:
+        """Each group's mean squared error on its own rows."""
+        errors = self._batch.losses / self._batch.weight[:, None]
+        for g, fitted in self._alone.items():
+            errors[g] = fitted.E_in
+        return frozen(errors.reshape(len(self), *self._schema.target_shape))
+
+    def predict(self, X: Any, groups: Any) -> Array:
+        """The fitted value for each row of X, by the polynomial of its key in `groups`."""
+        warn_if_reordered({"X": X, "groups": groups})
+        reader = self._schema.matched(open_reader(X), with_target=False)
+        out = np.empty((require_in_memory(reader).length, self._schema.targets))
+        wanted, places = number_groups(groups, len(out))
+        places = self._known(wanted, places)
+        with serial_blas():
+            if len(out) and (block := whole_block(reader, "none")):
+                self._evaluate(block.X, places, out)
+                require_finite_results(block, out)
+                self._warn_if_outside(block.X, places)
+        return out.reshape(len(out), *self._schema.target_shape)
+
+    def save(self, path: PathLike) -> None:
+        """Write all groups to `path`, whole or not at all, for `load`."""
+        header, arrays = self._encode()
+        write_archive(path, "groups", header, {**arrays, "keys": encode_keys(self.keys)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        header, arrays = self._encode()
+        return decode_groups, ({**header, "version": VERSIONS["groups"]}, arrays, self.keys)
+
+    def _place(self, key: Any) -> int:
+        if key is None or key != key:
+            return -1
+        return int(find_keys(self.keys, number_groups([key], 1)[0])[0])
+
+    def _known(self, wanted: Array, places: Array) -> Array:
+        places, theirs = find_keys(self.keys, wanted)[places], places
+        for row in np.flatnonzero(places < 0)[:1]:
+            raise ValueError(
+                f"groups has the key {shown(wanted, theirs[row])} in row {row}, and no group of "
+                "the fit has it. Leave out such rows, or fit that group too."
+            )
+        return places
+
+    def _evaluate(self, X: Array, places: Array, out: Array) -> None:
+        (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
+        for rows in tiles(len(X), basis.terms.D, basis.terms.D):
+            own = places[rows]
+            Z = basis.expand((X[rows] - centre[own]) * gain[own])
+            out[rows] = np.einsum("ij,itj->it", Z, self._batch.w[own, 0])
+        rows = np.flatnonzero(~self._batch.settled[places])
+        rows = rows[np.argsort(places[rows], kind="stable")]
+        for own in np.split(rows, 1 + np.flatnonzero(np.diff(places[rows]))) if len(rows) else ():
+            fitted = self._alone[int(places[own[0]])]
+            out[own] = fitted.basis.evaluate(X[own], fitted.w[0]).T
+
+    def _warn_if_outside(self, X: Array, places: Array) -> None:
+        batch, used = self._batch, self._terms.inputs
+        lowest, highest = range_limits(batch.low[:, used], batch.high[:, used], batch.mean[:, used])
+        outside = (X[:, used] < lowest[places]) | (X[:, used] > highest[places])
+        for row, k in np.argwhere(outside)[:1]:
+            g, j = places[row], used[k]
+            warn(
+                f"{outside.any(axis=1).sum()} row(s) lie far outside their group's fitted range, "
+                f"where a polynomial means little. In row {row}, {self._schema.inputs[j]!r} is "
+                f"{X[row, j]:.6g}, and group {shown(self.keys, g)} was fitted on "
+                f"{batch.low[g, j]:.6g} to {batch.high[g, j]:.6g}.",
+                ExtrapolationWarning,
+            )
+
+    def _encode(self) -> Stored:
+        header = {"Q": self._terms.Q, "alpha": self._alpha, "schema": self._schema.as_header()}
+        arrays, alone = {**self._batch._asdict(), **encode_terms(self._terms)}, {}
+        for g, fitted in self._alone.items():
+            alone[str(g)], own = encode_model(fitted)
+            arrays.update({f"{g}.{name}": array for name, array in own.items()})
+        return {**header, "alone": alone, "model_version": VERSIONS["model"]}, arrays
+
+
+def decode_groups(
+    header: Mapping[str, Any], arrays: Mapping[str, Array], keys: Array | None = None
+) -> Groups:
+    keys = decode_keys(arrays["keys"]) if keys is None else keys
+    schema = Schema(**with_tuples(header["schema"]))
+    terms = decode_terms(schema.width, header["Q"], arrays)
+    require_shapes(arrays, {"w": (len(keys), 2, schema.targets, terms.D)})
+    members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
+    for name in filter(lambda name: "." in name, arrays):
+        g, member = name.split(".")
+        members[g][member] = arrays[name]
+    alone = {
+        int(g): decode_model({**own, "version": header["model_version"]}, members[g])
+        for g, own in header["alone"].items()
+    }
+    batch = Batch(*(arrays[name] for name in Batch._fields))
+    return Groups(frozen(keys), schema, terms, header["alpha"], batch, alone)
+
+
+def shown(keys: Array, place: int) -> str:
+    key = keys[place]
+    return str(key) if keys.dtype.kind in "mM" else repr(keys[place : place + 1].tolist()[0])
+
+
+def require_in_memory(reader: Reader) -> ArrayReader:
+    if not isinstance(reader, ArrayReader) or reader.drops_missing:
+        raise ValueError(
+            "Fits by group take arrays and frames with no gaps, and not files or Dask collections. "
+            "Load the rows into a frame, in parts of whole groups if they are many."
+        )
+    return reader
+
+
+def whole_block(reader: Reader, target: Any) -> Block | None:
+    """All rows, checked. None if none has any weight."""
+    piece = require_in_memory(reader).take(slice(None))
+    return BlockSpec(reader.names, False, target).block(piece, 0)
