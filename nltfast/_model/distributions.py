@@ -1,8 +1,8 @@
 """The distribution of one column for `Model.sobol`, as a rule of quadrature."""
 
 import math
-import numbers
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,13 @@ def is_distribution(given: Any) -> bool:
 
 
 def is_value(given: Any) -> bool:
-    return isinstance(given, numbers.Real) or looks_like_date(given)
+    return isinstance(given, Real) or looks_like_date(given)
 
 
 def checked(given: Any, column: Column, label: str) -> Any:
     """A category's probabilities, a (low, high) of floats, or SciPy's distribution as it is."""
     if isinstance(column.map, Category):
-        return _probabilities(given, column.map.levels, label)
+        return _probabilities(given, column, label)
     if is_distribution(given):
         low = given.support()[0]
         if np.ndim(low) or np.isnan(low):
@@ -38,33 +38,41 @@ def checked(given: Any, column: Column, label: str) -> Any:
         if isinstance(column.map, Log) and (low < 0 or at_zero):
             raise ValueError(f"{label} must stay above 0, since the column has the map log.")
         return given
-    if (
-        isinstance(given, tuple | list | np.ndarray)
-        and len(given) == 2
-        and all(map(is_value, given))
-    ):
-        low, high = (seconds_of(end) if looks_like_date(end) else float(end) for end in given)
-        least = 0.0 if isinstance(column.map, Log) else -math.inf
-        if least < low <= high < math.inf:
-            return low, high
-    raise ValueError(
-        f"{label} must be a finite (low, high) in that order, above 0 for the map log, or a "
-        f"distribution of scipy.stats such as norm(0, 1); got {given!r}."
-    )
+    if not (isinstance(given, tuple | list | np.ndarray) and len(given) == 2):
+        raise ValueError(
+            f"{label} must be a (low, high), or a distribution of scipy.stats such as norm(0, 1); "
+            f"got {given!r}."
+        )
+    low, high = (value_of(end, column, f"Each end of {label}") for end in given)
+    if low > high:
+        raise ValueError(f"{label} must be a (low, high) in that order; got {given!r}.")
+    return low, high
 
 
-def _probabilities(given: Any, levels: tuple[str, ...], label: str) -> Array:
+def value_of(given: Any, column: Column, label: str) -> float:
+    """One value of a column as its map takes it: a number, seconds, or a level's position."""
+    if isinstance(column.map, Category):
+        if level_name(given) not in (levels := column.map.levels):
+            raise ValueError(f"{label} has {given!r}, but the levels are {list(levels[:20])}.")
+        return levels.index(level_name(given))
+    is_date = column.dated and looks_like_date(given)
+    value = seconds_of(given) if is_date else float(given) if isinstance(given, Real) else math.nan
+    if not math.isfinite(value):
+        raise ValueError(f"{label} must be a finite number{' or a date' * column.dated}.")
+    if isinstance(column.map, Log) and value <= 0:
+        raise ValueError(f"{label} must be above 0, since the column has the map log.")
+    return value
+
+
+def _probabilities(given: Any, column: Column, label: str) -> Array:
     if not isinstance(given, Mapping):
         raise ValueError(
             f"{label} is for a category, so it must be a dict from levels to probabilities; "
             f"got {given!r}."
         )
-    shares = dict.fromkeys(levels, 0.0)
+    values = np.zeros(column.map.width)
     for level, share in given.items():
-        if level_name(level) not in shares:
-            raise ValueError(f"{label} has {level!r}, but the levels are {list(levels[:20])}.")
-        shares[level_name(level)] = float(share) if isinstance(share, numbers.Real) else math.nan
-    values = np.array(list(shares.values()))
+        values[int(value_of(level, column, label))] = share if isinstance(share, Real) else np.nan
     if not (values.min() >= 0 and 0 < values.sum() < math.inf):
         raise ValueError(f"The probabilities in {label} must be 0 or more, and not all 0.")
     return values / values.sum()

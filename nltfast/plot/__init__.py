@@ -6,5 +6,16 @@ taken as the learners take it; of more than 5,000 rows, a fixed random sample is
 
 from nltfast.plot._boundaries import boundaries, boundary, z_space
 from nltfast.plot._complexity import growth, nested_sets, sweep
+from nltfast.plot._effects import effects, residuals, sobol
 
-__all__ = ["boundaries", "boundary", "growth", "nested_sets", "sweep", "z_space"]
+__all__ = [
+    "boundaries",
+    "boundary",
+    "effects",
+    "growth",
+    "nested_sets",
+    "residuals",
+    "sobol",
+    "sweep",
+    "z_space",
+]
