@@ -103,7 +103,7 @@ def fit_linreg(
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     learner = Learner.named("linreg", **ridge, l1=l1, classify=classify)
-    noise, sample_weight = Noise.of(X, sample_weight, sigma, cov)
+    noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
     if isinstance(X, Summary):
         if maps is not None or missing != "error" or noise:
             raise ValueError(

@@ -16,6 +16,7 @@ from nltfast._model.fitted import Covariance, Fitted
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.partitions import is_dask
 from nltfast._sources.source import Source
 from nltfast._support.arrays import Array
 from nltfast._support.errors import AccuracyWarning, one_of, warn
@@ -39,6 +40,17 @@ class _KnownErrors(BlockSpec):
         return 1 / np.square(sigma)
 
 
+def _require_one_for_each_row(sigma: Any, y: Any) -> None:
+    if not (is_dask(sigma) or is_dask(y)) and (rows := np.shape(y)[:1]) not in (
+        (),
+        np.shape(sigma),
+    ):
+        raise ValueError(
+            f"sigma has shape {np.shape(sigma)}; it must be one number, or one for each of the "
+            f"{rows[0]} rows. For targets with errors of their own, fit each alone."
+        )
+
+
 class Noise(NamedTuple):
     sigma: float | None = None
     """The known error of all rows. They then need no weights."""
@@ -47,7 +59,9 @@ class Noise(NamedTuple):
     cov: str = "classical"
 
     @classmethod
-    def of(cls, X: Any, sample_weight: Any, sigma: Any, cov: str) -> tuple["Noise | None", Any]:
+    def of(
+        cls, X: Any, y: Any, sample_weight: Any, sigma: Any, cov: str
+    ) -> tuple["Noise | None", Any]:
         """None for the defaults; and what the reader is to take as its weights."""
         cov, is_source = one_of("cov", cov, COVARIANCES), isinstance(X, Source)
         if sigma is None:
@@ -66,6 +80,7 @@ class Noise(NamedTuple):
                 "of them; the mean of n readings has the error sigma / √n."
             )
         if not (np.isscalar(sigma) or getattr(sigma, "shape", None) == ()):
+            _require_one_for_each_row(sigma, y)
             return cls(None, True, cov), sigma
         if not 1 / _SIGMA_LIMIT <= (sigma := float(sigma)) <= _SIGMA_LIMIT:
             raise ValueError(f"sigma must be {_SIGMA_RANGE}; got {sigma!r}.")

@@ -1,13 +1,14 @@
 """A model as one SQL expression.
 
-An expression cannot name a result to use it twice. So terms share their factors in brackets, and
-each polynomial is a product over its roots, where a recurrence would double at every degree.
+Without a subquery, an expression cannot name a result to use it twice. So terms share their factors
+in brackets, and each polynomial is a product over its roots: a recurrence would double each degree.
 """
 
 import collections
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,6 +26,11 @@ from nltfast._support.arrays import Array
 _MOST_BRACKETS = 3
 # POWER is an option in SQLite's build, which ordinary degrees should not need.
 _MOST_REPEATS = 8
+# A subquery is barred from a generated column, so it is used only where the text would otherwise
+# have this many characters, and be this many times as long.
+_LONG_TEXT, _WORTHWHILE = 100_000, 4
+# SQLite's limit on the columns of a subquery.
+_MOST_NAMES = 2000
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,20 @@ Term = tuple[tuple[Case | Polynomial, ...], float]
 
 def write_sql(plan: Plan) -> str:
     _require_distinct_names(plan.maps.columns)
-    write, w = _Writer(plan).polynomial, plan.form.w
+    prefix = "u"
+    while any(re.fullmatch(rf"{prefix}\d+_", name.lower()) for name in plan.maps.columns):
+        prefix += "u"
+    named = _Writer(plan, prefix)
+    text = _result(plan, named.polynomial)
+    written_out = len(text) + sum(text.count(name) * len(s) for name, s in named.inputs.items())
+    if written_out < max(_LONG_TEXT, _WORTHWHILE * len(text)) or len(named.inputs) > _MOST_NAMES:
+        return _result(plan, _Writer(plan).polynomial)
+    inputs = ", ".join(f"{source} AS {name}" for name, source in named.inputs.items())
+    return f"(SELECT {text} FROM (SELECT {inputs}) AS inputs)"
+
+
+def _result(plan: Plan, write: Callable[[Array], str]) -> str:
+    w = plan.form.w
     if plan.output is Output.LABEL:
         return _label(plan, write)
     if plan.output is Output.PROBABILITY:
@@ -77,8 +96,11 @@ def _label(plan: Plan, write: Callable[[Array], str]) -> str:
 
 
 class _Writer:
-    def __init__(self, plan: Plan) -> None:
-        self._form, self._maps = plan.form, plan.maps
+    """With a `prefix`, each input goes by a name, and `inputs` has what those stand for."""
+
+    def __init__(self, plan: Plan, prefix: str = "") -> None:
+        self._form, self._maps, self._prefix = plan.form, plan.maps, prefix
+        self.inputs: dict[str, str] = {}
         self._scaled = functools.cache(self._write_scaled)
         self._factor = functools.cache(self._write_factor)
         self._states = functools.cache(self._inputs_by_state)
@@ -171,15 +193,20 @@ class _Writer:
 
     def _write_factor(self, factor: Polynomial) -> tuple[float, str]:
         """Its leading coefficient, and the rest of it."""
-        (j, degree), mix = factor, self._form.mix
-        u = self._scaled(j)
-        if mix is not None:
-            row = [(i, value) for i, value in enumerate(mix[j].tolist()) if value]
-            u = f"({joined([f'{plus(value)[1:]} * {self._scaled(i)}' for i, value in row])})"
+        j, degree = factor
+        u = self._mixed(j)
+        if self._prefix:
+            self.inputs[f"{self._prefix}{j}_"], u = u, f"{self._prefix}{j}_"
         leading, roots = self._form.roots(j, degree)
         if degree > _MOST_REPEATS and not any(roots):
             return leading, f"POWER({u}, {degree})"
         return leading, " * ".join(f"({u}{plus(-root)})" if root else u for root in roots)
+
+    def _mixed(self, j: int) -> str:
+        if self._form.mix is None:
+            return self._scaled(j)
+        row = [(i, value) for i, value in enumerate(self._form.mix[j].tolist()) if value]
+        return f"({joined([f'{plus(value)[1:]} * {self._scaled(i)}' for i, value in row])})"
 
     def _write_scaled(self, j: int) -> str:
         form, maps, owner = self._form, self._maps, int(self._maps.owners[j])

@@ -1,0 +1,187 @@
+"""Sobol indices, against closed forms and against sums of predictions over a grid."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import nltfast as nlt
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+# Independent columns leave the data where the data's columns move together.
+pytestmark = pytest.mark.filterwarnings("ignore::nltfast.ExtrapolationWarning")
+
+
+def uniform(*edges, count=12):
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    edges = np.array(edges, float)
+    starts, halves = edges[:-1, None], np.diff(edges)[:, None] / 2
+    return (starts + halves * (nodes + 1)).ravel(), (halves * weights).ravel() / np.ptp(edges)
+
+
+def check(model, rules, inputs=None, tolerance=1e-10):
+    """By the definitions, from the model's predictions on the product of the rules."""
+    rows = pd.DataFrame(itertools.product(*(x for x, _ in rules)), columns=model.features)
+    values = model.predict(rows if model.features else rows.to_numpy())
+    values, axes = values.reshape(*(len(x) for x, _ in rules), -1), range(len(rules))
+
+    def mean(values, over):
+        for j in over:
+            values = np.average(values, j, rules[j][1], keepdims=True)
+        return values
+
+    centred = values - mean(values, axes)
+    variance = mean(centred**2, axes).ravel()
+    first = [mean(mean(centred, set(axes) - {j}) ** 2, [j]).ravel() for j in axes]
+    total = [mean((centred - mean(centred, [j])) ** 2, axes).ravel() for j in axes]
+    found, shape = model.sobol(inputs), (len(rules), *model.w.shape[1:])
+    assert_allclose(found.variance, variance, rtol=tolerance)
+    assert_allclose(found.mean, mean(values, axes).ravel(), tolerance, tolerance)
+    assert_allclose(found.first, np.reshape(first / variance, shape), 0, tolerance)
+    assert_allclose(found.total, np.reshape(total / variance, shape), 0, tolerance)
+
+
+def on_ranges(X, count=12):
+    return [uniform(x.min(), x.max(), count=count) for x in X.T]
+
+
+@pytest.mark.parametrize(
+    ("centre", "radius"), [([1000, 4e-9], [0.1, 1e-9]), ([1.7e9, -3e15], [32, 4096])]
+)
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+def test_raw_units(centre, radius, fit):
+    U = np.array(list(itertools.product(np.linspace(-1, 1, 9), repeat=2)))
+    u, v = U.T
+    found = fit(centre + U * radius, u + 2 * v + 3 * u * v, 2).sobol()
+    assert_allclose([found.variance, found.mean], [8 / 3, 0], atol=1e-10)
+    assert_allclose([found.first, found.total], [[1 / 8, 1 / 2], [1 / 2, 7 / 8]], rtol=1e-10)
+    assert "x1      0.5000  0.8750" in repr(found) and "<td>0.8750" in found._repr_html_()
+
+
+def test_ishigami_from_200_runs():
+    X = np.random.default_rng(0).uniform(-np.pi, np.pi, (200, 3))
+    a, b, c = X.T
+    found = nlt.fit_sparse(X, np.sin(a) * (1 + 0.1 * c**4) + 7 * np.sin(b) ** 2).sobol(
+        [(-np.pi, np.pi)] * 3
+    )
+    alone, pair = np.array([(1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 0]), 0.08 * np.pi**8 / 225
+    variance = alone.sum() + pair
+    assert_allclose(found.first, alone / variance, atol=1e-3)
+    assert_allclose(found.total, (alone + np.array([pair, 0, pair])) / variance, atol=1e-3)
+
+
+@settings(max_examples=20)
+@given(st.sets(st.tuples(*[st.integers(0, 3)] * 3).filter(any), min_size=1, max_size=8))
+def test_any_terms_and_several_targets(table):
+    random = np.random.default_rng(0)
+    X = random.uniform([-1, 0, 2], [2, 1, 5], (60, 3))
+    check(nlt.fit_linreg(X, random.normal(size=(60, 2)), terms=list(table)), on_ranges(X, 4))
+
+
+@pytest.mark.parametrize("name", ["linreg-v1", "whitened-v1", "nodes-v1", "far-row-v2", "dual-v2"])
+def test_every_basis_of_stored_models(name):
+    model = nlt.load(FIXTURES / f"{name}.npz")
+    domain = model._fitted.domain
+    check(model, on_ranges(np.array([domain.low, domain.high]), model.Q + 1), tolerance=1e-8)
+
+
+def test_a_high_degree_keeps_its_digits():
+    x = np.cos(np.linspace(0, np.pi, 200))
+    model = nlt.fit_linreg(x + 50, np.polynomial.Legendre.basis(30)(x), 30)
+    assert_allclose(model.sobol().variance, 1 / 61, rtol=1e-9)
+
+
+@pytest.mark.parametrize("maps", ["clip", "rank", "auto"])
+def test_a_sparse_fits_maps(maps, random):
+    X = random.exponential(size=(60, 2))
+    model = nlt.fit_sparse(X, np.log(X[:, 0]) * np.sqrt(X[:, 1]), 5, maps=maps)
+    # Every knot is a value of its column.
+    check(model, [uniform(-1, *np.sort(x), 20, count=6) for x in X.T], (-1, 20))
+
+
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+def test_columns_with_several_inputs(fit, random):
+    X = pd.DataFrame(
+        {
+            "dose": random.uniform(0.1, 10, 300),
+            "hour": random.uniform(0, 60, 300),
+            "site": random.choice(["a", "b", "c"], 300),
+            "size": random.normal(size=300),
+        }
+    )
+    y = np.log(X.dose) * (X.site == "b") + np.sin(X.hour / 4) * X["size"] + (X.site == "c")
+    X.loc[:20, "size"], X.loc[15:30, "site"] = np.nan, None
+    maps = {"dose": "log", "hour": ("cycle", 24), "size": "clip"}
+    model = fit(X, y, 2, maps=maps, missing="indicate")
+    rules = [
+        uniform(*np.geomspace(X.dose.min(), X.dose.max(), 6), count=10),
+        uniform(*np.linspace(X.hour.min(), X.hour.max(), 5), count=20),
+        (["a", "b", "c"], [1, 1, 1]),
+        uniform(X["size"].min(), X["size"].max(), count=3),
+    ]
+    check(model, rules, tolerance=1e-8)
+    rules[2:] = (["b", "c"], [1, 3]), ([0.5], [1])
+    check(model, rules, {"site": {"b": 0.25, "c": 0.75}, 3: (0.5, 0.5)}, tolerance=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "moments"),
+    [
+        (stats.norm(1, 2), [1, 5, 73]),
+        (stats.lognorm(1), np.exp([0.5, 2, 8])),
+        (stats.beta(0.5, 0.5), [1 / 2, 3 / 8, 35 / 128]),
+        (
+            stats.triang(0.3),
+            [2 * (1 - 0.3 ** (k + 1)) / (0.7 * (k + 1) * (k + 2)) for k in (1, 2, 4)],
+        ),
+        (stats.t(5), [0, 5 / 3, 25]),
+        (stats.poisson(3), [3, 12, 309]),
+        (stats.rv_discrete(values=([0.5, 2], [0.8, 0.2])), [0.8, 1, 3.25]),
+    ],
+)
+def test_distributions(distribution, moments, random):
+    X = random.uniform(-1, 1, (20, 2))
+    model = nlt.fit_linreg(X, X[:, 0] ** 2 + X[:, 1], terms=[[2, 0], [0, 1]])
+    found, (first, second, fourth) = model.sobol(distribution), moments
+    variances = np.array([fourth - second**2, second - first**2])
+    assert_allclose([found.mean, found.variance], [first + second, variances.sum()], rtol=1e-10)
+    assert_allclose(found.first, variances / variances.sum(), rtol=1e-10)
+
+
+def test_no_variance_gives_no_shares():
+    for model in (nlt.fit_linreg([1, 2], [5, 7], 0), nlt.fit_linreg([1, 2], [0, 0])):
+        assert model.sobol().variance == 0 and np.isnan(model.sobol().total).all()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (stats.cauchy(), "infinite"),
+        (stats.t(4), "infinite"),
+        (stats.norm(0, -1), "valid"),
+        ((2, 1), "in that order"),
+        ((0, np.inf), "finite"),
+        ([(0, 1), (0, 1), (0, 1)], "each of the 1 column"),
+        ({"z": (0, 1)}, "'z'"),
+        (["normal"], "scipy.stats"),
+    ],
+)
+def test_wrong_inputs(inputs, message):
+    with pytest.raises(ValueError, match=message):
+        nlt.fit_linreg([0, 1, 2, 3], [0, 1, 4, 9], 2).sobol(inputs)
+
+
+def test_models_that_are_no_polynomials():
+    x, y = np.arange(1.0, 9), np.arange(8) % 3
+    with pytest.raises(ValueError, match="predicts labels"):
+        nlt.fit_logreg(x, y > 0).sobol()
+    with pytest.raises(ValueError, match="maps function"):
+        nlt.fit_linreg(x, y, maps=np.sqrt).sobol()
+    with pytest.raises(ValueError, match="above 0"):
+        nlt.fit_linreg(x, y, maps="log").sobol(stats.norm(4))
