@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from nltfast._kernels.csr import csr_transposed as csr_transposed
     from nltfast._kernels.csr import csr_walk as csr_walk
     from nltfast._kernels.gradient import differentiate as differentiate
+    from nltfast._kernels.groups import group_products as group_products
+    from nltfast._kernels.groups import group_residuals as group_residuals
     from nltfast._kernels.groups import group_statistics as group_statistics
-    from nltfast._kernels.groups import group_sums as group_sums
+    from nltfast._kernels.groups import grouping_of as grouping_of
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
     from nltfast._kernels.monomials import expand as expand
@@ -34,8 +36,10 @@ _HOMES = {
     "evaluate": "horner",
     "expand": "monomials",
     "mistakes_along": "path",
+    "group_products": "groups",
+    "group_residuals": "groups",
     "group_statistics": "groups",
-    "group_sums": "groups",
+    "grouping_of": "groups",
     "perceptron_steps": "perceptron",
     "polynomial_products": "recurrence",
     "precise_residuals": "precise",

@@ -1,74 +1,113 @@
-"""Sums over the rows of many small groups. Group g has rows[starts[g]:starts[g + 1]]."""
+"""Sums over the rows of many small groups, with a group in each lane of a vector.
+
+So a sum never crosses lanes, and groups of like size waste little. Results have the groups last.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._kernels.arguments import (
-    Coordinates,
     Floats,
     Indices,
     Longs,
     Matrix,
     OutFloats,
+    OutLongs,
     OutMatrix,
     Tree,
 )
 from nltfast._kernels.jit import inlined, kernel, scratch
-from nltfast._kernels.pairs import (
-    accumulate,
-    add,
-    get_pair,
-    grow_lines,
-    load_factor_pairs,
-    multiply,
-    put_pair,
-    two_sum,
-)
+from nltfast._kernels.pairs import accumulate, get_pair, grow_lines, multiply, put_pair, two_sum
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import fma, gather, lane_rows, load, splat, store, where_greater
+from nltfast._kernels.vectors import (
+    Vector,
+    fma,
+    gather,
+    load,
+    row_starts,
+    splat,
+    store,
+    where_greater,
+)
 from nltfast._support.arrays import Array, frozen
 
-_LANE_NUMBERS = frozen(np.arange(LANES, dtype=float))
-_NO_MIX = frozen(np.empty((0, 0))), frozen([], np.int32), frozen([])
+
+class Grouping(NamedTuple):
+    """Group g has rows[first[g]:][:size[g]], and sizes rise. `weight` is a column, or empty."""
+
+    rows: Indices
+    first: Longs
+    size: Floats
+    weight: Matrix
+    in_lanes: OutLongs
+    """Room for the present row of each lane."""
 
 
-def group_statistics(X: Array, weight: Array, rows: Array, starts: Array, most: int) -> Array:
-    """(groups, columns, 6): the weight, mean, deviation, low, high, and distinct values to `most`.
-
-    `weight` is a column, or empty for none.
-    """
-    out = np.empty(((len(starts) - 1) * X.shape[1], 6))
-    _group_statistics(X, weight, rows, starts, np.empty(most), out)
-    return out.reshape(-1, X.shape[1], 6)
-
-
-@kernel
-def _group_statistics(
-    X: Matrix, weight: Matrix, rows: Indices, starts: Longs, seen: OutFloats, out: OutMatrix
-) -> None:
-    for g in range(len(starts) - 1):
-        own = rows[starts[g] : starts[g + 1]]
-        for j in range(X.shape[1]):
-            # Sums about one of the values keep their digits beside an offset.
-            origin = low = high = X[own[0], j]
-            total = first = second = 0.0
-            for row in own:
-                x, share = X[row, j], weight[row, 0] if len(weight) else 1.0
-                low, high = min(low, x), max(high, x)
-                total, first = total + share, first + share * (x - origin)
-            mean = origin + first / total
-            for row in own:
-                second += (weight[row, 0] if len(weight) else 1.0) * (X[row, j] - mean) ** 2
-            line = out[g * X.shape[1] + j]
-            line[0], line[1], line[2] = total, mean, np.sqrt(second / total)
-            line[3], line[4], line[5] = low, high, _count_distinct(X, own, j, seen)
+def grouping_of(rows: Array, first: Array, size: Array, weight: Array) -> Grouping:
+    """For one thread. The last group repeats to fill the lanes, here and in every result."""
+    padded = np.minimum(np.arange(-(-len(first) // LANES) * LANES), len(first) - 1)
+    tables = frozen(rows), frozen(first[padded], np.int64), frozen(size[padded], float)
+    return Grouping(*tables, frozen(weight), np.empty(LANES, np.int64))
 
 
 @inlined
-def _count_distinct(X: Array, rows: Array, j: int, seen: Array) -> int:
+def _step(grouping: Grouping, g: int, step: int) -> Vector:
+    """Puts the lanes on that row of their groups, and gives their weights: 0 past the last row."""
+    for lane in range(LANES):
+        last = int(grouping.size[g + lane]) - 1
+        place = np.uint64(grouping.first[g + lane] + min(step, last))
+        grouping.in_lanes[lane] = grouping.rows[place]
+    weight = _cells(grouping.weight, grouping, 0) if len(grouping.weight) else splat(1.0, LANES)
+    size, zero = load(grouping.size, g, LANES), splat(0.0, LANES)
+    return where_greater(size, splat(float(step), LANES), weight, zero)
+
+
+@inlined
+def _cells(matrix: Array, grouping: Grouping, column: Any) -> Vector:
+    return gather(matrix, row_starts(matrix, grouping.in_lanes, 0), column, 1)[0]
+
+
+@inlined
+def _of_lanes(by_group: Array, line: Any, g: int) -> Vector:
+    return load(by_group, line * by_group.shape[1] + g, LANES)
+
+
+def group_statistics(X: Array, grouping: Grouping, most: int) -> Array:
+    """(7, columns, groups): Σ weight·(x - x₀)^k for k to 2, where x₀ is the first value; then x₀,
+    the lowest, the highest, and the number of distinct values up to `most`.
+    """
+    out = np.empty((7 * X.shape[1], len(grouping.first)))
+    _group_statistics(X, grouping, np.empty(most), out)
+    return out.reshape(7, X.shape[1], -1)
+
+
+@kernel
+def _group_statistics(X: Matrix, grouping: Grouping, seen: OutFloats, out: OutMatrix) -> None:
+    d, groups = X.shape[1], out.shape[1]
+    for g in range(0, groups, LANES):
+        for j in range(d):
+            _step(grouping, g, 0)
+            origin = low = high = _cells(X, grouping, j)
+            total = first = second = splat(0.0, LANES)
+            for step in range(int(grouping.size[g + LANES - 1])):
+                weight, x = _step(grouping, g, step), _cells(X, grouping, j)
+                low, high = where_greater(low, x, x, low), where_greater(x, high, x, high)
+                weighted = weight * (x - origin)
+                total, first = total + weight, first + weighted
+                second = fma(weighted, x - origin, second)
+            for k, result in enumerate((total, first, second, origin, low, high)):
+                store(out, (k * d + j) * groups + g, result)
+            for own in range(g, g + LANES):
+                out[6 * d + j, own] = _count_distinct(X, grouping, own, j, seen)
+
+
+@inlined
+def _count_distinct(X: Array, grouping: Grouping, g: int, j: int, seen: Array) -> int:
     count = 0
-    for row in rows:
-        k, seen[count] = 0, X[row, j]
-        while seen[k] != X[row, j]:
+    for place in range(grouping.first[g], grouping.first[g] + int(grouping.size[g])):
+        k, seen[count] = 0, X[grouping.rows[place], j]
+        while seen[k] != seen[count]:
             k += 1
         count += k == count
         if count == len(seen):
@@ -76,104 +115,108 @@ def _count_distinct(X: Array, rows: Array, j: int, seen: Array) -> int:
     return count
 
 
-def group_sums(
-    X: Array,
-    y: Array,
-    weight: Array,
-    rows: Array,
-    starts: Array,
-    frame: tuple[Array, Array],
-    tree: Tree,
-    w: Array,
-    with_gram: bool,
-) -> tuple[Array, Array, Array]:
-    """For each group, Zᵀr, rᵀr, and if asked the lower triangle of ZᵀZ, all weighted.
-
-    r = y - Z·w is taken in double-double, for the column y and the pair w of shape (2, groups, D).
-    `frame` has each group's centre and gain.
-    """
-    D = len(tree.terms)
-    out = np.empty((len(starts) - 1, D + 1 + with_gram * D * (D + 1) // 2))
-    factors, lines = scratch(2 * X.shape[1] * LANES), scratch(2 * len(tree.parent) * LANES)
-    high, low = np.ascontiguousarray(w)
-    data = X, y, weight, rows, starts, *map(np.ascontiguousarray, frame)
-    sums = scratch((D + out.shape[1]) * LANES)
-    blank = Coordinates(frozen([]), frozen([]), *_NO_MIX)
-    _group_sums(*data, blank, tree, high, low, _LANE_NUMBERS, factors, lines, sums, out)
-    return out[:, :D], out[:, D], out[:, D + 1 :]
-
-
-@inlined
-def _add_gram(tree: Tree, lines: Array, weight: Array, sums: Array, at: int) -> None:
-    for a in range(len(tree.terms)):
-        weighted = get_pair(lines, np.intp(tree.terms[a]))[0] * weight
-        for b in range(a + 1):
-            other = get_pair(lines, np.intp(tree.terms[b]))[0]
-            store(sums, at, fma(weighted, other, load(sums, at, LANES)))
-            at += LANES
-
-
-@inlined
-def _add_lanes(sums: Array, D: int, out: Array) -> None:
-    """The first D sums are pairs."""
-    for k in range(D):
-        high = low = 0.0
-        for cell in range(2 * k * LANES, (2 * k + 1) * LANES):
-            high, low = add((high, low), (sums[cell], sums[cell + LANES]))
-        out[k] = high
-    for k in range(D, len(out)):
-        total = 0.0
-        for lane in range(LANES):
-            total += sums[(D + k) * LANES + lane]
-        out[k] = total
+def group_products(
+    X: Array, y: Array, grouping: Grouping, centre: Array, gain: Array, tree: Tree
+) -> Array:
+    """The lower triangle of [Z y]ᵀ[Z y], row by row. `centre` covers X's columns and then y's."""
+    size = len(tree.terms) + y.shape[1]
+    out = np.empty((size * (size + 1) // 2, len(grouping.first)))
+    room = (scratch(each * LANES) for each in (X.shape[1], len(tree.parent), size, len(out)))
+    _group_products(X, y, grouping, centre, gain, tree, *room, out)
+    return out
 
 
 @kernel
-def _group_sums(
+def _group_products(
     X: Matrix,
     y: Matrix,
-    weight: Matrix,
-    rows: Indices,
-    starts: Longs,
+    grouping: Grouping,
     centre: Matrix,
     gain: Matrix,
-    blank: Coordinates,
     tree: Tree,
-    high: Matrix,
-    low: Matrix,
-    lane_numbers: Floats,
     factors: OutFloats,
     lines: OutFloats,
+    z: OutFloats,
     sums: OutFloats,
     out: OutMatrix,
 ) -> None:
-    D, zero = len(tree.terms), splat(0.0, LANES)
-    for g in range(len(starts) - 1):
-        own = rows[starts[g] : starts[g + 1]]
-        coordinates = Coordinates(centre[g], gain[g], blank.mix, blank.node_input, blank.node)
-        for cell in range(len(sums)):
-            sums[cell] = 0.0
-        for first in range(0, len(own), LANES):
-            load_factor_pairs(X, own, first, coordinates, factors)
+    d, D = X.shape[1], len(tree.terms)
+    store(lines, 0, splat(1.0, LANES))
+    for g in range(0, out.shape[1], LANES):
+        for entry in range(len(out)):
+            store(sums, entry * LANES, splat(0.0, LANES))
+        for step in range(int(grouping.size[g + LANES - 1])):
+            weight = _step(grouping, g, step)
+            for j in range(d):
+                centred = _cells(X, grouping, j) - _of_lanes(centre, j, g)
+                store(factors, j * LANES, centred * _of_lanes(gain, j, g))
+            for line in range(1, len(tree.parent)):
+                parent = load(lines, tree.parent[line] * LANES, LANES)
+                store(lines, line * LANES, parent * load(factors, tree.factor[line] * LANES, LANES))
+            for k in range(D):
+                store(z, k * LANES, load(lines, tree.terms[k] * LANES, LANES))
+            for t in range(y.shape[1]):
+                store(z, (D + t) * LANES, _cells(y, grouping, t) - _of_lanes(centre, d + t, g))
+            at = 0
+            for a in range(0, len(z), LANES):
+                weighted = load(z, a, LANES) * weight
+                for b in range(0, a + LANES, LANES):
+                    store(sums, at, fma(weighted, load(z, b, LANES), load(sums, at, LANES)))
+                    at += LANES
+        for entry in range(len(out)):
+            store(out, entry * out.shape[1] + g, load(sums, entry * LANES, LANES))
+
+
+def group_residuals(
+    X: Array, y: Array, t: int, grouping: Grouping, centre: Array, gain: Array, tree: Tree, w: Array
+) -> tuple[Array, Array]:
+    """Zᵀr and rᵀr in double-double, for r = y[:, t] - Z·w and a (2, D, groups) pair w."""
+    D = len(tree.terms)
+    out = np.empty((D + 1, len(grouping.first)))
+    room = (scratch(2 * each * LANES) for each in (X.shape[1], len(tree.parent), D))
+    _group_residuals(X, y, t, grouping, centre, gain, tree, -w[0], -w[1], *room, out)
+    return out[:D], out[D]
+
+
+@kernel
+def _group_residuals(
+    X: Matrix,
+    y: Matrix,
+    t: int,
+    grouping: Grouping,
+    centre: Matrix,
+    gain: Matrix,
+    tree: Tree,
+    negated_high: Matrix,
+    negated_low: Matrix,
+    factors: OutFloats,
+    lines: OutFloats,
+    gradient: OutFloats,
+    out: OutMatrix,
+) -> None:
+    D, groups, zero = len(tree.terms), out.shape[1], splat(0.0, LANES)
+    for g in range(0, groups, LANES):
+        squares = zero
+        for k in range(D):
+            put_pair(gradient, k, (zero, zero))
+        for step in range(int(grouping.size[g + LANES - 1])):
+            weight = _step(grouping, g, step)
+            for j in range(X.shape[1]):
+                centred = two_sum(_cells(X, grouping, j), zero - _of_lanes(centre, j, g))
+                put_pair(factors, j, multiply(centred, (_of_lanes(gain, j, g), zero)))
             grow_lines(tree, factors, lines)
-            places, share = lane_rows(y, own, first), splat(1.0, LANES)
-            if len(weight):
-                share = gather(weight, places, 0, 1)[0]
-            left = splat(float(len(own) - first), LANES)
-            share = where_greater(left, load(lane_numbers, 0, LANES), share, zero)
-            residual = (gather(y, places, 0, 1)[0], zero)
+            residual = (_cells(y, grouping, t), zero)
             for k in range(D):
-                if high[g, k]:
-                    negated = (splat(-high[g, k], LANES), splat(-low[g, k], LANES))
-                    line = get_pair(lines, np.intp(tree.terms[k]))
-                    residual = accumulate(residual, multiply(line, negated))
+                w = (_of_lanes(negated_high, k, g), _of_lanes(negated_low, k, g))
+                residual = accumulate(
+                    residual, multiply(get_pair(lines, np.intp(tree.terms[k])), w)
+                )
             residual = two_sum(residual[0], residual[1])
-            weighted = multiply(residual, (share, zero))
+            weighted = multiply(residual, (weight, zero))
+            squares = fma(weighted[0], residual[0], squares)
             for k in range(D):
-                product = multiply(get_pair(lines, np.intp(tree.terms[k])), weighted)
-                put_pair(sums, k, accumulate(get_pair(sums, k), product))
-            at = 2 * D * LANES
-            store(sums, at, fma(weighted[0], residual[0], load(sums, at, LANES)))
-            if out.shape[1] > D + 1:
-                _add_gram(tree, lines, share, sums, at + LANES)
-        _add_lanes(sums, D, out[g])
+                share = multiply(get_pair(lines, np.intp(tree.terms[k])), weighted)
+                put_pair(gradient, k, accumulate(get_pair(gradient, k), share))
+        for k in range(D):
+            store(out, k * groups + g, get_pair(gradient, k)[0] + get_pair(gradient, k)[1])
+        store(out, D * groups + g, squares)

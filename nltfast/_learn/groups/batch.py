@@ -1,4 +1,4 @@
-"""Least squares for many groups at once, with the groups along an axis.
+"""Least squares for many groups at once, with the groups along the last axis.
 
 Each group is standardised by itself, solved by Cholesky, and refined with residuals in
 double-double. One that this cannot settle is marked, and left to a fit of its own.
@@ -12,28 +12,29 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import add_pairs, as_pair
+from nltfast._support.pairs import add_pairs, as_pair, two_product
 
 # The conditions of Z up to which one step of refinement, and two, give the last digit.
 _ONE_STEP, _TWO_STEPS = 1e3, 3e4
 
 
 class GroupedRows(NamedTuple):
-    """Group g has rows[starts[g]:starts[g + 1]]. `weight` is a column, or empty for none."""
+    """Group g has rows[first[g]:][:size[g]]. `weight` is a column, or empty for none."""
 
     X: Array
     y: Array
-    weight: Array
     rows: Array
-    starts: Array
+    first: Array
+    size: Array
+    weight: Array
 
     def of_group(self, g: int) -> tuple[Array, Array, Array | None]:
-        own = self.rows[self.starts[g] : self.starts[g + 1]]
+        own = self.rows[self.first[g] :][: self.size[g]]
         return self.X[own], self.y[own], self.weight[own, 0] if len(self.weight) else None
 
 
 class Batch(NamedTuple):
-    """Each member has a row for each group. Statistics cover the inputs and then the targets."""
+    """The last axis of each member is the groups. Statistics cover the inputs, then the targets."""
 
     rows: Array
     weight: Array
@@ -44,7 +45,9 @@ class Batch(NamedTuple):
     gram: Array
     """The lower triangle of ZᵀZ, row by row."""
     w: Array
-    """(groups, 2, targets, D): pairs, in the group's own `frame`."""
+    """(2, targets, D, groups): a pair, in each group's own `frame`."""
+    raw_w: Array
+    """(targets, D, groups), for raw inputs."""
     kept: Array
     losses: Array
     settled: Array
@@ -52,56 +55,69 @@ class Batch(NamedTuple):
     def frame(self, terms: Terms) -> tuple[Array, Array]:
         return _frame(terms, self.mean, self.deviation)
 
+    def pick(self, groups: int | slice | Array) -> "Batch":
+        return Batch(*(member[..., groups] for member in self))
+
 
 def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
     """The centre and the gain of `Marginals.standardized`, in which a penalty is stated."""
-    mean, deviation = mean[..., : terms.d], deviation[..., : terms.d]
+    mean, deviation = mean[: terms.d], deviation[: terms.d]
     return mean if terms.closed else 0 * mean, 1 / np.where(deviation > 0, deviation, 1.0)
 
 
 def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
-    X, y, *grouping = data
-    of_X, of_y = (_kernels.group_statistics(a, *grouping, n) for a, n in ((X, terms.Q + 1), (y, 1)))
-    weight, mean, deviation, low, high, distinct = np.hstack([of_X, of_y]).transpose(2, 0, 1)
-    rows, frame, tree = np.diff(data.starts), _frame(terms, mean, deviation), Basis.raw(terms).tree
-    ridge = alpha * (np.arange(terms.D) >= terms.has_constant)
-    kept = np.ones((len(rows), terms.D), bool) if alpha else _countable_rank(terms, distinct, rows)
-    w, losses = np.zeros((y.shape[1], 2, len(rows), terms.D)), np.empty((y.shape[1], len(rows)))
-    factor = None
-    for t, own in enumerate(w):
-        column = np.ascontiguousarray(y[:, t : t + 1])
-        own[0, :, 0] = mean[:, terms.d + t] * terms.has_constant
-        for step in range(3):
-            sums = _kernels.group_sums(X, column, *grouping, frame, tree, own, factor is None)
-            gradient, losses[t] = sums[:2]
-            if factor is None:
-                gram, factor = sums[2], _Factors.of(sums[2], ridge, kept)
-            own[:] = add_pairs(own, as_pair(factor.solve(gradient - ridge * own[0])))
-            if step and not ((factor.condition > _ONE_STEP) & factor.is_sound).any():
-                break
-    assert factor is not None
-    # Weighted sums lose a row that is far and light, and extreme units leave float64.
-    widths, limit = high - low, 10 * np.sqrt(rows)[:, None] * deviation
-    ordinary = ((widths <= limit) & ((widths == 0) | (abs(np.log10(widths)) < 100))).all(axis=1)
-    finite = np.isfinite(w).all(axis=(0, 1, 3)) & np.isfinite(losses).all(axis=0)
-    statistics = rows, weight[:, 0], mean, deviation, low, high, gram
-    return Batch(
-        *statistics, w.transpose(2, 1, 0, 3), kept, losses.T, factor.is_sound & ordinary & finite
-    )
+    """The groups must be in order of size."""
+    (X, y), grouping = data[:2], _kernels.grouping_of(*data[2:])
+    of_X = _kernels.group_statistics(X, grouping, terms.Q + 1)
+    sums = np.concatenate([of_X, _kernels.group_statistics(y, grouping, 1)], axis=1)
+    weight, first, second, origin, low, high, distinct = sums
+    mean = origin + (shift := first / weight)
+    deviation = np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
+    rows, (centre, gain) = grouping.size.astype(int), _frame(terms, mean, deviation)
+    D, tree, y_centre = terms.D, Basis.raw(terms).tree, mean[terms.d :] * terms.has_constant
+    products = _kernels.group_products(X, y, grouping, np.vstack([centre, y_centre]), gain, tree)
+    ridge = alpha * (np.arange(D) >= terms.has_constant)[:, None]
+    kept = np.ones((D, len(rows)), bool) if alpha else _countable_rank(terms, distinct, rows)
+    factors = _Factors.of(products, ridge, kept)
+    steps = 1 + ((factors.condition > _ONE_STEP) & factors.is_sound).any()
+    w, losses = np.zeros((2, len(y_centre), D, len(rows))), np.empty(y_centre.shape)
+    for t in range(len(y_centre)):
+        w[0, t] = factors.solve(products[_row_start(D + t) :][:D])
+        w[:, t, 0] = add_pairs(w[:, t, 0], as_pair(y_centre[t]))
+        for _ in range(steps):
+            residuals = _kernels.group_residuals(X, y, t, grouping, centre, gain, tree, w[:, t])
+            gradient, losses[t] = residuals
+            w[:, t] = add_pairs(w[:, t], as_pair(factors.solve(gradient - ridge * w[0, t])))
+    raw_w = _for_raw_inputs(w, terms, centre, gain)
+    finite = np.isfinite(raw_w).all(axis=(0, 1)) & np.isfinite(losses).all(axis=0)
+    settled = factors.is_sound & finite & _are_ordinary(high - low, deviation, rows)
+    statistics = rows, weight[0], mean, deviation, low, high, products[: _row_start(D)]
+    return Batch(*statistics, w, raw_w, kept, losses, settled).pick(slice(len(data.size)))
+
+
+def _row_start(k: int) -> int:
+    """In a lower triangle."""
+    return k * (k + 1) // 2
+
+
+def _are_ordinary(widths: Array, deviation: Array, rows: Array) -> Array:
+    """Weighted sums lose a row that is far and light, and extreme units leave float64."""
+    near = widths <= np.minimum(10 * np.sqrt(rows) * deviation, 1e100)
+    return (near & ((widths == 0) | (widths > 1e-100))).all(axis=0)
 
 
 def _countable_rank(terms: Terms, distinct: Array, rows: Array) -> Array:
     """Drops what counting alone shows to be dependent: k values of an input allow k powers of it,
     and n rows allow n terms. Any other dependence shows in the condition.
     """
-    kept = np.ones((len(rows), terms.D), bool)
+    kept = np.ones((terms.D, len(rows)), bool)
     for j, powers in enumerate(terms.table.T if terms.closed else ()):
-        kept &= powers < distinct[:, j, None]
-    return kept & (kept.cumsum(axis=1) <= rows[:, None]) if rows.min() < terms.D else kept
+        kept &= powers[:, None] < distinct[j]
+    return kept & (kept.cumsum(axis=0) <= rows) if rows[0] < terms.D else kept
 
 
 class _Factors(NamedTuple):
-    """L⁻¹ of each equilibrated Gram matrix LLᵀ, with the groups last; 0 for a dropped term."""
+    """L⁻¹ of each equilibrated Gram matrix LLᵀ, with zeros for a dropped term."""
 
     inverse: Array
     gain: Array
@@ -109,14 +125,13 @@ class _Factors(NamedTuple):
 
     @classmethod
     def of(cls, gram: Array, ridge: Array, kept: Array) -> "_Factors":
-        D, entries = len(ridge), np.ascontiguousarray(gram.T)
-        starts = np.arange(D) * (np.arange(D) + 1) // 2
-        gain = np.where(kept.T, 1 / np.sqrt(entries[starts + np.arange(D)] + ridge[:, None]), 0.0)
-        inverse = np.zeros((D, D, len(gram)))
+        D = len(kept)
+        diagonal = gram[[_row_start(k) + k for k in range(D)]] + ridge
+        gain, inverse = np.where(kept, 1 / np.sqrt(diagonal), 0.0), np.zeros((D, *kept.shape))
         for k in range(D):
-            column = entries[starts[k] : starts[k] + k] * gain[:k] * gain[k]
+            column = gram[_row_start(k) :][:k] * gain[:k] * gain[k]
             row = np.einsum("ijg,jg->ig", inverse[:k, :k], column)
-            inverse[k, k] = kept[:, k] / np.sqrt(1 - np.einsum("ig,ig->g", row, row))
+            inverse[k, k] = kept[k] / np.sqrt(1 - np.einsum("ig,ig->g", row, row))
             inverse[k, :k] = np.einsum("ig,ijg->jg", row * -inverse[k, k], inverse[:k, :k])
         return cls(inverse, gain, np.sqrt(np.einsum("ijg,ijg->g", inverse, inverse)))
 
@@ -125,5 +140,24 @@ class _Factors(NamedTuple):
         return self.condition <= _TWO_STEPS
 
     def solve(self, gradient: Array) -> Array:
-        projections = np.einsum("ijg,jg->ig", self.inverse, gradient.T * self.gain)
-        return (np.einsum("ijg,ig->jg", self.inverse, projections) * self.gain).T
+        projections = np.einsum("ijg,jg->ig", self.inverse, gradient * self.gain)
+        return np.einsum("ijg,ig->jg", self.inverse, projections) * self.gain
+
+
+def _for_raw_inputs(w: Array, terms: Terms, centre: Array, gain: Array) -> Array:
+    """As `Basis.to_monomials`. The change cancels digits, so it is made in double-double."""
+    w, table = w.copy(), terms.table
+    for j in terms.inputs:
+        for power in range(table[:, j].max()):
+            w[:, :, table[:, j] > power] = _times(w[:, :, table[:, j] > power], gain[j])
+    for j in terms.inputs if terms.closed else ():
+        lower, upper, counts = terms.lowering(j)
+        for count in counts[::-1]:
+            moved = _times(w[:, :, upper[:count]], -centre[j])
+            w[:, :, lower[:count]] = add_pairs(w[:, :, lower[:count]], moved)
+    return w[0] + w[1]
+
+
+def _times(pair: Array, factor: Array) -> Array:
+    product, error = two_product(pair[0], factor)
+    return np.array([product, error + pair[1] * factor])

@@ -1,6 +1,5 @@
 """`fit_groups` itself."""
 
-import itertools
 from contextlib import closing
 from typing import Any
 
@@ -10,7 +9,7 @@ from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
 from nltfast._learn.driver import Outcome, conclude, solve
 from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
-from nltfast._learn.groups.keys import number_groups
+from nltfast._learn.groups.keys import number_groups, run_starts
 from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_block
 from nltfast._learn.learners import Learner
 from nltfast._model.fitted import Schema
@@ -101,23 +100,26 @@ def fit_groups(
 def _grouped(block: Block, keys: Array, places: Array) -> tuple[Array, GroupedRows]:
     """The keys of the groups that have any weight, and their rows."""
     places = places if block.kept is None else places[block.kept]
-    counts = np.bincount(places, minlength=len(keys))
     # Up to 16 bits, NumPy sorts by counting.
-    rows = np.argsort(places.astype(np.min_scalar_type(len(keys))), kind="stable")
+    places = places.astype(np.min_scalar_type(len(keys)), copy=False)
+    if (places[1:] >= places[:-1]).all():
+        rows = np.arange(len(places), dtype=np.int32)
+    else:
+        places = places[rows := np.argsort(places, kind="stable").astype(np.int32)]
+    first = run_starts(places)
     weight = np.empty((0, 1)) if block.weight is None else block.weight[:, None]
-    starts = np.r_[0, counts[counts > 0].cumsum()]
-    return keys[counts > 0], GroupedRows(block.X, block.y, weight, rows.astype(np.int32), starts)
+    size = np.diff(first, append=len(places))
+    return keys[places[first]], GroupedRows(block.X, block.y, rows, first, size, weight)
 
 
 def _solve_batches(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
     """The batches depend on the work alone, so that threads never change the bits."""
-    D, starts = terms.D, data.starts
-    work = starts * D * (D + 50) + np.arange(len(starts)) * D**3
-    edges = np.searchsorted(work, np.arange(0, work[-1], _BATCH_WORK))
-    parts = itertools.pairwise(np.union1d(edges, [len(starts) - 1]).tolist())
+    order, D = np.argsort(data.size, kind="stable"), terms.D
+    work = np.cumsum(data.size[order] * D * (D + 50.0) + D**3)
+    parts = np.split(order, run_starts(work // _BATCH_WORK)[1:])
 
-    def solve_part(ends: tuple[int, int]) -> Batch:
-        return solve_batch(data._replace(starts=starts[ends[0] : ends[1] + 1]), terms, alpha)
+    def solve_part(own: Array) -> Batch:
+        return solve_batch(data._replace(first=data.first[own], size=data.size[own]), terms, alpha)
 
     batches, done = [], ordered_map(solve_part, parts, thread_count(execution.threads))
     with closing(Progress(execution.progress)) as progress, closing(done):
@@ -125,13 +127,14 @@ def _solve_batches(data: GroupedRows, terms: Terms, alpha: float, execution: Exe
         for batch in done:
             batches.append(batch)
             progress.advance(int(batch.rows.sum()))
-    return Batch(*map(np.concatenate, zip(*batches, strict=True)))
+    by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
+    return by_size if (np.diff(order) > 0).all() else by_size.pick(np.argsort(order))
 
 
 def _narrowest_ranges(batch: Batch) -> tuple[Array, Array]:
     """For each column, that of the group in which a rounding counts for most."""
     widths = np.where(batch.high > batch.low, batch.high - batch.low, np.inf)
-    worst = (np.maximum(-batch.low, batch.high) / widths).argmax(axis=0), np.arange(widths.shape[1])
+    worst = np.arange(len(widths)), (np.maximum(-batch.low, batch.high) / widths).argmax(axis=1)
     return batch.low[worst], batch.high[worst]
 
 
@@ -154,10 +157,10 @@ def _fit_alone(
 
 def _warn_of_poor_groups(keys: Array, batch: Batch, alone: dict[int, Outcome]) -> None:
     """Terms that all groups lose, such as the square of a flag, are no fault of any group."""
-    ranks = batch.kept.sum(axis=1)
+    ranks = batch.kept.sum(axis=0)
     for g, outcome in alone.items():
         ranks[g] = outcome.fitted.report.rank
-    D = batch.kept.shape[1]
+    D = len(batch.kept)
     short = (ranks < ranks.max()) | ((ranks < D) & (batch.rows < D))
     inexact = [g for g, outcome in alone.items() if outcome.warnings and not short[g]]
 

@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._sources.column_types import Coded
+from nltfast._sources.column_types import Cells, Coded
 from nltfast._sources.containers import as_table
 from nltfast._support.arrays import Array
 
 
 def number_groups(groups: Any, rows: int) -> tuple[Array, Array]:
     """The distinct keys in rising order, and each row's place among them."""
-    codes, keys = _coded(groups)
-    if len(codes) != rows:
-        raise ValueError(f"X has {rows} rows but groups has {len(codes)}; they must be equal.")
+    cells = _cells(groups)
+    if (count := len(cells.codes if isinstance(cells, Coded) else cells)) != rows:
+        raise ValueError(f"X has {rows} rows but groups has {count}; they must be equal.")
+    if not isinstance(cells, Coded) and rows > 1 and (cells[1:] >= cells[:-1]).all():
+        first = run_starts(cells)
+        places = np.arange(len(first), dtype=np.min_scalar_type(len(first)))
+        return cells[first], places.repeat(np.diff(first, append=rows))
+    codes, keys = _coded(cells)
     absent = (
         [k for k, key in enumerate(keys) if _is_missing(key)] if keys.dtype.kind in "OfmM" else []
     )
@@ -45,16 +50,25 @@ def find_keys(keys: Array, wanted: Array) -> Array:
     return np.array([place.get(key, -1) for key in wanted.tolist()], np.intp)
 
 
-def _coded(groups: Any) -> tuple[Array, Array]:
-    """Each row's place among some values, which need be neither in order nor all in use."""
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values begins."""
+    return np.r_[0, 1 + np.flatnonzero(values[1:] != values[:-1])]
+
+
+def _cells(groups: Any) -> Cells:
     if isinstance(groups, list | tuple):
-        return _as_arrays(Coded.of(_objects(groups)))
+        return Coded.of(_objects(groups))
     table = as_table(groups, "groups")
     if len(table.shape) == 2 and table.shape[1] > 1:
-        return _coded(list(map(tuple, table.rows(slice(None)).tolist())))
+        return _cells(list(map(tuple, table.rows(slice(None)).tolist())))
     cells = table.by_column(slice(None))[0] if table.shape[0] else np.empty(0, int)
-    if isinstance(cells, Coded) or cells.dtype == object:
-        return _as_arrays(cells if isinstance(cells, Coded) else Coded.of(cells))
+    return cells if isinstance(cells, Coded) or cells.dtype != object else Coded.of(cells)
+
+
+def _coded(cells: Cells) -> tuple[Array, Array]:
+    """Each row's place among some values, which need be neither in order nor all in use."""
+    if isinstance(cells, Coded):
+        return cells.codes, _objects(cells.distinct)
     if cells.dtype.kind in "iu" and cells.dtype.itemsize > 2 and len(cells):
         low, high = int(cells.min()), int(cells.max())
         if high - low < 4 * len(cells):  # Counting is then cheaper than sorting.
@@ -62,10 +76,6 @@ def _coded(groups: Any) -> tuple[Array, Array]:
             return (cells - low).astype(np.intp, copy=False), values
     keys, codes = np.unique(cells, return_inverse=True)
     return codes, keys
-
-
-def _as_arrays(coded: Coded) -> tuple[Array, Array]:
-    return coded.codes, _objects(coded.distinct)
 
 
 def _objects(values: Any) -> Array:

@@ -11,7 +11,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
 from nltfast._learn.groups.batch import Batch
 from nltfast._learn.groups.keys import decode_keys, encode_keys, find_keys, number_groups
-from nltfast._learn.groups.members import fitted_in_batch, raw_weights
+from nltfast._learn.groups.member import fitted_in_batch
 from nltfast._model.domain import range_limits
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.formats import (
@@ -34,7 +34,7 @@ from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
-from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
+from nltfast._support.errors import ExtrapolationWarning, warn
 from nltfast._support.work import tiles
 
 
@@ -70,12 +70,11 @@ class Groups:
     def __getitem__(self, key: Any) -> Model:
         if (g := self._place(key)) < 0:
             raise KeyError(f"No group has the key {key!r}. See the attribute keys.")
-        own = Batch(*(member[g] for member in self._batch))
+        if g in self._alone:
+            return Model(self._alone[g])
         with serial_blas():
-            fitted = self._alone.get(g) or fitted_in_batch(
-                own, self._terms, self._alpha, self._schema
-            )
-        return Model(fitted)
+            own = Batch(*map(np.array, self._batch.pick(g)))
+            return Model(fitted_in_batch(own, self._terms, self._alpha, self._schema))
 
     def __repr__(self) -> str:
         terms = self._terms
@@ -84,11 +83,8 @@ class Groups:
     @functools.cached_property
     def w(self) -> Array:
         """The weights for raw inputs, of shape (groups, D), or (groups, D, k) for k targets."""
-        with serial_blas():
-            w = raw_weights(self._batch, self._terms)[:, self._terms.listed]
+        w = self._batch.raw_w[:, self._terms.listed].T.copy()
         w = w.reshape(*w.shape[:2], *self._schema.target_shape)
-        if not np.isfinite(w[self._batch.settled]).all():
-            warn("Some weights for raw inputs overflow float64. Rescale X.", AccuracyWarning)
         for g, fitted in self._alone.items():
             w[g] = Model(fitted).w
         return frozen(w)
@@ -102,7 +98,7 @@ class Groups:
     @functools.cached_property
     def E_in(self) -> Array:
         """Each group's mean squared error on its own rows."""
-        errors = self._batch.losses / self._batch.weight[:, None]
+        errors = (self._batch.losses / self._batch.weight).T
         for g, fitted in self._alone.items():
             errors[g] = fitted.E_in
         return frozen(errors.reshape(len(self), *self._schema.target_shape))
@@ -148,8 +144,8 @@ class Groups:
         (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
         for rows in tiles(len(X), basis.terms.D, basis.terms.D):
             own = places[rows]
-            Z = basis.expand((X[rows] - centre[own]) * gain[own])
-            out[rows] = np.einsum("ij,itj->it", Z, self._batch.w[own, 0])
+            Z = basis.expand((X[rows] - centre.T[own]) * gain.T[own])
+            out[rows] = np.einsum("ij,tji->it", Z, self._batch.w[0].take(own, axis=2))
         rows = np.flatnonzero(~self._batch.settled[places])
         rows = rows[np.argsort(places[rows], kind="stable")]
         for own in np.split(rows, 1 + np.flatnonzero(np.diff(places[rows]))) if len(rows) else ():
@@ -158,7 +154,7 @@ class Groups:
 
     def _warn_if_outside(self, X: Array, places: Array) -> None:
         batch, used = self._batch, self._terms.inputs
-        lowest, highest = range_limits(batch.low[:, used], batch.high[:, used], batch.mean[:, used])
+        lowest, highest = range_limits(batch.low[used].T, batch.high[used].T, batch.mean[used].T)
         outside = (X[:, used] < lowest[places]) | (X[:, used] > highest[places])
         for row, k in np.argwhere(outside)[:1]:
             g, j = places[row], used[k]
@@ -166,7 +162,7 @@ class Groups:
                 f"{outside.any(axis=1).sum()} row(s) lie far outside their group's fitted range, "
                 f"where a polynomial means little. In row {row}, {self._schema.inputs[j]!r} is "
                 f"{X[row, j]:.6g}, and group {shown(self.keys, g)} was fitted on "
-                f"{batch.low[g, j]:.6g} to {batch.high[g, j]:.6g}.",
+                f"{batch.low[j, g]:.6g} to {batch.high[j, g]:.6g}.",
                 ExtrapolationWarning,
             )
 
@@ -185,7 +181,7 @@ def decode_groups(
     keys = decode_keys(arrays["keys"]) if keys is None else keys
     schema = Schema(**with_tuples(header["schema"]))
     terms = decode_terms(schema.width, header["Q"], arrays)
-    require_shapes(arrays, {"w": (len(keys), 2, schema.targets, terms.D)})
+    require_shapes(arrays, {"w": (2, schema.targets, terms.D, len(keys))})
     members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
     for name in filter(lambda name: "." in name, arrays):
         g, member = name.split(".")

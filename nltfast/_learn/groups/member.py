@@ -1,4 +1,4 @@
-"""From the numbers of a batch to what a user asks of its groups."""
+"""The model of one group, from its numbers in a batch."""
 
 import numpy as np
 
@@ -16,30 +16,6 @@ from nltfast._learn.learners import Learner
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._solvers.solver import Solution, Stop
-from nltfast._support.arrays import Array
-from nltfast._support.pairs import add_pairs, two_product
-
-
-def raw_weights(batch: Batch, terms: Terms) -> Array:
-    """(groups, D, targets). The change cancels digits, so it is made in double-double."""
-    w = np.ascontiguousarray(batch.w.transpose(1, 3, 2, 0))
-    centre, gain = (np.ascontiguousarray(each.T) for each in batch.frame(terms))
-    for k in range(terms.D):
-        for j, power in terms.factors_of(k):
-            for _ in range(power):
-                w[:, k] = _times(w[:, k], gain[j])
-    for j in terms.inputs if terms.closed else ():
-        lower, upper, counts = terms.lowering(j)
-        for count in counts[::-1]:
-            w[:, lower[:count]] = add_pairs(
-                w[:, lower[:count]], _times(w[:, upper[:count]], -centre[j])
-            )
-    return (w[0] + w[1]).transpose(2, 0, 1)
-
-
-def _times(pair: Array, factor: Array) -> Array:
-    product, error = two_product(pair[0], factor)
-    return np.array([product, error + pair[1] * factor])
 
 
 def fitted_in_batch(group: Batch, terms: Terms, alpha: float, schema: Schema) -> Fitted:
