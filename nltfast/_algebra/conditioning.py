@@ -21,7 +21,7 @@ _ALIKE = 1e4
 
 def whitened(basis: Basis, marginals: Marginals, system: System) -> Basis | None:
     """Coordinates with correlated inputs set apart and all centred, or None if ours are those."""
-    if not isinstance(basis.terms, AllTerms) or basis.terms.Q == 0:
+    if not isinstance(basis.terms, AllTerms) or basis.terms.Q == 0 or basis.mix is not None:
         return None
     second = system.gram(1 + basis.terms.d) / marginals.weight
     gain = np.where(marginals.deviation > 0, 1 / (marginals.deviation * basis.gain), 0.0)

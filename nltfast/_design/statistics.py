@@ -114,9 +114,7 @@ class Statistics:
         extent, centre, scale, sums, rows = moments
         about_centre = sums[:, d - len(centre) :].sum(axis=0)
         y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
-        return cls(
-            ColumnSums(extent, centre, scale, sums.take(_pure_powers(d), 1), rows, y_squares)
-        )
+        return cls(ColumnSums(extent, centre, scale, sums.take(pure_powers(d), 1), rows, y_squares))
 
     @functools.cached_property
     def marginals(self) -> Marginals:
@@ -167,7 +165,7 @@ class Statistics:
 
 
 @functools.lru_cache(maxsize=8)
-def _pure_powers(d: int) -> Array:
+def pure_powers(d: int) -> Array:
     j = np.arange(d)
     return np.array([0 * j, 1 + j, all_terms(d, 2).D - (d - j) * (d - j + 1) // 2])
 

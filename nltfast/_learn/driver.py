@@ -98,7 +98,7 @@ def solve(
 ) -> tuple[Design, Solution]:
     reader = runner.reader
     for solver in by_cost(learner.solver, terms, runner.targets, runner.rows, reader.sparse):
-        design = Design.of(runner, terms, for_gram=solver.uses_gram)
+        design = solver.first_pass(runner, terms)
         design.statistics.require_finite_powers(terms)
         design.require_domain(learner.loss)
         if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:

@@ -12,12 +12,13 @@ State = TypeVar("State")
 # A block costs about half a millisecond of Python, so it should take several to compute.
 _BLOCK_BYTES = 10 << 20
 _BLOCK_WORK = 150_000_000
+LEAST_ROWS = 256
 
 
 def block_rows(cost: int, width: int) -> int:
     """It depends on the work alone, so that threads never change the bits."""
-    rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // (8 * width), 256))
-    return rows // 256 * 256
+    rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // (8 * width), LEAST_ROWS))
+    return rows // LEAST_ROWS * LEAST_ROWS
 
 
 def csr_block_rows(cost: int, rows: int) -> int:

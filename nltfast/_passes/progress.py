@@ -16,6 +16,10 @@ class Progress:
         self._label, self._unit, self._done = "", "", 0
         self._total: int | None = None
 
+    @property
+    def is_due(self) -> bool:
+        return self._wanted and time.monotonic() >= self._from
+
     def begin(self, label: str, total: int | None, unit: str = "rows") -> None:
         self._label, self._total, self._done, self._unit = label, total, 0, f" {unit}"
         if self._bar is not None:
@@ -27,7 +31,7 @@ class Progress:
         self._done += rows
         if self._bar is not None:
             self._bar.update(rows)
-        elif self._wanted and time.monotonic() >= self._from:
+        elif self.is_due:
             from tqdm import tqdm
 
             self._bar = tqdm(

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from nltfast._passes import engines
 from nltfast._passes.checkpoint import Checkpoint, Stack, digest
-from nltfast._passes.job import Job, MergeTree, State, Tally, merge_tallies
+from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.arrays import ArrayReader
+from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import warn_if_rounded
@@ -51,6 +52,7 @@ class _Counts:
     starts: list[int] | None = None
     rounding: tuple[str, ...] | None = None
     small_first_block: Block | None = None
+    its_spec: BlockSpec | None = None
     remembered: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -117,7 +119,35 @@ class Runner:
 
     def _keep_if_small(self, block: Block) -> None:
         if block.start == 0 and block.stop <= _FEW_ROWS and self.spec.subset is None:
-            self._counts.small_first_block = block
+            self._counts.small_first_block, self._counts.its_spec = block, self.spec
+
+    def head(self, rows: int) -> Block | None:
+        """The first rows, where they are at hand without asking a cluster or a user's object."""
+        reader = self.reader
+        at_hand = reader.paths or (isinstance(reader, ArrayReader) and reader.in_memory)
+        if not at_hand or isinstance(reader, PartitionedReader):
+            return None
+        piece = next(iter(CompletePieces(reader.read(rows), self.spec, rows)), None)
+        return None if piece is None else self.spec.block(piece, 0)
+
+    def _whole_block(self, job: Job[Any]) -> Block | None:
+        """All rows of a small array, if the job takes them at once. They are checked only once."""
+        reader, counts, call = self.reader, self._counts, self._call
+        if type(reader) is not ArrayReader or not 0 < reader.length <= _FEW_ROWS:
+            return None
+        if call.checkpoint or call.progress.is_due or self.spec.subset is not None:
+            return None
+        if reader.sparse or reader.drops_missing or not reader.in_memory:
+            return None
+        if reader.length > LEAST_ROWS and reader.length > engines.rows_for_job(
+            reader, job, self.spec
+        ):
+            return None
+        block = counts.small_first_block if counts.its_spec is self.spec else None
+        if block is None or block.stop < reader.length:
+            block = self.spec.block(reader.take(slice(0, reader.length)), 0)
+            counts.small_first_block, counts.its_spec = block, self.spec
+        return block
 
     def remembered(self, function: Callable[["Runner"], State]) -> State:
         """A fact about these rows, found once however many fits share them."""
@@ -151,6 +181,9 @@ class Runner:
         call, reader = self._call, self.reader
         reader = reader.compressed() if reader.sparse and job.takes_csr else reader
         call.passes += 1
+        if (block := self._whole_block(job)) is not None:
+            self._counts.rows = block.stop
+            return job.step(block)
         key, stack, finished = "", Stack(), False
         if call.checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.

@@ -17,8 +17,11 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
+from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
+from nltfast._design.whitening import whitened_design
 from nltfast._losses import Loss, Squared
+from nltfast._passes.runner import Runner
 from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.rank_check import RankCheck
@@ -48,6 +51,9 @@ class Accuracy(enum.Enum):
 
 class LeastSquares(PenalizedSolver):
     several_targets = uses_gram = True
+
+    def first_pass(self, runner: Runner, terms: Terms) -> Design:
+        return whitened_design(runner, terms) or super().first_pass(runner, terms)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         assert isinstance(loss, Squared), "Other losses need another solver, such as Newton."

@@ -13,6 +13,7 @@ from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._losses import Loss
+from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
@@ -133,6 +134,9 @@ class Solver(ABC):
 
     def require_suitable(self, reader: Reader, terms: Terms) -> None:  # noqa: B027
         """Refuse, before any pass, what cannot be fitted."""
+
+    def first_pass(self, runner: Runner, terms: Terms) -> Design:
+        return Design.of(runner, terms, for_gram=self.uses_gram)
 
     @abstractmethod
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
