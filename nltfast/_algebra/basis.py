@@ -142,14 +142,18 @@ class Basis:
         few = dataclasses.replace(self, terms=self.terms.subset(used))
         return Guard(few.program.steps, frozen(np.append(w[used], 0.0)))
 
+    def evaluate_with_guard(self, X: Array, w: Array, guard: Guard) -> tuple[Array, float]:
+        """The values, and the guard's largest size. Infinity asks the caller for a closer look."""
+        return _kernels.evaluate(X, self.coordinates, self.program, w, guard=guard)
+
     def evaluate_and_watch(
         self, X: Array, w: Array, guard: Guard, out: Array | None = None
     ) -> tuple[Array, Array, float]:
-        """The values, perhaps in `out`; the ranges of X; and the largest size of the guard."""
+        """The same, perhaps in `out`, with the ranges of X between the two."""
         if isinstance(X, CsrRows):
             return self.evaluate(X, w), X.ranges(), np.inf
         if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
-            return self.evaluate(X, w), _kernels.column_ranges(X), 0.0
+            return self.evaluate(X, w), _kernels.column_ranges(X), np.inf
         ranges = np.empty((3, X.shape[1]))
         values, peak = _kernels.evaluate(X, self.coordinates, self.program, w, out, ranges, guard)
         return values, ranges, peak
@@ -247,6 +251,9 @@ class IndirectBasis(Basis):
 
     def guard(self, w: Array) -> Guard:
         return NO_GUARD
+
+    def evaluate_with_guard(self, X: Array, w: Array, guard: Guard) -> tuple[Array, float]:
+        return self.evaluate(X, w), np.inf
 
     def evaluate_and_watch(
         self, X: Array, w: Array, guard: Guard, out: Array | None = None

@@ -1,5 +1,7 @@
 """w·Φ(x) by Horner's rule over the tree of terms: one multiply-add a term, and no Φ."""
 
+import math
+
 import numpy as np
 
 from nltfast._kernels.arguments import (
@@ -19,7 +21,7 @@ from nltfast._kernels.arguments import (
     Program,
 )
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.ranges import add_rows, finish_ranges, new_lanes
+from nltfast._kernels.ranges import add_rows, clear_lanes, finish_ranges, new_lanes
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_factors
 from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store, where_greater
@@ -31,7 +33,7 @@ from nltfast._support.work import stretches
 _HEAD, _TAIL = 8 * LANES, 4 * LANES
 WIDTH = _HEAD + _TAIL
 Line = tuple[Vector, Vector]
-_NO_RANGES = np.empty((3, 0))
+_NO_RANGES, _NO_LANES = np.empty((3, 0)), np.empty(0)
 
 
 def evaluate(
@@ -45,24 +47,26 @@ def evaluate(
 ) -> tuple[Array, float]:
     """The (m, n) values of m polynomials, one to a row of `w`, on the n rows of X.
 
-    `ranges` receives what `column_ranges` gives, and the second result is the largest size of the
-    polynomial `guard`. Each saves a read of X.
+    `ranges` receives what `column_ranges` gives. The second result is the largest size of the
+    polynomial `guard`, or infinity if a value is not finite. Each saves a read.
     """
     out = np.empty((len(w), len(X))) if out is None else out
     padded = np.zeros((len(w), w.shape[1] + 1))
     padded[:, :-1] = w
-    factors, stack = horner_scratch(coordinates, program)
-    rows, lanes, peaks = row_numbers(len(X)), new_lanes(ranges.shape[1]), np.zeros(LANES)
+    rows, peaks = row_numbers(len(X)), np.zeros(2 * LANES)
+    lanes = new_lanes(X) if ranges.size else _NO_LANES
     polynomials, results = (coordinates, program, padded, guard), (lanes, ranges, peaks, out)
+    memory = horner_scratch(coordinates, program, len(X))
     for part in stretches(len(X), 2 * padded.size):
-        _evaluate(X, rows[part], *polynomials, factors, stack, *results)
-    return out, float(peaks.max()) ** 0.5 if len(guard.w) else 0.0
+        _evaluate(X, rows[part], *polynomials, *memory, *results)
+    found = peaks.tolist()
+    return out, math.inf if math.isnan(sum(found)) else math.sqrt(max(found))
 
 
-def horner_scratch(coordinates: Coordinates, program: Program) -> tuple[Array, Array]:
+def horner_scratch(coordinates: Coordinates, program: Program, rows: int) -> tuple[Array, Array]:
     """Room for the factors and their powers, and for the stack."""
     stack = program.depth * WIDTH
-    memory = scratch(factor_count(coordinates) * WIDTH + 2 * stack)
+    memory = scratch(factor_count(coordinates) * WIDTH + 2 * stack, rows)
     return memory[stack:], memory[:stack]
 
 
@@ -137,6 +141,8 @@ def _evaluate(
     peaks: OutFloats,
     out: OutMatrix,
 ) -> None:
+    if rows[0] == 0:
+        clear_lanes(lanes)
     for first in range(0, len(rows), WIDTH):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
         if len(lanes):
@@ -144,11 +150,17 @@ def _evaluate(
         for m in range(len(w) + (len(guard.w) > 0)):
             steps, its_w = (program.steps, w[m]) if m < len(w) else (guard.steps, guard.w)
             horner(steps, its_w, factors, stack, X, rows[first] + WIDTH)
+            peak, spoilt = load(peaks, 0, LANES), load(peaks, LANES, LANES)
+            for cell in range(0, WIDTH, LANES):
+                value = load(stack, cell, LANES)
+                spoilt = spoilt + (value - value)  # NaN, unless the value is finite.
+                if m == len(w):
+                    peak = where_greater(value * value, peak, value * value, peak)
+            store(peaks, 0, peak)
+            store(peaks, LANES, spoilt)
             if m == len(w):
-                for cell in range(0, WIDTH, LANES):
-                    value, peak = load(stack, cell, LANES), load(peaks, 0, LANES)
-                    store(peaks, 0, where_greater(value * value, peak, value * value, peak))
-            elif first + WIDTH <= len(rows):
+                continue
+            if first + WIDTH <= len(rows):
                 _store(out, m * out.shape[1] + rows[first], _load(stack, 0))
             else:
                 for cell in range(len(rows) - first):

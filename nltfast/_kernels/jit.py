@@ -19,6 +19,7 @@ from nltfast._support.arrays import Array, frozen
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", **private_options()}
+_FEW_ROWS = 256
 _compiling = threading.Lock()
 
 
@@ -65,8 +66,13 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def scratch(size: int) -> Array:
-    """Uninitialised floats that start on a cache line, so that no vector straddles two."""
+def scratch(size: int, rows: int = _FEW_ROWS) -> Array:
+    """Uninitialised floats that start on a cache line, so that no vector straddles two.
+
+    For a few `rows`, finding that line would take longer than it saves.
+    """
+    if rows < _FEW_ROWS:
+        return np.empty(size)
     memory = np.empty(size + 8)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 8
     return memory[first : first + size]

@@ -33,7 +33,7 @@ def perceptron_steps(
     """
     path = np.zeros((most + 1, len(w) + 1))
     path[0, :-1] = w
-    factors, stack = horner_scratch(coordinates, program)
+    factors, stack = horner_scratch(coordinates, program, len(X))
     z, rows = np.ones(len(tree.parent)), row_numbers(len(X))
     updates = used = 0
     for part in stretches(len(X), 2 * len(w)):

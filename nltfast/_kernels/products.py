@@ -47,7 +47,7 @@ def sum_products(
     factors, lines = factor_count(coordinates) + y.shape[1], 1 + len(layout.parent)
     # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
     width = min(224, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
-    tile = scratch((factors + lines) * width)
+    tile = scratch((factors + lines) * width, len(rows))
     sums = np.zeros(len(layout.blocks) * LEFT * RIGHT)
     column = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
     data = X, y, y_centre, np.ones(len(y_centre)), column

@@ -9,24 +9,30 @@ import numpy as np
 from nltfast._kernels.arguments import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import load, store, where_greater
+from nltfast._kernels.vectors import load, splat, store, where_greater
 from nltfast._support.arrays import Array
 
 _WIDTH = 2 * LANES
-_EMPTY = np.array([[0.0], [np.inf], [-np.inf]])
 
 
 def column_ranges(X: Array) -> Array:
     """Rows of sums, minima and maxima. A NaN or an infinity leaves its column's sum not finite."""
     ranges = np.empty((3, X.shape[1]))
-    _column_ranges(X, new_lanes(X.shape[1]), ranges)
+    _column_ranges(X, new_lanes(X), ranges)
     return ranges
 
 
-def new_lanes(d: int) -> Array:
-    lanes = scratch(3 * _WIDTH * d)
-    lanes.reshape(3, -1)[:] = _EMPTY
-    return lanes
+def new_lanes(X: Array) -> Array:
+    return scratch(3 * _WIDTH * X.shape[1], len(X))
+
+
+@inlined
+def clear_lanes(lanes: Array) -> None:
+    period = len(lanes) // 3
+    for cell in range(0, period, _WIDTH):
+        store(lanes, cell, splat(0.0, _WIDTH))
+        store(lanes, period + cell, splat(np.inf, _WIDTH))
+        store(lanes, 2 * period + cell, splat(-np.inf, _WIDTH))
 
 
 @inlined
@@ -68,6 +74,7 @@ def finish_ranges(X: Array, lanes: Array, ranges: Array) -> None:
 def _column_ranges(X: Matrix, lanes: OutFloats, ranges: OutMatrix) -> None:
     n, d = X.shape
     reach = _WIDTH * max(2, 1024 // (_WIDTH * d))
+    clear_lanes(lanes)
     for first in range(0, n, reach):
         add_rows(X, first, min(first + reach, n), lanes)
     finish_ranges(X, lanes, ranges)

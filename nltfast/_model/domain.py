@@ -12,6 +12,8 @@ from nltfast._support.arrays import Array
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
 _MOST_SKEW = 5.0
 _MOST_NAMED = 8
+# Where the sum of the relations stays below this, no row breaks one.
+SAFE_PEAK = 0.5
 _CAUSES = (
     "The training data cannot tell what happens at {rows}: some terms were equal on it, and got "
     "weight 0 (see report.dropped), but there they differ. Add such rows to the data, or drop "
@@ -69,7 +71,7 @@ class Domain(NamedTuple):
     def inspect(self, basis: Basis, X: Array, ranges: Array, start: int, peak: float) -> Findings:
         """`peak` is the largest size of the relations' sum, which spares most blocks a look."""
         breaches, first = np.zeros(len(self.relations)), np.full(len(self.relations), np.inf)
-        if len(breaches) and peak > 0.5:
+        if len(breaches) and peak > SAFE_PEAK:
             broken = self.excess(basis, X) > 1
             breaches = broken.sum(axis=1)
             first = np.where(breaches, start + broken.argmax(axis=1), np.inf)

@@ -14,11 +14,14 @@ from nltfast._design.maps.inputs import InputMaps
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
 from nltfast._model.deferred import Deferred
-from nltfast._model.domain import Domain
+from nltfast._model.domain import Domain, range_limits
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
+from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array
+
+_DERIVED = ("for_scoring", "ordinary_limits")
 
 
 class Schema(NamedTuple):
@@ -178,6 +181,14 @@ class Fitted:
             basis.guard(w[targets:].sum(axis=0)) if len(relations) else NO_GUARD,
         )
 
+    @functools.cached_property
+    def ordinary_limits(self) -> tuple[Array, Array] | None:
+        """Between these, a row of X needs no map, and neither its size nor its rounding a word."""
+        with np.errstate(all="ignore"):
+            lowest, highest = range_limits(*self.domain[:3])
+        exact = (lowest > -EXACT_UP_TO).all() and (highest < EXACT_UP_TO).all()
+        return (lowest, highest) if exact and not self.schema.maps else None
+
     @property
     def takes_csr(self) -> bool:
         """Whether rows can be scored by their nonzeros. Relations are checked on dense ones."""
@@ -185,7 +196,7 @@ class Fitted:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is derived, which a pickle may not keep read-only, and without a reader."""
-        state = {name: value for name, value in vars(self).items() if name != "for_scoring"}
+        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
         return {**state, "deferred": self.deferred and self.deferred._replace(reader=None)}
 
     def monomials(self, centre: Array, scale: Array) -> Array:

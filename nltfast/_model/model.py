@@ -10,12 +10,13 @@ from nltfast._model import inference, scoring, sensitivity
 from nltfast._model.description import Description
 from nltfast._model.equation import write_equation, write_steps
 from nltfast._model.export import export
+from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
 from nltfast._model.formats import Stored, decode_model, encode_model
 from nltfast._model.intervals import intervals
 from nltfast._model.report import Report
 from nltfast._passes.classes import with_signs
-from nltfast._passes.mapping import RowFunction, map_rows
+from nltfast._passes.mapping import map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled, open_reader
@@ -196,6 +197,9 @@ class Model:
 
         A row that `scan` finds missing gives NaN, or None among labels that are not numbers.
         """
+        few = score_few(scoring.predictions(self._fitted, False), X, threads, progress)
+        if few is not None:
+            return few
         reader = self._open(X)
         function = scoring.predictions(self._fitted, reader.drops_missing)
         return map_rows(reader, function, Execution(threads, progress))
@@ -308,8 +312,10 @@ class Model:
         return self._fitted.schema.matched(open_reader(X), with_target=False)
 
     def _map(
-        self, X: Any, function: RowFunction, threads: int | None, progress: bool | None
+        self, X: Any, function: scoring.Values, threads: int | None, progress: bool | None
     ) -> Any:
+        if (few := score_few(function, X, threads, progress)) is not None:
+            return few
         return map_rows(self._open(X), function, Execution(threads, progress))
 
     def _per_target(self, values: Array) -> Any:

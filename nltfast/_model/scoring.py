@@ -90,7 +90,8 @@ class Values(RowFunction):
         scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
-        results = self.compute(block, values := checked(block, scores.T))
+        ordinary = peak < np.inf and not len(missing_rows(block))
+        results = self.compute(block, values := scores.T if ordinary else checked(block, scores.T))
         if scores is not in_place or results is not values:
             rows[...] = results.reshape(rows.shape)
         return fitted.domain.inspect(fitted.basis, X, ranges, start, peak)

@@ -10,7 +10,7 @@ from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import AccuracyWarning, warn
 
-_EXACT_UP_TO = 2.0**53
+EXACT_UP_TO = 2.0**53
 _NEGLIGIBLE = 1e-10
 """As a share of the range: the ten digits that a fit promises."""
 
@@ -20,12 +20,12 @@ def warn_if_rounded(reader: Reader, low: Array, high: Array) -> tuple[str, ...]:
 
     Returns the messages, for a report.
     """
-    if max(-low.min(), high.max()) < _EXACT_UP_TO:
+    if max(-low.min(), high.max()) < EXACT_UP_TO:
         return ()
     messages = []
     largest = np.maximum(-low, high)
     error = np.spacing(largest) / 2
-    for column in np.flatnonzero((largest >= _EXACT_UP_TO) & (error > _NEGLIGIBLE * (high - low))):
+    for column in np.flatnonzero((largest >= EXACT_UP_TO) & (error > _NEGLIGIBLE * (high - low))):
         role, names, position = "X", reader.names, int(column)
         if position >= reader.width:
             role, names, position = "y", reader.target_names, position - reader.width
