@@ -31,6 +31,9 @@ from nltfast._support.arrays import Array
 SETTLED = 0.05
 # Or after this many steps. The next round goes on from there.
 MOST_STEPS = 6
+# Once classes are separated, a new term only relieves the ridge of others, and gains far less than
+# it would by chance. It must gain this share of the noise for each unit of its price.
+LEAST_MERIT = 0.02
 
 
 class Line(NamedTuple):
@@ -152,7 +155,7 @@ def _extended(
 ) -> tuple[Line, float]:
     """With more terms; and what each new one gained, as a multiple of the noise."""
     (terms, w, scores), working, gram, prior = state
-    planned = plan(len(scores), len(w), gain)
+    planned = plan(len(scores), len(w), gain)._replace(least_merit=LEAST_MERIT * working.noise)
     grown, goal, gram, _ = extend(
         working.sample, working.residual(), terms, gram, prior, limits, planned, explore
     )

@@ -66,6 +66,8 @@ class Plan(NamedTuple):
     batch: int
     length: int
     missing_price: float
+    least_merit: float = 0.0
+    """Of a new term: its gain over its price."""
 
 
 def ridge(sample: Sample, terms: Array, noise: float, squares: Array) -> Array:
@@ -106,14 +108,14 @@ def extend(
     explore: bool,
 ) -> tuple[Array, Array, Array, Array]:
     """The terms after one round, with their weights, their Gram matrix and Zᵀy."""
-    batch, length, missing_price = planned
+    _, length, missing_price, _ = planned
     new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
     pool = np.vstack([terms, new])
     gram, moment = sample.gram(pool, gram)
     ridged = gram + np.diag(ridge(sample, pool, noise, gram.diagonal()))
     missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
     price = tables.complexity(pool) * missing_price**missing
-    stay, w = _select(ridged, moment, len(terms), price, batch, limits.terms)
+    stay, w = _select(ridged, moment, len(terms), price, planned, limits.terms)
     return pool[stay], w, gram[np.ix_(stay, stay)], moment[stay]
 
 
@@ -166,9 +168,9 @@ def _relax(
 
 
 def _select(
-    gram: Array, moment: Array, k: int, price: Array, batch: int, most: int
+    gram: Array, moment: Array, k: int, price: Array, planned: Plan, most: int
 ) -> tuple[Array, Array]:
-    taken, last = forward(gram, moment, k, price, batch)
+    taken, last = forward(gram, moment, k, price, planned.batch, planned.least_merit)
     grown = np.concatenate([np.arange(k), taken])
     factor = inverse_factor(gram[np.ix_(grown, grown)])
     inverse, w = factor.T @ factor, (factor @ moment[grown]) @ factor

@@ -30,10 +30,13 @@ def _invert_lower(L: Array) -> Array:
     return inverse
 
 
-def forward(gram: Array, moment: Array, k: int, price: Array, count: int) -> tuple[Array, float]:
+def forward(
+    gram: Array, moment: Array, k: int, price: Array, count: int, floor: float = 0.0
+) -> tuple[Array, float]:
     """Up to `count` terms to join the first k, and the last one's gain over its price.
 
-    This is a Cholesky factorisation of the Schur complement that pivots on the gain.
+    That must exceed `floor`. This is a Cholesky factorisation of the Schur complement that pivots
+    on the gain.
     """
     inverse = inverse_factor(gram[:k, :k])
     L = np.empty((k + count, len(gram) - k))
@@ -46,7 +49,7 @@ def forward(gram: Array, moment: Array, k: int, price: Array, count: int) -> tup
         merit = inner**2 / np.where(pivot > least, pivot * price[k:], np.inf)
         # In single precision, so that the first of equal terms wins, whatever the rounding.
         best = (merit / (merit.max() or 1)).astype(np.float32).argmax()
-        if not merit[best] > 0:
+        if not merit[best] > floor:
             break
         root = np.sqrt(pivot[best])
         L[row] = (gram[k + best, k:] - L[:row, best] @ L[:row]) / root
