@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import calls, contests, csr, digits, files, ratios, sparse, startup, wide
+from . import calls, contests, csr, digits, files, ratios, sparse, sparse_tables, startup, wide
 from .measure import in_a_new_process, seconds, track
 from .workloads import INPUTS, SHAPES
 
@@ -140,6 +140,31 @@ def boosting(arguments):
     table("set", ["RMSE", "boosting", "ratio", "terms", "seconds", "1,000 trees"], rows)
 
 
+def classes(arguments):
+    sparse.noise()
+    shares = []
+
+    def cells(X, y):
+        ours, theirs, terms, taken = sparse_tables.log_losses(X, y)
+        shares.append(ours / theirs)
+        return f"{ours:.3g} {theirs:.3g} {shares[-1]:.2f} {terms:.0f} {taken:.1f}".split()
+
+    rows = ((name, cells(X, y)) for name, X, y in sparse_tables.labelled_sets(arguments.data))
+    table("set", ["log loss", "boosting", "ratio", "terms", "seconds"], rows)
+    print(f"\nGeometric mean of the ratios: {np.exp(np.log(shares).mean()):.2f}")
+
+
+def bikeshare(arguments):
+    sparse.noise()
+
+    def cells(loss):
+        ours, theirs, terms, taken = sparse_tables.bikeshare(arguments.data, arguments.split, loss)
+        return f"{ours:.1f} {theirs:.1f} {ours / theirs:.2f} {terms} {taken:.1f}".split()
+
+    rows = ((loss, cells(loss)) for loss in ("squared", "poisson"))
+    table("loss", ["RMSE", "boosting", "ratio", "terms", "seconds"], rows)
+
+
 def equations(arguments):
     sparse.noise()
     peers = [(sparse.openturns,)] if importlib.util.find_spec("openturns") else []
@@ -177,14 +202,15 @@ def matrices(arguments):
 
 if __name__ == "__main__":
     functions = headline, shapes, inputs, pipelines, small, memory, accuracy
-    functions += boosting, equations, penalties, matrices
+    functions += boosting, classes, bikeshare, equations, penalties, matrices
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--plot", type=Path, help="where to draw the headline ratios")
     parser.add_argument("--nist", type=Path, help="a folder of NIST's linear regression files")
     parser.add_argument("--uci", type=Path, help="for `boosting`, a folder of the UCI sets")
-    parser.add_argument("--split", type=int, default=0, help="which of their test masks to use")
+    parser.add_argument("--data", type=Path, help="a folder that holds tables/, course/ and uci/")
+    parser.add_argument("--split", type=int, default=0, help="which test mask or fifth to use")
     arguments = parser.parse_args()
     for name in arguments.tables:
         tables[name](arguments)

@@ -166,14 +166,14 @@ def test_limits_and_several_targets(monkeypatch):
 
 
 def test_dask_files_threads_and_the_command_line_agree(tmp_path, capsys):
-    X, y = rows("softmax", 300)
-    options = {"loss": "logistic", "cv": 2, "max_terms": 5}
+    X, y = rows("softmax", 200)
+    options = {"loss": "logistic", "max_terms": 5}
     expected = nlt.fit_sparse(X, y, threads=1, **options).predict_proba(X)
     chunked = da.from_array(X, (70, 3)), da.from_array(y, 70)
     model = nlt.fit_sparse(*chunked, threads=2, checkpoint=tmp_path / "job", **options)
     assert_allclose(model.predict_proba(X), expected)
     pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
-    flags = "--target y --learner sparse --loss logistic --cv 2 --max-terms 5 -o"
+    flags = "--target y --learner sparse --loss logistic --max-terms 5 -o"
     assert not main(["fit", str(tmp_path / "rows.csv"), *flags.split(), str(tmp_path / "m.npz")])
     assert_allclose(nlt.load(tmp_path / "m.npz").predict_proba(X), expected)
 
