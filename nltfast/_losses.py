@@ -69,6 +69,10 @@ class Loss(ABC):
         """The value, the slope and the curvature along the score, each as a new array."""
         raise ValueError(f"The {self.name} loss has no derivatives, which this solver needs.")
 
+    def slope(self, y: Array, score: Array) -> Array:
+        """The slope alone, which may cost less, and need only be right beside the largest ones."""
+        return self.derivatives(y, score)[1]
+
     def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
         """How the slope changes with a small change of the score."""
         return self.derivatives(y, score)[2] * change
@@ -112,11 +116,14 @@ class Logistic(Loss):
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         margin, size = y * score, np.abs(score)
         odds = np.exp(-np.minimum(size, _LARGEST_EXPONENT))
-        odds[size > _LARGEST_EXPONENT] = 0.0
+        odds *= size <= _LARGEST_EXPONENT
         likelier = 1 / (1 + odds)
-        rarer = odds * likelier
-        slope = -y * np.where(margin > 0, rarer, likelier)
-        return np.maximum(-margin, 0.0) + np.log1p(odds), slope, rarer * likelier
+        # The maximum chooses between the odds and 1 with no branch, which signs would defeat.
+        slope = np.maximum(odds, margin <= 0) * likelier * -y
+        return np.log1p(odds) - np.minimum(margin, 0.0), slope, odds * likelier * likelier
+
+    def slope(self, y: Array, score: Array) -> Array:
+        return y / (-1 - np.exp(np.minimum(y * score, _LARGEST_EXPONENT)))
 
     def saturated(self, y: Array, score: Array, y_mean: float) -> Array:
         return self.derivatives(y, score)[2] < SATURATED
@@ -152,6 +159,9 @@ class Softmax(Loss):
         value = np.log1p(rest) - np.sum(below * own, axis=-2, keepdims=True)
         return value, probability * ~own - complement * own, probability * complement
 
+    def slope(self, y: Array, score: Array) -> Array:
+        return self.inverse_link(score) - (y > 0)
+
     def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
         probability = self.inverse_link(score)
         return probability * (change - np.sum(probability * change, axis=-2, keepdims=True))
@@ -165,8 +175,10 @@ class Softmax(Loss):
         return logs - logs.mean()
 
     def inverse_link(self, score: Array) -> Array:
-        odds = np.exp(np.maximum(score - score.max(axis=-2, keepdims=True), -_LARGEST_EXPONENT))
-        return odds / odds.sum(axis=-2, keepdims=True)
+        odds = score - score.max(axis=-2, keepdims=True)
+        np.exp(np.maximum(odds, -_LARGEST_EXPONENT, out=odds), out=odds)
+        odds /= odds.sum(axis=-2, keepdims=True)
+        return odds
 
 
 class _LogLink(Loss):
@@ -200,6 +212,9 @@ class Poisson(_LogLink):
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         mean = np.exp(np.maximum(score, -_LARGEST_EXPONENT))
         return mean - y * score, mean - y, mean
+
+    def slope(self, y: Array, score: Array) -> Array:
+        return np.exp(score) - y
 
 
 class Gamma(_LogLink):

@@ -46,7 +46,7 @@ class SumNewtonSystem(Job[NewtonSums]):
     loss: Loss
     target: int
 
-    result, label, outputs = NewtonSums, "Newton step", 8
+    result, label, outputs = NewtonSums, "Newton step", 24
 
     @property
     def cost(self) -> int:
@@ -85,7 +85,7 @@ class SumPairSystems(SumNewtonSystem):
 
     @property
     def outputs(self) -> int:  # type: ignore[override]
-        return 8 * len(self.w)
+        return 24 * len(self.w)
 
     def step(self, block: Block) -> NewtonSums:
         y, score = targets_of(block, self.w), scores_of(self.reduce.basis, block, self.w)

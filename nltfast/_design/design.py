@@ -34,6 +34,7 @@ from nltfast._design.products import (
     SumGradient,
     SumHessianOutline,
     SumHessianProduct,
+    SumSlopes,
 )
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
@@ -194,6 +195,9 @@ class Design:
         total, gradient = self.runner.run(SumGradient(self.basis, w, loss, self.target))
         return float(total), gradient
 
+    def gradient_alone(self, loss: Loss, w: Array) -> Array:
+        return self.runner.run(SumSlopes(self.basis, w, loss, self.target))
+
     def hessian_product(self, loss: Loss, w: Array, direction: Array) -> Array:
         """ZᵀWZ·direction, where W holds the curvatures at w. O(D) of memory."""
         return self.runner.run(SumHessianProduct(self.basis, w, loss, self.target, direction))
@@ -230,14 +234,16 @@ class Design:
         y_mean = float(self.statistics.y_mean[0])
         return self.runner.run(SampleBySaturation(self.basis, w, loss, y_mean, size))
 
+    def newton_reduction(self, by_qr: bool) -> Triangularize | SumProducts:
+        return (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
+
     def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
         """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""
-        reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
+        reduce = self.newton_reduction(by_qr)
         sums = self.runner.run(SumNewtonSystem(reduce, w, loss, self.target))
         return FoldSystems(self.basis, reduce.y_centre, sums.system), sums
 
     def pair_systems(self, loss: Loss, w: Array, by_qr: bool) -> tuple[PairSystems, NewtonSums]:
         """The same for the softmax loss."""
-        reduce = (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
-        sums = self.runner.run(SumPairSystems(reduce, w, loss, 0))
+        sums = self.runner.run(SumPairSystems(self.newton_reduction(by_qr), w, loss, 0))
         return PairSystems(self.basis, len(w), sums.system), sums

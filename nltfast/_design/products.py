@@ -6,11 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.plans import uses_moments
 from nltfast._design.derivatives import scores_of, targets_of
+from nltfast._design.gram import transposed_product
 from nltfast._losses import Loss
 from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
+from nltfast._support.csr import CsrRows
+
+# Above this D, matrix products beat the kernel's plan, whose tables would also grow large.
+_LARGEST_PLAN = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +28,11 @@ class _AtPoint(Job[State]):
     loss: Loss
     target: int
 
+    version = 2
+
     @property
     def outputs(self) -> int:
-        return 8 * len(np.atleast_2d(self.w))
+        return 24 * len(np.atleast_2d(self.w))
 
     @property
     def cost(self) -> int:
@@ -41,7 +49,10 @@ class _AtPoint(Job[State]):
 
     def transposed(self, block: Block, r: Array) -> Array:
         """Σ weight·r·z, in the shape of w."""
-        return self.basis.transposed(block.X, _weighted(block, r)).reshape(self.w.shape)
+        basis, r = self.basis, _weighted(block, r)
+        if isinstance(block.X, CsrRows) or not uses_moments(basis) or basis.terms.D > _LARGEST_PLAN:
+            return basis.transposed(block.X, r).reshape(self.w.shape)
+        return transposed_product(basis, block._replace(weight=None), r).reshape(self.w.shape)
 
 
 def _weighted(block: Block, values: Array) -> Array:
@@ -59,6 +70,15 @@ class SumGradient(_AtPoint[GradientSums]):
     def step(self, block: Block) -> GradientSums:
         value, slope, _ = self.loss.derivatives(*self.y_and_score(block))
         return GradientSums(_weighted(block, value).sum(), self.transposed(block, slope))
+
+
+class SumSlopes(_AtPoint[Array]):
+    """The gradient without the loss, whose logarithms can cost as much as all else."""
+
+    label = "gradient"
+
+    def step(self, block: Block) -> Array:
+        return self.transposed(block, self.loss.slope(*self.y_and_score(block)))
 
 
 class HessianOutline(NamedTuple):

@@ -12,6 +12,7 @@ from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Gamma, GammaSpread, Loss, Squared
+from nltfast._solvers import quasi_newton
 from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.objective import Objective, Point, typical_curvature
@@ -79,7 +80,7 @@ class Newton(SmoothSolver):
         parts = design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr
         if not loss.joint:
             return Objective(*parts)
-        if hessian_is_worthwhile(design, len(ridge.w)):
+        if hessian_is_worthwhile(design, by_qr):
             return SoftmaxObjective(*parts)
         return HessianFreeObjective(*parts, ridge.factorization)
 
@@ -89,7 +90,8 @@ class Newton(SmoothSolver):
         """From a neighbour's minimum if that leads to one, and otherwise from our own start."""
         design, loss, warm = objective.design, objective.loss, None
         if lower and lower.stop is Stop.CONVERGED:
-            warm = self._descend(objective.at(weights_of(lower, design, loss)))
+            w = self._approach(objective, weights_of(lower, design, loss), ridge, warm=True)
+            warm = self._descend(objective.at(w))
             if warm.stop is Stop.CONVERGED:
                 return warm
         # Near a parabola, the ridge fit is the first step from 0.
@@ -98,13 +100,33 @@ class Newton(SmoothSolver):
             if loss.parabola
             else design.constant_start(loss, self.penalty)
         )
-        descent = self._descend(objective.at(w))
+        descent = self._descend(objective.at(self._approach(objective, w, ridge, warm=False)))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
         if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
             warm = warm or self._descend(objective.at(weights_of(lower, design, loss)))
             if descent.stop is not Stop.CONVERGED or warm.stop is Stop.CONVERGED:
                 descent = min(descent, warm, key=lambda each: each.history[-1])
         return descent
+
+    def _approach(self, objective: Objective, w: Array, ridge: Solution, warm: bool) -> Array:
+        if (gram := ridge.factorization) is None or not quasi_newton.is_worthwhile(objective):
+            return w
+        digits = quasi_newton.digits_for(self.tol)
+        sampled = None if warm else quasi_newton.from_sample(objective, w, gram, digits)
+        return quasi_newton.approach(objective, w, gram, digits) if sampled is None else sampled
+
+    def _step(self, point: Point) -> Point | None:
+        if point.decrement > TOL * point.magnitude:  # Then values can show the gain.
+            if point.has_sound_hessian and quasi_newton.is_worthwhile(point.objective):
+                w = quasi_newton.beyond(point, quasi_newton.digits_for(self.tol))
+                if (
+                    w is not point.w
+                    and (far := point.objective.at(w, point.value)).value < point.value
+                ):
+                    return far
+            if better := point.line_search_by_values():
+                return better
+        return point.line_search_by_slopes()
 
     def _descend(self, point: Point) -> _Descent:
         history = [point.value]
@@ -116,9 +138,7 @@ class Newton(SmoothSolver):
                 stop = Stop.MAX_ITER
             if stop is not None:
                 return _Descent(point.w, point, history, stop)
-            visible = point.decrement > TOL * point.magnitude
-            better = point.line_search_by_values() if visible else None
-            if (better := better or point.line_search_by_slopes()) is None:
+            if (better := self._step(point)) is None:
                 return _Descent(point.w, point, history, Stop.NO_PROGRESS)
             point = better
             history.append(point.value)

@@ -26,6 +26,8 @@ from nltfast._support.arrays import EPS, Array
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7
+# What a loss and its derivatives cost on one row, in multiply-adds.
+ROW_COST = 300
 _LENGTHS = 2.0 ** np.arange(-12, 13)
 
 
@@ -40,6 +42,15 @@ class Objective:
     penalty_in: Callable[[Basis], Array | None]
     """Gives P for another basis."""
     by_qr: bool
+
+    sums_hessian = True
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """Of a gradient and of a Hessian, in multiply-adds for each row."""
+        D = self.design.terms.D
+        system = self.design.newton_reduction(self.by_qr).cost + 6 * D
+        return 4 * D + ROW_COST, 2 * D + ROW_COST + system + D**3 / self.design.marginals.rows
 
     def penalty(self, w: Array) -> float:
         return 0.0 if self.P is None else float(np.sum(np.square(w @ self.P.T)))
@@ -158,6 +169,21 @@ class Point(NamedTuple):
     def magnitude(self) -> float:
         """What the rounding of the value is a share of."""
         return max(abs(self.value), self.scale)
+
+    @property
+    def has_sound_hessian(self) -> bool:
+        """Whether it can stand in for those of other points."""
+        return self.condition <= _QR_LIMIT and self.objective.sums_hessian
+
+    def gradient(self) -> Array:
+        cholesky, projections = self.factorization.cholesky, self.factorization.projections
+        return self.objective.from_unknowns(-2 * cholesky.root() @ projections[:, 0])
+
+    def inverse(self) -> Callable[[Array], Array]:
+        """That of the Hessian."""
+        objective, cholesky = self.objective, self.factorization.cholesky
+        root = cholesky.orthonormal(len(cholesky.kept))
+        return lambda v: objective.from_unknowns(root @ (objective.to_unknowns(v) @ root)) / 2
 
     def orthogonalized(self) -> "Point":
         """The same polynomial, in a basis that suits the rows that now have curvature."""

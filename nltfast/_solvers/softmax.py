@@ -14,29 +14,39 @@ from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._losses import SATURATED
 from nltfast._solvers.conjugate_gradients import conjugate_gradients
-from nltfast._solvers.objective import Objective, Point
+from nltfast._solvers.objective import ROW_COST, Objective, Point
 from nltfast._support.arrays import Array
 from nltfast._support.memory import memory_limit
 
-# A step by conjugate gradients is charged for this many products, and may take that many.
-_EXPECTED_PRODUCTS, _MOST_PRODUCTS = 40, 1000
+# A step by conjugate gradients is charged as this many gradients, and may take that many products.
+_EXPECTED_GRADIENTS, _MOST_PRODUCTS = 60, 1000
 # A Hessian of up to this many multiply-adds takes a fraction of a second, and gives sure digits.
 _ALWAYS_DIRECT = 2e9
-# The cost of a row's exponential or weight, in multiply-adds.
-_ROW_COST = 100
 
 
-def hessian_is_worthwhile(design: Design, classes: int) -> bool:
-    N, D, pairs = design.marginals.rows, design.terms.D, classes * (classes - 1) // 2
-    entries, unknowns = entry_count(design.terms, uses_moments(design.basis)), (classes - 1) * D
-    direct = N * pairs * (entries + _ROW_COST) + unknowns**3
-    iterative = _EXPECTED_PRODUCTS * N * classes * (6 * D + _ROW_COST)
-    fits = 8 * (8 * unknowns**2 + 16 * pairs * entries) <= memory_limit() // 2
-    return fits and direct <= max(_ALWAYS_DIRECT, iterative)
+def _costs(design: Design, by_qr: bool) -> tuple[float, float]:
+    classes, D = design.runner.targets, design.terms.D
+    system = design.newton_reduction(by_qr).cost + 6 * D + ROW_COST / 2
+    factor = ((classes - 1) * D) ** 3 / design.marginals.rows
+    gradient = classes * (3 * D + ROW_COST)
+    return gradient, gradient + math.comb(classes, 2) * system + factor
+
+
+def hessian_is_worthwhile(design: Design, by_qr: bool) -> bool:
+    classes, terms = design.runner.targets, design.terms
+    entries = terms.D**2 if by_qr else entry_count(terms, uses_moments(design.basis))
+    floats = 8 * ((classes - 1) * terms.D) ** 2 + 16 * math.comb(classes, 2) * entries
+    gradient, hessian = _costs(design, by_qr)
+    affordable = max(_ALWAYS_DIRECT / design.marginals.rows, _EXPECTED_GRADIENTS * gradient)
+    return 8 * floats <= memory_limit() // 2 and hessian <= affordable
 
 
 class SoftmaxObjective(Objective):
     """w has a row for each class, and the rows sum to 0."""
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        return _costs(self.design, self.by_qr)
 
     def measure(self, w: Array) -> Point:
         systems, sums = self.design.pair_systems(self.loss, w, self.by_qr)
@@ -83,6 +93,12 @@ class HessianFreeObjective(SoftmaxObjective):
     """Steps are by conjugate gradients, which ZᵀZ preconditions."""
 
     gram: Factorization
+
+    sums_hessian = False
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        return (gradient := super().costs[0]), _EXPECTED_GRADIENTS * gradient
 
     def at(self, w: Array, ceiling: float = math.inf) -> Point:
         design, loss = self.design, self.loss
