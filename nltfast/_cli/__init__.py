@@ -7,13 +7,14 @@ import click
 
 from nltfast import __version__
 from nltfast._cli.demo import demo
+from nltfast._cli.exporting import export
 from nltfast._cli.learning import fit, show, sweep
 from nltfast._cli.messages import complain, describe, one_line_warnings
 from nltfast._cli.streaming import predict, transform
 
 
 @click.group(
-    commands=[demo, fit, sweep, predict, transform, show],
+    commands=[demo, fit, sweep, predict, transform, show, export],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -13,6 +13,8 @@ from nltfast._cli.outputs import prepare_outputs
 from nltfast._learn import driver
 from nltfast._learn.class_weight import ClassWeight
 from nltfast._learn.learners import LEARNERS, Learner, options_of
+from nltfast._learn.noise import Noise
+from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._passes.checkpoint import held_until_saved
 from nltfast._passes.runner import Execution
 from nltfast._sources.source import open_reader
@@ -48,6 +50,13 @@ _class_weight = click.option(
     "--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The ridge penalty."
 )
 @click.option("--l1", type=click.FloatRange(0), metavar="L", help="The lasso's penalty.")
+@click.option("--sigma", metavar="COLUMN", help="The column of each row's known error in y.")
+@click.option(
+    "--cov",
+    type=click.Choice(COVARIANCES),
+    default="classical",
+    help="With HC1 or HC3, standard errors allow for noise that differs among rows.",
+)
 @options.learning
 @_class_weight
 @options.sparse
@@ -56,6 +65,8 @@ def fit(
     data: Sequence[str],
     output: Path | None,
     learner: str,
+    sigma: str | None,
+    cov: str,
     plot: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
@@ -68,13 +79,18 @@ def fit(
     if plot and not chosen.solver.chooses_terms:
         raise click.UsageError("--plot needs --learner sparse, or the command sweep.")
     draw = _plotter(plot, "growth") if plot else None
-    source = options.open_data(data, flags)
+    if sigma and flags["weight"]:
+        raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
+    source = options.open_data(data, {**flags, "weight": sigma or flags["weight"]})
+    noise = Noise.of(source, None, None, "weight" if sigma else None, cov)[0]
     prepare_outputs(
         {"--checkpoint": checkpoint, "-o": output, "--plot": plot}, open_reader(source).paths
     )
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
         execution = Execution(checkpoint=held, **_given(flags, *Execution._fields))
-        model = driver.fit(chosen, place(source), execution=execution, **_given(flags, "Q"))
+        model = driver.fit(
+            chosen, place(source), execution=execution, noise=noise, **_given(flags, "Q")
+        )
         if output:
             model.save(output)
         if draw:
@@ -168,7 +184,7 @@ def sweep(
 @click.argument("model", type=options.FILE)
 @options.as_json
 def show(model: Path, as_json: bool) -> None:
-    """Print a saved model: its report, weights and equation."""
+    """Print a saved model: its table of weights, with all their digits, and its equation."""
     loaded = load(model)
     if isinstance(loaded, Model):
         text = reports.to_json(reports.model_facts(loaded)) if as_json else reports.in_full(loaded)

@@ -9,6 +9,11 @@ import numpy as np
 
 from nltfast import Model, Sweep
 from nltfast._cli.messages import complain, describe
+from nltfast._model.description import heading
+from nltfast._model.tables import as_text
+
+# Beyond this, the table would take long and show next to nothing of the model.
+_MOST_TERMS = 2000
 
 
 def to_json(facts: dict[str, Any]) -> str:
@@ -59,29 +64,14 @@ def sweep_facts(sweep: Sweep) -> dict[str, Any]:
 
 
 def outline(model: Model) -> str:
-    report = model.report
-    lines = [repr(model), f"rows: {report.rows:,}"]
-    lines += [f"rows dropped for a missing value: {report.missing:,}"] if report.missing else []
-    lines += [f"solver: {report.solver}, in {report.passes} pass(es)"]
-    if (best := report.best_round) is not None:
-        lines += [f"held-out error: {report.history[best]:.6g}, in round {best}"]
-    lines += [f"dependent terms: {', '.join(report.dropped)}"] if report.dropped else []
-    return "\n".join(lines)
+    if model._fitted.basis.terms.D <= _MOST_TERMS:
+        return repr(model.describe())
+    return as_text([*heading(model._fitted), "For its many weights, save it and use nltfast show."])
 
 
 def in_full(model: Model) -> str:
-    doubts = [f"warning: {message}" for message in model.report.warnings]
-    equation = model.equation(steps=model.report.best_round is not None)
-    return "\n".join([outline(model), *doubts, "", *_weights(model), "", equation])
-
-
-def _weights(model: Model) -> list[str]:
-    columns = [["term", *model.term_names]]
-    targets = model._fitted.schema.target_names or range(model.w[0].size)
-    for label, values, digits in (("w", model.w, ""), ("stderr", _stderr(model), ".4g")):
-        if values is not None:
-            for target, column in zip(targets, values.reshape(len(values), -1).T, strict=False):
-                title = label if values.ndim == 1 else f"{label}[{target}]"
-                columns.append([title, *(format(value, digits) for value in column.tolist())])
-    widths = [max(map(len, column)) for column in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    _stderr(model)  # A wide fit has them only once they are asked for.
+    report, table = model.report, as_text(list(model.describe()._parts(None, weight_digits="")))
+    solver = f"Solved by {report.solver}, in {report.passes} pass(es) over the data"
+    equation = model.equation(steps=report.best_round is not None)
+    return "\n".join([table, solver, "", equation])

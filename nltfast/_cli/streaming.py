@@ -24,6 +24,12 @@ from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
 
 
+def load_model(path: Path) -> Model:
+    if not isinstance(loaded := load(path), Model):
+        raise ValueError(f"{path} is a summary, not a model. Solve it with nltfast.fit_linreg.")
+    return loaded
+
+
 @click.command()
 @click.argument("model", type=options.FILE)
 @options.output("A .csv, .npy or .parquet file. By default, CSV on stdout.")
@@ -51,9 +57,7 @@ def predict(
     """
     if proba and level:
         raise click.UsageError("--proba is for a classifier and --interval for a regression.")
-    loaded = load(model)
-    if not isinstance(loaded, Model):
-        raise ValueError(f"{model} is a summary, not a model. Solve it with nltfast.fit_linreg.")
+    loaded = load_model(model)
     fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
     schema = fitted.schema
     if not (schema.names and reader.names) and reader.width > schema.width:

@@ -77,27 +77,25 @@ class Description:
     def _repr_html_(self) -> str:
         return as_html(list(self._parts(_MOST_SHOWN)))
 
-    def _parts(self, most: int | None) -> Iterator[Part]:
+    def _parts(self, most: int | None, weight_digits: str = ".7g") -> Iterator[Part]:
         """With up to `most` rows of tables in all, and as many aliases."""
         fitted, schema = self._fitted, self._fitted.schema
         yield from heading(fitted)
         tables = self.table.reshape(len(self.table), -1).T
         shown = len(tables) if most is None else max(1, most // len(self.table))
         for target, rows in enumerate(tables[:shown]):
-            if schema.target_shape:
-                name = schema.target_names[target] if schema.target_names else target
-                yield from ("", f"{'Target' if fitted.classes is None else 'Class'} {name}:")
-            yield from self._weights(rows, most)
+            name = f"[{schema.target_names[target] if schema.target_names else target}]"
+            yield from self._weights(rows, name * len(schema.target_shape), most, weight_digits)
             yield from self._statistics(target)
         if shown < len(tables):
             yield f"{len(tables) - shown:,} more targets are not shown."
         yield from self._aliases(most)
         yield from self.notes
 
-    def _weights(self, rows: Array, most: int | None) -> Iterator[Part]:
+    def _weights(self, rows: Array, of: str, most: int | None, digits: str) -> Iterator[Part]:
         t = "z" if math.isinf(self.freedom) else "t"
         level = f"{100 * self.level:g}%"
-        columns = {"w": ("weight", ".7g"), "stderr": ("std. error", ".4g"), "t": (t, ".4g")}
+        columns = {"w": (f"weight{of}", digits), "stderr": (f"stderr{of}", ".4g"), "t": (t, ".4g")}
         columns |= {"p": ("p-value", ".3g")}
         columns |= {end: (f"{level} {end}", ".6g") for end in ("low", "high")}
         columns = {n: look for n, look in columns.items() if not np.isnan(rows[n]).all()}
@@ -152,16 +150,18 @@ def heading(fitted: Fitted) -> Iterator[str]:
     if report.missing:
         yield f"Rows dropped for a missing value: {report.missing:,}"
     errors = ", ".join(f"{error:.6g}" for error in fitted.E_in[:8]) + ", …" * (len(fitted.E_in) > 8)
+    measure = "squared error" if loss.name == "squared" else "loss"
+    if settings := {name: v for name, v in vars(loss).items() if isinstance(v, float)}:
+        yield ", ".join(f"{name.capitalize()}: {value:.6g}" for name, value in settings.items())
     if fitted.classes is not None:
         classes = ", ".join(map(str, fitted.classes.tolist()))
         favoured = " (positive weights favour the second)" * (len(fitted.classes) == 2)
         yield f"Classes: {classes}{favoured}"
         yield f"Share of training rows misclassified: {errors}"
     else:
-        measure = "squared error" if loss.name == "squared" else "loss"
         yield f"Mean {measure} on the training rows: {errors}"
     if report.best_round is not None:
-        yield f"Error on held-out rows: {report.history[report.best_round]:.6g}"
+        yield f"Mean {measure} on held-out rows: {report.history[report.best_round]:.6g}"
     if (statistics := fitted.statistics) and statistics.cov != "classical":
         yield f"Standard errors allow for unequal noise ({statistics.cov})"
     elif statistics and statistics.known_weight is not None:
@@ -169,7 +169,7 @@ def heading(fitted: Fitted) -> Iterator[str]:
 
 
 def _number(value: float, digits: str) -> str:
-    return "" if math.isnan(value) else format(value, digits)
+    return "" if math.isnan(value) else format(float(value), digits)
 
 
 def _sum(combination: dict[str, float]) -> str:

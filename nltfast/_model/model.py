@@ -167,9 +167,12 @@ class Model:
         Where a penalty or a choice of terms makes tests meaningless, they are NaN, and a note
         says why.
         """
-        level = probability("level", level)
+        fitted, level = (
+            vars(self).get("_with_covariance", self._fitted),
+            probability("level", level),
+        )
         with serial_blas():
-            return inference.describe(self._fitted, self.term_names, self.w, level)
+            return inference.describe(fitted, self.term_names, self.w, level)
 
     def sobol(self, inputs: Any = None) -> sensitivity.Sobol:
         """The mean and the variance of the prediction, and each column's share in that variance.

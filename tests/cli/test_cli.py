@@ -91,7 +91,7 @@ def test_the_demo_needs_no_extras_and_no_files(run):
 
 def test_version_and_help(run):
     assert run("--version") == (0, f"nltfast {nlt.__version__}\n", "")
-    for command in ("demo", "fit", "sweep", "predict", "transform", "show"):
+    for command in ("demo", "fit", "sweep", "predict", "transform", "show", "export"):
         assert command in run("").out
         assert run(f"{command} -h").out.startswith(f"Usage: nltfast {command}")
 
@@ -105,6 +105,30 @@ def test_fit_and_show(run, frame):
     shown = run("show fit.npz").out
     assert model.equation() in shown
     assert re.search(rf"^a\^2 b +{model.w[7].item()!r} ", shown, re.M)
+
+
+def test_fit_prints_the_table_with_known_or_unequal_errors(run, frame):
+    X, sd = frame[["a", "b"]], 1 + frame.a**2
+    frame.assign(sd=sd).to_csv("errors.csv", index=False)
+    known = run("fit errors.csv --target y --sigma sd").out
+    assert known == f"{nlt.fit_linreg(X, frame.y, sigma=sd).describe()}\n"
+    robust = run("fit data.csv --target y --cov HC3").out
+    assert robust == f"{nlt.fit_linreg(X, frame.y, cov='HC3').describe()}\n"
+    assert re.search(r"^term +weight +stderr +t +p-value +95% low +95% high$", robust, re.M)
+    assert "--weight" in run("fit errors.csv --target y --sigma sd --weight a").error()
+    assert "least squares" in run("fit data.csv --target y --cov HC1 --learner sparse").error()
+
+
+def test_export(run, frame):
+    model = nlt.load("model.npz")
+    assert run("export model.npz --language sql") == (0, model.export("sql") + "\n", "")
+    assert run("export model.npz -o model.c") == (0, "", "")
+    assert Path("model.c").read_text() == model.export("c")
+    assert "--language" in run("export model.npz -o model.txt").error()
+    assert "would replace" in run("export model.npz --language c -o model.npz").error()
+    (both := nlt.fit_linreg(frame.a, frame[["b", "y"]].to_numpy())).save("both.npz")
+    assert "--target" in run("export both.npz --language c").error()
+    assert run("export both.npz --language c --target 1").out == both.export("c", target=1)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_weights_are_repeats_and_targets_are_apart(cov, rows):
         assert_allclose(band[:, t], alone.predict_interval(X, kind="mean")[0], rtol=1e-8)
         for name in ("r2", "r2_adjusted", "F"):
             assert_allclose(getattr(found, name)[t], getattr(alone.describe(), name), rtol=1e-8)
-    assert "Target 1:" in str(found)
+    assert "stderr[1]" in str(found)
 
 
 def test_logistic(rows):

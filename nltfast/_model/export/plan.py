@@ -1,7 +1,7 @@
 """What an exported model computes, in any language."""
 
 import enum
-import numbers
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,9 @@ def _chosen_class(classes: list[Any], target: Any) -> int:
     for names, wanted in ((classes, target), (list(map(str, classes)), str(target))):
         if target is not None and wanted in names:
             return names.index(wanted)
-    raise ValueError(f"An export gives one number. Choose its class with target=, from {classes}.")
+    raise ValueError(
+        f"An export gives one number. Choose its class with target=NAME, from {classes}."
+    )
 
 
 def _chosen_target(fitted: Fitted, target: Any) -> int:
@@ -83,7 +85,7 @@ def _chosen_target(fitted: Fitted, target: Any) -> int:
         return names.index(target)
     if target is None and count == 1:
         return 0
-    if isinstance(target, numbers.Integral) and -count <= int(target) < count:
+    if re.fullmatch(r"-?\d+", str(target)) and -count <= int(target) < count:
         return int(target)
     raise ValueError(
         f"An export gives one number, and the model has {count} target(s). Choose one with "
