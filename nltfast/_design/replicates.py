@@ -11,7 +11,7 @@ from nltfast._support.arrays import Array
 class PureError(NamedTuple):
     squares: Array
     """Σ weight·(y - the mean of its equal rows)², for each target."""
-    distinct_rows: int
+    distinct_rows: Array
 
 
 def pure_error(runner: Runner) -> PureError | None:
@@ -30,4 +30,4 @@ def pure_error(runner: Runner) -> PureError | None:
     y, totals = y - y[heads[group]], np.zeros((len(heads), y.shape[1]))
     np.add.at(totals, group, y * weight[:, None])
     means = totals / np.bincount(group, weight)[:, None]
-    return PureError(weight @ np.square(y - means[group]), len(heads))
+    return PureError(weight @ np.square(y - means[group]), np.asarray(len(heads)))

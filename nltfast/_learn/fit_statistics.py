@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nltfast._design.replicates import pure_error
+from nltfast._design.replicates import PureError, pure_error
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
 from nltfast._model.fit_statistics import FitStatistics
@@ -24,8 +24,10 @@ def fit_statistics(
         penalized, weight, statistics.y_mean, statistics.y_variance, _alias_vectors(solution)
     )
     testable = learner.name == "linreg" and not (penalized or learner.loss.classifies)
-    if runner and testable and (found := runner.remembered(pure_error)):
-        return own._replace(pure_error=found.squares / weight, distinct_rows=found.distinct_rows)
+    if runner and testable and (found := runner.remembered(pure_error, PureError)):
+        return own._replace(
+            pure_error=found.squares / weight, distinct_rows=int(found.distinct_rows)
+        )
     return own
 
 

@@ -149,10 +149,14 @@ class Runner:
             counts.small_first_block, counts.its_spec = block, self.spec
         return block
 
-    def remembered(self, function: Callable[["Runner"], State]) -> State:
-        """A fact about these rows, found once however many fits share them."""
+    def remembered(self, function: Callable[["Runner"], State], result: type) -> State:
+        """A fact about these rows, found once however many fits share them or resume."""
         if function not in (known := self._counts.remembered):
-            known[function] = function(self)
+            checkpoint, key = self._call.checkpoint, function.__name__
+            stack = checkpoint and checkpoint.recall(key, result)[0]
+            known[function] = stack[0][1].state if stack else function(self)
+            if checkpoint and not stack:
+                checkpoint.record(key, [(1, Tally(known[function]))], finished=True)
         return known[function]
 
     def _starts(self, reader: PartitionedReader) -> list[int]:

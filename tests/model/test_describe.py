@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import nltfast as nlt
+from nltfast._passes.checkpoint import Checkpoint
+from nltfast._sources.blocks import BlockSpec
 
 sm = pytest.importorskip("statsmodels.api")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -79,6 +81,17 @@ def test_logistic(rows):
     found = check(model, sm.GLM(1.0 * (y > 1), matrix(X, model), family).fit(tol=1e-13), X, 1e-4)
     assert_allclose(found.r2, sm.Logit(y > 1, matrix(X, model)).fit(disp=0).prsquared, rtol=1e-7)
     assert "z" in str(found).split()
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_counts_and_amounts(loss, rows, random):
+    X, mean = rows[0], np.exp(rows[0].prod(axis=1) / 3)
+    y = random.poisson(mean) if loss == "poisson" else random.gamma(4, mean / 4)
+    model = nlt.fit_glm(X, y, 2, loss=loss)
+    family = getattr(sm.families, loss.capitalize())(sm.families.links.Log())
+    check(model, sm.GLM(y, matrix(X, model), family).fit(tol=1e-13), X, 1e-4)
+    with pytest.raises(ValueError, match='kind="mean"'):
+        model.predict_interval(X)
 
 
 def test_known_errors():
@@ -182,6 +195,15 @@ def test_aliases_and_lack_of_fit(tmp_path):
     assert sweep.model(1).describe().lack_of_fit == pytest.approx(
         nlt.fit_linreg(U, y).describe().lack_of_fit
     )
+
+
+def test_a_resumed_fit_keeps_its_lack_of_fit(tmp_path, monkeypatch):
+    x, y = np.arange(12) % 4, np.sin(np.arange(12))
+    monkeypatch.setattr(Checkpoint, "finish", lambda _: None)
+    first = nlt.fit_linreg(x, y, checkpoint=tmp_path / "job", checkpoint_every=0).describe()
+    monkeypatch.setattr(BlockSpec, "block", lambda *_: pytest.fail("The rows were read again."))
+    again = nlt.fit_linreg(x, y, checkpoint=tmp_path / "job").describe()
+    assert again.lack_of_fit == first.lack_of_fit and first.lack_of_fit[2:] == (2, 8)
 
 
 @pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_logreg])

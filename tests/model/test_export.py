@@ -158,6 +158,13 @@ def test_classifiers(run, random):
     check(run, model, frame(X), "decision_function", 1, target="low")
 
 
+def test_links(run, random):
+    X = random.normal(size=(100, 2))
+    counts = random.poisson(np.exp(X[:, 0] / 2))
+    check(run, nlt.fit_glm(X, counts, 2, loss="poisson"), frame(X))
+    check(run, nlt.fit_logreg(X, np.minimum(counts, 2), 2), frame(X), "predict_proba", 2, target=2)
+
+
 def test_one_of_several_targets(run, random):
     X = frame(random.normal(size=(30, 2)))
     model = nlt.fit_linreg(X, pd.DataFrame({"p": X.x0, "q": X.x1**2}), 2)

@@ -181,6 +181,9 @@ def test_models_that_are_no_polynomials():
     x, y = np.arange(1.0, 9), np.arange(8) % 3
     with pytest.raises(ValueError, match="predicts labels"):
         nlt.fit_logreg(x, y > 0).sobol()
+    with pytest.raises(ValueError, match="through a link"):
+        nlt.fit_glm(x, y, loss="poisson").sobol()
+    assert nlt.fit_glm(x, y, loss="huber").sobol().first == pytest.approx([1])
     with pytest.raises(ValueError, match="maps function"):
         nlt.fit_linreg(x, y, maps=np.sqrt).sobol()
     with pytest.raises(ValueError, match="above 0"):
