@@ -42,7 +42,11 @@ def distinct_counts(pairs: Array) -> tuple[int, int]:
 
 
 def _distinct_hashes(X: Array) -> Array:
+    return np.unique(row_hashes(X))
+
+
+def row_hashes(X: Array) -> Array:
     bits = (X + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
     keys = np.random.SeedSequence(0).generate_state(X.shape[1], np.uint64) | np.uint64(1)
     mixed = (bits ^ (bits >> np.uint64(32))) * keys
-    return np.unique((mixed ^ (mixed >> np.uint64(29))).sum(axis=1).view(np.int64))
+    return (mixed ^ (mixed >> np.uint64(29))).sum(axis=1).view(np.int64)

@@ -1,10 +1,12 @@
 """Samples of rows."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._passes.distinct import row_hashes
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import scramble
@@ -41,6 +43,23 @@ class SampleRows(PickRows):
 
     def step(self, block: Block) -> Rows:
         return Rows.of(block, scramble(block.positions(), self.seed) < self.share * 2.0**32)
+
+
+def without_copies(rows: Rows) -> Rows:
+    """Each copied row once, with all its weight, in an order that depends on the values alone.
+
+    Equal rows are copies if two inputs never agree between unequal rows, as measured values do
+    not. Otherwise they may be observations of their own, and all rows stay as they are.
+    """
+    hashes = row_hashes(rows.X) ^ (row_hashes(rows.y) >> 1)
+    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+    weight = np.bincount(which, rows.weight)
+    if len(first) == len(hashes) and weight.min() == weight.max():
+        return rows
+    untied = (j for j in range(rows.X.shape[1]) if len(np.unique(rows.X[first, j])) == len(first))
+    if len(list(itertools.islice(untied, 2))) < 2:
+        return rows
+    return Rows(rows.X[first], rows.y[first], weight)
 
 
 def thinned(rows: Array, size: int) -> Array:

@@ -11,7 +11,7 @@ from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._algebra.terms import ChosenTerms
 from nltfast._design.design import Design
 from nltfast._losses import Huber, Logistic, Loss, Poisson, Quantile, Softmax, Squared
-from nltfast._passes.sample import Rows, SampleRows, thinned
+from nltfast._passes.sample import Rows, SampleRows, thinned, without_copies
 from nltfast._solvers import growth, sparse_weights
 from nltfast._solvers.doubts import TOLERATED, few_digits
 from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
@@ -68,13 +68,15 @@ class Sparse(Solver):
         runner, rows = design.runner, design.marginals.rows
         size = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // (8 * design.terms.d)), _FEWEST_SAMPLE_ROWS)
         sample = runner.run(SampleRows(min(1.0, size / rows), self.seed))
+        # A held-out row must not have a copy among the training rows, which would give it away.
+        drawn, sample = len(sample.X), without_copies(sample)
         options = growth.Options(**vars(self), exclusive=runner.reader.exclusive, loss=loss)
         if isinstance(loss, Poisson) and not sample.y.any(axis=0).all():
             raise ValueError(
                 f"y is 0 on all {len(sample.y):,} rows on which terms are chosen, so the Poisson "
                 "loss has no finite minimum. Give it some counts above 0."
             )
-        weight = sample.weight if runner.weighted else None
+        weight = sample.weight if runner.weighted or len(sample.X) < drawn else None
         execute = functools.partial(runner.execute, version=_GROWTH_VERSION)
         grown = growth.grow(sample.X, sample.y, weight, options, execute)
         basis, places = _basis_of(grown, design.terms.d)
@@ -82,7 +84,7 @@ class Sparse(Solver):
         for row, own, target in zip(w, places, grown.targets, strict=True):
             row[own] = target.w
         settled = True
-        if len(sample.X) < rows:
+        if drawn < rows:
             w, settled = _on_all_rows(design, loss, sample, grown, w, places, self.basis == "raw")
         loss = _with_threshold(loss, basis, w, sample)
         losses = design.losses(loss, w[None]).total[0, 0]
@@ -94,7 +96,7 @@ class Sparse(Solver):
             w,
             float(losses.mean()),
             Stop.CONVERGED,
-            "growth" + " on a sample" * (len(sample.X) < rows),
+            "growth" + " on a sample" * (drawn < rows),
             len(rounds.sizes) - 1,
             doubts=_doubts(basis, w, sample) + (_UNSETTLED,) * (not settled),
             training_loss=losses,
