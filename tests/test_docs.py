@@ -19,6 +19,8 @@ MODULES = [
     for each in pkgutil.walk_packages(nlt.__path__, "nltfast.")
     if ">>>" in Path(each.module_finder.find_spec(each.name).origin).read_text(encoding="utf-8")
 ]
+# The estimators name their package as their module, so that is where doctest finds them.
+MODULES = sorted({re.sub(r"(?<=\.estimators)\..*", "", name) for name in MODULES})
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,284 @@
+"""The estimators that predict labels."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn import base
+from sklearn.utils import multiclass, validation
+
+from nltfast._learn.class_weight import checked_class_weight, weights_of_classes
+from nltfast._learn.fits import fit_logreg, fit_pocket, fit_sparse
+from nltfast._model.model import Model
+from nltfast._solvers.solver import MAX_ITER, TOL
+from nltfast._support.arrays import Array
+from nltfast._support.errors import one_of
+from nltfast.estimators._base import Estimator, Learning, fitted_by, intercept_and_coefficients
+from nltfast.estimators._inputs import new_rows, training_rows
+
+
+class _Classifier(Learning, base.ClassifierMixin, Estimator):
+    models_: list[Model]
+
+    def _fit(
+        self, fit: Callable[..., Model], X: Any, y: Array, *, together: bool, **options: Any
+    ) -> None:
+        """One model, unless three or more classes are not to be fitted `together`."""
+        multiclass.check_classification_targets(y)
+        weights = options.get("sample_weight")
+        classes = np.unique(y if weights is None else y[weights > 0])
+        if together or len(classes) <= 2:
+            self.models_ = [fitted_by(fit, X, y, **options)]
+            self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
+            return
+        if (class_weight := options.pop("class_weight", None)) is not None:
+            options["sample_weight"] = _row_weights(class_weight, classes, y, weights)
+        self.models_ = [fitted_by(fit, X, y == label, **options) for label in classes]
+        self.classes_ = classes
+
+    def decision_function(self, X: Any) -> Array:
+        """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
+        X = new_rows(self, X)
+        scores = [model.decision_function(X, **self._execution) for model in self.models_]
+        return scores[0] if len(scores) == 1 else np.column_stack(scores)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row. One that `missing="drop"` cannot score gives NaN or None."""
+        scores = self.decision_function(X)
+        labels = self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        if (gaps := np.isnan(scores.reshape(len(scores), -1)[:, 0])).any():
+            return np.where(gaps, np.nan if labels.dtype.kind in "iuf" else None, labels)
+        return labels
+
+    @property
+    def coef_(self) -> Array:
+        validation.check_is_fitted(self)
+        return np.vstack([intercept_and_coefficients(model)[1] for model in self.models_])
+
+    @property
+    def intercept_(self) -> Array:
+        validation.check_is_fitted(self)
+        return np.hstack([intercept_and_coefficients(model)[0] for model in self.models_])
+
+
+def _row_weights(class_weight: Any, classes: Array, y: Array, weights: Array | None) -> Array:
+    """A row weighs the same in the fit of each class. One of no class has no weight already."""
+    weights = np.ones(len(y)) if weights is None else weights
+    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+    by_class = weights_of_classes(
+        checked_class_weight(class_weight), classes, lambda: np.bincount(numbers, weights)
+    )
+    return weights * by_class[numbers]
+
+
+class _Logistic(_Classifier):
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, with its digits where that rounds to 0 or 1."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return log_expit(np.column_stack([-scores, scores]))
+        return log_softmax(scores if len(self.models_) == 1 else log_expit(scores), axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class. Those against the rest are scaled to sum to 1."""
+        return np.exp(self.predict_log_proba(X))
+
+
+class PocketClassifier(_Classifier):
+    """The pocket algorithm on the polynomial terms, by `nltfast.fit_pocket`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    max_updates, init, order, standardize, terms, maps, missing, threads
+        As in that function.
+    random_state : int, RandomState or None
+        An int is that function's seed; from the others one is drawn.
+
+    Attributes
+    ----------
+    models_ : list of nltfast.Model
+        One for two classes, and otherwise one for each class against the rest.
+    coef_ : ndarray of shape (1, D - 1) for two classes, and otherwise (classes, D - 1)
+        The weights without that of the constant term.
+    intercept_ : ndarray of shape (1,) or (classes,)
+    classes_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PocketClassifier
+    >>> X, y = [[-3], [-2], [0], [1], [3], [4]], ["low", "low", "mid", "mid", "high", "high"]
+    >>> PocketClassifier(2).fit(X, y).score(X, y)
+    1.0
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        max_updates: int = 1000,
+        init: Any = "linreg",
+        order: str = "random",
+        standardize: bool = True,
+        terms: Any = None,
+        random_state: Any = 0,
+        maps: Any = None,
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.max_updates = max_updates
+        self.init = init
+        self.order = order
+        self.standardize = standardize
+        self.terms = terms
+        self.random_state = random_state
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit two classes, or each of more against the rest."""
+        X, y, _ = training_rows(self, X, y)
+        self._fit(fit_pocket, X, y, together=False, **self._options())
+        return self
+
+
+class PolynomialLogisticRegression(_Logistic):
+    """Logistic regression on the polynomial terms, by `nltfast.fit_logreg`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    alpha : float
+        The penalty, 1 / (2·C). The default is scikit-learn's C=1 and not the function's 0, at
+        which separable classes have no optimum.
+    multi_class : {"ovr", "softmax"}
+        Whether each of three or more classes is fitted against the rest, or all in one model.
+    l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight, maps, missing, threads
+        As in that function.
+
+    Attributes
+    ----------
+    models_ : list of nltfast.Model
+        One for two classes or for softmax, and otherwise one for each class against the rest.
+    n_iter_ : ndarray
+        The Newton steps of each model.
+    coef_, intercept_, classes_, n_features_in_, feature_names_in_
+        As in `PocketClassifier`.
+
+    Examples
+    --------
+    >>> from nltfast.datasets import make_conic
+    >>> from nltfast.estimators import PolynomialLogisticRegression
+    >>> PolynomialLogisticRegression(2).fit(*make_conic("circle")).predict([[0, 0], [1, 1]])
+    array([ 1, -1])
+    """
+
+    # Pickles from release 0.1 have none of their own.
+    l1, multi_class, class_weight = 0.0, "ovr", None
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        alpha: float = 0.5,
+        l1: float = 0.0,
+        penalize_intercept: bool = False,
+        standardize: bool = True,
+        terms: Any = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        multi_class: str = "ovr",
+        class_weight: Any = None,
+        maps: Any = None,
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.l1 = l1
+        self.penalize_intercept = penalize_intercept
+        self.standardize = standardize
+        self.terms = terms
+        self.tol = tol
+        self.max_iter = max_iter
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows of weight 0 are left out."""
+        X, y, weights = training_rows(self, X, y, sample_weight)
+        options = self._options()
+        softmax = one_of("multi_class", options.pop("multi_class"), ("ovr", "softmax")) == "softmax"
+        self._fit(fit_logreg, X, y, together=softmax, sample_weight=weights, **options)
+        self.n_iter_ = np.array([model.report.iterations for model in self.models_])
+        return self
+
+
+class SparsePolynomialClassifier(_Logistic):
+    """Logistic regression on terms that are chosen by held-out loss, by `nltfast.fit_sparse`.
+
+    Parameters
+    ----------
+    degree : int, optional
+        That function's Q.
+    class_weight, basis, max_terms, max_inputs, maps, missing, threads
+        As in that function.
+    n_splits : int
+        Its number of folds, `cv`.
+    random_state : int, RandomState or None
+        An int is its seed; from the others one is drawn.
+
+    Attributes
+    ----------
+    models_ : list of nltfast.Model
+        It has one. Its `term_names` are the terms that were chosen.
+    coef_, intercept_, classes_, n_features_in_, feature_names_in_
+        As in `PocketClassifier`.
+
+    Examples
+    --------
+    >>> from nltfast.datasets import make_conic
+    >>> from nltfast.estimators import SparsePolynomialClassifier
+    >>> SparsePolynomialClassifier().fit(*make_conic("circle")).predict([[0, 0], [1, 1]])
+    array([ 1, -1])
+    """
+
+    def __init__(
+        self,
+        degree: int | None = None,
+        *,
+        class_weight: Any = None,
+        basis: str = "orthonormal",
+        max_terms: int | None = None,
+        max_inputs: int | None = None,
+        n_splits: int = 5,
+        random_state: Any = 0,
+        maps: Any = "auto",
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.class_weight = class_weight
+        self.basis = basis
+        self.max_terms = max_terms
+        self.max_inputs = max_inputs
+        self.n_splits = n_splits
+        self.random_state = random_state
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows of weight 0 are left out."""
+        X, y, weights = training_rows(self, X, y, sample_weight)
+        options = {"loss": "logistic", "sample_weight": weights, **self._options()}
+        self._fit(fit_sparse, X, y, together=True, **options)
+        return self

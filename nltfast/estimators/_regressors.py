@@ -1,0 +1,236 @@
+"""The estimators that predict numbers."""
+
+from typing import Any, Self
+
+from sklearn import base
+from sklearn.utils import validation
+
+from nltfast._learn.fits import fit_linreg, fit_sparse
+from nltfast._learn.glm import fit_glm
+from nltfast._model.model import Model
+from nltfast._solvers.solver import MAX_ITER, TOL
+from nltfast._support.arrays import Array
+from nltfast.estimators._base import Estimator, Learning, fitted_by, intercept_and_coefficients
+from nltfast.estimators._inputs import new_rows, training_rows
+
+_POSITIVE = ("poisson", "gamma")
+
+
+class _Regressor(Learning, base.RegressorMixin, Estimator):
+    model_: Model
+
+    def predict(self, X: Any) -> Array:
+        """The fitted value for each row."""
+        X = new_rows(self, X)
+        return self.model_.predict(X, **self._execution)
+
+    @property
+    def coef_(self) -> Array:
+        validation.check_is_fitted(self)
+        return intercept_and_coefficients(self.model_)[1]
+
+    @property
+    def intercept_(self) -> Any:
+        validation.check_is_fitted(self)
+        return intercept_and_coefficients(self.model_)[0]
+
+
+class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
+    """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    alpha, l1, penalize_intercept, standardize, terms, maps, missing, threads
+        As in that function.
+
+    Attributes
+    ----------
+    model_ : nltfast.Model
+        With the weights, the equation, intervals and the report.
+    coef_ : ndarray of shape (D - 1,), or (k, D - 1) for k targets
+        The model's weights without that of the constant term, as a linear model has them after
+        ``PolynomialFeatures(include_bias=False)``.
+    intercept_ : float, or ndarray of shape (k,)
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PolynomialRegressor
+    >>> PolynomialRegressor(2).fit([[0], [1], [2], [3]], [1, 2, 5, 10]).predict([[4]]).round(9)
+    array([17.])
+    """
+
+    l1 = 0.0  # Pickles from release 0.1 have none of their own.
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        alpha: float = 0.0,
+        l1: float = 0.0,
+        penalize_intercept: bool = False,
+        standardize: bool = True,
+        terms: Any = None,
+        maps: Any = None,
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.l1 = l1
+        self.penalize_intercept = penalize_intercept
+        self.standardize = standardize
+        self.terms = terms
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target, or one for each column of y."""
+        X, y, weights = training_rows(self, X, y, sample_weight, multi_output=True)
+        self.model_ = fitted_by(fit_linreg, X, y, sample_weight=weights, **self._options())
+        return self
+
+
+class PolynomialGLM(_Regressor):
+    """Poisson, gamma, Huber or quantile regression on the polynomial terms, by `nltfast.fit_glm`.
+
+    Parameters
+    ----------
+    degree : int
+        That function's Q.
+    loss, quantile, threshold, alpha, l1, penalize_intercept, standardize, terms, tol, max_iter
+        As in that function.
+    maps, missing, threads
+        Likewise.
+
+    Attributes
+    ----------
+    model_, coef_, intercept_, n_features_in_, feature_names_in_
+        As in `PolynomialRegressor`.
+    n_iter_ : int
+        The Newton steps.
+
+    Examples
+    --------
+    >>> from nltfast.estimators import PolynomialGLM
+    >>> PolynomialGLM(1).fit([[0], [1], [2], [3]], [1, 2, 4, 8]).predict([[4]]).round(6)
+    array([16.])
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        loss: str = "poisson",
+        quantile: float = 0.5,
+        threshold: float | None = None,
+        alpha: float = 0.0,
+        l1: float = 0.0,
+        penalize_intercept: bool = False,
+        standardize: bool = True,
+        terms: Any = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        maps: Any = None,
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.loss = loss
+        self.quantile = quantile
+        self.threshold = threshold
+        self.alpha = alpha
+        self.l1 = l1
+        self.penalize_intercept = penalize_intercept
+        self.standardize = standardize
+        self.terms = terms
+        self.tol = tol
+        self.max_iter = max_iter
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target."""
+        X, y, weights = training_rows(self, X, y, sample_weight)
+        self.model_ = fitted_by(fit_glm, X, y, sample_weight=weights, **self._options())
+        self.n_iter_ = self.model_.report.iterations
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in _POSITIVE
+        return tags
+
+
+class SparsePolynomialRegressor(_Regressor):
+    """A polynomial whose terms are chosen by held-out error, by `nltfast.fit_sparse`.
+
+    Parameters
+    ----------
+    degree : int, optional
+        That function's Q.
+    loss, basis, max_terms, max_inputs, maps, missing, threads
+        As in that function.
+    n_splits : int
+        Its number of folds, `cv`.
+    random_state : int, RandomState or None
+        An int is its seed; from the others one is drawn.
+
+    Attributes
+    ----------
+    model_, coef_, intercept_, n_features_in_, feature_names_in_
+        As in `PolynomialRegressor`. ``model_.term_names`` has the terms that were chosen.
+
+    Examples
+    --------
+    >>> from nltfast.estimators import SparsePolynomialRegressor
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 8))
+    >>> SparsePolynomialRegressor(basis="raw").fit(X, 3 * X[:, 4] * X[:, 7]).coef_.round(9)
+    array([3.])
+    """
+
+    def __init__(
+        self,
+        degree: int | None = None,
+        *,
+        loss: str = "squared",
+        basis: str = "orthonormal",
+        max_terms: int | None = None,
+        max_inputs: int | None = None,
+        n_splits: int = 5,
+        random_state: Any = 0,
+        maps: Any = "auto",
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.loss = loss
+        self.basis = basis
+        self.max_terms = max_terms
+        self.max_inputs = max_inputs
+        self.n_splits = n_splits
+        self.random_state = random_state
+        self.maps = maps
+        self.missing = missing
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target, or with the squared loss one for each column of y."""
+        if self.loss == "logistic":
+            raise ValueError("The logistic loss is for labels. Use SparsePolynomialClassifier.")
+        X, y, weights = training_rows(
+            self, X, y, sample_weight, multi_output=self.loss == "squared"
+        )
+        validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
+        self.model_ = fitted_by(fit_sparse, X, y, sample_weight=weights, **self._options())
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in _POSITIVE
+        tags.target_tags.multi_output = self.loss == "squared"
+        return tags
