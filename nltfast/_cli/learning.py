@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nltfast import Model, Sweep, load, sweep_Q
-from nltfast._cli import options, reports
+from nltfast._cli import maps, options, reports
 from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._learn import driver
@@ -88,9 +88,8 @@ def fit(
     )
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
         execution = Execution(checkpoint=held, **_given(flags, *Execution._fields))
-        model = driver.fit(
-            chosen, place(source), execution=execution, noise=noise, **_given(flags, "Q")
-        )
+        stated = {**_given(flags, "Q"), **maps.keywords(flags, chosen.solver.chooses_terms)}
+        model = driver.fit(chosen, place(source), execution=execution, noise=noise, **stated)
         if output:
             model.save(output)
         if draw:
@@ -166,6 +165,7 @@ def sweep(
             Qs=Q,
             validation=place(held_out) if held_out else None,
             checkpoint=held,
+            **maps.keywords(flags),
             **_given(
                 flags, "learner", "alphas", "l1s", "metric", "cv", "seed", *own, *Execution._fields
             ),

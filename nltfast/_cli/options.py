@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
+from nltfast._cli import maps
+from nltfast._design.maps.request import MISSING
 from nltfast._learn.learners import LEARNERS, losses_of
 from nltfast._passes.runner import CHECKPOINT_SECONDS
-from nltfast._solvers.sparse import MAPS
 from nltfast._sources.source import Source, scan
 
 Decorator = Callable[[Any], Any]
@@ -57,9 +58,10 @@ def reading(*, needs_target: bool) -> Decorator:
         click.option("--weight", metavar="COLUMN", help="The column of row weights."),
         click.option(
             "--missing",
-            type=click.Choice(["error", "drop"]),
-            default="error",
-            help="With drop, rows with a missing cell are not fitted, and score as missing.",
+            type=click.Choice(MISSING),
+            multiple=True,
+            help="With drop, rows with a missing cell are not fitted, and score as missing. With "
+            "indicate, a fit fills and flags gaps in the features. Both may be given.",
         ),
         click.option("--header/--no-header", default=None, help="Whether text has column names."),
         click.option(
@@ -94,13 +96,14 @@ def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
     lines = [line for text in features for line in text.splitlines()]
     listed = [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
     plain = (
-        *("weight", "missing", "header", "skip_rows", "delimiter", "decimal", "encoding"),
+        *("weight", "header", "skip_rows", "delimiter", "decimal", "encoding"),
         *("skip_footer", "thousands", "na_values", "keep_default_na"),
     )
     return scan(
         list(data),
         target=target[0] if len(target) == 1 else target or None,
         features=listed if features else None,
+        missing="drop" if "drop" in flags["missing"] else "error",
         **{name: flags[name] for name in plain},
     )
 
@@ -151,6 +154,7 @@ learning = _together(
         metavar="T",
         help="Of Huber's loss. By default 1.345 robust deviations of the residuals.",
     ),
+    maps.option,
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."
     ),
@@ -181,7 +185,6 @@ sparse = _together(
         type=click.Choice(["orthonormal", "raw"]),
         help="Of a sparse fit: orthonormal (the default) to predict, or raw for an equation.",
     ),
-    click.option("--maps", type=click.Choice(MAPS), help="A sparse fit's map for all inputs."),
     click.option("--max-terms", type=click.IntRange(1), metavar="N", help="Of a sparse fit."),
     click.option(
         "--max-inputs", type=click.IntRange(1), metavar="N", help="In one term of a sparse fit."

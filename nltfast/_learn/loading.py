@@ -37,7 +37,7 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
     if needs_function(header.get("maps")) and not callable(maps):
         raise ValueError(
             f"{path} was fitted with a function as its maps, and a file holds no code. In Python, "
-            "pass the same function: nltfast.load(path, maps=function)."
+            "pass the same function as the argument maps of nltfast.load."
         )
     if maps is not None and not needs_function(header.get("maps")):
         raise ValueError(f"{path} was not fitted with a function, and needs none. Leave out maps.")

@@ -40,7 +40,7 @@ def test_load_asks_for_the_function(tmp_path):
     model = nlt.fit_pocket(X, y, maps=squares)
     assert (model.E_in, model.term_names) == (0, ("1", "z0", "z1"))
     model.save(path := tmp_path / "m.npz")
-    with pytest.raises(ValueError, match=r"load\(path, maps=function\)"):
+    with pytest.raises(ValueError, match="argument maps of"):
         nlt.load(path)
     with pytest.raises(ValueError, match="other inputs than it did in the fit"):
         nlt.load(path, maps=np.abs)
