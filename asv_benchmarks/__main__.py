@@ -151,7 +151,7 @@ def classes(arguments):
 
     rows = ((name, cells(X, y)) for name, X, y in sparse_tables.labelled_sets(arguments.data))
     table("set", ["log loss", "boosting", "ratio", "terms", "seconds"], rows)
-    print(f"\nGeometric mean of the ratios: {np.exp(np.log(shares).mean()):.2f}")
+    print(f"\nThe median ratio: {np.median(shares):.2f}")
 
 
 def bikeshare(arguments):
