@@ -58,7 +58,7 @@ class ProductForm(NamedTuple):
         """In plain powers of inputs that run from -1 to 1, with each weight rounded only once."""
         pair = pair.transpose(0, 2, 1)
         if isinstance(basis, DoubleDoubleBasis):
-            basis, pair = basis.inner, multiply_pairs(basis.transform, pair)
+            pair, basis = multiply_pairs(basis.transform, pair), basis.inner
         if isinstance(terms := basis.terms, ChosenTerms) and not terms.closed:
             if (whole := terms.closure(_MOST_DIVISORS)) is None:
                 raise ValueError(
@@ -80,10 +80,6 @@ class ProductForm(NamedTuple):
             inputs=self.inputs[used], degrees=self.degrees[used], w=self.w[:, used]
         )
 
-    def roots(self, j: int, degree: int) -> tuple[float, list[float]]:
-        """One polynomial's leading coefficient, and its roots in u."""
-        return leading_and_roots(self.recurrence[j, :degree])
-
     def top_degrees(self) -> Array:
         """The highest degree of each input."""
         top = np.zeros(len(self.centre), int)
@@ -102,11 +98,11 @@ class ProductForm(NamedTuple):
             return np.interp(offsets, knots - origin, values)
         return (origin - self.centre[j] + offsets) * self.gain[j]
 
-    def polynomials(self, j: int, u: Array, top: int) -> Array:
-        """The values of p₀ to p_top, a row for each."""
-        values = np.ones((top + 1, len(u)))
-        for k, (A, B, C) in enumerate(self.recurrence[j, :top].tolist()):
-            values[k + 1] = (A * u + B) * values[k] - (C * values[k - 1] if k and C else 0.0)
+    def polynomials(self, j: int | Array, u: Array, top: int) -> Array:
+        """The values of p₀ to p_top along a new first axis. Several inputs have a row of u each."""
+        values, steps = np.ones((top + 1, *u.shape)), self.recurrence[j, :top].T[..., None]
+        for k, (A, B, C) in enumerate(zip(*steps, strict=True)):
+            values[k + 1] = (A * u + B) * values[k] - (C * values[k - 1] if k else 0.0)
         return values
 
 

@@ -28,14 +28,15 @@ class Rule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _legendre(count: int) -> tuple[Array, Array]:
+def legendre(count: int) -> tuple[Array, Array]:
+    """Gauss's nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
 
 
 def _gauss(starts: Array, stops: Array, count: int) -> tuple[Array, Array]:
     """The nodes and the weights, with a row for each panel."""
-    (nodes, weights), widths = _legendre(count), (stops - starts)[:, None]
+    (nodes, weights), widths = legendre(count), (stops - starts)[:, None]
     return starts[:, None] + widths * nodes, widths * weights
 
 

@@ -1,11 +1,13 @@
 """The variance of a polynomial of independent columns, by column. See docs/sensitivity.md."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.product_form import ProductForm
+from nltfast._algebra.quadrature import legendre
 from nltfast._support.arrays import Array
 from nltfast._support.memory import require_memory
 
@@ -49,14 +51,14 @@ def decompose(
     form: ProductForm,
     column_of: Array,
     columns: int,
-    quadrature: Callable[[Factors], tuple[Array, Array]],
+    triangles: Callable[[list[Factors]], list[Array]],
 ) -> Decomposition:
-    """`quadrature` gives the factors' values at some nodes, and the nodes' probabilities."""
+    """`triangles` gives the `triangle` of each column's factors, under its distribution."""
     from scipy import sparse
 
     terms, factors = _by_column(form, column_of)
     owner = np.repeat([0, *(f.column for f in factors)], [1, *(len(f.inputs) for f in factors)])
-    change = _change_of_basis([_triangle(*quadrature(each)) for each in factors], len(owner))
+    change = _change_of_basis(triangles(factors), len(owner))
     terms, w = _multiply_out(np.where(terms > 0, terms + len(owner) - 1, 0), form.w.T, change)
     held = terms > 0
     counts, squares = held.sum(axis=1), np.square(w)
@@ -84,7 +86,8 @@ def _by_column(form: ProductForm, column_of: Array) -> tuple[Array, list[Factors
     slot = _runs(term[heads])[1]
     terms = np.zeros((len(form.degrees), slot.max() + 1), int)
     terms[term[heads], slot] = numbers + 1
-    parts = np.split(distinct, _runs(distinct[:, 0])[2][1:])
+    edges = [*_runs(distinct[:, 0])[2].tolist(), len(distinct)]
+    parts = (distinct[start:stop] for start, stop in itertools.pairwise(edges))
     return terms, [Factors(form, int(p[0, 0]), p[:, 1::2], p[:, 2::2]) for p in parts]
 
 
@@ -98,20 +101,33 @@ def _runs(keys: Array) -> tuple[Array, Array, Array]:
 
 def _distinct_rows(table: Array) -> tuple[Array, Array]:
     """As `np.unique` with its inverse, which is many times slower along an axis."""
-    order = np.lexsort(table.T[::-1])
+    # Narrow integers get a radix sort.
+    order = np.lexsort(table.T[::-1].astype(np.min_scalar_type(table.max())))
     table, begins, numbers = table[order], np.ones(len(table), bool), np.empty(len(table), int)
     begins[1:] = (table[1:] != table[:-1]).any(axis=1)
     numbers[order] = begins.cumsum() - 1
     return table[begins], numbers
 
 
-def _triangle(values: Array, probabilities: Array) -> Array:
-    """A row for each factor: its mean, then its weights on orthonormal functions of mean 0."""
-    R = np.linalg.qr((np.vstack([np.ones(len(probabilities)), values]) * probabilities**0.5).T, "r")
-    R[0] /= R[0, 0]
+def triangle(values: Array, probabilities: Array) -> Array:
+    """A row for each factor: its mean, then its weights on orthonormal functions of mean 0.
+
+    `values` are the (factors, nodes) of a quadrature rule, or a stack of such.
+    """
+    with_constant = np.concatenate([np.ones_like(values[..., :1, :]), values], axis=-2)
+    R: Any = np.linalg.qr((with_constant * probabilities**0.5).mT, "r")
+    R[..., 0, :] /= R[..., 0, :1]
     # A column that is held fixed should get no variance from rounding.
-    R[1:, 1:] *= (values != values[:, :1]).any(axis=1)
-    return R.T[1:]
+    R[..., 1:, 1:] *= (values != values[..., :1]).any(axis=-1)[..., None, :]
+    return R.mT[..., 1:, :]
+
+
+def uniform_triangles(alike: list[Factors], low: Array, high: Array) -> Array:
+    """At once for columns that are their own inputs, and have factors of the same degrees."""
+    form, degrees = alike[0].form, alike[0].degrees[:, 0]
+    j, (nodes, weights) = np.array([f.inputs[0, 0] for f in alike]), legendre(degrees[-1] + 1)
+    u = ((low - form.centre[j])[:, None] + np.outer(high - low, nodes)) * form.gain[j, None]
+    return triangle(form.polynomials(j, u, degrees[-1])[degrees].swapaxes(0, 1), weights)
 
 
 def _change_of_basis(triangles: list[Array], count: int) -> Any:
@@ -121,11 +137,11 @@ def _change_of_basis(triangles: list[Array], count: int) -> Any:
     def pieces() -> Iterator[tuple[Array, Array, Array]]:
         yield np.ones(count), np.arange(count), np.arange(count)
         start = 0
-        for triangle in triangles:
-            factor, function = np.nonzero(triangle)
+        for each in triangles:
+            factor, function = each.nonzero()
             numbers = np.where(function > 0, start + function, 0)
-            yield triangle[factor, function], count + start + factor, numbers
-            start += len(triangle)
+            yield each[factor, function], count + start + factor, numbers
+            start += len(each)
 
     values, rows, numbers = map(np.concatenate, zip(*pieces(), strict=True))
     starts = np.searchsorted(rows, np.arange(2 * count))

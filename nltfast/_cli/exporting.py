@@ -31,10 +31,11 @@ def export(
     model: Path, language: str | None, output: Path | None, method: str, target: str | None
 ) -> None:
     """Write a saved model as a C function or an SQL expression."""
-    if (language := language or (output and output.suffix[1:].lower())) not in LANGUAGES:
+    language = language or (output.suffix[1:].lower() if output else "")
+    if language not in LANGUAGES:
         raise click.UsageError("Choose --language c or sql, or give -o a file with that ending.")
     prepare_outputs({"-o": output}, [model])
-    text = load_model(model).export(str(language), method=method, target=target).rstrip() + "\n"
+    text = load_model(model).export(language, method=method, target=target).rstrip() + "\n"
     if output is None:
         click.echo(text.encode(), nl=False)
         return

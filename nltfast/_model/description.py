@@ -1,6 +1,7 @@
 """The result of `Model.describe`, and how it prints."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -179,4 +180,4 @@ def _sum(combination: dict[str, float]) -> str:
         product = size if name == "1" else name if size == "1" else f"{size} {name}"
         pieces.append(f"{'-' if value < 0 else '+'} {product}")
     more = " + …" * (len(combination) > _MOST_IN_AN_ALIAS)
-    return " ".join(pieces).removeprefix("+ ") + more or "0"
+    return re.sub("^- ", "-", " ".join(pieces).removeprefix("+ ")) + more or "0"

@@ -101,7 +101,10 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
     table.flags.writeable = False
     return Description(
         table,
-        *map(per_target, (r2, r2_adjusted, F, F_p)),
+        r2=per_target(r2),
+        r2_adjusted=per_target(r2_adjusted),
+        F=per_target(F),
+        F_p=per_target(F_p),
         aliases=_aliases(fitted, names),
         lack_of_fit=lack_of_fit,
         freedom=freedom,
@@ -133,8 +136,8 @@ def _why_no_tests(fitted: Fitted) -> str:
         )
     if fitted.covariance is None:
         return (
-            f"This kind of fit, by the {fitted.loss.name} loss, has no standard errors. "
-            "Fits to resampled rows show how far its weights scatter."
+            f"Fits by the {fitted.loss.name} loss have no standard errors. To see how far the "
+            "weights scatter, fit rows that are drawn from these with replacement."
         )
     if penalized is None:
         return f"This model's file does not say whether its fit had a penalty. {FIT_AGAIN}"
@@ -161,7 +164,7 @@ def _test_all_terms(fitted: Fitted) -> tuple[Array, Array]:
     assert fitted.covariance is not None
     tested, F = _tested_terms(fitted), np.full(fitted.schema.targets, np.nan)
     for root, targets, variance in fitted.error_roots() if len(tested) else ():
-        R = np.linalg.qr(root[tested].T, "r")
+        R: Any = np.linalg.qr(root[tested].T, "r")
         if np.diagonal(R).all():
             standardized = substitute_transposed(R, fitted.w[0][targets][:, tested].T)
             F[targets] = np.sum(standardized**2, axis=0) / (len(tested) * variance)

@@ -1,25 +1,33 @@
 """Sobol indices from a model's weights. See docs/sensitivity.md."""
 
+import collections
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.product_form import ProductForm
-from nltfast._algebra.variance import Factors, decompose
+from nltfast._algebra.variance import Factors, decompose, triangle, uniform_triangles
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._design.maps.named import Category
+from nltfast._design.maps.named import Category, Map
 from nltfast._model.columns import fitted_range, link_of, named_maps
 from nltfast._model.distributions import ColumnFunctions, checked, is_distribution, is_value
 from nltfast._model.fitted import Fitted
 from nltfast._model.tables import Part, as_html, as_text
 from nltfast._sources.columns import column_position
 from nltfast._support.arrays import Array, frozen
-from nltfast._support.errors import AccuracyWarning, warn
+from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
 
-_TOLERATED = 1e-6
+_TOLERATED, _DIVERGENT = 1e-6, 0.01
+# The default distributions are checked against the data with this many draws, and this much room.
+_DRAWS, _MARGIN, _ROUNDING = 64, 4.0, 1e-12
+_OUTSIDE = (
+    "Columns that are independent and uniform on their ranges go where the data did not, so these "
+    "indices rest on extrapolation. Leave out columns that move with others, and give one that is "
+    "skewed or takes few values its own distribution with inputs=, such as stats.randint(0, 24)."
+)
 _MOST_TARGETS, _MOST_COLUMNS = 4, 40
 
 
@@ -76,31 +84,90 @@ def sobol(fitted: Fitted, inputs: Any) -> Sobol:
             "fit_linreg or fit_sparse to the quantity that you want to explain."
         )
     maps = named_maps(fitted, "sobol")
-    distributions = _given_distributions(inputs, maps)
-
-    def quadrature(factors: Factors) -> tuple[Array, Array]:
-        j, name = factors.column, maps.columns[factors.column]
-        functions = ColumnFunctions(factors, maps.by_column[j], maps.inputs_by_column[j].start)
-        rule = functions.rule(distributions[j] if j in distributions else _default(fitted, maps, j))
-        if not (rule.error < 0.01 and np.isfinite(rule.values).all()):
-            raise ValueError(
-                f"With this distribution of {name!r}, the model's variance is infinite, or cannot "
-                "be summed. Give it lighter tails, or a (low, high) near the fitted range."
-            )
-        if rule.error > _TOLERATED:
-            warn(f"The distribution of {name!r} was summed to {rule.error:.0e}.", AccuracyWarning)
-        return rule.values, rule.probabilities
-
+    given, form = _given_distributions(inputs, maps), _form(fitted)
+    columns = _Columns(fitted, maps, given)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean, variance, alone, involved = decompose(
-            _form(fitted), maps.owners, fitted.schema.width, quadrature
+        mean, variance, *parts = decompose(
+            form, maps.owners, len(maps.by_column), columns.triangles
         )
         if not np.isfinite(variance).all():
             raise ValueError("The variance overflows float64. Keep inputs near the fitted ranges.")
         shape = fitted.schema.target_shape
-        indices = (frozen((each / variance).reshape(-1, *shape)) for each in (alone, involved))
-        moments = (frozen(each) if shape else float(each[0]) for each in (mean, variance))
-        return Sobol(*moments, *indices, maps.columns, _targets=fitted.schema.target_names)
+        first, total = (frozen((each / variance).reshape(-1, *shape)) for each in parts)
+    if not given and columns.leave_the_data(variance):
+        warn(_OUTSIDE, ExtrapolationWarning)
+    moments = [frozen(each) if shape else float(each[0]) for each in (mean, variance)]
+    return Sobol(
+        moments[0], moments[1], first, total, maps.columns, _targets=fitted.schema.target_names
+    )
+
+
+class _Columns(NamedTuple):
+    fitted: Fitted
+    maps: ColumnMaps
+    given: dict[int, Any]
+
+    def distribution(self, column: int) -> Any:
+        if column in self.given:
+            return self.given[column]
+        if isinstance(own := self.maps.by_column[column].map, Category):
+            return np.full(own.width, 1 / own.width)
+        return fitted_range(self.fitted, self.maps, column)
+
+    def triangles(self, all_factors: list[Factors]) -> list[Array]:
+        found, alike = {}, collections.defaultdict(list)
+        for factors in all_factors:
+            column = self.maps.by_column[j := factors.column]
+            is_own_input = type(column.map) is Map and not column.flagged and not factors.form.maps
+            if isinstance(distribution := self.distribution(j), tuple) and is_own_input:
+                alike[factors.degrees.tobytes()].append((factors, *distribution))
+            else:
+                found[j] = self._triangle(factors, distribution)
+        for members in alike.values():
+            group, low, high = zip(*members, strict=True)
+            stack = uniform_triangles(list(group), np.array(low), np.array(high))
+            found.update(zip((each.column for each in group), stack, strict=True))
+        return [found[each.column] for each in all_factors]
+
+    def _triangle(self, factors: Factors, distribution: Any) -> Array:
+        j, maps = factors.column, self.maps
+        functions = ColumnFunctions(factors, maps.by_column[j], maps.inputs_by_column[j].start)
+        values, probabilities, error = functions.rule(distribution)
+        if not (error < _DIVERGENT and np.isfinite(values).all()):
+            raise ValueError(
+                f"With this distribution of {maps.columns[j]!r}, the model's variance is infinite, "
+                "or cannot be summed. Give it lighter tails, or a (low, high)."
+            )
+        if error > _TOLERATED:
+            warn(
+                f"The variance over the distribution of {maps.columns[j]!r} may be off by "
+                f"{error:.0e} of itself. Give it a narrower distribution, or lighter tails.",
+                AccuracyWarning,
+            )
+        return triangle(values, probabilities)
+
+    def leave_the_data(self, variance: Array) -> bool:
+        """Whether default draws vary more than any y did, or break a relation among the inputs."""
+        domain, statistics = self.fitted.domain, self.fitted.statistics
+        if statistics:
+            farthest = np.minimum(
+                (domain.y_size + np.abs(statistics.y_mean)) ** 2,
+                statistics.y_variance * self.fitted.report.rows,
+            )
+            if (variance > _MARGIN * farthest + (_ROUNDING * domain.y_size) ** 2).any():
+                return True
+        if not len(domain.relations):
+            return False
+        random, columns = np.random.default_rng(0), range(len(self.maps.by_column))
+        draws = [
+            random.uniform(*each, _DRAWS)
+            if isinstance(each, tuple)
+            else random.integers(len(each), size=_DRAWS).astype(float)
+            for each in map(self.distribution, columns)
+        ]
+        return (domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1).mean(
+            axis=1
+        ).max() > 0.25
 
 
 def _form(fitted: Fitted) -> ProductForm:
@@ -111,15 +178,9 @@ def _form(fitted: Fitted) -> ProductForm:
     return ProductForm.in_powers(basis, fitted.w, fitted.domain.low, fitted.domain.high)
 
 
-def _default(fitted: Fitted, maps: ColumnMaps, column: int) -> Any:
-    if isinstance(own := maps.by_column[column].map, Category):
-        return np.full(own.width, 1 / own.width)
-    return fitted_range(fitted, maps, column)
-
-
 def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
     """By the number of the column. One that is left out gets the default."""
-    width, names = len(maps.by_column), maps.column_names
+    width, names, labels = len(maps.by_column), maps.column_names, maps.columns
     is_list = isinstance(inputs, list | tuple | np.ndarray)
     if inputs is None:
         return {}
@@ -137,7 +198,7 @@ def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
             f"column, or one (low, high) or distribution for all; got {inputs!r}."
         )
     return {
-        j: checked(each, maps.by_column[j], f"inputs[{maps.columns[j]!r}]")
+        j: checked(each, maps.by_column[j], f"inputs[{labels[j]!r}]")
         for j, each in given.items()
         if each is not None
     }

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nltfast._algebra.product_form import leading_and_roots
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._model.expression import affine, broken_line, joined, signed
 from nltfast._support.arrays import Array
@@ -64,10 +65,8 @@ class SparseEquation:
         u = affine(self._mapped(j), float(centre[j]), 1 / float(gain[j]))
         if self._basis.are_powers:
             return 1.0, u + f"**{degree}" * (degree > 1)
-        A, B, C = recurrence[j, :degree].T
-        jacobi = np.diag(-B / A) + np.diag(np.sqrt(C[1:] / (A[1:] * A[:-1])), -1)
-        roots = np.linalg.eigvalsh(jacobi).tolist()
-        return float(A.prod()), " * ".join(affine(u, root, 1.0) for root in roots)
+        leading, roots = leading_and_roots(recurrence[j, :degree])
+        return leading, " * ".join(affine(u, root, 1.0) for root in roots)
 
     def _mapped(self, j: int) -> str:
         knots, values = self._basis.maps.knots(j)

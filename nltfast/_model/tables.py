@@ -13,7 +13,7 @@ def printable(name: object) -> str:
 
 
 def as_text(parts: Sequence[Part]) -> str:
-    lines = []
+    lines: list[str] = []
     for part in parts:
         if isinstance(part, str):
             lines.append(printable(part))
@@ -23,7 +23,8 @@ def as_text(parts: Sequence[Part]) -> str:
         justified = (
             [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows
         )
-        lines += ["", *("  ".join(cells).rstrip() for cells in justified), ""]
+        lines += [""] * (lines[-1:] != [""])
+        lines += [*("  ".join(cells).rstrip() for cells in justified), ""]
     return "\n".join(lines).strip("\n")
 
 

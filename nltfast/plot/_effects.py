@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._design.maps.named import Category, Cycle, Log
+from nltfast._design.maps.named import Category, Cycle, Log, Map
 from nltfast._model.columns import fitted_range
 from nltfast._model.distributions import value_of
 from nltfast._model.fitted import Fitted
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_PANELS, _MOST_CURVES, _MOST_BARS, _MOST_TICKS = 12, 10, 20, 24
-_GROUP = 20
+_GROUP, _SWING = 20, 2.0
 # The power of the mean that the deviation of y grows with.
 _SPREAD = {"poisson": 0.5, "gamma": 1.0}
 
@@ -229,6 +230,17 @@ def _effect(fitted: Fitted, maps: ColumnMaps, held: Array, column: int, points: 
         # More than one period would only repeat it.
         high = min(high, low + own.period) if isinstance(own, Cycle) else high
         x = (np.geomspace if isinstance(own, Log) else np.linspace)(low, high, points)
+    effect = _effect_at(fitted, maps, held, column, x)
+    if type(own) is Map and isinstance(fitted.basis, RecurrenceBasis):
+        # Even levels, such as hours, may take every degree, and then the curve swings between them.
+        count = fitted.basis.polynomials.degree[maps.inputs_by_column[column].start] + 1
+        on_levels = _effect_at(fitted, maps, held, column, np.linspace(x[0], x[-1], count))
+        if np.ptp(effect.scores) > _SWING * np.ptp(on_levels.scores):
+            return on_levels
+    return effect
+
+
+def _effect_at(fitted: Fitted, maps: ColumnMaps, held: Array, column: int, x: Array) -> _Effect:
     _write(maps, column, x, inputs := held.repeat(len(x), axis=0))
     basis, w, _ = fitted.for_scoring
     return _Effect(column, x, inputs, basis.evaluate(inputs, w).T)

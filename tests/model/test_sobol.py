@@ -15,7 +15,7 @@ import nltfast as nlt
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # Independent columns leave the data where the data's columns move together.
-pytestmark = pytest.mark.filterwarnings("ignore::nltfast.ExtrapolationWarning")
+outside = pytest.mark.filterwarnings("ignore::nltfast.ExtrapolationWarning")
 
 
 def uniform(*edges, count=12):
@@ -84,6 +84,7 @@ def test_any_terms_and_several_targets(table):
     check(nlt.fit_linreg(X, random.normal(size=(60, 2)), terms=list(table)), on_ranges(X, 4))
 
 
+@outside
 @pytest.mark.parametrize("name", ["linreg-v1", "whitened-v1", "nodes-v1", "far-row-v2", "dual-v2"])
 def test_every_basis_of_stored_models(name):
     model = nlt.load(FIXTURES / f"{name}.npz")
@@ -97,6 +98,7 @@ def test_a_high_degree_keeps_its_digits():
     assert_allclose(model.sobol().variance, 1 / 61, rtol=1e-9)
 
 
+@outside
 @pytest.mark.parametrize("maps", ["clip", "rank", "auto"])
 def test_a_sparse_fits_maps(maps, random):
     X = random.exponential(size=(60, 2))
@@ -152,6 +154,17 @@ def test_distributions(distribution, moments, random):
     variances = np.array([fourth - second**2, second - first**2])
     assert_allclose([found.mean, found.variance], [first + second, variances.sum()], rtol=1e-10)
     assert_allclose(found.first, variances / variances.sum(), rtol=1e-10)
+
+
+def test_defaults_that_leave_the_data_warn(random):
+    a, b = random.normal(size=(2, 100))
+    with pytest.warns(nlt.ExtrapolationWarning, match="move with others"):
+        nlt.fit_linreg(np.c_[a, b, a + b], a).sobol()
+    hour, by_hour = np.arange(240) % 24, random.normal(size=24)
+    model = nlt.fit_sparse(hour, by_hour[hour])
+    with pytest.warns(nlt.ExtrapolationWarning, match="few values"):
+        model.sobol()
+    assert_allclose(model.sobol(stats.randint(0, 24)).variance, by_hour.var())
 
 
 def test_no_variance_gives_no_shares():

@@ -138,9 +138,10 @@ class _Function:
                 value = f"({value} {signed(-centre, [])})" if centre else value
                 yield f"u[{j}] = {value}{f' * {gain!r}' * (gain != 1)};"
         # Downwards, since each mixes only those before it.
-        for j in reversed(used.tolist()) if form.mix is not None else ():
-            row = enumerate(form.mix[j].tolist())
-            yield f"u[{j}] = {_sum((value, [f'u[{i}]']) for i, value in row)};"
+        if form.mix is not None:
+            for j in reversed(used.tolist()):
+                row = enumerate(form.mix[j].tolist())
+                yield f"u[{j}] = {_sum((value, [f'u[{i}]']) for i, value in row)};"
 
     def _mapped(self, column: Column, x: str, place: int) -> str:
         own, fills = column.map, self._plan.maps.missing == "indicate"

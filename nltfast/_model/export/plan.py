@@ -74,9 +74,7 @@ def _chosen_class(classes: list[Any], target: Any) -> int:
     for names, wanted in ((classes, target), (list(map(str, classes)), str(target))):
         if target is not None and wanted in names:
             return names.index(wanted)
-    raise ValueError(
-        f"An export gives one number. Choose its class with target=NAME, from {classes}."
-    )
+    raise ValueError(f"An export gives one number. Choose its class with target=, among {classes}.")
 
 
 def _chosen_target(fitted: Fitted, target: Any) -> int:
@@ -116,6 +114,6 @@ def _term_sizes(form: ProductForm, low: Array, high: Array) -> Array:
     middle, radius = ends.mean(axis=0), np.ptp(ends, axis=0) / 2
     if form.mix is not None:
         middle, radius = form.mix @ middle, np.abs(form.mix) @ radius
-    grids, top = middle[:, None] + np.outer(radius, np.linspace(-1, 1, 65)), form.degrees.max()
-    largest = np.array([abs(form.polynomials(j, u, top)).max(axis=1) for j, u in enumerate(grids)])
-    return np.abs(form.w) @ largest[form.inputs, form.degrees].prod(axis=1)
+    grids = middle[:, None] + np.outer(radius, np.linspace(-1, 1, 65))
+    values = form.polynomials(np.arange(len(grids)), grids, form.degrees.max())
+    return np.abs(form.w) @ np.abs(values).max(axis=2)[form.degrees, form.inputs].prod(axis=1)

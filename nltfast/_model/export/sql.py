@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.product_form import leading_and_roots
 from nltfast._design.maps.named import Category
 from nltfast._model.export import sql_columns
 from nltfast._model.export.plan import Output, Plan
@@ -100,6 +101,7 @@ class _Writer:
 
     def __init__(self, plan: Plan, prefix: str = "") -> None:
         self._form, self._maps, self._prefix = plan.form, plan.maps, prefix
+        self._names = plan.maps.columns
         self.inputs: dict[str, str] = {}
         self._scaled = functools.cache(self._write_scaled)
         self._factor = functools.cache(self._write_factor)
@@ -174,7 +176,7 @@ class _Writer:
         return joined(pieces or ["+ 0e0"])
 
     def _case(self, column: int, terms: list[Term], depth: int) -> str:
-        name = sql_columns.identifier(self._maps.columns[column])
+        name = sql_columns.identifier(self._names[column])
         category = self._maps.by_column[column].map
         assert isinstance(category, Category)
         by_state: list[list[Term]] = [[] for _ in range(category.width + 2)]
@@ -197,7 +199,7 @@ class _Writer:
         u = self._mixed(j)
         if self._prefix:
             self.inputs[f"{self._prefix}{j}_"], u = u, f"{self._prefix}{j}_"
-        leading, roots = self._form.roots(j, degree)
+        leading, roots = leading_and_roots(self._form.recurrence[j, :degree])
         if degree > _MOST_REPEATS and not any(roots):
             return leading, f"POWER({u}, {degree})"
         return leading, " * ".join(f"({u}{plus(-root)})" if root else u for root in roots)
@@ -210,7 +212,7 @@ class _Writer:
 
     def _write_scaled(self, j: int) -> str:
         form, maps, owner = self._form, self._maps, int(self._maps.owners[j])
-        name, place = maps.columns[owner], j - maps.inputs_by_column[owner].start
+        name, place = self._names[owner], j - maps.inputs_by_column[owner].start
         x = sql_columns.mapped(sql_columns.identifier(name), maps.by_column[owner], place)
         if len((line := form.knots(j))[0]):
             return sql_columns.broken_line(x, line[0].tolist(), line[1].tolist())
