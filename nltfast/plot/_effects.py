@@ -87,7 +87,7 @@ def effects(
     >>> from nltfast import datasets, plot
     >>> model = nlt.fit_linreg(*datasets.make_surface(200), 3)
     >>> [ax.get_xlabel() for ax in plot.effects(model)]
-    ['x0', 'x1']
+    ['x0', 'x1', 'x2']
     """
     fitted, level = fitted_of(model), probability("level", level)
     if (targets := fitted.schema.targets) > _MOST_CURVES:
