@@ -71,6 +71,14 @@ def shapes(arguments):
         table("(d, Q)", chosen, [(label, map(faster, map(contest, chosen)))])
 
 
+def sweeps(arguments):
+    for label, contest, chosen in [
+        ("Least squares", contests.sweep, SHAPES),
+        ("Logistic regression", contests.logistic_sweep, ratios.LOGISTIC_SHAPES),
+    ]:
+        table("`sweep_Q`, time over one fit", chosen, [(label, map(longer, map(contest, chosen)))])
+
+
 def inputs(arguments):
     rows = ((kind, (faster(contests.linreg(s, kind)) for s in SHAPES)) for kind in INPUTS[1:])
     table("inputs", SHAPES, rows)
@@ -201,7 +209,7 @@ def matrices(arguments):
 
 
 if __name__ == "__main__":
-    functions = headline, shapes, inputs, pipelines, small, memory, accuracy
+    functions = headline, shapes, sweeps, inputs, pipelines, small, memory, accuracy
     functions += boosting, classes, bikeshare, equations, penalties, matrices
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)

@@ -61,8 +61,14 @@ def transform(shape):
 
 
 def sweep(shape):
-    (X, y), Q = regression(rows_for(shape, 3e8), shape[0]), shape[1]
+    (X, y), Q = regression(rows_for(shape), shape[0]), shape[1]
     return warm_seconds(lambda: nlt.sweep_Q(X, y, Q)), warm_seconds(lambda: nlt.fit_linreg(X, y, Q))
+
+
+def logistic_sweep(shape):
+    (X, y), Q = classification(rows_for(shape, 2e7), shape[0]), shape[1]
+    swept = warm_seconds(lambda: nlt.sweep_Q(X, y, Q, learner="logreg"))
+    return swept, warm_seconds(lambda: nlt.fit_logreg(X, y, Q))
 
 
 def logreg(shape):

@@ -47,6 +47,13 @@ class Logistic:
         return speed_up(contests.logreg(shape))
 
 
+class LogisticCost:
+    params, param_names, unit = [LOGISTIC_SHAPES], ["(d, Q)"], "times as long"
+
+    def track_sweep_over_fit(self, shape):
+        return 1 / speed_up(contests.logistic_sweep(shape))
+
+
 class OtherShapes:
     params, param_names, unit = [OTHER_SHAPES], ["(d, Q)"], "times as fast"
 

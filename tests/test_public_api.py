@@ -16,9 +16,12 @@ def signature(function):
 
 
 def members(name, kind):
-    for member in dict.fromkeys([*inspect.get_annotations(kind), *vars(kind)]):
-        value = vars(kind).get(member)
-        made_by_users = member == "__init__" and kind.__module__ == estimators.__name__
+    is_estimator = kind.__module__ == estimators.__name__
+    bases = [each for each in kind.__mro__ if is_estimator and "nltfast" in each.__module__]
+    inherited = [member for base in bases for member in vars(base)]
+    for member in dict.fromkeys([*inspect.get_annotations(kind), *vars(kind), *inherited]):
+        value = inspect.getattr_static(kind, member, None)
+        made_by_users = member == "__init__" and is_estimator
         # scikit-learn adds the set_*_request methods.
         if (made_by_users or not member.startswith("_")) and not member.endswith("_request"):
             yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"

@@ -48,7 +48,7 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
         scores = self.decision_function(X)
         labels = self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
         if (gaps := np.isnan(scores.reshape(len(scores), -1)[:, 0])).any():
-            return np.where(gaps, np.nan if labels.dtype.kind in "iuf" else None, labels)
+            return np.where(gaps, np.array(np.nan if labels.dtype.kind in "iuf" else None), labels)
         return labels
 
     @property
@@ -81,7 +81,7 @@ class _Logistic(_Classifier):
         return log_softmax(scores if len(self.models_) == 1 else log_expit(scores), axis=1)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class. Those against the rest are scaled to sum to 1."""
+        """The probability of each class."""
         return np.exp(self.predict_log_proba(X))
 
 
@@ -220,6 +220,10 @@ class PolynomialLogisticRegression(_Logistic):
         self._fit(fit_logreg, X, y, together=softmax, sample_weight=weights, **options)
         self.n_iter_ = np.array([model.report.iterations for model in self.models_])
         return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class. Those against the rest are scaled to sum to 1."""
+        return super().predict_proba(X)
 
 
 class SparsePolynomialClassifier(_Logistic):

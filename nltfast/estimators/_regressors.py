@@ -93,6 +93,10 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
         self.model_ = fitted_by(fit_linreg, X, y, sample_weight=weights, **self._options())
         return self
 
+    def predict(self, X: Any) -> Array:
+        """The fitted value for each row, with a column for each target if y had columns."""
+        return super().predict(X)
+
 
 class PolynomialGLM(_Regressor):
     """Poisson, gamma, Huber or quantile regression on the polynomial terms, by `nltfast.fit_glm`.
@@ -155,6 +159,8 @@ class PolynomialGLM(_Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target."""
+        if self.loss == "logistic":
+            raise ValueError("The logistic loss is for labels. Use PolynomialLogisticRegression.")
         X, y, weights = training_rows(self, X, y, sample_weight)
         self.model_ = fitted_by(fit_glm, X, y, sample_weight=weights, **self._options())
         self.n_iter_ = self.model_.report.iterations

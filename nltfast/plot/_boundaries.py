@@ -136,6 +136,7 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     fitted = fitted_of(model)
     if fitted.classes is None:
         raise ValueError("A regression has no separating plane. Use boundary, or fit a classifier.")
+    _require_two_classes(fitted)
     varying = model.terms.sum(axis=1) > 0
     if not varying.any():
         raise ValueError("A constant model has no Z space to show. Fit one with Q=1 or more.")
@@ -159,7 +160,16 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     return ax
 
 
+def _require_two_classes(fitted: Fitted) -> None:
+    if fitted.classes is not None and len(fitted.classes) > 2:
+        raise ValueError(
+            f"The model has {len(fitted.classes)} classes, and this picture shows the boundary "
+            "between two. Fit one class against the rest, or see effects."
+        )
+
+
 def _drawable(fitted: Fitted) -> Fitted:
+    _require_two_classes(fitted)
     if len(_axis_names(fitted)) > 2 or len(fitted.E_in) > 1:
         raise ValueError(
             f"The model has {fitted.basis.terms.d} input(s) and {len(fitted.E_in)} target(s), and "

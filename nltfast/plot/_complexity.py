@@ -32,8 +32,8 @@ _patches = import_extra("matplotlib.patches", "plot")
 def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
     """E_in, E_val and the price of complexity against d_VC, with the choice marked.
 
-    The price that was measured is the shaded gap between the two errors. For a classifier the VC
-    bound on it is drawn too, against a scale of its own on the right.
+    The price that was measured is the shaded gap between the two errors. For the error rate of two
+    classes the VC bound on it is drawn too, against a scale of its own on the right.
 
     Parameters
     ----------
@@ -65,14 +65,16 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
         ax.fill_between(d_vc, E_in, E_val, color=ORANGE, alpha=0.12, lw=0, label="E_val − E_in"),
         *ax.plot(best["d_vc"], best["E_val"], "o", **RING, label=choice),
     ]
-    if sweep.best.classes is None:
-        ax.set_ylabel("mean squared error")
+    if not sweep._shows_error_rates:
+        loss = sweep._shown.name
+        ax.set_ylabel("mean squared error" if loss == "squared" else f"mean {loss} loss")
         errors = np.concatenate([E_in, E_val])
         if 0 < 20 * np.nanmin(errors) < np.nanmax(errors):
             ax.set_yscale("log")
     else:
         ax.set_ylabel("share misclassified")
         ax.set_ylim(bottom=-0.04 * ax.get_ylim()[1])
+    if sweep._has_bound:
         right = ax.twinx()
         handles += right.plot(d_vc, table["bound"], "--", color=GREEN, label="VC bound (right)")
         right.set_ylabel("VC bound on E_out − E_in, at 95%", color=GREEN)

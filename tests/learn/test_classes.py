@@ -10,10 +10,12 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import nltfast as nlt
+from nltfast import plot
 
 LABELS = np.array(["high", "low", "mid", "odd"])
 
@@ -126,6 +128,15 @@ def test_a_sweep_of_least_squares(rows, cv):
         assert row["E_val"] == pytest.approx(wrong / 60)
         assert row["E_in"] == sweep.model(row["Q"]).error(X, y)
     assert "bound" not in str(sweep)
+
+
+def test_pictures_claim_no_bound_and_no_single_boundary(rows):
+    sweep = nlt.sweep_Q(*rows, 1, learner="logreg", metric="loss", cv=2)
+    ax = plot.sweep(sweep, Figure().subplots())
+    assert ax.get_ylabel() == "mean softmax loss" and len(ax.figure.axes) == 1
+    for draw in (plot.boundary, plot.z_space):
+        with pytest.raises(ValueError, match="has 4 classes"):
+            draw(sweep.best, *rows)
 
 
 def test_a_sweep_of_the_pocket(rows):

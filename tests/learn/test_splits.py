@@ -63,9 +63,20 @@ def test_splitters_on_files_and_dask(rows, tmp_path, name):
     expected = nlt.sweep_Q(X, y, **options).table["E_val"]
     np.save(tmp_path / "rows.npy", np.insert(np.c_[X, y], [5, 90], np.nan, axis=0))
     source = nlt.scan(tmp_path / "rows.npy", target=-1, missing="drop")
-    for data in [(source,), (da.from_array(X, (40, 2)), da.from_array(y, 40))]:
+    lazy = da.from_array(X, (40, 2)), da.from_array(y, 40)
+    for data in [(source,), lazy, ({"a": X[:, 0], "b": X[:, 1]}, list(y))]:
         sweep = nlt.sweep_Q(*data, **options, checkpoint=tmp_path / "job")
         assert_allclose(sweep.table["E_val"], expected)
+
+
+def test_a_splitter_sees_a_frames_index(rows):
+    class FromMarch:
+        def split(self, X, y, groups):
+            yield X.index.month < 3, X.index.month >= 3
+
+    frame = pd.DataFrame(rows[0], pd.date_range("2023-01-01", periods=N))
+    expected = nlt.sweep_Q(*rows, 1, cv=[(range(59), range(59, N))])
+    assert np.array_equal(nlt.sweep_Q(frame, rows[1], 1, cv=FromMarch()).table, expected.table)
 
 
 def test_splits_that_are_folds_share_one_pass(rows):
@@ -105,6 +116,7 @@ def test_pairs_need_no_scikit_learn():
         ({"cv": [([0.5], [2])]}, "must be row numbers"),
         ({"cv": ms.LeavePOut(2)}, "over 1000 splits"),
         ({"cv": ms.GroupKFold(2), "groups": [0, 1]}, "2 entries.*150"),
+        ({"cv": ms.KFold}, r"instance, as in KFold\(5\)"),
         ({"groups": GROUPS}, "for a splitter"),
         ({"metric": "auc"}, "metric must be"),
     ],

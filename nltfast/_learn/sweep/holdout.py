@@ -20,7 +20,7 @@ from nltfast._sources.folds import (
     SeededFolds,
     Subset,
 )
-from nltfast._sources.partitions import is_dask
+from nltfast._sources.frames import is_pandas
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import Source, open_labelled
 from nltfast._support.arrays import Array
@@ -83,12 +83,17 @@ class Splitter(NamedTuple):
                 f"groups has {len(self.groups)} entries, but the data has {rows} complete rows. "
                 "Give one for each."
             )
-        if isinstance(X, Source) or is_dask(X) or is_dask(y) or runner.reader.length != rows:
-            # Splitters look at X for its length alone, so the rows can stay where they are.
+        if not all(_is_at_hand(each, rows) for each in (X, y)):
+            # scikit-learn's look at X for its length alone, so the rows can stay where they are.
             X, y = np.empty((rows, 0)), np.zeros(rows)
             positions, values = runner.run(ListTargets(runner.spec.classes is not None))
             y[positions.astype(np.intp)] = values
         return _listed_pairs(self.splitter.split(X, y, self.groups))
+
+
+def _is_at_hand(values: Any, rows: int) -> bool:
+    """Whether a splitter can have the user's own object, and so a frame's index and columns."""
+    return (isinstance(values, np.ndarray) or is_pandas(values)) and len(values) == rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +117,10 @@ Cv = int | str | Array | Splitter | list[tuple[Array, Array]]
 
 def checked_cv(cv: Any, X: Any, y: Any, groups: Any) -> Cv:
     """A count of folds, "loo", each row's fold numbered from 0, a splitter, or its pairs."""
+    if isinstance(cv, type):
+        raise ValueError(
+            f"cv is the class {cv.__name__}. Pass an instance, as in {cv.__name__}(5)."
+        )
     if hasattr(cv, "split") and not isinstance(cv, str):
         return Splitter(cv, X, y, groups)
     if groups is not None:
@@ -144,7 +153,7 @@ def _is_listing(value: Any) -> bool:
 
 
 def _listed_pairs(given: Iterable[Any]) -> list[tuple[Array, Array]]:
-    pairs = []
+    pairs: list[tuple[Array, Array]] = []
     for pair in itertools.islice(given, MOST_FOLDS + 1):
         if not _is_listing(pair) or len(pair) != 2:
             raise ValueError(f"Split {len(pairs)} of cv is not a pair (train, test) of rows.")

@@ -45,7 +45,7 @@ class SumHeldOut(Job[Array]):
     losses: tuple[Loss, ...]
     folds: Folds
 
-    label, outputs = "held-out losses", 8
+    label, outputs = "held-out losses", 16
 
     @property
     def cost(self) -> int:
@@ -80,12 +80,12 @@ class SumGradientsOutside(Job[Array]):
 
     @property
     def outputs(self) -> int:
-        return 8 * len(self.w)
+        return 16 + len(self.w)
 
     def step(self, block: Block) -> Array:
         slopes, y = self.basis.evaluate(block.X, self.w), np.ascontiguousarray(block.y[:, 0])
         for row, held in zip(slopes, block.rows_by_fold(self.folds), strict=True):
-            row[:] = self.loss.derivatives(y, row)[1]
+            row[:] = self.loss.slope(y, row)
             row[held] = 0.0
         return transposed_product(self.basis, block, slopes)
 

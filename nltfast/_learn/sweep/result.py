@@ -104,7 +104,7 @@ class Sweep:
 
     @property
     def _has_bound(self) -> bool:
-        return self._shows_error_rates and np.shape(self.best.classes) == (2,)
+        return self._shows_error_rates and self.best._fitted.schema.targets == 1
 
     def _cells(self) -> list[list[str]]:
         names = [name for name, _ in self._fields if name != "bound" or self._has_bound]
@@ -136,7 +136,7 @@ class Sweep:
     def _choice(self) -> str:
         if self._measure == "error" or not self._shows_error_rates:
             paired = self._measure == "loss" and self._rule == "one_se"
-            how = ", by the standard error of their difference" * paired
+            how = " (the standard error of their difference)" * paired
             return f"Best is {RULES[self._rule]} E_val{how}."
         return (
             "E_val would choose a model that predicts one class for all rows, so the loss chooses: "

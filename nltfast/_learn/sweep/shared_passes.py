@@ -128,7 +128,7 @@ class SharedPasses:
         self, terms: Terms, solved: Mapping[Subproblem, Solution]
     ) -> tuple[list[dict[Subproblem, Estimate]], dict[Subproblem, int]]:
         """The estimates for each loss, and the rows of a split that has too few for a problem."""
-        losses, problems, too_few = self._measures.losses, sorted(solved), {}
+        losses, problems, too_few = self._measures.losses, sorted(solved), dict[Subproblem, int]()
         results = [{problem: list[tuple[LossSums, int]]() for problem in problems} for _ in losses]
         for train, test in self._holdout.splits:
             design = Design.of(train, terms.up_to(problems[-1].degree), for_gram=True)
