@@ -82,9 +82,10 @@ class Noise(NamedTuple):
         if not (np.isscalar(sigma) or getattr(sigma, "shape", None) == ()):
             _require_one_for_each_row(sigma, y)
             return cls(None, True, cov), sigma
-        if not 1 / _SIGMA_LIMIT <= (sigma := float(sigma)) <= _SIGMA_LIMIT:
+        is_number = np.asarray(sigma).dtype.kind in "iuf"
+        if not (is_number and 1 / _SIGMA_LIMIT <= float(sigma) <= _SIGMA_LIMIT):
             raise ValueError(f"sigma must be {_SIGMA_RANGE}; got {sigma!r}.")
-        return cls(sigma, False, cov), None
+        return cls(float(sigma), False, cov), None
 
     @property
     def is_known(self) -> bool:

@@ -165,7 +165,7 @@ def heading(fitted: Fitted) -> Iterator[str]:
         yield f"Mean {measure} on held-out rows: {report.history[report.best_round]:.6g}"
     if (statistics := fitted.statistics) and statistics.cov != "classical":
         yield f"Standard errors allow for unequal noise ({statistics.cov})"
-    elif statistics and statistics.known_weight is not None:
+    elif statistics and statistics.known_weight is not None and fitted.covariance:
         yield "Standard errors follow from the known errors of y"
 
 

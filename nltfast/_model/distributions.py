@@ -109,8 +109,8 @@ class ColumnFunctions:
             return self._at(np.flatnonzero(distribution), distribution[distribution > 0])
         if isinstance(distribution, tuple):
             return self._uniform(*distribution)
-        if hasattr(distribution, "xk"):
-            return self._at(distribution.xk, distribution.pk)
+        if hasattr(listed := getattr(distribution, "dist", distribution), "xk"):
+            return self._at(listed.xk + (distribution.support()[0] - listed.xk[0]), listed.pk)
         if _is_discrete(distribution):
             return quadrature.on_whole_numbers(self, distribution.pmf, distribution.median())
         return self._continuous(distribution)

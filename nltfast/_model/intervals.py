@@ -21,8 +21,8 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
         return HeldOutIntervals(fitted, fitted.residual_quantiles.half_widths(level))
     if for_new and (covariance is None or fitted.loss.distribution != "normal"):
         raise ValueError(
-            "Only least squares without l1, and fit_sparse, give intervals for a new y."
-            + ' kind="mean" gives the band of the mean.' * (covariance is not None)
+            "Only least squares without l1, and fit_sparse with its default loss, give intervals "
+            "for a new y." + ' kind="mean" gives the band of the mean.' * (covariance is not None)
         )
     if covariance is None or len(fitted.E_in) < fitted.schema.targets:
         raise ValueError(

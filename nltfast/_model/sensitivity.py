@@ -9,6 +9,7 @@ import numpy as np
 
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.product_form import ProductForm
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._algebra.variance import Factors, decompose, triangle, uniform_triangles
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.named import Category, Map
@@ -20,7 +21,7 @@ from nltfast._sources.columns import column_position
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
 
-_TOLERATED, _DIVERGENT = 1e-6, 0.01
+_TOLERATED, _DIVERGENT, _MOST_OFFSET = 1e-6, 0.01, 1e3
 # The default distributions are checked against the data with this many draws, and this much room.
 _DRAWS, _MARGIN, _ROUNDING = 64, 4.0, 1e-12
 _OUTSIDE = (
@@ -172,10 +173,15 @@ class _Columns(NamedTuple):
 
 def _form(fitted: Fitted) -> ProductForm:
     """With a polynomial for each input by itself, and weights that float64 can hold."""
-    basis = fitted.basis
-    if basis.mix is None and not isinstance(basis, DoubleDoubleBasis):
-        return ProductForm.of(basis, fitted.w)
-    return ProductForm.in_powers(basis, fitted.w, fitted.domain.low, fitted.domain.high)
+    basis, low, high = fitted.basis, fitted.domain.low, fitted.domain.high
+    are_powers = basis.is_plain or (
+        isinstance(basis, RecurrenceBasis) and basis.are_powers and not basis.maps.kind.any()
+    )
+    # Chosen terms may not have been centred, and then an offset takes digits from their values.
+    has_offset = (np.abs(low - basis.centre) > _MOST_OFFSET * (high - low))[high > low].any()
+    if basis.mix is not None or isinstance(basis, DoubleDoubleBasis) or (are_powers and has_offset):
+        return ProductForm.in_powers(basis, fitted.w, low, high)
+    return ProductForm.of(basis, fitted.w)
 
 
 def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_PANELS, _MOST_CURVES, _MOST_BARS, _MOST_TICKS = 12, 10, 20, 24
+# A model does not know durations from dates. Below this many seconds they are drawn as numbers.
+_LONGEST_DURATION = 1e8
 _GROUP, _SWING = 20, 2.0
 # The power of the mean that the deviation of y grows with.
 _SPREAD = {"poisson": 0.5, "gamma": 1.0}
@@ -259,7 +261,7 @@ def _draw_effect(
     column, x = maps.by_column[effect.column], effect.x
     curves = fitted.loss.inverse_link(effect.scores.T)
     ends = band.ends(effect.inputs, effect.scores) if isinstance(band, Intervals) else None
-    if column.dated:
+    if column.dated and np.abs(x).max() > _LONGEST_DURATION:
         x = (x * 1e6).astype(np.int64).astype("datetime64[us]")
     is_category = isinstance(column.map, Category)
     for t, curve in enumerate(curves):

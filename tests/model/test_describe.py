@@ -282,6 +282,7 @@ def test_names_stay_text(rows):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"sigma": True}, "got True"),
         ({"sigma": 0}, "above 0"),
         ({"sigma": [1, 1, -1, 1]}, "sigma is -1.0 in row 2"),
         ({"sigma": [1, np.nan, 1, 1]}, "sigma has NaN .* row 1"),

@@ -64,6 +64,12 @@ def test_raw_units(centre, radius, fit):
     assert "x1      0.5000  0.8750" in repr(found) and "<td>0.8750" in found._repr_html_()
 
 
+def test_terms_that_were_not_centred():
+    x = 1.7e9 + np.arange(61.0)
+    for model in (nlt.fit_sparse(x, 3 * x, basis="raw"), nlt.fit_linreg(x, 3 * x, terms=[1])):
+        assert_allclose(model.sobol().variance, 2700, rtol=1e-12)
+
+
 def test_ishigami_from_200_runs():
     X = np.random.default_rng(0).uniform(-np.pi, np.pi, (200, 3))
     a, b, c = X.T
@@ -143,6 +149,7 @@ def test_columns_with_several_inputs(fit, random):
             [2 * (1 - 0.3 ** (k + 1)) / (0.7 * (k + 1) * (k + 2)) for k in (1, 2, 4)],
         ),
         (stats.t(5), [0, 5 / 3, 25]),
+        (stats.rv_discrete(values=([0, 1.5], [0.8, 0.2]))(loc=0.5), [0.8, 1, 3.25]),
         (stats.poisson(3), [3, 12, 309]),
         (stats.rv_discrete(values=([0.5, 2], [0.8, 0.2])), [0.8, 1, 3.25]),
     ],
