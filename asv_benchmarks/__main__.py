@@ -8,7 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from . import calls, contests, csr, digits, files, ratios, sparse, sparse_tables, startup, wide
+from . import (
+    calls,
+    contests,
+    csr,
+    digits,
+    files,
+    ratios,
+    sensitivity,
+    sparse,
+    sparse_tables,
+    startup,
+    wide,
+)
 from .measure import in_a_new_process, seconds, track
 from .workloads import INPUTS, SHAPES
 
@@ -208,9 +220,15 @@ def matrices(arguments):
     print("Its memory: {:.0f} MB, against {:.0f} MB".format(*csr.ridge_megabytes()))
 
 
+def sobol(arguments):
+    rows = ((name, [longer(sensitivity.against_the_fit(name))]) for name in sensitivity.FITS)
+    table("fit", ["`sobol`, time over the fit's"], rows)
+    print(f"\nIshigami from 200 runs: every index within {sensitivity.ishigami_error():.0e}")
+
+
 if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pipelines, small, memory, accuracy
-    functions += boosting, classes, bikeshare, equations, penalties, matrices
+    functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
