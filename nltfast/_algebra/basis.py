@@ -14,13 +14,21 @@ from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import factor_numbers, horner_program
 from nltfast._algebra.layers import layers_of
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
-from nltfast._kernels.arguments import NO_GUARD, Coordinates, Guard, Program, Tree
+from nltfast._kernels.arguments import (
+    NO_GUARD,
+    Coordinates,
+    Guard,
+    Program,
+    Tree,
+    plain_coordinates,
+)
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
 
+Evaluator = Callable[[Array], tuple[Array, float]]
+
 _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_NO_MIX, _NO_NODES = frozen(np.empty((0, 0))), (frozen([], np.int32), frozen([]))
 # Above these sizes of Φ_Q, matrix products beat Horner's rule, and building tiles of all of Z.
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
 # Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
@@ -75,12 +83,13 @@ class Basis:
 
     @functools.cached_property
     def coordinates(self) -> Coordinates:
-        mix = _NO_MIX if self.mix is None else frozen(self.mix)
-        inputs, nodes = _NO_NODES
+        coordinates = plain_coordinates(self.centre, self.gain)
+        if self.mix is not None:
+            coordinates = coordinates._replace(mix=frozen(self.mix))
         if self.nodes is not None:
             inputs = frozen(np.repeat(np.arange(self.terms.d), self.nodes.shape[1]), np.int32)
-            nodes = frozen(self.nodes.reshape(-1))
-        return Coordinates(frozen(self.centre), frozen(self.gain), mix, inputs, nodes)
+            coordinates = coordinates._replace(node_input=inputs, node=frozen(self.nodes.ravel()))
+        return coordinates
 
     @property
     def _node_count(self) -> int:
@@ -142,14 +151,17 @@ class Basis:
         few = dataclasses.replace(self, terms=self.terms.subset(used))
         return Guard(few.program.steps, frozen(np.append(w[used], 0.0)))
 
-    def evaluate_with_guard(self, X: Array, w: Array, guard: Guard) -> tuple[Array, float]:
-        """The values, and the guard's largest size. Infinity asks the caller for a closer look."""
-        return _kernels.evaluate(X, self.coordinates, self.program, w, guard=guard)
+    def evaluator(self, w: Array, guard: Guard) -> Evaluator:
+        """For a few dense rows at a time, with no ranges: see `evaluate_and_watch`."""
+        return _kernels.evaluator(self.coordinates, self.program, w, guard)
 
     def evaluate_and_watch(
         self, X: Array, w: Array, guard: Guard, out: Array | None = None
     ) -> tuple[Array, Array, float]:
-        """The same, perhaps in `out`, with the ranges of X between the two."""
+        """The values, perhaps in `out`; the ranges of X; and the largest size of the guard.
+
+        A size of infinity asks the caller for a closer look, at the values too.
+        """
         if isinstance(X, CsrRows):
             return self.evaluate(X, w), X.ranges(), np.inf
         if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
@@ -252,8 +264,8 @@ class IndirectBasis(Basis):
     def guard(self, w: Array) -> Guard:
         return NO_GUARD
 
-    def evaluate_with_guard(self, X: Array, w: Array, guard: Guard) -> tuple[Array, float]:
-        return self.evaluate(X, w), np.inf
+    def evaluator(self, w: Array, guard: Guard) -> Evaluator:
+        return lambda X: (self.evaluate(X, w), np.inf)
 
     def evaluate_and_watch(
         self, X: Array, w: Array, guard: Guard, out: Array | None = None

@@ -53,7 +53,12 @@ class Cholesky:
     """RᵀR = H / outer(norms, norms), where R is upper triangular and zero in the dropped rows."""
 
     def __init__(
-        self, R: Array, norms: Array, kept: Array, rounded_copies: Sequence[int] = ()
+        self,
+        R: Array,
+        norms: Array,
+        kept: Array,
+        rounded_copies: Sequence[int] = (),
+        inverse: Array | None = None,
     ) -> None:
         """`rounded_copies` are dropped terms that differ from earlier ones only by rounding."""
         self.norms, self.kept, self.rounded_copies = norms, kept, rounded_copies
@@ -62,7 +67,7 @@ class Cholesky:
         if len(dropped):
             R[:, dropped] = 0.0
             R[dropped, dropped] = 1.0
-        self._R, self._inverse = R, _invert(R)
+        self._R, self._inverse = R, _invert(R) if inverse is None else inverse
         if len(dropped):
             self._inverse[dropped, dropped] = 0.0
         self._growth = np.einsum("ij,ij->j", self._inverse, self._inverse).cumsum()
@@ -70,7 +75,7 @@ class Cholesky:
     @property
     def distances(self) -> Array:
         """Of each equilibrated term from the span of the earlier ones; 0 for a dropped one."""
-        return np.abs(np.diagonal(self._R)) * self.kept
+        return np.abs(self._R.diagonal()) * self.kept
 
     def inverse_norm(self, D: int) -> float:
         """‖R⁻¹‖ for the first D terms: about the condition of Z, the root of the Gram's."""
@@ -81,12 +86,10 @@ class Cholesky:
         """The condition of the equilibrated H on the kept terms, by power iteration."""
         estimate, start = 1.0, generic_vector(D) * self.kept[:D]
         for matrix in (self._R[:D, :D], self._inverse[:D, :D]):
-            image = matrix.dot(start)
-            for _ in range(2):
-                vector = (image / (math.sqrt(image.dot(image)) or 1.0)).dot(matrix)
-                image = matrix.dot(vector)
+            vector = matrix.dot(matrix.dot(start).dot(matrix)).dot(matrix)
+            image = matrix.dot(vector)
             estimate *= float(image.dot(image)) / (float(vector.dot(vector)) or 1.0)
-        return max(estimate, 1.0)
+        return math.inf if math.isnan(estimate) else max(estimate, 1.0)
 
     def forward(self, gradients: Array) -> Array:
         """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""

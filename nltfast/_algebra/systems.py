@@ -36,12 +36,14 @@ class Factorization(NamedTuple):
     def covariance_root(self, basis: Basis) -> tuple[Array, float]:
         """A root of H⁻¹ZᵀZH⁻¹, and the effective number of terms."""
         root = self.cholesky.orthonormal(basis.terms.D)
-        used = float(self.cholesky.kept[: basis.terms.D].sum())
+        used = float(np.count_nonzero(self.cholesky.kept[: basis.terms.D]))
         if self.P is not None:
             share = self.system.transformed_gram(root)
             used = float(np.trace(share))
             root = root @ factorize(share).root()
-        return root + zeroing_of_dropped(basis, self.cholesky, root), used
+        if len(self.cholesky.dropped):
+            root = root + zeroing_of_dropped(basis, self.cholesky, root)
+        return root, used
 
 
 class NormalEquations(NamedTuple):

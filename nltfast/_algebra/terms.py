@@ -139,8 +139,10 @@ class Terms(ABC):
     def within(self, most: int, degree: int | None = None) -> "Terms | None":
         """Those up to `degree`, or up to a lower one that leaves no more than `most`."""
         top = self.Q if degree is None else min(degree, self.Q)
-        degrees = [each for each in range(top + 1) if 0 < self.count(each) <= most]
-        return self.up_to(degrees[-1]) if degrees else None
+        for each in range(top, -1, -1):
+            if 0 < self.count(each) <= most:
+                return self.up_to(each)
+        return None
 
     def factors_of(self, term: int) -> list[tuple[int, int]]:
         """The (input, exponent) pairs of one term."""

@@ -18,10 +18,9 @@ def pure_error(runner: Runner) -> PureError | None:
     """None if no two rows are equal. Experiments are small; more rows would cost a pass."""
     if (block := runner.only_block()) is None:
         return None
-    X, y, weight = block.X, block.y, block.weight_or_ones()
-    first = np.sort(X[:, 0])
-    if (first[1:] != first[:-1]).all():
+    if len(set(block.X[:, 0].tolist())) == len(block.X):
         return None
+    X, y, weight = block.X, block.y, block.weight_or_ones()
     keys = np.ascontiguousarray(X + 0.0).view(f"V{X[0].nbytes}")[:, 0]  # Adding 0 turns -0 into 0.
     _, heads, group = np.unique(keys, return_index=True, return_inverse=True)
     if len(heads) == len(X):

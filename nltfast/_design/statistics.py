@@ -16,7 +16,7 @@ from nltfast._algebra.terms import Terms, all_terms
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
-from nltfast._support.arrays import EPS, Array
+from nltfast._support.arrays import EPS, Array, all_finite
 from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow
 from nltfast._support.work import tiles
@@ -125,12 +125,12 @@ class Statistics:
         extent, centre, scale, _, rows, _ = self._columns
         weight, first, second = self._outside[fold]
         d, mean = len(first), first / weight
-        variance = second / weight - mean**2
+        variance = second / weight - (square := mean * mean)
         # A column that is constant on these rows alone is left with rounding noise.
-        deviation = np.sqrt(np.where(variance > 64 * EPS * mean**2, variance, 0.0)) * scale[:d]
-        raw_mean = centre[:d] + mean * scale[:d]
-        residue = mean * scale[:d] - (raw_mean - centre[:d])
-        size = float(weight[0]), int(rows.sum() - (0 if fold == NO_FOLD else rows[fold]))
+        deviation = np.sqrt(np.where(variance > 64 * EPS * square, variance, 0.0)) * scale[:d]
+        raw_mean = centre[:d] + (shift := mean * scale[:d])
+        residue = shift - (raw_mean - centre[:d])
+        size = float(weight[0]), sum(rows.tolist()) - (0 if fold == NO_FOLD else int(rows[fold]))
         return Marginals(*size, raw_mean, residue, deviation, extent.low[:d], extent.high[:d])
 
     def basis(self, terms: Terms) -> Basis:
@@ -171,7 +171,7 @@ def pure_powers(d: int) -> Array:
 
 
 def require_finite_sums(sums: Array) -> None:
-    if not np.isfinite(sums).all():
+    if not all_finite(sums):
         raise Overflow(
             "Sums of the squares of X, y or the weights overflow float64. Rescale the largest."
         )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.groups import group_statistics as group_statistics
     from nltfast._kernels.groups import grouping_of as grouping_of
     from nltfast._kernels.horner import evaluate as evaluate
+    from nltfast._kernels.horner import evaluator as evaluator
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.path import mistakes_along as mistakes_along
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.products import sum_products as sum_products
     from nltfast._kernels.ranges import column_ranges as column_ranges
     from nltfast._kernels.recurrence import polynomial_products as polynomial_products
+    from nltfast._kernels.small import fit_small as fit_small
 
 _HOMES = {
     "column_ranges": "ranges",
@@ -34,7 +36,9 @@ _HOMES = {
     "csr_walk": "csr",
     "differentiate": "gradient",
     "evaluate": "horner",
+    "evaluator": "horner",
     "expand": "monomials",
+    "fit_small": "small",
     "mistakes_along": "path",
     "group_products": "groups",
     "group_residuals": "groups",

@@ -39,6 +39,13 @@ class Coordinates(NamedTuple):
     node: Floats
 
 
+_NO_MIX_OR_NODES = frozen(np.empty((0, 0))), frozen([], np.int32), frozen([])
+
+
+def plain_coordinates(centre: Array, gain: Array) -> Coordinates:
+    return Coordinates(frozen(centre), frozen(gain), *_NO_MIX_OR_NODES)
+
+
 class Tree(NamedTuple):
     """Line 0 is the root; line i is line parent[i] times a factor. `terms` are the terms' lines."""
 

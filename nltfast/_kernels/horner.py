@@ -1,6 +1,7 @@
 """w·Φ(x) by Horner's rule over the tree of terms: one multiply-add a term, and no Φ."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -51,16 +52,40 @@ def evaluate(
     polynomial `guard`, or infinity if a value is not finite. Each saves a read.
     """
     out = np.empty((len(w), len(X))) if out is None else out
+    polynomials, rows = (coordinates, program, _padded(w), guard), row_numbers(len(X))
+    lanes, peaks = new_lanes(X) if ranges.size else _NO_LANES, np.zeros(2 * LANES)
+    memory = horner_scratch(coordinates, program, len(X))
+    for part in stretches(len(X), 2 * w.size):
+        _evaluate(X, rows[part], *polynomials, *memory, lanes, ranges, peaks, out)
+    return out, _peak(peaks)
+
+
+def evaluator(
+    coordinates: Coordinates, program: Program, w: Array, guard: Guard
+) -> Callable[[Array], tuple[Array, float]]:
+    """`evaluate` with all that can be prepared, for many calls on a few rows each."""
+    padded, count = _padded(w), len(w)
+    factors, stack = map(len, horner_scratch(coordinates, program, 0))
+
+    def call(X: Array) -> tuple[Array, float]:
+        out, peaks, rows = np.empty((count, len(X))), np.zeros(2 * LANES), row_numbers(len(X))
+        memory = np.empty(factors), np.empty(stack), _NO_LANES, _NO_RANGES
+        _evaluate(X, rows, coordinates, program, padded, guard, *memory, peaks, out)
+        return out, _peak(peaks)
+
+    return call
+
+
+def _padded(w: Array) -> Array:
     padded = np.zeros((len(w), w.shape[1] + 1))
     padded[:, :-1] = w
-    rows, peaks = row_numbers(len(X)), np.zeros(2 * LANES)
-    lanes = new_lanes(X) if ranges.size else _NO_LANES
-    polynomials, results = (coordinates, program, padded, guard), (lanes, ranges, peaks, out)
-    memory = horner_scratch(coordinates, program, len(X))
-    for part in stretches(len(X), 2 * padded.size):
-        _evaluate(X, rows[part], *polynomials, *memory, *results)
+    return padded
+
+
+def _peak(peaks: Array) -> float:
+    """From each lane's largest square, and then its NaN for a value that is not finite."""
     found = peaks.tolist()
-    return out, math.inf if math.isnan(sum(found)) else math.sqrt(max(found))
+    return math.inf if math.isnan(sum(found)) else math.sqrt(max(found))
 
 
 def horner_scratch(coordinates: Coordinates, program: Program, rows: int) -> tuple[Array, Array]:
@@ -146,7 +171,8 @@ def _evaluate(
     for first in range(0, len(rows), WIDTH):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
         if len(lanes):
-            add_rows(X, rows[first], rows[first] + min(WIDTH, len(rows) - first), lanes)
+            row = np.intp(rows[first])
+            add_rows(X, row, row + min(WIDTH, len(rows) - first), lanes)
         for m in range(len(w) + (len(guard.w) > 0)):
             steps, its_w = (program.steps, w[m]) if m < len(w) else (guard.steps, guard.w)
             horner(steps, its_w, factors, stack, X, rows[first] + WIDTH)

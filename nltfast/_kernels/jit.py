@@ -19,13 +19,14 @@ from nltfast._support.arrays import Array, frozen
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", **private_options()}
+_SCALARS = {int: types.intp, bool: types.boolean, float: types.float64}
 _FEW_ROWS = 256
 _compiling = threading.Lock()
 
 
 def _numba_type(annotation: Any) -> Any:
-    if annotation in (int, bool):
-        return types.intp if annotation is int else types.boolean
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
     if hasattr(annotation, "_fields"):
         members = [_numba_type(member) for member in annotation.__annotations__.values()]
         return types.BaseTuple.from_types(members, annotation)

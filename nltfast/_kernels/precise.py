@@ -4,14 +4,13 @@ import numpy as np
 
 from nltfast._kernels.arguments import (
     Coordinates,
-    Floats,
     Indices,
     Matrix,
     OutFloats,
     OutMatrix,
     Tree,
 )
-from nltfast._kernels.jit import kernel, row_numbers, scratch
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.pairs import (
     accumulate,
     add,
@@ -25,11 +24,7 @@ from nltfast._kernels.pairs import (
 )
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count
-from nltfast._kernels.vectors import (
-    load,
-    splat,
-    store,
-)
+from nltfast._kernels.vectors import Vector, load, splat, store
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
@@ -49,20 +44,25 @@ def precise_residuals(
 ) -> tuple[Array, Array]:
     """The residuals y - w·Φ(x), and Σ weight·residual·Φ(x). That and w are (2, D) pairs."""
     n, D = len(X), len(tree.terms)
-    padded = np.zeros((2, n + LANES))
-    padded[0, :n], padded[1, :n] = y, weight
-    residuals, gradient = np.empty(n + LANES), np.zeros(2 * D * LANES)
-    factors = scratch(2 * factor_count(coordinates) * LANES)
-    lines, rows = scratch(2 * len(tree.parent) * LANES), row_numbers(n)
+    padded, total = padded_targets(y, weight), np.empty((2, D))
+    residuals, lanes = np.empty(n + LANES), np.zeros(2 * D * LANES)
+    factors = scratch(2 * factor_count(coordinates) * LANES, n)
+    lines, rows = scratch(2 * len(tree.parent) * LANES, n), row_numbers(n)
     for part in stretches(n, 50 * D):
-        _precise(X, padded, rows[part], coordinates, tree, w, factors, lines, residuals, gradient)
-    total = np.empty((2, D))
-    _add_lanes(gradient, total)
+        results = residuals, lanes, total
+        _precise(X, padded, rows[part], coordinates, tree, w, factors, lines, *results)
     return residuals[:n], total
 
 
-@kernel
-def _add_lanes(pairs: Floats, total: OutMatrix) -> None:
+def padded_targets(y: Array, weight: Array | float) -> Array:
+    """Both in one matrix, with no weight on the lanes past the last row."""
+    padded = np.zeros((2, len(y) + LANES))
+    padded[0, : len(y)], padded[1, : len(y)] = y, weight
+    return padded
+
+
+@inlined
+def add_lanes(pairs: Array, total: Array) -> None:
     for k in range(total.shape[1]):
         high = low = 0.0
         for cell in range(2 * k * LANES, (2 * k + 1) * LANES):
@@ -94,6 +94,37 @@ def _precise_values(
             store(out, m * out.shape[1] + rows[first], value[0] + value[1])
 
 
+@inlined
+def add_gradient(
+    X: Array,
+    y_and_weight: Array,
+    rows: Array,
+    first: int,
+    coordinates: Coordinates,
+    tree: Tree,
+    w: Array,
+    factors: Array,
+    lines: Array,
+    gradient: Array,
+) -> Vector:
+    """Of one vector of rows. Returns their residuals, and leaves their Φ in the `lines`."""
+    load_factor_pairs(X, rows, first, coordinates, factors)
+    grow_lines(tree, factors, lines)
+    zero = splat(0.0, LANES)
+    residual = (load(y_and_weight, rows[first], LANES), zero)
+    for k in range(len(tree.terms)):
+        negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))
+        line = get_pair(lines, np.intp(tree.terms[k]))
+        residual = accumulate(residual, multiply(line, negated))
+    residual = two_sum(residual[0], residual[1])
+    weight = load(y_and_weight, y_and_weight.shape[1] + rows[first], LANES)
+    weighted = multiply(residual, (weight, zero))
+    for k in range(len(tree.terms)):
+        share = multiply(get_pair(lines, np.intp(tree.terms[k])), weighted)
+        put_pair(gradient, k, add(get_pair(gradient, k), share))
+    return residual[0]
+
+
 @kernel
 def _precise(
     X: Matrix,
@@ -105,21 +136,10 @@ def _precise(
     factors: OutFloats,
     lines: OutFloats,
     residuals: OutFloats,
-    gradient: OutFloats,
+    lanes: OutFloats,
+    gradient: OutMatrix,
 ) -> None:
-    zero = splat(0.0, LANES)
     for first in range(0, len(rows), LANES):
-        load_factor_pairs(X, rows, first, coordinates, factors)
-        grow_lines(tree, factors, lines)
-        residual = (load(y_and_weight, rows[first], LANES), zero)
-        for k in range(len(tree.terms)):
-            negated = (splat(-w[0, k], LANES), splat(-w[1, k], LANES))
-            line = get_pair(lines, np.intp(tree.terms[k]))
-            residual = accumulate(residual, multiply(line, negated))
-        residual = two_sum(residual[0], residual[1])
-        store(residuals, rows[first], residual[0])
-        weight = load(y_and_weight, y_and_weight.shape[1] + rows[first], LANES)
-        residual = multiply(residual, (weight, zero))
-        for k in range(len(tree.terms)):
-            share = multiply(get_pair(lines, np.intp(tree.terms[k])), residual)
-            put_pair(gradient, k, add(get_pair(gradient, k), share))
+        r = add_gradient(X, y_and_weight, rows, first, coordinates, tree, w, factors, lines, lanes)
+        store(residuals, rows[first], r)
+    add_lanes(lanes, gradient)

@@ -57,13 +57,23 @@ def sum_products(
 
 
 @inlined
-def _load_root(weight: Array, rows: Array, first: int, lines: Array, width: int) -> None:
-    """The root is √weight, which each product then holds twice."""
+def _load_targets(
+    y: Array,
+    centre: Array,
+    gain: Array,
+    weight: Array,
+    rows: Array,
+    first: int,
+    lines: Array,
+    width: int,
+) -> None:
+    """And after them the root. That is √weight, which each product then holds twice."""
+    load_columns(y, rows, first, centre, gain, lines, width)
     for cell in range(0, width, LANES):
         root = splat(1.0, LANES)
         if len(weight):
             root = square_root(gather(weight, lane_rows(weight, rows, first + cell), 0, 1)[0])
-        store(lines, cell, root)
+        store(lines, len(centre) * width + cell, root)
 
 
 @inlined
@@ -124,7 +134,6 @@ def _sum_products(
     for first in range(0, len(rows), full_width):
         width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
         load_factors(X, rows, first, coordinates, tile, width)
-        load_columns(y, rows, first, y_centre, y_gain, tile[first_target * width :], width)
-        _load_root(weight, rows, first, tile[root * width :], width)
+        _load_targets(y, y_centre, y_gain, weight, rows, first, tile[first_target * width :], width)
         _build_lines(layout, tile, root, width, len(rows) - first)
         _multiply_blocks(layout.blocks, tile, width, sums)

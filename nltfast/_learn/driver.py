@@ -24,8 +24,9 @@ from nltfast._model.fitted import Covariance, Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
 from nltfast._passes.classes import class_weight_of
-from nltfast._passes.runner import Execution, Runner, running
+from nltfast._passes.runner import Execution, Runner, running, serial_runner
 from nltfast._solvers.costs import by_cost
+from nltfast._solvers.small import is_small, solve_small
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
@@ -68,6 +69,8 @@ def fit(
     request, Q = Request.of(reader, maps, missing, chooses), 0 if chooses else whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.
     chosen = None if request else _suitable_terms(learner, reader, Q, terms)
+    if chosen and not noise and (small := _fit_small(learner, reader, chosen, execution)):
+        return small.model()
     asked = chosen or (Q, np.array(terms if terms is not None else []))
     options = {"learner": learner.name, "Q or terms": asked, **learner.options}
     options |= {"sigma or cov": noise} if noise else {}
@@ -84,6 +87,16 @@ def fit(
         if noise:
             outcome = outcome._replace(fitted=noise.applied(outcome.fitted, design, solution))
     return outcome.model()
+
+
+def _fit_small(
+    learner: Learner, reader: Reader, terms: Terms, execution: Execution
+) -> Outcome | None:
+    if learner.loss.classifies or not is_small(learner.solver, reader, terms):
+        return None
+    with np.errstate(all="ignore"):
+        solved = (runner := serial_runner(reader, execution)) and solve_small(runner, terms)
+        return conclude(learner, *solved) if solved else None
 
 
 def _suitable_terms(learner: Learner, reader: Reader, Q: int, table: Any) -> Terms:

@@ -33,7 +33,7 @@ def fit_statistics(
 
 def _alias_vectors(solution: Solution) -> Array | None:
     kept, factorization = solution.kept, solution.factorization
-    if kept is None or factorization is None or kept.all():
+    if kept is None or factorization is None or solution.rank == len(kept):
         return None
     if not np.array_equal((cholesky := factorization.cholesky).kept[: len(kept)], kept):
         return None

@@ -1,5 +1,6 @@
 """The one list of learners, which the fits, the sweep and the command line all read."""
 
+import functools
 from typing import Any, NamedTuple, cast
 
 from nltfast._algebra.terms import Terms
@@ -68,6 +69,12 @@ class Learner(NamedTuple):
 
     @classmethod
     def named(cls, name: str, **options: Any) -> "Learner":
+        if set(map(type, options.values())) <= {bool, int, float, str}:
+            return _remembered(one_of("learner", name, list(LEARNERS)), LEARNERS[name], **options)
+        return cls.checked(name, options)
+
+    @classmethod
+    def checked(cls, name: str, options: dict[str, Any]) -> "Learner":
         if unknown := sorted(options.keys() - (known := options_of(name))):
             raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
         loss, solver = _chosen_loss(name, options), configured(LEARNERS[name][1], options)
@@ -98,3 +105,9 @@ class Learner(NamedTuple):
         if isinstance(self.solver, PenalizedSolver):
             require_room(self.solver, terms, reader.targets)
         self.solver.require_suitable(reader, terms)
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _remembered(name: str, entry: object, /, **options: Any) -> Learner:
+    """Checking the options takes a tenth of a small fit. The `entry` of a name may be replaced."""
+    return Learner.checked(name, options)

@@ -82,10 +82,11 @@ def _exact(cholesky: Cholesky, null_vector: Array, weight: float) -> Array:
 def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
     """Not for multiples of dropped terms, which vanish with them, nor for a fit that has warned."""
     terms, factorization = solution.basis.terms, solution.factorization
-    if not factorization or solution.warnings or factorization.cholesky.kept[: terms.D].all():
+    if not factorization or not len(factorization.cholesky.dropped) or solution.warnings:
         return []
     cholesky, relations = factorization.cholesky, []
-    dropped = cholesky.dropped[cholesky.dropped < terms.D]
+    if not len(dropped := cholesky.dropped[cholesky.dropped < terms.D]):
+        return []
     own = ~np.isin(dropped, multiples_of(dropped, factorization.rounding.terms))
     vectors = cholesky.null_vectors(terms.D, own).T
     for term, vector in zip(dropped[own].tolist(), vectors, strict=True):
@@ -95,6 +96,14 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
     return relations
 
 
+def _all_apart(cholesky: Cholesky, linear: int, D: int) -> bool:
+    """Of the kept ones among the first D terms. A dropped term has the distance 0."""
+    return all(
+        distance * (_LINEAR if term < linear else _QUADRATIC) >= 1 or distance == 0
+        for term, distance in enumerate(cholesky.distances[:D].tolist())
+    )
+
+
 def _near_relations(
     systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
 ) -> list[Relation]:
@@ -102,13 +111,12 @@ def _near_relations(
     if not (terms := fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)) or terms.D < 3:
         return []
     linear, own = terms.count(1), fit.factorization
+    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
+    if own and own.P is None and fit.basis.is_plain and _all_apart(own.cholesky, linear, terms.D):
+        return []
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
     limits = np.full(terms.D, _QUADRATIC)
     limits[:linear] = _LINEAR
-    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
-    telling = own and own.P is None and fit.basis.is_plain
-    if own and telling and ((own.cholesky.distances[: terms.D] * limits >= 1) | left_out).all():
-        return []
     cholesky = factorize(systems.training().gram(terms.D), left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
     # Few rows make terms close by chance. An exact relation counts if a row is left to confirm it.

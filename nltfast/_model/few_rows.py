@@ -20,24 +20,22 @@ _PLAIN = (float, int, list, tuple, np.float64)
 _NOTHING = np.empty((3, 0))
 
 
+@np.errstate(all="ignore")
 def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Array | None:
     """What `map_rows` would give."""
     fitted = function.fitted
     if progress or not (threads is None or (type(threads) is int and threads > 0)):
         return None
-    if (limits := fitted.ordinary_limits) is None:
+    X = _few_rows(X, fitted.schema.width, _MOST_WORK // function.cost)
+    if X is None or fitted.for_few_rows is None:
         return None
-    if (X := _few_rows(X, fitted.schema.width, _MOST_WORK // function.cost)) is None:
-        return None
-    lowest, highest = limits
+    lowest, highest, evaluate = fitted.for_few_rows
     if np.count_nonzero((lowest <= X) & (highest >= X)) < X.size:
         return None
-    basis, w, guard = fitted.for_scoring
-    with np.errstate(all="ignore"):
-        scores, peak = basis.evaluate_with_guard(X, w, guard)
-        if peak > SAFE_PEAK and not _pass_a_closer_look(fitted, X, scores):
-            return None
-        results = function.compute(Block(X, _NOTHING, None, _NOTHING, 0, len(X)), scores.T)
+    scores, peak = evaluate(X)
+    if peak > SAFE_PEAK and not _pass_a_closer_look(fitted, X, scores):
+        return None
+    results = function.compute(Block(X, _NOTHING, None, _NOTHING, 0, len(X)), scores.T)
     return np.ascontiguousarray(results).reshape((len(X), *function.shape))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
+from nltfast._algebra.basis import Basis, Evaluator
 from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
@@ -21,7 +21,7 @@ from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array
 
-_DERIVED = ("for_scoring", "ordinary_limits")
+_DERIVED = ("for_scoring", "for_few_rows")
 
 
 class Schema(NamedTuple):
@@ -70,8 +70,8 @@ class Schema(NamedTuple):
         return self.maps if isinstance(self.maps, ColumnMaps) else None
 
     def dropped_names(self, terms: Terms, kept: Array) -> tuple[str, ...]:
-        inputs = self.inputs
-        return tuple(terms.name(term, inputs) for term in np.flatnonzero(~kept).tolist())
+        inputs = self.inputs if (dropped := (~kept).nonzero()[0].tolist()) else ()
+        return tuple(terms.name(term, inputs) for term in dropped)
 
     def matched(self, reader: Reader, *, with_target: bool) -> Reader:
         """The inputs of new data."""
@@ -182,12 +182,13 @@ class Fitted:
         )
 
     @functools.cached_property
-    def ordinary_limits(self) -> tuple[Array, Array] | None:
-        """Between these, a row of X needs no map, and neither its size nor its rounding a word."""
-        with np.errstate(all="ignore"):
-            lowest, highest = range_limits(*self.domain[:3])
-        exact = (lowest > -EXACT_UP_TO).all() and (highest < EXACT_UP_TO).all()
-        return (lowest, highest) if exact and not self.schema.maps else None
+    def for_few_rows(self) -> tuple[Array, Array, Evaluator] | None:
+        """The limits within which a row needs no word on its size or rounding, and its scores."""
+        lowest, highest = range_limits(*self.domain[:3])
+        if self.schema.maps or not np.abs([lowest, highest]).max() < EXACT_UP_TO:
+            return None
+        basis, w, guard = self.for_scoring
+        return lowest, highest, basis.evaluator(w, guard)
 
     @property
     def takes_csr(self) -> bool:

@@ -7,10 +7,13 @@ from typing import Any
 _SLOW_SECONDS = 2.0
 
 
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
 class Progress:
     def __init__(self, show: bool | None) -> None:
-        watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-        self._wanted = watched if show is None else bool(show)
+        self._wanted = _is_watched() if show is None else bool(show)
         self._from = time.monotonic() + (_SLOW_SECONDS if show is None else 0.0)
         self._bar: Any = None
         self._label, self._unit, self._done = "", "", 0

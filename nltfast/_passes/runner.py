@@ -130,8 +130,8 @@ class Runner:
         piece = next(iter(CompletePieces(reader.read(rows), self.spec, rows)), None)
         return None if piece is None else self.spec.block(piece, 0)
 
-    def _whole_block(self, job: Job[Any]) -> Block | None:
-        """All rows of a small array, if the job takes them at once. They are checked only once."""
+    def array_block(self) -> Block | None:
+        """All rows of a small array, unless passes are stored or shown. They are checked once."""
         reader, counts, call = self.reader, self._counts, self._call
         if type(reader) is not ArrayReader or not 0 < reader.length <= _FEW_ROWS:
             return None
@@ -139,15 +139,19 @@ class Runner:
             return None
         if reader.sparse or reader.drops_missing or not reader.in_memory:
             return None
-        if reader.length > LEAST_ROWS and reader.length > engines.rows_for_job(
-            reader, job, self.spec
-        ):
-            return None
         block = counts.small_first_block if counts.its_spec is self.spec else None
         if block is None or block.stop < reader.length:
             block = self.spec.block(reader.take(slice(0, reader.length)), 0)
-            counts.small_first_block, counts.its_spec = block, self.spec
+            counts.small_first_block, counts.its_spec, counts.rows = block, self.spec, reader.length
         return block
+
+    def count_passes(self, count: int) -> None:
+        """Those that a kernel has taken over the `array_block` by itself."""
+        self._call.passes += count
+
+    def _is_one_block(self, job: Job[Any]) -> bool:
+        rows = self.reader.length or 0
+        return rows <= LEAST_ROWS or rows <= engines.rows_for_job(self.reader, job, self.spec)
 
     def remembered(self, function: Callable[["Runner"], State], result: type) -> State:
         """A fact about these rows, found once however many fits share them or resume."""
@@ -185,8 +189,7 @@ class Runner:
         call, reader = self._call, self.reader
         reader = reader.compressed() if reader.sparse and job.takes_csr else reader
         call.passes += 1
-        if (block := self._whole_block(job)) is not None:
-            self._counts.rows = block.stop
+        if self._is_one_block(job) and (block := self.array_block()) is not None:
             return job.step(block)
         key, stack, finished = "", Stack(), False
         if call.checkpoint:
@@ -255,6 +258,15 @@ class Runner:
                 # The closing leaf only counts missing rows, which a resumed read counts again.
                 if call.checkpoint and count:
                     call.checkpoint.record(key, tree.stack)
+
+
+def serial_runner(reader: Reader, execution: Execution) -> Runner | None:
+    """For work too small for threads, ours or those of BLAS. None if it is shown or stored."""
+    if execution.progress or execution.checkpoint is not None:
+        return None
+    thread_count(1 if execution.threads is None else execution.threads)
+    non_negative("checkpoint_every", execution.checkpoint_every)
+    return Runner(reader, _Call(1, Progress(False), None))
 
 
 @contextmanager

@@ -31,10 +31,10 @@ from nltfast._support.arrays import Array
 
 # The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
 # pass; where whitening is the cheaper cure; and where each standard error has ten digits.
-CHOLESKY_LIMIT, _WHITENING_LIMIT, _INVERSE_LIMIT = 1e6, 3e4, 500.0
+CHOLESKY_LIMIT, _WHITENING_LIMIT, INVERSE_LIMIT = 1e6, 3e4, 500.0
 # Up to these values of N·D² and N·D, a QR and double-double residuals take milliseconds.
 _CHEAP_QR, _CHEAP_PAIRS = 2e7, 2e6
-_FOLD_GOAL, _RIDGE_GOAL, _LAST_DIGIT = 1e-9, 1e-14, 1e-25
+_FOLD_GOAL, _RIDGE_GOAL, LAST_DIGIT = 1e-9, 1e-14, 1e-25
 # Each sweep of Gram-Schmidt gains up to 16 digits, and double-double has 32.
 _MOST_SWEEPS = 3
 
@@ -144,7 +144,7 @@ class _Ladder(NamedTuple):
             assert isinstance(system, Triangle)
             P = self.penalty.matrix(alpha, design.basis, design.marginals)
             T, condition = system.leading(len(kept)).gram_schmidt(P, kept, design.terms)
-            if condition <= _INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
+            if condition <= INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
                 break
             design = design.transformed(T)
             system = (systems := design.qr()).training()
@@ -161,7 +161,7 @@ def _is_usable(
         return True
     condition, limit = iterate.sensitivity.condition, CHOLESKY_LIMIT
     if accuracy is Accuracy.FULL and design.marginals.rows * iterate.D**2 <= _CHEAP_QR:
-        limit = _INVERSE_LIMIT
+        limit = INVERSE_LIMIT
     elif condition > _WHITENING_LIMIT and whitened() is not None:
         return False
     return condition <= limit and not iterate.lost_rank
@@ -179,7 +179,7 @@ def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
         return _FOLD_GOAL
     cheap = iterate.marginals.rows * iterate.centred[0].size <= _CHEAP_PAIRS
     if accuracy is Accuracy.FULL and cheap:
-        return _RIDGE_GOAL if iterate.problem.alpha else _LAST_DIGIT
+        return _RIDGE_GOAL if iterate.problem.alpha else LAST_DIGIT
     return accuracy.value
 
 

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import ResidualQuantiles
 from nltfast._algebra.penalty import Penalty
@@ -107,7 +109,7 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return self.basis.terms.D if self.kept is None else int(self.kept.sum())
+        return self.basis.terms.D if self.kept is None else int(np.count_nonzero(self.kept))
 
     @property
     def warnings(self) -> tuple[Warning, ...]:

@@ -10,7 +10,7 @@ from nltfast import _kernels
 from nltfast._sources.column_types import Levels, on_shared_levels
 from nltfast._sources.folds import Folds, Subset, sorted_into
 from nltfast._sources.reader import Piece
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, all_finite
 from nltfast._support.csr import CsrRows
 
 _NOTHING = np.empty((0, 0))
@@ -84,7 +84,7 @@ class BlockSpec:
         elif self.target != "labels":
             X = self.numbers(X, "X", start)
             ranges = _kernels.column_ranges(X) if measured is None else measured
-            if not np.isfinite(ranges[0]).all():
+            if not all_finite(ranges[0]):
                 self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
         keep = None if self.subset is None else self.subset.mask(start, stop)
         if piece.weight is not None:
@@ -94,7 +94,7 @@ class BlockSpec:
         if piece.y is not None and self.target == "numbers":
             y = self.numbers(piece.y, "y", start)
             y_ranges = _kernels.column_ranges(y.reshape(len(y), -1))
-            if not np.isfinite(y_ranges[0]).all():
+            if not all_finite(y_ranges[0]):
                 self.require_finite(y, "y", start)
             y = y.reshape(len(y), -1)
         elif piece.y is not None:
@@ -111,6 +111,8 @@ class BlockSpec:
 
     def numbers(self, values: Array, role: str, start: int) -> Array:
         if isinstance(values, CsrRows):
+            return values
+        if values.dtype == np.float64 and (flags := values.flags).c_contiguous and flags.aligned:
             return values
         if values.dtype.kind in "cmMV":
             raise ValueError(

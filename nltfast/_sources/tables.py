@@ -1,5 +1,6 @@
 """One way to slice rows out of arrays, frames and arrays on disk."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,12 @@ _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedel
 
 def library_of(data: Any) -> str:
     """The package that an object comes from, which tells its kind without importing any."""
-    packages = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+    return _library_of_type(type(data))
+
+
+@functools.lru_cache(maxsize=64)
+def _library_of_type(kind: type) -> str:
+    packages = [each.__module__.partition(".")[0] for each in kind.__mro__]
     known = ("dask", "pandas", "polars", "pyarrow", "h5py", "zarr", "scipy")
     return next((package for package in packages if package in known), "")
 
@@ -34,6 +40,8 @@ def names_of(labels: Iterable[object]) -> tuple[str, ...] | None:
 
 def plain(values: Any) -> Array:
     """An ordinary array, with NaN or None for whatever marks a cell as missing."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind not in "mMV":
         if not values.mask.any():
             return plain(values.data)

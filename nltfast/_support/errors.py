@@ -64,6 +64,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def whole_number(name: str, value: object, least: int = 0) -> int:
+    if type(value) is int and value >= least:  # Abstract classes are slow to ask.
+        return value
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         number = value if isinstance(value, numbers.Integral) else float(value)
         if number >= least and number % 1 == 0:  # type: ignore[operator]
@@ -72,7 +74,7 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
 
 
 def non_negative(name: str, value: object) -> float:
-    if isinstance(value, numbers.Real) and 0 <= float(value) < math.inf:
+    if isinstance(value, (float, numbers.Real)) and 0 <= float(value) < math.inf:
         return float(value)
     raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}.")
 

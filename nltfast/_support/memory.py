@@ -7,6 +7,9 @@ import sys
 
 from nltfast._support.cgroups import memory_quota
 
+# Less than the interpreter itself takes.
+_ALWAYS_THERE = 1 << 16
+
 
 class TooLarge(ValueError, MemoryError):
     """The tables or the output of a job exceed the memory of this process."""
@@ -44,7 +47,7 @@ def format_bytes(count: int) -> str:
 
 
 def require_memory(needed: int, D: int, what: str, remedy: str) -> None:
-    if needed > (limit := memory_limit()):
+    if needed > _ALWAYS_THERE and needed > (limit := memory_limit()):
         raise TooLarge(
             f"With D = {format_count(D)} terms, {what} would need {format_count(needed)} bytes "
             f"({format_bytes(needed)}), and this process has {format_bytes(limit)} of memory. "

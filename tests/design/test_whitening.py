@@ -1,4 +1,4 @@
-"""Strongly correlated inputs are whitened in the first pass, if the first rows are like the rest."""
+"""Strongly correlated inputs are whitened in the first pass, if the first rows are typical."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,79 @@
+"""Plain least squares on a few rows, where Python's share of the ladder would take all the time.
+
+One kernel takes the first pass and the first rung. Whatever that rung would not answer without a
+remark goes up the ladder in the usual way, from its start.
+"""
+
+import functools
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.cholesky import Cholesky
+from nltfast._algebra.moments import Extent, Moments
+from nltfast._algebra.plans import gram_index
+from nltfast._algebra.rank import Rounding
+from nltfast._algebra.systems import Factorization
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._design.design import Design
+from nltfast._design.statistics import Statistics
+from nltfast._kernels.arguments import Tree
+from nltfast._passes.runner import Runner
+from nltfast._solvers.least_squares import INVERSE_LIMIT, LAST_DIGIT, LeastSquares
+from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._sources.reader import Reader
+from nltfast._sources.rounding import EXACT_UP_TO
+from nltfast._support.arrays import Array, frozen
+
+# Beyond this N·D², the kernels of the passes win back their overhead, and BLAS may start threads.
+_MOST_WORK, _MOST_TERMS = 2e6, 64
+
+
+def is_small(solver: Solver, reader: Reader, terms: Terms) -> bool:
+    if type(solver) is not LeastSquares or solver.alpha or solver.l1 or reader.targets > 1:
+        return False
+    if not (isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length):
+        return False
+    return reader.length * terms.D**2 <= _MOST_WORK
+
+
+@functools.lru_cache(maxsize=16)
+def _tables(terms: Terms) -> tuple[Tree, Array, Rounding]:
+    return Basis.raw(terms).tree, frozen(gram_index(terms, True)), Rounding.none(terms)
+
+
+def solve_small(runner: Runner, terms: Terms) -> tuple[Design, Solution] | None:
+    """What the first pass and `LeastSquares.solve` would give, to within rounding."""
+    if (block := runner.array_block()) is None:
+        return None
+    (tree, index, settled), d = _tables(terms), terms.d
+    fit = _kernels.fit_small(
+        block.X, block.y[:, 0], block.weight, tree, index, INVERSE_LIMIT, LAST_DIGIT
+    )
+    if fit is None or max(map(abs, fit.columns[1:3].ravel().tolist())) >= EXACT_UP_TO:
+        return None
+    mean, low, high, centre, scale = fit.columns
+    extent = Extent(fit.sums[0, ...], mean, low, high)
+    moments = Moments(extent, centre, scale, fit.sums[None], np.array([len(block.X)]))
+    statistics = Statistics.within(moments, d)
+    if block.weight is not None and statistics.marginals.has_light_far_row:
+        return None
+    basis = Basis(terms, fit.coordinates.centre, fit.coordinates.gain)
+    design = Design(runner, basis, statistics, None, moments, for_gram=True)
+    kept, loss = fit.norms > 0, np.maximum(fit.loss, 0.0)
+    cholesky = Cholesky(fit.R, fit.norms, kept, inverse=fit.inverse)
+    system = design.gram().training()
+    runner.count_passes(1 + fit.steps)
+    return design, Solution(
+        basis,
+        fit.w[:1],
+        float(loss[0]),
+        Stop.CONVERGED,
+        "cholesky + refinement",
+        fit.steps,
+        w_residue=fit.w[1:],
+        kept=kept,
+        training_loss=loss,
+        factorization=Factorization(system, None, settled, cholesky, fit.projections),
+    )
