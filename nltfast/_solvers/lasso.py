@@ -19,7 +19,7 @@ from nltfast._losses import Loss, Squared
 from nltfast._solvers.line_search import backtracked
 from nltfast._solvers.smooth import SmoothSolver, converted, weights_of
 from nltfast._solvers.solver import TOL, Solution, Stop
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
 from nltfast._support.memory import require_memory
 
 # Terms join the working set at least this many at a time.
@@ -167,7 +167,8 @@ class Lasso(SmoothSolver):
             gain = self.penalty_of(w, stated) - self.penalty_of(w + step, stated)
             gain -= float(np.vdot(gradient, step))
             scale = design.scale(loss, value)
-            small = gain <= max(self.tol, 1e-15) * scale
+            rounding = np.abs(step) <= 16 * EPS * np.abs(w)
+            small = gain <= max(self.tol, 1e-15) * scale or rounding.all()
             slack = (TOL if small else 1e-14) * max(abs(value), scale)
             better = backtracked(measure, values, here, step, gain, slack)
             if better is None and not small:

@@ -11,7 +11,7 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Triangle
 from nltfast._design.design import Design
-from nltfast._losses import Gamma, GammaSpread, Loss, Squared
+from nltfast._losses import Gamma, GammaSpread, Loss, Poisson, Squared
 from nltfast._solvers import quasi_newton
 from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
@@ -67,7 +67,7 @@ class Newton(SmoothSolver):
             ridge.doubts or _score_doubts(objective.design, w, loss),
             kept=ridge.kept,
             factorization=factorization,
-            training_loss=objective.design.totals(loss, w) if isinstance(loss, Squared) else None,
+            training_loss=_training_loss(objective, w, history[-1]),
             pearson=pearson,
         )
 
@@ -166,6 +166,14 @@ class Newton(SmoothSolver):
             return Stop.UNBOUNDED if loss.classifies else Stop.VANISHING
         hidden = point.condition > _BLIND or point.decrement <= _NOISE * scale
         return Stop.NO_PROGRESS if hidden else None
+
+
+def _training_loss(objective: Objective, w: Array, value: float) -> Array | None:
+    if isinstance(objective.loss, Squared):  # It may be far smaller than the value's rounding.
+        return objective.design.totals(objective.loss, w)
+    if isinstance(objective.loss, Poisson | Gamma):
+        return np.array([value - objective.penalty(w)])
+    return None
 
 
 def _score_doubts(design: Design, w: Array, loss: Loss) -> tuple[str, ...]:

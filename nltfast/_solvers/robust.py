@@ -24,6 +24,8 @@ _SHRINK = 8.0
 # The `tol` of a fit that only leads to another.
 _ROUGH = 1e-6
 _THRESHOLD_TOLERANCE = 1e-8
+# A threshold below this share of a typical y is as good as 0.
+_COLLAPSED = 1e-8
 # The smoothing ends at this bound on the excess of the objective, as a share of it,
 _GAP = 1e-5
 # and at this share of the median residual, since a wild y can make any excess look small.
@@ -31,20 +33,34 @@ _NARROW = 1e-2
 
 
 class _Series:
+    """Fits of losses that differ only in their `unit`: the threshold, or the width."""
+
     def __init__(self, solver: "SmoothSolver", design: Design, lower: Solution | None) -> None:
         self.solver, self.design, self.iterations = solver, design, 0
         self.rough = replace(solver, tol=max(solver.tol, _ROUGH))
         self.last = lower or replace(solver, tol=1e-3).minimize(design, Squared(), None)
+        self.recent: list[tuple[float, Solution]] = []
         y_size = design.median_residual(np.zeros(design.terms.D), digits=0)
-        y_size = y_size or max(-design.statistics.y_low[0], design.statistics.y_high[0]) or 1.0
+        self.y_size = y_size or max(-design.statistics.y_low[0], design.statistics.y_high[0]) or 1.0
         # Smaller residuals are the rounding of the scores.
-        self.floor = float(1e3 * EPS * y_size)
+        self.floor = float(1e3 * EPS * self.y_size)
 
-    def fit(self, loss: Loss, start: Solution | None = None, *, rough: bool = True) -> Solution:
+    def fit(self, loss: Loss, *, rough: bool = True) -> Solution:
         solver = self.rough if rough else self.solver
-        self.last = solver.minimize(self.design, loss, start or self.last)
+        self.last = solver.minimize(self.design, loss, self.foretold(loss.unit))
+        self.recent = [*self.recent[-1:], (loss.unit, self.last)]
         self.iterations += self.last.iterations
         return self.last
+
+    def foretold(self, unit: float) -> Solution:
+        """While the same rows lie within the unit, the weights move in step with it."""
+        if len(self.recent) < 2:
+            return self.last
+        (first_unit, first), (last_unit, last) = self.recent
+        if not abs(unit - last_unit) < 2 * abs(last_unit - first_unit):
+            return last
+        move = (last.w - last.basis.convert(first.w[0], first.basis)) * (last.w != 0)
+        return replace(last, w=last.w + move * (unit - last_unit) / (last_unit - first_unit))
 
     def median(self, near: float = 0.0, digits: int = 0) -> float:
         return self.design.in_basis(self.last.basis).median_residual(self.last.w[0], near, digits)
@@ -75,10 +91,15 @@ def solve_huber(
 
 def _with_own_threshold(series: _Series) -> Solution:
     """The secant method, on the difference between a threshold and that of its fit's residuals."""
-    low, high, before = 0.0, math.inf, None
+    low, high, before, solution = 0.0, math.inf, None, None
     threshold = max(THRESHOLD_PER_MEDIAN * series.median(digits=3), series.floor)
     for _ in range(series.solver.max_iter):
-        solution = replace(series.fit(Huber(threshold), rough=False), loss=Huber(threshold))
+        if (fit := series.fit(Huber(threshold), rough=False)).stop is not Stop.CONVERGED:
+            # Where most rows can be met exactly, the threshold falls until rounding stops it.
+            if solution is None or threshold > _COLLAPSED * series.y_size:
+                solution = replace(fit, loss=Huber(threshold))
+            return series.result(solution)
+        solution = replace(fit, loss=Huber(threshold))
         median = series.median(threshold / THRESHOLD_PER_MEDIAN, digits=10)
         own = max(THRESHOLD_PER_MEDIAN * median, series.floor)
         miss = own - threshold
@@ -87,9 +108,10 @@ def _with_own_threshold(series: _Series) -> Solution:
             return series.result(solution)
         guess = own
         if before and (slope := (miss - before[1]) / (threshold - before[0])) < 0:
-            guess = max(threshold - miss / slope, own / _SHRINK, series.floor)
-        before = threshold, miss
+            guess = threshold - miss / slope
+        guess, before = max(guess, threshold / _SHRINK**2, series.floor), (threshold, miss)
         threshold = next(each for each in (guess, own, (low + high) / 2) if low < each < high)
+    assert solution is not None
     return series.result(solution, finished=False)
 
 
@@ -109,29 +131,17 @@ def solve_quantile(
     solver: "SmoothSolver", design: Design, loss: Quantile, lower: Solution | None
 ) -> Solution:
     series = _Series(solver, design, lower)
-    width, start, wider = max(series.median(), series.floor), None, None
+    width = max(series.median(), series.floor)
     while True:
-        solution = series.fit(SmoothedQuantile(loss.quantile, width), start)
+        solution = series.fit(SmoothedQuantile(loss.quantile, width))
         median, gap = series.median(), series.total(_DualityGap(width), solution)
         exact = _with_objective(series, loss, solution)
         if width <= series.floor or (gap <= _GAP * exact.objective and width <= _NARROW * median):
             break
-        # The weights come to move in step with the width, which foretells the next.
-        narrower = max(min(width / _SHRINK, median), series.floor)
-        start = wider and _extrapolated(*wider, width, solution, narrower)
-        wider, width = (width, solution), narrower
-    if wider:
-        limit = _with_objective(series, loss, _extrapolated(*wider, width, solution, 0.0))
-        exact = min(exact, limit, key=lambda each: each.objective)
-    return series.result(replace(exact, method=f"{exact.method}, smoothed"))
-
-
-def _extrapolated(
-    first_width: float, first: Solution, width: float, second: Solution, next_width: float
-) -> Solution:
-    w = second.w[0]
-    move = (w - second.basis.convert(first.w[0], first.basis)) * (w != 0)
-    return replace(second, w=(w + move * (width - next_width) / (first_width - width))[None])
+        width = max(min(width / _SHRINK, median), series.floor)
+    limit = _with_objective(series, loss, series.foretold(0.0))
+    best = min(exact, limit, key=lambda each: each.objective)
+    return series.result(replace(best, method=f"{best.method}, smoothed"))
 
 
 def _with_objective(series: _Series, loss: Quantile, solution: Solution) -> Solution:

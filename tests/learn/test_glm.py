@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._cli import commands
 from nltfast._solvers import costs
 
 LOSSES = ["poisson", "gamma", "huber", "quantile"]
@@ -235,3 +237,23 @@ def test_every_source_and_solver_agrees_and_the_model_is_kept(loss, tmp_path, mo
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_sweep_finds_the_degree(loss):
     assert nlt.sweep_Q(*problem(loss, 1500), 3, learner="glm", loss=loss, cv=3).best_Q == 2
+
+
+def test_bikeshare(shared):
+    pd = pytest.importorskip("pandas")
+    table = pd.read_csv(shared / "tables" / "Bikeshare.csv")
+    X = table[["mnth", "hr", "workingday", "temp", "weathersit"]]
+    model = nlt.fit_glm(X, table["bikers"], loss="poisson", maps={"hr": "category"})
+    w = dict(zip(model.term_names, model.w, strict=True))
+    assert_allclose([w["workingday"], w["temp"]], [0.01466534, 0.78529194], atol=1e-8)
+
+
+def test_on_the_command_line(tmp_path):
+    X, y = problem("quantile")
+    np.save(rows := tmp_path / "rows.npy", np.c_[X, y])
+    for loss, option in [("quantile", "quantile"), ("huber", "threshold")]:
+        flags = ["--target=2", "--learner=glm", f"--loss={loss}", f"--{option}=0.9"]
+        CliRunner().invoke(commands, ["fit", str(rows), *flags, "-o", str(tmp_path / loss)])
+        assert_allclose(
+            nlt.load(tmp_path / loss).w, nlt.fit_glm(X, y, loss=loss, **{option: 0.9}).w
+        )
