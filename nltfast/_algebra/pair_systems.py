@@ -33,6 +33,12 @@ def to_classes(unknowns: Array, classes: int) -> Array:
     return contrasts(classes) @ unknowns.reshape(-1, classes - 1).T
 
 
+def pooled(basis: Basis, systems: Array) -> FoldSystems:
+    """Some systems as one problem in D unknowns. It shows which basis would suit them."""
+    join = absorb if systems.ndim == 3 else np.add
+    return FoldSystems(basis, np.zeros(1), functools.reduce(join, systems)[None])
+
+
 class PairSystems:
     """`by_pair` has the least-squares problem in w_j - w_k, for each j < k in turn."""
 
@@ -42,9 +48,7 @@ class PairSystems:
 
     @functools.cached_property
     def pooled(self) -> FoldSystems:
-        """All pairs as one problem in D unknowns. It shows which basis would suit them."""
-        join = absorb if self._by_pair.ndim == 3 else np.add
-        return FoldSystems(self.basis, np.zeros(1), functools.reduce(join, self._by_pair)[None])
+        return pooled(self.basis, self._by_pair)
 
     def training(self) -> System:
         return self._triangle() if self._by_pair.ndim == 3 else self._normal_equations()

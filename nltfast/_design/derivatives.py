@@ -1,6 +1,7 @@
 """The passes that sum the derivatives of a loss. See "Newton's method" in docs/numerics.md."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._losses import SATURATED, Loss, Softmax
+from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
 from nltfast._sources.blocks import Block
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
 
 # A row has settled if a step changes its curvature by less than this share.
 _SETTLED = 1e-3
@@ -89,14 +90,32 @@ class SumPairSystems(SumNewtonSystem):
 
     def step(self, block: Block) -> NewtonSums:
         y, score = targets_of(block, self.w), scores_of(self.reduce.basis, block, self.w)
-        p, own = Softmax().inverse_link(score), y > 0
-        systems = [
-            self._system(block, own[k] * p[j] - own[j] * p[k], p[j] * p[k])
-            for j, k in itertools.combinations(range(len(p)), 2)
-        ]
+        p, own = self.loss.inverse_link(score), y > 0
+        systems = [self._system(block, *each) for each in self._parts(p, own)]
         total = self.loss.value(y, score)[0] @ block.weight_or_ones()
         unseparated = np.where(own, -np.inf, score).max(axis=0) >= np.sum(score * own, axis=0)
         return NewtonSums(np.concatenate(systems), total, np.asarray(unseparated.sum()))
+
+    def _parts(self, p: Array, own: Array) -> Iterator[tuple[Array, Array]]:
+        """The slope and the curvature of each system."""
+        for j, k in itertools.combinations(range(len(p)), 2):
+            yield own[k] * p[j] - own[j] * p[k], p[j] * p[k]
+
+
+@dataclass(frozen=True, eq=False)
+class SumDiagonalBlocks(SumPairSystems):
+    """Only the Hessian's block of each class with itself, as a mean over each group of classes."""
+
+    groups: int
+
+    @property
+    def cost(self) -> int:
+        return self.groups * self.reduce.cost
+
+    def _parts(self, p: Array, own: Array) -> Iterator[tuple[Array, Array]]:
+        # The floor stands for what 1 - p loses to rounding.
+        for curvatures in np.array_split(p * np.maximum(1 - p, EPS), self.groups):
+            yield np.zeros(p.shape[1]), curvatures.mean(axis=0)
 
 
 class LineSums(NamedTuple):

@@ -23,6 +23,7 @@ from nltfast._design.derivatives import (
     SampleBySaturation,
     Saturation,
     SumAlongLine,
+    SumDiagonalBlocks,
     SumNewtonSystem,
     SumPairSystems,
 )
@@ -247,3 +248,7 @@ class Design:
         """The same for the softmax loss."""
         sums = self.runner.run(SumPairSystems(self.newton_reduction(by_qr), w, loss, 0))
         return PairSystems(self.basis, len(w), sums.system), sums
+
+    def diagonal_blocks(self, loss: Loss, w: Array, by_qr: bool, groups: int) -> NewtonSums:
+        """Of the softmax loss: a system with no targets for each group of classes."""
+        return self.runner.run(SumDiagonalBlocks(self.newton_reduction(by_qr), w, loss, 0, groups))

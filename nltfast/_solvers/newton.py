@@ -77,12 +77,12 @@ class Newton(SmoothSolver):
 
         assert ridge.factorization is not None and ridge.kept is not None
         by_qr = isinstance(ridge.factorization.system, Triangle)
-        parts = design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr
-        if not loss.joint:
-            return Objective(*parts)
-        if hessian_is_worthwhile(design, by_qr):
-            return SoftmaxObjective(*parts)
-        return HessianFreeObjective(*parts, ridge.factorization)
+        kind = Objective
+        if loss.joint:
+            kind = (
+                SoftmaxObjective if hessian_is_worthwhile(design, by_qr) else HessianFreeObjective
+            )
+        return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr)
 
     def _best_descent(
         self, objective: Objective, ridge: Solution, lower: Solution | None

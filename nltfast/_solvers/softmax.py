@@ -1,15 +1,13 @@
 """The objective of three or more classes. See "Softmax" in docs/numerics.md."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from nltfast._algebra.cholesky import factorize
-from nltfast._algebra.pair_systems import contrasts, to_classes, to_unknowns
+from nltfast._algebra.pair_systems import contrasts, pooled, to_classes, to_unknowns
 from nltfast._algebra.plans import entry_count, uses_moments
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, clear_columns, equal_rows
-from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._losses import SATURATED
@@ -19,26 +17,34 @@ from nltfast._support.arrays import Array
 from nltfast._support.memory import memory_limit
 
 # A step by conjugate gradients is charged as this many gradients, and may take that many products.
-_EXPECTED_GRADIENTS, _MOST_PRODUCTS = 60, 1000
+_EXPECTED_GRADIENTS, _MOST_PRODUCTS = 40, 1000
 # A Hessian of up to this many multiply-adds takes a fraction of a second, and gives sure digits.
 _ALWAYS_DIRECT = 2e9
 
 
-def _costs(design: Design, by_qr: bool) -> tuple[float, float]:
-    classes, D = design.runner.targets, design.terms.D
+def _costs(design: Design, by_qr: bool, direct: bool) -> tuple[float, float]:
+    """Of a gradient and of a Newton step, in multiply-adds for each row."""
+    classes, D, rows = design.runner.targets, design.terms.D, design.marginals.rows
     system = design.newton_reduction(by_qr).cost + 6 * D + ROW_COST / 2
-    factor = ((classes - 1) * D) ** 3 / design.marginals.rows
     gradient = classes * (3 * D + ROW_COST)
-    return gradient, gradient + math.comb(classes, 2) * system + factor
+    if direct:
+        return gradient, gradient + math.comb(classes, 2) * system + ((classes - 1) * D) ** 3 / rows
+    return gradient, _EXPECTED_GRADIENTS * gradient + classes * (system + D**3 / rows)
+
+
+def _system_bytes(design: Design, by_qr: bool) -> int:
+    """With the copies that a pass holds while it merges."""
+    terms = design.terms
+    return 128 * (terms.D**2 if by_qr else entry_count(terms, uses_moments(design.basis)))
 
 
 def hessian_is_worthwhile(design: Design, by_qr: bool) -> bool:
-    classes, terms = design.runner.targets, design.terms
-    entries = terms.D**2 if by_qr else entry_count(terms, uses_moments(design.basis))
-    floats = 8 * ((classes - 1) * terms.D) ** 2 + 16 * math.comb(classes, 2) * entries
-    gradient, hessian = _costs(design, by_qr)
-    affordable = max(_ALWAYS_DIRECT / design.marginals.rows, _EXPECTED_GRADIENTS * gradient)
-    return 8 * floats <= memory_limit() // 2 and hessian <= affordable
+    classes = design.runner.targets
+    needed = 64 * ((classes - 1) * design.terms.D) ** 2
+    needed += math.comb(classes, 2) * _system_bytes(design, by_qr)
+    direct, iterative = (_costs(design, by_qr, each)[1] for each in (True, False))
+    affordable = max(_ALWAYS_DIRECT / design.marginals.rows, iterative)
+    return needed <= memory_limit() // 2 and direct <= affordable
 
 
 class SoftmaxObjective(Objective):
@@ -46,7 +52,7 @@ class SoftmaxObjective(Objective):
 
     @property
     def costs(self) -> tuple[float, float]:
-        return _costs(self.design, self.by_qr)
+        return _costs(self.design, self.by_qr, self.sums_hessian)
 
     def measure(self, w: Array) -> Point:
         systems, sums = self.design.pair_systems(self.loss, w, self.by_qr)
@@ -88,44 +94,46 @@ class SoftmaxObjective(Objective):
         return bool(held[0] < 1e-9)
 
 
-@dataclass(frozen=True, eq=False)
 class HessianFreeObjective(SoftmaxObjective):
-    """Steps are by conjugate gradients, which ZᵀZ preconditions."""
-
-    gram: Factorization
+    """Steps are by conjugate gradients, preconditioned by the Hessian's block for each class."""
 
     sums_hessian = False
 
-    @property
-    def costs(self) -> tuple[float, float]:
-        return (gradient := super().costs[0]), _EXPECTED_GRADIENTS * gradient
+    def measure(self, w: Array) -> Point:
+        design, loss, (classes, D) = self.design, self.loss, w.shape
+        room = memory_limit() // 4 // (_system_bytes(design, self.by_qr) + 16 * D**2)
+        sums = design.diagonal_blocks(loss, w, self.by_qr, max(min(classes, room), 1))
+        rounding, roots, condition = Rounding.of(design.basis, design.marginals), [], 0.0
+        for block in sums.system:
+            system = pooled(design.basis, block[None]).training()
+            factorization = system.factorize(self.P, np.zeros((D, 1)), rounding, ~self.kept)
+            roots.append((cholesky := factorization.cholesky).orthonormal(D))
+            full_rank = cholesky.kept.sum() == self.kept.sum()
+            condition = max(condition, cholesky.inverse_norm(D) if full_rank else math.inf)
 
-    def at(self, w: Array, ceiling: float = math.inf) -> Point:
-        design, loss = self.design, self.loss
-        total, gradient = design.gradient(loss, w)
-        value, gradient = total + self.penalty(w), gradient + 2 * self.pull(w)
-        step, used, cholesky = np.zeros(w.shape), 0, self.gram.cholesky
-        if value <= ceiling:
-            precondition = self.gram_inverse(self.gram)
-            size = math.sqrt(max(float(np.vdot(gradient, precondition(gradient))), 0.0))
-            # Far from the optimum a rough step does as well as an exact one.
-            share = max(min(0.1, size / math.sqrt(value)), 1e-4)
-            step, used = conjugate_gradients(
-                lambda v: design.hessian_product(loss, w, v) + 2 * self.pull(v),
-                precondition,
-                -gradient,
-                share * size,
-                _MOST_PRODUCTS,
-            )
+        def precondition(residual: Array) -> Array:
+            groups = zip(np.array_split(residual, len(roots)), roots, strict=True)
+            result = np.vstack([group @ root @ root.T for group, root in groups]) / 2
+            return result - result.mean(axis=0)
+
+        def product(v: Array) -> Array:
+            return design.hessian_product(loss, w, v) + 2 * self.pull(v)
+
+        value = float(sums.loss + self.penalty(w))
+        descent = -design.gradient(loss, w)[1] - 2 * self.pull(w)
+        size = math.sqrt(max(float(np.vdot(descent, precondition(descent))), 0.0))
+        # Far from the optimum a rough step does as well as an exact one.
+        goal = size * max(min(0.1, size / math.sqrt(value or 1.0)), 1e-4)
+        step, used = conjugate_gradients(product, precondition, descent, goal, _MOST_PRODUCTS)
         return Point(
             objective=self,
             w=w,
             value=value,
             step=step,
-            decrement=-float(np.vdot(gradient, step)) / 2,
-            condition=cholesky.inverse_norm(w.shape[1]) if used < _MOST_PRODUCTS else math.inf,
-            separates=self.P is None and not design.losses(loss.error, w[None]).total.any(),
-            factorization=self.gram,
-            system=self.gram.system,
+            decrement=float(np.vdot(descent, step)) / 2,
+            condition=condition if used < _MOST_PRODUCTS else math.inf,
+            separates=not sums.unseparated,
+            factorization=factorization,
+            system=pooled(design.basis, sums.system).training(),
             method="conjugate gradients",
         )

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import nltfast as nlt
 from nltfast._solvers import costs, newton
+from nltfast._solvers import softmax as solver
 
 
 def problem(classes=3, rows=600, d=2, seed=0):
@@ -74,7 +75,16 @@ def test_raw_units_and_dependent_columns(method):
     assert_allclose(model.predict_proba(raw), coded.predict_proba(X), atol=1e-6)
 
 
-def test_a_far_row_on_the_right_side_changes_nothing():
+def test_with_little_memory_classes_share_a_preconditioner(monkeypatch):
+    X, y = problem(5)
+    direct = nlt.fit_logreg(X, y, 2)
+    monkeypatch.setattr(solver, "memory_limit", lambda: 24_000)
+    model = nlt.fit_logreg(X, y, 2)
+    assert "conjugate gradients" in model.report.solver
+    assert_allclose(model.w, direct.w, atol=1e-7)
+
+
+def test_a_far_row_on_the_right_side_changes_nothing(method):
     X, y = problem(d=1)
     near = nlt.fit_logreg(X, y, 2)
     model = nlt.fit_logreg(np.r_[X[:, 0], 999999], np.r_[y, near.w[2].argmax()], 2)
