@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -116,7 +117,9 @@ def level_name(cell: Any) -> str:
         if looks_like_date(cell):
             cell = np.datetime64(round(seconds_of(cell) * 1e6), "us")
             return re.sub(r"(T00:00:00)?\.0+$", "", str(cell))
-    text = re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
+    # An accent may be stored apart from its letter, and fixed-width exports pad with NUL.
+    text = unicodedata.normalize("NFC", str(cell).rstrip("\0").strip())
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return {"-0": "0", "true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}.get(
         text, text
     )

@@ -8,7 +8,11 @@ import numpy as np
 from nltfast._support.arrays import Array
 
 # Wider than what is read, so that 01/02/2024 is refused as a date and never taken for a level.
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?)([T ].*)?")
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ].*)?"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)")
 _MONTH = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])")
 _TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -32,7 +36,10 @@ def seconds_of(cell: object) -> float:
     """Of one date, duration or ISO text; ValueError for all else. No zone stands for UTC."""
     if isinstance(cell, str) and looks_like_date(cell):
         text = cell.strip().removesuffix(" UTC")
-        cell = datetime.datetime.fromisoformat(text + "-01" * bool(_MONTH.fullmatch(text)))
+        text += "-01" * bool(_MONTH.fullmatch(text))
+        if day := _YEAR_FIRST.match(text):
+            text = "{}-{:0>2}-{:0>2}".format(*day.groups()) + text[day.end() :]
+        cell = datetime.datetime.fromisoformat(text)
     if not isinstance(cell, _TIME_TYPES):
         raise ValueError(cell)
     if hasattr(cell, "asm8"):  # pandas has nanoseconds, which Python's own types lack.

@@ -263,3 +263,18 @@ def test_default(shared):
     assert model.term_names[3] == "student[Yes]"
     assert_allclose(model.w[1:], [5.73650527e-3, 3.03345012e-6, -0.646775808])
     assert_allclose(model.stderr[1:], [2.31904426e-4, 8.20276562e-6, 0.236256926], rtol=1e-6)
+
+
+def test_spellings_of_one_level():
+    cities, y = ["Zürich", "Bern"] * 10, [1, 2] * 10
+    same = nlt.fit_linreg([*cities, "Zu\u0308rich", "Bern\0"], [*y, 1, 2])
+    assert same.inputs == ("x0[Bern]", "x0[Zürich]")
+    with pytest.warns(nlt.AccuracyWarning, match=r"'BERN.' in 1 row\(s\) and 'Bern' in 10"):
+        nlt.fit_linreg([*cities, "BERN."], [*y, 2])
+    assert len(nlt.fit_linreg([*cities, "BERN"], [*y, 2], maps={0: "category"}).w) == 3
+
+
+def test_a_row_of_totals_is_no_silent_level(tmp_path):
+    (path := tmp_path / "t.csv").write_text("c,x,y\n" + "a,1,2\nb,2,3\n" * 5 + "Total,,25\n")
+    with pytest.warns(nlt.AccuracyWarning, match="skip_footer=1"):
+        nlt.fit_linreg(nlt.scan(path, target="y"), Q=0, missing="indicate")

@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -163,6 +164,7 @@ DATES = {
     ),
     "text": lambda _: pd.DataFrame({"t": DAYS.astype(str)}),
     "csv": lambda folder: written(folder, DAYS),
+    "csv with slashes": lambda folder: written(folder, [str(t).replace("-", "/") for t in DAYS]),
     "csv with zones": lambda folder: written(folder, [f"{DAYS[0]}Z", *IN_TOKYO[1:]]),
     "parquet": in_parquet,
 }
@@ -215,6 +217,12 @@ def test_what_is_wrong_with_dates_is_named(tmp_path):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         nlt.fit_linreg({"x": [1, 2, 3]}, [1, 2, 3], **options)
+
+
+def test_a_stored_model_with_every_map():
+    model = nlt.load(Path(__file__).parents[1] / "fixtures" / "maps-v2.npz")
+    new = {"size": np.e, "hour": 6, "income": 1e9, "age": 99, "kind": "b", "day": "1970-01-02"}
+    assert model.predict(new) == pytest.approx([1 + 2 + 3 * 39.5 / 40 + 4 * 39 + 5 + 6])
 
 
 def test_a_summary_takes_no_maps():

@@ -1,5 +1,7 @@
 """Learning the maps that were asked for, from all rows."""
 
+import unicodedata
+
 import numpy as np
 
 from nltfast._algebra.maps import SAME_ULPS, rank_knots
@@ -21,6 +23,8 @@ from nltfast._support.errors import AccuracyWarning, warn
 
 # Text with more levels than this share of its rows names them, once there are enough to tell.
 _NEARLY_ALL, _ENOUGH_ROWS = 0.8, 10
+# A level with this many times fewer rows than one that is spelled almost alike may be a slip.
+_RARER = 5
 # A rank map is exact at its knots, which are chosen on a sample until this near on all of that.
 _RANK_SAMPLE, _RANK_TOLERANCE, _MOST_KNOTS = 20_000, 1 / 500, 256
 # Dates that span fewer steps of float64 than this have lost digits that may have mattered.
@@ -76,13 +80,33 @@ def _given_map(wish: Wish) -> Map:
     return Log() if wish.name == "log" else Map()
 
 
-def _category(name: str, levels: list[str], rows: int, was_asked_for: bool) -> Category:
+def _category(name: str, levels: dict[str, int], rows: int, was_asked_for: bool) -> Category:
     if not was_asked_for and rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
         raise ValueError(
-            f"Column {name!r} has {len(levels)} levels in {rows} rows, such as {levels[0][:60]!r}, "
-            f"so it tells the rows apart as an ID does, and cannot predict new ones. {FEWER_LEVELS}"
+            f"Column {name!r} has {len(levels)} levels in {rows} rows, such as "
+            f"{min(levels)[:60]!r}, so it tells the rows apart as an ID does, and cannot predict "
+            f"new ones. {FEWER_LEVELS}"
         )
+    if not was_asked_for:
+        _warn_of_misspelling(name, levels)
     return Category(tuple(sorted(levels, key=_numbers_first)))
+
+
+def _warn_of_misspelling(name: str, levels: dict[str, int]) -> None:
+    """A rare level that differs from a common one only in case, width or a full stop."""
+    commonest: dict[str, str] = {}
+    for level in sorted(levels, key=lambda each: (-levels[each], each)):
+        twin = commonest.setdefault(
+            unicodedata.normalize("NFKC", level).casefold().rstrip("."), level
+        )
+        if _RARER * levels[level] <= levels[twin]:
+            warn(
+                f"Column {name!r} has {level[:60]!r} in {levels[level]} row(s) and {twin[:60]!r} "
+                f"in {levels[twin]}, which are fitted as two levels. Spell them alike, or if they "
+                'do differ, give the column the map "category".',
+                AccuracyWarning,
+            )
+            return
 
 
 def _numbers_first(level: str) -> tuple[float, str]:

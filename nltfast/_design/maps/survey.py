@@ -1,5 +1,6 @@
 """The passes from which maps are learned."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from nltfast._sources.blocks import Block
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
+
+LevelCounts = Counter[tuple[int, str]]
+"""The rows of each column and level."""
 
 MOST_LEVELS = 1000
 FEWER_LEVELS = "Leave it out of X or with features=, or group its rare levels first."
@@ -53,9 +57,15 @@ class Survey(NamedTuple):
     high: Array
     level_column: Array
     level_name: Array
+    level_rows: Array
 
-    def levels(self, j: int) -> list[str]:
-        return self.level_name[self.level_column == j].tolist()
+    def level_counts(self) -> LevelCounts:
+        levels = zip(self.level_column.tolist(), self.level_name.tolist(), strict=True)
+        return Counter(dict(zip(levels, self.level_rows.tolist(), strict=True)))
+
+    def levels(self, j: int) -> dict[str, int]:
+        """Those of one column, with the rows of each."""
+        return {name: rows for (own, name), rows in self.level_counts().items() if own == j}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +76,17 @@ class SurveyColumns(Job[Survey]):
 
     def step(self, block: Block) -> Survey:
         X, weight, width = np.asarray(block.X, float), block.weight_or_ones(), len(self.columns)
-        sums, levels = np.empty((5, width)), []
+        sums, levels = np.empty((5, width)), LevelCounts()
         for j in range(width):
             x, its_weight = X[rows := present_cells(X, width, j), j], weight[rows]
             ends = x.min(initial=np.inf), x.max(initial=-np.inf)
             sums[:, j] = len(x), its_weight.sum(), its_weight @ x, *ends
             if block.levels and (names := block.levels[j]):
-                levels += [(j, names[k]) for k in np.flatnonzero(np.bincount(x.astype(np.intp)))]
+                counts = np.bincount(x.astype(np.intp))
+                levels.update({(j, names[k]): int(counts[k]) for k in np.flatnonzero(counts)})
         return Survey(np.asarray(len(X)), *sums, *self._as_arrays(levels))  # type: ignore[call-arg]
 
     def merge(self, a: Survey, b: Survey) -> Survey:
-        levels = {
-            pair
-            for each in (a, b)
-            for pair in zip(each.level_column.tolist(), each.level_name.tolist(), strict=True)
-        }
         return Survey(
             a.rows + b.rows,
             a.present + b.present,
@@ -88,17 +94,21 @@ class SurveyColumns(Job[Survey]):
             a.total + b.total,
             np.minimum(a.low, b.low),
             np.maximum(a.high, b.high),
-            *self._as_arrays(sorted(levels)),
+            *self._as_arrays(a.level_counts() + b.level_counts()),
         )
 
-    def _as_arrays(self, levels: list[tuple[int, str]]) -> tuple[Array, Array]:
+    def _as_arrays(self, levels: LevelCounts) -> tuple[Array, Array, Array]:
         columns = np.array([j for j, _ in levels], int)
         for j in np.flatnonzero(np.bincount(columns) > MOST_LEVELS)[:1]:
             raise ValueError(
                 f"Column {self.columns[j]!r} has more than {MOST_LEVELS:,} levels, the limit for a "
                 f"category. {FEWER_LEVELS}"
             )
-        return columns, np.array([name for _, name in levels], str)
+        return (
+            columns,
+            np.array([name for _, name in levels], str),
+            np.array([*levels.values()], int),
+        )
 
 
 class SampleCells(SampleRows):

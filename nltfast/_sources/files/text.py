@@ -72,9 +72,10 @@ class TextFile(TableFile):
 
     def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
         notation, last = self._notation(columns), None
+        fills_gaps = any(each.may_be_missing for each in columns.types or ())
         for cells, places in self._batches():
             piece = self._convert(cells, places, columns, notation)
-            if np.isfinite(piece.X[-1]).all():
+            if fills_gaps or np.isfinite(piece.X[-1]).all():
                 last = [column[-1].as_py().strip() for column in cells], int(places[-1])
             else:
                 last = None
