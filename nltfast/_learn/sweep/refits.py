@@ -23,7 +23,7 @@ from nltfast._learn.sweep.validation import (
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import IterativeSolver, Solution, Solver, Stop
-from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds
+from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds
 from nltfast._support.errors import Overflow
 from nltfast._support.memory import TooLarge
 
@@ -64,7 +64,7 @@ class Refits:
                 )
             folds = ConsecutiveFolds(rows, rows)
         self.doubtful_folds, self._splits = folds, list(holdout.splits)
-        self._by_fold = folds and Design.of(runner, all_terms(runner.reader.width, 0), folds)
+        self._by_fold = folds and _statistics_by_fold(runner, folds)
         if folds and self._by_fold:
             self._splits = [Split.of_fold(runner, folds, f) for f in filled_folds(self._by_fold)]
 
@@ -127,6 +127,13 @@ class Refits:
             return by_parts(tests[0], parts[0].basis, parts[0].w, loss)
         sums = [_measure(test, part, loss) for test, part in zip(tests, parts, strict=True)]
         return Estimate.of_splits([(each, 0) for each in sums])
+
+
+def _statistics_by_fold(runner: Runner, folds: Folds) -> Design:
+    """For a few inputs, the kernel of the moments is the quicker way to their means."""
+    d = runner.reader.width
+    few = d * folds.count <= 200 and runner.targets == 1
+    return Design.of(runner, all_terms(d, int(few)), folds, for_gram=few)
 
 
 def _lean(solution: Solution) -> Solution:
