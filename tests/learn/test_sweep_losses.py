@@ -80,7 +80,7 @@ def test_many_rows_take_one_step_for_all_folds(random, monkeypatch):
 
 def test_a_far_row_makes_its_fold_take_more_steps(random, monkeypatch):
     X, y = sample(random, "logistic", 2000)
-    X[7], y[7], folds = 5.0, True, np.arange(2000) % 5
+    X[7], y[7], folds = 2.0, False, np.arange(2000) % 5
     monkeypatch.setattr(nearby_folds, "_FEW_ROWS", 0)
     sweep = nlt.sweep_Q(X, y, [3], learner="logreg", metric="loss", cv=folds)
     Z, signs, total = naive.phi(X, 3), 2.0 * y - 1, 0
