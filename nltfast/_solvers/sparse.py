@@ -24,10 +24,7 @@ _SAMPLE_ROWS = 100_000
 # Wide data gets fewer, but enough to hold some out.
 _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of the arithmetic in `growth`, for checkpoints. Raise it with any change to a task's result.
-_GROWTH_VERSION = 3
-MAPS = ("auto", "rank", "clip")
-
-
+_GROWTH_VERSION = 4
 _UNSETTLED = (
     "The weights from all rows had not settled when the steps ran out. Lower max_terms, or Q."
 )
@@ -98,7 +95,7 @@ class Sparse(Solver):
             Stop.CONVERGED,
             "growth" + " on a sample" * (drawn < rows),
             len(rounds.sizes) - 1,
-            doubts=_doubts(basis, w, sample) + (_UNSETTLED,) * (not settled),
+            doubts=_doubts(basis, w, sample, additive) + (_UNSETTLED,) * (not settled),
             training_loss=losses,
             rounds=rounds,
             residual_quantiles=ResidualQuantiles.of(residuals, grown.weight) if additive else None,
@@ -125,15 +122,15 @@ def _on_all_rows(
     grown: growth.Grown,
     w: Array,
     places: list[Array],
-    by_qr: bool,
+    raw: bool,
 ) -> tuple[Array, bool]:
     """The weights, and whether they settled. Classes are fitted together, and targets apart."""
     if isinstance(loss, Squared):
-        return sparse_weights.least_squares(design, grown, places, by_qr), True
+        return sparse_weights.least_squares(design, grown, places, raw), True
     ridges = [target.ridge for target in grown.targets]
     parts = [slice(None)] if loss.classifies else [slice(t, t + 1) for t in range(len(w))]
     fits = [
-        sparse_weights.minimized(own, loss, sample, w[part], ridges[part], places[part], by_qr)
+        sparse_weights.minimized(own, loss, sample, w[part], ridges[part], places[part], raw)
         for own, part in zip(design.by_target(), parts, strict=False)
     ]
     return np.vstack([fit[0] for fit in fits]), all(fit[1] for fit in fits)
@@ -144,7 +141,7 @@ def _with_threshold(loss: Loss, basis: RecurrenceBasis, w: Array, sample: Rows) 
     if not isinstance(loss, Huber):
         return loss
     scores = basis.evaluate(sample.X, w)[0]
-    return growth.family_of(loss).smooth(sample.y[:, 0], scores, sample.weight, 0)
+    return growth.family_of(loss, basis.are_powers).smooth(sample.y[:, 0], scores, sample.weight, 0)
 
 
 def _rounds_of(grown: growth.Grown) -> Rounds:
@@ -159,12 +156,14 @@ def _rounds_of(grown: growth.Grown) -> Rounds:
     return Rounds(tuple(sizes.sum(axis=0).tolist()), tuple(errors.mean(axis=0).tolist()), best)
 
 
-def _doubts(basis: RecurrenceBasis, w: Array, sample: Rows) -> tuple[str, ...]:
+def _doubts(basis: RecurrenceBasis, w: Array, sample: Rows, additive: bool) -> tuple[str, ...]:
     """Monomials of an input far from 0 can cancel."""
     if not basis.are_powers or basis.terms.D == 1:
         return ()
-    sizes = np.abs(basis.expand(thinned(sample.X, 1024))) @ np.abs(w.T)
-    spread = np.ptp(sample.y, axis=0)
+    Z = basis.expand(thinned(sample.X, 1024))
+    sizes = np.abs(Z) @ np.abs(w.T)
+    # Behind a link, what counts is a score's error beside 1, or beside the score if that is large.
+    spread = np.ptp(sample.y, axis=0) if additive else np.maximum(np.abs(Z @ w.T).max(axis=0), 1)
     error = float((EPS * sizes / np.where(spread > 0, spread, np.inf)).max())
     remedy = 'Subtract a round number from such inputs, or use basis="orthonormal".'
     return () if error <= TOLERATED else (few_digits(basis.terms.Q, error, remedy),)

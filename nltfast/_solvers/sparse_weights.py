@@ -64,14 +64,14 @@ def minimized(
     w: Array,
     ridges: list[Array],
     places: list[Array],
-    by_qr: bool,
+    raw: bool,
 ) -> tuple[Array, bool]:
     """From w, which has a row for one target or for each class; and whether the steps settled.
 
     The Hessian is the sample's, corrected by each step as in the method of Broyden, Fletcher,
     Goldfarb and Shanno. So a pass only takes the gradient.
     """
-    smooth, noise, roots = _outline(design, loss, sample, w, ridges, places, by_qr)
+    smooth, noise, roots = _outline(design, loss, sample, w, ridges, places, raw)
     ridge = np.zeros_like(w)
     for row, own, given in zip(ridge, places, ridges, strict=True):
         row[own] = given
@@ -119,9 +119,9 @@ def _outline(
     w: Array,
     ridges: list[Array],
     places: list[Array],
-    by_qr: bool,
+    raw: bool,
 ) -> _Outline:
-    family, scores = growth.family_of(loss), design.basis.evaluate(sample.X, w)
+    family, scores = growth.family_of(loss, raw), design.basis.evaluate(sample.X, w)
     targets = sample.y.T if len(w) > 1 else sample.y.T[[design.target]]
     weight = sample.weight * (design.marginals.weight / sample.weight.sum())
     smooth, curvatures = family.smooth(targets[0], scores[0], weight, len(places[0])), []
@@ -131,13 +131,11 @@ def _outline(
     noise = family.noise(slope, curvature, weight, len(places[0]))
     noise *= design.marginals.weight / design.marginals.rows
     # Monomials need the digits of a QR. For them these are triangles, and otherwise Gram matrices.
-    sums: list[Any] = [np.diag(np.sqrt(2 * ridge) if by_qr else 2 * ridge) for ridge in ridges]
+    sums: list[Any] = [np.diag(np.sqrt(2 * ridge) if raw else 2 * ridge) for ridge in ridges]
     for rows in stretches(len(sample.X), 0, _BLOCK_ROWS):
         Z = design.basis.expand(sample.X[rows])
         for c, own in enumerate(places):
             A = Z[:, own] * np.sqrt(curvatures[c][rows, None])
-            sums[c] = (
-                np.linalg.qr(np.vstack([sums[c], A]), mode="r") if by_qr else sums[c] + A.T @ A
-            )
-    roots = [np.linalg.inv(each if by_qr else np.linalg.cholesky(each).T) for each in sums]
+            sums[c] = np.linalg.qr(np.vstack([sums[c], A]), mode="r") if raw else sums[c] + A.T @ A
+    roots = [np.linalg.inv(each if raw else np.linalg.cholesky(each).T) for each in sums]
     return _Outline(loss if len(w) > 1 else smooth, noise, roots)

@@ -17,6 +17,10 @@ LONGEST_STEP = 1e8
 # A classifier's prior allows for this many times the variance of its present scores, which the
 # prior itself holds back. Much more lets the two drive each other up on few rows.
 HEADROOM, LOGISTIC_VARIANCE = 4.0, math.pi**2 / 3
+# A raw classifier pays up to this for the mean square of its scores, which moves no fit that has a
+# minimum by a noticeable amount. On n separable rows it pays (MARGIN_ROWS / n)², so that the loss
+# stays too small for a further term to gain anything by lowering it.
+MOST_RESTRAINT, MARGIN_ROWS = 1e-3, 10
 # The median size of a normal residual, in deviations.
 MEDIAN_SIZE = 0.6745
 # In robust deviations: Huber's usual threshold, and the width over which the median's loss is
@@ -31,17 +35,34 @@ LEAST_THRESHOLD = 1e-14
 
 
 @dataclass(frozen=True)
+class Restrained(Logistic):
+    """With penalty·score² added, which gives separable data a minimum in any units of X."""
+
+    penalty: float
+
+    def value(self, y: Array, score: Array) -> Array:
+        return super().value(y, score) + self.penalty * score**2
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        value, slope, curvature = super().derivatives(y, score)
+        pull = self.penalty * score
+        return value + pull * score, slope + 2 * pull, curvature + 2 * self.penalty
+
+
+@dataclass(frozen=True)
 class Family:
     """A smooth loss with a link, such as Poisson's. y stays as it is."""
 
     loss: Loss
+    raw: bool
+    """Whether the terms are monomials, which have no ridge and need not include the constant."""
     is_squared: ClassVar[bool] = False
     power: ClassVar[int] = 2
     """A row's error grows with this power of its residual."""
     least_gain: ClassVar[float] = 0.0
     """A round that takes less than this off the sum of the held-out errors makes no progress."""
 
-    def standardised(self, y: Array, weight: Array | None, raw: bool) -> tuple[Array, float, float]:
+    def standardised(self, y: Array, weight: Array | None) -> tuple[Array, float, float]:
         """y as growth sees it, and the centre and the scale that take scores back to y's units."""
         return y, 0.0, 1.0
 
@@ -84,9 +105,9 @@ class Family:
 class Squares(Family):
     is_squared = True
 
-    def standardised(self, y: Array, weight: Array | None, raw: bool) -> tuple[Array, float, float]:
+    def standardised(self, y: Array, weight: Array | None) -> tuple[Array, float, float]:
         # The mean of a constant can miss it by rounding. A raw constant is a term like any other.
-        centre = 0.0 if raw else np.clip(np.average(y, 0, weight), y.min(), y.max())
+        centre = 0.0 if self.raw else np.clip(np.average(y, 0, weight), y.min(), y.max())
         scale = root_mean_square(y - centre, weight)
         return (y - centre) / scale, centre, scale
 
@@ -111,7 +132,9 @@ class Classes(Family):
         return np.log(share) if y.ndim == 2 else self.loss.link(share)
 
     def smooth(self, y: Array, scores: Array, weight: Array, terms: int) -> Loss:
-        return Logistic()
+        if not self.raw:
+            return Logistic()
+        return Restrained(min(MOST_RESTRAINT, (MARGIN_ROWS / len(y)) ** 2) / weight.sum())
 
     def noise(self, slope: Array, curvature: Array, weight: Array, terms: int) -> float:
         """Half the mean of χ² with one degree of freedom, since the loss is a log-likelihood."""
@@ -135,8 +158,8 @@ class Robust(Family):
 
     power = 1
 
-    def standardised(self, y: Array, weight: Array | None, raw: bool) -> tuple[Array, float, float]:
-        centre = 0.0 if raw else _median(y, weight)
+    def standardised(self, y: Array, weight: Array | None) -> tuple[Array, float, float]:
+        centre = 0.0 if self.raw else _median(y, weight)
         scale = _deviation(y - centre, weight) or 1.0
         return np.clip(y - centre, -WILDEST * scale, WILDEST * scale) / scale, centre, scale
 
@@ -158,12 +181,12 @@ class Robust(Family):
         return errors * scale * (1 if isinstance(self.loss, Huber) else 0.5)
 
 
-def family_of(loss: Loss) -> Family:
+def family_of(loss: Loss, raw: bool) -> Family:
     if isinstance(loss, Logistic | Softmax):
-        return Classes(loss)
+        return Classes(loss, raw)
     if isinstance(loss, Huber | Quantile):
-        return Robust(loss)
-    return Squares(loss) if isinstance(loss, Squared) else Family(loss)
+        return Robust(loss, raw)
+    return Squares(loss, raw) if isinstance(loss, Squared) else Family(loss, raw)
 
 
 def derivatives(loss: Loss, y: Array, scores: Array) -> tuple[Array, Array, Array]:

@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(cls, y: Array, weight: Array | None, levels: Levels, options: Options) -> "Problem":
-        n, family = len(y), family_of(options.loss)
+        n, family = len(y), family_of(options.loss, options.basis == "raw")
         mean_weight = 1.0 if weight is None else float(weight.mean())
         weight = None if weight is None else weight / mean_weight
         targets = np.array(y.reshape(n, -1).T, np.float64, order="C")
@@ -49,14 +49,14 @@ class Problem(NamedTuple):
         if options.loss.classifies:
             order = _stratified(order, targets.argmax(axis=0) if len(targets) > 1 else targets[0])
             targets = targets[None] if len(targets) > 1 else targets
-        parts = [family.standardised(each, weight, options.basis == "raw") for each in targets]
+        parts = [family.standardised(each, weight) for each in targets]
         y, centre, scale = map(np.array, zip(*parts, strict=True))
         bounds = _fold_bounds(n, options.cv)
         return cls(y, centre, scale, weight, mean_weight, order, bounds, levels, options)
 
     @property
     def family(self) -> Family:
-        return family_of(self.options.loss)
+        return family_of(self.options.loss, self.options.basis == "raw")
 
     @property
     def least_evidence(self) -> float:

@@ -30,9 +30,6 @@ SETTLED = 1e-3
 MOST_STEPS = 20
 # The noise of a poor fit hides what further terms would gain, so this many are always tried.
 LEAST_PROPOSED = 4
-# A classifier pays this for the mean square of its scores. That keeps them finite on separable
-# data, whatever the monomials' units, and moves no other fit by a noticeable amount.
-SCORE_PENALTY = 1e-3
 
 
 class Equation(NamedTuple):
@@ -107,10 +104,10 @@ def _ever_fewer(sample: Sample, fit: Equation) -> Iterator[Equation]:
 def _fitted(sample: Sample, terms: Array, guess: Array) -> Equation:
     """Newton's method, with a QR for each step, from the guess or a safer multiple of it."""
     k, none = len(terms), np.zeros(len(terms))
-    working = _working(sample, np.zeros(len(sample.rows)), k)
+    working = Working.at(sample, np.zeros(len(sample.rows)), k)
     w, scores = working.towards(none, guess, sample.scores(terms, guess), none)
     for _ in range(MOST_STEPS):
-        working = _working(sample, scores, k)
+        working = Working.at(sample, scores, k)
         R = working.sample.triangle(terms)[:k]
         lengths = np.linalg.norm(R[:, :k], axis=0) + 1e-300
         goal = np.linalg.lstsq(R[:, :k] / lengths, R[:, k], LEAST_LENGTH**2)[0] / lengths
@@ -118,9 +115,4 @@ def _fitted(sample: Sample, terms: Array, guess: Array) -> Equation:
         w, scores = working.towards(w, goal, sample.scores(terms, goal), none)
         if gain <= SETTLED * working.noise:
             break
-    return Equation(terms, w, _working(sample, scores, k))
-
-
-def _working(sample: Sample, scores: Array, terms: int) -> Working:
-    penalty = SCORE_PENALTY / len(scores) if sample.family.loss.classifies else 0.0
-    return Working.at(sample, scores, terms, penalty=penalty)
+    return Equation(terms, w, Working.at(sample, scores, k))

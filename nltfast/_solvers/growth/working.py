@@ -32,29 +32,20 @@ class Working(NamedTuple):
     weight: Array
     scores: Array
     offset: Array | float
-    penalty: float
 
     @classmethod
-    def at(
-        cls,
-        sample: Sample,
-        scores: Array,
-        terms: int,
-        offset: Array | float = 0,
-        penalty: float = 0,
-    ) -> "Working":
-        """So many terms give the scores. A row pays loss(score - offset) + penalty·score²."""
+    def at(cls, sample: Sample, scores: Array, terms: int, offset: Array | float = 0) -> "Working":
+        """The loss sees the scores, which so many terms give, less the offset."""
         y, weight = sample.y[sample.rows], sample.row_weight()
         loss = sample.family.smooth(y, scores, weight, terms)
         value, slope, curvature = derivatives(loss, y, scores - offset)
         noise = sample.family.noise(slope, curvature, weight, terms)
         noise = max(noise, LOSS_ROUNDING * np.abs(value).mean(), 1e-300)
-        slope, curvature = slope + 2 * penalty * scores, curvature + 2 * penalty
         targets, weights = np.zeros((2, len(sample.y)))
         targets[sample.rows] = scores - slope / curvature
         weights[sample.rows] = weight * curvature / 2
         working = sample._replace(y=targets, weight=weights)
-        return cls(working, -slope / curvature, noise, loss, y, weight, scores, offset, penalty)
+        return cls(working, -slope / curvature, noise, loss, y, weight, scores, offset)
 
     def without_saturated(self) -> "Working":
         """Its sample loses the rows that have next to no slope and no curvature."""
@@ -68,8 +59,7 @@ class Working(NamedTuple):
     def total(self, scores: Array) -> float:
         """The true sum of the losses at other scores."""
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = self.loss.value(self.y, scores - self.offset) + self.penalty * scores**2
-            total = losses @ self.weight
+            total = self.loss.value(self.y, scores - self.offset) @ self.weight
         return total if np.isfinite(total) else np.inf
 
     def towards(self, w: Array, goal: Array, scores: Array, ridge: Array) -> tuple[Array, Array]:
