@@ -29,7 +29,8 @@ class Report:
         What the fit warned of.
     history : tuple of float
         At the start and after each iteration: the pocket's E_in, the logistic loss, or for
-        `fit_sparse` the held-out mean squared error of each round, as the mean over the folds.
+        `fit_sparse` each round's mean loss on held-out rows, as the mean over the folds. For
+        Huber's loss, whose threshold changes from round to round, that is the absolute error.
     sizes, best_round : tuple of float, int or None
         For `fit_sparse`, the number of terms in each round, likewise, and the round that was best.
     relative_gradient : float or None

@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 import nltfast as nlt
 from nltfast._cli import main
 from nltfast._solvers import sparse
+from nltfast._solvers.growth.tasks import GrowFold
 
 LOSSES = ["logistic", "poisson", "gamma", "huber", "quantile"]
 # The score of `rows`, by the names of its terms.
@@ -131,6 +132,14 @@ def test_separable_classes_get_finite_weights_and_no_alarm(basis, random):
     assert -np.log(model.predict_proba(X)[np.arange(1400), y + 0][400:]).mean() < 0.06
 
 
+def test_a_separable_sample_keeps_its_equation_on_all_rows(random, monkeypatch):
+    monkeypatch.setattr(sparse, "_SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(sparse, "_FEWEST_SAMPLE_ROWS", 3000)
+    X = random.normal(size=(9000, 2))
+    model = nlt.fit_sparse(X, X[:, 0] > X[:, 1], 3, loss="logistic", basis="raw", cv=2)
+    assert model.term_names == ("x0", "x1") and model.E_in < 1e-3 and abs(model.w[0]) < 1e4
+
+
 @pytest.mark.parametrize("loss", ["logistic", "poisson", "huber"])
 def test_pure_noise_gives_the_constant(loss, random):
     y = rows(loss, 400)[1]
@@ -163,6 +172,24 @@ def test_limits_and_several_targets(monkeypatch):
     model = nlt.fit_sparse(X, Y, loss="poisson", max_terms=3, cv=2)
     assert np.count_nonzero(model.w, axis=0).max() == 3
     assert_allclose(model.predict(X).mean(axis=0), Y.mean(axis=0), rtol=1e-3)
+
+
+def test_a_checkpoint_resumes_between_folds(tmp_path, monkeypatch):
+    (X, y), run, ran = rows("softmax", 200), GrowFold.run, []
+    options = {"loss": "logistic", "cv": 2, "threads": 1, "checkpoint_every": 0}
+    expected = nlt.fit_sparse(X, y, **options)
+
+    def second_is_killed(task):
+        ran.append(task.fold)
+        if len(ran) == 2:
+            raise KeyboardInterrupt
+        return run(task)
+
+    monkeypatch.setattr(GrowFold, "run", second_is_killed)
+    with pytest.raises(KeyboardInterrupt):
+        nlt.fit_sparse(X, y, checkpoint=tmp_path / "job", **options)
+    resumed = nlt.fit_sparse(X, y, checkpoint=tmp_path / "job", **options)
+    assert ran == [0, 1, 1] and np.array_equal(resumed.w, expected.w)
 
 
 def test_dask_files_threads_and_the_command_line_agree(tmp_path, capsys):

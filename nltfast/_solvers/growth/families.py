@@ -15,8 +15,9 @@ from nltfast._support.arrays import Array
 # Keeps the target of a row with a slope and no curvature within this distance of its score.
 LONGEST_STEP = 1e8
 # A classifier's prior allows for this many times the variance of its present scores, which the
-# prior itself holds back. Much more lets the two drive each other up on few rows.
-HEADROOM, LOGISTIC_VARIANCE = 4.0, math.pi**2 / 3
+# prior itself holds back. Its terms share that, so it is half for a model of this many: otherwise
+# scores and prior drive each other up in a large one.
+HEADROOM, SHARING_TERMS = 12.0, 10
 # A raw classifier pays up to this for the mean square of its scores, which moves no fit that has a
 # minimum by a noticeable amount. On n separable rows it pays (MARGIN_ROWS / n)², so that the loss
 # stays too small for a further term to gain anything by lowering it.
@@ -79,7 +80,7 @@ class Family:
         rows = len(weight)
         return (slope**2 @ weight) / (2 * curvature @ weight) * rows / max(rows - terms, 1)
 
-    def prior_scale(self, variance: float, residual_variance: float) -> float:
+    def prior_scale(self, variance: float, residual_variance: float, terms: int) -> float:
         """What stands in for the variance of y in the prior, from that of the present scores."""
         return variance + residual_variance
 
@@ -140,8 +141,8 @@ class Classes(Family):
         """Half the mean of χ² with one degree of freedom, since the loss is a log-likelihood."""
         return 0.5
 
-    def prior_scale(self, variance: float, residual_variance: float) -> float:
-        return HEADROOM * variance + LOGISTIC_VARIANCE
+    def prior_scale(self, variance: float, residual_variance: float, terms: int) -> float:
+        return HEADROOM * (variance + 1) / (1 + terms / SHARING_TERMS)
 
     def errors(self, y: Array, scores: Array) -> Array:
         return self.loss.value(y, scores)[..., 0, :] if y.ndim == 2 else self.loss.value(y, scores)

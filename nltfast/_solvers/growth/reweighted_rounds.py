@@ -45,7 +45,7 @@ class Line(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """`gram` and `ridge` are of the terms in the working problem. `prior` scales the ridge."""
+    """`gram` is of the terms in the working problem. `prior` scales their ridge."""
 
     line: Line
     working: Working
@@ -66,12 +66,10 @@ def reweighted_rounds(sample: Sample, limits: Limits, start: Fit | None = None) 
         error = sample.errors(_scores(lines).reshape(*sample.y.shape[:-1], -1)).mean()
         if fit.noise <= EXACT or (fit.size >= limits.terms and error > WORTH_EXCHANGING * before):
             return
-        before = error
+        before, explore = error, number % EXPLORE_EVERY == 0
         for c, state in enumerate(states):
             state = state if len(lines) == 1 else _linearised(sample, lines, c)
-            lines[c], gains[c] = _extended(
-                sample, state, limits, number % EXPLORE_EVERY == 0, gains[c]
-            )
+            lines[c], gains[c] = _extended(sample, state, limits, explore, gains[c])
 
 
 def constant_fit(sample: Sample, width: int) -> Fit:
@@ -146,8 +144,8 @@ def _linearised(sample: Sample, lines: list[Line], c: int) -> Settled:
     working = working.without_saturated() if sample.family.loss.classifies else working
     gram, _ = working.sample.gram(lines[c].terms, np.empty((0, 0)))
     unseen = working.noise * working.weight.sum() / gram[0, 0]
-    prior = working.noise / sample.family.prior_scale(scores.var(axis=1).mean(), unseen)
-    return Settled(lines[c], working, gram, prior)
+    scale = sample.family.prior_scale(scores.var(axis=1).mean(), unseen, len(lines[c].w))
+    return Settled(lines[c], working, gram, working.noise / scale)
 
 
 def _extended(
