@@ -14,6 +14,7 @@ from . import (
     csr,
     digits,
     files,
+    losses,
     ratios,
     sensitivity,
     sparse,
@@ -220,6 +221,26 @@ def matrices(arguments):
     print("Its memory: {:.0f} MB, against {:.0f} MB".format(*csr.ridge_megabytes()))
 
 
+def glm(arguments):
+    chosen = ratios.LOGISTIC_SHAPES
+    rows = (
+        (
+            f"{loss} against scikit-learn",
+            (faster(losses.against_scikit_learn(loss, s)) for s in chosen),
+        )
+        for loss in losses.Losses.params[0]
+    )
+    table("(d, Q)", chosen, rows)
+
+
+def glm_memory(arguments):
+    rows = (
+        (loss, (f"{in_a_new_process(losses.megabytes, loss, n):.0f} MB" for n in losses.ROWS))
+        for loss in losses.LOSSES
+    )
+    table("rows", losses.ROWS, rows)
+
+
 def sobol(arguments):
     rows = ((name, [longer(sensitivity.against_the_fit(name))]) for name in sensitivity.FITS)
     table("fit", ["`sobol`, time over the fit's"], rows)
@@ -229,6 +250,7 @@ def sobol(arguments):
 if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pipelines, small, memory, accuracy
     functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
+    functions += glm, glm_memory
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
