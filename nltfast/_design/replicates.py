@@ -1,32 +1,32 @@
 """The scatter of y among rows with equal inputs, which no model can explain."""
 
-from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._passes.distinct import row_hashes
 from nltfast._passes.runner import Runner
+from nltfast._passes.sample import Rows
 from nltfast._support.arrays import Array
 
-
-class PureError(NamedTuple):
-    squares: Array
-    """Σ weight·(y - the mean of its equal rows)², for each target."""
-    distinct_rows: Array
+# Experiments are small. A model keeps no more numbers than this of its data.
+_MOST_CELLS = 1 << 16
 
 
-def pure_error(runner: Runner) -> PureError | None:
-    """None if no two rows are equal. Experiments are small; more rows would cost a pass."""
-    if (block := runner.only_block()) is None:
+def small_table(runner: Runner) -> Rows | None:
+    """A copy of all rows if they are few, which costs a fit less than a search among them."""
+    if (block := runner.only_block()) is None or block.X.size + block.y.size > _MOST_CELLS:
         return None
-    if len(set(block.X[:, 0].tolist())) == len(block.X):
-        return None
-    X, y, weight = block.X, block.y, block.weight_or_ones()
-    keys = np.ascontiguousarray(X + 0.0).view(f"V{X[0].nbytes}")[:, 0]  # Adding 0 turns -0 into 0.
-    _, heads, group = np.unique(keys, return_index=True, return_inverse=True)
-    if len(heads) == len(X):
-        return None
+    return Rows(block.X.copy(), block.y.copy(), block.weight_or_ones().copy())
+
+
+def pure_error(rows: Rows) -> tuple[Array, int]:
+    """Each target's mean square about the means of equal rows, and the number of distinct rows."""
+    hashes = row_hashes(rows.X)
+    order = np.argsort(hashes)
+    hashes, y, weight = hashes[order], rows.y[order], rows.weight[order]
+    edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
+    heads, sizes = edges[:-1], edges[1:] - edges[:-1]
     # About a member of each group, so that an offset in y takes no digits.
-    y, totals = y - y[heads[group]], np.zeros((len(heads), y.shape[1]))
-    np.add.at(totals, group, y * weight[:, None])
-    means = totals / np.bincount(group, weight)[:, None]
-    return PureError(weight @ np.square(y - means[group]), np.asarray(len(heads)))
+    y -= y[heads].repeat(sizes, axis=0)
+    means = np.add.reduceat(y * weight[:, None], heads) / np.add.reduceat(weight, heads)[:, None]
+    return weight @ np.square(y - means.repeat(sizes, axis=0)) / weight.sum(), len(heads)

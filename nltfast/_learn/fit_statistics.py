@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from nltfast._design.replicates import PureError, pure_error
+from nltfast._design.replicates import small_table
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._passes.runner import Runner
+from nltfast._passes.sample import Rows
 from nltfast._solvers.solver import Solution
 from nltfast._support.arrays import Array
 
@@ -24,11 +25,7 @@ def fit_statistics(
         penalized, weight, statistics.y_mean, statistics.y_variance, _alias_vectors(solution)
     )
     testable = learner.name == "linreg" and not (penalized or learner.loss.classifies)
-    if runner and testable and (found := runner.remembered(pure_error, PureError)):
-        return own._replace(
-            pure_error=found.squares / weight, distinct_rows=int(found.distinct_rows)
-        )
-    return own
+    return own._replace(rows=runner.remembered(small_table, Rows)) if runner and testable else own
 
 
 def _alias_vectors(solution: Solution) -> Array | None:

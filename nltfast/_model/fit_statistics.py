@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nltfast._design.replicates import pure_error
+from nltfast._passes.sample import Rows
 from nltfast._support.arrays import Array
 
 COVARIANCES = ("classical", "HC1", "HC3")
@@ -28,11 +30,25 @@ class FitStatistics(NamedTuple):
     cov: str = "classical"
     robust_roots: Array | None = None
     """Unless that is classical: the covariance of target t is roots[t] @ roots[t].T."""
+    rows: Rows | None = None
+    """The data, until `pure_error` has been taken from it. It never leaves the process."""
+
+    def with_pure_error(self) -> "FitStatistics":
+        if self.rows is None:
+            return self
+        error, distinct = pure_error(self.rows)
+        if distinct == len(self.rows.X):
+            return self._replace(rows=None)
+        return self._replace(rows=None, pure_error=error, distinct_rows=distinct)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FitStatistics, tuple(self.with_pure_error())
 
     def encode(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        arrays = {name: v for name, v in self._asdict().items() if isinstance(v, np.ndarray)}
-        return {name: v for name, v in self._asdict().items() if name not in arrays}, arrays
+        fields = {name: v for name, v in self.with_pure_error()._asdict().items() if v is not None}
+        arrays = {name: v for name, v in fields.items() if isinstance(v, np.ndarray)}
+        return {name: v for name, v in fields.items() if name not in arrays}, arrays
 
     @classmethod
-    def decode(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> "FitStatistics":
+    def decode(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> "FitStatistics":
         return cls(**header, **{name: arrays[name] for name in cls._fields if name in arrays})

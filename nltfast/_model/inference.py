@@ -199,9 +199,9 @@ def _adjustment(fitted: Fitted) -> float:
 
 def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
     """The residuals against noise that is known, or else that replicated runs measure."""
-    statistics, rank = fitted.statistics, fitted.report.rank
-    if statistics is None or statistics.cov != "classical":
+    if fitted.statistics is None or fitted.statistics.cov != "classical":
         return None
+    statistics, rank = fitted.statistics.with_pure_error(), fitted.report.rank
     if statistics.known_weight is not None:
         tested, freedom = statistics.observations - rank, math.inf
         F = fitted.E_in * statistics.known_weight / np.float64(tested)

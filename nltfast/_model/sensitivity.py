@@ -161,7 +161,7 @@ class _Columns(NamedTuple):
             return False
         random, columns = np.random.default_rng(0), range(len(self.maps.by_column))
         draws = [
-            random.uniform(*each, _DRAWS)
+            random.uniform(each[0], each[1], _DRAWS)
             if isinstance(each, tuple)
             else random.integers(len(each), size=_DRAWS).astype(float)
             for each in map(self.distribution, columns)

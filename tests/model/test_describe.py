@@ -197,6 +197,15 @@ def test_aliases_and_lack_of_fit(tmp_path):
     )
 
 
+def test_rows_are_neither_shared_nor_stored():
+    x, y = np.arange(1000.0) % 4, np.sin(np.arange(1000))
+    model, sweep = nlt.fit_linreg(x, y), nlt.sweep_Q(x, y, [1])
+    expected = model.describe().lack_of_fit
+    x[:], y[:] = 0, 0
+    assert model.describe().lack_of_fit == expected and expected[2:] == (2, 996)
+    assert len(pickle.dumps(model)) < x.nbytes and len(pickle.dumps(sweep)) < x.nbytes
+
+
 def test_a_resumed_fit_keeps_its_lack_of_fit(tmp_path, monkeypatch):
     x, y = np.arange(12) % 4, np.sin(np.arange(12))
     monkeypatch.setattr(Checkpoint, "finish", lambda _: None)
