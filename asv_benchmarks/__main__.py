@@ -15,6 +15,7 @@ from . import (
     digits,
     files,
     losses,
+    overhead,
     ratios,
     sensitivity,
     sparse,
@@ -28,7 +29,7 @@ from .workloads import INPUTS, SHAPES
 AGAINST = {
     "`fit_linreg` against `Z.T @ Z`": contests.linreg,
     "`predict` against `Z @ w`": contests.predict,
-    "`fit_pocket` against NumPy, 500 updates": contests.pocket,
+    "`fit_pocket` against NumPy, uniform inputs": contests.pocket,
 }
 
 
@@ -51,7 +52,6 @@ def headline(arguments):
     rows = [(label, map(faster, times)) for label, times in results.items()]
     for label, contest, show in [
         ("`transform`, time over filling an array", contests.transform, longer),
-        ("`sweep_Q`, time over one fit", contests.sweep, longer),
         ("`fit_linreg`, two threads against one", contests.threads, faster),
         ("`fit_linreg`, share of dgemm's rate", contests.dgemm, lambda t: f"{t[1] / t[0]:.0%}"),
     ]:
@@ -95,6 +95,39 @@ def sweeps(arguments):
 def inputs(arguments):
     rows = ((kind, (faster(contests.linreg(s, kind)) for s in SHAPES)) for kind in INPUTS[1:])
     table("inputs", SHAPES, rows)
+
+
+def pocket(arguments):
+    """500 updates. From zeros, the iterates lie far apart and the pocket often changes."""
+    cases = {
+        "uniform inputs": {},
+        "uniform inputs, from zeros": {"init": "zeros"},
+        "normal inputs": {"inputs": "normal"},
+    }
+    rows = (
+        (label, (faster(contests.pocket(shape, **case)) for shape in SHAPES))
+        for label, case in cases.items()
+    )
+    table("`fit_pocket` against NumPy", SHAPES, rows)
+
+
+def outside(arguments):
+    shares = {"`fit_linreg`": overhead.outside_in_fit, "`predict`": overhead.outside_in_predict}
+    rows = ((label, (f"{share(s):.0%}" for s in SHAPES)) for label, share in shares.items())
+    table("Time outside the kernels, on one thread", SHAPES, rows)
+
+
+def tiny(arguments):
+    def cell(times):
+        return [f"{times[0] / times[1]:.1f} ({1e6 * times[0]:.0f} µs)"]
+
+    rows = [
+        ("A cubic through 40 points, over `Polynomial.fit`", cell(overhead.cubic())),
+        ("The same with a penalty", cell(overhead.cubic(alpha=0.1))),
+        ("`predict` on one row, over calling a `Polynomial`", cell(overhead.one_row())),
+        ("The same with a map", cell(overhead.one_row(maps="clip"))),
+    ]
+    table("Small calls", ["time over NumPy's"], rows)
 
 
 def pipelines(arguments):
@@ -248,7 +281,8 @@ def sobol(arguments):
 
 
 if __name__ == "__main__":
-    functions = headline, shapes, sweeps, inputs, pipelines, small, memory, accuracy
+    functions = headline, shapes, sweeps, inputs, pocket, outside, tiny
+    functions += pipelines, small, memory, accuracy
     functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
     functions += glm, glm_memory
     tables = {f.__name__: f for f in functions}

@@ -17,12 +17,12 @@ def warm_seconds(call):
     return seconds(call)
 
 
-def on_matrix(X, Q, work):
+def on_matrix(X, Q, work, budget=1.0):
     """The best time of work(Z), and the order that gave it."""
     times = {}
     for order in "CF":
         Z = nlt.transform(X, Q, order=order)
-        times[order] = seconds(lambda Z=Z: work(Z))
+        times[order] = seconds(lambda Z=Z: work(Z), budget)
     return min(times.values()), min(times, key=times.get)
 
 
@@ -46,12 +46,13 @@ def predict(shape):
     return warm_seconds(lambda: model.predict(X)), on_matrix(X, Q, lambda Z: Z @ model.w)[0]
 
 
-def pocket(shape):
-    (X, y), Q = classification(rows_for(shape), shape[0]), shape[1]
-    ours = warm_seconds(lambda: nlt.fit_pocket(X, y, Q, max_updates=500))
-    start = nlt.fit_pocket(X, y, Q, max_updates=0).w
-    Z = nlt.transform(X, Q, order=on_matrix(X, Q, lambda Z: Z @ start)[1])
-    return ours, seconds(lambda: peers.pocket(Z, y, start, 500))
+def pocket(shape, inputs="uniform", **options):
+    """Every update costs NumPy the same, so it is timed on a tenth of them."""
+    (X, y), Q = classification(rows_for(shape), shape[0], inputs), shape[1]
+    ours = warm_seconds(lambda: nlt.fit_pocket(X, y, Q, max_updates=500, **options))
+    start = nlt.fit_pocket(X, y, Q, max_updates=0, **options).w
+    Z = nlt.transform(X, Q, order=on_matrix(X, Q, lambda Z: Z @ start, 0.3)[1])
+    return ours, seconds(lambda: peers.pocket(Z, y, start, 49)) * 501 / 50
 
 
 def transform(shape):

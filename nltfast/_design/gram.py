@@ -115,6 +115,7 @@ class SumMoments(Job[Moments]):
     folds: Folds | None = None
 
     result, label = Moments, "moments"
+    version = 2
 
     @property
     def cost(self) -> int:
@@ -141,6 +142,7 @@ class SumProducts(Job[Array]):
     folds: Folds | None = None
 
     label = "products"
+    version = 2
 
     @property
     def cost(self) -> int:

@@ -52,6 +52,7 @@ class SumLosses(Job[LossSums]):
     folds: Folds | None = None
 
     result, label = LossSums, "losses"
+    version = 2
 
     @property
     def cost(self) -> int:

@@ -102,6 +102,7 @@ class SumSquaredLengths(Job[Array]):
     basis: Basis
 
     label = "lengths"
+    version = 2
 
     @property
     def cost(self) -> int:

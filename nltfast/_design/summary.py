@@ -48,6 +48,7 @@ class Summarize(Job[Summed]):
     targets: int
 
     result, label = Summed, "moments"
+    version = 2
 
     @property
     def _moments(self) -> SumMoments:
