@@ -80,11 +80,11 @@ def leja_points(values: Array, middle: Array, count: int) -> Array:
     a modest factor, and unlike one it is exactly zero past their number.
     """
     rows = np.arange(len(values))
-    points = np.empty((len(values), count))
+    points, factor = np.empty((len(values), count)), np.empty(values.shape)
     distance, choice = np.ones_like(values), np.abs(values - middle[:, None]).argmin(axis=1)
     for k in range(count):
         points[:, k] = values[rows, choice]
-        distance *= np.abs(values - points[:, k, None])
+        distance *= np.abs(np.subtract(values, points[:, k, None], out=factor), out=factor)
         choice = distance.argmax(axis=1)
         furthest = distance[rows, choice, None]
         distance /= np.where(furthest > 0, furthest, 1.0)

@@ -75,9 +75,11 @@ class SumResiduals(Job[Residuals]):
     def _rounding(self, block: Block, precise: Array) -> Array:
         """That of the arithmetic, and that of the weights once a step has given them a low part."""
         last_bits = EPS / 4 * self.w[0] * generic_vector(self.w.shape[2])
-        errors = np.abs(self._plainly(block) - precise)
-        errors += np.abs(self.basis.evaluate(block.X, last_bits))
-        errors += [self.basis.precise_rounding(block.X, w) for w in self.w[0]]
+        errors, moved = self._plainly(block), self.basis.evaluate(block.X, last_bits)
+        np.abs(np.subtract(errors, precise, out=errors), out=errors)
+        errors += np.abs(moved, out=moved)
+        for row, w in zip(errors, self.w[0], strict=True):
+            row += self.basis.precise_rounding(block.X, w)
         return errors.max(axis=1)
 
     def _plainly(self, block: Block) -> Array:
@@ -129,6 +131,7 @@ class LeaveOneOut(Job[RowLosses]):
     loss: Loss
 
     result, label = RowLosses, "leave-one-out"
+    version = 2
 
     @property
     def cost(self) -> int:

@@ -19,6 +19,7 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
+from nltfast._design.long_tails import qr_of_long_tails
 from nltfast._design.whitening import whitened_design
 from nltfast._losses import Loss, Squared
 from nltfast._passes.runner import Runner
@@ -82,7 +83,7 @@ def climb(
     if problems := [each for each in problems if each not in solved]:
         design = design.up_to(max(each.degree for each in problems))
         design = design.with_nodes(systems.training())
-        solved = ladder.solve(design, design.qr(), problems)
+        solved = ladder.solve(design, qr_of_long_tails(design) or design.qr(), problems)
         for alpha in dict.fromkeys(each.alpha for each in problems):
             yield (improved := ladder.improve(design, solved, alpha))
             solved = {problem: each for problem, each in solved.items() if problem not in improved}

@@ -48,16 +48,20 @@ def needs_refinement(iterate: Iterate, goal: float) -> bool:
     return not iterate.exhausted and (iterate.losses_noisy or not iterate.error <= goal)
 
 
+def _needs_double_double(iterate: Iterate, goal: float) -> bool:
+    """What evaluation loses is measured in the last steps, and not while others must follow."""
+    _, _, attainable, contraction, cancels = iterate.sensitivity
+    far_from_goal = contraction < 0.1 and iterate.error * contraction > 4 * goal
+    return iterate.stalled or attainable > goal or (cancels and not far_from_goal)
+
+
 def refine(
     design: Design, iterates: list[Iterate], probes: list[Probe], goal: Callable[[Iterate], float]
 ) -> list[Iterate]:
     """Bring iterates to their goals. Those whose probe fails are left out."""
     latest = {each.problem: each for each in iterates}
     while (active := [e for e in latest.values() if needs_refinement(e, goal(e))]) or probes:
-        double_double = any(
-            each.stalled or each.sensitivity.cancels or each.sensitivity.attainable > goal(each)
-            for each in active
-        )
+        double_double = any(_needs_double_double(each, goal(each)) for each in active)
         results = _residuals(design, active, probes, double_double)
         for iterate, residuals in zip(active, results, strict=False):
             latest[iterate.problem] = iterate.refined(residuals, double_double)
@@ -84,7 +88,7 @@ def _residuals(
     target = np.array([*range(len(y_centre))] * len(active) + [NO_TARGET] * len(probes))
     fold = np.array([owner.problem.fold for owner in owners]).repeat(np.diff(edges))
     folds = None if (fold == NO_FOLD).all() else design.folds
-    cancels = any(each.sensitivity.cancels for each in active)
+    cancels = double_double and any(each.sensitivity.cancels for each in active)
     job = SumResiduals(widest, w, y_centre, target, fold, folds, double_double, cancels)
     sums = design.runner.run(job)
     return [
