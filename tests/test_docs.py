@@ -13,7 +13,7 @@ from matplotlib import pyplot
 import nltfast as nlt
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MODULES = [
     each.name
     for each in pkgutil.walk_packages(nlt.__path__, "nltfast.")

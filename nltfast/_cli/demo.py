@@ -8,7 +8,7 @@ from nltfast import Model, fit_linreg, fit_pocket, price, sweep_Q
 from nltfast._support.memory import format_bytes
 from nltfast.datasets import make_conic, make_surface
 
-_POINTS, _NOISE = 2000, 0.05
+_POINTS, _NOISE, _FEW_POINTS = 2000, 0.05, 100
 _ROWS, _DEGREE, _DEVIATION = 3_000_000, 6, 0.5
 
 
@@ -27,8 +27,12 @@ def demo() -> None:
     for left, right in zip(_picture(line), _picture(conic), strict=True):
         click.echo(f"{left:<36}{right}")
 
-    click.echo("\n2. Cross-validation finds the lowest degree that serves:\n")
-    click.echo(sweep_Q(X, y, range(1, 6), learner="pocket"))
+    click.echo(
+        f"\n2. On {_FEW_POINTS} of the points, high degrees overfit. The error on the fitted rows, "
+        "E_in, gets lower,\nbut the error on held-out rows, E_val, rises again. D counts the "
+        "terms.\n"
+    )
+    click.echo(sweep_Q(X[:_FEW_POINTS], y[:_FEW_POINTS], [1, 2, 4, 6, 8, 10], classify=True))
 
     click.echo(f"\n3. Least squares at Q={_DEGREE} on {_ROWS:,} rows in raw physical units:\n")
     X, y = make_surface(_ROWS, noise=_DEVIATION, seed=0)

@@ -1,6 +1,5 @@
 """The scatter of y among rows with equal inputs, which no model can explain."""
 
-
 import numpy as np
 
 from nltfast._passes.distinct import row_hashes

@@ -85,7 +85,9 @@ def test_the_demo_needs_no_extras_and_no_files(run):
     assert (status, err, files()) == (0, "", {})
     line, conic = map(float, re.findall(r"E_in = ([\d.]+)%", out))
     assert line > 30 and conic < 8
-    assert re.search(r"^2 .* <- best", out, re.M)
+    assert re.search(r"^ ?2 .* <- best", out, re.M)
+    best, top = (re.search(rf"^ ?{Q} +0 .*", out, re.M)[0].split()[4:6] for Q in (2, 10))
+    assert float(top[0]) < float(best[0]) and float(top[1]) > 2 * float(best[1])
     assert re.search(r"in [\d.]+ s\b.*needed 2.02 GB", out, re.S)
 
 
