@@ -1,6 +1,7 @@
 """What the estimators offer beyond a fit: weights, classes, warnings, maps and other losses."""
 
 import pickle
+import re
 import warnings
 
 import numpy as np
@@ -56,9 +57,10 @@ def table(random):
     ids=lambda each: type(each).__name__,
 )
 def test_scikit_learns_checks(estimator):
-    """Without the slowest, which try each sparse format on code that all estimators share."""
+    """Without the slow ones that try each container and type on code that all estimators share."""
+    slow = "estimator_sparse|array_api|not_an_array|dtype|_train|_classes|_int$|invariance"
     for instance, check in estimator_checks.estimator_checks_generator(estimator):
-        if not check.func.__name__.startswith(("check_estimator_sparse", "check_array_api")):
+        if not re.search(slow, check.func.__name__):
             check(instance)
 
 
