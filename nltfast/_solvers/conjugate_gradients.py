@@ -86,7 +86,7 @@ class ConjugateGradients(SmoothSolver):
         self, design: Design, loss: Loss, penalty: PenaltyOperator, lower: Solution | None
     ) -> _Run:
         def pull(w: Array) -> Array:
-            return np.array(list(map(penalty, np.atleast_2d(w)))).reshape(w.shape)
+            return np.array([penalty(row) for row in np.atleast_2d(w)]).reshape(w.shape)
 
         def measure(w: Array) -> _Slope:
             (total, gradient), pulled = design.gradient(loss, w), pull(w)

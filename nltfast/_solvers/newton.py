@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
-from nltfast._algebra.systems import Triangle
+from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Gamma, GammaSpread, Loss, Poisson, Squared
 from nltfast._solvers import quasi_newton
@@ -46,7 +46,8 @@ class Newton(SmoothSolver):
         ridge = solve_one(design, alpha, self.penalty, Accuracy.START)
         objective = self._objective(design.in_basis(ridge.basis), loss, ridge)
         w, point, history, stop = self._best_descent(objective, ridge, lower)
-        objective, factorization, pearson = point.objective, point.factorization, None
+        objective, pearson = point.objective, None
+        factorization: Factorization | None = point.factorization
         basis, w = objective.design.basis, np.atleast_2d(w)
         if loss.joint:  # The terms' aliases are in the ridge fit's factor.
             factorization = ridge.factorization if basis is ridge.basis else None

@@ -257,3 +257,10 @@ def test_on_the_command_line(tmp_path):
         assert_allclose(
             nlt.load(tmp_path / loss).w, nlt.fit_glm(X, y, loss=loss, **{option: 0.9}).w
         )
+
+
+@pytest.mark.parametrize("l1", [0, 1e-20])
+def test_hubers_threshold_falls_to_nothing_where_most_rows_are_exact(l1):
+    x = np.arange(30.0)
+    model = nlt.fit_glm(x, 2 * x + 4e4 * (x % 4 == 1), loss="huber", l1=l1)
+    assert_allclose([model.threshold, *model.w], [0, 0, 2], atol=1e-6)

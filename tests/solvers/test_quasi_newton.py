@@ -101,3 +101,25 @@ def test_the_median_residual_is_exact(rows, near):
     with running(open_labelled(np.arange(rows), y), Execution()) as runner:
         median = Design.of(runner, all_terms(1, 0)).median_residual(np.zeros(1), near, 16)
     assert median == np.median(abs(y))
+
+
+@pytest.mark.parametrize("loss", ["softmax", "huber", "quantile"])
+def test_an_interrupted_fit_resumes_to_the_same_bits(loss, tmp_path, monkeypatch):
+    monkeypatch.setattr(quasi_newton, "_LEAST_WORK", 0)
+    (X, y), complete, done = problem(loss), Runner._complete, []
+
+    def fit(**options):
+        return nlt.fit_glm(X, y, 2, loss=loss.replace("softmax", "logistic"), **options)
+
+    def interrupted(runner, *arguments):
+        done.extend([runner.passes] * (runner.reader.length == ROWS))
+        if len(done) == unbroken.report.passes - 1:
+            raise KeyboardInterrupt
+        complete(runner, *arguments)
+
+    unbroken = fit(threads=1)
+    monkeypatch.setattr(Runner, "_complete", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fit(checkpoint=tmp_path / "job", checkpoint_every=0)
+    assert np.array_equal(fit(checkpoint=tmp_path / "job").w, unbroken.w)
+    assert len(done) <= unbroken.report.passes + 1
