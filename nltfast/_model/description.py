@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._model.fitted import Fitted
+from nltfast._model.report import held_out_measure
 from nltfast._model.tables import Part, as_html, as_text
 from nltfast._support.arrays import Array
 
@@ -162,7 +163,8 @@ def heading(fitted: Fitted) -> Iterator[str]:
     else:
         yield f"Mean {measure} on the training rows: {errors}"
     if report.best_round is not None:
-        yield f"Mean {measure} on held-out rows: {report.history[report.best_round]:.6g}"
+        error = report.history[report.best_round]
+        yield f"Mean {held_out_measure(loss.name)} on held-out rows: {error:.6g}"
     if (statistics := fitted.statistics) and statistics.cov != "classical":
         yield f"Standard errors allow for unequal noise ({statistics.cov})"
     elif statistics and statistics.known_weight is not None and fitted.covariance:

@@ -52,3 +52,8 @@ class Report:
     sizes: tuple[float, ...] = field(default=(), repr=False)
     best_round: int | None = field(default=None, repr=False)
     relative_gradient: float | None = field(default=None, repr=False)
+
+
+def held_out_measure(loss: str) -> str:
+    """What the history of a sparse fit with this loss holds the means of."""
+    return {"squared": "squared error", "huber": "absolute error"}.get(loss, "loss")

@@ -46,12 +46,15 @@ def test_a_level_that_another_column_repeats_keeps_its_terms(random):
     assert any("region[US]" in name for name in nlt.fit_sparse(X, y, cv=2).term_names)
 
 
-def test_many_levels_of_few_rows_each_are_shrunk(random):
-    effects, level = random.normal(size=150), random.integers(0, 150, 1200)
-    X, y = pd.DataFrame({"shop": level.astype(str)}), effects[level] + random.normal(0, 0.7, 1200)
-    means = pd.Series(y).groupby(level).transform("mean")
-    missed = np.std(nlt.fit_sparse(X, y, maps={"shop": "category"}).predict(X) - effects[level])
-    assert missed < 1.25 * np.std(means - effects[level])
+def test_many_levels_leave_the_numbers_their_triples(random):
+    effects, level = random.normal(size=120), random.integers(0, 120, 2400)
+    X = pd.DataFrame(random.uniform(-1, 1, (2400, 4)), columns=list("abcd")).assign(shop=level)
+    truth = effects[level] + np.sin(3 * X.a) + 2 * X.b * X.c * X.d
+    y = truth + random.normal(0, 0.7, 2400)
+    model = nlt.fit_sparse(X[:1200], y[:1200], maps={"shop": "category"}, cv=3)
+    # The mean of a level's ten rows would miss its effect by 0.22, if all else were known.
+    missed = np.std(model.predict(X[1200:]) - truth[1200:])
+    assert missed < 0.33
 
 
 @pytest.mark.parametrize("basis", BASES)

@@ -82,6 +82,7 @@ def test_the_scores_are_found_and_the_model_is_like_any_other(loss, tmp_path):
         assert model.E_in == pytest.approx(row_losses(loss, y, s, threshold).mean(), rel=1e-4)
     held_out = np.abs(y - s) if loss == "huber" else row_losses(loss, y, s)
     assert min(model.report.history) == pytest.approx(held_out.mean(), abs=0.04, rel=0.01)
+    assert ("absolute error on held-out" in str(model.describe())) == (loss == "huber")
     model.save(tmp_path / "model")
     for copy in (nlt.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert np.array_equal(copy.predict(X), model.predict(X))

@@ -30,7 +30,7 @@ def grow(
     if len(X) < 2:
         raise ValueError(f"Choosing terms takes 2 rows or more, to hold one out; got {len(X)}.")
     with serial_blas():
-        levels = Levels.of(X, weight, options.exclusive)
+        levels = Levels.of(X, options.exclusive)
         problem = Problem.of(y, weight, levels, options)
         fit = fit_raw if options.basis == "raw" else fit_orthonormal
         maps, polynomials, targets = fit(X, problem, execute)

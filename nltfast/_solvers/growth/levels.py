@@ -13,31 +13,24 @@ Groups = tuple[tuple[int, ...], ...]
 class Levels(NamedTuple):
     """A term holds at most one input of each `group`, which is numbered by its first input.
 
-    A level is a 0/1 input that has others in its group. The `rarity` of a level that a share p of
-    the rows has is 1 / (4·p·(1 - p)), and that of any other input is 1.
+    A level is a 0/1 input that has others in its group.
     """
 
     group: Array
     is_level: Array
-    rarity: Array
 
     @classmethod
-    def of(cls, X: Array, weight: Array | None, exclusive: Groups) -> "Levels":
+    def of(cls, X: Array, exclusive: Groups) -> "Levels":
         d = X.shape[1]
-        group, is_level, rarity = np.arange(d), np.zeros(d, bool), np.ones(d)
+        group, is_level = np.arange(d), np.zeros(d, bool)
         for members in exclusive:
             group[list(members)] = min(members)
             for j in members:
                 is_level[j] = np.all((X[:, j] == 0) | (X[:, j] == 1))
-                if is_level[j] and 0 < (share := np.average(X[:, j], weights=weight)) < 1:
-                    rarity[j] = 1 / (4 * share * (1 - share))
-        return cls(group, is_level, rarity)
+        return cls(group, is_level)
 
     def allow(self, terms: Array) -> Array:
         """Whether each term's inputs are all of different groups."""
         free_places = -1 - np.arange(terms.shape[1])
         groups = np.sort(np.where(terms > 0, self.group[terms // STRIDE], free_places), axis=1)
         return np.asarray(np.diff(groups, axis=1).all(axis=1))
-
-    def rarity_of(self, terms: Array) -> Array:
-        return np.where(terms > 0, self.rarity[terms // STRIDE], 1.0).prod(axis=1)

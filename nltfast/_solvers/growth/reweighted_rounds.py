@@ -110,7 +110,7 @@ def _settle(sample: Sample, lines: list[Line], c: int) -> Settled:
     lines = list(lines)
     for _ in range(MOST_STEPS):
         (terms, w, _), working, gram, prior = state = _linearised(sample, lines, c)
-        ridges = ridge(sample, terms, prior, gram.diagonal())
+        ridges = ridge(terms, prior, gram.diagonal())
         downhill = working.sample.transposed(terms, working.residual()) - ridges * w
         step = np.linalg.solve(gram + np.diag(ridges), downhill)
         if step @ downhill <= SETTLED * len(w) * working.noise:
@@ -125,7 +125,7 @@ def pruned(sample: Sample, fit: Fit, floor: float, most: int) -> tuple[Fit, Arra
     lines, ridges = _lines_of(sample, fit), []
     for c, (terms, w, _) in enumerate(lines):
         _, working, gram, prior = _linearised(sample, lines, c)
-        own = ridge(sample, terms, prior, gram.diagonal())
+        own = ridge(terms, prior, gram.diagonal())
         stay, w = eliminated(gram, own, w, floor * working.noise, most)
         lines[c] = Line(terms[stay], w, sample.scores(terms[stay], w))
         if len(stay) == 1 or len(terms) > most:  # Too much has gone for the parabolas to hold.
@@ -157,7 +157,7 @@ def _extended(
     grown, goal, gram, _ = extend(
         working.sample, working.residual(), terms, gram, prior, limits, planned, explore
     )
-    ridges = ridge(sample, grown, prior, gram.diagonal())
+    ridges = ridge(grown, prior, gram.diagonal())
     # The parabolas hold only near the present scores, so the step starts from those that stay.
     start, stays = np.zeros(len(grown)), np.isin(tables.keys(terms), tables.keys(grown))
     start[tables.places(terms[stays], grown)] = w[stays]

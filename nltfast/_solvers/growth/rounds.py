@@ -70,11 +70,9 @@ class Plan(NamedTuple):
     """Of a new term: its gain over its price."""
 
 
-def ridge(sample: Sample, terms: Array, noise: float, squares: Array) -> Array:
+def ridge(terms: Array, noise: float, squares: Array) -> Array:
     """The noise over each weight's prior variance, and so none on exact data or on the constant."""
-    # A rare level's polynomial is large on its rows, but its effect is no larger than another's.
-    precision = RIDGE * tables.complexity(terms) ** 2 * sample.levels.rarity_of(terms)
-    ridges = noise * precision + LEAST_RIDGE * squares
+    ridges = RIDGE * noise * tables.complexity(terms) ** 2 + LEAST_RIDGE * squares
     return np.where(terms.any(axis=1), ridges, 0)
 
 
@@ -112,7 +110,7 @@ def extend(
     new = shortlist(sample, residual, terms, limits, length, explore, missing_price)
     pool = np.vstack([terms, new])
     gram, moment = sample.gram(pool, gram)
-    ridged = gram + np.diag(ridge(sample, pool, noise, gram.diagonal()))
+    ridged = gram + np.diag(ridge(pool, noise, gram.diagonal()))
     missing = tables.missing_divisors(pool, terms, DEGREE_STEP)
     price = tables.complexity(pool) * missing_price**missing
     stay, w = _select(ridged, moment, len(terms), price, planned, limits.terms)
@@ -129,7 +127,7 @@ def linear_terms(sample: Sample, limits: Limits) -> Array | None:
 
 def least_squares_fit(sample: Sample, terms: Array) -> Fit:
     gram, moment = sample.gram(terms, np.empty((0, 0)))
-    w = np.linalg.solve(gram + np.diag(ridge(sample, terms, 1.0, gram.diagonal())), moment)
+    w = np.linalg.solve(gram + np.diag(ridge(terms, 1.0, gram.diagonal())), moment)
     w, _, noise = _relax(sample, terms, gram, moment, w, 1.0)
     return Fit(terms, w, noise)
 
@@ -156,14 +154,12 @@ def _relax(
                 return w, residual, noise
             # On few rows, a ridge can leave just the noise that it assumed, even on exact data.
             tried, free = True, len(residual) - len(terms)
-            bare = np.linalg.solve(
-                gram + np.diag(ridge(sample, terms, 0.0, gram.diagonal())), moment
-            )
+            bare = np.linalg.solve(gram + np.diag(ridge(terms, 0.0, gram.diagonal())), moment)
             share = np.sum(sample.residual(terms, bare) ** 2) / (residual @ residual)
             if not (share < FAR_LOWER and share ** (free / 2) < BY_CHANCE):
                 return w, residual, noise
             noise *= share
-        ridged = gram + np.diag(ridge(sample, terms, noise, gram.diagonal()))
+        ridged = gram + np.diag(ridge(terms, noise, gram.diagonal()))
         w, assumed = np.linalg.solve(ridged, moment), noise
 
 
@@ -182,7 +178,7 @@ def leave_one_out_error(sample: Sample, fit: Fit) -> float:
     """With the correction of Chapelle, Vapnik and Bengio (2002) for many terms on few rows."""
     Z = np.vstack([Z for _, Z in sample.blocks(fit.terms)])
     (n, k), gram = Z.shape, Z.T @ Z
-    factor = inverse_factor(gram + np.diag(ridge(sample, fit.terms, fit.noise, gram.diagonal())))
+    factor = inverse_factor(gram + np.diag(ridge(fit.terms, fit.noise, gram.diagonal())))
     leverage = np.sum((Z @ factor.T) ** 2, axis=1)
     error = np.mean(((sample.target() - Z @ fit.w) / (1 - leverage)) ** 2)
     return error * n / (n - k) * (1 + np.sum(factor**2))

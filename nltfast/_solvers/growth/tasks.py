@@ -222,7 +222,7 @@ class Prune(_Task):
             fit, ridges = pruned(sample, self.fit, self.floor, most)
             return Pruned(fit.terms, fit.w, ridges)
         gram, _ = sample.gram(terms, np.empty((0, 0)))
-        ridges = ridge(sample, terms, noise, gram.diagonal())
+        ridges = ridge(terms, noise, gram.diagonal())
         stay, w = eliminated(gram, ridges, w, max(self.floor, EXACT * len(sample.rows)), most)
         return Pruned(terms[stay], w, ridges[stay])
 
