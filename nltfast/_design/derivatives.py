@@ -47,7 +47,7 @@ class SumNewtonSystem(Job[NewtonSums]):
     loss: Loss
     target: int
 
-    result, label, outputs = NewtonSums, "Newton step", 24
+    result, label, outputs, version = NewtonSums, "Newton step", 24, 2
 
     @property
     def cost(self) -> int:
@@ -134,7 +134,7 @@ class SumAlongLine(Job[LineSums]):
     lengths: Array
     loss: Loss
 
-    result, label, outputs = LineSums, "line search", 8
+    result, label, outputs, version = LineSums, "line search", 8, 2
 
     @property
     def cost(self) -> int:
@@ -175,7 +175,7 @@ class SampleBySaturation(Job[Saturation]):
     y_mean: float
     size: int
 
-    result, label, outputs = Saturation, "sample", 8
+    result, label, outputs, version = Saturation, "sample", 8, 2
 
     @property
     def cost(self) -> int:
