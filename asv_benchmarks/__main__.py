@@ -10,10 +10,12 @@ import numpy as np
 
 from . import (
     calls,
+    categories,
     contests,
     csr,
     digits,
     files,
+    groups,
     losses,
     overhead,
     ratios,
@@ -280,11 +282,21 @@ def sobol(arguments):
     print(f"\nIshigami from 200 runs: every index within {sensitivity.ishigami_error():.0e}")
 
 
+def levels(arguments):
+    print("Categories against `Z.T @ Z`:", faster(categories.against_the_matrix()))
+    print(*(f"{rows:,} rows: {size:.0f} MB" for rows, size in categories.megabytes().items()))
+
+
+def grouped(arguments):
+    for order, shuffled in (("in order", False), ("shuffled", True)):
+        print(f"Groups, {order}, against batched QR:", faster(groups.against_batched_qr(shuffled)))
+
+
 if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pocket, outside, tiny
     functions += pipelines, small, memory, accuracy
     functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
-    functions += glm, glm_memory
+    functions += glm, glm_memory, levels, grouped
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)

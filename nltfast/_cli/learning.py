@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nltfast import Model, Sweep, load, sweep_Q
+from nltfast import Groups, Model, Sweep, load, sweep_Q
 from nltfast._cli import maps, options, reports
 from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
@@ -189,7 +189,9 @@ def show(model: Path, as_json: bool) -> None:
     if isinstance(loaded, Model):
         text = reports.to_json(reports.model_facts(loaded)) if as_json else reports.in_full(loaded)
     else:
-        text = reports.to_json({"Q": loaded.Q, "rows": loaded.rows}) if as_json else repr(loaded)
+        names = ("keys", "term_names", "w", "E_in") if isinstance(loaded, Groups) else ("Q", "rows")
+        facts = {name: getattr(loaded, name) for name in names}
+        text = reports.to_json(facts) if as_json else repr(loaded)
     click.echo(text)
 
 

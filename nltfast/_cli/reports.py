@@ -17,7 +17,7 @@ _MOST_TERMS = 2000
 
 
 def to_json(facts: dict[str, Any]) -> str:
-    return json.dumps(_strict(facts), allow_nan=False)
+    return json.dumps(_strict(facts), allow_nan=False, default=str)
 
 
 def _strict(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from nltfast import Model, load
+from nltfast import Groups, Model, load
 from nltfast._algebra.exponents import choose_terms
 from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
@@ -25,7 +25,11 @@ from nltfast._support.arrays import Array
 
 
 def load_model(path: Path) -> Model:
-    if not isinstance(loaded := load(path), Model):
+    if isinstance(loaded := load(path), Groups):
+        raise ValueError(
+            f"{path} holds groups, not a model. In Python, save one of them by its key."
+        )
+    if not isinstance(loaded, Model):
         raise ValueError(f"{path} is a summary, not a model. Solve it with nltfast.fit_linreg.")
     return loaded
 

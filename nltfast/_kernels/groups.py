@@ -121,8 +121,10 @@ def group_products(
     """The lower triangle of [Z y]ᵀ[Z y], row by row. `centre` covers X's columns and then y's."""
     size = len(tree.terms) + y.shape[1]
     out = np.empty((size * (size + 1) // 2, len(grouping.first)))
-    room = (scratch(each * LANES) for each in (X.shape[1], len(tree.parent), size, len(out)))
-    _group_products(X, y, grouping, centre, gain, tree, *room, out)
+    factors, lines, z, sums = (
+        scratch(n * LANES) for n in (X.shape[1], len(tree.parent), size, len(out))
+    )
+    _group_products(X, y, grouping, centre, gain, tree, factors, lines, z, sums, out)
     return out
 
 
@@ -173,8 +175,8 @@ def group_residuals(
     """Zᵀr and rᵀr in double-double, for r = y[:, t] - Z·w and a (2, D, groups) pair w."""
     D = len(tree.terms)
     out = np.empty((D + 1, len(grouping.first)))
-    room = (scratch(2 * each * LANES) for each in (X.shape[1], len(tree.parent), D))
-    _group_residuals(X, y, t, grouping, centre, gain, tree, -w[0], -w[1], *room, out)
+    factors, lines, sums = (scratch(2 * n * LANES) for n in (X.shape[1], len(tree.parent), D))
+    _group_residuals(X, y, t, grouping, centre, gain, tree, -w[0], -w[1], factors, lines, sums, out)
     return out[:D], out[D]
 
 

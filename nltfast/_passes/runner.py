@@ -94,8 +94,8 @@ class Runner:
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
         runner = Runner(reader, self._call, "validation")
-        own = {"names": reader.names, "drops_missing": reader.drops_missing, "subset": None}
-        runner.spec = self.with_spec(**own).spec
+        same = self.with_spec(names=reader.names, drops_missing=reader.drops_missing, subset=None)
+        runner.spec = same.spec
         return runner
 
     def rows(self) -> int:

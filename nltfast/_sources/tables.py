@@ -16,7 +16,8 @@ _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedel
 
 def library_of(data: Any) -> str:
     """The package that an object comes from, which tells its kind without importing any."""
-    return _library_of_type(type(data))
+    kind: type = type(data)
+    return _library_of_type(kind)
 
 
 @functools.lru_cache(maxsize=64)
@@ -88,7 +89,8 @@ class Table:
         """What each column holds."""
         width, letter = (*self.shape, 1)[1], self._type_letter()
         if letter in "biufcV":
-            return ("number",) * width
+            kinds: tuple[ColumnKind, ...] = ("number",)
+            return kinds * width
         if len(self.shape) == 2:
             return tuple(self.columns(j, self.role).kinds()[0] for j in range(width))
         if letter in "mM":

@@ -1,4 +1,5 @@
 import datetime
+import json
 import pickle
 import warnings
 from pathlib import Path
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._cli import main
 
 
 def ragged(random, count, d=2):
@@ -166,3 +168,11 @@ def test_bad_input():
         groups.predict([0, 0], ["a", "c"])
     with pytest.raises(KeyError, match="'c'"):
         groups["c"]
+
+
+def test_the_command_line_shows_them_and_predicts_nothing(tmp_path, capsys):
+    nlt.fit_groups([0, 1, 0, 1], [1, 3, 2, 2], list("aabb")).save(path := str(tmp_path / "g.npz"))
+    assert main(["show", path, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["w"] == [[1, 2], [2, 0]]
+    assert main(["predict", path, "any.csv"]) == 1
+    assert "holds groups" in capsys.readouterr().err

@@ -156,7 +156,7 @@ class WithSlopes(ColumnMaps):
     """The inputs and then their slopes, side by side, for the chain rule."""
 
     @property
-    def input_names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def input_names(self) -> tuple[str, ...]:
         return 2 * tuple(ColumnMaps(self.by_column, self.column_names).input_names)
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:

@@ -41,4 +41,4 @@ def decode_maps(
 
 def _column(stored: Mapping[str, Any]) -> Column:
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["map"].items()}
-    return Column(**{**stored, "map": MAPS[fields.pop("name")](**fields)})
+    return Column(**{**stored, "map": MAPS[str(fields.pop("name"))](**fields)})

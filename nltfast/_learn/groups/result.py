@@ -10,7 +10,13 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
 from nltfast._learn.groups.batch import Batch
-from nltfast._learn.groups.keys import decode_keys, encode_keys, find_keys, number_groups
+from nltfast._learn.groups.keys import (
+    decode_keys,
+    encode_keys,
+    find_keys,
+    number_groups,
+    run_starts,
+)
 from nltfast._learn.groups.member import fitted_in_batch
 from nltfast._model.domain import range_limits
 from nltfast._model.fitted import Fitted, Schema
@@ -146,9 +152,9 @@ class Groups:
             own = places[rows]
             Z = basis.expand((X[rows] - centre.T[own]) * gain.T[own])
             out[rows] = np.einsum("ij,tji->it", Z, self._batch.w[0].take(own, axis=2))
-        rows = np.flatnonzero(~self._batch.settled[places])
-        rows = rows[np.argsort(places[rows], kind="stable")]
-        for own in np.split(rows, 1 + np.flatnonzero(np.diff(places[rows]))) if len(rows) else ():
+        apart = np.flatnonzero(~self._batch.settled[places])
+        apart = apart[np.argsort(places[apart], kind="stable")]
+        for own in np.split(apart, run_starts(places[apart])[1:]) if len(apart) else ():
             fitted = self._alone[int(places[own[0]])]
             out[own] = fitted.basis.evaluate(X[own], fitted.w[0]).T
 

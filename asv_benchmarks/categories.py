@@ -1,4 +1,4 @@
-"""Fits with categories, and fits by group, each with its answer checked against the peer's."""
+"""A fit with categories, with its answer checked against the peer's."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def with_categories(rows):
     return X, X.a * X.b + X.c * (X.p == names[1]) + random.normal(size=rows)
 
 
-def categories():
+def against_the_matrix():
     """The peer's Z has just our terms: no first level, and no product of one category's levels."""
     X, y = with_categories(ROWS)
     model = nlt.fit_linreg(X, y, 2)
@@ -39,34 +39,15 @@ def _megabytes(rows):
     return extra_megabytes(lambda: nlt.fit_linreg(X, y, 2))
 
 
-def category_megabytes():
+def megabytes():
     return {rows: in_a_new_process(_megabytes, rows) for rows in (ROWS, 10 * ROWS)}
 
 
-def groups(shuffled=False):
-    """Cubics through 40 rows each. If those are shuffled, the peer sorts them too."""
-    random, count = np.random.default_rng(0), scaled(20_000)
-    keys, x = np.arange(count).repeat(40), random.uniform(size=count * 40)
-    y = np.sin(3 * x) + random.normal(0, 0.1, len(x))
-    keys = random.permutation(keys) if shuffled else keys
-
-    def batched():
-        order = np.argsort(keys) if shuffled else slice(None)
-        Q, R = np.linalg.qr(np.polynomial.polynomial.polyvander(x[order].reshape(-1, 40), 3))
-        return np.linalg.solve(R, Q.mT @ y[order].reshape(-1, 40, 1))[..., 0]
-
-    assert_allclose(nlt.fit_groups(x, y, keys, 3).w, batched(), atol=1e-9)
-    return warm_seconds(lambda: nlt.fit_groups(x, y, keys, 3).w), seconds(batched)
-
-
-class Tables:
+class Categories:
     timeout = 300
 
-    def track_categories_speed_up(self):
-        return np.divide(*categories()[::-1])
+    def track_speed_up(self):
+        return np.divide(*against_the_matrix()[::-1])
 
-    def track_megabytes_with_categories(self):
+    def track_megabytes(self):
         return _megabytes(ROWS)
-
-    def track_groups_speed_up(self):
-        return np.divide(*groups()[::-1])
