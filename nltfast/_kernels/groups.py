@@ -172,7 +172,10 @@ def _group_products(
 def group_residuals(
     X: Array, y: Array, t: int, grouping: Grouping, centre: Array, gain: Array, tree: Tree, w: Array
 ) -> tuple[Array, Array]:
-    """Zᵀr and rᵀr in double-double, for r = y[:, t] - Z·w and a (2, D, groups) pair w."""
+    """Zᵀr and rᵀr in double-double, for r = y[:, t] - Z·w and a (2, D, groups) pair w.
+
+    Each gain must be a power of two.
+    """
     D = len(tree.terms)
     out = np.empty((D + 1, len(grouping.first)))
     factors, lines, sums = (scratch(2 * n * LANES) for n in (X.shape[1], len(tree.parent), D))
@@ -205,7 +208,8 @@ def _group_residuals(
             weight = _step(grouping, g, step)
             for j in range(X.shape[1]):
                 centred = two_sum(_cells(X, grouping, j), zero - _of_lanes(centre, j, g))
-                put_pair(factors, j, multiply(centred, (_of_lanes(gain, j, g), zero)))
+                scale = _of_lanes(gain, j, g)
+                put_pair(factors, j, (centred[0] * scale, centred[1] * scale))
             grow_lines(tree, factors, lines)
             residual = (_cells(y, grouping, t), zero)
             for k in range(D):

@@ -1,6 +1,6 @@
 """Least squares for many groups at once, with the groups along the last axis.
 
-Each group is standardised by itself, solved by Cholesky, and refined with residuals in
+Each group is centred and scaled by itself, solved by Cholesky, and refined with residuals in
 double-double. One that this cannot settle is marked, and left to a fit of its own.
 """
 
@@ -60,9 +60,27 @@ class Batch(NamedTuple):
 
 
 def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
-    """The centre and the gain of `Marginals.standardized`, in which a penalty is stated."""
+    """The centre, and a gain that is a power of two and so rounds nothing."""
     mean, deviation = mean[: terms.d], deviation[: terms.d]
-    return mean if terms.closed else 0 * mean, 1 / np.where(deviation > 0, deviation, 1.0)
+    return mean if terms.closed else 0 * mean, np.ldexp(1.0, -np.frexp(deviation)[1])
+
+
+def _terms_at(terms: Terms, points: Array) -> Array:
+    """The (D, groups) values of the terms, at a point for each group."""
+    parent, first, _, lines = terms.ancestry
+    values = np.ones((len(parent), points.shape[1]))
+    for layer in terms.by_degree:
+        values[layer] = values[parent[layer]] * points[first[layer]]
+    return values[lines]
+
+
+def _ridge(terms: Terms, alpha: float, deviation: Array, gain: Array) -> Array:
+    """The penalty on each squared weight. It is stated for inputs whose deviation is 1."""
+    if not alpha:
+        return np.zeros((terms.D, 1))
+    ridge = alpha * _terms_at(terms, np.where(deviation > 0, deviation * gain, 1.0)) ** 2
+    ridge[0] *= not terms.has_constant
+    return ridge
 
 
 def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
@@ -76,7 +94,7 @@ def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
     rows, (centre, gain) = grouping.size.astype(int), _frame(terms, mean, deviation)
     D, tree, y_centre = terms.D, Basis.raw(terms).tree, mean[terms.d :] * terms.has_constant
     products = _kernels.group_products(X, y, grouping, np.vstack([centre, y_centre]), gain, tree)
-    ridge = alpha * (np.arange(D) >= terms.has_constant)[:, None]
+    ridge = _ridge(terms, alpha, deviation[: terms.d], gain)
     kept = np.ones((D, len(rows)), bool) if alpha else _countable_rank(terms, distinct, rows)
     factors = _Factors.of(products, ridge, kept)
     steps = 1 + ((factors.condition > _ONE_STEP) & factors.is_sound).any()
@@ -146,10 +164,7 @@ class _Factors(NamedTuple):
 
 def _for_raw_inputs(w: Array, terms: Terms, centre: Array, gain: Array) -> Array:
     """As `Basis.to_monomials`. The change cancels digits, so it is made in double-double."""
-    w, table = w.copy(), terms.table
-    for j in terms.inputs:
-        for power in range(table[:, j].max()):
-            w[:, :, table[:, j] > power] = _times(w[:, :, table[:, j] > power], gain[j])
+    w = w * _terms_at(terms, gain)
     for j in terms.inputs if terms.closed else ():
         lower, upper, counts = terms.lowering(j)
         for count in counts[::-1]:
