@@ -23,7 +23,7 @@ HEADROOM, SHARING_TERMS = 12.0, 10
 # stays too small for a further term to gain anything by lowering it.
 MOST_RESTRAINT, MARGIN_ROWS = 1e-3, 10
 # The median size of a normal residual, in deviations.
-MEDIAN_SIZE = 0.6745
+MEDIAN_SIZE = 0.6744897501960817
 # In robust deviations: Huber's usual threshold, and the width over which the median's loss is
 # rounded. That moves the median of skewed noise by under a hundredth of a deviation.
 HUBER_THRESHOLD, MEDIAN_THRESHOLD = 1.345, 0.15

@@ -60,7 +60,7 @@ class Working(NamedTuple):
         """The true sum of the losses at other scores."""
         with np.errstate(over="ignore", invalid="ignore"):
             total = self.loss.value(self.y, scores - self.offset) @ self.weight
-        return total if np.isfinite(total) else np.inf
+        return float(total) if np.isfinite(total) else np.inf
 
     def towards(self, w: Array, goal: Array, scores: Array, ridge: Array) -> tuple[Array, Array]:
         """Weights and their scores on the line from w, the present ones, to `goal` and `scores`."""
