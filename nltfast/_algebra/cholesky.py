@@ -63,14 +63,14 @@ class Cholesky:
         """`rounded_copies` are dropped terms that differ from earlier ones only by rounding."""
         self.norms, self.kept, self.rounded_copies = norms, kept, rounded_copies
         self.dropped = dropped = (~kept).nonzero()[0]
-        self._dependence = R.take(dropped, axis=1)
+        self._dependence = R[:, dropped] if len(dropped) else R[:, :0]
         if len(dropped):
             R[:, dropped] = 0.0
             R[dropped, dropped] = 1.0
         self._R, self._inverse = R, _invert(R) if inverse is None else inverse
         if len(dropped):
             self._inverse[dropped, dropped] = 0.0
-        self._growth = np.einsum("ij,ij->j", self._inverse, self._inverse).cumsum()
+        self._growth = np.add.accumulate(np.einsum("ij,ij->j", self._inverse, self._inverse))
 
     @property
     def distances(self) -> Array:

@@ -102,7 +102,7 @@ class Statistics:
         self._outside = outside_each(columns.sums, operator.add)
         self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
         self.ranges = columns.extent.low, columns.extent.high
-        self.y_mean, self.y_low, self.y_high = (each[d:] for each in columns.extent[1:])
+        self.y_mean, self.y_low, self.y_high = [each[d:] for each in columns.extent[1:]]
         self.y_variance = columns.y_squares / columns.extent.weight
         require_finite_sums(columns.sums)
         self.require_moderate_targets(1e140)
@@ -112,7 +112,7 @@ class Statistics:
         """Moments hold them, among the terms 1, x_j and x_j²."""
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
-        about_centre = sums[:, d - len(centre) :].sum(axis=0)
+        about_centre = np.add.reduce(sums[:, d - len(centre) :])
         y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
         return cls(ColumnSums(extent, centre, scale, sums.take(pure_powers(d), 1), rows, y_squares))
 

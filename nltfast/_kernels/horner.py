@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _store(array: Array, cell: int, line: Line) -> None:
 
 
 @inlined
-def _weight(w: Array, term: int) -> Line:
+def _weight(w: Array, term: Any) -> Line:
     weight = w[np.uint32(term)]
     return splat(weight, _HEAD), splat(weight, _TAIL)
 
@@ -171,7 +172,7 @@ def _evaluate(
     for first in range(0, len(rows), WIDTH):
         load_factors(X, rows, first, coordinates, factors, WIDTH)
         if len(lanes):
-            row = np.intp(rows[first])
+            row: Any = np.intp(rows[first])
             add_rows(X, row, row + min(WIDTH, len(rows) - first), lanes)
         for m in range(len(w) + (len(guard.w) > 0)):
             steps, its_w = (program.steps, w[m]) if m < len(w) else (guard.steps, guard.w)

@@ -108,11 +108,15 @@ def _near_relations(
     systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
 ) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
+    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
+    own = fit.factorization
+    telling = own.cholesky if own and own.P is None and fit.basis.is_plain else None
+    if telling and telling.inverse_norm(fit.basis.terms.D) <= _LINEAR:
+        return []  # No distance is below the reciprocal of that.
     if not (terms := fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)) or terms.D < 3:
         return []
-    linear, own = terms.count(1), fit.factorization
-    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
-    if own and own.P is None and fit.basis.is_plain and _all_apart(own.cholesky, linear, terms.D):
+    linear = terms.count(1)
+    if telling and _all_apart(telling, linear, terms.D):
         return []
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
     limits = np.full(terms.D, _QUADRATIC)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, csr_block_rows, merge_tallies
 from nltfast._passes.threads import ordered_map
-from nltfast._sources.arrays import CsrReader
+from nltfast._sources.arrays import ArrayReader, CsrReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, compute, delayed
 from nltfast._sources.reader import Piece, Reader
@@ -16,6 +16,10 @@ from nltfast._support.blas import serial_blas
 
 Result = TypeVar("Result")
 Visit = Callable[[Callable[[Block], Any]], Any]
+
+
+def is_in_memory(reader: Reader) -> bool:
+    return isinstance(reader, ArrayReader) and reader.in_memory
 
 
 def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
@@ -55,7 +59,7 @@ def local_leaves(
         return Tally(None if block is None else job.step(block), len(numbered[1].X))
 
     numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
-    for tally in ordered_map(step, numbered, threads):
+    for tally in ordered_map(step, numbered, threads, is_in_memory(reader)):
         yield 1, tally
     if pieces.missing:
         yield 0, Tally(missing=pieces.missing)

@@ -9,11 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nltfast._passes.engines import count_rows, rows_for
+from nltfast._passes.engines import count_rows, is_in_memory, rows_for
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution
 from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
@@ -119,7 +118,7 @@ def stream_rows(
     reader = reader.compressed() if reader.sparse and function.takes_csr else reader
     spec, threads = _spec(reader), thread_count(execution.threads)
     rows = rows_for(reader, function.cost, math.prod(function.shape))
-    if type(out) is np.ndarray and isinstance(reader, ArrayReader) and reader.in_memory:
+    if type(out) is np.ndarray and reader.length and is_in_memory(reader):
         # Results do not depend on the blocks. Equal ones end together, and long ones
         # keep two threads from both clearing the same new huge page.
         longest = rows_for(reader, function.cost // 4, math.prod(function.shape) // 6)
@@ -133,7 +132,8 @@ def stream_rows(
         return target[first : first + len(piece.X)], found
 
     merged = None
-    results = ordered_map(step, enumerate(CompletePieces(reader.read(rows), spec, rows)), threads)
+    pieces = enumerate(CompletePieces(reader.read(rows), spec, rows))
+    results = ordered_map(step, pieces, threads, is_in_memory(reader))
     with closing(Progress(execution.progress)) as progress, serial_blas(), closing(results):
         progress.begin(function.label, reader.length)
         for values, found in results:

@@ -26,9 +26,15 @@ def thread_count(threads: int | None) -> int:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, at_hand: bool = False
 ) -> Generator[Result, None, None]:
-    """Results in order. This thread reads ahead, by a few items at most, while others compute."""
+    """Results in order. This thread reads ahead, by a few items at most, while others compute.
+
+    Items that are `at_hand` take no time to read, so one thread needs no other.
+    """
+    if at_hand and threads == 1:
+        yield from map(function, items)
+        return
     items = iter(items)
     head = collections.deque(itertools.islice(items, 2))
     if len(head) < 2:

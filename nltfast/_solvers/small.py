@@ -14,7 +14,7 @@ from nltfast._algebra.cholesky import Cholesky
 from nltfast._algebra.moments import Extent, Moments
 from nltfast._algebra.plans import gram_index
 from nltfast._algebra.rank import Rounding
-from nltfast._algebra.systems import Factorization
+from nltfast._algebra.systems import Factorization, NormalEquations
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.design import Design
 from nltfast._design.statistics import Statistics
@@ -63,7 +63,7 @@ def solve_small(runner: Runner, terms: Terms) -> tuple[Design, Solution] | None:
     design = Design(runner, basis, statistics, None, moments, for_gram=True)
     kept, loss = fit.norms > 0, np.maximum(fit.loss, 0.0)
     cholesky = Cholesky(fit.R, fit.norms, kept, inverse=fit.inverse)
-    system = design.gram().training()
+    system = NormalEquations(fit.sums, index, fit.sums[-1 - terms.D : -1, None], fit.sums[-1:])
     runner.count_passes(1 + fit.steps)
     return design, Solution(
         basis,
