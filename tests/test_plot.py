@@ -9,6 +9,7 @@ import pytest
 from matplotlib.collections import PathCollection
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nltfast as nlt
@@ -76,6 +77,29 @@ def test_boundary_of_one_input():
     ax = render(plot.boundary(nlt.fit_pocket(x, y, 2), x, y))
     assert_allclose(np.unique(contour_lines(ax)[0][:, 0].round()), [3, 7])
     assert [label.get_text() for label in ax.get_yticklabels()] == ["in", "out"]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_each_of_several_classes_has_the_region_where_it_is_predicted(width):
+    X = np.random.default_rng(0).uniform(-1, 1, (300, width))
+    y = np.array(["a", "b", "c"])[np.digitize(np.linalg.norm(X, axis=1), [0.4, 0.8])]
+    model = nlt.fit_logreg(X, y, 2, alpha=0.01)
+    ax = render(plot.boundary(model, X, y))
+    assert legend(ax) == ["y = a", "y = b", "y = c"]
+    regions = [c for c in ax.collections if isinstance(c, ContourSet) and c.filled]
+    for label, drawn, region in zip(model.classes, points(ax), regions, strict=True):
+        assert_array_equal(drawn[:, :width], X[y == label])
+        # A hole is a polygon of its own, so a point in it lies inside two.
+        polygons = map(Path, region.get_paths()[0].to_polygons())
+        inside = sum(each.contains_points(np.pad(X, [(0, 0), (0, 2 - width)])) for each in polygons)
+        assert_array_equal(inside % 2, model.predict(X) == label)
+
+
+def test_curve_of_counts_is_their_mean():
+    x = np.arange(6)
+    ax = plot.boundary(nlt.fit_glm(x, 2**x, loss="poisson"), x, 2**x)
+    across, up = ax.lines[0].get_data()
+    assert_allclose(up, 2**across)
 
 
 def test_contours_of_a_surface():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nltfast._model.model import Model
 from nltfast._support.arrays import Array
 from nltfast.plot._canvas import (
     BLUE,
+    GREEN,
     GRID,
     INK,
     ORANGE,
@@ -30,9 +32,12 @@ from nltfast.plot._rows import fitted_of, sample_rows, target_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Of the classes in turn. The two lengths share no factor, so 35 classes all look different.
+_COLOURS, _MARKERS = (ORANGE, BLUE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#777777"), "Xo^sD"
+
 
 def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
-    """The data, under a classifier's boundary or a regression's curve or contours.
+    """The data, under a classifier's regions or a regression's curve or contours.
 
     Parameters
     ----------
@@ -116,7 +121,7 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     Parameters
     ----------
     model : Model
-        A classifier, of any number of inputs.
+        A classifier of two classes, with any number of inputs.
     X, y
         The rows to show, as in `fit_linreg`.
     ax : Axes, optional
@@ -136,7 +141,11 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     fitted = fitted_of(model)
     if fitted.classes is None:
         raise ValueError("A regression has no separating plane. Use boundary, or fit a classifier.")
-    _require_two_classes(fitted)
+    if len(fitted.classes) > 2:
+        raise ValueError(
+            f"The model has {len(fitted.classes)} classes, and this picture shows the plane "
+            "between two. Fit one class against the rest, or see boundary."
+        )
     varying = model.terms.sum(axis=1) > 0
     if not varying.any():
         raise ValueError("A constant model has no Z space to show. Fit one with Q=1 or more.")
@@ -153,23 +162,14 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
         offset, normal = 0.0, np.array([0.0, 1.0])
     ax = axes_or_new(ax)
     across, up = np.meshgrid(*(span(column, 2) for column in Z.T))
-    _draw_sides(ax, across, up, offset + normal[0] * across + normal[1] * up)
+    _draw_regions(ax, across, up, (offset + normal[0] * across + normal[1] * up)[None])
     _draw_classes(ax, fitted, Z, y)
     label_axes(ax, *names)
     _class_legend(ax)
     return ax
 
 
-def _require_two_classes(fitted: Fitted) -> None:
-    if fitted.classes is not None and len(fitted.classes) > 2:
-        raise ValueError(
-            f"The model has {len(fitted.classes)} classes, and this picture shows the boundary "
-            "between two. Fit one class against the rest, or see effects."
-        )
-
-
 def _drawable(fitted: Fitted) -> Fitted:
-    _require_two_classes(fitted)
     if len(_axis_names(fitted)) > 2 or len(fitted.E_in) > 1:
         raise ValueError(
             f"The model has {fitted.basis.terms.d} input(s) and {len(fitted.E_in)} target(s), and "
@@ -189,10 +189,16 @@ def _axis_names(fitted: Fitted) -> tuple[str, ...]:
 
 
 def _values(fitted: Fitted, X: Array) -> Array:
-    """w·Φ(x), with no warning of extrapolation: the points of a grid are not the user's."""
+    """A regression's predictions, or a classifier's scores, with a row for each score.
+
+    There is no warning of extrapolation: the points of a grid are not the user's.
+    """
     if fitted.schema.maps and _over_columns(fitted):
         X = fitted.schema.maps.on_grid(X)
-    return np.ma.masked_invalid(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
+    scores = fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])
+    with np.errstate(over="ignore"):
+        values = fitted.loss.inverse_link(scores) if fitted.classes is None else scores
+    return np.ma.masked_invalid(values)
 
 
 def _draw_fit(ax: Axes, fitted: Fitted, X: Array, y: Array, size: float = 1.0) -> None:
@@ -202,11 +208,11 @@ def _draw_fit(ax: Axes, fitted: Fitted, X: Array, y: Array, size: float = 1.0) -
         label_axes(ax, inputs[0], target)
         return
     across, up = np.meshgrid(*map(span, X.T))
-    values = _values(fitted, np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
+    values = _values(fitted, np.column_stack([across.ravel(), up.ravel()])).reshape(-1, *up.shape)
     if fitted.classes is None:
-        _draw_contours(ax, across, up, values, X, y, size)
+        _draw_contours(ax, across, up, values[0], X, y, size)
     else:
-        _draw_sides(ax, across, up, values)
+        _draw_regions(ax, across, up, values)
         _draw_classes(ax, fitted, X, y, size)
     # Like ranges suggest like units, in which a circle should look round.
     if 0.8 < np.ptp(across) / np.ptp(up) < 1.25:
@@ -219,13 +225,14 @@ def _draw_curve(ax: Axes, fitted: Fitted, x: Array, y: Array, size: float) -> No
     values = _values(fitted, grid[:, None])
     if fitted.classes is None:
         ax.scatter(x, y, marker_area(len(y), size), color=BLUE, alpha=0.6, linewidths=0)
-        ax.plot(grid, values, color=ORANGE, linewidth=2)
+        ax.plot(grid, values[0], color=ORANGE, linewidth=2)
         # The data sets the limits, or a wild curve would flatten it.
         ax.set(xlim=grid[[0, -1]], ylim=span(span(y, 2), 2))
     else:
-        _draw_sides(ax, grid, np.array([-2.0, 2.0]), np.ma.array([values, values]))
-        _draw_classes(ax, fitted, np.column_stack([x, y]), y, size)
-        ax.set_yticks([-1, 1], list(map(str, fitted.classes.tolist())), **PLAIN)
+        heights = np.linspace(-1, 1, len(fitted.classes))
+        _draw_regions(ax, grid, np.array([-2.0, 2.0]), values[:, None].repeat(2, axis=1))
+        _draw_classes(ax, fitted, np.column_stack([x, heights[y.astype(int)]]), y, size)
+        ax.set_yticks(heights, list(map(str, fitted.classes.tolist())), **PLAIN)
 
 
 def _draw_contours(
@@ -242,22 +249,28 @@ def _draw_contours(
         ax.clabel(ax.contour(across, up, values, levels, colors=INK, linewidths=0.8), fontsize=8)
 
 
-def _draw_sides(ax: Axes, across: Array, up: Array, values: Array) -> None:
-    reach = 2 * np.abs(values).max() or 1.0
-    ax.contourf(across, up, values, [-reach, 0, reach], colors=[ORANGE, BLUE], alpha=0.12)
-    if values.min() < 0 < values.max():
-        ax.contour(across, up, values, [0], colors=INK, linewidths=1.5, zorder=3)
+def _draw_regions(ax: Axes, across: Array, up: Array, scores: Array) -> None:
+    """A class has the points where its score leads. Two classes have one, that of the second."""
+    if len(scores) == 1:
+        scores = np.ma.vstack([0 * scores, scores])
+    second, first = np.ma.sort(scores, axis=0)[-2:]
+    for k, (score, colour) in enumerate(zip(scores, cycle(_COLOURS))):
+        lead = score - np.ma.where(score == first, second, first)
+        if lead.max() > 0:
+            ax.contourf(across, up, lead, [0, 2 * lead.max()], colors=[colour], alpha=0.12)
+        # The edge of the first class's region is made of those of the others.
+        if k and lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead, [0], colors=INK, linewidths=1.5, zorder=3)
 
 
 def _draw_classes(ax: Axes, fitted: Fitted, points: Array, y: Array, size: float = 1.0) -> None:
     assert fitted.classes is not None
-    looks = (y < 0, ORANGE, "X"), (y > 0, BLUE, "o")
-    for name, (rows, colour, marker) in zip(fitted.classes.tolist(), looks, strict=True):
+    looks = zip(fitted.classes.tolist(), cycle(_COLOURS), cycle(_MARKERS))
+    for k, (name, colour, marker) in enumerate(looks):
         style: dict[str, Any] = {"color": colour, "marker": marker, "linewidths": 0}
         label = f"{target_name(fitted).lstrip('_')} = {name}"
-        ax.scatter(
-            points[rows, 0], points[rows, 1], marker_area(len(y), size), label=label, **style
-        )
+        across, up = points[y == k].T
+        ax.scatter(across, up, marker_area(len(y), size), label=label, **style)
 
 
 def _class_legend(ax: Axes) -> None:

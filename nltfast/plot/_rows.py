@@ -8,8 +8,9 @@ import numpy as np
 
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
+from nltfast._passes.classes import class_numbers
 from nltfast._passes.engines import local_visits, rows_for
-from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 
@@ -26,8 +27,10 @@ def fitted_of(model: Model) -> Fitted:
 
 
 def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Array, Array]:
-    """The inputs, or else the columns of complete rows, with a classifier's labels as ±1."""
+    """The inputs, or else the columns of complete rows, with labels as their classes' numbers."""
     schema, reader = fitted.schema, open_labelled(X, y)
+    if fitted.classes is not None:  # Its y is one column, however many scores it has.
+        schema = schema._replace(target_shape=(), target_names=None)
     if mapped or schema.maps is None:
         reader = schema.matched(reader, with_target=True)
     else:
@@ -38,10 +41,14 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
     kept = np.empty((0, reader.width + 2))
+
+    def with_lots(block: Block) -> Array:
+        y = block.y if fitted.classes is None else class_numbers(block.y)
+        return np.column_stack([block.X, y, random.random(len(y))])
+
     for visit in local_visits(reader, spec, rows=rows):
         # The rows with the lowest lots are a fair sample, however the source is sorted.
-        drawn = visit(lambda b: np.column_stack([b.X, b.y, random.random(len(b.X))]))
-        kept = np.vstack([kept, drawn])
+        kept = np.vstack([kept, visit(with_lots)])
         if len(kept) > _MOST_POINTS:
             kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
     if not len(kept):
@@ -50,4 +57,6 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
 
 
 def target_name(fitted: Fitted) -> str:
-    return (fitted.schema.target_names or ("y",))[0]
+    """With three or more classes, the targets' names are the labels."""
+    names = fitted.schema.target_names or ()
+    return names[0] if len(names) == 1 else "y"

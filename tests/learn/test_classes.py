@@ -130,13 +130,12 @@ def test_a_sweep_of_least_squares(rows, cv):
     assert "bound" not in str(sweep)
 
 
-def test_pictures_claim_no_bound_and_no_single_boundary(rows):
+def test_pictures_claim_no_bound_and_no_single_plane(rows):
     sweep = nlt.sweep_Q(*rows, 1, learner="logreg", metric="loss", cv=2)
     ax = plot.sweep(sweep, Figure().subplots())
     assert ax.get_ylabel() == "mean softmax loss" and len(ax.figure.axes) == 1
-    for draw in (plot.boundary, plot.z_space):
-        with pytest.raises(ValueError, match="has 4 classes"):
-            draw(sweep.best, *rows)
+    with pytest.raises(ValueError, match="has 4 classes"):
+        plot.z_space(sweep.best, *rows)
 
 
 def test_a_sweep_of_the_pocket(rows):
