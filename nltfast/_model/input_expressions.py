@@ -10,7 +10,7 @@ from nltfast._design.maps.named import Category, Cycle, Log, Rank
 from nltfast._model.expression import broken_line, variable
 from nltfast._model.fitted import Schema
 
-_LITERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|True|False")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 
 def input_expressions(schema: Schema) -> list[str]:
@@ -24,8 +24,7 @@ def input_expressions(schema: Schema) -> list[str]:
 
 def _mapped(column: Column, x: str) -> list[str]:
     if isinstance(own := column.map, Category):
-        are_values = all(map(_LITERAL.fullmatch, own.levels))
-        return [f"({x} == {level if are_values else repr(level)})" for level in own.levels]
+        return [_is_level(x, level) for level in own.levels]
     if column.flagged:
         x = f"{x}.fillna({column.mean!r})"
     if isinstance(own, Rank):
@@ -34,3 +33,10 @@ def _mapped(column: Column, x: str) -> list[str]:
         angle = f"{math.tau / own.period!r} * ({x} % {own.period!r})"
         return [f"sin({angle})", f"cos({angle})"]
     return [f"log({x})" if isinstance(own, Log) else x]
+
+
+def _is_level(x: str, level: str) -> str:
+    """A column may hold a number or a truth value as such, or as text."""
+    if level in ("True", "False"):
+        return f"({x} in [{level}, {level!r}, {level.lower()!r}, {level.upper()!r}])"
+    return f"({x} in [{level}, {level!r}])" if _NUMBER.fullmatch(level) else f"({x} == {level!r})"

@@ -52,6 +52,7 @@ class ArrayReader(Reader):
         self._tables = [table for table in (X, y, weight) if table]
         self.length, self.width = X.shape[0], (*X.shape, 1)[1]
         self.names, self.target_names = X.names, y.names if y else None
+        self.number_labels = X.number_labels
         self.target_shape = y.shape[1:] if y else None
         self.weighted, self.drops_missing = weight is not None, drops_missing
         self.paths = tuple(table.path for table in self._tables if table.path)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._sources.column_types import Levels, on_shared_levels
+from nltfast._sources.column_types import AS_CATEGORY, Levels, on_shared_levels
 from nltfast._sources.folds import Folds, Subset, sorted_into
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array, all_finite
@@ -17,7 +17,10 @@ _NOTHING = np.empty((0, 0))
 # Among objects NumPy casts these without complaint: a time to a count of its own unit.
 _MISREAD = {np.datetime64, np.timedelta64, np.complex64, np.complex128}
 _IF_MISSING = "Fill or remove it, or leave out such rows with missing='drop' in a fit or in scan."
-_IF_GAP = " A fit with missing='indicate' keeps them."
+_IF_GAP = {
+    "X": " A fit with missing='indicate' keeps them.",
+    "y": " To indicate gaps in X as well, give 'drop' to scan and 'indicate' to the fit.",
+}
 
 
 class Block(NamedTuple):
@@ -130,6 +133,8 @@ class BlockSpec:
                 raise ValueError(
                     f"{role} has {str(value)[:60]!r}, which is not a number, in "
                     f"{self._where(cell, role, start)}. Encode the column as numbers{advice}."
+                    + f" {AS_CATEGORY}"
+                    * (role == "X" and isinstance(value, str))
                 )
         return np.require(values, np.float64, ["C", "A"])
 
@@ -151,12 +156,11 @@ class BlockSpec:
         return ValueError(
             f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
             f"{self._where(cell, role, start)}. "
-            + (
-                _IF_MISSING + _IF_GAP * (role == "X")
-                if missing
-                else "Correct it, or remove the row."
-            )
+            + (self._remedy_for_gap(role) if missing else "Correct it, or remove the row.")
         )
+
+    def _remedy_for_gap(self, role: str) -> str:
+        return _IF_MISSING + _IF_GAP.get(role, "")
 
     def _where(self, cell: tuple[int, ...], role: str, start: int) -> str:
         where = f"row {start + cell[0]}{self.place}"

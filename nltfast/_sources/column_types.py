@@ -1,7 +1,7 @@
 """Columns of numbers, dates or levels from any source, as the floats of a piece."""
 
+import datetime
 import math
-import numbers
 import re
 import unicodedata
 from collections import Counter
@@ -13,7 +13,8 @@ import numpy as np
 from nltfast._sources.dates import looks_like_date, seconds, seconds_of
 from nltfast._support.arrays import Array
 
-ColumnKind = Literal["number", "date", "category", "unknown"]
+ColumnKind = Literal["number", "date", "category", "text", "unknown"]
+"""A category was declared as one. Text is read as one, unless it turns out to hold numbers."""
 Levels = tuple[tuple[str, ...], ...]
 """For each column, the names that its values stand for by position; none for a number or a date."""
 
@@ -23,8 +24,9 @@ MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 _NUMBER = re.compile(
     r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
 )
+_UNIT_SIGNS = "$€£¥% "
 _CELLS_TO_JUDGE = 200
-AS_CATEGORY = 'If the column holds levels, give it the map "category" with maps=.'
+AS_CATEGORY = 'If it holds levels, fit it with the map "category", through maps=.'
 _REMEDIES = {
     "number": f"is not a number. Correct it, or make it a missing value. {AS_CATEGORY}",
     "date": f"is not a date. Write dates in ISO form, as 2024-01-31 or 2024-01-31 09:30. "
@@ -85,6 +87,11 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
+def looks_like_number(text: str) -> bool:
+    """Also $12 and 5%, which are to be refused as numbers and never taken for levels."""
+    return is_number(text.strip().strip(_UNIT_SIGNS))
+
+
 def _is_gap(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str | bytes) else cell is None or cell != cell
 
@@ -100,23 +107,24 @@ def kind_of(cells: Iterable[Any]) -> ColumnKind:
         cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
         is_mark = isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS
         if cell.__hash__ and not (is_mark or _is_gap(cell)):
-            is_level = isinstance(cell, str) and not is_number(cell.strip())
-            votes["date" if looks_like_date(cell) else "category" if is_level else "number"] += 1
+            is_word = isinstance(cell, str) and not looks_like_number(cell)
+            votes["date" if looks_like_date(cell) else "text" if is_word else "number"] += 1
             if votes.total() == _CELLS_TO_JUDGE:
                 break
     # One stray word makes no category, so ties go to the earlier kind.
-    kinds: list[ColumnKind] = ["number", "date", "category"]
+    kinds: list[ColumnKind] = ["number", "date", "text"]
     return max(kinds, key=votes.__getitem__) if votes else "unknown"
 
 
 def level_name(cell: Any) -> str:
     """The same for 3, 3.0 and "3", which one source or another makes of each other."""
-    if not isinstance(cell := _text(cell), str | numbers.Number | np.bool_):
-        if isinstance(cell, _Unhashable):
-            raise ValueError(cell)
-        if looks_like_date(cell):
-            cell = np.datetime64(round(seconds_of(cell) * 1e6), "us")
-            return re.sub(r"(T00:00:00)?\.0+$", "", str(cell))
+    if isinstance(cell := _text(cell), _Unhashable):
+        raise ValueError(cell)
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return f"{seconds_of(cell):.15g} s"
+    if looks_like_date(cell) and not isinstance(cell, str):
+        instant = np.datetime64(round(seconds_of(cell) * 1e6), "us")
+        return re.sub(r"(T00:00:00)?\.0+$", "", str(instant))
     # An accent may be stored apart from its letter, and fixed-width exports pad with NUL.
     text = unicodedata.normalize("NFC", str(cell).rstrip("\0").strip())
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ def warn_if_reordered(given: Mapping[str, Any]) -> None:
                 AccuracyWarning,
             )
             return
+
+
+def _whole_with_gaps(floats: Array, as_list: Callable[[], list[Any]]) -> Array:
+    """NumPy makes floats of them, in which two large codes may be one."""
+    return np.array(as_list(), object) if (np.abs(floats.astype(float)) >= 2**53).any() else floats
 
 
 class _Frame(Table):
@@ -80,6 +85,7 @@ class PandasFrame(_Frame):
         super().__init__(data, role)
         if data.ndim == 2:
             self.names_in_fingerprint = data.columns.nlevels == 1
+            self.number_labels = () if self.names else tuple(data.columns)
         else:
             self.names_in_fingerprint = not isinstance(data.name, tuple)
 
@@ -95,10 +101,14 @@ class PandasFrame(_Frame):
     def _declared_kind(self, dtype: Any) -> ColumnKind | None:
         if dtype.name == "category" or dtype.name.startswith("dictionary"):
             return "category"
+        if dtype.name.startswith("period"):
+            return "date"
         return "number" if dtype.kind in "biufc" else "date" if dtype.kind in "mM" else None
 
     def _own_cells(self, which: slice) -> Cells:
         part = self.data.iloc[which]
+        if part.dtype.name.startswith("period"):
+            part = part.dt.to_timestamp()
         if hasattr(part.dtype, "tz"):
             part = part.dt.tz_convert(None)
         if isinstance(part.dtype, np.dtype):
@@ -129,6 +139,8 @@ class PolarsFrame(_Frame):
         return "number" if dtype.is_numeric() or dtype.to_python() is bool else None
 
     def _own_cells(self, which: slice) -> Cells:
+        if self.data.dtype.is_integer() and self.data.has_nulls():
+            return _whole_with_gaps(self.rows(which), lambda: self.data[which].to_list())
         if self.data.dtype.to_python() is not str:
             return self.rows(which)
         text = self.data[which].cast(str)
@@ -158,6 +170,8 @@ class ArrowColumn(Table):
     def by_column(self, which: slice) -> list[Cells]:
         if str(self.data.type).startswith(("dictionary", "string", "large_string")):
             return [Coded.of_arrow(self.data[which])]
+        if "int" in str(self.data.type) and self.data.null_count:
+            return [_whole_with_gaps(self.rows(which), lambda: self.data[which].to_pylist())]
         return super().by_column(which)
 
     def cells(self, column: int) -> Iterator[object]:

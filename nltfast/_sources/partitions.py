@@ -48,6 +48,7 @@ class PartitionedReader(Reader):
         self.width, self.names, self.paths = sample.width, sample.names, sample.paths
         self.target_shape, self.target_names = sample.target_shape, sample.target_names
         self.weighted, self.drops_missing = sample.weighted, sample.drops_missing
+        self.number_labels = sample.number_labels
         self.exclusive, self.maps = sample.exclusive, sample.maps
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:

@@ -35,6 +35,8 @@ class Reader(ABC):
     """The number of features."""
     names: tuple[str, ...] | None = None
     """The features' names, where the data has any."""
+    number_labels: tuple[Any, ...] = ()
+    """As those of a `Table`."""
     target_shape: tuple[int, ...] | None = None
     """The shape of one row's y: () for one target, (k,) for several, None for none."""
     target_names: tuple[str, ...] | None = None

@@ -67,6 +67,8 @@ class Table:
     """A NumPy array in memory, or anything that slices like one."""
 
     names: tuple[str, ...] | None = None
+    number_labels: tuple[Any, ...] = ()
+    """The labels of a frame that has no names. Its columns still go by position."""
     names_in_fingerprint = True
     """False for tables that checkpoints of the first release know by their values alone."""
     path: Path | None = None

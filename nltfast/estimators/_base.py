@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn import base, exceptions
+from sklearn import base, exceptions, metrics
 from sklearn.utils import validation
 
 from nltfast._model.model import Model
+from nltfast._sources.blocks import is_missing
 from nltfast._sources.frames import warn_if_reordered
 from nltfast._support import errors
 from nltfast._support.arrays import Array
@@ -36,6 +37,7 @@ class Learning:
     """The mixin of an estimator whose parameters are those of a function that fits a `Model`."""
 
     get_params: Callable[..., dict[str, Any]]
+    predict: Callable[[Any], Array]
     _execution: dict[str, Any]
     # Pickles from release 0.1 have none of their own.
     maps: Any = None
@@ -45,7 +47,15 @@ class Learning:
         """R² for a regressor and the accuracy for a classifier, as in scikit-learn."""
         warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
         y, sample_weight = complete(y, "y"), complete(sample_weight, "sample_weight")
-        return super().score(X, y, sample_weight)  # type: ignore[misc]
+        if self.missing != "drop":
+            return super().score(X, y, sample_weight)  # type: ignore[misc]
+        # A row with a gap has no prediction, and is left out as in `Model.error`.
+        predicted = self.predict(X)
+        scored = ~is_missing(predicted).reshape(len(predicted), -1).any(axis=1)
+        y, predicted = np.asarray(y)[scored], np.array(predicted[scored].tolist())
+        sample_weight = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        measure = metrics.accuracy_score if base.is_classifier(self) else metrics.r2_score
+        return float(measure(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

@@ -176,3 +176,14 @@ def test_the_command_line_shows_them_and_predicts_nothing(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["w"] == [[1, 2], [2, 0]]
     assert main(["predict", path, "any.csv"]) == 1
     assert "holds groups" in capsys.readouterr().err
+
+
+def test_keys_of_several_columns_keep_their_types_and_names():
+    keys = pd.DataFrame({"a": 2**60 + np.array([0, 1, 1]), "b": [0.5, 0.5, 7]})
+    groups = nlt.fit_groups([0, 0, 0], [1, 2, 3], keys, 0)
+    assert groups.keys.tolist() == [(2**60, 0.5), (2**60 + 1, 0.5), (2**60 + 1, 7)]
+    assert groups.predict([0, 0, 0], keys[["b", "a"]]).tolist() == [1, 2, 3]
+    assert len(nlt.fit_groups([0, 0, 0], [1, 2, 3], [[0, 1], [0, 1], [1, 1]], 0)) == 2
+    for gaps in (keys.assign(b=[1, np.nan, 2]), ["a", pd.NA, "b"]):
+        with pytest.raises(ValueError, match="no key in row 1"):
+            nlt.fit_groups([0, 0, 0], [1, 2, 3], gaps, 0)

@@ -278,3 +278,46 @@ def test_a_row_of_totals_is_no_silent_level(tmp_path):
     (path := tmp_path / "t.csv").write_text("c,x,y\n" + "a,1,2\nb,2,3\n" * 5 + "Total,,25\n")
     with pytest.warns(nlt.AccuracyWarning, match="skip_footer=1"):
         nlt.fit_linreg(nlt.scan(path, target="y"), Q=0, missing="indicate")
+
+
+@pytest.mark.parametrize("levels", [["true", "false", "n.a."], ["1", "2", "3"], [1, 2, 3]])
+def test_the_equation_finds_levels_of_any_type(levels):
+    table, y = pd.DataFrame({"c": levels * 4}), [5, 7, 11] * 4
+    assert_allclose(table.eval(nlt.fit_linreg(table, y, maps={"c": "category"}).equation()), y)
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pa.table])
+def test_large_codes_with_gaps_stay_apart(frame):
+    X = frame({"c": [None, *(2**60 + k % 2 for k in range(8))]})
+    model = nlt.fit_linreg(X, [9, *[0, 1] * 4], maps="category", missing="drop")
+    assert_allclose(model.w, [0, 1], atol=1e-14)
+
+
+def test_a_categorical_of_numbers_stays_one_in_parquet(tmp_path):
+    table = pd.DataFrame({"k": pd.Categorical([1, 2, 3] * 4), "y": [5, 7, 11] * 4})
+    assert_allclose(nlt.fit_linreg(nlt.scan(parquet(table, tmp_path), target="y")).w, [5, 2, 6])
+    with pytest.raises(ValueError, match="power 2 of 'k', which is a category"):
+        nlt.fit_linreg(table[["k"]], table.y, terms=[[0], [2]])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "csv"])
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (
+            ["pending"] * 250 + [f"{k % 9}.5" for k in range(50)],
+            "9 different numbers, and 'pending'",
+        ),
+        ([f"{k % 9}%" for k in range(300)], "'0%'.* is not a number.*category"),
+    ],
+)
+def test_numbers_in_disguise_are_no_category(kind, cells, message, tmp_path):
+    table = pd.DataFrame({"c": cells, "y": np.arange(300)})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(ValueError, match=message):
+        nlt.fit_linreg(nlt.scan(table if kind == "pandas" else tmp_path / "t.csv", target="y"))
+
+
+def test_a_level_may_have_its_columns_name(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,c,y\n1,a,1\n2,c,3\n3,a,3\n4,c,5\n")
+    assert nlt.fit_linreg(nlt.scan(path, target="y")).term_names == ("1", "x", "c[c]")

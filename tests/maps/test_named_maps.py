@@ -258,3 +258,24 @@ def test_a_sweep_maps_its_validation_rows(table):
     models = [nlt.fit_linreg(X[:200], y[:200], Q, maps={"size": "log"}) for Q in range(3)]
     assert_allclose(sweep.table["E_val"], [model.error(*held) for model in models])
     assert sweep.table["D"].tolist() == [1, 3, 5]
+
+
+def test_ambiguous_maps_are_refused():
+    with pytest.raises(ValueError, match="position or the one with that label"):
+        nlt.fit_linreg(pd.DataFrame({1: [1, 2], 2: [3, 5]}), [1, 2], maps={1: "log"})
+    with pytest.raises(ValueError, match="period of 24 would be in seconds"):
+        nlt.fit_linreg(DAYS, np.arange(60), maps={0: ("cycle", 24)})
+
+
+def test_periods_are_the_dates_at_which_they_begin():
+    months = pd.DataFrame({"t": pd.period_range("2024-01", periods=3, freq="M")})
+    model = nlt.fit_linreg(months, [0, 31, 60])
+    assert model.predict({"t": "2024-01-11"}) == pytest.approx([10])
+
+
+def test_an_estimator_scores_the_rows_that_it_can_predict():
+    from nltfast.estimators import PocketClassifier, PolynomialRegressor
+
+    X = np.array([[0], [1], [np.nan], [3], [4]])
+    for estimator, y in ((PolynomialRegressor, [1, 3, 0, 7, 9]), (PocketClassifier, list("aabbb"))):
+        assert estimator(1, missing="drop").fit(X, y).score(X, y) == pytest.approx(1)

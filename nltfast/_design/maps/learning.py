@@ -19,10 +19,13 @@ from nltfast._design.maps.survey import (
     present_cells,
 )
 from nltfast._passes.runner import Runner
+from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
 from nltfast._support.errors import AccuracyWarning, warn
 
 # Text with more levels than this share of its rows names them, once there are enough to tell.
 _NEARLY_ALL, _ENOUGH_ROWS = 0.8, 10
+# Text with more distinct numbers than this, and than words, is a column of numbers with faults.
+_FEW_NUMBERS = 4
 # A level with this many times fewer rows than one that is spelled almost alike may be a slip.
 _RARER = 5
 # A rank map is exact at its knots, which are chosen on a sample until this near on all of that.
@@ -67,7 +70,7 @@ def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> 
         elif wish.name == "cycle":
             own = Cycle(wish.period, low, high)
         elif wish.name == "category":
-            own = _category(names[j], survey.levels(j), int(survey.present[j]), wish.given)
+            own = _category(names[j], survey.levels(j), int(survey.present[j]), wish.default_for)
         if wish.dated:
             _warn_if_blurred(names[j], low, high)
         flagged = bool(survey.present[j] < survey.rows)
@@ -80,14 +83,25 @@ def _given_map(wish: Wish) -> Map:
     return Log() if wish.name == "log" else Map()
 
 
-def _category(name: str, levels: dict[str, int], rows: int, was_asked_for: bool) -> Category:
-    if not was_asked_for and rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
+def _category(name: str, levels: dict[str, int], rows: int, default_for: str | None) -> Category:
+    numbers = sum(map(looks_like_number, levels))
+    if default_for == "text" and numbers > max(len(levels) / 2, _FEW_NUMBERS):
+        word = max(
+            (level for level in levels if not looks_like_number(level)), key=levels.__getitem__
+        )
+        raise ValueError(
+            f"Column {name!r} has {numbers} different numbers, and {word[:60]!r} in {levels[word]} "
+            f"row(s), which is not one. Correct it, or make it a missing value. {AS_CATEGORY}"
+        )
+    if default_for and rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
         raise ValueError(
             f"Column {name!r} has {len(levels)} levels in {rows} rows, such as "
             f"{min(levels)[:60]!r}, so it tells the rows apart as an ID does, and cannot predict "
             f"new ones. {FEWER_LEVELS}"
+            + " To fit its values as numbers, give it the map None."
+            * (numbers == len(levels))
         )
-    if not was_asked_for:
+    if default_for:
         _warn_of_misspelling(name, levels)
     return Category(tuple(sorted(levels, key=_numbers_first)))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._sources.column_types import ColumnType
+from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import column_label, column_position
 from nltfast._sources.dates import seconds_of
 from nltfast._sources.reader import Reader
@@ -18,6 +18,7 @@ from nltfast._support.errors import one_of
 MISSING = ("error", "drop", "indicate")
 NAMES = ("log", "rank", "clip", "category")
 AUTO = "auto"
+_FEWEST_SECONDS = 1000
 
 
 class Wish(NamedTuple):
@@ -26,8 +27,10 @@ class Wish(NamedTuple):
     name: str | None
     period: float = 0.0
     dated: bool = False
-    given: bool = True
-    """False where the column's kind chose it."""
+    is_short_cycle: bool = False
+    """Whether the period is a bare number that may have been meant as hours, days or months."""
+    default_for: ColumnKind | None = None
+    """The kind of the column, if that chose the map and the user did not."""
 
 
 class Request(NamedTuple):
@@ -47,7 +50,7 @@ class Request(NamedTuple):
                     'complete rows. Use missing="drop", or named maps.'
                 )
             return cls(tuple(Wish(AUTO, dated=each) for each in dated), missing, maps)
-        default = Wish(AUTO if may_choose and maps is not None else None, given=False)
+        default = Wish(AUTO if may_choose and maps is not None else None)
         if missing == "error" and maps in (None, default.name) and {*kinds} <= _NUMBERS:
             return None
         if isinstance(maps, Mapping):
@@ -57,9 +60,15 @@ class Request(NamedTuple):
             given = {j: wish for j, kind in enumerate(kinds) if kind in _NUMBERS and wish.name}
         wishes = []
         for j, kind in enumerate(kinds):
-            wish = given.get(j, Wish("category", given=False) if kind == "category" else default)
-            if wish.name == AUTO and kind == "category":
-                wish = Wish("category", given=False)
+            wish = given.get(j, default)
+            if kind in ("category", "text") and (j not in given or wish.name == AUTO):
+                wish = Wish("category", default_for=kind)
+            if dated[j] and wish.is_short_cycle:
+                raise ValueError(
+                    f"Column {column_label(reader.names, j)} holds times, so a period of "
+                    f"{wish.period:g} would be in seconds. Give it as a duration, such as "
+                    "datetime.timedelta(hours=24)."
+                )
             wishes.append(wish._replace(dated=dated[j] and wish.name != "category"))
         return cls(tuple(wishes), missing)
 
@@ -96,6 +105,11 @@ _NUMBERS = {"number", "unknown"}
 def _by_column(maps: Mapping[Any, Any], reader: Reader, may_choose: bool) -> dict[int, Wish]:
     given = {}
     for column, asked in maps.items():
+        if column in (labels := reader.number_labels) and labels.index(column) != column:
+            raise ValueError(
+                f"maps has the key {column}, which may mean the column at that position or the one "
+                "with that label. Give the columns text names, as with X.rename(columns=str)."
+            )
         if (j := column_position("maps", column, reader.names, reader.width, "X")) in given:
             raise ValueError(f"maps names column {column_label(reader.names, j)} twice.")
         given[j] = _checked(f"maps[{column!r}]", asked, may_choose)
@@ -111,7 +125,8 @@ def _checked(label: str, asked: Any, may_choose: bool) -> Wish:
         if isinstance(period, datetime.timedelta | np.timedelta64):
             period = seconds_of(period)
         if isinstance(period, numbers.Real) and 0 < float(period) < math.inf:
-            return Wish("cycle", float(period))
+            is_short = period is asked[1] and float(period) < _FEWEST_SECONDS
+            return Wish("cycle", float(period), is_short_cycle=is_short)
         raise ValueError(
             f"The period of {label} must be a number above 0, or a duration; got {asked[1]!r}."
         )

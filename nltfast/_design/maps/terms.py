@@ -36,7 +36,7 @@ def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
     else:
         products = list(_from_table(maps, choose_terms(len(maps.types), Q, table), penalized))
     if not products:
-        raise ValueError("terms has no term left: a category has no power above 1.")
+        raise ValueError("terms has no term left, since its categories have no levels.")
     if not maps.indicators:
         return terms_of(reader.width, products)
     return LevelTerms(reader.width, products, maps.indicators, tuple(maps.owners.tolist()))
@@ -89,6 +89,11 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
     for factors in listed:
         choices = []
         for j, degree in factors:
+            if degree > 1 and isinstance(maps.by_column[j].map, Category):
+                raise ValueError(
+                    f"terms has the power {degree} of {maps.columns[j]!r}, which is a category and "
+                    "has none above 1. Remove that term, or give the column the map None."
+                )
             omits = not penalized and tuple(f for f in factors if f[0] != j) in present
             first = maps.inputs_by_column[j].start
             choices.append(_factors(maps.by_column[j], first, degree, omits))

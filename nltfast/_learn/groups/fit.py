@@ -9,7 +9,7 @@ from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
 from nltfast._learn.driver import Outcome, conclude, solve
 from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
-from nltfast._learn.groups.keys import number_groups, run_starts
+from nltfast._learn.groups.keys import key_table, number_groups, run_starts
 from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_block
 from nltfast._learn.learners import Learner
 from nltfast._model.fitted import Schema
@@ -75,7 +75,7 @@ def fit_groups(
     warn_if_reordered({"X": X, "groups": groups})
     reader = require_in_memory(open_labelled(X, y, sample_weight))
     chosen, alpha = choose_terms(reader.width, Q, terms), non_negative("alpha", alpha)
-    keys, places = number_groups(groups, reader.length)
+    keys, places = number_groups(table := key_table(groups), reader.length)
     schema, execution = Schema.of(reader), Execution(threads, progress)
     with serial_blas():
         if not reader.length or (block := whole_block(reader, "numbers")) is None:
@@ -93,7 +93,13 @@ def fit_groups(
             raise Overflow(f"In group {shown(keys, g)}: {error}") from None
     _warn_of_poor_groups(keys, batch, alone)
     return Groups(
-        frozen(keys), schema, chosen, alpha, batch, {g: e.fitted for g, e in alone.items()}
+        frozen(keys),
+        table.names,
+        schema,
+        chosen,
+        alpha,
+        batch,
+        {g: e.fitted for g, e in alone.items()},
     )
 
 

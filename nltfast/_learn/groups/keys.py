@@ -2,16 +2,19 @@
 
 import datetime
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded
 from nltfast._sources.containers import as_table
+from nltfast._sources.reader import match_names
+from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 
 
-def number_groups(groups: Any, rows: int) -> tuple[Array, Array]:
+def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
     """The distinct keys in rising order, and each row's place among them."""
     cells = _cells(groups)
     if (count := len(cells.codes if isinstance(cells, Coded) else cells)) != rows:
@@ -55,14 +58,36 @@ def run_starts(values: Array) -> Array:
     return np.r_[0, 1 + np.flatnonzero(values[1:] != values[:-1])]
 
 
-def _cells(groups: Any) -> Cells:
+def key_table(groups: Any, names: Sequence[str] | None = None) -> Table:
+    """With `names`, the columns of a frame of keys are taken in that order."""
+    if isinstance(groups, str) or np.isscalar(groups):
+        raise ValueError(f"groups must hold a key for each row; got {groups!r}. Pass the column.")
     if isinstance(groups, list | tuple):
-        return Coded.of(_objects(groups))
+        keys = [tuple(key) if isinstance(key, list | np.ndarray) else key for key in groups]
+        return Table(_objects(keys), "groups")
     table = as_table(groups, "groups")
-    if len(table.shape) == 2 and table.shape[1] > 1:
-        return _cells(list(map(tuple, table.rows(slice(None)).tolist())))
-    cells = table.by_column(slice(None))[0] if table.shape[0] else np.empty(0, int)
+    if names and len(names) > 1 and table.names:
+        return table.columns(match_names(names, table.names, "groups"), "groups")
+    return table
+
+
+def _cells(table: Table) -> Cells:
+    """Several columns give tuples, of values that have kept their own types."""
+    columns = table.by_column(slice(None)) if table.shape[0] else [np.empty(0, int)]
+    if len(columns) > 1:
+        return Coded.of(_objects(list(zip(*map(_values, columns), strict=True))))
+    [cells] = columns
     return cells if isinstance(cells, Coded) or cells.dtype != object else Coded.of(cells)
+
+
+def _values(cells: Cells) -> list[Any]:
+    if isinstance(cells, Coded):
+        return _objects([*cells.distinct, None])[cells.codes].tolist()
+    return (
+        cells.astype(f"{cells.dtype.kind}8[us]").tolist()
+        if cells.dtype.kind in "mM"
+        else cells.tolist()
+    )
 
 
 def _coded(cells: Cells) -> tuple[Array, Array]:
@@ -84,6 +109,8 @@ def _objects(values: Any) -> Array:
 
 
 def _is_missing(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_is_missing, key))
     return key is None or bool(key != key)
 
 

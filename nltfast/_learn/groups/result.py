@@ -14,6 +14,7 @@ from nltfast._learn.groups.keys import (
     decode_keys,
     encode_keys,
     find_keys,
+    key_table,
     number_groups,
     run_starts,
 )
@@ -57,6 +58,7 @@ class Groups:
     """
 
     keys: Array
+    _key_names: tuple[str, ...] | None
     _schema: Schema
     _terms: Terms
     _alpha: float
@@ -114,7 +116,7 @@ class Groups:
         warn_if_reordered({"X": X, "groups": groups})
         reader = self._schema.matched(open_reader(X), with_target=False)
         out = np.empty((require_in_memory(reader).length, self._schema.targets))
-        wanted, places = number_groups(groups, len(out))
+        wanted, places = number_groups(key_table(groups, self._key_names), len(out))
         places = self._known(wanted, places)
         with serial_blas():
             if len(out) and (block := whole_block(reader, "none")):
@@ -135,7 +137,7 @@ class Groups:
     def _place(self, key: Any) -> int:
         if key is None or key != key:
             return -1
-        return int(find_keys(self.keys, number_groups([key], 1)[0])[0])
+        return int(find_keys(self.keys, number_groups(key_table([key]), 1)[0])[0])
 
     def _known(self, wanted: Array, places: Array) -> Array:
         places, theirs = find_keys(self.keys, wanted)[places], places
@@ -173,7 +175,12 @@ class Groups:
             )
 
     def _encode(self) -> Stored:
-        header = {"Q": self._terms.Q, "alpha": self._alpha, "schema": self._schema.as_header()}
+        header: dict[str, Any] = {
+            "Q": self._terms.Q,
+            "alpha": self._alpha,
+            "schema": self._schema.as_header(),
+        }
+        header["key_names"] = self._key_names
         arrays, alone = {**self._batch._asdict(), **encode_terms(self._terms)}, {}
         for g, fitted in self._alone.items():
             alone[str(g)], own = encode_model(fitted)
@@ -197,7 +204,9 @@ def decode_groups(
         for g, own in header["alone"].items()
     }
     batch = Batch(*(arrays[name] for name in Batch._fields))
-    return Groups(frozen(keys), schema, terms, header["alpha"], batch, alone)
+    return Groups(
+        frozen(keys), with_tuples(header)["key_names"], schema, terms, header["alpha"], batch, alone
+    )
 
 
 def shown(keys: Array, place: int) -> str:
@@ -214,7 +223,12 @@ def require_in_memory(reader: Reader) -> ArrayReader:
     return reader
 
 
+class _WithoutGaps(BlockSpec):
+    def _remedy_for_gap(self, role: str) -> str:
+        return "Fill it, or remove the row."
+
+
 def whole_block(reader: Reader, target: Any) -> Block | None:
     """All rows, checked. None if none has any weight."""
     piece = require_in_memory(reader).take(slice(None))
-    return BlockSpec(reader.names, False, target).block(piece, 0)
+    return _WithoutGaps(reader.names, False, target).block(piece, 0)

@@ -108,8 +108,15 @@ def _check_header(
 ) -> None:
     below = [row.cells for row in sample.records if row.line > header.line and sample.fits(row)]
     below = [cells for cells in below if cells != header.cells]
+    # One word above numbers may be a bad cell in a row of data. Several are names.
+    named = sum(is_word(header.cells[i]) for i in numeric) > 1
     for i, name in enumerate(header.cells[: sample.width]):
-        if i not in numeric and is_word(name) and any(cells[i] == name for cells in below):
+        if (
+            i not in numeric
+            and is_word(name)
+            and not named
+            and any(cells[i] == name for cells in below)
+        ):
             raise _doubt(header, f"has no numbers, but its {name!r} comes again below", path)
     if (
         previous is not None

@@ -25,7 +25,12 @@ class ParquetFile(TableFile):
         super().__init__(path)
         with self._opened() as file:
             schema, self.length = file.schema_arrow, file.metadata.num_rows
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
+        from_pandas = schema.pandas_metadata or {}
+        index, described = from_pandas.get("index_columns", []), from_pandas.get("columns", [])
+        # Parquet itself keeps only a dictionary of text.
+        self._categorical = {
+            c.get("field_name") for c in described if c.get("pandas_type") == "categorical"
+        }
         # pandas stores its index last, where target=-1 would pick it.
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
         fields.sort(key=lambda field: field.name not in index)
@@ -44,7 +49,7 @@ class ParquetFile(TableFile):
 
     def feature_kind(self, position: int) -> ColumnKind:
         declared = self._types[position]
-        if declared.startswith("dictionary"):
+        if declared.startswith("dictionary") or self.names[position] in self._categorical:
             return "category"
         if declared.startswith(("timestamp", "date", "duration")):
             return "date"

@@ -91,7 +91,8 @@ class TextFile(TableFile):
 
     def feature_kind(self, position: int) -> ColumnKind:
         if self.kinds[position] == "text":
-            return "date" if self._text_kinds[position] == "date" else "category"
+            found = self._text_kinds[position]
+            return "text" if found == "unknown" else found
         if self.kinds[position] != "unknown":
             return "number"
         for cells, _ in self._batches():  # A column with many gaps may begin far down.
@@ -255,7 +256,7 @@ class TextFile(TableFile):
 
     def _stray_word(self, word: str, line: int, position: int, notation: Notation) -> ValueError:
         remedy = notation.remedy(word)
-        if self.kinds[position] == "text" and not remedy:
+        if self._text_kinds.get(position, "number") != "number" and not remedy:
             error = self.not_numbers(position, f"text ({word!r} on line {line})")
             is_a_mark = not any(map(str.isalnum, word))
             return ValueError(f"{error} Or pass na_values={word!r}.") if is_a_mark else error
