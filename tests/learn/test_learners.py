@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import PoissonRegressor
+from sklearn.linear_model import TweedieRegressor
 
 import nltfast as nlt
 from nltfast._learn import driver, learners
@@ -20,7 +20,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 RECIPES = "".join(re.findall(r"^```py\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S))
 
 
-@pytest.fixture(params=["counts", "slow-counts"])
+@pytest.fixture(params=["tweedie", "slow-tweedie"])
 def name(request):
     before = dict(learners.LEARNERS)
     exec(RECIPES, {})
@@ -37,7 +37,8 @@ def table(random):
 
 def test_on_arrays_files_dask_and_the_command_line(name, table, tmp_path):
     X, y = table[:, :2], table[:, 2]
-    expected = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y).predict(X)
+    peer = TweedieRegressor(power=1.5, alpha=0, solver="newton-cholesky", tol=1e-12)
+    expected = peer.fit(X, y).predict(X)
     np.save(rows := tmp_path / "rows.npy", table)
     saved, learner = tmp_path / "model.npz", learners.Learner.named(name)
     program = [sys.executable, "-c", f"{RECIPES}import nltfast._cli as c; exit(c.main())"]
