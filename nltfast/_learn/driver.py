@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.marginals import Marginals
+from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._design.maps.learning import with_maps
@@ -17,12 +18,14 @@ from nltfast._learn.learners import Learner
 from nltfast._learn.noise import Noise
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
+from nltfast._model.covariance import Covariance
 from nltfast._model.deferred import Deferred, affordable
 from nltfast._model.domain import Domain
 from nltfast._model.fit_statistics import FitStatistics
-from nltfast._model.fitted import Covariance, Fitted, Schema
+from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.model import Model
 from nltfast._model.report import Report
+from nltfast._model.sandwiches import Sandwich, has_sandwich
 from nltfast._passes.classes import class_weight_of
 from nltfast._passes.runner import Execution, Runner, running, serial_runner
 from nltfast._solvers.costs import by_cost
@@ -142,12 +145,15 @@ def conclude(
     reported = solution
     if runner.warnings:  # The user has had these already.
         reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
+    sandwich = _sandwich(loss, design, solution)
     data = design.marginals, domain, schema, classes, runner.passes, runner.missing
     statistics = fit_statistics(learner, solution, design.statistics, runner)
     fitted = assemble(learner, reported, statistics, error_sums, *data)
+    if sandwich:
+        fitted = dataclasses.replace(fitted, covariance=sandwich)
     if (class_weight := class_weight_of(runner)) is not None:
         fitted = dataclasses.replace(fitted, class_weight=class_weight)
-    if solution.deferred_penalty and loss.distribution and not loss.joint:
+    if solution.deferred_penalty and (loss.distribution or has_sandwich(loss)) and not loss.joint:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)
         deferred = Deferred(
@@ -208,7 +214,18 @@ def assemble(
     )
 
 
+def _sandwich(loss: Loss, design: Design, solution: Solution) -> Covariance | None:
+    """A covariance that takes passes of its own."""
+    if not has_sandwich(loss) or (factorization := solution.factorization) is None:
+        return None
+    assert solution.kept is not None
+    design, by_qr = design.in_basis(solution.basis), isinstance(factorization.system, Triangle)
+    return Sandwich(design, solution.w[0], factorization.P, solution.kept, by_qr).covariance(loss)
+
+
 def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | None:
+    if solution.class_roots is not None:
+        return Covariance.of(loss, solution.class_roots, weight - solution.rank, None)
     if solution.factorization is None or loss.distribution is None or loss.joint:
         return None
     root, used = solution.factorization.covariance_root(solution.basis)

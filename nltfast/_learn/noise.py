@@ -11,8 +11,9 @@ from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._design.design import Design
 from nltfast._design.sandwich import SumMeat
 from nltfast._learn.learners import Learner
+from nltfast._model.covariance import Covariance
 from nltfast._model.fit_statistics import COVARIANCES
-from nltfast._model.fitted import Covariance, Fitted
+from nltfast._model.fitted import Fitted
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.blocks import BlockSpec

@@ -10,6 +10,8 @@ from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
 from nltfast._losses import GammaSpread, Loss
+from nltfast._model.covariance import Covariance
+from nltfast._model.sandwiches import Sandwich, has_sandwich
 from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.sample import Rows
@@ -34,7 +36,7 @@ class Deferred(NamedTuple):
     reader: Reader | None = None
     """Otherwise the training data, which only the process that fitted still has."""
 
-    def covariance_root(
+    def covariance(
         self,
         basis: Basis,
         w: Array,
@@ -42,8 +44,7 @@ class Deferred(NamedTuple):
         classes: Array | None,
         class_weight: Array | None,
         E_in: Array,
-    ) -> tuple[Array, float, Array]:
-        """A root of the covariance, the residual degrees of freedom, and each target's loss."""
+    ) -> Covariance | None:
         terms = basis.terms
         if not affordable(terms):
             raise TooLarge(
@@ -63,12 +64,15 @@ class Deferred(NamedTuple):
             marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
             if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
                 raise ValueError("The training data has changed since the fit. Fit it again.")
-            loss = GammaSpread() if loss.distribution == "gamma" else loss
+            P = self.penalty.matrix(self.alpha, basis, marginals)
+            if has_sandwich(loss):
+                return Sandwich(design, w[0], P, np.ones(terms.D, bool), False).covariance(loss)
+            spread = GammaSpread() if loss.distribution == "gamma" else loss
             normal = loss.distribution == "normal"
-            systems = design.gram() if normal else design.newton_system(loss, w[0], False)[0]
-            P, rounding = self.penalty.matrix(self.alpha, basis, marginals), Rounding.none(terms)
-            factorization = systems.training().factorize(P, systems.offset(), rounding)
+            systems = design.gram() if normal else design.newton_system(spread, w[0], False)[0]
+            factorization = systems.training().factorize(P, systems.offset(), Rounding.none(terms))
             if len(factorization.cholesky.dropped):
                 raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
             root, used = factorization.covariance_root(basis)
-            return root, marginals.weight - used, design.losses(loss, w[None]).total[0, 0]
+            squares = design.losses(spread, w[None]).total[0, 0]
+            return Covariance.of(loss, root, marginals.weight - used, squares)

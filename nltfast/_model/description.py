@@ -91,6 +91,8 @@ class Description:
             yield from self._statistics(target)
         if shown < len(tables):
             yield f"{len(tables) - shown:,} more targets are not shown."
+        if fitted.loss.joint and not math.isnan(self.r2[0]):
+            yield f"McFadden's R², of all classes: {self.r2[0]:.6g}"
         yield from self._aliases(most)
         yield from self.notes
 
@@ -118,7 +120,7 @@ class Description:
         def own(values: Any) -> float:
             return np.ravel(values)[target]
 
-        if not math.isnan(r2 := own(self.r2)):
+        if not math.isnan(r2 := own(self.r2)) and not self._fitted.loss.joint:
             name = "R²" if self._fitted.classes is None else "McFadden's R²"
             adjusted = own(self.r2_adjusted)
             yield f"{name}: {r2:.6g}" + f", adjusted {adjusted:.6g}" * (not math.isnan(adjusted))

@@ -13,6 +13,7 @@ from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
+from nltfast._model.covariance import Covariance, ErrorRoot
 from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain, range_limits
 from nltfast._model.fit_statistics import FitStatistics
@@ -100,34 +101,6 @@ class Schema(NamedTuple):
         return reader
 
 
-class Covariance(NamedTuple):
-    """The weights of target t have the covariance variance[t] · root @ root.T."""
-
-    root: Array
-    variance: Array
-    freedom: Array
-    """The residual degrees of freedom, a scalar."""
-
-    @classmethod
-    def of(cls, loss: Loss, root: Array, freedom: float, squares: Any) -> "Covariance":
-        """See "Standard errors" in docs/numerics.md. The squares of gamma are Pearson's."""
-        divisor = freedom if freedom > 0 else np.nan
-        if loss.distribution == "normal":
-            return cls(root, squares / divisor, np.asarray(freedom))
-        # The loss is the negative log-likelihood, and the root is that of half its Hessian.
-        if loss.distribution == "gamma":
-            return cls(root, squares / divisor / 2, np.asarray(np.inf if freedom > 0 else freedom))
-        return cls(root, np.full(1, 0.5), np.asarray(np.inf))
-
-
-class ErrorRoot(NamedTuple):
-    """The weights of each of these targets have the covariance variance · root @ root.T."""
-
-    root: Array
-    targets: slice
-    variance: Array
-
-
 Uncertainty = Covariance  # Its name in pickles of sweeps from release 0.1.
 
 
@@ -152,20 +125,23 @@ class Fitted:
     """None in a file of release 0.1."""
 
     def error_roots(self) -> list[ErrorRoot]:
-        """One for all targets, unless they have robust errors."""
+        """One for all targets, unless they have robust errors or are the classes of softmax."""
         assert self.covariance is not None
-        if self.statistics is None or (roots := self.statistics.robust_roots) is None:
-            return [ErrorRoot(self.covariance.root, slice(None), self.covariance.variance)]
-        return [ErrorRoot(root, slice(t, t + 1), np.ones(1)) for t, root in enumerate(roots)]
+        roots, variance, _ = self.covariance
+        if self.statistics and self.statistics.robust_roots is not None:
+            roots, variance = self.statistics.robust_roots, np.ones(1)
+        if roots.ndim == 2:
+            return [ErrorRoot(roots, slice(None), variance)]
+        return [ErrorRoot(root, slice(t, t + 1), variance) for t, root in enumerate(roots)]
 
     def with_covariance(self) -> "Fitted":
         """Itself, unless a wide fit has deferred that."""
         if self.covariance is not None or self.deferred is None:
             return self
-        parts = self.deferred.covariance_root(
+        covariance = self.deferred.covariance(
             self.basis, self.w[0], self.loss, self.classes, self.class_weight, self.E_in
         )
-        return dataclasses.replace(self, covariance=Covariance.of(self.loss, *parts))
+        return dataclasses.replace(self, covariance=covariance)
 
     @functools.cached_property
     def for_scoring(self) -> tuple[Basis, Array, Guard]:

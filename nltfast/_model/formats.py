@@ -23,10 +23,11 @@ from nltfast._algebra.terms import (
 )
 from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._losses import LOSSES
+from nltfast._model.covariance import Covariance
 from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain
 from nltfast._model.fit_statistics import FitStatistics
-from nltfast._model.fitted import Covariance, Fitted, Schema
+from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.report import Report
 from nltfast._passes.sample import Rows
 from nltfast._support.arrays import Array, frozen

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
+from nltfast._losses import Huber, Quantile
+from nltfast._model.covariance import ErrorRoot
 from nltfast._model.description import Description, LackOfFit
-from nltfast._model.fitted import ErrorRoot, Fitted
+from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
@@ -21,6 +23,8 @@ NO_FREEDOM = (
 _NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
+# The standard errors of a quantile want this many rows beyond it, for each term.
+_ROWS_BEYOND = 5
 
 
 def critical_value(freedom: Any, level: float) -> float:
@@ -134,20 +138,41 @@ def _why_no_tests(fitted: Fitted) -> str:
             "The penalty pulls the weights towards 0, by an amount that no standard error "
             "measures. To test them, fit without alpha and l1."
         )
+    if fitted.loss.name not in ("squared", "zero-one") and not fitted.report.converged:
+        return "The fit reached no optimum; its warning says why."
     if fitted.covariance is None:
-        return (
-            f"Fits by the {fitted.loss.name} loss have no standard errors. To see how far the "
-            "weights scatter, fit rows that are drawn from these with replacement."
-        )
+        return _why_no_errors(fitted)
     if penalized is None:
         return f"This model's file does not say whether its fit had a penalty. {FIT_AGAIN}"
-    if fitted.loss.distribution != "normal" and not fitted.report.converged:
-        return "The fit reached no optimum; its warning says why."
     return "" if fitted.covariance.freedom > 0 else NO_FREEDOM
+
+
+def _why_no_errors(fitted: Fitted) -> str:
+    if isinstance(fitted.loss, Huber | Quantile):
+        return (
+            "Too few residuals lie near 0 to show how sharp the minimum is. Use more rows, fewer "
+            f"terms{' or a larger threshold' if isinstance(fitted.loss, Huber) else ''}."
+        )
+    if fitted.loss.joint:
+        return (
+            "They need the whole Hessian, which a fit of so many terms and classes does not "
+            "form. Use fewer of either, or fit two classes at a time."
+        )
+    return (
+        f"Fits by the {fitted.loss.name} loss have no standard errors. To see how far the "
+        "weights scatter, fit rows that are drawn from these with replacement."
+    )
 
 
 def _notes(fitted: Fitted, obstacle: str, r2: Array) -> list[str]:
     notes = [f"There are no p-values or intervals. {obstacle}"] if obstacle else []
+    if isinstance(loss := fitted.loss, Quantile) and fitted.statistics and not obstacle:
+        beyond = fitted.statistics.observations * min(loss.quantile, 1 - loss.quantile)
+        if beyond < _ROWS_BEYOND * fitted.report.rank:
+            notes.append(
+                f"Only about {beyond:.3g} rows lie beyond this quantile, so the intervals are "
+                "rough, and may be too narrow."
+            )
     if fitted.deferred and not fitted.covariance:
         notes.append("A fit of this width computes standard errors only once `stderr` is read.")
     if fitted.statistics is None and (fitted.report.dropped or np.isnan(r2).all()):
@@ -180,9 +205,11 @@ def _r2(fitted: Fitted, F: Array) -> Array:
             return np.where(total > 0, 1 - fitted.E_in / total, np.nan)
         if fitted.covariance:
             return 1 - 1 / (1 + F * len(_tested_terms(fitted)) / fitted.covariance.freedom)
-    if fitted.loss.distribution == "bernoulli" and statistics and not statistics.penalized:
-        shares = (1 + statistics.y_mean * [[-1], [1]]) / 2
-        return 1 + fitted.report.loss / np.sum(shares * np.log(shares), axis=0)  # McFadden's.
+    is_logistic = fitted.loss.distribution in ("bernoulli", "categorical")
+    if is_logistic and statistics and not statistics.penalized:
+        shares = (1 + statistics.y_mean * (1 if fitted.loss.joint else [-1, 1])) / 2
+        mcfadden = 1 + fitted.report.loss / np.sum(shares * np.log(shares))
+        return np.full(fitted.schema.targets, mcfadden)
     return np.full(fitted.schema.targets, np.nan)
 
 

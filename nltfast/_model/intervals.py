@@ -24,11 +24,15 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
             "Only least squares without l1, and fit_sparse with its default loss, give intervals "
             "for a new y." + ' kind="mean" gives the band of the mean.' * (covariance is not None)
         )
-    if covariance is None or len(fitted.E_in) < fitted.schema.targets:
+    if covariance is None:
         raise ValueError(
-            "A confidence band needs the standard errors of one score, and this model has none. "
-            "Least squares, logistic, Poisson and gamma fits have them, without l1."
+            "A confidence band needs standard errors, and this model has none. The notes of "
+            "describe() say why."
         )
+    if fitted.loss.joint:
+        return ClassIntervals(fitted, level, for_new)
+    if len(fitted.E_in) < fitted.schema.targets:
+        raise ValueError("Of three or more classes, only fit_logreg's have a confidence band.")
     if not covariance.freedom > 0:
         raise ValueError(f"There is no prediction interval. {NO_FREEDOM}")
     if for_new and statistics and statistics.known_weight and statistics.sigma is None:
@@ -67,6 +71,26 @@ class Intervals(Values):
                 variances[part, targets] = squares[:, None] * variance
         half = self._critical * np.sqrt(variances + self._noise)
         return self.fitted.loss.inverse_link(np.stack([scores - half, scores + half], axis=-1))
+
+
+class ClassIntervals(Intervals):
+    """Of each class's probability under softmax, by way of its log odds against the rest."""
+
+    def ends(self, X: Array, scores: Array) -> Array:
+        from scipy.special import expit, logsumexp, softmax
+
+        assert self.fitted.covariance is not None
+        roots, variance, _ = self.fitted.covariance
+        ends = np.empty((*scores.shape, 2))
+        for part in tiles(len(X), roots[:, 0].size, self.cost):
+            coordinates = self.fitted.basis.expand(X[part]) @ roots
+            for k, own in enumerate(np.eye(len(roots), dtype=bool)):
+                rest = np.where(own, -np.inf, scores[part])
+                log_odds = scores[part, k] - logsumexp(rest, axis=1)
+                change = np.einsum("ik,kij->ij", own - softmax(rest, axis=1), coordinates)
+                half = self._critical * np.sqrt(variance * np.square(change).sum(axis=1))
+                ends[part, k] = expit(np.c_[log_odds - half, log_odds + half])
+        return ends
 
 
 class HeldOutIntervals(Values):

@@ -142,8 +142,8 @@ class Model:
 
     @functools.cached_property
     def stderr(self) -> Array | None:
-        """The standard errors of `w`: NaN for dropped terms; None for the pocket, the lasso
-        and `fit_sparse`.
+        """The standard errors of `w`: NaN for dropped terms; None for the pocket, the lasso,
+        `fit_sparse`, and softmax with a penalty.
 
         Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
         weights and not their bias. A wide fit computes them now, and says so if it cannot.
@@ -167,10 +167,8 @@ class Model:
         Where a penalty or a choice of terms makes tests meaningless, they are NaN, and a note
         says why.
         """
-        fitted, level = (
-            vars(self).get("_with_covariance", self._fitted),
-            probability("level", level),
-        )
+        level = probability("level", level)
+        fitted = vars(self).get("_with_covariance", self._fitted)
         with serial_blas():
             return inference.describe(fitted, self.term_names, self.w, level)
 
@@ -249,7 +247,7 @@ class Model:
         This is Student's interval for a regression with normal noise of constant variance.
         That of `fit_sparse` has the width that held-out residuals kept to, the same for all rows.
         `kind="mean"` gives the confidence band of the prediction itself, which for a logistic model
-        is the probability of the positive class.
+        is the probability of the positive class, or of each of three or more.
         """
         if self._fitted.classes is not None and kind == "new":
             raise ValueError(

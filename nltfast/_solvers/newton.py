@@ -17,7 +17,12 @@ from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.objective import Objective, Point, typical_curvature
 from nltfast._solvers.smooth import SmoothSolver, weights_of
-from nltfast._solvers.softmax import HessianFreeObjective, SoftmaxObjective, hessian_is_worthwhile
+from nltfast._solvers.softmax import (
+    HessianFreeObjective,
+    SoftmaxObjective,
+    class_roots,
+    hessian_is_worthwhile,
+)
 from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
@@ -70,6 +75,7 @@ class Newton(SmoothSolver):
             factorization=factorization,
             training_loss=_training_loss(objective, w, history[-1]),
             pearson=pearson,
+            class_roots=class_roots(point, factorization) if loss.joint else None,
         )
 
     def _objective(self, design: Design, loss: Loss, ridge: Solution) -> Objective:

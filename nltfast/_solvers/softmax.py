@@ -7,7 +7,14 @@ import numpy as np
 from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.pair_systems import contrasts, pooled, to_classes, to_unknowns
 from nltfast._algebra.plans import entry_count, uses_moments
-from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, clear_columns, equal_rows
+from nltfast._algebra.rank import (
+    CHEAP_FACTOR_TERMS,
+    Rounding,
+    clear_columns,
+    equal_rows,
+    zeroing_of_dropped,
+)
+from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._losses import SATURATED
@@ -45,6 +52,17 @@ def hessian_is_worthwhile(design: Design, by_qr: bool) -> bool:
     direct, iterative = (_costs(design, by_qr, each)[1] for each in (True, False))
     affordable = max(_ALWAYS_DIRECT / design.marginals.rows, iterative)
     return needed <= memory_limit() // 2 and direct <= affordable
+
+
+def class_roots(point: Point, aliases: Factorization | None) -> Array | None:
+    """Of shape (classes, D, unknowns). None unless the last Newton step has all but given them."""
+    objective, (classes, D) = point.objective, point.w.shape
+    if not (objective.sums_hessian and objective.P is None and math.isfinite(point.condition)):
+        return None
+    by_term = point.factorization.cholesky.orthonormal(D * (classes - 1)).reshape(D, -1)
+    if aliases:
+        by_term += zeroing_of_dropped(objective.design.basis, aliases.cholesky, by_term)
+    return np.tensordot(contrasts(classes), by_term.reshape(D, classes - 1, -1), (1, 1))
 
 
 class SoftmaxObjective(Objective):

@@ -106,6 +106,8 @@ class Solution:
     """The loss that was fitted, if the data settled it: softmax, or Huber's with its threshold."""
     pearson: Array | None = None
     """Of a gamma fit: Σ weight·(y/μ - 1)², from which its dispersion follows."""
+    class_roots: Array | None = None
+    """Of a softmax fit: the rows for each class of a root of the inverse of half its Hessian."""
 
     @property
     def rank(self) -> int:

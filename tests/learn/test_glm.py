@@ -119,7 +119,7 @@ def test_hubers_own_threshold_equals_statsmodels():
     peer = sm.RLM(y, naive.phi(X, 2)).fit(conv="coefs", tol=1e-12, maxiter=500)
     model = nlt.fit_glm(X, y, 2, loss="huber")
     assert_allclose([model.threshold, *model.w], [1.345 * peer.scale, *peer.params], atol=1e-8)
-    assert model.stderr is None
+    assert_allclose(model.stderr, peer.bse, rtol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
@@ -230,8 +230,7 @@ def test_every_source_and_solver_agrees_and_the_model_is_kept(loss, tmp_path, mo
             other.predict(X), model.predict(X), atol=1e-4 if loss == "quantile" else 1e-6
         )
         assert other.error(X, y) == pytest.approx(model.E_in, rel=1e-5)
-    if model.stderr is not None:
-        assert_allclose(others[-1].stderr, model.stderr, rtol=1e-4)
+        assert_allclose(other.stderr, model.stderr, rtol=1e-2 if loss == "quantile" else 1e-4)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
