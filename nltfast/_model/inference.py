@@ -149,9 +149,10 @@ def _why_no_tests(fitted: Fitted) -> str:
 
 def _why_no_errors(fitted: Fitted) -> str:
     if isinstance(fitted.loss, Huber | Quantile):
+        wider = ", or a larger threshold" * isinstance(fitted.loss, Huber)
         return (
-            "Too few residuals lie near 0 to show how sharp the minimum is. Use more rows, fewer "
-            f"terms{' or a larger threshold' if isinstance(fitted.loss, Huber) else ''}."
+            "Beside the rows that the fit meets exactly, too few show how sharp its minimum is. "
+            f"Use more rows or fewer terms{wider}."
         )
     if fitted.loss.joint:
         return (

@@ -71,7 +71,7 @@ class Sandwich(NamedTuple):
     by_qr: bool
 
     def covariance(self, loss: Loss) -> Covariance | None:
-        """None where too few residuals are near 0 to show the curvature."""
+        """None where too few rows are left to show the curvature."""
         if isinstance(loss, Huber):
             return self._huber(loss.unit)
         assert isinstance(loss, Quantile)
@@ -84,10 +84,8 @@ class Sandwich(NamedTuple):
             return None
         root, used = found
         # However small the threshold, the fit brings a row for each term within it.
-        if within < min(2 * used / rows, 0.5):
+        if not (rows > used and within * rows - used >= min(used, (rows - used) / 4)):
             return None
-        if not rows > used:
-            return Covariance(root, np.full(1, np.nan), np.asarray(0.0))
         correction = 1 + used / rows * (1 - within) / within
         variance = squares / (rows - used) * (correction / within) ** 2
         return Covariance(root, np.full(1, variance), np.asarray(np.inf))
@@ -100,7 +98,10 @@ class Sandwich(NamedTuple):
         if not (found := self._root(bread, width, gram)):
             return None
         root, used = found
-        variance = quantile * (1 - quantile) * (width / 2) ** 2 if rows > used else np.nan
+        # The fit meets a row for each term, and those must not set the quartiles.
+        if not used < rows / 2:
+            return None
+        variance = quantile * (1 - quantile) * (width / 2) ** 2
         return Covariance(root, np.full(1, variance), np.asarray(rows - used))
 
     def _system(self, loss: Loss) -> tuple[System, float]:

@@ -83,6 +83,12 @@ def test_too_few_rows_near_the_minimum_are_reported(random):
     assert "about 4 rows lie beyond" in model.describe().notes[0]
 
 
+@pytest.mark.parametrize("loss", ROBUST)
+def test_rows_that_a_fit_meets_exactly_measure_no_noise(loss, random):
+    model = nlt.fit_glm(*noisy(random, 8), 2, loss=loss)
+    assert model.stderr is None and "too few" in model.describe().notes[0]
+
+
 def test_softmax_equals_mnlogit(random, tmp_path):
     x, y = three_classes(random)
     theirs = sm.MNLogit(y, Z := naive.phi(x, 2)).fit(tol=1e-12, disp=False)
