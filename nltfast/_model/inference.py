@@ -23,7 +23,7 @@ NO_FREEDOM = (
 _NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
-# The standard errors of a quantile want this many rows beyond it, for each term.
+# A sandwich wants this many rows on either side of the fit, for each term.
 _ROWS_BEYOND = 5
 
 
@@ -167,13 +167,11 @@ def _why_no_errors(fitted: Fitted) -> str:
 
 def _notes(fitted: Fitted, obstacle: str, r2: Array) -> list[str]:
     notes = [f"There are no p-values or intervals. {obstacle}"] if obstacle else []
-    if isinstance(loss := fitted.loss, Quantile) and fitted.statistics and not obstacle:
-        beyond = fitted.statistics.observations * min(loss.quantile, 1 - loss.quantile)
-        if beyond < _ROWS_BEYOND * fitted.report.rank:
-            notes.append(
-                f"Only about {beyond:.3g} rows lie beyond this quantile, so the intervals are "
-                "rough, and may be too narrow."
-            )
+    if isinstance(fitted.loss, Huber | Quantile) and fitted.statistics and not obstacle:
+        quantile = getattr(fitted.loss, "quantile", 0.5)
+        wanted = round(_ROWS_BEYOND * fitted.report.rank / min(quantile, 1 - quantile))
+        if fitted.statistics.observations < wanted:
+            notes.append(f"With under {wanted:,} rows, these intervals may well be too narrow.")
     if fitted.deferred and not fitted.covariance:
         notes.append("A fit of this width computes standard errors only once `stderr` is read.")
     if fitted.statistics is None and (fitted.report.dropped or np.isnan(r2).all()):

@@ -80,7 +80,7 @@ def test_too_few_rows_near_the_minimum_are_reported(random):
     model = nlt.fit_glm(X, y, loss="huber", threshold=1e-5)
     assert model.stderr is None and "larger threshold" in model.describe().notes[0]
     model = nlt.fit_glm(X, y, loss="quantile", quantile=0.98)
-    assert "about 4 rows lie beyond" in model.describe().notes[0]
+    assert "under 750 rows" in model.describe().notes[0]
 
 
 @pytest.mark.parametrize("loss", ROBUST)

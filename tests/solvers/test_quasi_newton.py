@@ -106,14 +106,15 @@ def test_the_median_residual_is_exact(rows, near):
 @pytest.mark.parametrize("loss", ["softmax", "huber", "quantile"])
 def test_an_interrupted_fit_resumes_to_the_same_bits(loss, tmp_path, monkeypatch):
     monkeypatch.setattr(quasi_newton, "_LEAST_WORK", 0)
-    (X, y), complete, done = problem(loss), Runner._complete, []
+    (X, y), complete, done, stopped = problem(loss), Runner._complete, [], []
 
     def fit(**options):
         return nlt.fit_glm(X, y, 2, loss=loss.replace("softmax", "logistic"), **options)
 
     def interrupted(runner, *arguments):
         done.extend([runner.passes] * (runner.reader.length == ROWS))
-        if len(done) == unbroken.report.passes - 1:
+        if runner.passes == unbroken.report.passes - 1 and not stopped:
+            stopped.append(True)
             raise KeyboardInterrupt
         complete(runner, *arguments)
 
