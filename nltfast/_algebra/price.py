@@ -79,7 +79,23 @@ def dual_bytes(N: int, d: int, Q: int) -> int:
 
 @dataclass(frozen=True, repr=False)
 class Price:
-    """The cost of Φ_Q. The fields that need N are None without it."""
+    """The cost of Φ_Q. `price` makes one.
+
+    Attributes
+    ----------
+    d, Q, N, delta
+        The arguments of `price`.
+    D, d_vc : int
+        The number of terms, which is also a bound on the VC dimension.
+    bound : float or None
+        From `vc_bound`, for a classifier of two classes. None without N.
+    matrix_bytes : int or None
+        The size of the N × D matrix that other tools build. None without N.
+    streaming_bytes : int
+        The size of the tables that a fit needs instead.
+    penalized_bytes : int
+        What is enough for a fit with `alpha` or `l1`.
+    """
 
     d: int
     Q: int
@@ -125,10 +141,7 @@ def price(d: int, Q: int, N: int | None = None, delta: float = 0.05) -> Price:
     Returns
     -------
     Price
-        With `D`; `d_vc`, the bound D on the VC dimension; `bound`, from `vc_bound`, which applies
-        to classification; `matrix_bytes`, the size of the N × D matrix; `streaming_bytes`,
-        the size of the tables that a direct fit needs instead; and `penalized_bytes`, what is
-        enough for a fit with `alpha` or `l1`.
+        The number of terms, the VC bound, and the memory that a fit needs.
 
     Examples
     --------

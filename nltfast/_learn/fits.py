@@ -34,22 +34,27 @@ def fit_linreg(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Minimise Σ weight·(w·Φ_Q(x) - y)² + alpha·‖w‖² + l1·‖w‖₁, with no matrix.
+    """Fit a polynomial of degree Q by least squares, with or without a penalty.
 
-    Without a penalty, a term that depends on earlier ones gets weight 0 and is named in the report.
+    It minimises Σ weight·(w·Φ_Q(x) - y)² + alpha·‖w‖² + l1·‖w‖₁, where Φ_Q(x) lists all products of
+    the inputs up to degree Q. Without a penalty, a term that the data cannot tell from earlier ones
+    gets the weight 0, and is named in ``report.dropped``.
 
     Parameters
     ----------
-    X : array, frame, Dask collection, Source or Summary, of shape (N, d)
+    X : array, frame, sparse matrix, Dask collection, Source or Summary, of shape (N, d)
         One-dimensional X is one feature. A Source or a Summary carries its own y and weights.
     y : array of shape (N,) or (N, k)
+        The target, or k of them.
     Q : int
         The degree.
     alpha : float
-        The ridge penalty. With one, a large fit needs no memory of size D².
+        The ridge penalty. scikit-learn's ``Ridge(a)`` is ``alpha=a, standardize=False``. With a
+        penalty, a fit of very many terms needs no D × D matrix.
     l1 : float
-        The lasso's penalty, which sets weights to exactly 0 in the coordinates that `standardize`
-        names. scikit-learn's ``Lasso(a)`` is ``l1=2 * N * a, standardize=False``.
+        The lasso's penalty, which sets many weights to exactly 0. Those are the weights of
+        standardized inputs, so `Model.w` may have fewer zeros unless `standardize` is False.
+        scikit-learn's ``Lasso(a)`` is ``l1=2 * N * a, standardize=False``.
     penalize_intercept : bool
         Whether the penalties cover the constant term.
     standardize : bool
@@ -66,7 +71,8 @@ def fit_linreg(
         they are named. A function takes an (n, d) array of rows and returns their inputs.
     missing : {"error", "drop", "indicate"}
         "drop" leaves out rows that have a gap, and predicts NaN for them. "indicate" fills a gap
-        in X with its column's mean, and adds an input that is 1 there.
+        in X with its column's mean, and adds an input that is 1 there. In a category, it makes the
+        gap one more level.
     sigma : float or array of shape (N,), optional
         The known standard deviation of each y. Rows then weigh 1/σ² and count once each, and the
         standard errors follow from σ and not from the residuals. For a Source, "weight" says that
@@ -136,24 +142,27 @@ def fit_logreg(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Minimise Σ weight·ln(1 + exp(-y·w·Φ_Q(x))) + alpha·‖w‖² + l1·‖w‖₁, with y as ±1.
+    """Fit the probabilities of two or more classes, by logistic regression of degree Q.
 
-    This is scikit-learn's ``LogisticRegression(C=1 / (2 * alpha))``.
+    For two classes it minimises Σ weight·ln(1 + exp(-y·w·Φ_Q(x))) + alpha·‖w‖² + l1·‖w‖₁, with y as
+    ±1. Three or more have a polynomial each, and their probabilities are the softmax of those. With
+    ``standardize=False`` this is scikit-learn's ``LogisticRegression(C=1 / (2 * alpha))``.
 
     Parameters
     ----------
     X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
         As in `fit_linreg`.
     y : array of shape (N,)
-        Any two labels. The larger is the positive class.
+        Labels of 2 to 256 classes. Of two, the larger is the positive class.
     class_weight : "balanced" or dict, optional
-        Multiplies each row's weight by that of its label; one that a dict lacks has 1. "balanced"
-        gives each class an equal share of the total weight. `E_in` and `error` are weighted too.
+        Multiplies each row's weight by that of its class. A class that a dict leaves out has 1.
+        "balanced" gives each class an equal share of the total weight. The model's `E_in` and
+        `error` are weighted too.
     tol : float
-        The last Newton step is one that would gain less than this share of the objective.
-        Conjugate gradients end when the gradient has fallen to this share of its first size.
+        The fit ends when a Newton step would lower the objective by less than this share of it. A
+        fit of very many terms ends when the gradient has fallen to this share of its first size.
     max_iter : int
-        The most Newton steps, each of which is a pass over the data.
+        The most Newton steps. Each takes one or more passes over the data.
     threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
 
@@ -198,10 +207,11 @@ def fit_pocket(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Seek the fewest mistakes of sign(w·Φ_Q(x)) with the pocket algorithm.
+    """Fit a classifier of degree Q with few mistakes, by the pocket algorithm.
 
-    Every iterate of the perceptron is judged on all rows, and replaces the pocket's only if it is
-    strictly better. The search stops at zero mistakes.
+    The perceptron updates its weights on one misclassified row at a time. After each update, the
+    mistakes of sign(w·Φ_Q(x)) are counted on all rows, and the weights with the fewest so far are
+    kept "in the pocket". A tie keeps the earlier ones. The search stops at zero mistakes.
 
     Parameters
     ----------
@@ -213,7 +223,7 @@ def fit_pocket(
     max_updates : int
         The most perceptron updates.
     init : "linreg", "zeros", or array of shape (D,) or (D, classes)
-        The start. Given weights are for raw inputs, like `Model.w`.
+        Where to start: at the least-squares fit, at 0, or at your weights for raw inputs.
     order : {"random", "cyclic"}
         Update on a uniformly random mistake, or on the next one in row order.
     standardize : bool

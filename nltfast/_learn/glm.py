@@ -33,7 +33,9 @@ def fit_glm(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Minimise Σ weight·loss + alpha·‖w‖² + l1·‖w‖₁, for counts, amounts, outliers or quantiles.
+    """Fit a polynomial of degree Q to counts, amounts, data with outliers, or a quantile.
+
+    It minimises Σ weight·loss + alpha·‖w‖² + l1·‖w‖₁, for the loss that you name.
 
     Parameters
     ----------
@@ -41,15 +43,19 @@ def fit_glm(
         As in `fit_linreg`.
     y : array of shape (N,)
     loss : {"poisson", "gamma", "huber", "quantile", "squared", "logistic"}
-        With μ = exp(w·Φ(x)), which the model then predicts, "poisson" is μ - y·ln μ for y ≥ 0, and
-        "gamma" is y/μ + ln μ for y > 0. With r = y - w·Φ(x), "huber" is r² up to the threshold t
-        and then 2t·|r| - t², and "quantile" is quantile·r for r > 0 and otherwise (quantile - 1)·r.
-        The last two are the losses of `fit_linreg` and `fit_logreg`.
+        What a miss costs on one row, where μ = exp(w·Φ(x)) and r = y - w·Φ(x):
+
+        - "poisson", for counts, is μ - y·ln μ. It needs y ≥ 0, and the model predicts μ.
+        - "gamma", for amounts, is y/μ + ln μ. It needs y > 0, and the model predicts μ.
+        - "huber", for outliers, is r² while |r| is within the threshold t, and then 2t·|r| - t².
+        - "quantile" is quantile·r for r > 0, and otherwise (quantile - 1)·r.
+        - "squared" and "logistic" are the losses of `fit_linreg` and `fit_logreg`.
     quantile : float
-        The share of the rows that are to lie below the prediction.
+        For the quantile loss, the share of the rows that are to lie below the prediction.
     threshold : float, optional
-        In the units of y. By default it is 1.345 robust deviations of the fit's own residuals,
-        where a robust deviation is the median of |r| over 0.6745. See `Model.threshold`.
+        For Huber's loss, the size of r beyond which a row is an outlier. By default it is 1.345
+        robust deviations of the fit's own residuals, where a robust deviation is the median of |r|
+        divided by 0.6745. The model keeps it as `Model.threshold`.
     tol, max_iter
         As in `fit_logreg`. Huber's loss and a quantile take several fits, each with these limits.
     threads, progress, checkpoint, checkpoint_every

@@ -47,7 +47,10 @@ def summarize(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Summary:
-    """Reduce rows, in one pass, to the moments that least squares up to degree Q needs.
+    """Reduce rows, in one pass, to the sums that least squares up to degree Q needs.
+
+    Summaries can be added and saved, and `fit_linreg` takes one as X. The rows must be plain
+    numbers, with no text or dates.
 
     Parameters
     ----------

@@ -71,6 +71,8 @@ def transform(
 ) -> Any:
     """Φ_Q(x) for each row: every monomial up to degree Q, as scikit-learn orders them.
 
+    In float64 the result has the same bits as ``PolynomialFeatures``. X must be plain numbers.
+
     Parameters
     ----------
     X : array, frame, sparse matrix, Dask collection or Source, of shape (N, d)
@@ -81,7 +83,8 @@ def transform(
     out : array or memmap of shape (N, D), optional
         Receives the result, in its own type and order. Not for sparse X, whose result is sparse.
     dtype, order
-        The type and the layout of a new result. Products are always taken in float64.
+        The type and the layout of a new result. Products are always taken in float64 and then
+        rounded, so in float32 the last bits can differ from those of ``PolynomialFeatures``.
     threads, progress
         As in `fit_linreg`.
 

@@ -16,7 +16,8 @@ class Report:
     rank, dropped : int, tuple of str
         The number of terms in use, and the names of those that depend on earlier ones.
     condition : float
-        Of the equilibrated Gram matrix in the solver's coordinates; NaN where there is none.
+        How nearly some terms are combinations of others: the condition number of ZᵀZ as the solver
+        saw it, scaled to a unit diagonal. NaN for a solver that has no such matrix.
     converged : bool
         Whether the optimum was reached; for the pocket, whether no mistake is left.
     iterations : int
@@ -28,11 +29,13 @@ class Report:
     warnings : tuple of str
         What the fit warned of.
     history : tuple of float
-        At the start and after each iteration: the pocket's E_in, the logistic loss, or for
-        `fit_sparse` each round's mean loss on held-out rows, as the mean over the folds. For
-        Huber's loss, whose threshold changes from round to round, that is the absolute error.
+        The progress of the fit, at the start and after each iteration. For the pocket it is E_in,
+        and for Newton's method the loss. For `fit_sparse` it is each round's loss on held-out rows,
+        averaged over the folds. With Huber's loss, whose threshold changes from round to round,
+        `fit_sparse` records the absolute error.
     sizes, best_round : tuple of float, int or None
-        For `fit_sparse`, the number of terms in each round, likewise, and the round that was best.
+        For `fit_sparse`, the number of terms in each round, averaged over the folds; and the round
+        that was best.
     relative_gradient : float or None
         For conjugate gradients, the size of the last gradient as a share of the first.
     """

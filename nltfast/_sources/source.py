@@ -70,7 +70,7 @@ def scan(
         The column of sample weights.
     missing : {"error", "drop"}
         With "drop", a fit leaves out and counts rows that have a missing cell, and `predict`
-        scores them as missing.
+        scores them as missing. To fill gaps, pass ``missing="indicate"`` to the fit instead.
     header, delimiter, decimal, encoding : optional
         For text files, where detection is not enough: whether the first row holds names, the
         field separator, "." or ",", and the encoding.
@@ -84,7 +84,7 @@ def scan(
     na_values : number, word, list of them, or dict of such by column, optional
         What else marks a missing cell in a file, such as -9999.
     keep_default_na : bool
-        With False, words such as NA among the labels of a text file are labels too.
+        With False, a word such as NA in a text file is a label or a level, and not a gap.
 
     Returns
     -------

@@ -16,11 +16,11 @@ class AccuracyWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit reached no optimum: the data is separable, or steps ran out."""
+    """A fit reached no optimum: its steps ran out, or there is none, as with separable classes."""
 
 
 class ExtrapolationWarning(UserWarning):
-    """A row lies far outside the data on which the model was fitted."""
+    """A row lies far outside the fitted data, or has a level or a gap that the fit never saw."""
 
 
 class Overflow(ValueError):

@@ -154,8 +154,8 @@ class PolynomialLogisticRegression(_Logistic):
     degree : int
         That function's Q.
     alpha : float
-        The penalty, 1 / (2·C). The default is scikit-learn's C=1 and not the function's 0, at
-        which separable classes have no optimum.
+        The ridge penalty, which with ``standardize=False`` is scikit-learn's 1 / (2·C). The default
+        stands for C=1. The function's default of 0 would leave separable classes with no optimum.
     multi_class : {"ovr", "softmax"}
         Whether each of three or more classes is fitted against the rest, or all in one model.
     l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight, maps, missing, threads

@@ -53,7 +53,7 @@ def fit_groups(
         Each row's key: a number, text, a date or a tuple. The rows of a group may stand anywhere,
         and groups may differ in size.
     Q, alpha, terms, sample_weight, threads, progress
-        As in `fit_linreg`. The penalty is on inputs that are standardised within the group.
+        As in `fit_linreg`. The penalty is on inputs that are standardized within the group.
 
     Returns
     -------

@@ -64,19 +64,22 @@ def sweep_Q(
     Qs : int or iterable of int
         The degrees; an int stands for 0 to Qs.
     learner : {"linreg", "logreg", "glm", "pocket"}
+        The fit to sweep: `fit_linreg`, `fit_logreg`, `fit_glm` or `fit_pocket`.
     alphas, l1s : iterable of float
         The penalties of ridge and of the lasso; each pair is tried. The pocket has none.
     metric : {"error", "loss"}, optional
         Whether a classifier's E_in and E_val are error rates or mean losses. By default they are
-        error rates, but the loss chooses where those would choose one class for all rows.
+        error rates. But if those would choose a model that gives every row the same class, the
+        loss makes the choice.
     cv : int, "loo", array of shape (N,), splitter, or iterable of (train, test) rows
         A count of folds, leave-one-out, each row's fold, or splits such as scikit-learn's
         ``TimeSeriesSplit(5)`` makes. Rows are numbered without those that are dropped as missing.
-        For least squares, "loo" uses leverages, and standardizes a penalty once on all rows.
+        For least squares, "loo" needs no refits, and standardizes a penalty once on all rows.
     groups : array of shape (N,), optional
         Each row's group, for a splitter such as ``GroupKFold``.
     shuffle : bool
-        Whether a count of folds deals the rows out at random, or cuts them in consecutive runs.
+        For a count of k folds. If True, the rows are taken k at a time, and one of them goes to
+        each fold, at random. If False, each fold is one stretch of consecutive rows.
     validation : (X, y) or Source, optional
         Separate rows to measure on, which replace `cv`.
     rule : {"one_se", "min"}
@@ -90,8 +93,8 @@ def sweep_Q(
     threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
     **learner_options
-        Other options of the learner's own function. With `terms`, each degree takes the rows of
-        the table up to that degree.
+        Other options of the learner's own function, such as `loss` or `sample_weight`, but not
+        `sigma` or `cov`. With `terms`, each degree takes the terms of the table up to that degree.
 
     Returns
     -------
