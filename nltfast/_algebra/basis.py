@@ -13,6 +13,7 @@ from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import factor_numbers, horner_program
 from nltfast._algebra.layers import layers_of
+from nltfast._algebra.shifts import shifted
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import (
     NO_GUARD,
@@ -33,7 +34,14 @@ _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, 
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
 # Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
 _MOST_DECIMALS = 30_000
-_to_decimal = np.frompyfunc(decimal.Decimal, 1, 1)
+# For more, pairs are quicker, and decimals serve only those that cancel too far for them.
+_FEW_POLYNOMIALS = 8
+_to_decimal: Callable[[Any], Array] = np.frompyfunc(decimal.Decimal, 1, 1)
+
+
+def _to_pair(decimals: Array) -> Array:
+    rounded = decimals.astype(float)
+    return np.array([rounded, decimals - _to_decimal(rounded)], float)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -197,9 +205,14 @@ class Basis:
         """The same for double-double weights, rounded once: the change cancels many digits."""
         if self.terms.D > _MOST_DECIMALS and not pair[1].any():
             return self.to_monomials(pair[0], centre, scale)
+        result, sure = np.empty(pair.shape[1:]), np.zeros(pair.shape[2], bool)
         with decimal.localcontext(_EXACT):
-            w = _to_decimal(pair[0]) + _to_decimal(pair[1])
-            return self._multiply_out(w, centre, scale, _to_decimal).astype(float)
+            if self.mix is None and len(sure) > _FEW_POLYNOMIALS:
+                result, sure = self._multiply_out_pairs(pair, centre, scale)
+            if not sure.all():
+                w = _to_decimal(pair[0][:, ~sure]) + _to_decimal(pair[1][:, ~sure])
+                result[:, ~sure] = self._multiply_out(w, centre, scale, _to_decimal)
+        return result
 
     def to_raw_transposed(self, g: Array) -> Array:
         """Pᵀg, where P·w is `to_monomials` of a plain basis for raw inputs."""
@@ -237,6 +250,14 @@ class Basis:
                 self._substitute(w, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
         w *= terms.values_at(gain * number(scale))[:, None]
         return w
+
+    def _multiply_out_pairs(self, pair: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
+        gain = _to_decimal(self.gain)
+        shift = (_to_decimal(centre) - _to_decimal(self.centre)) * gain
+        nodes = np.zeros((1, self.terms.Q)) if self.nodes is None else self.nodes
+        shifts = shift[:, None] - _to_decimal(nodes)
+        scales = self.terms.values_at(gain * _to_decimal(scale))
+        return shifted(self.terms, pair, _to_pair(shifts), _to_pair(scales))
 
     def _substitute(
         self, w: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None

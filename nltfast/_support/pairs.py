@@ -16,6 +16,12 @@ def add_pairs(a: Array, b: Array) -> Array:
     return np.array(_two_sum(total, error + (a[1] + b[1])))
 
 
+def scale_pairs(a: Array, b: Array) -> Array:
+    """The product, cell by cell."""
+    high, error = two_product(a[0], b[0])
+    return np.array(_two_sum(high, error + (a[0] * b[1] + a[1] * b[0])))
+
+
 def multiply_pairs(a: Array, b: Array) -> Array:
     """The matrix product, of shape (2, n, m)."""
     product = np.zeros((2, a.shape[1], b.shape[2]))

@@ -38,3 +38,14 @@ def test_changes_of_basis_keep_the_polynomial(basis, random):
     assert_allclose(Z @ basis.to_monomials_exactly(as_pair(w), centre, scale), values, atol=1e-8)
     from_lower = basis.convert(w[:10, 0], Basis.raw(all_terms(3, 2)))
     assert_allclose(by_definition(basis, X) @ from_lower, naive.phi(X, 2) @ w[:10, 0], atol=1e-8)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-120, 1e120])
+def test_many_polynomials_get_the_weights_that_each_gets_alone(basis, unit, random):
+    pair = random.normal(size=(2, 20, 12)) * [[[1]], [[1e-17]]]
+    # This one is a single raw power but for rounding, so that its other weights cancel.
+    pair[0, :, 0] = basis.convert(np.eye(20)[-1], Basis.raw(basis.terms))
+    frame = np.zeros(3), np.full(3, unit)
+    with np.errstate(over="ignore"):
+        alone = [basis.to_monomials_exactly(pair[:, :, [m]], *frame) for m in range(12)]
+        assert np.array_equal(basis.to_monomials_exactly(pair, *frame), np.hstack(alone))
