@@ -193,3 +193,10 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             model.export(**arguments)
+
+
+@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
+def test_blanks_around_a_level_are_ignored_as_in_the_fit(run):
+    rows = pd.DataFrame({"site": ["a", "b\r\n", "\tc", "b\xa0", "\t", " a "]})
+    model = nlt.fit_linreg(rows, y := [1, 5, 20, 5, 100, 1], missing="indicate")
+    assert_allclose(run(model, rows), y)

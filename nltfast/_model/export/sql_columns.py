@@ -9,6 +9,8 @@ from nltfast._design.maps.columns import Column
 from nltfast._design.maps.named import Category, Cycle, Log, Rank
 
 _DIGITS = "'0123456789'"
+# A fit strips these from a level. They stand as they are, since the two share no escape for them.
+_BLANKS = " \t\n\r\N{NO-BREAK SPACE}"
 _BOOLEANS = {"True": ("true", "TRUE", "1"), "False": ("false", "FALSE", "0")}
 
 
@@ -98,9 +100,13 @@ def _seconds(name: str) -> str:
     )
 
 
+def _stripped(name: str) -> str:
+    return f"TRIM(CAST({name} AS VARCHAR), '{_BLANKS}')"
+
+
 def is_gap(name: str) -> str:
     """Of a category, where empty text is one too."""
-    return f"COALESCE(TRIM(CAST({name} AS VARCHAR)), '') = ''"
+    return f"COALESCE({_stripped(name)}, '') = ''"
 
 
 def is_among(name: str, category: Category, positions: Sequence[int]) -> str:
@@ -109,7 +115,7 @@ def is_among(name: str, category: Category, positions: Sequence[int]) -> str:
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels):
         value, literals = _double(name), [number(float(each)) for each in levels]
     else:
-        value, taken = f"TRIM(CAST({name} AS VARCHAR))", set(category.levels)
+        value, taken = _stripped(name), set(category.levels)
         others = [text for each in levels for text in _spellings(each) if text not in taken]
         literals = list(map(literal, levels + others))
     return f"{value} IN ({', '.join(literals)})"
