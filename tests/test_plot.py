@@ -85,7 +85,10 @@ def test_each_of_several_classes_has_the_region_where_it_is_predicted(width):
     y = np.array(["a", "b", "c"])[np.digitize(np.linalg.norm(X, axis=1), [0.4, 0.8])]
     model = nlt.fit_logreg(X, y, 2, alpha=0.01)
     ax = render(plot.boundary(model, X, y))
-    assert legend(ax) == ["y = a", "y = b", "y = c"]
+    if width == 1:
+        assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "c"]
+    else:
+        assert legend(ax) == ["y = a", "y = b", "y = c"]
     regions = [c for c in ax.collections if isinstance(c, ContourSet) and c.filled]
     for label, drawn, region in zip(model.classes, points(ax), regions, strict=True):
         assert_array_equal(drawn[:, :width], X[y == label])
@@ -161,6 +164,27 @@ def test_z_space_of_more_terms_shows_the_plane_edge_on(circle):
     assert negative[:, 1].max() < 0 < positive[:, 1].min()
     assert_allclose(positive[:, 1], model.decision_function(X[y > 0]))
     assert_allclose(contour_lines(ax)[0][:, 1], 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("Q", [1, 2])
+def test_z_space_of_three_classes(Q, circle):
+    X = circle[1]
+    y = np.digitize(X[:, 0] + np.sin(99 * X[:, 1]) / 2, [-0.3, 0.3])
+    model = nlt.fit_logreg(X, y, Q)
+    scores = model.decision_function(X)
+    expected = X if Q == 1 else scores[:, 1:] - scores[:, :1]
+    assert_allclose(points(ax := render(plot.z_space(model, X, y)))[2], expected[y == 2])
+    edge = contour_lines(ax)[0]
+    on_edge = np.c_[edge[:, 0] * 0, edge] if Q == 2 else model.decision_function(edge)
+    assert np.median(np.diff(np.sort(on_edge), axis=1)[:, -1]) < 1e-9
+
+
+def test_z_space_of_a_sparse_model_has_its_own_polynomials(circle):
+    X = circle[1] + 5
+    y = X.sum(axis=1) + np.sin(99 * X[:, 1]) / 2 > 10
+    model = nlt.fit_sparse(X, y, 1, loss="logistic")
+    Z = points(render(plot.z_space(model, X, y)))[1]
+    assert_allclose(model.w[0] + Z @ model.w[1:], model.decision_function(X[y]), atol=1e-9)
 
 
 def test_sweep_of_a_regression_shows_each_degree_once():

@@ -76,6 +76,14 @@ def test_residuals(table):
         plot.residuals(nlt.fit_logreg(X, y > 4), X, y > 4)
 
 
+@pytest.mark.parametrize("options", [{"loss": "quantile", "quantile": 0.9}, {"loss": "huber"}])
+def test_the_trend_of_a_right_models_residuals_is_near_zero(options, random):
+    x = random.uniform(0, 100, 4000)
+    y = x + random.normal(size=4000) + 1000 * (random.random(4000) < 0.01)
+    trend = plot.residuals(nlt.fit_glm(x, y, **options), x, y).lines[-1].get_ydata()
+    assert len(trend) == 20 and np.abs(trend).max() < 0.5
+
+
 def test_sobol_bars(random):
     X = random.uniform(-1, 1, (50, 2))
     a, b = X.T

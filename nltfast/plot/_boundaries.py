@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.transform import transform
 from nltfast._model.fitted import Fitted
@@ -14,7 +15,7 @@ from nltfast._model.model import Model
 from nltfast._support.arrays import Array
 from nltfast.plot._canvas import (
     BLUE,
-    GREEN,
+    COLOURS,
     GRID,
     INK,
     ORANGE,
@@ -32,8 +33,8 @@ from nltfast.plot._rows import fitted_of, sample_rows, target_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Of the classes in turn. The two lengths share no factor, so 35 classes all look different.
-_COLOURS, _MARKERS = (ORANGE, BLUE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#777777"), "Xo^sD"
+# Their number shares no factor with that of the colours, so 35 classes all look different.
+_MARKERS = "Xo^sD"
 
 
 def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
@@ -62,7 +63,8 @@ def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axe
     X, y = sample_rows(fitted, X, y, mapped=not _over_columns(fitted))
     ax = axes_or_new(ax)
     _draw_fit(ax, fitted, X, y)
-    if fitted.classes is not None:
+    # Over one input the ticks name the classes, and a legend of many would hide the top row.
+    if fitted.classes is not None and (X.shape[1] == 2 or len(fitted.classes) == 2):
         _class_legend(ax)
     return ax
 
@@ -116,12 +118,13 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     """The points as z = Φ(x), where a classifier's boundary is a plane.
 
     With two terms besides the constant, those are the axes. Otherwise Z is projected so that the
-    plane is seen edge on: the first such term runs across, and w·z runs up.
+    plane is seen edge on: the first such term runs across, and w·z runs up. For three classes,
+    the axes are the second's and the third's scores less the first's.
 
     Parameters
     ----------
     model : Model
-        A classifier of two classes, with any number of inputs.
+        A classifier with any number of inputs. With over three classes, it must have two terms.
     X, y
         The rows to show, as in `fit_linreg`.
     ax : Axes, optional
@@ -140,40 +143,50 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     """
     fitted = fitted_of(model)
     if fitted.classes is None:
-        raise ValueError("A regression has no separating plane. Use boundary, or fit a classifier.")
-    if len(fitted.classes) > 2:
-        raise ValueError(
-            f"The model has {len(fitted.classes)} classes, and this picture shows the plane "
-            "between two. Fit one class against the rest, or see boundary."
-        )
+        raise ValueError("A regression has no separating plane. Use boundary or effects instead.")
     varying = model.terms.sum(axis=1) > 0
     if not varying.any():
         raise ValueError("A constant model has no Z space to show. Fit one with Q=1 or more.")
     X, y = sample_rows(fitted, X, y)
-    names = [name for name, shown in zip(model.term_names, varying, strict=True) if shown]
-    Z = transform(X, terms=model.terms[varying][:2], progress=False)
-    if len(names) == 2:
-        offset, normal = model.w[~varying].sum(), model.w[varying]
-    else:
-        Z, names = (
-            np.column_stack([Z[:, 0], fitted.basis.evaluate(X.copy(), fitted.w[0])[0]]),
-            [names[0], "w·z"],
-        )
-        offset, normal = 0.0, np.array([0.0, 1.0])
+    Z, names, planes = _projected(model, np.ascontiguousarray(X), varying)
     ax = axes_or_new(ax)
-    across, up = np.meshgrid(*(span(column, 2) for column in Z.T))
-    _draw_regions(ax, across, up, (offset + normal[0] * across + normal[1] * up)[None])
+    across, up = np.meshgrid(*map(span, Z.T))
+    _draw_regions(ax, across, up, np.tensordot(planes, [np.ones(up.shape), across, up], 1))
     _draw_classes(ax, fitted, Z, y)
     label_axes(ax, *names)
     _class_legend(ax)
     return ax
 
 
+def _projected(model: Model, X: Array, varying: Array) -> tuple[Array, list[str], Array]:
+    """Two coordinates for each row, their names, and each score's weights on 1 and on those."""
+    fitted, basis = model._fitted, model._fitted.basis
+    names = [name for name, shown in zip(model.term_names, varying, strict=True) if shown]
+    if isinstance(basis, RecurrenceBasis):  # Its w is not for plain powers.
+        Z = basis.expand(X)[:, basis.terms.listed][:, varying]
+    else:
+        Z = transform(X, terms=model.terms[varying][:2], progress=False)
+    if len(names) == 2:
+        w = model.w.reshape(len(varying), -1)
+        return Z, names, np.vstack([w[~varying].sum(axis=0), w[varying]]).T
+    scores = basis.evaluate(X, fitted.w[0])
+    if len(scores) == 1:
+        return np.c_[Z[:, 0], scores[0]], [names[0], "w·z"], np.array([[0.0, 0.0, 1.0]])
+    if len(scores) > 3:
+        raise ValueError(
+            f"The planes between {len(scores)} classes cannot all be seen edge on. Fit up to three "
+            "classes or two terms, or see boundary and effects."
+        )
+    first, *others = fitted.schema.target_names or ()
+    names = [f"score of {other} less that of {first}" for other in others]
+    return (scores[1:] - scores[0]).T, names, np.diag([0.0, 1.0, 1.0])
+
+
 def _drawable(fitted: Fitted) -> Fitted:
     if len(_axis_names(fitted)) > 2 or len(fitted.E_in) > 1:
         raise ValueError(
             f"The model has {fitted.basis.terms.d} input(s) and {len(fitted.E_in)} target(s), and "
-            "a picture has room for two and one. Fit fewer columns, or see z_space."
+            "a picture has room for two and one. Fit fewer columns, or see effects."
         )
     return fitted
 
@@ -254,7 +267,7 @@ def _draw_regions(ax: Axes, across: Array, up: Array, scores: Array) -> None:
     if len(scores) == 1:
         scores = np.ma.vstack([0 * scores, scores])
     second, first = np.ma.sort(scores, axis=0)[-2:]
-    for k, (score, colour) in enumerate(zip(scores, cycle(_COLOURS))):
+    for k, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
         lead = score - np.ma.where(score == first, second, first)
         if lead.max() > 0:
             ax.contourf(across, up, lead, [0, 2 * lead.max()], colors=[colour], alpha=0.12)
@@ -265,7 +278,7 @@ def _draw_regions(ax: Axes, across: Array, up: Array, scores: Array) -> None:
 
 def _draw_classes(ax: Axes, fitted: Fitted, points: Array, y: Array, size: float = 1.0) -> None:
     assert fitted.classes is not None
-    looks = zip(fitted.classes.tolist(), cycle(_COLOURS), cycle(_MARKERS))
+    looks = zip(fitted.classes.tolist(), cycle(COLOURS), cycle(_MARKERS))
     for k, (name, colour, marker) in enumerate(looks):
         style: dict[str, Any] = {"color": colour, "marker": marker, "linewidths": 0}
         label = f"{target_name(fitted).lstrip('_')} = {name}"

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 pyplot = import_extra("matplotlib.pyplot", "plot")
 
 BLUE, ORANGE, GREEN, INK = "#0072b2", "#d55e00", "#009e73", "#222222"
+# Of classes or targets, in turn.
+COLOURS = ORANGE, BLUE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#777777"
 RING: dict[str, Any] = {"color": INK, "markersize": 14, "fillstyle": "none", "zorder": 3}
 # Names come from the user's data, where a dollar sign is no formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

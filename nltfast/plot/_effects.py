@@ -11,6 +11,7 @@ import numpy as np
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.named import Category, Cycle, Log, Map
+from nltfast._losses import Huber, Loss, Quantile
 from nltfast._model.columns import fitted_range
 from nltfast._model.distributions import value_of
 from nltfast._model.fitted import Fitted
@@ -23,6 +24,7 @@ from nltfast._support.arrays import Array
 from nltfast._support.errors import probability
 from nltfast.plot._canvas import (
     BLUE,
+    COLOURS,
     GRID,
     INK,
     ORANGE,
@@ -128,7 +130,8 @@ def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
     """y less its prediction, against that prediction, with the means of groups of rows.
 
     A curve in the means calls for more terms, and a fan for ``cov="HC3"`` or a gamma fit. The
-    residuals of Poisson and gamma models are Pearson's, divided by √μ or by μ.
+    residuals of Poisson and gamma models are Pearson's, divided by √μ or by μ. In the place of
+    the means, a quantile's model shows that quantile, and Huber's the median.
 
     Parameters
     ----------
@@ -159,7 +162,8 @@ def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
     ax.axhline(0.0, color=INK, linewidth=0.8)
     if len(y) >= 3 * _GROUP:
         groups = np.array_split(np.argsort(mean), min(len(y) // _GROUP, _GROUP))
-        ax.plot(*([each[g].mean() for g in groups] for each in (mean, errors)), color=ORANGE, lw=2)
+        middles = [_middle(fitted.loss, errors[group]) for group in groups]
+        ax.plot([mean[group].mean() for group in groups], middles, color=ORANGE, lw=2)
     label_axes(ax, f"predicted {target_name(fitted)}", "Pearson residual" if power else "residual")
     return ax
 
@@ -201,6 +205,13 @@ def sobol(indices: Model | Sobol, ax: Axes | None = None) -> Axes:
     ax.set_xlabel("share of the prediction's variance")
     ax.legend(loc="lower right", fontsize="small", frameon=False)
     return ax
+
+
+def _middle(loss: Loss, errors: Array) -> float:
+    """What a right model leaves near 0."""
+    if isinstance(loss, Quantile):
+        return float(np.quantile(errors, loss.quantile))
+    return float(np.median(errors) if isinstance(loss, Huber) else errors.mean())
 
 
 def _position(option: str, column: Any, maps: ColumnMaps) -> int:
@@ -265,8 +276,9 @@ def _draw_effect(
         x = (x * 1e6).astype(np.int64).astype("datetime64[us]")
     is_category = isinstance(column.map, Category)
     for t, curve in enumerate(curves):
-        colour = BLUE if len(curves) == 1 else f"C{t}"
-        ax.plot(x, curve, "o" if is_category else "-", color=colour)
+        colour = BLUE if len(curves) == 1 else COLOURS[t % len(COLOURS)]
+        marker, line = ("o", "-") if t < len(COLOURS) else ("s", "--")
+        ax.plot(x, curve, marker if is_category else line, color=colour)
         if ends is not None and is_category:
             ax.vlines(x, *ends[:, t].T, color=colour)
         elif ends is not None:

@@ -134,8 +134,8 @@ def test_pictures_claim_no_bound_and_no_single_plane(rows):
     sweep = nlt.sweep_Q(*rows, 1, learner="logreg", metric="loss", cv=2)
     ax = plot.sweep(sweep, Figure().subplots())
     assert ax.get_ylabel() == "mean softmax loss" and len(ax.figure.axes) == 1
-    with pytest.raises(ValueError, match="has 4 classes"):
-        plot.z_space(sweep.best, *rows)
+    with pytest.raises(ValueError, match="between 4 classes"):
+        plot.z_space(nlt.fit_logreg(*rows, 2, alpha=1.0), *rows)
 
 
 def test_a_sweep_of_the_pocket(rows):
