@@ -31,6 +31,8 @@ def checked(given: Any, column: Column, label: str) -> Any:
     if isinstance(column.map, Category):
         return _probabilities(given, column, label)
     if is_distribution(given):
+        if shapes := getattr(given, "shapes", None):
+            raise ValueError(f"{label} lacks its parameters. Write {given.name}({shapes}).")
         low = given.support()[0]
         if np.ndim(low) or np.isnan(low):
             raise ValueError(f"The parameters of {label} must be valid, and single numbers.")

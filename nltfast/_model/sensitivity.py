@@ -29,6 +29,12 @@ _OUTSIDE = (
     "indices rest on extrapolation. Leave out columns that move with others, and give one that is "
     "skewed or takes few values its own distribution with inputs=, such as stats.randint(0, 24)."
 )
+# Given distributions may be meant to reach beyond the data, so they have more.
+_GIVEN_MARGIN = 1e4
+_TOO_WIDE = (
+    "With these inputs the prediction varies over 100 times as far as any y did, so the indices "
+    "rest on extrapolation. Keep inputs within the fitted ranges, as stats.truncnorm does."
+)
 _MOST_TARGETS, _MOST_COLUMNS = 4, 40
 
 
@@ -97,6 +103,8 @@ def sobol(fitted: Fitted, inputs: Any) -> Sobol:
         first, total = (frozen((each / variance).reshape(-1, *shape)) for each in parts)
     if not given and columns.leave_the_data(variance):
         warn(_OUTSIDE, ExtrapolationWarning)
+    elif given and not _is_exact(fitted) and _exceeds_y(fitted, variance, _GIVEN_MARGIN):
+        warn(_TOO_WIDE, ExtrapolationWarning)
     moments = [frozen(each) if shape else float(each[0]) for each in (mean, variance)]
     return Sobol(
         moments[0], moments[1], first, total, maps.columns, _targets=fitted.schema.target_names
@@ -149,14 +157,9 @@ class _Columns(NamedTuple):
 
     def leave_the_data(self, variance: Array) -> bool:
         """Whether default draws vary more than any y did, or break a relation among the inputs."""
-        domain, statistics = self.fitted.domain, self.fitted.statistics
-        if statistics:
-            farthest = np.minimum(
-                (domain.y_size + np.abs(statistics.y_mean)) ** 2,
-                statistics.y_variance * self.fitted.report.rows,
-            )
-            if (variance > _MARGIN * farthest + (_ROUNDING * domain.y_size) ** 2).any():
-                return True
+        domain = self.fitted.domain
+        if _exceeds_y(self.fitted, variance, _MARGIN):
+            return True
         if not len(domain.relations):
             return False
         random, columns = np.random.default_rng(0), range(len(self.maps.by_column))
@@ -169,6 +172,21 @@ class _Columns(NamedTuple):
         return (domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1).mean(
             axis=1
         ).max() > 0.25
+
+
+def _exceeds_y(fitted: Fitted, variance: Array, margin: float) -> bool:
+    """Whether it is that many times the largest square that a y can have had about its mean."""
+    if (statistics := fitted.statistics) is None:
+        return False
+    y_size, all_squares = fitted.domain.y_size, statistics.y_variance * fitted.report.rows
+    farthest = np.minimum((y_size + np.abs(statistics.y_mean)) ** 2, all_squares)
+    return bool((variance > margin * farthest + (_ROUNDING * y_size) ** 2).any())
+
+
+def _is_exact(fitted: Fitted) -> bool:
+    """A polynomial that meets every y is as right beyond the data as within it."""
+    has_rows_to_spare = fitted.report.rows > fitted.report.rank
+    return has_rows_to_spare and bool(all(fitted.E_in <= (_ROUNDING * fitted.domain.y_size) ** 2))
 
 
 def _form(fitted: Fitted) -> ProductForm:

@@ -208,3 +208,14 @@ def test_models_that_are_no_polynomials():
         nlt.fit_linreg(x, y, maps=np.sqrt).sobol()
     with pytest.raises(ValueError, match="above 0"):
         nlt.fit_linreg(x, y, maps="log").sobol(stats.norm(4))
+
+
+def test_inputs_far_beyond_the_data_warn_unless_the_fit_is_exact():
+    x = np.linspace(-1, 1, 50)
+    model = nlt.fit_linreg(x, np.sin(3 * x), 7)
+    model.sobol((-1.2, 1.2))
+    nlt.fit_linreg(x, x**3, 3).sobol((-30, 30))
+    with pytest.warns(nlt.ExtrapolationWarning, match="100 times"):
+        model.sobol(stats.norm(0, 2))
+    with pytest.raises(ValueError, match=r"Write gamma\(a\)"):
+        model.sobol(stats.gamma)
