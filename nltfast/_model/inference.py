@@ -138,6 +138,11 @@ def _why_no_tests(fitted: Fitted) -> str:
             "The penalty pulls the weights towards 0, by an amount that no standard error "
             "measures. To test them, fit without alpha and l1."
         )
+    if fitted.class_weight is not None and fitted.covariance:
+        return (
+            "Class weights count as repeats of rows that were seen only once, so the standard "
+            "errors are not those of this data. To test the terms, fit without class_weight."
+        )
     if fitted.loss.name not in ("squared", "zero-one") and not fitted.report.converged:
         return "The fit reached no optimum; its warning says why."
     if fitted.covariance is None:

@@ -21,8 +21,10 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
         return HeldOutIntervals(fitted, fitted.residual_quantiles.half_widths(level))
     if for_new and (covariance is None or fitted.loss.distribution != "normal"):
         raise ValueError(
-            "Only least squares without l1, and fit_sparse with its default loss, give intervals "
-            "for a new y." + ' kind="mean" gives the band of the mean.' * (covariance is not None)
+            "Only least squares without l1, and fit_sparse without a link, give intervals for a "
+            "new y. Fits of a low and a high quantile also bound it."
+            + ' kind="mean" gives the band of the mean.'
+            * (covariance is not None)
         )
     if covariance is None:
         raise ValueError(

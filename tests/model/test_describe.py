@@ -320,3 +320,8 @@ def test_certified_values(shared):
     model = nlt.fit_logreg(table[["balance", "income", "student"]], table["default"])
     expected = [2.31904426e-4, 8.20276562e-6, 0.236256926]
     assert_allclose(model.describe().table["stderr"][1:], expected, rtol=1e-4)
+
+
+def test_class_weights_leave_the_tests_out(rows):
+    found = nlt.fit_logreg(rows[0], rows[1] > 2, class_weight="balanced").describe()
+    assert np.isnan(found.table["p"]).all() and "class_weight" in found.notes[0]

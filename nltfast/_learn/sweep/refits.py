@@ -138,7 +138,7 @@ def _statistics_by_fold(runner: Runner, folds: Folds) -> Design:
 
 def _lean(solution: Solution) -> Solution:
     """A sweep keeps many, and needs none of their factors again."""
-    return dataclasses.replace(solution, factorization=None)
+    return dataclasses.replace(solution, factorization=None, class_roots=None)
 
 
 def _measure(runner: Runner, solution: Solution, loss: Loss) -> LossSums:
