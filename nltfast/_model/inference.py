@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
-from nltfast._losses import Huber, Quantile
+from nltfast._model.caveats import NO_FREEDOM, notes_on, why_no_tests
 from nltfast._model.covariance import ErrorRoot
 from nltfast._model.description import Description, LackOfFit
 from nltfast._model.fitted import Fitted
@@ -15,16 +15,9 @@ from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
 
-FIT_AGAIN = "Fit the model again to get them."
-NO_FREEDOM = (
-    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q; sample "
-    "weights count as repeats, so scale relative ones to a mean of 1."
-)
 _NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
-# A sandwich wants this many rows on either side of the fit, for each term.
-_ROWS_BEYOND = 5
 
 
 def critical_value(freedom: Any, level: float) -> float:
@@ -75,7 +68,7 @@ def covariance_matrices(fitted: Fitted) -> Array:
 
 def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> Description:
     """`w` is the model's own, in the order of the names."""
-    shape, obstacle = fitted.schema.target_shape, _why_no_tests(fitted)
+    shape, obstacle = fitted.schema.target_shape, why_no_tests(fitted)
     table = np.empty(w.shape, [("term", np.array(names).dtype), *((n, float) for n in _NUMBERS)])
     table["term"] = np.reshape(names, (-1, *(1 for _ in shape)))
     table[list(_NUMBERS)] = np.nan
@@ -113,75 +106,9 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
         lack_of_fit=lack_of_fit,
         freedom=freedom,
         level=level,
-        notes=tuple(_notes(fitted, obstacle, r2)),
+        notes=tuple(notes_on(fitted, obstacle, r2)),
         _fitted=fitted,
     )
-
-
-def _is_penalized(fitted: Fitted) -> bool | None:
-    """An older file shows a penalty only where its objective can be held against its error."""
-    if fitted.statistics:
-        return fitted.statistics.penalized
-    if fitted.classes is not None:
-        return None
-    return bool(fitted.report.loss > fitted.E_in.mean() * (1 + 1e-12))
-
-
-def _why_no_tests(fitted: Fitted) -> str:
-    if fitted.learner == "sparse":
-        return (
-            "The terms were chosen for how well they fit these rows, so any would look "
-            "significant. To test them, fit them to other rows."
-        )
-    if penalized := _is_penalized(fitted):
-        return (
-            "The penalty pulls the weights towards 0, by an amount that no standard error "
-            "measures. To test them, fit without alpha and l1."
-        )
-    if fitted.class_weight is not None and fitted.covariance:
-        return (
-            "Class weights count as repeats of rows that were seen only once, so the standard "
-            "errors are not those of this data. To test the terms, fit without class_weight."
-        )
-    if fitted.loss.name not in ("squared", "zero-one") and not fitted.report.converged:
-        return "The fit reached no optimum; its warning says why."
-    if fitted.covariance is None:
-        return _why_no_errors(fitted)
-    if penalized is None:
-        return f"This model's file does not say whether its fit had a penalty. {FIT_AGAIN}"
-    return "" if fitted.covariance.freedom > 0 else NO_FREEDOM
-
-
-def _why_no_errors(fitted: Fitted) -> str:
-    if isinstance(fitted.loss, Huber | Quantile):
-        wider = ", or a larger threshold" * isinstance(fitted.loss, Huber)
-        return (
-            "Beside the rows that the fit meets exactly, too few show how sharp its minimum is. "
-            f"Use more rows or fewer terms{wider}."
-        )
-    if fitted.loss.joint:
-        return (
-            "They need the whole Hessian, which a fit of so many terms and classes does not "
-            "form. Use fewer of either, or fit two classes at a time."
-        )
-    return (
-        f"Fits by the {fitted.loss.name} loss have no standard errors. To see how far the "
-        "weights scatter, fit rows that are drawn from these with replacement."
-    )
-
-
-def _notes(fitted: Fitted, obstacle: str, r2: Array) -> list[str]:
-    notes = [f"There are no p-values or intervals. {obstacle}"] if obstacle else []
-    if isinstance(fitted.loss, Huber | Quantile) and fitted.statistics and not obstacle:
-        quantile = getattr(fitted.loss, "quantile", 0.5)
-        wanted = round(_ROWS_BEYOND * fitted.report.rank / min(quantile, 1 - quantile))
-        if fitted.statistics.observations < wanted:
-            notes.append(f"With under {wanted:,} rows, these intervals may well be too narrow.")
-    if fitted.deferred and not fitted.covariance:
-        notes.append("A fit of this width computes standard errors only once `stderr` is read.")
-    if fitted.statistics is None and (fitted.report.dropped or np.isnan(r2).all()):
-        notes.append(f"This model's file is too old to hold R² or aliases. {FIT_AGAIN}")
-    return notes + [f"Warning: {message}" for message in fitted.report.warnings]
 
 
 def _tested_terms(fitted: Fitted) -> Array:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from nltfast._model.caveats import NO_FREEDOM
 from nltfast._model.fitted import Fitted
-from nltfast._model.inference import NO_FREEDOM, critical_value
+from nltfast._model.inference import critical_value
 from nltfast._model.scoring import Values, checked
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
