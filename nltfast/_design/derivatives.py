@@ -67,10 +67,13 @@ class SumNewtonSystem(Job[NewtonSums]):
 
     def _system(self, block: Block, slope: Array, curvature: Array) -> Array:
         # The floor keeps a row with a slope and no curvature from swamping the targets' digits.
-        curvature = np.maximum(curvature, 1e-8 / self.loss.unit * np.abs(slope))
-        targets = (slope / (-_TINY - curvature))[:, None]
-        curvature *= 0.5 if block.weight is None else block.weight / 2
-        return self.reduce.step(block._replace(y=targets, weight=curvature))
+        weight = np.abs(slope)
+        weight *= 1e-8 / self.loss.unit
+        np.maximum(curvature, weight, out=weight)
+        targets = -_TINY - weight
+        np.divide(slope, targets, out=targets)
+        weight *= 0.5 if block.weight is None else block.weight / 2
+        return self.reduce.step(block._replace(y=targets[:, None], weight=weight))
 
     def merge(self, a: NewtonSums, b: NewtonSums) -> NewtonSums:
         system = self.reduce.merge(a.system, b.system)

@@ -18,7 +18,7 @@ class SampleByLeverage(PickRows):
     probes: Array
     """Random polynomials of mean square 1, whose squares on a row estimate its leverage."""
 
-    uses_positions, version, outputs = False, 1, 16
+    uses_positions, version, outputs = False, 2, 16
 
     @property
     def cost(self) -> int:
@@ -26,8 +26,10 @@ class SampleByLeverage(PickRows):
 
     def step(self, block: Block) -> Rows:
         values = self.basis.evaluate(block.X, self.probes)
-        chance = (1 + np.einsum("ij,ij->j", values, values) / len(values)) * (self.share / 2)
-        chance = np.fmin(chance if block.weight is None else chance * block.weight, 1.0)
+        chance = np.einsum("ij,ij->j", values, values)
+        chance += len(values)
+        chance *= self.share / (2 * len(values)) * (1.0 if block.weight is None else block.weight)
+        np.fmin(chance, 1.0, out=chance)
         # A row is taken where the sum of the chances so far passes 0.5, 1.5 and so on.
         so_far = np.cumsum(chance)
         taken = np.searchsorted(so_far, np.arange(0.5, so_far[-1]))

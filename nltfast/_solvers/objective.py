@@ -24,6 +24,9 @@ from nltfast._solvers.least_squares import CHOLESKY_LIMIT
 from nltfast._solvers.line_search import backtracked
 from nltfast._support.arrays import EPS, Array
 
+Inverse = Callable[[Array], Array]
+"""The product with the inverse of a Hessian."""
+
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7
 # What a loss and its derivatives cost on one row, in multiply-adds.
@@ -59,6 +62,10 @@ class Objective:
         """Half the gradient of the penalty."""
         return np.zeros(w.shape) if self.P is None else w @ self.P.T @ self.P
 
+    def gradient(self, w: Array) -> Array:
+        """In one pass, which leaves out the value."""
+        return self.design.gradient_alone(self.loss, w) + 2 * self.pull(w)
+
     def values(self, many: Array) -> Array:
         """For each w of many, in one pass."""
         return self.design.totals(self.loss, many) + list(map(self.penalty, many))
@@ -70,7 +77,7 @@ class Objective:
     def from_unknowns(self, unknowns: Array) -> Array:
         return unknowns
 
-    def gram_inverse(self, gram: Factorization) -> Callable[[Array], Array]:
+    def gram_inverse(self, gram: Factorization) -> Inverse:
         """The inverse of the Hessian, were every row's curvature the typical one."""
         root = gram.cholesky.orthonormal(self.design.terms.D)
         curvature = typical_curvature(self.design, self.loss)
@@ -140,8 +147,10 @@ class Objective:
 def typical_curvature(design: Design, loss: Loss) -> float:
     """That of a row whose y and whose prediction are both the mean."""
     means = design.statistics.y_mean
-    if loss.parabola or loss.joint:
-        return 2 * loss.parabola[0] if loss.parabola else 1 / len(means)
+    if loss.parabola:
+        return 2 * loss.parabola[0]
+    if loss.joint:
+        return 1 / len(means)
     curvature = float(loss.derivatives(means, loss.link(means))[2][0])
     return curvature if 1e-200 < curvature < math.inf else 1.0
 
@@ -179,7 +188,7 @@ class Point(NamedTuple):
         cholesky, projections = self.factorization.cholesky, self.factorization.projections
         return self.objective.from_unknowns(-2 * cholesky.root() @ projections[:, 0])
 
-    def inverse(self) -> Callable[[Array], Array]:
+    def inverse(self) -> Inverse:
         """That of the Hessian."""
         objective, cholesky = self.objective, self.factorization.cholesky
         root = cholesky.orthonormal(len(cholesky.kept))

@@ -4,7 +4,6 @@ A fit still ends on an exact Newton step. See "Fewer passes" in docs/numerics.md
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,11 +14,9 @@ from nltfast._algebra.systems import Factorization
 from nltfast._design.design import Design
 from nltfast._design.leverage_sample import SampleByLeverage
 from nltfast._passes.runner import Execution, running
-from nltfast._solvers.objective import Objective, Point
+from nltfast._solvers.objective import Inverse, Objective, Point
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
-
-Inverse = Callable[[Array], Array]
 
 # Below this many multiply-adds for a Hessian, or this many gradients, Newton's own steps are best.
 _LEAST_WORK, _LEAST_PRICE = 1e8, 1.5
@@ -41,12 +38,17 @@ _MISLED = 0.1
 class _Start(NamedTuple):
     w: Array
     value: float
+    """Of the objective. It only sets the scale of the gains, so an estimate will do."""
     gradient: Array
 
     @classmethod
     def at(cls, objective: Objective, w: Array) -> "_Start":
         total, gradient = objective.design.gradient(objective.loss, w)
         return cls(w, total + objective.penalty(w), gradient + 2 * objective.pull(w))
+
+    @classmethod
+    def of(cls, point: Point) -> "_Start":
+        return cls(point.w, point.value, point.gradient())
 
 
 def is_worthwhile(objective: Objective) -> bool:
@@ -57,17 +59,16 @@ def is_worthwhile(objective: Objective) -> bool:
 
 def approach(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array:
     """Towards the minimum from any w, with ZᵀZ for a Hessian."""
-    if not _saves(objective):
+    if not _gradients_are_cheaper(objective):
         return w
     return _steps(objective, _Start.at(objective, w), objective.gram_inverse(gram), digits, True)
 
 
 def beyond(point: Point, digits: float) -> Array:
     """Newton's step from a point, and those that its Hessian is still good for."""
-    if not _saves(point.objective):
+    if not _gradients_are_cheaper(point.objective):
         return point.w
-    start = _Start(point.w, point.value, point.gradient())
-    return _steps(point.objective, start, point.inverse(), digits, False)
+    return _steps(point.objective, _Start.of(point), point.inverse(), digits, False)
 
 
 def from_sample(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array | None:
@@ -87,17 +88,22 @@ def from_sample(objective: Objective, w: Array, gram: Factorization, digits: flo
         point = _minimum(replace(objective, design=replace(design, runner=runner)), w, gram)
     if point is None:
         return None
-    start, inverse = _Start.at(objective, point.w + point.step), point.inverse()
+    w, inverse = point.w + point.step, point.inverse()
+    start = _Start(w, point.value, objective.gradient(w))
     if not np.vdot(start.gradient, step := inverse(start.gradient)) / 2 < _MISLED * point.scale:
         return None
-    return _steps(objective, start, inverse, digits, False) if _saves(objective) else start.w - step
+    return (
+        _steps(objective, start, inverse, digits, False)
+        if _gradients_are_cheaper(objective)
+        else start.w - step
+    )
 
 
 def digits_for(tol: float) -> float:
     return min(_MOST_DIGITS, _MARGIN - math.log10(tol or 1e-300))
 
 
-def _saves(objective: Objective) -> bool:
+def _gradients_are_cheaper(objective: Objective) -> bool:
     gradient, hessian = objective.costs
     return hessian >= _LEAST_PRICE * gradient
 
@@ -118,8 +124,7 @@ def _minimum(objective: Objective, w: Array, gram: Factorization) -> Point | Non
             break
         if point.decrement <= 10.0**-_SAMPLE_DIGITS * point.scale:
             return point
-        start = _Start(w, point.value, point.gradient())
-        w = _steps(objective, start, point.inverse(), _SAMPLE_DIGITS + 1, False)
+        w = _steps(objective, _Start.of(point), point.inverse(), _SAMPLE_DIGITS + 1, False)
     return None
 
 
@@ -134,7 +139,7 @@ def _steps(
     price, scale = objective.costs[1] / objective.costs[0], design.scale(loss, value)
     memory, progress, length = list[tuple[Array, Array]](), list[float](), 1.0
     for _ in range(_MOST_STEPS):
-        step = -_corrected(inverse, memory, gradient, rough)
+        step = -_lbfgs_product(inverse, memory, gradient, rough)
         if not 0 < (descent := -float(np.vdot(gradient, step))) < math.inf or not scale > 0:
             break
         progress.append(digits := math.log10(scale) - math.log10(descent / 2))
@@ -146,7 +151,7 @@ def _steps(
         if slow or digits + rate >= goal:
             return w + length * step if digits > _SMALL_STEP else w
         trial = w + length * step
-        new_gradient = design.gradient_alone(loss, trial) + 2 * objective.pull(trial)
+        new_gradient = objective.gradient(trial)
         # By convexity, the objective has risen by less than the slope at the step's end.
         if not (uphill := float(np.vdot(new_gradient, step))) <= _UPHILL * descent:
             length *= np.fmax(descent / (descent + uphill), 0.1)
@@ -157,10 +162,13 @@ def _steps(
     return w
 
 
-def _corrected(
+def _lbfgs_product(
     inverse: Inverse, memory: list[tuple[Array, Array]], gradient: Array, rough: bool
 ) -> Array:
-    """The two loops of L-BFGS. `memory` has each step, and the change of the gradient over it."""
+    """L-BFGS's inverse Hessian times the gradient, by its two loops.
+
+    `memory` has each step, and the change of the gradient over it.
+    """
     shares = []
     for step, change in reversed(memory):
         shares.append(np.vdot(step, gradient) / np.vdot(step, change))

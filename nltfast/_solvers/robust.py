@@ -47,12 +47,12 @@ class _Series:
 
     def fit(self, loss: Loss, *, rough: bool = True) -> Solution:
         solver = self.rough if rough else self.solver
-        self.last = solver.minimize(self.design, loss, self.foretold(loss.unit))
+        self.last = solver.minimize(self.design, loss, self.extrapolated(loss.unit))
         self.recent = [*self.recent[-1:], (loss.unit, self.last)]
         self.iterations += self.last.iterations
         return self.last
 
-    def foretold(self, unit: float) -> Solution:
+    def extrapolated(self, unit: float) -> Solution:
         """While the same rows lie within the unit, the weights move in step with it."""
         if len(self.recent) < 2:
             return self.last
@@ -66,8 +66,7 @@ class _Series:
         return self.design.in_basis(self.last.basis).median_residual(self.last.w[0], near, digits)
 
     def total(self, loss: Loss, solution: Solution) -> float:
-        design = self.design.in_basis(solution.basis)
-        return float(design.losses(loss, solution.w[None]).total[0, 0, 0])
+        return float(self.design.in_basis(solution.basis).totals(loss, solution.w)[0])
 
     def result(self, solution: Solution, finished: bool = True) -> Solution:
         if not finished or solution.stop is Stop.MAX_ITER:
@@ -109,6 +108,8 @@ def _with_own_threshold(series: _Series) -> Solution:
         guess = own
         if before and (slope := (miss - before[1]) / (threshold - before[0])) < 0:
             guess = threshold - miss / slope
+        elif before:  # The secant points away from the root, so the steps double instead.
+            guess = threshold + math.copysign(max(abs(miss), 2 * abs(threshold - before[0])), miss)
         guess, before = max(guess, threshold / _SHRINK**2, series.floor), (threshold, miss)
         threshold = next(each for each in (guess, own, (low + high) / 2) if low < each < high)
     assert solution is not None
@@ -139,7 +140,7 @@ def solve_quantile(
         if width <= series.floor or (gap <= _GAP * exact.objective and width <= _NARROW * median):
             break
         width = max(min(width / _SHRINK, median), series.floor)
-    limit = _with_objective(series, loss, series.foretold(0.0))
+    limit = _with_objective(series, loss, series.extrapolated(0.0))
     best = min(exact, limit, key=lambda each: each.objective)
     return series.result(replace(best, method=f"{best.method}, smoothed"))
 

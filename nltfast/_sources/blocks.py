@@ -175,15 +175,16 @@ class BlockSpec:
             self._require_labels(y, start)
             return y
         assert self.classes is not None
-        members = [y == label for label in self.classes]
-        unknown = ~np.logical_or.reduce(members)
+        members = np.array([y == label for label in self.classes])
+        unknown = ~members.any(axis=0)
         if len(rows := np.flatnonzero(unknown if keep is None else unknown & keep)):
             self._require_labels(y, start)
             raise ValueError(
                 f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}"
                 f"{self.place}, but the classes are {self.classes.tolist()}. Use the same labels."
             )
-        return 2.0 * np.stack(members[1:] if len(members) == 2 else members, axis=1) - 1.0
+        signs = 2 * (members[1:] if len(members) == 2 else members).view(np.int8) - 1
+        return signs.T.astype(np.float64, order="C")
 
     def _require_labels(self, y: Array, start: int) -> None:
         numeric = y if y.dtype.kind == "f" else np.where(is_missing(y), np.nan, 0.0)
