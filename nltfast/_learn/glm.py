@@ -23,6 +23,7 @@ def fit_glm(
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
+    class_weight: Any = None,
     terms: Any = None,
     maps: Any = None,
     missing: str = "error",
@@ -56,6 +57,8 @@ def fit_glm(
         For Huber's loss, the size of r beyond which a row is an outlier. By default it is 1.345
         robust deviations of the fit's own residuals, where a robust deviation is the median of |r|
         divided by 0.6745. The model keeps it as `Model.threshold`.
+    class_weight
+        As in `fit_logreg`, for the logistic loss alone.
     tol, max_iter
         As in `fit_logreg`. Huber's loss and a quantile take several fits, each with these limits.
     threads, progress, checkpoint, checkpoint_every
@@ -79,7 +82,7 @@ def fit_glm(
     array([1., 2.])
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    own = {"loss": loss, "quantile": quantile, "threshold": threshold}
+    own = {"loss": loss, "quantile": quantile, "threshold": threshold, "class_weight": class_weight}
     learner = Learner.named("glm", **own, **ridge, l1=l1, tol=tol, max_iter=max_iter)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)

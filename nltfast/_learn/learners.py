@@ -25,7 +25,7 @@ LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = 
     "pocket": (ZeroOne, Pocket),
     "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Sparse),
 }
-_WITH_CLASS_WEIGHT = ("logreg", "sparse")
+_WITH_CLASS_WEIGHT = ("logreg", "glm", "sparse")
 
 
 def losses_of(name: str) -> tuple[type[Loss], ...]:

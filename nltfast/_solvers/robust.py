@@ -108,10 +108,9 @@ def _with_own_threshold(series: _Series) -> Solution:
         guess = own
         if before and (slope := (miss - before[1]) / (threshold - before[0])) < 0:
             guess = threshold - miss / slope
-        elif before:  # The secant points away from the root, so the steps double instead.
-            guess = threshold + math.copysign(max(abs(miss), 2 * abs(threshold - before[0])), miss)
         guess, before = max(guess, threshold / _SHRINK**2, series.floor), (threshold, miss)
-        threshold = next(each for each in (guess, own, (low + high) / 2) if low < each < high)
+        # Halving comes before `own`, which may creep. It needs a finite bracket.
+        threshold = next(each for each in (guess, (low + high) / 2, own) if low < each < high)
     assert solution is not None
     return series.result(solution, finished=False)
 

@@ -263,3 +263,19 @@ def test_hubers_threshold_falls_to_nothing_where_most_rows_are_exact(l1):
     x = np.arange(30.0)
     model = nlt.fit_glm(x, 2 * x + 4e4 * (x % 4 == 1), loss="huber", l1=l1)
     assert_allclose([model.threshold, *model.w], [0, 0, 2], atol=1e-6)
+
+
+def test_hubers_threshold_is_found_where_each_fit_gives_almost_its_own():
+    x, y = [2, 1, 0, 1, 2, 2, 3, 1], [-1.252, 1.166, -1.381, 1.264, 0.919, 0.003, -0.063, 1.448]
+    model = nlt.fit_glm(x, y, 3, loss="huber")
+    median = np.median(abs(y - model.predict(x)))
+    assert model.report.converged
+    assert model.threshold == pytest.approx(1.345 * median / 0.67448975, rel=1e-7)
+
+
+def test_class_weight_is_for_the_logistic_loss():
+    x, y = np.arange(40) / 10, np.arange(40) % 5 == 0
+    model = nlt.fit_glm(x, y, loss="logistic", class_weight={True: 3})
+    assert_allclose(model.w, nlt.fit_logreg(x, y, sample_weight=1 + 2 * y).w)
+    with pytest.raises(ValueError, match="poisson loss has no classes"):
+        nlt.fit_glm(x, y, loss="poisson", class_weight="balanced")
