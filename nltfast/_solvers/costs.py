@@ -58,14 +58,17 @@ def by_cost(
         return [solver]
     N, room, costs = rows(), memory_limit() // 2, dict[Solver, float]()
     steps = 1 if isinstance(solver, LeastSquares) else 8
+    # A softmax step factors a Gram matrix for each class, and may end in conjugate gradients too.
+    softmax = steps > 1 and targets > 2
     if (needed := gram_bytes(terms, targets)) <= room:
-        costs[solver] = steps * (N * moments + D**3)
+        costs[solver] = steps * (targets if softmax else 1) * (N * moments + D**3)
     if sparse and not solver.standardize:
         product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
         costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * product
         if steps == 1 and N < D:
             costs[configured(DualGradients, options)] = _EXPECTED_PRODUCTS / 2 * product
-    elif needed > min(room, _MODERATE_BYTES):
+    # With a penalty on raw weights, conjugate gradients alone need too many products.
+    elif (softmax and solver.standardize) or needed > min(room, _MODERATE_BYTES):
         costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * 2 * N * D * targets
     if (
         steps == 1

@@ -120,3 +120,13 @@ def test_every_source_and_solver_agrees(tmp_path, monkeypatch):
     by_working_set = nlt.fit_logreg(X, y, l1=5, **options)
     assert "working set" in by_working_set.report.solver and (lasso.w == 0).any()
     assert_allclose(by_working_set.w, lasso.w, atol=1e-7)
+
+
+def test_many_terms_of_several_classes_need_no_gram_matrix():
+    X, y = problem(rows=100, d=2)
+    X = np.c_[X, np.random.default_rng(1).normal(size=(100, 43))]
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = nlt.fit_logreg(X, y, 2, alpha=3)
+    assert model.report.relative_gradient < 1e-9
+    gradient = naive.phi(X, 2).T @ (model.predict_proba(X) - np.eye(3)[y])
+    assert_allclose(gradient, -6 * np.vstack([np.zeros(3), model.w[1:]]), atol=1e-6)
