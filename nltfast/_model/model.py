@@ -30,11 +30,13 @@ from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
 class Model:
     """A fitted polynomial, made by a learner or by `load`. It cannot be changed.
 
-    It is evaluated in its own centred coordinates and never through `w`. Every method that takes
-    X accepts what the learners do, matches named columns by name, stays lazy on Dask collections
-    (`error` aside), and takes `threads` and `progress` as `fit_linreg` does. With k targets,
-    results gain an axis of length k after the first. So do the scores, weights and gradients of
-    k classes, if they are three or more.
+    Every method that takes X accepts what the fits do, matches named columns by name, and takes
+    `threads` and `progress` as `fit_linreg` does. On a Dask collection, all but `error` are lazy.
+
+    With k targets, results gain an axis of length k after the first. So do the scores, weights and
+    gradients of k classes, if they are three or more.
+
+    A model predicts from centred inputs and never from `w`, whose terms may be huge and cancel.
 
     Examples
     --------
@@ -117,7 +119,7 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """That of Huber's loss, whether it was given or found. None for any other loss."""
+        """The size of residual beyond which Huber's loss sees an outlier. None for other losses."""
         return getattr(self._fitted.loss, "threshold", None)
 
     @functools.cached_property
@@ -224,7 +226,7 @@ class Model:
     def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
         """The (N, columns) derivatives of w·Φ(x) by each column of X, through its map.
 
-        That by a date is per second. That by a category, or by a gap that was filled, is 0.
+        A date's slope is per second. That of a category, or in a gap that was filled, is 0.
         """
         fitted = self._fitted
         if fitted.schema.maps is None:
@@ -245,7 +247,7 @@ class Model:
         """The lower and the upper ends between which a new y falls with probability `level`.
 
         This is Student's interval for a regression with normal noise of constant variance.
-        That of `fit_sparse` has the width that held-out residuals kept to, the same for all rows.
+        For `fit_sparse` it has one width for all rows, which covered that share of held-out rows.
         `kind="mean"` gives the confidence band of the prediction itself, which for a logistic model
         is the probability of the positive class, or of each of three or more.
         """
