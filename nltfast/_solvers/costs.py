@@ -58,7 +58,7 @@ def by_cost(
         return [solver]
     N, room, costs = rows(), memory_limit() // 2, dict[Solver, float]()
     steps = 1 if isinstance(solver, LeastSquares) else 8
-    # A softmax step factors a Gram matrix for each class, and may end in conjugate gradients too.
+    # A softmax step factors up to a matrix for each class, and then takes conjugate gradients too.
     softmax = steps > 1 and targets > 2
     if (needed := gram_bytes(terms, targets)) <= room:
         costs[solver] = steps * (targets if softmax else 1) * (N * moments + D**3)

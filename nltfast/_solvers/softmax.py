@@ -31,12 +31,30 @@ _ALWAYS_DIRECT = 2e9
 
 def _costs(design: Design, by_qr: bool, direct: bool) -> tuple[float, float]:
     """Of a gradient and of a Newton step, in multiply-adds for each row."""
-    classes, D, rows = design.runner.targets, design.terms.D, design.marginals.rows
-    system = design.newton_reduction(by_qr).cost + 6 * D + ROW_COST / 2
-    gradient = classes * (3 * D + ROW_COST)
+    classes, gradient = design.runner.targets, _gradient_cost(design)
     if direct:
-        return gradient, gradient + math.comb(classes, 2) * system + ((classes - 1) * D) ** 3 / rows
-    return gradient, _EXPECTED_GRADIENTS * gradient + classes * (system + D**3 / rows)
+        step = _hessian_cost(design, by_qr, math.comb(classes, 2), classes - 1)
+        return gradient, gradient + step
+    blocks = _block_count(design, by_qr) * _hessian_cost(design, by_qr)
+    return gradient, _EXPECTED_GRADIENTS * gradient + blocks
+
+
+def _gradient_cost(design: Design) -> float:
+    return design.runner.targets * (3 * design.terms.D + ROW_COST)
+
+
+def _hessian_cost(design: Design, by_qr: bool, systems: int = 1, blocks: int = 1) -> float:
+    """Of summing that many systems, and factoring a matrix that is `blocks`·D wide."""
+    D = design.terms.D
+    summing = design.newton_reduction(by_qr).cost + 6 * D + ROW_COST / 2
+    return systems * summing + (blocks * D) ** 3 / design.marginals.rows
+
+
+def _block_count(design: Design, by_qr: bool) -> int:
+    """A block for each class, unless those would fill memory or take most of the time."""
+    by_memory = memory_limit() // 4 // (_system_bytes(design, by_qr) + 16 * design.terms.D**2)
+    by_cost = int(_EXPECTED_GRADIENTS * _gradient_cost(design) / _hessian_cost(design, by_qr))
+    return max(min(design.runner.targets, by_memory, by_cost), 1)
 
 
 def _system_bytes(design: Design, by_qr: bool) -> int:
@@ -118,9 +136,8 @@ class HessianFreeObjective(SoftmaxObjective):
     sums_hessian = False
 
     def measure(self, w: Array) -> Point:
-        design, loss, (classes, D) = self.design, self.loss, w.shape
-        room = memory_limit() // 4 // (_system_bytes(design, self.by_qr) + 16 * D**2)
-        sums = design.diagonal_blocks(loss, w, self.by_qr, max(min(classes, room), 1))
+        design, loss, D = self.design, self.loss, w.shape[1]
+        sums = design.diagonal_blocks(loss, w, self.by_qr, _block_count(design, self.by_qr))
         rounding, roots, condition = Rounding.of(design.basis, design.marginals), [], 0.0
         for block in sums.system:
             system = pooled(design.basis, block[None]).training()

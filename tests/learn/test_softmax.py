@@ -12,6 +12,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import nltfast as nlt
+from nltfast._design.design import Design
 from nltfast._solvers import costs, newton
 from nltfast._solvers import softmax as solver
 
@@ -73,6 +74,21 @@ def test_raw_units_and_dependent_columns(method):
     model, coded = nlt.fit_logreg(raw, y, 3), nlt.fit_logreg(X, y, 3)
     assert model.report.rank == 10
     assert_allclose(model.predict_proba(raw), coded.predict_proba(X), atol=1e-6)
+
+
+def test_classes_share_a_preconditioner_that_costs_more_than_the_products(monkeypatch):
+    (X, y), blocks, counts = problem(5, rows=40, d=20), Design.diagonal_blocks, set()
+
+    def counted(design, *arguments):
+        counts.add(arguments[-1])
+        return blocks(design, *arguments)
+
+    monkeypatch.setattr(Design, "diagonal_blocks", counted)
+    monkeypatch.setattr(newton, "hessian_is_worthwhile", lambda *_: False)
+    model = nlt.fit_logreg(X, y, 2, alpha=1, standardize=False)
+    gradient = naive.phi(X, 2).T @ (model.predict_proba(X) - (y[:, None] == model.classes))
+    assert counts == {1}
+    assert_allclose(gradient[1:], -2 * model.w[1:], atol=1e-7)
 
 
 def test_with_little_memory_classes_share_a_preconditioner(monkeypatch):
