@@ -13,23 +13,25 @@ from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 
 
-def require_domain(loss: Loss, block: Block) -> None:
+def require_domain(loss: Loss, block: Block, place: str = "") -> None:
     if loss.y_domain and not (admitted := loss.admits(block.y).all(axis=1)).all():
         row = int(admitted.argmin())
         raise ValueError(
-            f"y is {block.y[row].min():g} in row {block.positions()[row]}, but the {loss.name} "
-            f"loss needs a y that is {loss.y_domain}. Correct it, or use another loss."
+            f"y is {block.y[row].min():g} in row {block.positions()[row]}{place}, but the "
+            f"{loss.name} loss needs a y that is {loss.y_domain}. Correct it, or use another loss."
         )
 
 
 @dataclass(frozen=True, eq=False)
 class RequireDomain(Job[Array]):
     loss: Loss
+    place: str
+    """Follows the row's number in the message."""
 
     label, cost, takes_csr, uses_positions = "checking y", 1, True, True
 
     def step(self, block: Block) -> Array:
-        require_domain(self.loss, block)
+        require_domain(self.loss, block, self.place)
         return np.zeros(1)
 
 

@@ -279,3 +279,8 @@ def test_class_weight_is_for_the_logistic_loss():
     assert_allclose(model.w, nlt.fit_logreg(x, y, sample_weight=1 + 2 * y).w)
     with pytest.raises(ValueError, match="poisson loss has no classes"):
         nlt.fit_glm(x, y, loss="poisson", class_weight="balanced")
+
+
+def test_a_refused_row_is_said_to_be_counted_without_dropped_ones():
+    with pytest.raises(ValueError, match="in row 2 of those that were not dropped"):
+        nlt.fit_glm([0, np.nan, 2, 3], [1, 1, 2, -1], loss="poisson", missing="drop")
