@@ -43,7 +43,9 @@ def plain(values: Any) -> Array:
     """An ordinary array, with NaN or None for whatever marks a cell as missing."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
-    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind not in "mMV":
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "mM":
+        return values.filled(np.array("NaT", values.dtype))
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind != "V":
         if not values.mask.any():
             return plain(values.data)
         kind = float if values.dtype.kind in "biuf" else object

@@ -70,13 +70,16 @@ def test_one_index_in_two_orders():
 
 
 @pytest.mark.parametrize("unit", ["datetime64[D]", "datetime64[ns]", "timedelta64[s]"])
-def test_times_are_never_taken_for_numbers(unit):
+def test_a_missing_time_is_never_taken_for_a_number(unit):
     times = K.astype(unit)
     times[7] = "NaT"
     objects = np.array(list(times), object)
+    for X in (objects, list(zip(times, K + 0.5, strict=True)), {"t": times, "k": K}):
+        with pytest.raises(ValueError, match=r"missing value\) in row 7"):
+            nlt.fit_linreg(X, K)
     masked = np.ma.masked_array(times, K == 3)
-    for X in (objects, masked, list(zip(times, K + 0.5, strict=True)), {"t": times, "k": K}):
-        with pytest.raises(ValueError, match=r"not a number, in row 0|Convert them"):
+    for X in (masked, {"t": masked}):
+        with pytest.raises(ValueError, match=r"missing value\) in row 3"):
             nlt.fit_linreg(X, K)
     with pytest.raises(ValueError, match=r"missing value\) in row 1"):
         nlt.fit_linreg([1, 2, 3], np.array([1.0, times[7], 2.0], object))
