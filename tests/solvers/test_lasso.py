@@ -113,7 +113,7 @@ def test_a_sweep_and_the_command_line(random, tmp_path, capsys):
     assert sweep.model(2, l1=0).report.solver != sweep.best.report.solver
     np.save(rows := tmp_path / "rows.npy", np.c_[X, y])
     for command in ("fit", "sweep"):
-        assert main([command, str(rows), "--target=-1", "-Q2", "--l1=20"]) == 0
-        assert "solver: lasso" in capsys.readouterr().out
+        assert main([command, str(rows), "--target=-1", "-Q2", "--l1=20", "--json"]) == 0
+        assert '"solver": "lasso' in capsys.readouterr().out
     with pytest.raises(ValueError, match="no l1s"):
         nlt.sweep_Q(X, y > 0, learner="pocket", l1s=[1])
