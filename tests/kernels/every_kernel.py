@@ -58,6 +58,16 @@ def check_the_path():
     assert_allclose(np.multiply(nlt.fit_pocket(X, y, 3, **options).report.history, 70), history)
 
 
+def check_groups_and_levels():
+    random = np.random.default_rng(0)
+    x, y, keys = random.normal(size=99), random.normal(size=99), random.permutation(99) % 11
+    expected = np.array([np.polyfit(x[keys == k], y[keys == k], 2)[::-1] for k in range(11)])
+    assert_allclose(nlt.fit_groups(x, y, keys, 2).w, expected)
+    table = {"x": x, "key": keys.astype(str)}
+    Z = np.c_[keys[:, None] == np.arange(11), x[:, None] * (keys[:, None] == np.arange(11)), x**2]
+    assert_allclose(nlt.fit_linreg(table, y, 2).predict(table), Z @ np.linalg.lstsq(Z, y, None)[0])
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         from nltfast._kernels import target
@@ -70,4 +80,5 @@ if __name__ == "__main__":
     check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
     check_recurrences_and_double_double()
     check_the_path()
+    check_groups_and_levels()
     print("all kernels agree")
