@@ -17,8 +17,11 @@ from nltfast._support.arrays import EPS, Array
 if TYPE_CHECKING:
     from nltfast._solvers.smooth import SmoothSolver
 
-# 1.345 deviations keep 95% of the efficiency on normal noise, whose median size is 0.6745 of one.
-THRESHOLD_PER_MEDIAN = 1.345 / 0.6744897501960817
+# The median size of a normal residual, in deviations.
+MEDIAN_SIZE = 0.6744897501960817
+# A threshold of this many deviations keeps 95% of the efficiency on normal noise.
+HUBER_THRESHOLD = 1.345
+THRESHOLD_PER_MEDIAN = HUBER_THRESHOLD / MEDIAN_SIZE
 # A threshold or a width shrinks by this factor from one fit to the next.
 _SHRINK = 8.0
 # The `tol` of a fit that only leads to another.

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from nltfast._losses import Huber, Logistic, Loss, Quantile, Softmax, Squared
+from nltfast._solvers.robust import HUBER_THRESHOLD, MEDIAN_SIZE
 from nltfast._support.arrays import Array
 
 # Keeps the target of a row with a slope and no curvature within this distance of its score.
@@ -22,11 +23,9 @@ HEADROOM, SHARING_TERMS = 12.0, 10
 # minimum by a noticeable amount. On n separable rows it pays (MARGIN_ROWS / n)², so that the loss
 # stays too small for a further term to gain anything by lowering it.
 MOST_RESTRAINT, MARGIN_ROWS = 1e-3, 10
-# The median size of a normal residual, in deviations.
-MEDIAN_SIZE = 0.6744897501960817
-# In robust deviations: Huber's usual threshold, and the width over which the median's loss is
-# rounded. That moves the median of skewed noise by under a hundredth of a deviation.
-HUBER_THRESHOLD, MEDIAN_THRESHOLD = 1.345, 0.15
+# The width, in robust deviations, over which the median's loss is rounded. That moves the median
+# of skewed noise by under a hundredth of a deviation.
+MEDIAN_THRESHOLD = 0.15
 # A residual of more robust deviations than this is an outlier, which no further term will fit.
 OUTLIER = 3.0
 # A robust fit is the same if y is held to this many times its usual size, and sums keep digits.
