@@ -44,7 +44,7 @@ def plain(values: Any) -> Array:
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "mM":
-        return values.filled(np.array("NaT", values.dtype))
+        return values.filled(values.dtype.type("NaT"))
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind != "V":
         if not values.mask.any():
             return plain(values.data)
