@@ -90,11 +90,15 @@ class ParquetFile(TableFile):
             column = batch.column(self.names[position])
             return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
+        # If `numbers` called `as_stored`, their cycle would keep the batch until a collection.
+        def coded(position: int, wanted: ColumnType) -> Cells:
+            return Coded.of_arrow(batch.column(self.names[position]))
+
         def numbers(position: int) -> Array:
             column = cells(position)
             if self.kinds[position] == "text" and self.feature_kind(position) == "number":
                 only = Columns((position,), None, None, [ColumnType()])
-                return self.typed_features(only, places, as_stored)[0][:, 0]
+                return self.typed_features(only, places, coded)[0][:, 0]
             if self.kinds[position] in ("text", "unknown") and not pa.types.is_null(column.type):
                 raise self.not_numbers(position, f"values of type {self._types[position]}")
             if pa.types.is_decimal(column.type):
@@ -122,7 +126,7 @@ class ParquetFile(TableFile):
                 return to_numpy(column)
             is_exact = wanted.kind == "category" and self.kinds[position] in ("whole", "bool")
             if self.kinds[position] == "text" or is_exact:
-                return Coded.of_arrow(column)
+                return coded(position, wanted)
             return numbers(position).astype(self.float_type(position), copy=False)
 
         return self.assemble(columns, places, numbers, labels, as_stored)
