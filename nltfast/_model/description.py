@@ -163,7 +163,9 @@ def heading(fitted: Fitted) -> Iterator[str]:
         yield f"Classes: {classes}{favoured}"
         yield f"Share of training rows misclassified: {errors}"
     else:
-        yield f"Mean {measure} on the training rows: {errors}"
+        has_sigma = fitted.statistics and fitted.statistics.known_weight is not None
+        weighted = ", weighted by the known errors" if has_sigma else ""
+        yield f"Mean {measure} on the training rows{weighted}: {errors}"
     if report.best_round is not None:
         error = report.history[report.best_round]
         yield f"Mean {held_out_measure(loss.name)} on held-out rows: {error:.6g}"

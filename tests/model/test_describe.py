@@ -325,3 +325,11 @@ def test_certified_values(shared):
 def test_class_weights_leave_the_tests_out(rows):
     found = nlt.fit_logreg(rows[0], rows[1] > 2, class_weight="balanced").describe()
     assert np.isnan(found.table["p"]).all() and "class_weight" in found.notes[0]
+
+
+def test_known_errors_are_named_in_the_heading_and_refused_by_a_sweep(rows):
+    assert "weighted by the known errors" in str(nlt.fit_linreg(*rows, sigma=0.3).describe())
+    assert "weighted" not in str(nlt.fit_linreg(*rows).describe())
+    for option in ({"sigma": 0.3}, {"cov": "HC3"}):
+        with pytest.raises(TypeError, match="Choose Q without it"):
+            nlt.sweep_Q(*rows, 2, **option)

@@ -177,6 +177,11 @@ def _learner(name: str, given: dict[str, Any], tried: dict[str, list[float]], se
             raise TypeError(f"A sweep has no option {penalty!r}. Give those to try as {penalty}s.")
         if any(values) and penalty not in known:
             raise ValueError(f"A sweep of {name} takes no {penalty}s, since it has no penalty.")
+    for option in {"sigma", "cov"} & given.keys():
+        raise TypeError(
+            f"A sweep has no option {option!r}, which is for the standard errors of one fit. "
+            "Choose Q without it, and then pass it to fit_linreg."
+        )
     if np.ndim(given.get("init", "")):
         raise ValueError("A sweep takes no weights as init, since each degree has other terms.")
     return Learner.named(name, **given, **({"seed": seed} if "seed" in known else {}))
