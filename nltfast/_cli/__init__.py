@@ -1,6 +1,5 @@
 """The command line."""
 
-import signal
 from collections.abc import Sequence
 
 import click
@@ -10,6 +9,7 @@ from nltfast._cli.demo import demo
 from nltfast._cli.exporting import export
 from nltfast._cli.learning import fit, show, sweep
 from nltfast._cli.messages import complain, describe, one_line_warnings
+from nltfast._cli.signals import sigterm_interrupts
 from nltfast._cli.streaming import predict, transform
 
 
@@ -31,10 +31,8 @@ def commands(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    # A job that is told to stop saves its checkpoint and clears its drafts, as on Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with one_line_warnings():
+        with sigterm_interrupts(), one_line_warnings():
             return commands.main(arguments, "nltfast", standalone_mode=False) or 0
     except click.Abort:
         complain("error", "Interrupted.")
@@ -45,5 +43,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError) as error:
         complain("error", describe(error))
         return 1
-    finally:
-        signal.signal(signal.SIGTERM, previous)
