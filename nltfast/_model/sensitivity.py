@@ -80,7 +80,7 @@ class Sobol:
             parts.append([["column", "first", "total"], *rows])
         if count > _MOST_TARGETS or len(self.columns) > _MOST_COLUMNS:
             parts.append(f"Only part of {len(self.columns)} columns by {count} targets is shown.")
-        return parts
+        return [*parts, "Columns are independent, and uniform unless `inputs` says otherwise."]
 
 
 def sobol(fitted: Fitted, inputs: Any) -> Sobol:
@@ -219,7 +219,7 @@ def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
     else:
         raise ValueError(
             f"inputs must be a list with an entry for each of the {width} column(s), a dict by "
-            f"column, or one (low, high) or distribution for all; got {inputs!r}."
+            f"column, or one (low, high) or distribution for all; got {inputs!r:.80}."
         )
     return {
         j: checked(each, maps.by_column[j], f"inputs[{labels[j]!r}]")
