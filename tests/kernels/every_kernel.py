@@ -63,7 +63,7 @@ def check_groups_and_levels():
     x, y, keys = random.normal(size=99), random.normal(size=99), random.permutation(99) % 11
     expected = np.array([np.polyfit(x[keys == k], y[keys == k], 2)[::-1] for k in range(11)])
     assert_allclose(nlt.fit_groups(x, y, keys, 2).w, expected)
-    table = {"x": x, "key": keys.astype(str)}
+    table = {"x": x, "key": np.array(list("abcdefghijk"))[keys]}
     Z = np.c_[keys[:, None] == np.arange(11), x[:, None] * (keys[:, None] == np.arange(11)), x**2]
     assert_allclose(nlt.fit_linreg(table, y, 2).predict(table), Z @ np.linalg.lstsq(Z, y, None)[0])
 
