@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from nltfast._kernels.csr import csr_transposed as csr_transposed
     from nltfast._kernels.csr import csr_walk as csr_walk
     from nltfast._kernels.gradient import differentiate as differentiate
-    from nltfast._kernels.groups import group_products as group_products
-    from nltfast._kernels.groups import group_residuals as group_residuals
-    from nltfast._kernels.groups import group_statistics as group_statistics
-    from nltfast._kernels.groups import grouping_of as grouping_of
+    from nltfast._kernels.group_solves import solve_groups as solve_groups
+    from nltfast._kernels.group_sums import group_statistics as group_statistics
+    from nltfast._kernels.group_sums import grouping_of as grouping_of
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.horner import evaluator as evaluator
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
@@ -40,14 +39,13 @@ _HOMES = {
     "expand": "monomials",
     "fit_small": "small",
     "mistakes_along": "path",
-    "group_products": "groups",
-    "group_residuals": "groups",
-    "group_statistics": "groups",
-    "grouping_of": "groups",
+    "group_statistics": "group_sums",
+    "grouping_of": "group_sums",
     "perceptron_steps": "perceptron",
     "polynomial_products": "recurrence",
     "precise_residuals": "precise",
     "precise_values": "precise",
+    "solve_groups": "group_solves",
     "sum_nonzero_products": "levels",
     "sum_products": "products",
 }

@@ -1,4 +1,4 @@
-"""Explicit SIMD vectors of float64, with + - * and the operations below.
+"""Explicit SIMD vectors of float64, with + - * / and the operations below.
 
 Each operation is a NumPy function, which defines it and runs when the JIT is off, followed by its
 LLVM form. Arrays are C-ordered and indexed flat, without bounds checks. A vector wider than the
@@ -83,7 +83,7 @@ def lowers(operation: Callable[..., Any], result: Callable[..., Any]) -> Callabl
         parameters = list(inspect.signature(emit).parameters.values())[1:]
         typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         type_callable(operation)(lambda context: typer)
-        shared = operation in (operator.add, operator.sub, operator.mul)
+        shared = operation in (operator.add, operator.sub, operator.mul, operator.truediv)
 
         @lower_builtin(operation, *[VectorType if shared else types.Any] * len(parameters))
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -111,6 +111,7 @@ def _nothing(*kinds: Any) -> Any:
 lowers(operator.add, _like_first)(lambda code, a, b: code.builder.fadd(a, b))
 lowers(operator.sub, _like_first)(lambda code, a, b: code.builder.fsub(a, b))
 lowers(operator.mul, _like_first)(lambda code, a, b: code.builder.fmul(a, b))
+lowers(operator.truediv, _like_first)(lambda code, a, b: code.builder.fdiv(a, b))
 
 
 def load(array: Array, index: int, width: int) -> Vector:

@@ -41,6 +41,15 @@ def test_each_group_has_the_digits_of_the_exact_fit(seed, d, Q, weighted):
         assert E_in == pytest.approx(np.average((fitted - y[own]) ** 2, 0, weight[own]))
 
 
+def test_ill_conditioned_groups_are_refined_to_the_last_digit():
+    random, keys = np.random.default_rng(0), np.arange(5).repeat(37)
+    x, y = random.exponential(size=(len(keys), 1)), random.normal(size=len(keys))
+    for key, w in enumerate(nlt.fit_groups(x, y, keys, 9).w):
+        own = keys == key
+        exact = naive.exact_fit(x[own], y[own], nlt.exponents(1, 9), np.ones(37))[0]
+        assert_allclose(w, exact, rtol=1e-14)
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -11,11 +11,10 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
-from nltfast._support.arrays import Array
-from nltfast._support.pairs import add_pairs, as_pair, two_product
+from nltfast._support.arrays import Array, frozen
 
-# The conditions of Z up to which one step of refinement, and two, give the last digit.
-_ONE_STEP, _TWO_STEPS = 1e3, 3e4
+# The condition of Z up to which two steps of refinement give the last digit.
+_MOST_CONDITION = 3e4
 
 
 class GroupedRows(NamedTuple):
@@ -77,7 +76,7 @@ def _terms_at(terms: Terms, points: Array) -> Array:
 def _ridge(terms: Terms, alpha: float, deviation: Array, gain: Array) -> Array:
     """The penalty on each squared weight. It is stated for inputs whose deviation is 1."""
     if not alpha:
-        return np.zeros((terms.D, 1))
+        return np.zeros((terms.D, gain.shape[1]))
     ridge = alpha * _terms_at(terms, np.where(deviation > 0, deviation * gain, 1.0)) ** 2
     ridge[0] *= not terms.has_constant
     return ridge
@@ -91,31 +90,19 @@ def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
     weight, first, second, origin, low, high, distinct = sums
     mean = origin + (shift := first / weight)
     deviation = np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
-    rows, (centre, gain) = grouping.size.astype(int), _frame(terms, mean, deviation)
-    D, tree, y_centre = terms.D, Basis.raw(terms).tree, mean[terms.d :] * terms.has_constant
-    products = _kernels.group_products(X, y, grouping, np.vstack([centre, y_centre]), gain, tree)
-    ridge = _ridge(terms, alpha, deviation[: terms.d], gain)
-    kept = np.ones((D, len(rows)), bool) if alpha else _countable_rank(terms, distinct, rows)
-    factors = _Factors.of(products, ridge, kept)
-    steps = 1 + ((factors.condition > _ONE_STEP) & factors.is_sound).any()
-    w, losses = np.zeros((2, len(y_centre), D, len(rows))), np.empty(y_centre.shape)
-    for t in range(len(y_centre)):
-        w[0, t] = factors.solve(products[_row_start(D + t) :][:D])
-        w[:, t, 0] = add_pairs(w[:, t, 0], as_pair(y_centre[t]))
-        for _ in range(steps):
-            residuals = _kernels.group_residuals(X, y, t, grouping, centre, gain, tree, w[:, t])
-            gradient, losses[t] = residuals
-            w[:, t] = add_pairs(w[:, t], as_pair(factors.solve(gradient - ridge * w[0, t])))
-    raw_w = _for_raw_inputs(w, terms, centre, gain)
-    finite = np.isfinite(raw_w).all(axis=(0, 1)) & np.isfinite(losses).all(axis=0)
-    settled = factors.is_sound & finite & _are_ordinary(high - low, deviation, rows)
-    statistics = rows, weight[0], mean, deviation, low, high, products[: _row_start(D)]
-    return Batch(*statistics, w, raw_w, kept, losses, settled).pick(slice(len(data.size)))
-
-
-def _row_start(k: int) -> int:
-    """In a lower triangle."""
-    return k * (k + 1) // 2
+    rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
+    frames = np.vstack([centre, mean[terms.d :] * terms.has_constant]), gain
+    kept = np.ones((terms.D, len(rows)), bool) if alpha else _countable_rank(terms, distinct, rows)
+    by_term = _ridge(terms, alpha, deviation[: terms.d], gain), kept, _terms_at(terms, gain)
+    tree = Basis.raw(terms).tree
+    solved = _kernels.solve_groups(X, y, grouping, frames, tree, by_term, _shifts(terms))
+    raw_w, losses = solved.raw_w.reshape(-1, *kept.shape), solved.losses
+    finite = np.isfinite(solved.raw_w).all(axis=0) & np.isfinite(losses).all(axis=0)
+    sound = solved.condition[0] <= _MOST_CONDITION
+    settled = sound & finite & _are_ordinary(high - low, deviation, rows)
+    statistics = rows, weight[0], mean, deviation, low, high, solved.gram
+    fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, losses, settled
+    return Batch(*statistics, *fits).pick(slice(len(data.size)))
 
 
 def _are_ordinary(widths: Array, deviation: Array, rows: Array) -> Array:
@@ -134,45 +121,12 @@ def _countable_rank(terms: Terms, distinct: Array, rows: Array) -> Array:
     return kept & (kept.cumsum(axis=0) <= rows) if rows[0] < terms.D else kept
 
 
-class _Factors(NamedTuple):
-    """L⁻¹ of each equilibrated Gram matrix LLᵀ, with zeros for a dropped term."""
-
-    inverse: Array
-    gain: Array
-    condition: Array
-
-    @classmethod
-    def of(cls, gram: Array, ridge: Array, kept: Array) -> "_Factors":
-        D = len(kept)
-        diagonal = gram[[_row_start(k) + k for k in range(D)]] + ridge
-        gain, inverse = np.where(kept, 1 / np.sqrt(diagonal), 0.0), np.zeros((D, *kept.shape))
-        for k in range(D):
-            column = gram[_row_start(k) :][:k] * gain[:k] * gain[k]
-            row = np.einsum("ijg,jg->ig", inverse[:k, :k], column)
-            inverse[k, k] = kept[k] / np.sqrt(1 - np.einsum("ig,ig->g", row, row))
-            inverse[k, :k] = np.einsum("ig,ijg->jg", row * -inverse[k, k], inverse[:k, :k])
-        return cls(inverse, gain, np.sqrt(np.einsum("ijg,ijg->g", inverse, inverse)))
-
-    @property
-    def is_sound(self) -> Array:
-        return self.condition <= _TWO_STEPS
-
-    def solve(self, gradient: Array) -> Array:
-        projections = np.einsum("ijg,jg->ig", self.inverse, gradient * self.gain)
-        return np.einsum("ijg,ig->jg", self.inverse, projections) * self.gain
-
-
-def _for_raw_inputs(w: Array, terms: Terms, centre: Array, gain: Array) -> Array:
-    """As `Basis.to_monomials`. The change cancels digits, so it is made in double-double."""
-    w = w * _terms_at(terms, gain)
+def _shifts(terms: Terms) -> Array:
+    """The steps of `Basis.to_monomials`, as `solve_groups` takes them: one weight at a time."""
+    shifts = [np.empty((0, 3), int)]
     for j in terms.inputs if terms.closed else ():
         lower, upper, counts = terms.lowering(j)
-        for count in counts[::-1]:
-            moved = _times(w[:, :, upper[:count]], -centre[j])
-            w[:, :, lower[:count]] = add_pairs(w[:, :, lower[:count]], moved)
-    return w[0] + w[1]
-
-
-def _times(pair: Array, factor: Array) -> Array:
-    product, error = two_product(pair[0], factor)
-    return np.array([product, error + pair[1] * factor])
+        of_input = np.column_stack([lower, upper, np.full(len(lower), j)])
+        # From the lowest power up, so that a weight is read before it changes.
+        shifts += [of_input[:count][::-1] for count in counts[::-1]]
+    return frozen(np.concatenate(shifts), np.int32)

@@ -1,0 +1,289 @@
+"""Sums over the rows of many small groups, with a group in each lane of a vector.
+
+So a sum never crosses lanes, and groups of like size waste little. Results have the groups last.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._kernels.arguments import (
+    Indices,
+    Longs,
+    Matrix,
+    OutFloats,
+    OutLongs,
+    OutMatrix,
+    Tree,
+)
+from nltfast._kernels.jit import inlined, kernel, scratch
+from nltfast._kernels.pairs import accumulate, exact, get_pair, multiply, put_pair, two_sum
+from nltfast._kernels.target import LANES
+from nltfast._kernels.vectors import (
+    Vector,
+    fma,
+    gather,
+    load,
+    row_starts,
+    splat,
+    store,
+    where_greater,
+)
+from nltfast._support.arrays import Array, frozen
+
+STEPS = 8
+"""The rows of each group in a tile. None waits for another, so their arithmetic overlaps."""
+
+
+class Grouping(NamedTuple):
+    """Group g has rows[first[g]:][:size[g]], and sizes rise. `weight` is a column, or empty."""
+
+    rows: Indices
+    first: Longs
+    size: Longs
+    weight: Matrix
+    tile_rows: OutLongs
+    """Room for the numbers of a tile's rows, step by step."""
+    tile_weights: OutFloats
+
+
+class Frames(NamedTuple):
+    """By group. `centre` covers the inputs and then the targets. Gains are powers of two."""
+
+    centre: Matrix
+    gain: Matrix
+
+
+class Tiles(NamedTuple):
+    """Room for tiles of pairs: of the inputs, of the lines, and of one line times the weights."""
+
+    factors: OutFloats
+    lines: OutFloats
+    weighted: OutFloats
+
+    @classmethod
+    def of(cls, inputs: int, lines: int) -> "Tiles":
+        return cls(*(scratch(2 * count * STEPS * LANES) for count in (inputs, lines, 1)))
+
+
+def grouping_of(rows: Array, first: Array, size: Array, weight: Array) -> Grouping:
+    """For one thread. The last group repeats to fill the lanes, here and in every result."""
+    padded = np.minimum(np.arange(-(-len(first) // LANES) * LANES), len(first) - 1)
+    tables = frozen(rows), frozen(first[padded], np.int64), frozen(size[padded], np.int64)
+    room = np.empty(STEPS * LANES, np.int64), np.empty(STEPS * LANES)
+    return Grouping(*tables, frozen(weight), *room)
+
+
+@inlined
+def get(vectors: Array, k: Any) -> Vector:
+    return load(vectors, k * LANES, LANES)
+
+
+@inlined
+def put(vectors: Array, k: Any, vector: Vector) -> None:
+    store(vectors, k * LANES, vector)
+
+
+@inlined
+def get_groups(by_group: Array, line: Any, g: int) -> Vector:
+    return load(by_group, line * by_group.shape[1] + g, LANES)
+
+
+@inlined
+def put_groups(by_group: Array, line: Any, g: int, vector: Vector) -> None:
+    store(by_group, line * by_group.shape[1] + g, vector)
+
+
+@inlined
+def _start_tile(grouping: Grouping, g: int, start: int) -> None:
+    """Takes the rows from `start` on. Past a group's end its last row repeats, with weight 0."""
+    for lane in range(LANES):
+        first, last = grouping.first[g + lane], grouping.size[g + lane] - 1
+        for step in range(STEPS):
+            row = start + step
+            place = np.uint64(first + (row if row < last else last))
+            grouping.tile_rows[step * LANES + lane] = grouping.rows[place]
+            grouping.tile_weights[step * LANES + lane] = row <= last
+    for step in range(STEPS if len(grouping.weight) else 0):
+        weight = get(grouping.tile_weights, step) * _cells(grouping.weight, grouping, step, 0)
+        put(grouping.tile_weights, step, weight)
+
+
+@inlined
+def _cells(matrix: Array, grouping: Grouping, step: Any, column: Any) -> Vector:
+    return gather(matrix, row_starts(matrix, grouping.tile_rows, step * LANES), column, 1)[0]
+
+
+@inlined
+def _tile_starts(grouping: Grouping, g: int) -> range:
+    return range(0, grouping.size[g + LANES - 1], STEPS)
+
+
+def group_statistics(X: Array, grouping: Grouping, most: int) -> Array:
+    """(7, columns, groups): Σ weight·(x - x₀)^k for k to 2, where x₀ is the first value; then x₀,
+    the lowest, the highest, and the number of distinct values up to `most`.
+    """
+    out = np.empty((7 * X.shape[1], len(grouping.first)))
+    _group_statistics(X, grouping, np.empty(most), out)
+    return out.reshape(7, X.shape[1], -1)
+
+
+@kernel
+def _group_statistics(X: Matrix, grouping: Grouping, seen: OutFloats, out: OutMatrix) -> None:
+    d = X.shape[1]
+    for g in range(0, out.shape[1], LANES):
+        for j in range(d):
+            total = first = second = origin = low = high = splat(0.0, LANES)
+            for start in _tile_starts(grouping, g):
+                _start_tile(grouping, g, start)
+                if start == 0:
+                    origin = low = high = _cells(X, grouping, 0, j)
+                for step in range(STEPS):
+                    weight, x = get(grouping.tile_weights, step), _cells(X, grouping, step, j)
+                    low, high = where_greater(low, x, x, low), where_greater(x, high, x, high)
+                    weighted = weight * (x - origin)
+                    total, first = total + weight, first + weighted
+                    second = fma(weighted, x - origin, second)
+            for k, result in enumerate((total, first, second, origin, low, high)):
+                put_groups(out, k * d + j, g, result)
+            for own in range(g, g + LANES):
+                out[6 * d + j, own] = _count_distinct(X, grouping, own, j, seen)
+
+
+@inlined
+def _count_distinct(X: Array, grouping: Grouping, g: int, j: int, seen: Array) -> int:
+    count = 0
+    for place in range(grouping.first[g], grouping.first[g] + grouping.size[g]):
+        k, seen[count] = 0, X[grouping.rows[place], j]
+        while seen[k] != seen[count]:
+            k += 1
+        count += k == count
+        if count == len(seen):
+            break
+    return count
+
+
+@inlined
+def sum_gram(
+    X: Array,
+    y: Array,
+    grouping: Grouping,
+    g: int,
+    frames: Frames,
+    tree: Tree,
+    tiles: Tiles,
+    out: Array,
+) -> None:
+    """The lower triangle of [Z y]ᵀ[Z y], row by row, for the groups from g on."""
+    D, size = len(tree.terms), len(tree.terms) + y.shape[1]
+    for entry in range(size * (size + 1) // 2):
+        put(out, entry, splat(0.0, LANES))
+    for start in _tile_starts(grouping, g):
+        _start_tile(grouping, g, start)
+        _fill_tile(X, y, grouping, g, frames, tree, tiles)
+        entry = 0
+        for a in range(size):
+            left = tree.terms[a] if a < D else len(tree.parent) + a - D
+            for step in range(STEPS):
+                value = get(tiles.lines, left * STEPS + step)
+                put(tiles.weighted, step, value * get(grouping.tile_weights, step))
+            for b in range(a + 1):
+                right, total = tree.terms[b] if b < D else len(tree.parent) + b - D, get(out, entry)
+                for step in range(STEPS):
+                    value = get(tiles.lines, right * STEPS + step)
+                    total = fma(get(tiles.weighted, step), value, total)
+                put(out, entry, total)
+                entry += 1
+
+
+@inlined
+def _fill_tile(
+    X: Array, y: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
+) -> None:
+    """With the lines of the tree, and after them the centred targets."""
+    for j in range(X.shape[1]):
+        centre, gain = get_groups(frames.centre, j, g), get_groups(frames.gain, j, g)
+        for step in range(STEPS):
+            put(tiles.factors, j * STEPS + step, (_cells(X, grouping, step, j) - centre) * gain)
+    for step in range(STEPS):
+        put(tiles.lines, step, splat(1.0, LANES))
+    for line in range(1, len(tree.parent)):
+        parent, factor = tree.parent[line] * STEPS, tree.factor[line] * STEPS
+        for step in range(STEPS):
+            value = get(tiles.lines, parent + step) * get(tiles.factors, factor + step)
+            put(tiles.lines, line * STEPS + step, value)
+    for t in range(y.shape[1]):
+        centre, line = get_groups(frames.centre, X.shape[1] + t, g), len(tree.parent) + t
+        for step in range(STEPS):
+            put(tiles.lines, line * STEPS + step, _cells(y, grouping, step, t) - centre)
+
+
+@inlined
+def sum_residuals(
+    X: Array,
+    y: Array,
+    t: int,
+    grouping: Grouping,
+    g: int,
+    frames: Frames,
+    tree: Tree,
+    tiles: Tiles,
+    w: Array,
+    gradient: Array,
+) -> Vector:
+    """For r = y[:, t] - Z·w, sets `gradient` to Zᵀr and returns rᵀr. It and w hold pairs."""
+    D, squares = len(tree.terms), splat(0.0, LANES)
+    for k in range(D):
+        put_pair(gradient, k, exact(0.0))
+    for start in _tile_starts(grouping, g):
+        _start_tile(grouping, g, start)
+        _fill_tile_of_pairs(X, grouping, g, frames, tree, tiles)
+        squares = squares + _weigh_residuals(y, t, grouping, tree, tiles, w)
+        for k in range(D):
+            line, total = tree.terms[k] * STEPS, get_pair(gradient, k)
+            for step in range(STEPS):
+                share = multiply(get_pair(tiles.lines, line + step), get_pair(tiles.weighted, step))
+                total = accumulate(total, share)
+            put_pair(gradient, k, total)
+    return squares
+
+
+@inlined
+def _fill_tile_of_pairs(
+    X: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
+) -> None:
+    for j in range(X.shape[1]):
+        shift = splat(0.0, LANES) - get_groups(frames.centre, j, g)
+        gain = get_groups(frames.gain, j, g)
+        for step in range(STEPS):
+            high, low = two_sum(_cells(X, grouping, step, j), shift)
+            put_pair(tiles.factors, j * STEPS + step, (high * gain, low * gain))
+    for step in range(STEPS):
+        put_pair(tiles.lines, step, exact(1.0))
+    for line in range(1, len(tree.parent)):
+        parent, factor = tree.parent[line] * STEPS, tree.factor[line] * STEPS
+        for step in range(STEPS):
+            pair = get_pair(tiles.lines, parent + step), get_pair(tiles.factors, factor + step)
+            put_pair(tiles.lines, line * STEPS + step, multiply(pair[0], pair[1]))
+
+
+@inlined
+def _weigh_residuals(
+    y: Array, t: int, grouping: Grouping, tree: Tree, tiles: Tiles, w: Array
+) -> Vector:
+    """Leaves weight·r in `tiles.weighted`, and returns the tile's Σ weight·r²."""
+    squares = zero = splat(0.0, LANES)
+    for step in range(STEPS):
+        put_pair(tiles.weighted, step, (_cells(y, grouping, step, t), zero))
+    for k in range(len(tree.terms)):
+        line, (high, low) = tree.terms[k] * STEPS, get_pair(w, k)
+        for step in range(STEPS):
+            share = multiply(get_pair(tiles.lines, line + step), (zero - high, zero - low))
+            put_pair(tiles.weighted, step, accumulate(get_pair(tiles.weighted, step), share))
+    for step in range(STEPS):
+        high, low = get_pair(tiles.weighted, step)
+        residual = two_sum(high, low)
+        weighted = multiply(residual, (get(grouping.tile_weights, step), zero))
+        put_pair(tiles.weighted, step, weighted)
+        squares = fma(weighted[0], residual[0], squares)
+    return squares
