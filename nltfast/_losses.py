@@ -42,6 +42,11 @@ class Loss(ABC):
         return False
 
     @property
+    def has_probabilities(self) -> bool:
+        """Whether the inverse link gives those of the classes."""
+        return self.distribution in ("bernoulli", "categorical")
+
+    @property
     def error(self) -> "Loss":
         """The loss whose mean is E_in, E_val and `Model.error`."""
         return ZeroOne() if self.classifies else self
@@ -193,7 +198,7 @@ class Softmax(Loss):
         return odds
 
 
-class _LogLink(Loss):
+class LogLink(Loss):
     """The prediction is μ = exp(score)."""
 
     def link(self, mean: Array) -> Array:
@@ -203,7 +208,7 @@ class _LogLink(Loss):
         return np.exp(score)
 
 
-class Poisson(_LogLink):
+class Poisson(LogLink):
     """μ - y·ln μ, for counts."""
 
     name, distribution, y_domain = "poisson", "poisson", "0 or more"
@@ -229,7 +234,7 @@ class Poisson(_LogLink):
         return np.exp(score) - y
 
 
-class Gamma(_LogLink):
+class Gamma(LogLink):
     """y/μ + ln μ, for amounts whose spread grows in step with their mean."""
 
     name, distribution, y_domain = "gamma", "gamma", "above 0"

@@ -5,6 +5,7 @@ import numpy as np
 from nltfast._design.replicates import small_table
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
+from nltfast._losses import Squared
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
@@ -19,12 +20,11 @@ def fit_statistics(
     learner: Learner, solution: Solution, statistics: Statistics, runner: Runner | None
 ) -> FitStatistics:
     """Without a runner, replicated runs are not looked for."""
-    options, weight = vars(learner.solver), statistics.marginals.weight
-    penalized = bool(options.get("alpha") or options.get("l1"))
+    penalized, weight = learner.solver.is_penalized, statistics.marginals.weight
     own = FitStatistics(
         penalized, weight, statistics.y_mean, statistics.y_variance, _alias_vectors(solution)
     )
-    testable = learner.name == "linreg" and not (penalized or learner.loss.classifies)
+    testable = learner.loss == Squared() and not (penalized or learner.solver.chooses_terms)
     return own._replace(rows=runner.remembered(small_table, Rows)) if runner and testable else own
 
 

@@ -15,9 +15,9 @@ from nltfast._algebra.terms import AllTerms, Terms, all_terms, positions_in
 from nltfast._design.design import require_gram_memory
 from nltfast._design.statistics import Statistics
 from nltfast._design.summary import Summarize
-from nltfast._learn.driver import Outcome, assemble
 from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
+from nltfast._learn.outcome import Outcome, assemble
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Schema
 from nltfast._model.model import Model

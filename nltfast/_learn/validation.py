@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from nltfast._algebra.terms import AllTerms
-from nltfast._learn.driver import Outcome
+from nltfast._learn.outcome import Outcome
 from nltfast._learn.sweep import validation
 from nltfast._learn.sweep.validation import Estimate
 from nltfast._model.formats import decode_model

@@ -64,7 +64,7 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
         w = fitted.monomials(centre, scale)
     if raw or isinstance(terms, AllTerms):
         w[~fitted.kept] = 0.0
-    rounding = np.max(EPS * (fitted.reach(centre, scale) @ np.abs(w)) / (typical + 1e-300))
+    rounding = np.max(EPS * (fitted.term_bounds(centre, scale) @ np.abs(w)) / (typical + 1e-300))
     if not rounding <= 1e-9:
         digits = int(-math.log10(rounding)) if rounding < 1 else 0
         warn(

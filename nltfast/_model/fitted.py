@@ -181,7 +181,7 @@ class Fitted:
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
         if self.covariance is None or not np.isfinite(self.covariance.freedom):
             return w + 0.0
-        sizes = np.abs(w) * self.reach(centre, scale)[:, None]
+        sizes = np.abs(w) * self.term_bounds(centre, scale)[:, None]
         tiny = (sizes < 1e-26 * sizes.max(axis=0)) & (sizes > 0) & np.isfinite(sizes).all()
         if tiny.any():
             # What refinement leaves of an exact zero would only clutter the weights. It is below
@@ -195,7 +195,7 @@ class Fitted:
         assert self.covariance is not None
         return np.hypot.reduce(self.basis.to_monomials(self.covariance.root, centre, scale), axis=1)
 
-    def reach(self, centre: Array, scale: Array) -> Array:
+    def term_bounds(self, centre: Array, scale: Array) -> Array:
         """The largest size of each of those powers on the fitted ranges."""
         low, high = self.domain[:2]
         return self.basis.terms.values_at(np.maximum(high - centre, centre - low) / scale)

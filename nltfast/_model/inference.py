@@ -136,7 +136,7 @@ def _r2(fitted: Fitted, F: Array) -> Array:
             return np.where(total > 0, 1 - fitted.E_in / total, np.nan)
         if fitted.covariance:
             return 1 - 1 / (1 + F * len(_tested_terms(fitted)) / fitted.covariance.freedom)
-    is_logistic = fitted.loss.distribution in ("bernoulli", "categorical")
+    is_logistic = fitted.loss.has_probabilities
     if is_logistic and statistics and not statistics.penalized:
         shares = (1 + statistics.y_mean * (1 if fitted.loss.joint else [-1, 1])) / 2
         mcfadden = 1 + fitted.report.loss / np.sum(shares * np.log(shares))
@@ -186,7 +186,7 @@ def _aliases(fitted: Fitted, names: tuple[str, ...]) -> dict[str, dict[str, floa
     raw = fitted.basis.to_monomials(vectors, origin, unit)
     # A change of coordinates brings in other dropped terms, which their own aliases remove.
     combinations = -np.linalg.solve(raw[dropped].T, raw.T)
-    sizes = np.abs(combinations) * fitted.reach(origin, unit)
+    sizes = np.abs(combinations) * fitted.term_bounds(origin, unit)
     counts = (sizes > _ALIAS_ROUNDING * sizes.max(axis=1, keepdims=True)) & fitted.kept
     return {
         names[place[term]]: {names[place[k]]: float(f"{row[k]:.12g}") for k in np.flatnonzero(own)}

@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast._design.maps.columns import Column
 from nltfast._design.maps.named import Category, Cycle, Log, Rank
+from nltfast._model.columns import require_formulas
 from nltfast._model.expression import broken_line, variable
 from nltfast._model.fitted import Schema
 
@@ -16,6 +17,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 def input_expressions(schema: Schema) -> list[str]:
     if (maps := schema.column_maps) is None:
         return list(map(variable, schema.inputs))
+    require_formulas(maps, "equation")
     texts = []
     for column, name in zip(maps.by_column, map(variable, schema.columns), strict=True):
         texts += _mapped(column, name) + [f"{name}.isna()"] * column.flagged

@@ -135,7 +135,7 @@ class PredictedLabels(Values):
 class Probabilities(Values):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        if fitted.loss.distribution not in ("bernoulli", "categorical"):
+        if not fitted.loss.has_probabilities:
             raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
         self.shape = self.shape or (2,)
 

@@ -27,7 +27,7 @@ from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
 # Above this condition, a Hessian no longer shows whether the optimum is reached.
-_BLIND = 1e11
+_MOST_CONDITION = 1e11
 # A decrement below this share of the objective is rounding.
 _NOISE = 1e-29
 # A larger error in the scores is reported. The default `tol` leaves about this much.
@@ -58,7 +58,7 @@ class Newton(SmoothSolver):
             factorization = ridge.factorization if basis is ridge.basis else None
         if factorization and math.isfinite(point.condition):
             w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
-        if isinstance(loss, Gamma):
+        if loss.distribution == "gamma":
             spread = replace(objective, loss=GammaSpread()).measure(w[0])
             factorization = spread.factorization
             pearson = np.array([spread.value - objective.penalty(w)])
@@ -120,12 +120,12 @@ class Newton(SmoothSolver):
             return w
         digits = quasi_newton.digits_for(self.tol)
         sampled = None if warm else quasi_newton.from_sample(objective, w, gram, digits)
-        return quasi_newton.approach(objective, w, gram, digits) if sampled is None else sampled
+        return quasi_newton.from_gram(objective, w, gram, digits) if sampled is None else sampled
 
     def _step(self, point: Point) -> Point | None:
         if point.decrement > TOL * point.magnitude:  # Then values can show the gain.
             if point.has_sound_hessian and quasi_newton.is_worthwhile(point.objective):
-                w = quasi_newton.beyond(point, quasi_newton.digits_for(self.tol))
+                w = quasi_newton.from_hessian(point, quasi_newton.digits_for(self.tol))
                 if (
                     w is not point.w
                     and (far := point.objective.at(w, point.value)).value < point.value
@@ -167,11 +167,11 @@ class Newton(SmoothSolver):
         if point.decrement > TOL * scale:  # A looser `tol` asks for no proof.
             return Stop.CONVERGED
         # A small decrement proves nothing while far, light or separated rows are still moving.
-        if point.condition <= _BLIND and point.is_settled():
+        if point.condition <= _MOST_CONDITION and point.is_settled():
             return Stop.CONVERGED
         if point.is_unbounded():
             return Stop.UNBOUNDED if loss.classifies else Stop.VANISHING
-        hidden = point.condition > _BLIND or point.decrement <= _NOISE * scale
+        hidden = point.condition > _MOST_CONDITION or point.decrement <= _NOISE * scale
         return Stop.NO_PROGRESS if hidden else None
 
 

@@ -58,13 +58,13 @@ class Objective:
     def penalty(self, w: Array) -> float:
         return 0.0 if self.P is None else float(np.sum(np.square(w @ self.P.T)))
 
-    def pull(self, w: Array) -> Array:
+    def half_penalty_gradient(self, w: Array) -> Array:
         """Half the gradient of the penalty."""
         return np.zeros(w.shape) if self.P is None else w @ self.P.T @ self.P
 
     def gradient(self, w: Array) -> Array:
         """In one pass, which leaves out the value."""
-        return self.design.gradient_alone(self.loss, w) + 2 * self.pull(w)
+        return self.design.gradient_alone(self.loss, w) + 2 * self.half_penalty_gradient(w)
 
     def values(self, many: Array) -> Array:
         """For each w of many, in one pass."""
@@ -129,8 +129,7 @@ class Objective:
             step=self.from_unknowns(cholesky.backward(projections)[:, 0]),
             decrement=float(np.sum(projections**2)),
             condition=cholesky.inverse_norm(len(projections)) if full_rank else math.inf,
-            separates=self.loss.distribution in ("bernoulli", "categorical")
-            and not sums.unseparated,
+            separates=self.loss.has_probabilities and not sums.unseparated,
             factorization=factorization,
             system=systems.training(),
             method=systems.method,
@@ -230,7 +229,7 @@ class Point(NamedTuple):
 
     def line_search_by_slopes(self) -> "Point | None":
         """For gains too small to see in the value: the longest step that still goes downhill."""
-        objective, pull = self.objective, self.objective.pull(self.step)
+        objective, pull = self.objective, self.objective.half_penalty_gradient(self.step)
         # A step that only the floor of the curvature bounds can be far too long.
         for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
             slopes = objective.design.along(objective.loss, self.w, self.step, lengths).slopes

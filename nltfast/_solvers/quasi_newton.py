@@ -44,7 +44,9 @@ class _Start(NamedTuple):
     @classmethod
     def at(cls, objective: Objective, w: Array) -> "_Start":
         total, gradient = objective.design.gradient(objective.loss, w)
-        return cls(w, total + objective.penalty(w), gradient + 2 * objective.pull(w))
+        return cls(
+            w, total + objective.penalty(w), gradient + 2 * objective.half_penalty_gradient(w)
+        )
 
     @classmethod
     def of(cls, point: Point) -> "_Start":
@@ -57,14 +59,14 @@ def is_worthwhile(objective: Objective) -> bool:
     return work >= _LEAST_WORK and not isinstance(design.basis, DoubleDoubleBasis)
 
 
-def approach(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array:
+def from_gram(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array:
     """Towards the minimum from any w, with ZᵀZ for a Hessian."""
     if not _gradients_are_cheaper(objective):
         return w
     return _steps(objective, _Start.at(objective, w), objective.gram_inverse(gram), digits, True)
 
 
-def beyond(point: Point, digits: float) -> Array:
+def from_hessian(point: Point, digits: float) -> Array:
     """Newton's step from a point, and those that its Hessian is still good for."""
     if not _gradients_are_cheaper(point.objective):
         return point.w
@@ -72,7 +74,7 @@ def beyond(point: Point, digits: float) -> Array:
 
 
 def from_sample(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array | None:
-    """As `approach`, by way of a sample's minimum and Hessian. None if no sample will do."""
+    """As `from_gram`, by way of a sample's minimum and Hessian. None if no sample will do."""
     design = objective.design
     if not (
         objective.sums_hessian and (size := _sample_size(design, len(objective.to_unknowns(w))))
@@ -129,17 +131,17 @@ def _minimum(objective: Objective, w: Array, gram: Factorization) -> Point | Non
 
 
 def _steps(
-    objective: Objective, start: _Start, inverse: Inverse, goal: float, rough: bool
+    objective: Objective, start: _Start, inverse: Inverse, goal: float, rescale: bool
 ) -> Array:
     """L-BFGS, while a gradient gains more for its cost than a new Hessian would.
 
-    `inverse` is that of a first Hessian. If it is `rough`, each step corrects its size.
+    `inverse` is that of a first Hessian. With `rescale`, each step corrects its size.
     """
     (w, value, gradient), design, loss = start, objective.design, objective.loss
     price, scale = objective.costs[1] / objective.costs[0], design.scale(loss, value)
     memory, progress, length = list[tuple[Array, Array]](), list[float](), 1.0
     for _ in range(_MOST_STEPS):
-        step = -_lbfgs_product(inverse, memory, gradient, rough)
+        step = -_lbfgs_product(inverse, memory, gradient, rescale)
         if not 0 < (descent := -float(np.vdot(gradient, step))) < math.inf or not scale > 0:
             break
         progress.append(digits := math.log10(scale) - math.log10(descent / 2))
@@ -163,7 +165,7 @@ def _steps(
 
 
 def _lbfgs_product(
-    inverse: Inverse, memory: list[tuple[Array, Array]], gradient: Array, rough: bool
+    inverse: Inverse, memory: list[tuple[Array, Array]], gradient: Array, rescale: bool
 ) -> Array:
     """L-BFGS's inverse Hessian times the gradient, by its two loops.
 
@@ -174,7 +176,7 @@ def _lbfgs_product(
         shares.append(np.vdot(step, gradient) / np.vdot(step, change))
         gradient = gradient - shares[-1] * change
     result = inverse(gradient)
-    if rough and memory:
+    if rescale and memory:
         step, change = memory[-1]
         result = result * (np.vdot(step, change) / np.vdot(change, inverse(change)))
     for (step, change), share in zip(memory, reversed(shares), strict=True):

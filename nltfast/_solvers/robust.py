@@ -149,7 +149,7 @@ def solve_quantile(
 
 def _with_objective(series: _Series, loss: Quantile, solution: Solution) -> Solution:
     solver, total, penalty = series.solver, series.total(loss, solution), 0.0
-    if solver.alpha or solver.l1:
+    if solver.is_penalized:
         stated = solver.penalty.basis(series.design.terms, series.design.marginals)
         penalty = solver.penalty_of(stated.convert(solution.w[0], solution.basis), stated)
     return replace(solution, objective=total + penalty, training_loss=np.array([total]))

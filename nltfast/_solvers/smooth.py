@@ -34,7 +34,7 @@ class SmoothSolver(IterativeSolver):
 
     def _falls_for_ever(self, design: Design) -> bool:
         """Whether all counts are 0, and no penalty holds the constant."""
-        held = self.penalize_intercept and (self.alpha or self.l1)
+        held = self.penalize_intercept and self.is_penalized
         return design.terms.has_constant and not held and not design.statistics.y_high.any()
 
     def penalty_of(self, w: Array, stated: Basis) -> float:

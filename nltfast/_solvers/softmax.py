@@ -152,10 +152,10 @@ class HessianFreeObjective(SoftmaxObjective):
             return result - result.mean(axis=0)
 
         def product(v: Array) -> Array:
-            return design.hessian_product(loss, w, v) + 2 * self.pull(v)
+            return design.hessian_product(loss, w, v) + 2 * self.half_penalty_gradient(v)
 
         value = float(sums.loss + self.penalty(w))
-        descent = -design.gradient(loss, w)[1] - 2 * self.pull(w)
+        descent = -design.gradient(loss, w)[1] - 2 * self.half_penalty_gradient(w)
         size = math.sqrt(max(float(np.vdot(descent, precondition(descent))), 0.0))
         # Far from the optimum a rough step does as well as an exact one.
         goal = size * max(min(0.1, size / math.sqrt(value or 1.0)), 1e-4)

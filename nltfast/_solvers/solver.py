@@ -136,6 +136,10 @@ class Solver(ABC):
         """Whether the first pass should sum ZᵀZ, at the price of D² of memory."""
         return False
 
+    @property
+    def is_penalized(self) -> bool:
+        return False
+
     def require_suitable(self, reader: Reader, terms: Terms) -> None:  # noqa: B027
         """Refuse, before any pass, what cannot be fitted."""
 
@@ -159,12 +163,20 @@ class RidgeSolver(Solver):
     def penalty(self) -> Penalty:
         return Penalty(self.penalize_intercept, self.standardize)
 
+    @property
+    def is_penalized(self) -> bool:
+        return self.alpha > 0
+
 
 @dataclass(frozen=True, eq=False)
 class PenalizedSolver(RidgeSolver):
     """One that `costs.by_cost` may replace by a cheaper one, and does if l1 is above 0."""
 
     l1: float = option(0.0, non_negative)
+
+    @property
+    def is_penalized(self) -> bool:
+        return self.alpha > 0 or self.l1 > 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -298,5 +298,5 @@ def _draw_effect(
 def _what_is_predicted(fitted: Fitted) -> str:
     if fitted.classes is None:
         return "prediction" if fitted.schema.targets > 1 else f"predicted {target_name(fitted)}"
-    measure = "probability" if fitted.loss.distribution in ("bernoulli", "categorical") else "score"
+    measure = "probability" if fitted.loss.has_probabilities else "score"
     return measure if fitted.schema.targets > 1 else f"{measure} of {fitted.classes.tolist()[1]}"

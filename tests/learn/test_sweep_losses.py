@@ -66,6 +66,17 @@ def test_the_scatter_of_y_does_not_hide_the_degree(random, kind):
     assert apart.best_Q == 2 and "their difference" in str(apart)
 
 
+@pytest.mark.parametrize("how", [{"patience": 3}, {"terms": [0, 1, 2, 3]}])
+def test_a_climb_measures_all_degrees_at_the_last_huber_threshold(random, how):
+    x = random.uniform(-1, 1, 300)
+    y = 100 * x + x**2 + 0.6 * x**3 + random.normal(0, np.where(np.arange(300) % 7, 0.05, 30))
+    options = {"learner": "glm", "loss": "huber"}
+    climbed, at_once = nlt.sweep_Q(x, y, 3, **options, **how), nlt.sweep_Q(x, y, 3, **options)
+    assert climbed.best_Q == 3
+    for field in ("E_in", "E_val"):
+        assert_allclose(climbed.table[field], at_once.table[field], rtol=1e-5)
+
+
 def test_many_rows_take_one_step_for_all_folds(random, monkeypatch):
     X, y = sample(random, "logistic", 60_000)
     options = {"Qs": [2], "learner": "logreg", "metric": "loss"}

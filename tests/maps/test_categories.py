@@ -321,3 +321,9 @@ def test_numbers_in_disguise_are_no_category(kind, cells, message, tmp_path):
 def test_a_level_may_have_its_columns_name(tmp_path):
     (path := tmp_path / "t.csv").write_text("x,c,y\n1,a,1\n2,c,3\n3,a,3\n4,c,5\n")
     assert nlt.fit_linreg(nlt.scan(path, target="y")).term_names == ("1", "x", "c[c]")
+
+
+def test_words_only_in_dropped_rows_are_no_levels():
+    table = pd.DataFrame({"v": ["absent"] * 60 + [str(k % 8) for k in range(40)]})
+    y = np.r_[np.full(60, np.nan), np.arange(40) % 8]
+    assert_allclose(nlt.fit_linreg(table, y, missing="drop").w, np.arange(8), atol=1e-12)

@@ -191,6 +191,8 @@ def test_aliases_and_lack_of_fit(tmp_path):
         sm.OLS(y, naive.phi(U, 2)[:, [0, 1, 2, 3, 4, 5, 6, 8]]).fit()
     )
     assert_allclose(found.lack_of_fit, [F, p, freedom, 3], rtol=1e-8)
+    by_glm = nlt.fit_glm(U, y, 2, loss="squared").describe()
+    assert_allclose(by_glm.lack_of_fit, found.lack_of_fit, rtol=1e-8)
     sweep = nlt.sweep_Q(U, y, [0, 1])
     assert sweep.model(1).describe().lack_of_fit == pytest.approx(
         nlt.fit_linreg(U, y).describe().lack_of_fit

@@ -14,6 +14,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._design.maps.named import Map
+from nltfast._losses import Loss
+from nltfast._model.columns import link_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 _numbers = itertools.count()
@@ -200,3 +203,39 @@ def test_blanks_around_a_level_are_ignored_as_in_the_fit(run):
     rows = pd.DataFrame({"site": ["a", "b\r\n", "\tc", "b\xa0", "\t", " a "]})
     model = nlt.fit_linreg(rows, y := [1, 5, 20, 5, 100, 1], missing="indicate")
     assert_allclose(run(model, rows), y)
+
+
+@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
+def test_levels_that_are_numbers_match_as_in_predict(run):
+    model = nlt.fit_linreg(pd.DataFrame({"g": pd.Categorical([0, 1.5, 20] * 2)}), [0, 3, 9] * 2)
+    texts = ["other", "1.5a", "20+", "020", "2", "200", "20.00", "0.0", " 1.5", "20"]
+    for column in (texts, pd.Categorical(texts)):
+        assert_allclose(run(model, pd.DataFrame({"g": column})), [4] * 6 + [9, 0, 3, 9], atol=1e-12)
+    assert_allclose(run(model, pd.DataFrame({"g": [20.0, 1.5, 2.0]})), [9, 3, 4])
+
+
+def test_the_one_score_of_two_classes_takes_no_target():
+    model = nlt.fit_logreg([1, 2, 3, 4], [0, 1, 0, 1])
+    with pytest.raises(ValueError, match="one score, which is for 1"):
+        model.export("c", method="decision_function", target=0)
+
+
+def test_a_map_or_a_link_without_source_text_is_refused(monkeypatch):
+    class Root(Map):
+        name = "root"
+
+        def values(self, x):
+            return np.sqrt(x)[:, None]
+
+    class RootLink(Loss):
+        distribution, value = "poisson", None
+
+        def inverse_link(self, score):
+            return score**2
+
+    monkeypatch.setattr("nltfast._design.maps.learning._given_map", lambda wanted: Root())
+    model = nlt.fit_linreg([1, 4, 9], [1, 2, 3], maps="log")
+    for call in (model.equation, model.sobol, lambda: model.export("sql")):
+        with pytest.raises(ValueError, match="no formula for the map 'root'"):
+            call()
+    assert link_of(RootLink()) is None

@@ -8,7 +8,7 @@ from nltfast._algebra.maps import SAME_ULPS, rank_knots
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._design.maps.named import Category, Clip, Cycle, Log, Map, Rank
-from nltfast._design.maps.request import AUTO, Request, Wish
+from nltfast._design.maps.request import AUTO, ColumnRequest, Request
 from nltfast._design.maps.survey import (
     FEWER_LEVELS,
     SampleCells,
@@ -40,7 +40,7 @@ def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runn
         return runner
     reader, missing = runner.reader, request.missing
     if request.function:
-        dated = tuple(wish.dated for wish in request.wishes)
+        dated = tuple(wanted.dated for wanted in request.by_column)
         own = FunctionMaps(request.function, dated, reader.names, missing)
         own = own.tried_on(typed := own.typed(reader))
         return runner.on(own.inputs_of(typed), role=repr(own.example))
@@ -54,41 +54,40 @@ def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runn
 
 def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> tuple[Column, ...]:
     fills = request.missing == "indicate"
-    if not fills and all(w.name in (None, AUTO, "log") and not w.dated for w in request.wishes):
-        return tuple(Column(_given_map(wish)) for wish in request.wishes)
+    if not fills and all(w.name in (None, AUTO, "log") and not w.dated for w in request.by_column):
+        return tuple(Column(_given_map(wanted)) for wanted in request.by_column)
     survey = runner.run(SurveyColumns(names))
     ranks, columns = _ranks(runner, request, survey), []
-    for j, wish in enumerate(request.wishes):
+    for j, wanted in enumerate(request.by_column):
         # A column with no value at all gets one that every map takes.
         low, high, mean = 1.0, 1.0, 1.0
         if survey.present[j]:
             low, high = float(survey.low[j]), float(survey.high[j])
             mean = min(max(float(survey.total[j] / survey.weight[j]), low), high)
-        own = ranks.get(j, _given_map(wish))
-        if wish.name == "clip":
+        own = ranks.get(j, _given_map(wanted))
+        if wanted.name == "clip":
             own = Clip(ends := tuple(sorted({low, high})), ends)
-        elif wish.name == "cycle":
-            own = Cycle(wish.period, low, high)
-        elif wish.name == "category":
-            own = _category(names[j], survey.levels(j), int(survey.present[j]), wish.default_for)
-        if wish.dated:
+        elif wanted.name == "cycle":
+            own = Cycle(wanted.period, low, high)
+        elif wanted.name == "category":
+            own = _category(names[j], survey.levels(j), int(survey.present[j]), wanted.default_for)
+        if wanted.dated:
             _warn_if_blurred(names[j], low, high)
         flagged = bool(survey.present[j] < survey.rows)
-        columns.append(Column(own, wish.dated, mean if fills else None, flagged))
+        columns.append(Column(own, wanted.dated, mean if fills else None, flagged))
     return tuple(columns)
 
 
-def _given_map(wish: Wish) -> Map:
+def _given_map(wanted: ColumnRequest) -> Map:
     """Those that need nothing of the data."""
-    return Log() if wish.name == "log" else Map()
+    return Log() if wanted.name == "log" else Map()
 
 
 def _category(name: str, levels: dict[str, int], rows: int, default_for: str | None) -> Category:
-    numbers = sum(map(looks_like_number, levels))
-    if default_for == "text" and numbers > max(len(levels) / 2, _FEW_NUMBERS):
-        word = max(
-            (level for level in levels if not looks_like_number(level)), key=levels.__getitem__
-        )
+    words = [level for level in levels if not looks_like_number(level)]
+    numbers = len(levels) - len(words)
+    if default_for == "text" and words and numbers > max(len(words), _FEW_NUMBERS):
+        word = max(words, key=levels.__getitem__)
         raise ValueError(
             f"Column {name!r} has {numbers} different numbers, and {word[:60]!r} in {levels[word]} "
             f"row(s), which is not one. Correct it, or make it a missing value. {AS_CATEGORY}"
@@ -132,8 +131,8 @@ def _numbers_first(level: str) -> tuple[float, str]:
 
 def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, Map]:
     """The rows of the sample do not depend on the blocks, and so neither do the knots."""
-    width = len(request.wishes)
-    ranked = [j for j in range(width) if request.wishes[j].name == "rank" and survey.present[j]]
+    width = len(request.by_column)
+    ranked = [j for j in range(width) if request.by_column[j].name == "rank" and survey.present[j]]
     if not ranked:
         return {}
     X, _, weight = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))

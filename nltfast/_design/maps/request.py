@@ -21,7 +21,7 @@ AUTO = "auto"
 _FEWEST_SECONDS = 1000
 
 
-class Wish(NamedTuple):
+class ColumnRequest(NamedTuple):
     """The map that one column is to get: None, AUTO, "cycle" or one of NAMES."""
 
     name: str | None
@@ -34,7 +34,7 @@ class Wish(NamedTuple):
 
 
 class Request(NamedTuple):
-    wishes: tuple[Wish, ...]
+    by_column: tuple[ColumnRequest, ...]
     missing: str
     function: Callable[..., Any] | None = None
 
@@ -49,41 +49,41 @@ class Request(NamedTuple):
                     'missing="indicate" does not go with a function as maps, which gets only '
                     'complete rows. Use missing="drop", or named maps.'
                 )
-            return cls(tuple(Wish(AUTO, dated=each) for each in dated), missing, maps)
-        default = Wish(AUTO if may_choose and maps is not None else None)
+            return cls(tuple(ColumnRequest(AUTO, dated=each) for each in dated), missing, maps)
+        default = ColumnRequest(AUTO if may_choose and maps is not None else None)
         if missing == "error" and maps in (None, default.name) and {*kinds} <= _NUMBERS:
             return None
         if isinstance(maps, Mapping):
             given = _by_column(maps, reader, may_choose)
         else:
-            wish = _checked("maps", maps, may_choose)
-            given = {j: wish for j, kind in enumerate(kinds) if kind in _NUMBERS and wish.name}
-        wishes = []
+            wanted = _checked("maps", maps, may_choose)
+            given = {j: wanted for j, kind in enumerate(kinds) if kind in _NUMBERS and wanted.name}
+        by_column = []
         for j, kind in enumerate(kinds):
-            wish = given.get(j, default)
-            if kind in ("category", "text") and (j not in given or wish.name == AUTO):
-                wish = Wish("category", default_for=kind)
-            if dated[j] and wish.is_short_cycle:
+            wanted = given.get(j, default)
+            if kind in ("category", "text") and (j not in given or wanted.name == AUTO):
+                wanted = ColumnRequest("category", default_for=kind)
+            if dated[j] and wanted.is_short_cycle:
                 raise ValueError(
                     f"Column {column_label(reader.names, j)} holds times, so a period of "
-                    f"{wish.period:g} would be in seconds. Give it as a duration, such as "
+                    f"{wanted.period:g} would be in seconds. Give it as a duration, such as "
                     "datetime.timedelta(hours=24)."
                 )
-            wishes.append(wish._replace(dated=dated[j] and wish.name != "category"))
-        return cls(tuple(wishes), missing)
+            by_column.append(wanted._replace(dated=dated[j] and wanted.name != "category"))
+        return cls(tuple(by_column), missing)
 
     @property
     def identity(self) -> Any:
         """What a checkpoint knows it by. A function is also known by the inputs of some rows."""
         code = getattr(self.function, "__code__", None)
         constants = [each for each in code.co_consts if type(each) in (int, float)] if code else []
-        return self.wishes, self.missing, code and (code.co_code, code.co_names), constants
+        return self.by_column, self.missing, code and (code.co_code, code.co_names), constants
 
     def left_to_choose(self, inputs: Reader) -> dict[int, str | None] | str:
         """For each input, AUTO if the learner may still choose a map for it."""
         if not isinstance(maps := inputs.maps, ColumnMaps):
             return AUTO
-        free = [self.wishes[column].name == AUTO for column in maps.owners.tolist()]
+        free = [self.by_column[column].name == AUTO for column in maps.owners.tolist()]
         indicators = set(maps.indicators)
         return {j: AUTO if free[j] and j not in indicators else None for j in range(len(free))}
 
@@ -91,18 +91,20 @@ class Request(NamedTuple):
     def types(self) -> tuple[ColumnType, ...]:
         return tuple(
             ColumnType(
-                "category" if wish.name == "category" else "date" if wish.dated else "number",
-                positive=wish.name == "log",
+                "category" if wanted.name == "category" else "date" if wanted.dated else "number",
+                positive=wanted.name == "log",
                 may_be_missing=self.missing == "indicate",
             )
-            for wish in self.wishes
+            for wanted in self.by_column
         )
 
 
 _NUMBERS = {"number", "unknown"}
 
 
-def _by_column(maps: Mapping[Any, Any], reader: Reader, may_choose: bool) -> dict[int, Wish]:
+def _by_column(
+    maps: Mapping[Any, Any], reader: Reader, may_choose: bool
+) -> dict[int, ColumnRequest]:
     given = {}
     for column, asked in maps.items():
         if column in (labels := reader.number_labels) and labels.index(column) != column:
@@ -116,17 +118,17 @@ def _by_column(maps: Mapping[Any, Any], reader: Reader, may_choose: bool) -> dic
     return given
 
 
-def _checked(label: str, asked: Any, may_choose: bool) -> Wish:
+def _checked(label: str, asked: Any, may_choose: bool) -> ColumnRequest:
     names = NAMES + (AUTO,) * may_choose
     if asked is None or (isinstance(asked, str) and asked in names):
-        return Wish(asked)
+        return ColumnRequest(asked)
     if isinstance(asked, tuple | list) and len(asked) == 2 and str(asked[0]) == "cycle":
         period = asked[1]
         if isinstance(period, datetime.timedelta | np.timedelta64):
             period = seconds_of(period)
         if isinstance(period, numbers.Real) and 0 < float(period) < math.inf:
             is_short = period is asked[1] and float(period) < _FEWEST_SECONDS
-            return Wish("cycle", float(period), is_short_cycle=is_short)
+            return ColumnRequest("cycle", float(period), is_short_cycle=is_short)
         raise ValueError(
             f"The period of {label} must be a number above 0, or a duration; got {asked[1]!r}."
         )

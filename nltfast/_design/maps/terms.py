@@ -48,7 +48,7 @@ def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
         return all_terms(reader.width, Q).D
     counts = np.array([1], object)
     for column in reader.maps.by_column:
-        own = [1, *(len(_factors(column, 0, k, not penalized)) for k in range(1, Q + 1))]
+        own = [1, *(len(_products(column, 0, k, not penalized)) for k in range(1, Q + 1))]
         counts = np.convolve(counts, np.array(own, object))[: Q + 1]
     return int(counts.sum())
 
@@ -65,7 +65,7 @@ def _require_few(D: int) -> None:
         )
 
 
-def _factors(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
+def _products(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
     """A column's products of one degree, where `first` is the number of its first input."""
     products = [tuple(first + j for j in each) for each in column.products(degree)]
     return products[1:] if omits_first_level and isinstance(column.map, Category) else products
@@ -77,7 +77,7 @@ def _up_to(maps: ColumnMaps, start: int, Q: int, omits_first_level: bool) -> Ite
     for j in range(start, len(maps.by_column) if Q else 0):
         column, first = maps.by_column[j], maps.inputs_by_column[j].start
         for degree in range(1, Q + 1):
-            if heads := _factors(column, first, degree, omits_first_level):
+            if heads := _products(column, first, degree, omits_first_level):
                 rests = list(_up_to(maps, j + 1, Q - degree, omits_first_level))
                 yield from (head + rest for head in heads for rest in rests)
 
@@ -96,6 +96,6 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
                 )
             omits = not penalized and tuple(f for f in factors if f[0] != j) in present
             first = maps.inputs_by_column[j].start
-            choices.append(_factors(maps.by_column[j], first, degree, omits))
+            choices.append(_products(maps.by_column[j], first, degree, omits))
         _require_few(count := count + math.prod(map(len, choices)))
         yield from (sum(parts, ()) for parts in itertools.product(*choices))

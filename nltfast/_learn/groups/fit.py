@@ -7,11 +7,12 @@ import numpy as np
 
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.terms import Terms
-from nltfast._learn.driver import Outcome, conclude, solve
+from nltfast._learn.driver import solve
 from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
 from nltfast._learn.groups.keys import key_table, number_groups, run_starts
 from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_block
 from nltfast._learn.learners import Learner
+from nltfast._learn.outcome import Outcome, conclude
 from nltfast._model.fitted import Schema
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution, running

@@ -9,10 +9,10 @@ from nltfast._algebra.plans import entry_count, gram_index, uses_moments
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.statistics import ColumnSums, Statistics
-from nltfast._learn.driver import assemble
 from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.groups.batch import Batch
 from nltfast._learn.learners import Learner
+from nltfast._learn.outcome import assemble
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._solvers.solver import Solution, Stop

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nltfast._learn.sweep.validation import FEW_ROWS, SATURATED, Candidate, Estimate, Measures
+from nltfast._learn.sweep.validation import FEW_ROWS, FULL_LEVERAGE, Candidate, Estimate, Measures
 from nltfast._passes.distinct import FindDistinctRows, distinct_counts
 from nltfast._passes.runner import Runner
 from nltfast._sources.folds import Folds
@@ -37,7 +37,7 @@ def without_undetermined(
     def judged(each: Candidate) -> Candidate:
         if undetermined(each):
             return each.passed_over(FEW_ROWS.format(fewest))
-        short, counted = each.short_folds, np.count_nonzero(each.error.fold_weight)
+        short, counted = each.rank_deficient_folds, np.count_nonzero(each.error.fold_weight)
         if each.penalized or not 0 < len(short) <= counted - 2 or in_all >= _FEW * each.D:
             return each
         note = f"{len(short)} fold(s) could not determine every term, and were passed over."
@@ -49,7 +49,7 @@ def without_undetermined(
 
 
 def deciding_measure(
-    candidates: Sequence[Candidate], measures: Measures, rule: str, noise: float
+    candidates: Sequence[Candidate], measures: Measures, rule: str, tie_tolerance: float
 ) -> str:
     """The field of a candidate that chooses. The "loss" is compared fold by fold.
 
@@ -59,13 +59,13 @@ def deciding_measure(
     """
     if not measures.loss.classifies:
         return "error" if measures.loss.distribution == "normal" else "loss"
-    by_error = _simplest_good(candidates, "error", rule, noise)
+    by_error = _simplest_good(candidates, "error", rule, tie_tolerance)
     has_loss = measures.metric != "error" and measures.loss != measures.loss.error
     return "loss" if by_error and by_error.one_class and has_loss else "error"
 
 
 def _simplest_good(
-    candidates: Sequence[Candidate], measure: str, rule: str, noise: float
+    candidates: Sequence[Candidate], measure: str, rule: str, tie_tolerance: float
 ) -> Candidate | None:
     """The simplest is the lowest degree, and then the largest penalty."""
 
@@ -78,18 +78,22 @@ def _simplest_good(
 
     def is_good(each: Candidate) -> bool:
         error = each.loss.paired_error(lowest) if measure == "loss" else lowest.standard_error
-        return not estimate(each).mean > lowest.mean + noise + (error if rule == "one_se" else 0.0)
+        return not estimate(each).mean > lowest.mean + tie_tolerance + (
+            error if rule == "one_se" else 0.0
+        )
 
     return min(filter(is_good, scored), key=lambda each: (each.Q, -each.l1, -each.alpha))
 
 
-def choose(candidates: Sequence[Candidate], measure: str, rule: str, noise: float) -> Candidate:
-    if (chosen := _simplest_good(candidates, measure, rule, noise)) is None:
+def choose(
+    candidates: Sequence[Candidate], measure: str, rule: str, tie_tolerance: float
+) -> Candidate:
+    if (chosen := _simplest_good(candidates, measure, rule, tie_tolerance)) is None:
         cause = candidates[0].problem or "The held-out errors overflow float64. Check the units."
         raise ValueError(f"No degree could be scored. At Q={candidates[0].Q}: {cause}")
     above = [each for each in candidates if each.Q > chosen.Q]
     # One odd row can spoil leave-one-out for degrees that the other rows would support.
-    if above and all(each.problem for each in above) and above[0].problem == SATURATED:
+    if above and all(each.problem for each in above) and above[0].problem == FULL_LEVERAGE:
         assert above[0].outcome is not None
         if (report := above[0].outcome.fitted.report).rank < report.rows - 1:
             warn(

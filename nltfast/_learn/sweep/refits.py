@@ -8,8 +8,9 @@ from nltfast._algebra.fold_systems import NO_FOLD
 from nltfast._algebra.terms import Terms, all_terms
 from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
-from nltfast._learn.driver import Outcome, conclude, solve
+from nltfast._learn.driver import solve
 from nltfast._learn.learners import Learner
+from nltfast._learn.outcome import Outcome, conclude
 from nltfast._learn.sweep.holdout import Holdout, Split, filled_folds
 from nltfast._learn.sweep.nearby_folds import NearbyFolds
 from nltfast._learn.sweep.validation import (
@@ -18,7 +19,7 @@ from nltfast._learn.sweep.validation import (
     Estimate,
     Measures,
     by_parts,
-    short_folds,
+    rank_deficient_folds,
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -43,7 +44,7 @@ class _Fits(NamedTuple):
 
 
 class Refits:
-    noise = 0.0
+    tie_tolerance = 0.0
 
     def __init__(
         self,
@@ -55,6 +56,7 @@ class Refits:
     ) -> None:
         self._runner, self._learner, self._alphas = runner, learner, alphas
         self._lower: dict[tuple[float, int], Solution] = {}
+        self._fits: dict[tuple[int, float], _Fits] = {}
         self._validation, self._measures, folds = holdout.rows, measures, holdout.folds
         if holdout == Holdout():
             if (rows := runner.rows()) > MOST_FOLDS:
@@ -63,7 +65,7 @@ class Refits:
                     f"limit is {MOST_FOLDS}. Use a count of folds, such as cv=10."
                 )
             folds = ConsecutiveFolds(rows, rows)
-        self.doubtful_folds, self._splits = folds, list(holdout.splits)
+        self.folds_to_check, self._splits = folds, list(holdout.splits)
         self._by_fold = folds and _statistics_by_fold(runner, folds)
         if folds and self._by_fold:
             self._splits = [Split.of_fold(runner, folds, f) for f in filled_folds(self._by_fold)]
@@ -72,15 +74,18 @@ class Refits:
         self._learner.require_suitable(self._runner.reader, terms)
 
     def score(self, degrees: dict[int, Terms]) -> list[Candidate]:
+        """A degree that was scored before is only measured again."""
         fitted, failed = dict[tuple[int, float], _Fits](), list[Candidate]()
         for Q, terms in degrees.items():
             for alpha in self._alphas:
                 try:
-                    fitted[Q, alpha] = self._fit(terms, alpha)
+                    fitted[Q, alpha] = self._fits.get((Q, alpha)) or self._fit(terms, alpha)
                 except (Overflow, TooLarge) as error:
                     failed.append(Candidate(Q, alpha, terms.D, problem=str(error)))
+        self._fits |= fitted
         if fitted:
-            self._measures.settle([*fitted.values()][-1].outcome.fitted.loss)
+            (Q, _), last = [*fitted.items()][-1]
+            self._measures.adopt(last.outcome.fitted.loss, Q)
         candidates = [self._candidate(*row, fits) for row, fits in fitted.items()] + failed
         return sorted(candidates, key=lambda each: (each.Q, self._alphas.index(each.alpha)))
 
@@ -113,10 +118,10 @@ class Refits:
         if self._measures.shown != fits.outcome.fitted.loss.error:
             sums = _measure(self._runner, fits.whole, self._measures.shown)
             candidate = candidate._replace(training_loss=Estimate.of_fit(sums, 0).mean)
-        short = short_folds(fits.whole, dict(enumerate(fits.parts)))
-        if short and not self.doubtful_folds and fits.fewest_rows < fits.whole.rank:
+        short = rank_deficient_folds(fits.whole, dict(enumerate(fits.parts)))
+        if short and not self.folds_to_check and fits.fewest_rows < fits.whole.rank:
             return candidate.passed_over(FEW_ROWS.format(fits.fewest_rows))
-        return candidate._replace(short_folds=short)
+        return candidate._replace(rank_deficient_folds=short)
 
     def _estimate(self, fits: _Fits, loss: Loss) -> Estimate:
         if self._validation:

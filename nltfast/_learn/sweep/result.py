@@ -56,13 +56,13 @@ class Sweep:
         candidates: Sequence[Candidate],
         measures: Measures,
         rule: str,
-        noise: float,
+        tie_tolerance: float,
         method: str,
     ) -> None:
         self._candidates, self._rule, self._method = candidates, rule, method
-        self._measure = deciding_measure(candidates, measures, rule, noise)
+        self._measure = deciding_measure(candidates, measures, rule, tie_tolerance)
         self._shown = measures.shown
-        self._chosen = chosen = choose(candidates, self._measure, rule, noise)
+        self._chosen = chosen = choose(candidates, self._measure, rule, tie_tolerance)
         assert chosen.outcome is not None
         rows = chosen.outcome.fitted.report.rows
         self._fields = FIELDS + [("l1", np.float64)] * any(each.l1 for each in candidates)

@@ -145,7 +145,7 @@ def sweep_Q(
             candidates = search.score(degrees)
         else:
             candidates = search.climb(degrees, patience or math.inf)
-    return Sweep(candidates, measures, rule, search.noise, str(holdout))
+    return Sweep(candidates, measures, rule, search.tie_tolerance, str(holdout))
 
 
 def _checked_degrees(Qs: Any) -> list[int]:
@@ -213,14 +213,14 @@ class _Search:
     rule: str
 
     @property
-    def noise(self) -> float:
-        return max(scorer.noise for scorer in self.scorers.values())
+    def tie_tolerance(self) -> float:
+        return max(scorer.tie_tolerance for scorer in self.scorers.values())
 
     def score(self, degrees: Sequence[int], earlier: Sequence[Candidate] = ()) -> list[Candidate]:
         candidates = []
         for l1, scorer in self.scorers.items():
             own = [each._replace(l1=l1) for each in self._score_by(scorer, degrees)]
-            if folds := scorer.doubtful_folds:
+            if folds := scorer.folds_to_check:
                 own = without_undetermined(own, earlier, self.runner, folds)
             candidates += own
         return sorted(candidates, key=lambda each: each.Q)
@@ -249,16 +249,21 @@ class _Search:
     def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
         candidates, fruitless = list[Candidate](), 0
         for Q in degrees:
-            earlier, scored = candidates, self.score([Q], candidates)
+            earlier, loss_before = candidates, self.measures.loss
+            scored = self.score([Q], earlier)
+            if earlier and self.measures.loss != loss_before:
+                earlier = self.score(sorted({each.Q for each in earlier}))
             candidates = earlier + scored
             if (earlier[-1].D if earlier else 0) == scored[0].D:  # A table may skip a degree.
                 continue
-            measure = deciding_measure(candidates, self.measures, self.rule, self.noise)
+            measure = deciding_measure(candidates, self.measures, self.rule, self.tie_tolerance)
             lowest, latest = (
                 np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
                 for some in (earlier, scored)
             )
-            fruitless = 0 if latest < lowest - self.noise or lowest == math.inf else fruitless + 1
+            fruitless = (
+                0 if latest < lowest - self.tie_tolerance or lowest == math.inf else fruitless + 1
+            )
             if fruitless >= patience:
                 break
         return candidates

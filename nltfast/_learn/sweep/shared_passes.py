@@ -12,16 +12,16 @@ from nltfast._design.design import Design, require_gram_memory
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._design.residuals import LeaveOneOut
 from nltfast._design.statistics import Statistics
-from nltfast._learn.driver import conclude
 from nltfast._learn.learners import Learner
+from nltfast._learn.outcome import conclude
 from nltfast._learn.sweep.holdout import Holdout, filled_folds
 from nltfast._learn.sweep.validation import (
     FEW_ROWS,
-    SATURATED,
+    FULL_LEVERAGE,
     Candidate,
     Estimate,
     Measures,
-    short_folds,
+    rank_deficient_folds,
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -50,9 +50,9 @@ class SharedPasses:
         assert isinstance(learner.solver, LeastSquares)
         self._runner, self._learner, self._alphas, self._holdout = runner, learner, alphas, holdout
         self._penalty, self._measures = learner.solver.penalty, measures
-        self.doubtful_folds: Folds | None = None
+        self.folds_to_check: Folds | None = None
         """The folds, once one has dropped a term, and so may have too few distinct rows."""
-        self.noise = 0.0
+        self.tie_tolerance = 0.0
         """Errors that differ by less than this differ by rounding."""
 
     def require_suitable(self, terms: Terms) -> None:
@@ -66,7 +66,7 @@ class SharedPasses:
         folds = NO_FOLD, *filled_folds(design)
         if not self._learner.loss.classifies:
             design.statistics.require_moderate_targets(1e70)
-            self.noise = _rounding(design.statistics)
+            self.tie_tolerance = _rounding(design.statistics)
         # Leverages need an accurate inverse.
         accuracy = Accuracy.FULL if self._holdout == Holdout() else Accuracy.SWEEP
         while degrees:
@@ -94,7 +94,7 @@ class SharedPasses:
         )
         by_fold = collections.ChainMap(*parts)
         if any(each.rank < each.basis.terms.D for each in by_fold.values()):
-            self.doubtful_folds = design.folds
+            self.folds_to_check = design.folds
         errors = dict[Subproblem, Array]()
         for rung in wholes if loss.classifies else ():
             errors.update(
@@ -116,11 +116,13 @@ class SharedPasses:
                 candidate = candidate._replace(training_loss=total / design.marginals.weight)
             if problem in too_few:
                 candidate = candidate.passed_over(FEW_ROWS.format(too_few[problem]))
-            if self.doubtful_folds:
+            if self.folds_to_check:
                 fits = {p.fold: each for p, each in by_fold.items() if p[:2] == problem[:2]}
-                candidate = candidate._replace(short_folds=short_folds(solved[problem], fits))
+                candidate = candidate._replace(
+                    rank_deficient_folds=rank_deficient_folds(solved[problem], fits)
+                )
             candidates.append(
-                candidate if problem in estimates[0] else candidate.passed_over(SATURATED)
+                candidate if problem in estimates[0] else candidate.passed_over(FULL_LEVERAGE)
             )
         return candidates
 

@@ -8,14 +8,14 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
-from nltfast._learn.driver import Outcome
+from nltfast._learn.outcome import Outcome
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import SeededFolds
 from nltfast._support.arrays import Array
 
-SATURATED = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
+FULL_LEVERAGE = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
 FEW_ROWS = (
     "A fold has more terms than distinct rows to fit them to ({}). Use a lower Q, or an alpha."
 )
@@ -89,7 +89,7 @@ class Candidate(NamedTuple):
     one_class: bool = False
     """Whether it is no better on the training rows than the commonest class for all."""
     l1: float = 0.0
-    short_folds: tuple[int, ...] = ()
+    rank_deficient_folds: tuple[int, ...] = ()
     """Those whose fit has a lower rank than that on all rows."""
     note: str = ""
     training_loss: float | None = None
@@ -114,7 +114,7 @@ class Candidate(NamedTuple):
         return self._replace(error=Estimate(), loss=Estimate(), problem=problem)
 
 
-def short_folds(whole: Solution, by_fold: Mapping[int, Solution]) -> tuple[int, ...]:
+def rank_deficient_folds(whole: Solution, by_fold: Mapping[int, Solution]) -> tuple[int, ...]:
     return tuple(fold for fold, each in by_fold.items() if each.rank < whole.rank)
 
 
@@ -132,12 +132,12 @@ class Measures:
     """What is measured on held-out rows. It is the same for all of a sweep's candidates."""
 
     def __init__(self, loss: Loss, metric: str | None) -> None:
-        self.loss, self.metric, self._settled = loss, metric, False
+        self.loss, self.metric, self._highest_Q = loss, metric, -1
 
-    def settle(self, fitted: Loss) -> None:
-        """Each fit may find its own loss, as Huber's finds a threshold. The first here stays."""
-        if not self._settled:
-            self.loss, self._settled = fitted, True
+    def adopt(self, fitted: Loss, Q: int) -> None:
+        """Each fit may find its own loss, as Huber's finds a threshold. The top degree's counts."""
+        if self._highest_Q < Q:
+            self.loss, self._highest_Q = fitted, Q
 
     @property
     def losses(self) -> list[Loss]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nltfast._design.maps.columns import Column
 from nltfast._design.maps.named import Category, Cycle, Log, Rank
-from nltfast._model.export.plan import Output, Plan
+from nltfast._model.export.plan import ExportPlan, Output
 from nltfast._model.expression import signed
 from nltfast._support.arrays import Array
 
@@ -36,7 +36,7 @@ for (i = 0; i < {terms}; i++) {{
 }}"""
 
 
-def write_c(plan: Plan) -> str:
+def write_c(plan: ExportPlan) -> str:
     body = textwrap.indent("\n".join((function := _Function(plan)).lines()), "    ")
     parts = [_comment(plan), "#include <math.h>\n", *[_BROKEN_LINE] * bool(function.broken_lines)]
     return "\n".join([*parts, f"double predict(const double *x)\n{{\n{body}\n}}\n"])
@@ -47,7 +47,7 @@ def _quoted(name: Any) -> str:
     return re.sub(r"\*|\?(?=\?)", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(str(name)))
 
 
-def _comment(plan: Plan) -> str:
+def _comment(plan: ExportPlan) -> str:
     lines = ["A polynomial model, exported by nltfast. x holds one row:", ""]
     for j, (name, column) in enumerate(zip(plan.maps.columns, plan.maps.by_column, strict=True)):
         lines.append(f"  x[{j}]  {_quoted(name)}")
@@ -66,7 +66,7 @@ def _comment(plan: Plan) -> str:
     return "\n".join(["/*", *(f" * {line}".rstrip() for line in lines), " */"])
 
 
-def _labels(plan: Plan) -> list[float]:
+def _labels(plan: ExportPlan) -> list[float]:
     """The labels themselves, if a double can hold them."""
     exact = all(isinstance(each, int | float) and float(each) == each for each in plan.classes)
     return list(map(float, plan.classes if exact else range(len(plan.classes))))
@@ -87,7 +87,7 @@ def _sum(pieces: Iterable[tuple[float, list[str]]]) -> str:
 
 
 class _Function:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ExportPlan) -> None:
         self._plan, self._form = plan, plan.form
         self.broken_lines: list[Array] = []
 

@@ -32,7 +32,7 @@ class Output(enum.Enum):
 _LINKS: dict[str | None, Output] = {"identity": Output.SCORE, "log": Output.EXPONENTIAL}
 
 
-class Plan(NamedTuple):
+class ExportPlan(NamedTuple):
     form: ProductForm
     """With one score, or with one for each class. That of the first of two classes is 0."""
     maps: ColumnMaps
@@ -42,20 +42,24 @@ class Plan(NamedTuple):
     """The class whose probability is wanted."""
 
 
-def plan_export(fitted: Fitted, method: str, target: Any) -> Plan:
+def plan_export(fitted: Fitted, method: str, target: Any) -> ExportPlan:
     maps, form = named_maps(fitted, "export"), _form(fitted)
     classes = [] if fitted.classes is None else fitted.classes.tolist()
     if not np.isfinite(form.w).all():
         raise ValueError("The weights overflow float64. Rescale the columns, and fit again.")
     if one_of("method", method, METHODS) == "predict_proba":
-        if fitted.loss.distribution not in ("bernoulli", "categorical"):
+        if not fitted.loss.has_probabilities:
             raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
         chosen = 1 if target is None and len(classes) == 2 else _chosen_class(classes, target)
-        return Plan(_for_each_class(form), maps, Output.PROBABILITY, classes, chosen)
+        return ExportPlan(_for_each_class(form), maps, Output.PROBABILITY, classes, chosen)
     if classes and method == "predict":
         if target is not None:
             raise ValueError("A classifier predicts one label, so leave target out.")
-        return Plan(_for_each_class(form), maps, Output.LABEL, classes, 0)
+        return ExportPlan(_for_each_class(form), maps, Output.LABEL, classes, 0)
+    if len(classes) == 2 and target is not None:
+        raise ValueError(
+            f"Two classes have one score, which is for {classes[1]!r}, so leave target out."
+        )
     chosen = _chosen_class(classes, target) if len(classes) > 2 else _chosen_target(fitted, target)
     output = _LINKS.get(link_of(fitted.loss)) if method == "predict" else Output.SCORE
     if output is None:
@@ -63,7 +67,7 @@ def plan_export(fitted: Fitted, method: str, target: Any) -> Plan:
             f"The link of the {fitted.loss.name} loss has no source text. Export the method "
             '"decision_function", and apply the link yourself.'
         )
-    return Plan(form._replace(w=form.w[[chosen]]).pruned(), maps, output, [], 0)
+    return ExportPlan(form._replace(w=form.w[[chosen]]).pruned(), maps, output, [], 0)
 
 
 def _for_each_class(form: ProductForm) -> ProductForm:

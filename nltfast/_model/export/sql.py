@@ -18,7 +18,7 @@ import numpy as np
 from nltfast._algebra.product_form import leading_and_roots
 from nltfast._design.maps.named import Category
 from nltfast._model.export import sql_columns
-from nltfast._model.export.plan import Output, Plan
+from nltfast._model.export.plan import ExportPlan, Output
 from nltfast._model.export.sql_columns import literal, number, plus
 from nltfast._model.expression import joined
 from nltfast._support.arrays import Array
@@ -50,7 +50,7 @@ class Polynomial(NamedTuple):
 Term = tuple[tuple[Case | Polynomial, ...], float]
 
 
-def write_sql(plan: Plan) -> str:
+def write_sql(plan: ExportPlan) -> str:
     _require_distinct_names(plan.maps.columns)
     prefix = "u"
     while any(re.fullmatch(rf"{prefix}\d+_", name.lower()) for name in plan.maps.columns):
@@ -64,7 +64,7 @@ def write_sql(plan: Plan) -> str:
     return f"(SELECT {text} FROM (SELECT {inputs}) AS inputs)"
 
 
-def _result(plan: Plan, write: Callable[[Array], str]) -> str:
+def _result(plan: ExportPlan, write: Callable[[Array], str]) -> str:
     w = plan.form.w
     if plan.output is Output.LABEL:
         return _label(plan, write)
@@ -86,7 +86,7 @@ def _require_distinct_names(names: tuple[str, ...]) -> None:
         seen[folded] = name
 
 
-def _label(plan: Plan, write: Callable[[Array], str]) -> str:
+def _label(plan: ExportPlan, write: Callable[[Array], str]) -> str:
     """The first class that no later one beats. The last has a test too, so that NULL stays NULL."""
     w, cases = plan.form.w, []
     for k, label in enumerate(plan.classes[:-1]):
@@ -99,7 +99,7 @@ def _label(plan: Plan, write: Callable[[Array], str]) -> str:
 class _Writer:
     """With a `prefix`, each input goes by a name, and `inputs` has what those stand for."""
 
-    def __init__(self, plan: Plan, prefix: str = "") -> None:
+    def __init__(self, plan: ExportPlan, prefix: str = "") -> None:
         self._form, self._maps, self._prefix = plan.form, plan.maps, prefix
         self._names = plan.maps.columns
         self.inputs: dict[str, str] = {}

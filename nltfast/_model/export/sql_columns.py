@@ -112,17 +112,26 @@ def is_gap(name: str) -> str:
 def is_among(name: str, category: Category, positions: Sequence[int]) -> str:
     """Whether the column has one of these levels, whatever its type in the database."""
     levels = [category.levels[k] for k in positions]
-    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels):
-        value, literals = _double(name), [number(float(each)) for each in levels]
-    else:
-        value, taken = _stripped(name), set(category.levels)
-        others = [text for each in levels for text in _spellings(each) if text not in taken]
-        literals = list(map(literal, levels + others))
-    return f"{value} IN ({', '.join(literals)})"
+    by_text = _is_text_among(_stripped(name), levels, set(category.levels))
+    if not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels):
+        return by_text
+    # Each database has its own way to print a number, and SQLite casts any word to 0.
+    is_text = f"SUBSTR(TYPEOF({name}), 1, 4) IN ('text', 'VARC', 'ENUM')"
+    by_number = f"{_double(name)} IN ({', '.join(number(float(each)) for each in levels)})"
+    return f"CASE WHEN {is_text} THEN {by_text} ELSE {by_number} END"
+
+
+def _is_text_among(text: str, levels: list[str], taken: set[str]) -> str:
+    others = [other for each in levels for other in _spellings(each) if other not in taken]
+    test = f"{text} IN ({', '.join(map(literal, levels + others))})"
+    # As in a fit, 3.0 and 3.00 are the level 3.
+    whole = [literal(f"{each}.") for each in levels if re.fullmatch(r"-?\d+", each)]
+    with_zeros = f"{text} LIKE '%0' AND RTRIM({text}, '0') IN ({', '.join(whole)})"
+    return f"({test} OR {with_zeros})" if whole else test
 
 
 def _spellings(level: str) -> Sequence[str]:
-    """The other texts that a database makes of a boolean, a whole number or a date."""
+    """The other texts that a database makes of a boolean or a date."""
     if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", level):
         return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
-    return [f"{level}.0"] if re.fullmatch(r"-?\d+", level) else _BOOLEANS.get(level, ())
+    return _BOOLEANS.get(level, ())

@@ -60,7 +60,7 @@ class Fit(NamedTuple):
         return len(self.w) if self.w.ndim == 1 else 1 + np.count_nonzero(self.w[1:], axis=0).max()
 
 
-class Plan(NamedTuple):
+class RoundLimits(NamedTuple):
     """Of a round: the terms to add, the shortlist's length, and a missing divisor's price."""
 
     batch: int
@@ -102,7 +102,7 @@ def extend(
     gram: Array,
     noise: float,
     limits: Limits,
-    planned: Plan,
+    planned: RoundLimits,
     explore: bool,
 ) -> tuple[Array, Array, Array, Array]:
     """The terms after one round, with their weights, their Gram matrix and Zᵀy."""
@@ -132,13 +132,13 @@ def least_squares_fit(sample: Sample, terms: Array) -> Fit:
     return Fit(terms, w, noise)
 
 
-def plan(n: int, k: int, last_gain: float) -> Plan:
+def plan(n: int, k: int, last_gain: float) -> RoundLimits:
     """For n rows and k terms, the last of which each gained this multiple of the noise."""
     scarce = n - k < SCARCE_ROWS
     batch = max(1, int(min(max(LEAST_BATCH, GROWTH * k), FREE_SHARE * (n - k))))
     length = SHORTLIST_BATCHES * batch + (SCARCE_EXTRA if scarce else SHORTLIST_EXTRA)
     price = SCARCE_MISSING_PRICE if scarce else MISSING_PRICE
-    return Plan(batch, length, price ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain)))
+    return RoundLimits(batch, length, price ** (CHANCE_GAIN / max(CHANCE_GAIN, last_gain)))
 
 
 def _relax(
@@ -164,7 +164,7 @@ def _relax(
 
 
 def _select(
-    gram: Array, moment: Array, k: int, price: Array, planned: Plan, most: int
+    gram: Array, moment: Array, k: int, price: Array, planned: RoundLimits, most: int
 ) -> tuple[Array, Array]:
     taken, last = forward(gram, moment, k, price, planned.batch, planned.least_merit)
     grown = np.concatenate([np.arange(k), taken])
