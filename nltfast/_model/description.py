@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._model.fitted import Fitted
 from nltfast._model.report import held_out_measure
 from nltfast._model.tables import Part, as_html, as_text
@@ -151,6 +152,8 @@ def heading(fitted: Fitted) -> Iterator[str]:
     chosen = " chosen" * (fitted.learner == "sparse")
     size = f"{terms.D:,}{chosen} term(s) up to degree {terms.Q}"
     yield f"{method} on {report.rows:,} rows, with {size}"
+    if isinstance(fitted.basis, RecurrenceBasis):
+        yield from _chosen_maps(fitted.basis, fitted.schema.inputs)
     if report.missing:
         yield f"Rows dropped for a missing value: {report.missing:,}"
     errors = ", ".join(f"{error:.6g}" for error in fitted.E_in[:8]) + ", …" * (len(fitted.E_in) > 8)
@@ -173,6 +176,13 @@ def heading(fitted: Fitted) -> Iterator[str]:
         yield f"Standard errors allow for unequal noise ({statistics.cov})"
     elif statistics and statistics.known_weight is not None and fitted.covariance:
         yield "Standard errors follow from the known errors of y"
+
+
+def _chosen_maps(basis: RecurrenceBasis, inputs: tuple[str, ...]) -> Iterator[str]:
+    kinds = basis.maps.kinds
+    for kind, text in ("rank", "Replaced by their ranks"), ("clip", "Held to their fitted ranges"):
+        if names := [inputs[j] for j in basis.terms.inputs if kinds[j] == kind]:
+            yield f"{text}: {', '.join(names[:8])}" + ", …" * (len(names) > 8)
 
 
 def _number(value: float, digits: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._passes.classes import class_numbers
 from nltfast._passes.distinct import row_hashes
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -60,6 +61,25 @@ def without_copies(rows: Rows) -> Rows:
     if len(list(itertools.islice(untied, 2))) < 2:
         return rows
     return Rows(rows.X[first], rows.y[first], weight)
+
+
+def with_counts_repeated(rows: Rows, class_weight: Array | None, size: int) -> Rows:
+    """A table that counts each class at each x, as one row for each case, or about `size` in all.
+
+    Held out whole, the row of one class would be judged by a fit that saw only the others at its x.
+    Other weights, such as those that only favour a class, leave the rows as they are.
+    """
+    labels = class_numbers(rows.y)
+    given = rows.weight if class_weight is None else rows.weight / class_weight[labels]
+    counts = np.round(given)
+    if not np.allclose(given, counts, 1e-9, 0) or len(np.unique(counts)) <= len(np.unique(labels)):
+        return rows
+    _, first, place = np.unique(row_hashes(rows.X), return_index=True, return_inverse=True)
+    is_mixed = np.bincount(place, labels != labels[first[place]]) > 0
+    if is_mixed[place].mean() <= 0.5:
+        return rows
+    repeats = np.ceil(counts * min(1.0, size / counts.sum())).astype(np.intp)
+    return Rows(*(each.repeat(repeats, axis=0) for each in (rows.X, rows.y, rows.weight / repeats)))
 
 
 def thinned(rows: Array, size: int) -> Array:

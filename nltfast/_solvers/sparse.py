@@ -11,7 +11,8 @@ from nltfast._algebra.recurrence_basis import RecurrenceBasis
 from nltfast._algebra.terms import ChosenTerms
 from nltfast._design.design import Design
 from nltfast._losses import Huber, Logistic, Loss, Poisson, Quantile, Softmax, Squared
-from nltfast._passes.sample import Rows, SampleRows, thinned, without_copies
+from nltfast._passes.classes import class_weight_of
+from nltfast._passes.sample import Rows, SampleRows, thinned, with_counts_repeated, without_copies
 from nltfast._solvers import growth, sparse_weights
 from nltfast._solvers.doubts import TOLERATED, few_digits
 from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
@@ -24,7 +25,7 @@ _SAMPLE_ROWS = 100_000
 # Wide data gets fewer, but enough to hold some out.
 _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of the arithmetic in `growth`, for checkpoints. Raise it with any change to a task's result.
-_GROWTH_VERSION = 4
+_GROWTH_VERSION = 5
 _UNSETTLED = (
     "The weights from all rows had not settled when the steps ran out. Lower max_terms, or Q."
 )
@@ -67,13 +68,16 @@ class Sparse(Solver):
         sample = runner.run(SampleRows(min(1.0, size / rows), self.seed))
         # A held-out row must not have a copy among the training rows, which would give it away.
         drawn, sample = len(sample.X), without_copies(sample)
+        weighted = runner.weighted or len(sample.X) < drawn
+        if loss.classifies and weighted:
+            sample = with_counts_repeated(sample, class_weight_of(runner), size)
         options = growth.Options(**vars(self), exclusive=runner.reader.exclusive, loss=loss)
         if isinstance(loss, Poisson) and not sample.y.any(axis=0).all():
             raise ValueError(
                 f"y is 0 on all {len(sample.y):,} rows on which terms are chosen, so the Poisson "
                 "loss has no finite minimum. Give it some counts above 0."
             )
-        weight = sample.weight if runner.weighted or len(sample.X) < drawn else None
+        weight = sample.weight if weighted else None
         execute = functools.partial(runner.execute, version=_GROWTH_VERSION)
         grown = growth.grow(sample.X, sample.y, weight, options, execute)
         basis, places = _basis_of(grown, design.terms.d)
@@ -88,6 +92,7 @@ class Sparse(Solver):
         residuals = np.array([target.residual for target in grown.targets])
         # With a link, the size of a residual depends on the score, so no one width suits all rows.
         additive, rounds = isinstance(loss, Squared | Huber | Quantile), _rounds_of(grown)
+        doubts = grown.doubts + _doubts(basis, w, sample, additive)
         return Solution(
             basis,
             w,
@@ -95,7 +100,7 @@ class Sparse(Solver):
             Stop.CONVERGED,
             "growth" + " on a sample" * (drawn < rows),
             len(rounds.sizes) - 1,
-            doubts=_doubts(basis, w, sample, additive) + (_UNSETTLED,) * (not settled),
+            doubts=doubts + (_UNSETTLED,) * (not settled),
             training_loss=losses,
             rounds=rounds,
             residual_quantiles=ResidualQuantiles.of(residuals, grown.weight) if additive else None,

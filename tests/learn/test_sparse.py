@@ -14,6 +14,7 @@ import nltfast as nlt
 from nltfast import plot
 from nltfast._cli import main
 from nltfast._solvers import sparse
+from nltfast._solvers.growth import folds, raw_fit
 from nltfast._solvers.growth.tasks import GrowFold
 
 
@@ -211,3 +212,24 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert main([*fit.split(), "--learner=sparse"]) == main(["show", "model"]) == 0
     assert "P1(when)" in capsys.readouterr().out and (tmp_path / "rounds.svg").exists()
     assert bits(nlt.load("model")) == bits(nlt.fit_sparse(X, y, max_terms=9))
+
+
+def test_an_equation_that_fills_the_default_size_is_warned_of(random, monkeypatch):
+    monkeypatch.setattr(raw_fit, "MOST_TERMS", 6)
+    y = (X := random.normal(size=(300, 9))).sum(axis=1) + random.normal(0, 0.1, 300)
+    with pytest.warns(nlt.AccuracyWarning, match="max_terms"):
+        nlt.fit_sparse(X, y, 1, basis="raw")
+    assert len(nlt.fit_sparse(X, y, 1, basis="raw", max_terms=6).w) == 6
+
+
+def test_a_line_in_a_skewed_column_stays_one_where_ranks_run_out_of_trial(random, monkeypatch):
+    monkeypatch.setattr(folds, "TRIAL_WORK", 1600 * 12**2)
+    x = random.exponential(size=(2000, 2))
+    model = nlt.fit_sparse(x, 2 * x.sum(axis=1) + random.normal(size=2000))
+    assert "ranks" not in str(model.describe())
+
+
+def test_the_description_names_the_maps_that_the_fit_chose(random):
+    X = pd.DataFrame({"income": np.exp(3 * random.normal(size=300)), "age": random.random(300)})
+    text = str(nlt.fit_sparse(X, np.log(X.income) + random.normal(size=300)).describe())
+    assert "Replaced by their ranks: income\n" in text

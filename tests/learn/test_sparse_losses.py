@@ -226,3 +226,19 @@ def test_refusals(y, options, message):
 def test_a_class_that_a_fold_never_sees(y):
     model = nlt.fit_sparse(np.arange(len(y)), y, loss="logistic")
     assert_allclose(model.predict_proba([1])[0], np.bincount(y) / len(y), atol=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"basis": "raw"}, {"class_weight": {0: 1.5, 1: 1.5}}])
+@pytest.mark.parametrize("trials", [200, 10**7])
+def test_counts_of_each_class_at_each_dose_are_so_many_rows(options, trials, random, monkeypatch):
+    monkeypatch.setattr(sparse, "_SAMPLE_ROWS", 5000)
+    dose = np.linspace(-2, 2, 9)[:, None]
+    hits = random.binomial(trials, chance := expit(1.5 * dose[:, 0]))
+    X, y, counts = np.r_[dose, dose], np.repeat([1, 0], 9), np.r_[hits, trials - hits]
+    model = nlt.fit_sparse(X, y, loss="logistic", sample_weight=counts, **options)
+    assert_allclose(model.predict_proba(dose)[:, 1], chance, atol=0.06)
+
+
+def test_weights_that_only_favour_a_class_are_not_split_across_folds(random):
+    X, y = random.integers(0, 3, (400, 4)), random.random(400) < 0.25
+    assert nlt.fit_sparse(X, y, loss="logistic", sample_weight=1 + 19 * y).term_names == ("1",)

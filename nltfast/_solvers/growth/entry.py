@@ -9,7 +9,7 @@ from nltfast._solvers.growth.interface import Execute, Grown, Options, Task
 from nltfast._solvers.growth.levels import Levels
 from nltfast._solvers.growth.orthonormal_fit import fit_orthonormal
 from nltfast._solvers.growth.problem import Problem
-from nltfast._solvers.growth.raw_fit import fit_raw
+from nltfast._solvers.growth.raw_fit import fit_raw, size_doubts
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.blas import serial_blas
 
@@ -36,4 +36,5 @@ def grow(
         maps, polynomials, targets = fit(X, problem, execute)
     rows = problem.held_out
     held_weight = np.ones(len(rows)) if weight is None else weight[rows]
-    return Grown(maps, polynomials, tuple(targets), frozen(rows), frozen(held_weight))
+    doubts = size_doubts(targets, options) if options.basis == "raw" else ()
+    return Grown(maps, polynomials, tuple(targets), frozen(rows), frozen(held_weight), doubts)

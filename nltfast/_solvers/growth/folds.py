@@ -61,9 +61,14 @@ def _try(
     errors = np.array([[path.errors.min() for path in paths] for paths in results])
     # Logarithms, so that no target counts for more because it is noisier.
     clip, rank = np.log(errors.reshape(2, -1, folds).mean(axis=2) + EXACT).mean(axis=1)
-    cut_short = terms < most and any(path.sizes.max() >= terms for path in results[1])
+    cut_short = terms < most and any(_may_grow_on(path, terms) for path in results[0])
     best = int(clip > rank + math.log(CLIP_MARGIN if cut_short else 1))
     return choices[best], dict(zip(places, results[best], strict=True))
+
+
+def _may_grow_on(path: Path, limit: int) -> bool:
+    """It reached the limit, and had not been at its best with half as many terms."""
+    return bool(path.sizes.max() >= limit and path.sizes[path.errors.argmin()] > limit / 2)
 
 
 def _cut(items: Sequence[Any], size: int) -> list[list[Any]]:

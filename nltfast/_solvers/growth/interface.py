@@ -76,3 +76,4 @@ class Grown(NamedTuple):
     targets: tuple[Expansion, ...]
     held_out: Array
     weight: Array
+    doubts: tuple[str, ...] = ()

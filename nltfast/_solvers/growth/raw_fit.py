@@ -6,7 +6,7 @@ from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomials
 from nltfast._solvers.growth.families import root_mean_square
 from nltfast._solvers.growth.inputs import Inputs
-from nltfast._solvers.growth.interface import Execute, Expansion
+from nltfast._solvers.growth.interface import Execute, Expansion, Options
 from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.tasks import FindEquations, Setting, Subsets
 from nltfast._solvers.growth.terms import STRIDE
@@ -15,6 +15,8 @@ from nltfast._support.errors import Overflow
 
 # Without `max_terms`. Nobody reads a longer equation, and the other basis predicts better.
 MOST_TERMS = 64
+# An equation that is cut short may still end a few terms below the limit.
+NEARLY_FULL = 0.9
 # With more terms than this share of the rows, some subset fits by chance.
 ROW_SHARE = 0.5
 # Fewer terms win if their error is within a standard error, but never if it is this share higher:
@@ -39,6 +41,16 @@ def fit_raw(
         for t in range(len(settings))
     ]
     return maps, powers._replace(gain=frozen(np.ones(X.shape[1]))), expansions
+
+
+def size_doubts(targets: list[Expansion], options: Options) -> tuple[str, ...]:
+    size = max(len(target.terms) for target in targets)
+    if options.max_terms or size < NEARLY_FULL * MOST_TERMS:
+        return ()
+    return (
+        f"The equation has {size} terms and may need more, but a raw fit stops at {MOST_TERMS} by "
+        'default. Raise max_terms, or to predict use basis="orthonormal".',
+    )
 
 
 def _powers(inputs: Inputs, Q: int | None) -> Polynomials:
