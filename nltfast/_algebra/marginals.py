@@ -9,6 +9,11 @@ from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import Array
 
 
+def two_valued(low: Array, high: Array, mean: Array, deviation: Array) -> Array:
+    """Marks the inputs that lie at the ends of their ranges, as the largest deviation shows."""
+    return deviation >= (1 - 1e-6) * (np.sqrt(high - mean) * np.sqrt(mean - low))
+
+
 class Marginals(NamedTuple):
     """Of some rows: their weight and number, and each input's statistics in raw units."""
 
@@ -27,9 +32,7 @@ class Marginals(NamedTuple):
 
     @property
     def two_valued(self) -> Array:
-        """Marks the inputs that lie at the ends of their ranges, as the largest deviation shows."""
-        widest = np.sqrt(self.high - self.mean) * np.sqrt(self.mean - self.low)
-        return self.deviation >= (1 - 1e-6) * widest
+        return two_valued(self.low, self.high, self.mean, self.deviation)
 
     @property
     def has_light_far_row(self) -> bool:

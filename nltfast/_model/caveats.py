@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nltfast._algebra.marginals import two_valued
 from nltfast._losses import Huber, Quantile
 from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import Array
@@ -13,6 +14,7 @@ NO_FREEDOM = (
 )
 # A sandwich wants this many rows on either side of the fit, for each term.
 _ROWS_BEYOND = 5
+_MOST_NAMED = 8
 
 
 def _is_penalized(fitted: Fitted) -> bool | None:
@@ -68,13 +70,31 @@ def _why_no_errors(fitted: Fitted) -> str:
     )
 
 
+def _notes_on_few_rows(fitted: Fitted, rows: float) -> list[str]:
+    quantile = getattr(fitted.loss, "quantile", 0.5)
+    for_each_term = _ROWS_BEYOND / min(quantile, 1 - quantile)
+    if rows < (wanted := round(for_each_term * fitted.report.rank)):
+        return [f"With under {wanted:,} rows, these intervals may well be too narrow."]
+    if not isinstance(fitted.loss, Quantile):
+        return []
+    # The density of the noise at a level is measured on that level's rows alone.
+    low, high, mean, deviation = fitted.domain[:4]
+    share = np.minimum(mean - low, high - mean) / np.where(high > low, high - low, np.nan)
+    rare = two_valued(low, high, mean, deviation) & (np.round(rows * share) < round(for_each_term))
+    names = [fitted.schema.inputs[j] for j in np.flatnonzero(rare)]
+    if not names:
+        return []
+    listed = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
+    return [
+        f"These inputs set under {for_each_term:,.0f} rows apart, so intervals and p-values that "
+        f"rest on them may well be too small: {listed}."
+    ]
+
+
 def notes_on(fitted: Fitted, obstacle: str, r2: Array) -> list[str]:
     notes = [f"There are no p-values or intervals. {obstacle}"] if obstacle else []
     if isinstance(fitted.loss, Huber | Quantile) and fitted.statistics and not obstacle:
-        quantile = getattr(fitted.loss, "quantile", 0.5)
-        wanted = round(_ROWS_BEYOND * fitted.report.rank / min(quantile, 1 - quantile))
-        if fitted.statistics.observations < wanted:
-            notes.append(f"With under {wanted:,} rows, these intervals may well be too narrow.")
+        notes += _notes_on_few_rows(fitted, fitted.statistics.observations)
     if fitted.deferred and not fitted.covariance:
         notes.append("A fit of this width computes standard errors only once `stderr` is read.")
     if fitted.statistics is None and (fitted.report.dropped or np.isnan(r2).all()):

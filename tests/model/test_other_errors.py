@@ -138,3 +138,11 @@ def test_intervals_cover_as_often_as_they_say(loss, random):
         table = nlt.fit_glm(x, y, loss=loss).describe(0.7).table
         covered.append((table["low"] < truth) & (truth < table["high"]))
     assert np.mean(covered) == pytest.approx(0.7, abs=0.13)
+
+
+def test_a_level_with_few_rows_beyond_the_quantile_is_named(random):
+    X, y = noisy(random, 1000)
+    X = np.c_[X, np.arange(1000) >= 20, np.arange(1000) % 2]
+    assert not nlt.fit_glm(X, y, loss="quantile").describe().notes
+    (note,) = nlt.fit_glm(X, y, loss="quantile", quantile=0.9).describe().notes
+    assert "under 50 rows" in note and note.endswith(": x2.")
