@@ -10,8 +10,11 @@ from nltfast._design.maps.named import Category, Cycle, Log, Rank
 from nltfast._model.columns import require_formulas
 from nltfast._model.expression import broken_line, variable
 from nltfast._model.fitted import Schema
+from nltfast._model.spellings import is_date, other_numbers, other_texts
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+# As pandas.cut makes them.
+_INTERVAL = re.compile(r"[(\[].+, .+[)\]]")
 
 
 def input_expressions(schema: Schema) -> list[str]:
@@ -38,7 +41,12 @@ def _mapped(column: Column, x: str) -> list[str]:
 
 
 def _is_level(x: str, level: str) -> str:
-    """A column may hold a number or a truth value as such, or as text."""
-    if level in ("True", "False"):
-        return f"({x} in [{level}, {level!r}, {level.lower()!r}, {level.upper()!r}])"
-    return f"({x} in [{level}, {level!r}])" if _NUMBER.fullmatch(level) else f"({x} == {level!r})"
+    """A column may hold a number, a truth value, a date or an interval as such, or as text."""
+    forms = [repr(each) for each in (level, *other_texts(level))]
+    if _NUMBER.fullmatch(level):
+        forms = [level, *map(repr, other_numbers(level)), *forms]
+    elif level in ("True", "False"):
+        forms = [level, *forms]
+    elif is_date(level) or _INTERVAL.fullmatch(level):
+        x = f"{x}.astype('str')"
+    return f"({x} == {forms[0]})" if len(forms) == 1 else f"({x} in [{', '.join(forms)}])"

@@ -280,9 +280,21 @@ def test_a_row_of_totals_is_no_silent_level(tmp_path):
         nlt.fit_linreg(nlt.scan(path, target="y"), Q=0, missing="indicate")
 
 
-@pytest.mark.parametrize("levels", [["true", "false", "n.a."], ["1", "2", "3"], [1, 2, 3]])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["true", "false", "n.a."],
+        ["1", "2", "3"],
+        [1, 2, 3],
+        np.float32([0.1, 0.2, 0.3]),
+        ["a", "cafe\u0301", "\xe9"],
+        pd.cut([1, 2, 3], 3),
+        pd.date_range("2024-01-01", periods=3),
+        pd.date_range("2024-01-01", periods=3, freq="h"),
+    ],
+)
 def test_the_equation_finds_levels_of_any_type(levels):
-    table, y = pd.DataFrame({"c": levels * 4}), [5, 7, 11] * 4
+    table, y = pd.DataFrame({"c": levels}).iloc[[0, 1, 2] * 4], [5, 7, 11] * 4
     assert_allclose(table.eval(nlt.fit_linreg(table, y, maps={"c": "category"}).equation()), y)
 
 

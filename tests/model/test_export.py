@@ -239,3 +239,22 @@ def test_a_map_or_a_link_without_source_text_is_refused(monkeypatch):
         with pytest.raises(ValueError, match="no formula for the map 'root'"):
             call()
     assert link_of(RootLink()) is None
+
+
+@pytest.mark.parametrize("missing", ["error", "indicate"])
+def test_duckdbs_nan_is_a_gap(missing, random):
+    rows = pd.DataFrame({"x": random.random(60), "g": random.integers(0, 3, 60).astype(float)})
+    y = rows.x + rows.g + random.normal(size=60)
+    rows = rows.mask(random.random((60, 2)) < 0.2 * (missing == "indicate"))
+    model = nlt.fit_linreg(rows, y, maps={"x": "rank", "g": "category"}, missing=missing)
+    gaps = "(VALUES ('NaN'::DOUBLE, 1e0), (0.5e0, 'NaN'::DOUBLE), (NULL, 1), (0.5, NULL)) t(x, g)"
+    found = pytest.importorskip("duckdb").sql(f"SELECT {model.export('sql')} FROM {gaps}")
+    results = found.fetchall()
+    assert results[:2] == results[2:] and ((None,) in results) == (missing == "error")
+
+
+@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
+@pytest.mark.parametrize("levels", [np.float32([0.1, 0.2, 0.3]), ["a", "cafe\u0301", "\xe9"]])
+def test_levels_in_single_precision_or_with_a_separate_accent(levels, run):
+    rows = pd.DataFrame({"g": np.tile(levels, 2)})
+    assert_allclose(run(nlt.fit_linreg(rows, y := [1, 3, 9] * 2, maps={"g": "category"}), rows), y)

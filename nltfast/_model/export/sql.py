@@ -188,7 +188,7 @@ class _Writer:
         for position, own in enumerate(by_level):
             levels[self._sum(own, depth + 1)].append(position)
         if_gap = self._sum(gap, depth + 1) if self._maps.missing == "indicate" else "NULL"
-        cases = [f"WHEN {sql_columns.is_gap(name)} THEN {if_gap}"]
+        cases = [f"WHEN {sql_columns.is_gap(name, category)} THEN {if_gap}"]
         for text, positions in levels.items():
             cases.append(f"WHEN {sql_columns.is_among(name, category, positions)} THEN {text}")
         return f"CASE {' '.join(cases)} ELSE {self._sum(new, depth + 1)} END"

@@ -2,16 +2,19 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from nltfast._design.maps.columns import Column
 from nltfast._design.maps.named import Category, Cycle, Log, Rank
+from nltfast._model.spellings import other_numbers, other_texts
 
 _DIGITS = "'0123456789'"
 # A fit strips these from a level. They stand as they are, since the two share no escape for them.
 _BLANKS = " \t\n\r\N{NO-BREAK SPACE}"
-_BOOLEANS = {"True": ("true", "TRUE", "1"), "False": ("false", "FALSE", "0")}
+# SQLite has no booleans.
+_BITS = {"True": ["1"], "False": ["0"]}
 
 
 def number(value: float) -> str:
@@ -47,24 +50,30 @@ def literal(value: Any) -> str:
     return _quoted(value.decode() if isinstance(value, bytes) else value, "'")
 
 
+def _has_value(x: str) -> str:
+    """Neither NULL nor NaN, which DuckDB puts above every number."""
+    return f"{x} <= {number(sys.float_info.max)}"
+
+
 def broken_line(x: str, knots: Sequence[float], values: Sequence[float]) -> str:
-    """Linear between the knots, and flat beyond. With no ELSE, NULL stays NULL."""
+    """Linear between the knots, and flat beyond. With no ELSE, a gap gives NULL."""
     cases = [f"WHEN {x} < {number(knots[0])} THEN {number(values[0])}"]
     for k in range(len(knots) - 1):
         slope = (values[k + 1] - values[k]) / (knots[k + 1] - knots[k])
         line = f"({x}{plus(-knots[k])}) * {number(slope)}{plus(values[k])}"
         cases.append(f"WHEN {x} < {number(knots[k + 1])} THEN {line}")
-    return f"CASE {' '.join(cases)} WHEN {x} IS NOT NULL THEN {number(values[-1])} END"
+    return f"CASE {' '.join(cases)} WHEN {_has_value(x)} THEN {number(values[-1])} END"
 
 
 def mapped(name: str, column: Column, place: int) -> str:
     """One of the inputs of a column that is no category."""
     own = column.map
-    if place == own.width:
-        return f"CASE WHEN {name} IS NULL THEN 1e0 ELSE 0e0 END"
     x = _seconds(name) if column.dated else _double(name)
+    has_value = f"{name} IS NOT NULL" if column.dated else _has_value(x)
+    if place == own.width:
+        return f"CASE WHEN {has_value} THEN 0e0 ELSE 1e0 END"
     if column.mean is not None:
-        x = f"COALESCE({x}, {number(column.mean)})"
+        x = f"CASE WHEN {has_value} THEN {x} ELSE {number(column.mean)} END"
     if isinstance(own, Rank):
         return broken_line(x, own.knots, own.heights)
     if isinstance(own, Cycle):
@@ -104,34 +113,34 @@ def _stripped(name: str) -> str:
     return f"TRIM(CAST({name} AS VARCHAR), '{_BLANKS}')"
 
 
-def is_gap(name: str) -> str:
-    """Of a category, where empty text is one too."""
-    return f"COALESCE({_stripped(name)}, '') = ''"
+def _has_numbers(category: Category) -> bool:
+    return all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels)
+
+
+def is_gap(name: str, category: Category) -> str:
+    """Empty text is one too, and so is NaN among numbers."""
+    nan = ", 'nan', '-nan'" * _has_numbers(category)
+    return f"COALESCE({_stripped(name)}, '') IN (''{nan})"
 
 
 def is_among(name: str, category: Category, positions: Sequence[int]) -> str:
     """Whether the column has one of these levels, whatever its type in the database."""
     levels = [category.levels[k] for k in positions]
     by_text = _is_text_among(_stripped(name), levels, set(category.levels))
-    if not all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", each) for each in category.levels):
+    if not _has_numbers(category):
         return by_text
     # Each database has its own way to print a number, and SQLite casts any word to 0.
     is_text = f"SUBSTR(TYPEOF({name}), 1, 4) IN ('text', 'VARC', 'ENUM')"
-    by_number = f"{_double(name)} IN ({', '.join(number(float(each)) for each in levels)})"
+    values = [value for each in levels for value in (float(each), *other_numbers(each))]
+    by_number = f"{_double(name)} IN ({', '.join(map(number, values))})"
     return f"CASE WHEN {is_text} THEN {by_text} ELSE {by_number} END"
 
 
 def _is_text_among(text: str, levels: list[str], taken: set[str]) -> str:
-    others = [other for each in levels for other in _spellings(each) if other not in taken]
+    spellings = [other for each in levels for other in other_texts(each) + _BITS.get(each, [])]
+    others = [each for each in spellings if each not in taken]
     test = f"{text} IN ({', '.join(map(literal, levels + others))})"
     # As in a fit, 3.0 and 3.00 are the level 3.
     whole = [literal(f"{each}.") for each in levels if re.fullmatch(r"-?\d+", each)]
     with_zeros = f"{text} LIKE '%0' AND RTRIM({text}, '0') IN ({', '.join(whole)})"
     return f"({test} OR {with_zeros})" if whole else test
-
-
-def _spellings(level: str) -> Sequence[str]:
-    """The other texts that a database makes of a boolean or a date."""
-    if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", level):
-        return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
-    return _BOOLEANS.get(level, ())
