@@ -13,7 +13,12 @@ _CHOICES = f"{', '.join(NAMES)}, cycle:PERIOD, none, or for --learner sparse {AU
 def _one_map(text: str) -> Any:
     name, colon, period = text.partition(":")
     if name == "cycle" and colon:
-        return name, click.FLOAT(period)
+        try:
+            return name, float(period)
+        except ValueError:
+            raise click.BadParameter(
+                f"{period!r} is no period. Give a number: for dates in seconds, as 86400 for a day."
+            ) from None
     if text not in (*NAMES, AUTO, "none"):
         raise click.BadParameter(f"{text!r} is no map. Use {_CHOICES}.")
     return None if text == "none" else text

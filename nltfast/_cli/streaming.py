@@ -15,7 +15,7 @@ from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
 from nltfast._learn.transform import Monomials
 from nltfast._model.fitted import Schema
-from nltfast._model.intervals import intervals
+from nltfast._model.intervals import KINDS, intervals
 from nltfast._model.scoring import Probabilities, Values, predictions
 from nltfast._passes.mapping import stream_rows
 from nltfast._passes.runner import Execution
@@ -45,6 +45,11 @@ def load_model(path: Path) -> Model:
     metavar="LEVEL",
     help="Also write the ends between which a new y falls with this probability, such as 0.95.",
 )
+@click.option(
+    "--kind",
+    type=click.Choice(KINDS),
+    help="What --interval is for: a new y, which is the default, or the mean of y.",
+)
 @options.reading(needs_target=False)
 @options.running
 def predict(
@@ -53,6 +58,7 @@ def predict(
     output: Path | None,
     proba: bool,
     level: float | None,
+    kind: str | None,
     **flags: Any,
 ) -> None:
     """Score each row of DATA with a saved model.
@@ -61,7 +67,11 @@ def predict(
     """
     if proba and level:
         raise click.UsageError("--proba is for a classifier and --interval for a regression.")
+    if kind and not level:
+        raise click.UsageError("--kind needs --interval.")
     loaded = load_model(model)
+    if level and loaded.classes is not None:
+        raise click.UsageError("--interval is for a regression. For a classifier, use --proba.")
     fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
     schema = fitted.schema
     if not (schema.names and reader.names) and reader.width > schema.width:
@@ -71,7 +81,7 @@ def predict(
         )
     reader = schema.matched(reader, with_target=False)
     prepare_outputs({"-o": output}, [model, *reader.paths])
-    function, columns = _what_to_write(loaded, proba, level, reader.drops_missing)
+    function, columns = _what_to_write(loaded, proba, level, kind or "new", reader.drops_missing)
     with (
         file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
     ):
@@ -79,7 +89,7 @@ def predict(
 
 
 def _what_to_write(
-    model: Model, proba: bool, level: float | None, may_be_missing: bool
+    model: Model, proba: bool, level: float | None, kind: str, may_be_missing: bool
 ) -> tuple[Values, OutputColumns]:
     fitted, labels = model._fitted, None
     function: Values
@@ -87,7 +97,7 @@ def _what_to_write(
         function = Probabilities(fitted)
         names = [f"probability_{label}" for label in np.asarray(fitted.classes).astype(str)]
     elif level:
-        function = _WithInterval(intervals(model._with_covariance, level, "new"))
+        function = _WithInterval(intervals(model._with_covariance, level, kind))
         names = _for_each_target(fitted.schema, "prediction", "low", "high")
     else:
         function, labels = predictions(fitted, may_be_missing), fitted.classes

@@ -26,7 +26,7 @@ _NUMBER = re.compile(
 )
 _UNIT_SIGNS = "$€£¥% "
 _CELLS_TO_JUDGE = 200
-AS_CATEGORY = 'If it holds levels, fit it with the map "category", through maps=.'
+AS_CATEGORY = 'If it holds levels, a fit with named maps can make it a "category", through maps=.'
 _REMEDIES = {
     "number": f"is not a number. Correct it, or make it a missing value. {AS_CATEGORY}",
     "date": f"is not a date. Write dates in ISO form, as 2024-01-31 or 2024-01-31 09:30. "

@@ -153,7 +153,8 @@ def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
     """
     fitted = fitted_of(model)
     if fitted.classes is not None or fitted.schema.targets > 1:
-        raise ValueError("Residuals are drawn for a regression of one target. Fit one target.")
+        remedy = "Fit one target." if fitted.classes is None else "For classes, see plot.effects."
+        raise ValueError(f"Residuals are drawn for a regression of one target. {remedy}")
     X, y = sample_rows(fitted, X, y)
     mean = fitted.loss.inverse_link(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
     power = _SPREAD.get(fitted.loss.name, 0.0)

@@ -90,6 +90,13 @@ def test_class_weights_and_the_metric(run, frame, target, flags, class_weight):
     assert_allclose([row["E_val"] for row in table], expected.table["E_val"])
 
 
+def test_the_band_of_the_mean(run, frame):
+    (model := nlt.fit_glm(frame[["a"]], frame.u**2, loss="poisson")).save("model")
+    assert '--kind="mean" gives' in run("predict model data.csv --interval 0.9", 1)
+    run("predict model data.csv --interval 0.9 --kind mean -o out.csv")
+    assert_allclose(read("out.csv")[1][:, 1:].T, model.predict_interval(frame, 0.9, kind="mean"))
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
@@ -97,6 +104,7 @@ def test_class_weights_and_the_metric(run, frame, target, flags, class_weight):
         ("fit data.csv --target u --class-weight 3", 2, "LABEL=WEIGHT"),
         ("fit data.csv --target u --class-weight a=b", 2, "'b' is not a valid float"),
         ("predict model data.csv --proba", 1, "Only a logistic model"),
+        ("predict model data.csv --kind mean", 2, "needs --interval"),
         ("predict model data.csv --interval 95", 2, "range"),
         ("predict model data.csv --interval 0.9 --proba", 2, "for a regression"),
     ],

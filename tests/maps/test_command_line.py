@@ -44,6 +44,7 @@ def test_a_saved_model_scores_the_raw_file(command, table, capsys):
     [
         (["--maps", "sqrt"], "'sqrt' is no map"),
         (["--maps", "log", "--maps", "hour=rank"], "COLUMN=MAP once for each"),
+        (["--maps", "hour=cycle:7d"], "in seconds"),
         (["--maps", "hours=rank"], "no column 'hours'"),
         ([], '--missing="indicate" keeps them'),
     ],

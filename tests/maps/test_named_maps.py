@@ -265,6 +265,8 @@ def test_ambiguous_maps_are_refused():
         nlt.fit_linreg(pd.DataFrame({1: [1, 2], 2: [3, 5]}), [1, 2], maps={1: "log"})
     with pytest.raises(ValueError, match="period of 24 would be in seconds"):
         nlt.fit_linreg(DAYS, np.arange(60), maps={0: ("cycle", 24)})
+    with pytest.raises(ValueError, match="leaves out the dates"):
+        nlt.fit_linreg(DAYS, np.arange(60), maps=("cycle", 604800))
 
 
 def test_periods_are_the_dates_at_which_they_begin():

@@ -57,6 +57,12 @@ class Request(NamedTuple):
             given = _by_column(maps, reader, may_choose)
         else:
             wanted = _checked("maps", maps, may_choose)
+            if wanted.name == "cycle" and any(dated):
+                raise ValueError(
+                    "One map for all columns leaves out the dates, such as column "
+                    f"{column_label(reader.names, dated.index(True))}. Give maps a cycle for each "
+                    "column that is to have one."
+                )
             given = {j: wanted for j, kind in enumerate(kinds) if kind in _NUMBERS and wanted.name}
         by_column = []
         for j, kind in enumerate(kinds):
