@@ -160,7 +160,8 @@ def fit_logreg(
         `error` are weighted too.
     tol : float
         The fit ends when a Newton step would lower the objective by less than this share of it. A
-        fit of very many terms ends when the gradient has fallen to this share of its first size.
+        fit of very many terms ends when the gradient has fallen to this share of its first size,
+        or further if there are fewer rows than terms.
     max_iter : int
         The most Newton steps. Each takes one or more passes over the data.
     threads, progress, checkpoint, checkpoint_every

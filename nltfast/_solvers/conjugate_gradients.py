@@ -11,15 +11,18 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._design.design import Design
 from nltfast._losses import Loss, Squared
+from nltfast._solvers.doubts import TOLERATED_IN_WEIGHTS, weak_penalty
 from nltfast._solvers.line_search import backtracked
 from nltfast._solvers.smooth import SmoothSolver, weights_of
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
 # Passes for one target. Well-conditioned problems take some tens.
 _MOST_PRODUCTS = 2000
 # A gradient that fell this far is taken for converged if it can get no nearer to `tol`.
 GOOD_ENOUGH = 1e-8
+# Below this share of its first size, a gradient is rounding.
+_LEAST_SHARE = 1e-15
 
 Operator = Callable[[Array], Array]
 
@@ -55,12 +58,21 @@ class _Run(NamedTuple):
     loss: float
     history: list[float]
     relative_gradient: float
+    weight_error: float
     stop: Stop
 
 
 @dataclass(frozen=True, eq=False)
 class ConjugateGradients(SmoothSolver):
-    """It ends once the gradient has fallen to `tol` of its first size."""
+    """It ends once the gradient has fallen to `tol` of its first size.
+
+    With fewer rows than terms, some changes of w move no fitted value, and only the penalty
+    decides them. The gradient must then be small beside the penalty's own gradient too.
+    """
+
+    @property
+    def _tolerated_in_weights(self) -> float:
+        return TOLERATED_IN_WEIGHTS * max(self.tol / TOL, 1)
 
     def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # Centring would fill in the zeros of a sparse X.
@@ -69,6 +81,7 @@ class ConjugateGradients(SmoothSolver):
         penalty = self.penalty.operator(self.alpha, design.basis, design.marginals)
         runs = [self._run(own, loss, penalty, lower) for own in design.by_fit(loss)]
         worst = max(runs, key=lambda run: run.relative_gradient)
+        error = max(run.weight_error for run in runs)
         return Solution(
             design.basis,
             np.vstack([run.w for run in runs]),
@@ -77,6 +90,7 @@ class ConjugateGradients(SmoothSolver):
             "conjugate gradients" if isinstance(loss, Squared) else "newton, conjugate gradients",
             len(worst.history) - 1,
             tuple(worst.history),
+            doubts=(weak_penalty(error),) if error > self._tolerated_in_weights else (),
             training_loss=np.array([run.loss for run in runs]),
             relative_gradient=worst.relative_gradient,
             deferred_penalty=(self.alpha, self.penalty),
@@ -95,7 +109,7 @@ class ConjugateGradients(SmoothSolver):
         def values(many: Array) -> Array:
             return design.totals(loss, many) + [np.vdot(w, pull(w)) for w in many]
 
-        quadratic = isinstance(loss, Squared)
+        quadratic, few_rows = isinstance(loss, Squared), design.marginals.rows < design.terms.D
         cold = here = measure(design.constant_start(loss, self.penalty))
         if lower and not quadratic:
             here = min(cold, measure(weights_of(lower, design, loss)), key=lambda each: each.value)
@@ -112,18 +126,22 @@ class ConjugateGradients(SmoothSolver):
             stalled = (
                 value >= history[-2:][0] and share > before / 2
             ) or products >= _MOST_PRODUCTS
-            if share <= max(self.tol, 1e-14) or (stalled and share <= GOOD_ENOUGH):
-                return _Run(w, total, history, share, Stop.CONVERGED)
-            if len(history) > self.max_iter:
-                return _Run(w, total, history, share, Stop.MAX_ITER)
-            if stalled:
-                return _Run(w, total, history, share, Stop.ILL_CONDITIONED)
+            tol, weight_error = max(self.tol, 1e-14), 0.0
+            if few_rows and first and (pulled := _size(2 * pull(w), precondition)):
+                weight_error = size / pulled
+                tol = min(tol, max(self._tolerated_in_weights * pulled / first, _LEAST_SHARE))
+            spent = len(history) > self.max_iter
+            if share <= tol or (stalled and share <= GOOD_ENOUGH):
+                return _Run(w, total, history, share, weight_error, Stop.CONVERGED)
+            if spent or stalled:
+                stop = Stop.MAX_ITER if spent else Stop.ILL_CONDITIONED
+                return _Run(w, total, history, share, weight_error, stop)
 
             def product(v: Array, at: Array = at) -> Array:
                 return design.hessian_product(loss, at, v) + 2 * pull(v)
 
             # Far from the optimum a rough step does as well as an exact one.
-            goal = max(self.tol * first / 2, 0.0 if quadratic else min(0.2, share**0.5) * size)
+            goal = max(tol * first / 2, 0.0 if quadratic else min(0.2, share**0.5) * size)
             most = _MOST_PRODUCTS - products
             step, used = conjugate_gradients(product, precondition, -gradient, goal, most)
             products, before = products + used, share

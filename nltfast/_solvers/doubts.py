@@ -6,16 +6,29 @@ from nltfast._solvers.iterate import Iterate
 
 # An error above this is reported.
 TOLERATED = 1e-10
+# The same for the weights of a wide fit to fewer rows than terms, which only new rows would show.
+TOLERATED_IN_WEIGHTS = 1e-6
 # With a worse condition of Z, rounding decides which terms count as dependent.
 _CLEAR_RANK = 1e7
 REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
 
 
+def _digits(error: float) -> int:
+    return int(-math.log10(error)) if error < 1 else 0
+
+
 def few_digits(degree: int, error: float, remedy: str) -> str:
-    digits = max(0, int(-math.log10(error))) if error < 1 else 0
     return (
         f"At degree {degree} the terms are so nearly dependent that some fitted "
-        f"values keep only about {digits} correct digits. {remedy}"
+        f"values keep only about {_digits(error)} correct digits. {remedy}"
+    )
+
+
+def weak_penalty(error: float) -> str:
+    return (
+        "With fewer rows than terms the penalty must decide the weights, and it is too small for "
+        f"that. They, and predictions for new rows, may keep only {_digits(error)} correct digits. "
+        "Raise alpha."
     )
 
 

@@ -2,18 +2,28 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
 from nltfast._algebra.dual import DualFactor
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._passes.sample import SampleRows
-from nltfast._solvers.doubts import TOLERATED, few_digits
+from nltfast._solvers.doubts import TOLERATED, TOLERATED_IN_WEIGHTS, few_digits, weak_penalty
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
+from nltfast._support.arrays import Array
 
 _MOST_STEPS = 6
 _REMEDY = "Raise alpha, and keep standardize=True."
+
+
+class _Fit(NamedTuple):
+    w: Array
+    residuals: Array
+    error: float
+    steps: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +31,47 @@ class Dual(RidgeSolver):
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         basis = self.penalty.basis(design.terms, design.marginals)
         rows = X, y, weight = design.runner.run(SampleRows(1.0, 0))
-        shift, free = self.alpha / weight, not self.penalize_intercept
-        w = np.zeros((y.shape[1], basis.terms.D))
-        w[:, 0] = design.statistics.y_mean * free
-        residuals, a, steps = y - w[:, 0], np.zeros(y.shape), 0
-        y_norm = np.sqrt(weight @ residuals**2) + 1e-300
+        free = not self.penalize_intercept
         try:
             U = (X - basis.centre) * basis.gain
-            factor = DualFactor(U, basis.terms.Q, shift, design.runner.each)
+            factor = DualFactor(U, basis.terms.Q, self.alpha / weight, design.runner.each)
         except np.linalg.LinAlgError:
             factor = None
-        error, defect = math.inf, residuals
+        y_centre = design.statistics.y_mean * free
+        w, residuals, error, steps = self._refined(factor, basis, X, y - y_centre, weight)
+        covered, doubts = w[:, int(free) :], list[str]()
+        if not error <= TOLERATED:
+            doubts.append(few_digits(basis.terms.Q, error, _REMEDY))
+        elif steps > 1:
+            # Refinement mends only what the fitted rows show. A third of y rounds differently.
+            third = self._refined(factor, basis, X, (y - y_centre) / 3, weight).w[:, int(free) :]
+            sizes = np.linalg.norm(covered, axis=1) + 1e-300
+            change = float((np.linalg.norm(covered - 3 * third, axis=1) / sizes).max())
+            if change > TOLERATED_IN_WEIGHTS:
+                doubts.append(weak_penalty(change))
+        w[:, 0] += y_centre
+        losses = weight @ residuals**2
+        return Solution(
+            basis,
+            w,
+            float(np.mean(losses + self.alpha * np.einsum("ij,ij->i", covered, covered))),
+            Stop.INACCURATE if doubts else Stop.CONVERGED,
+            "dual" + " + refinement" * (steps > 1),
+            max(steps - 1, 0),
+            doubts=tuple(doubts),
+            estimated_error=error,
+            training_loss=losses,
+            deferred_penalty=(self.alpha, self.penalty),
+            rows=rows,
+        )
+
+    def _refined(
+        self, factor: DualFactor | None, basis: Basis, X: Array, y: Array, weight: Array
+    ) -> _Fit:
+        shift, free = self.alpha / weight, not self.penalize_intercept
+        w, a = np.zeros((y.shape[1], basis.terms.D)), np.zeros(y.shape)
+        y_norm = np.sqrt(weight @ y**2) + 1e-300
+        residuals, defect, error, steps = y, y, math.inf, 0
         while factor and steps < _MOST_STEPS and not error <= TOLERATED / 10:
             solved = factor.solve(np.c_[defect, np.ones(len(y))])
             # A free intercept takes up the multiple of ones that makes the dual weights sum to 0.
@@ -42,18 +82,4 @@ class Dual(RidgeSolver):
             residuals = y - basis.evaluate(X, w).T
             defect, steps = residuals - shift[:, None] * a, steps + 1
             error = float((np.sqrt(weight @ defect**2) / y_norm).max())
-        losses, good = weight @ residuals**2, error <= TOLERATED
-        penalties = self.alpha * np.einsum("ij,ij->i", w[:, int(free) :], w[:, int(free) :])
-        return Solution(
-            basis,
-            w,
-            float(np.mean(losses + penalties)),
-            Stop.CONVERGED if good else Stop.INACCURATE,
-            "dual" + " + refinement" * (steps > 1),
-            max(steps - 1, 0),
-            doubts=() if good else (few_digits(basis.terms.Q, error, _REMEDY),),
-            estimated_error=error,
-            training_loss=losses,
-            deferred_penalty=(self.alpha, self.penalty),
-            rows=rows,
-        )
+        return _Fit(w, residuals, error, steps)

@@ -90,12 +90,24 @@ def test_the_costs_choose_the_dual_form_and_a_saved_model_stays_small(only, rand
     )
 
 
-def test_where_the_dual_form_has_no_digits_the_direct_one_takes_over(only, random):
+@pytest.mark.parametrize("alpha", [1e-9, 1e-11])
+def test_where_the_dual_form_has_no_digits_the_direct_one_takes_over(only, random, alpha):
     only("direct")
-    X, y = np.tile(random.normal(size=(20, 44)), (2, 1)), random.normal(size=40)
-    model = nlt.fit_linreg(X, y, 2, alpha=1e-11)
+    X, y = random.normal(size=(20, 44)), random.normal(size=(2, 20))
+    model = nlt.fit_linreg(np.r_[X, X], y.ravel(), 2, alpha=alpha)
     assert "dual" not in model.report.solver
-    assert_allclose(model.predict(X), np.tile(y.reshape(2, 20).mean(axis=0), 2), atol=1e-8)
+    assert_allclose(model.predict(X), y.mean(axis=0), atol=1e-8)
+    expected = naive.ridge(X, y.mean(axis=0), 2, alpha / 2)
+    assert_allclose(model.predict(X + 0.5), expected(X + 0.5), atol=1e-6)
+
+
+def test_conjugate_gradients_on_few_rows_are_right_on_new_ones_or_warn(only, random):
+    only("conjugate gradients")
+    X, y = random.normal(size=(30, 10)), random.normal(size=30)
+    model = nlt.fit_linreg(X, y, 2, alpha=1e-5)
+    assert_allclose(model.predict(X / 2), naive.ridge(X, y, 2, 1e-5)(X / 2), atol=1e-6)
+    with pytest.warns(nlt.AccuracyWarning, match="fewer rows than terms.*Raise alpha"):
+        nlt.fit_linreg(X, y, 2, alpha=1e-12)
 
 
 def test_a_million_terms_predict_and_say_why_they_have_no_errors(only, random):
