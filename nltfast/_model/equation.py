@@ -12,7 +12,7 @@ from nltfast._model.fitted import Fitted
 from nltfast._model.input_expressions import input_expressions
 from nltfast._model.sparse_equation import SparseEquation
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.errors import AccuracyWarning, warn
+from nltfast._support.errors import AccuracyWarning, digits_left, warn
 
 
 def round_frame(fitted: Fitted) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def write_equation(fitted: Fitted, raw: bool) -> str:
         w[~fitted.kept] = 0.0
     rounding = np.max(EPS * (fitted.term_bounds(centre, scale) @ np.abs(w)) / (typical + 1e-300))
     if not rounding <= 1e-9:
-        digits = int(-math.log10(rounding)) if rounding < 1 else 0
+        digits = digits_left(rounding)
         warn(
             f"This equation's terms cancel, so in float64 it gives about {digits} correct digits. "
             + ("Leave out raw=True, or use predict." if raw else "Use predict, or a lower Q."),

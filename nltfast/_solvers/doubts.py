@@ -1,8 +1,7 @@
 """What the user should be told of a least-squares solution."""
 
-import math
-
 from nltfast._solvers.iterate import Iterate
+from nltfast._support.errors import digits_left
 
 # An error above this is reported.
 TOLERATED = 1e-10
@@ -13,22 +12,18 @@ _CLEAR_RANK = 1e7
 REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
 
 
-def _digits(error: float) -> int:
-    return int(-math.log10(error)) if error < 1 else 0
-
-
 def few_digits(degree: int, error: float, remedy: str) -> str:
     return (
         f"At degree {degree} the terms are so nearly dependent that some fitted "
-        f"values keep only about {_digits(error)} correct digits. {remedy}"
+        f"values keep only about {digits_left(error)} correct digits. {remedy}"
     )
 
 
 def weak_penalty(error: float) -> str:
     return (
         "With fewer rows than terms the penalty must decide the weights, and it is too small for "
-        f"that. They, and predictions for new rows, may keep only {_digits(error)} correct digits. "
-        "Raise alpha."
+        f"that. They, and predictions for new rows, may keep only {digits_left(error)} correct "
+        "digits. Raise alpha."
     )
 
 

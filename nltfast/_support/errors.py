@@ -41,6 +41,11 @@ def warning_as(category: type[Warning], substitute: type[Warning]) -> Iterator[N
         _SUBSTITUTE.reset(token)
 
 
+def digits_left(error: float) -> int:
+    """The correct digits that a relative error leaves. NaN leaves none."""
+    return int(-math.log10(error)) if error < 1 else 0
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
     if (change := _SUBSTITUTE.get()) and category is change[0]:
