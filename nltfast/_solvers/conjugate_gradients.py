@@ -127,15 +127,15 @@ class ConjugateGradients(SmoothSolver):
                 value >= history[-2:][0] and share > before / 2
             ) or products >= _MOST_PRODUCTS
             tol, weight_error = max(self.tol, 1e-14), 0.0
-            if few_rows and first and (pulled := _size(2 * pull(w), precondition)):
-                weight_error = size / pulled
-                tol = min(tol, max(self._tolerated_in_weights * pulled / first, _LEAST_SHARE))
-            spent = len(history) > self.max_iter
+            if few_rows and first and (pull_size := _size(2 * pull(w), precondition)):
+                weight_error = size / pull_size
+                tol = min(tol, max(self._tolerated_in_weights * pull_size / first, _LEAST_SHARE))
             if share <= tol or (stalled and share <= GOOD_ENOUGH):
                 return _Run(w, total, history, share, weight_error, Stop.CONVERGED)
-            if spent or stalled:
-                stop = Stop.MAX_ITER if spent else Stop.ILL_CONDITIONED
-                return _Run(w, total, history, share, weight_error, stop)
+            if len(history) > self.max_iter:
+                return _Run(w, total, history, share, weight_error, Stop.MAX_ITER)
+            if stalled:
+                return _Run(w, total, history, share, weight_error, Stop.ILL_CONDITIONED)
 
             def product(v: Array, at: Array = at) -> Array:
                 return design.hessian_product(loss, at, v) + 2 * pull(v)

@@ -38,13 +38,14 @@ class Dual(RidgeSolver):
         except np.linalg.LinAlgError:
             factor = None
         y_centre = design.statistics.y_mean * free
-        w, residuals, error, steps = self._refined(factor, basis, X, y - y_centre, weight)
+        centred = y - y_centre
+        w, residuals, error, steps = self._refined(factor, basis, X, centred, weight)
         covered, doubts = w[:, int(free) :], list[str]()
         if not error <= TOLERATED:
             doubts.append(few_digits(basis.terms.Q, error, _REMEDY))
         elif steps > 1:
             # Refinement mends only what the fitted rows show. A third of y rounds differently.
-            third = self._refined(factor, basis, X, (y - y_centre) / 3, weight).w[:, int(free) :]
+            third = self._refined(factor, basis, X, centred / 3, weight).w[:, int(free) :]
             sizes = np.linalg.norm(covered, axis=1) + 1e-300
             change = float((np.linalg.norm(covered - 3 * third, axis=1) / sizes).max())
             if change > TOLERATED_IN_WEIGHTS:
