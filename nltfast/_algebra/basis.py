@@ -24,6 +24,7 @@ from nltfast._kernels.arguments import (
     plain_coordinates,
 )
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
 
@@ -89,7 +90,7 @@ class Basis:
             nodes = np.pad(nodes, ((0, 0), (0, terms.Q)))[:, : terms.Q]
         return dataclasses.replace(self, terms=terms, nodes=nodes)
 
-    @functools.cached_property
+    @cached_property
     def coordinates(self) -> Coordinates:
         coordinates = plain_coordinates(self.centre, self.gain)
         if self.mix is not None:
@@ -103,12 +104,12 @@ class Basis:
     def _node_count(self) -> int:
         return 0 if self.nodes is None else self.nodes.shape[1]
 
-    @functools.cached_property
+    @cached_property
     def tree(self) -> Tree:
         parent, _, _, lines = self.terms.ancestry
         return Tree.of(parent, factor_numbers(self.terms, self._node_count), lines)
 
-    @functools.cached_property
+    @cached_property
     def program(self) -> Program:
         return horner_program(self.terms, self._node_count)
 

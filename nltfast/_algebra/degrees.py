@@ -1,7 +1,6 @@
 """Terms that are chosen by their degree, and so can be counted and numbered without a list."""
 
 import dataclasses
-import functools
 import itertools
 import math
 
@@ -10,6 +9,7 @@ import numpy as np
 from nltfast._algebra.exponents import exponents, require_degree
 from nltfast._algebra.terms import Product
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.memory import TooLarge, require_memory
 
 
@@ -46,7 +46,7 @@ class DegreeRange:
     def D(self) -> int:
         return self.count(self.d)
 
-    @functools.cached_property
+    @cached_property
     def table(self) -> Array:
         """The (D, d) exponents."""
         table = exponents(self.d, self.Q, interaction_only=self.distinct)

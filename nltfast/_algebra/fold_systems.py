@@ -1,6 +1,5 @@
 """A least-squares problem reduced fold by fold, from which any fold can be left out."""
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from nltfast._algebra.moments import split_sums
 from nltfast._algebra.plans import gram_index, uses_moments
 from nltfast._algebra.systems import NormalEquations, System, Triangle, absorb
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 
 NO_FOLD = -1
 
@@ -52,7 +52,7 @@ class FoldSystems:
         offset[0] = self.y_centre
         return offset
 
-    @functools.cached_property
+    @cached_property
     def _index(self) -> Array:
         return gram_index(self.basis.terms, uses_moments(self.basis))
 

@@ -14,6 +14,7 @@ from nltfast._algebra.moments import split_sums
 from nltfast._algebra.plans import gram_index, uses_moments
 from nltfast._algebra.systems import NormalEquations, System, Triangle, absorb
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.caching import cached_property
 
 
 @functools.lru_cache(maxsize=8)
@@ -46,7 +47,7 @@ class PairSystems:
         self.basis, self._by_pair = basis, by_pair
         self._gaps = np.array([a - b for a, b in itertools.combinations(contrasts(classes), 2)])
 
-    @functools.cached_property
+    @cached_property
     def pooled(self) -> FoldSystems:
         return pooled(self.basis, self._by_pair)
 

@@ -1,7 +1,6 @@
 """The basis of a sparse fit: products of each mapped input's own polynomials."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -12,6 +11,7 @@ from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._algebra.terms import ChosenTerms, Terms, product_name
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.work import tiles
 
 
@@ -29,7 +29,7 @@ class RecurrenceBasis(IndirectBasis):
     def of(cls, terms: Terms, maps: Maps, polynomials: Polynomials) -> "RecurrenceBasis":
         return cls(terms, polynomials.centre, polynomials.gain, maps=maps, polynomials=polynomials)
 
-    @functools.cached_property
+    @cached_property
     def are_powers(self) -> bool:
         """Whether the polynomials are plain powers of the mapped inputs."""
         A, others = np.split(self.polynomials.recurrence, [1], axis=2)
@@ -43,7 +43,7 @@ class RecurrenceBasis(IndirectBasis):
             {j: f"P{k}({inputs[j]})" for j, k in self.terms.factors_of(term)}, inputs
         )
 
-    @functools.cached_property
+    @cached_property
     def _factored(self) -> tuple[Array, Basis]:
         """The distinct (input, degree) pairs, and our terms as products of those."""
         factors = list(map(self.terms.factors_of, range(self.terms.D)))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 
 Product = tuple[int, ...]
 
@@ -98,12 +99,12 @@ class Terms(ABC):
             lines = parent[lines]
         return table
 
-    @functools.cached_property
+    @cached_property
     def inputs(self) -> list[int]:
         """The inputs that appear in some term."""
         return np.flatnonzero(np.bincount(self.ancestry.first[1:])).tolist()
 
-    @functools.cached_property
+    @cached_property
     def lowering(self) -> Callable[[int], Lowering]:
         """For each input. Each merge of moments with different centres needs them."""
         return functools.cache(self._lowering) if self.D * self.Q < 1 << 22 else self._lowering
@@ -121,7 +122,7 @@ class Terms(ABC):
             values[layer] = values[parent[layer]] * point[first[layer]]
         return values[terms]
 
-    @functools.cached_property
+    @cached_property
     def by_degree(self) -> list[slice]:
         """The lines of each degree above zero."""
         highest_parent = np.maximum.accumulate(self.ancestry.parent)
@@ -181,7 +182,7 @@ class AllTerms(Terms):
     def up_to(self, degree: int) -> "AllTerms":
         return all_terms(self.d, min(degree, self.Q))
 
-    @functools.cached_property
+    @cached_property
     def ancestry(self) -> Ancestry:
         parent, first, run = np.zeros((3, self.D), np.int32)
         first[0] = self.d  # The constant is a parent for every input.
@@ -194,7 +195,7 @@ class AllTerms(Terms):
             run[layer] = np.where(first[parent[layer]] == first[layer], run[parent[layer]], 0) + 1
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
 
-    @functools.cached_property
+    @cached_property
     def inputs(self) -> list[int]:
         return list(range(self.d if self.Q else 0))
 
@@ -202,7 +203,7 @@ class AllTerms(Terms):
     def identity(self) -> tuple[int, int]:
         return self.d, self.Q
 
-    @functools.cached_property
+    @cached_property
     def times(self) -> Array:
         """times[k, j] is term k times x_j, for the terms below the top degree."""
         parent, first = self.ancestry[:2]
@@ -258,7 +259,7 @@ class ChosenTerms(Terms):
     def identity(self) -> Array:
         return self.table[self.listed]
 
-    @functools.cached_property
+    @cached_property
     def ancestry(self) -> Ancestry:
         needed = {term[start:] for term in self.products for start in range(len(term) + 1)}
         lines = sorted(needed, key=_phi_order)
@@ -268,7 +269,7 @@ class ChosenTerms(Terms):
         parent, first, run = np.array(rows, np.int32).T.copy()
         return Ancestry(parent, first, run, np.array([number[t] for t in self.products], np.int32))
 
-    @functools.cached_property
+    @cached_property
     def _divisors(self) -> dict[int, list[tuple[int, int, int]]]:
         """For each input, the rows of `_raised`. A divisor that is no term has the number -1."""
         divisors = collections.defaultdict(list)
@@ -282,7 +283,7 @@ class ChosenTerms(Terms):
         rows = np.array([row for row in self._divisors[j] if row[0] >= 0], int).reshape(-1, 3)
         return rows[:, 0], rows[:, 1], rows[:, 2]
 
-    @functools.cached_property
+    @cached_property
     def closed(self) -> bool:  # type: ignore[override]
         return all(lower >= 0 for rows in self._divisors.values() for lower, _, _ in rows)
 
@@ -313,14 +314,14 @@ class LevelTerms(ChosenTerms):
         products = [each for each in self.as_listed() if len(each) <= degree]
         return LevelTerms(self.d, products, self.indicators, self._owners)
 
-    @functools.cached_property
+    @cached_property
     def most_nonzero(self) -> int:
         """About the most terms that are not 0 on one row: those with each column's last level."""
         last = {self._owners[j]: j for j in self.indicators}
         others = set(self.indicators) - set(last.values())
         return sum(others.isdisjoint(product) for product in self.products)
 
-    @functools.cached_property
+    @cached_property
     def children(self) -> Array:
         """children[k, j] is the term whose first input is j and whose parent is term k, or -1."""
         parent, first = self.ancestry[:2]

@@ -43,6 +43,7 @@ from nltfast._passes.runner import Runner
 from nltfast._passes.sample import spread_rows
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.memory import require_memory
 from nltfast._support.pairs import as_pair
 
@@ -211,7 +212,7 @@ class Design:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
         return self._gram
 
-    @functools.cached_property
+    @cached_property
     def _gram(self) -> FoldSystems:
         y_centre = self.statistics.y_centre(self.terms)
         if self.moments:

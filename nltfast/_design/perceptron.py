@@ -12,6 +12,7 @@ from nltfast._passes.job import Job
 from nltfast._passes.sample import PickRows, Rows
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import EPS, Array
+from nltfast._support.caching import cached_property
 
 # Where rounding may move scores by more than this share of their range, too many rows are unsure.
 _MOST_DOUBT = 1e-6
@@ -61,7 +62,7 @@ class CountMistakes(Job[Array]):
             mistakes[alive] += _kernels.count_mistakes(X, y, rows, basis.coordinates, basis.tree, w)
         return np.where(alive, mistakes, 0.0)
 
-    @functools.cached_property
+    @cached_property
     def _box(self) -> tuple[Array, Array]:
         """The middle and the radius of each weight's range."""
         highest, lowest = self.w.max(axis=0), self.w.min(axis=0)
@@ -72,7 +73,7 @@ class CountMistakes(Job[Array]):
         """Of a row, in the multiply-adds of scoring each iterate by itself."""
         return 1.3 * len(self.w) * (self.basis.terms.d + 1) * (self.basis.terms.Q + 1)
 
-    @functools.cached_property
+    @cached_property
     def _path(self) -> tuple[Array, float] | None:
         """If each iterate is the one before plus ±Φ(v): the rows (±1, v), and the doubt.
 

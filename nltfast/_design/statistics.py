@@ -17,6 +17,7 @@ from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import EPS, Array, all_finite
+from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow
 from nltfast._support.work import tiles
@@ -116,7 +117,7 @@ class Statistics:
         y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
         return cls(ColumnSums(extent, centre, scale, sums.take(pure_powers(d), 1), rows, y_squares))
 
-    @functools.cached_property
+    @cached_property
     def marginals(self) -> Marginals:
         return self.outside(NO_FOLD)
 

@@ -1,7 +1,6 @@
 """All that a model is made of."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from nltfast._model.report import Report
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 
 _DERIVED = ("for_scoring", "for_few_rows")
 
@@ -143,7 +143,7 @@ class Fitted:
         )
         return dataclasses.replace(self, covariance=covariance)
 
-    @functools.cached_property
+    @cached_property
     def for_scoring(self) -> tuple[Basis, Array, Guard]:
         """The basis, the weights and the guard, without the terms that a lasso has set to 0."""
         relations = self.domain.relations
@@ -157,7 +157,7 @@ class Fitted:
             basis.guard(w[targets:].sum(axis=0)) if len(relations) else NO_GUARD,
         )
 
-    @functools.cached_property
+    @cached_property
     def for_few_rows(self) -> tuple[Array, Array, Evaluator] | None:
         """The limits within which a row needs no word on its size or rounding, and its scores."""
         lowest, highest = range_limits(*self.domain[:3])

@@ -1,6 +1,5 @@
 """The model that every learner returns."""
 
-import functools
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +23,7 @@ from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
+from nltfast._support.caching import cached_property
 from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
 
 
@@ -76,13 +76,13 @@ class Model:
         """The highest degree of a term."""
         return self._fitted.basis.terms.Q
 
-    @functools.cached_property
+    @cached_property
     def terms(self) -> Array:
         """The (D, d) exponents of the `inputs`, in the order of `w`."""
         terms = self._fitted.basis.terms
         return frozen(terms.table[terms.listed])
 
-    @functools.cached_property
+    @cached_property
     def term_names(self) -> tuple[str, ...]:
         """Such as "1", "x0" and "x0^2 x1", from the columns' names where they have any.
 
@@ -122,7 +122,7 @@ class Model:
         """The size of residual beyond which Huber's loss sees an outlier. None for other losses."""
         return getattr(self._fitted.loss, "threshold", None)
 
-    @functools.cached_property
+    @cached_property
     def w(self) -> Array:
         """The weights for raw inputs, of shape (D,), or (D, k) for k targets or classes.
 
@@ -142,7 +142,7 @@ class Model:
             )
         return self._per_term(w)
 
-    @functools.cached_property
+    @cached_property
     def stderr(self) -> Array | None:
         """The standard errors of `w`: NaN for dropped terms; None for the pocket, the lasso,
         `fit_sparse`, and softmax with a penalty.
@@ -155,7 +155,7 @@ class Model:
         with serial_blas():
             return self._per_term(inference.standard_errors(fitted))
 
-    @functools.cached_property
+    @cached_property
     def covariance(self) -> Array | None:
         """The (D, D) covariance of `w`, or (k, D, D) for k targets. Otherwise as `stderr`."""
         if (fitted := self._with_covariance).covariance is None:
@@ -300,7 +300,7 @@ class Model:
         """Write the model to `path`, whole or not at all, for `load`."""
         write_archive(path, "model", *self._encode())
 
-    @functools.cached_property
+    @cached_property
     def _with_covariance(self) -> Fitted:
         return self._fitted.with_covariance()
 

@@ -1,11 +1,11 @@
 """SciPy's sparse matrices and arrays."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 
 
@@ -22,7 +22,7 @@ class SparseTable(Table):
                 "Convert it to real numbers in rows and columns."
             )
 
-    @functools.cached_property
+    @cached_property
     def _csr(self) -> Any:
         """In canonical form. It shares the caller's arrays only if they need no change."""
         from scipy.sparse import csr_array
@@ -36,7 +36,7 @@ class SparseTable(Table):
             matrix.eliminate_zeros()
         return matrix
 
-    @functools.cached_property
+    @cached_property
     def compressed(self) -> CsrRows:
         return CsrRows.of(self._csr)
 

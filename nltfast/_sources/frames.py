@@ -1,6 +1,5 @@
 """Tables whose columns have names, and types of their own."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from nltfast._sources.column_types import Cells, Coded, ColumnKind
 from nltfast._sources.tables import Table, library_of, names_of, plain
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.errors import AccuracyWarning, warn
 
 
@@ -73,7 +73,7 @@ class _Frame(Table):
     def _own_cells(self, which: slice) -> Cells:
         return self.rows(which)
 
-    @functools.cached_property
+    @cached_property
     def _series(self) -> list[Any]:
         if not self.shape[1:]:
             return [type(self)(self.data, self.role)]

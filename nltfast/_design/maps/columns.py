@@ -1,6 +1,5 @@
 """A named map for each column, and what becomes of its gaps."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from nltfast._sources.column_types import ColumnType
 from nltfast._sources.dates import time_text
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 
 
 class Column(NamedTuple):
@@ -69,12 +69,12 @@ class ColumnMaps(InputMaps):
     column_names: tuple[str, ...] | None
     missing: str = "error"
 
-    @functools.cached_property
+    @cached_property
     def inputs_by_column(self) -> list[range]:
         edges = [0, *itertools.accumulate(column.width for column in self.by_column)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
-    @functools.cached_property
+    @cached_property
     def types(self) -> tuple[ColumnType, ...]:
         def type_of(column: Column) -> ColumnType:
             if isinstance(column.map, Category):
@@ -84,7 +84,7 @@ class ColumnMaps(InputMaps):
 
         return tuple(map(type_of, self.by_column))
 
-    @functools.cached_property
+    @cached_property
     def indicators(self) -> tuple[int, ...]:
         """The inputs that are 0 or 1: levels and flags."""
         return tuple(
@@ -93,7 +93,7 @@ class ColumnMaps(InputMaps):
             for j in inputs[0 if isinstance(column.map, Category) else column.map.width :]
         )
 
-    @functools.cached_property
+    @cached_property
     def exclusive(self) -> tuple[tuple[int, ...], ...]:  # type: ignore[override]
         return tuple(
             tuple(inputs)
@@ -101,14 +101,14 @@ class ColumnMaps(InputMaps):
             if isinstance(column.map, Category) or (column.flagged and column.width == 2)
         )
 
-    @functools.cached_property
+    @cached_property
     def input_names(self) -> tuple[str, ...]:
         names = []
         for column, name in zip(self.by_column, self.columns, strict=True):
             names += column.map.input_names(name) + [f"missing({name})"] * column.flagged
         return LevelNames.of(names, self.indicators) if self.indicators else tuple(names)
 
-    @functools.cached_property
+    @cached_property
     def owners(self) -> Array:
         """The column of each input."""
         return np.repeat(np.arange(len(self.by_column)), [each.width for each in self.by_column])

@@ -1,7 +1,6 @@
 """The fits of all groups, as one object."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -41,6 +40,7 @@ from nltfast._support.archive import VERSIONS, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
+from nltfast._support.caching import cached_property
 from nltfast._support.errors import ExtrapolationWarning, warn
 from nltfast._support.work import tiles
 
@@ -88,7 +88,7 @@ class Groups:
         terms = self._terms
         return f"Groups({len(self):,} groups, Q={terms.Q}, d={terms.d}, D={terms.D})"
 
-    @functools.cached_property
+    @cached_property
     def w(self) -> Array:
         """The weights for raw inputs, of shape (groups, D), or (groups, D, k) for k targets."""
         w = self._batch.raw_w[:, self._terms.listed].T.copy()
@@ -97,13 +97,13 @@ class Groups:
             w[g] = Model(fitted).w
         return frozen(w)
 
-    @functools.cached_property
+    @cached_property
     def term_names(self) -> tuple[str, ...]:
         """Those of the columns of `w`."""
         terms = self._terms
         return tuple(terms.name(k, self._schema.inputs) for k in np.arange(terms.D)[terms.listed])
 
-    @functools.cached_property
+    @cached_property
     def E_in(self) -> Array:
         """Each group's mean squared error on its own rows."""
         errors = (self._batch.losses / self._batch.weight).T
