@@ -100,6 +100,9 @@ class ArrayReader(Reader):
     def kinds(self) -> tuple[ColumnKind, ...]:
         return self._X.kinds()
 
+    def zones(self) -> tuple[str | None, ...]:
+        return self._X.zones()
+
     def typed(
         self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
     ) -> Reader:

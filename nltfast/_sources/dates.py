@@ -1,7 +1,10 @@
 """Dates as seconds since 1970 in UTC, so that an instant is one number in any unit or zone."""
 
+import contextlib
 import datetime
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -32,14 +35,37 @@ def seconds(times: Array) -> Array:
     return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
 
 
+def _parsed(text: str) -> datetime.datetime:
+    text = text.strip().removesuffix(" UTC")
+    if _MONTH.fullmatch(text):
+        text += "-01"
+    day = _YEAR_FIRST.match(text)
+    if day:
+        text = "{}-{:0>2}-{:0>2}".format(*day.groups()) + text[day.end() :]
+    return datetime.datetime.fromisoformat(text)
+
+
+def zone_of(cells: Iterable[Any]) -> str | None:
+    """The zone of the first date among the cells: its IANA name, or else its offset from UTC."""
+    date = next((cell for cell in cells if looks_like_date(cell) and cell == cell), None)
+    if isinstance(date, str):
+        with contextlib.suppress(ValueError):  # It is refused when it is read.
+            date = _parsed(date)
+    if not isinstance(date, datetime.datetime) or date.tzinfo is None:
+        return None
+    # zoneinfo, pytz and dateutil each keep the name under another attribute.
+    for attribute in ("key", "zone", "_filename"):
+        name = getattr(date.tzinfo, attribute, None)
+        if name:
+            return name.rpartition("zoneinfo/")[2]
+    offset = date.strftime("%z")
+    return f"{offset[:3]}:{offset[3:5]}"
+
+
 def seconds_of(cell: object) -> float:
     """Of one date, duration or ISO text; ValueError for all else. No zone stands for UTC."""
     if isinstance(cell, str) and looks_like_date(cell):
-        text = cell.strip().removesuffix(" UTC")
-        text += "-01" * bool(_MONTH.fullmatch(text))
-        if day := _YEAR_FIRST.match(text):
-            text = "{}-{:0>2}-{:0>2}".format(*day.groups()) + text[day.end() :]
-        cell = datetime.datetime.fromisoformat(text)
+        cell = _parsed(cell)
     if not isinstance(cell, _TIME_TYPES):
         raise ValueError(cell)
     if hasattr(cell, "asm8"):  # pandas has nanoseconds, which Python's own types lack.

@@ -72,6 +72,9 @@ class PartitionedReader(Reader):
             kinds = tuple(found if kind == "unknown" else kind for kind, found in both)
         return kinds
 
+    def zones(self) -> tuple[str | None, ...]:
+        return self._sample.zones()
+
     def typed(
         self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
     ) -> Reader:

@@ -80,6 +80,10 @@ class Reader(ABC):
     def kinds(self) -> tuple[ColumnKind, ...]:
         """What each feature holds, by its declared type or by its first cells."""
 
+    def zones(self) -> tuple[str | None, ...]:
+        """Each feature's time zone, as "Europe/Paris" or "+05:30", or None if it has none."""
+        return (None,) * self.width
+
     @abstractmethod
     def typed(
         self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""

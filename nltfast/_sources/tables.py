@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.column_types import Cells, ColumnKind, kind_of
+from nltfast._sources.dates import zone_of
 from nltfast._support.arrays import Array
 
 _ROWS_OF_CELLS, _ROWS_TO_JUDGE = 1 << 16, 1000
@@ -103,6 +104,13 @@ class Table:
             if (kind := kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))) != "unknown":
                 return (kind,)
         return ("unknown",)
+
+    def zones(self) -> tuple[str | None, ...]:
+        """Each column's time zone."""
+        return tuple(
+            zone_of(self.cells(j)) if kind == "date" else None
+            for j, kind in enumerate(self.kinds())
+        )
 
     def _type_letter(self) -> str:
         """NumPy's kind of the values."""

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._sources.source import open_reader
 
 h5py = pytest.importorskip("h5py")
 pa = pytest.importorskip("pyarrow")
@@ -135,3 +136,13 @@ def test_zarr_chunks_that_were_rightly_never_written(tmp_path):
     unfinished[:30] = X[:30] + 1
     with pytest.warns(nlt.AccuracyWarning, match="2 of the 5 chunks"):
         nlt.fit_linreg(unfinished, y)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "+05:30", None])
+def test_the_zone_of_a_column(zone):
+    times = pd.to_datetime([None, "2024-01-01", "2024-07-01"]).tz_localize(zone)
+    frame = pd.DataFrame({"x": [1, 2, 3], "t": times})
+    held = [frame, pa.table(frame), frame.to_numpy()]
+    if zone != "+05:30":  # Polars has no such zone.
+        held.append(pl.from_pandas(frame))
+    assert {open_reader(X).zones() for X in held} == {(None, zone)}
