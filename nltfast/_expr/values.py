@@ -1,0 +1,73 @@
+"""What an expression is worth on some rows: the meaning that every printer must keep."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._expr.nodes import Expr, in_order
+from nltfast._support.arrays import Array
+
+_FUNCTIONS: dict[str, Any] = {
+    "/": np.divide,
+    "mod": np.mod,
+    "abs": np.abs,
+    "exp": np.exp,
+    "sin": np.sin,
+    "cos": np.cos,
+    "floor": np.floor,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+}
+
+
+def evaluate(root: Expr, columns: Sequence[Array]) -> Array:
+    """Each column holds what its leaf reads: numbers, seconds or positions, with NaN in a gap."""
+    values: dict[Expr, Any] = {}
+    with np.errstate(all="ignore"):
+        for x in in_order([root]):
+            args = [values[each] for each in x.args]
+            unknown = functools.reduce(np.logical_or, map(np.isnan, args), False)
+            if x.op == "where":
+                unknown = np.isnan(args[0])
+            values[x] = np.where(unknown, np.nan, _value(x, args, columns))
+    return np.broadcast_to(values[root], len(columns[0]))
+
+
+def _value(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
+    match x.op:
+        case "constant":
+            return x.data
+        case "nan":
+            return np.nan
+        case "cell":
+            return columns[x.data.column]
+        case "gap":
+            return np.isnan(columns[x.data.column])
+        case "+":
+            return functools.reduce(np.add, args)
+        case "*":
+            return functools.reduce(np.multiply, args)
+        case "power":
+            return args[0] ** x.data
+        case "log":
+            return np.where(args[0] > 0, np.log(args[0]), np.nan)
+        case "where":
+            return np.where(*args)
+        case "clip":
+            return np.clip(args[0], *x.data)
+        case "lookup":
+            values, other = x.data
+            return np.select([args[0] == k for k in range(len(values))], values, other)
+        case "broken_line":
+            return np.interp(args[0], *x.data)
+        case "polynomial":
+            before, last = 0.0, 1.0
+            for A, B, C in x.data:
+                before, last = last, (A * args[0] + B) * last - C * before
+            return last
+    return _FUNCTIONS[x.op](*args)
