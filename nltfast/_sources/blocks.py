@@ -257,7 +257,7 @@ class CompletePieces:
 def _join(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
-    parts, *others, levels = zip(*pieces, strict=True)
+    parts, *others, levels = zip(*(piece[:4] for piece in pieces), strict=True)
     X, shared = on_shared_levels(parts, levels)
     y, weight = (None if each[0] is None else np.concatenate(each) for each in others)
     return Piece(X, y, weight, shared)
