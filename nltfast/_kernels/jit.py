@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import inspect
-import threading
 import typing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,13 +14,13 @@ from numba.extending import register_jitable
 
 from nltfast._kernels.numba_internals import compile_with_cache, private_options
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.forks import compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", **private_options()}
 _SCALARS = {int: types.intp, bool: types.boolean, float: types.float64}
 _FEW_ROWS = 256
-_compiling = threading.Lock()
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -55,7 +54,7 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         nonlocal dispatcher
         if dispatcher is None:
-            with _compiling:
+            with compiling:
                 dispatcher = dispatcher or _compile(function)
         return dispatcher(*arguments)
 

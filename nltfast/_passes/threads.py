@@ -1,12 +1,18 @@
 """The threads of one pass."""
 
 import collections
+
+# Libraries that we load late import this, which fails once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
+import functools
 import itertools
 import os
+import queue
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import closing
 from typing import TypeVar
 
 from nltfast._support.blas import serial_blas
@@ -40,23 +46,64 @@ def ordered_map(
     if len(head) < 2:
         yield from map(function, head)
         return
-    stop = threading.Event()
-
-    def work(item: Item) -> Result:
-        with serial_blas():  # Some libraries keep a limit for each thread.
-            return function(item)
-
-    pool = ThreadPoolExecutor(threads, "nltfast", stop_signal.set, (stop,))
     flying: collections.deque[Future[Result]] = collections.deque()
-    try:
+    with closing(_Pool(threads)) as pool:
         while head:
-            flying.append(pool.submit(work, head.popleft()))
+            flying.append(pool.submit(function, head.popleft()))
         for item in items:
-            flying.append(pool.submit(work, item))
+            flying.append(pool.submit(function, item))
             if len(flying) > threads + 1 + threads // 4:
                 yield flying.popleft().result()
         while flying:
             yield flying.popleft().result()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
+
+
+class _Pool:
+    """Python's own takes no work once the main thread has ended, and fails for want of a thread."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._threads: list[threading.Thread] = []
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._stop = threading.Event()
+
+    def submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        future: Future[Result] = Future()
+        if len(self._threads) < self._size:
+            self._add_thread()
+        if self._threads:
+            self._tasks.put(functools.partial(_settle, future, function, item))
+        else:
+            future.set_result(function(item))
+        return future
+
+    def _add_thread(self) -> None:
+        self._threads.append(threading.Thread(target=self._work, name="nltfast", daemon=True))
+        try:
+            self._threads[-1].start()
+        except RuntimeError:  # A limit on memory or on processes leaves no room for another.
+            self._threads.pop()
+            self._size = len(self._threads)
+
+    def _work(self) -> None:
+        stop_signal.set(self._stop)
+        for task in iter(self._tasks.get, None):
+            if not self._stop.is_set():
+                task()
+            del task  # It holds a block.
+
+    def close(self) -> None:
+        self._stop.set()
+        for _ in self._threads:
+            self._tasks.put(None)
+        for thread in self._threads:
+            if thread.is_alive():
+                thread.join()
+
+
+def _settle(future: Future[Result], function: Callable[[Item], Result], item: Item) -> None:
+    try:
+        with serial_blas():  # Some libraries keep a limit for each thread.
+            future.set_result(function(item))
+    except BaseException as error:
+        future.set_exception(error)

@@ -1,7 +1,6 @@
 """BLAS on one thread while we work: its bits never vary, and our own threads have the cores."""
 
 import functools
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from nltfast._support.forks import after_fork_in_child
 
 _PROCESS = 0
 """Stands where a thread's identifier would, for a limit that all threads share."""
@@ -93,8 +94,7 @@ def _no_libraries() -> ThreadpoolController:
 
 
 _limit = _Limit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.after_fork)
+after_fork_in_child(_limit.after_fork)
 
 
 @contextmanager
