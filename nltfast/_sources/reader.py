@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,10 +22,23 @@ class Piece(NamedTuple):
     weight: Array | None = None
     levels: Levels = ()
     """Where the reader has types, the names that the values of each category stand for."""
+    extras: Mapping[str, Array] = {}
+    """The values of each further role that the data has, by its name in `ROLES`."""
+
+    @classmethod
+    def of(cls, X: Array, roles: Mapping[str, Array], levels: Levels = ()) -> "Piece":
+        extras = dict(roles)
+        return cls(X, extras.pop("y", None), extras.pop("weight", None), levels, extras)
+
+    @property
+    def roles(self) -> dict[str, Array]:
+        """All that the rows have beside X."""
+        roles = {"y": self.y, "weight": self.weight, **self.extras}
+        return {name: values for name, values in roles.items() if values is not None}
 
     def cut(self, rows: slice | Array) -> "Piece":
-        y, weight = (None if part is None else part[rows] for part in (self.y, self.weight))
-        return Piece(self.X[rows], y, weight, self.levels)
+        roles = {name: values[rows] for name, values in self.roles.items()}
+        return Piece.of(self.X[rows], roles, self.levels)
 
 
 class Reader(ABC):
@@ -41,6 +54,8 @@ class Reader(ABC):
     """The shape of one row's y: () for one target, (k,) for several, None for none."""
     target_names: tuple[str, ...] | None = None
     weighted: bool = False
+    roles: tuple[str, ...] = ()
+    """The names of those that its pieces have."""
     length: int | None = None
     """The number of rows, missing ones included, where it is known without reading them."""
     drops_missing: bool = False
@@ -79,6 +94,10 @@ class Reader(ABC):
     @abstractmethod
     def kinds(self) -> tuple[ColumnKind, ...]:
         """What each feature holds, by its declared type or by its first cells."""
+
+    def require_numeric_target(self) -> None:
+        """Refuse a target of text, where the reader can name its place better than a pass can."""
+        return None
 
     def zones(self) -> tuple[str | None, ...]:
         """Each feature's time zone, as "Europe/Paris" or "+05:30", or None if it has none."""

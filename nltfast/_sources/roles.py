@@ -1,0 +1,44 @@
+"""The roles that a row's values play beside X. Readers carry them by name, and know no others."""
+
+import hashlib
+import numbers
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+
+def label_keys(labels: Array) -> Array:
+    """An int64 for each label. Equal labels get the same in any block, type and process."""
+    if labels.dtype.kind in "biu":
+        return labels.astype(np.int64)
+    if labels.dtype.kind in "mM":
+        return label_keys(labels.astype(f"{labels.dtype.kind}8[us]").view(np.int64))
+    listed = labels.tolist()
+    keys = {label: _key(label) for label in set(listed)}
+    return np.array([keys[label] for label in listed], np.int64)
+
+
+def _key(label: object) -> int:
+    if isinstance(label, numbers.Real) and abs(label) < 2**63 and label % 1 == 0:
+        return int(label)  # type: ignore[call-overload]
+    digest = hashlib.blake2b(str(label).encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+class Role(NamedTuple):
+    argument: str
+    """Its name in the public functions, and so in messages."""
+    holds_labels: bool = False
+    """Whether cells may be text, so that a reader must give them as they are."""
+    convert: Callable[[Array], Array] | None = None
+    """From its cells, none of them missing, to what a block holds."""
+
+
+ROLES = {
+    "y": Role("y", holds_labels=True),
+    "weight": Role("sample_weight"),
+    "group": Role("groups", holds_labels=True, convert=label_keys),
+}
