@@ -6,12 +6,13 @@ from nltfast._losses import (
     Gamma,
     Huber,
     Logistic,
+    Pearson,
     Poisson,
     Quantile,
-    SmoothedQuantile,
     Softmax,
     Squared,
 )
+from nltfast._losses.robust import SmoothedQuantile
 
 Y, SCORE = np.array([1.0, -1, 1, -1, 1]), np.array([-3.0, -0.2, 0.4, 2, 7])
 
@@ -56,3 +57,42 @@ def test_the_softmax_loss_keeps_its_digits_at_extreme_scores():
     assert_allclose(slope[0], [-0.75, -2 * np.exp(-50), 1])
     assert_allclose(curvature[0], [3 / 16, 2 * np.exp(-50), 0], atol=1e-200)
     assert_allclose(Softmax().inverse_link(score)[:, 0], [0.25, 0.25, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("loss", "deviance"),
+    [
+        (Squared(), lambda y, mean: (y - mean) ** 2),
+        (Poisson(), lambda y, mean: 2 * (y * np.log(y / mean) - y + mean)),
+        (Gamma(), lambda y, mean: 2 * (y / mean - 1 - np.log(y / mean))),
+    ],
+)
+def test_deviance_and_pearson_residuals_are_the_textbook_ones(loss, deviance):
+    y, mean = np.array([1.0, 0.1, 2, 5, 3]), np.array([0.5, 2, 2, 7, 1])
+    assert_allclose(loss.deviance(y, loss.link(mean)), deviance(y, mean), atol=1e-14)
+    squares = Pearson(loss).value(y, loss.link(mean))
+    assert_allclose(squares, (y - mean) ** 2 / loss.variance(mean), atol=1e-14)
+
+
+def test_a_count_of_zero_has_a_deviance_and_a_finite_start():
+    assert_allclose(Poisson().deviance(np.zeros(1), np.log([3.0])), [6])
+    assert -5 < Poisson().start(np.zeros(10)) < -2
+    assert 2 < Logistic().start(np.ones(10)) < 5
+
+
+@pytest.mark.parametrize("quantile", [0.02, 0.5, 0.9])
+def test_reweighting_a_smoothed_quantile_gains_at_every_step_and_finds_it(quantile):
+    y, loss, score = np.random.default_rng(0).normal(size=4000), Quantile(quantile), np.zeros(4000)
+    for _ in range(200):
+        smooth = loss.smoothed(y, score)
+        value, slope, curvature = smooth.working_derivatives(y, score)
+        score = score - slope.sum() / curvature.sum()
+        assert smooth.value(y, score).sum() <= value.sum() + 1e-9
+    assert abs(np.mean(y < score) - quantile) < 0.005
+    assert_allclose(loss.start(y), np.quantile(y, quantile))
+
+
+def test_hubers_threshold_follows_the_residuals_unless_it_is_given():
+    y, score = np.array([-2.0, -1, 1, 1, 50]), np.zeros(5)
+    assert_allclose(Huber().smoothed(y, score).threshold, 1.345 / 0.67449, rtol=1e-5)
+    assert Huber(7.0).smoothed(y, score) == Huber(7.0)

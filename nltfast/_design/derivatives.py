@@ -9,6 +9,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
+from nltfast._design.scores import product, scores_of, targets_of
 from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
@@ -19,16 +20,6 @@ from nltfast._support.arrays import EPS, Array
 _SETTLED = 1e-3
 # Gives a row with no slope and no curvature the target 0, and not 0 / 0.
 _TINY = 1e-300
-
-
-def scores_of(basis: Basis, block: Block, w: Array) -> Array:
-    """Z·w, with a leading axis of classes if w has one."""
-    return basis.evaluate(block.X, np.atleast_2d(w)).reshape(*w.shape[:-1], -1)
-
-
-def targets_of(block: Block, w: Array, target: int = 0) -> Array:
-    """y, in the shape of the scores."""
-    return np.ascontiguousarray(block.y[:, target] if w.ndim == 1 else block.y.T)
 
 
 class NewtonSums(NamedTuple):
@@ -145,10 +136,8 @@ class SumAlongLine(Job[LineSums]):
 
     def step(self, block: Block) -> LineSums:
         y = targets_of(block, self.w)
-        score, change = (
-            scores_of(self.basis, block, self.w),
-            scores_of(self.basis, block, self.direction),
-        )
+        score = scores_of(self.basis, block, self.w)
+        change = product(self.basis, block, self.direction)
         weighted = change * block.weight_or_ones()
         slopes = [
             np.vdot(self.loss.derivatives(y, score + t * change)[1], weighted) for t in self.lengths

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.scores import scores_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -70,22 +71,23 @@ class SumLosses(Job[LossSums]):
 
     def step(self, block: Block) -> LossSums:
         require_domain(self.loss, block)
-        weight = block.weight_or_ones()
         if self.folds is None:
-            parts = [self._sums(self.w, block.X, block.y, weight)]
+            parts = [self._sums(self.w, block)]
         else:
-            parts = [
-                self._sums(self.w[:, fold], block.X[rows], block.y[rows], weight[rows])
-                for fold, rows in enumerate(block.rows_by_fold(self.folds))
-            ]
+            by_fold = enumerate(block.rows_by_fold(self.folds))
+            parts = [self._sums(self.w[:, fold], _taken(block, rows)) for fold, rows in by_fold]
         total, squares, fold_weight = zip(*parts, strict=True)
         rows = np.asarray(len(block.X))
         return LossSums(
             np.stack(total, axis=1), np.sum(squares, axis=0), np.array(fold_weight), rows
         )
 
-    def _sums(self, w: Array, X: Array, y: Array, weight: Array) -> tuple[Array, Array, float]:
-        fits, targets, D = w.shape
-        scores = self.basis.evaluate(X, w.reshape(-1, D)).reshape(fits, targets, len(X))
-        losses = self.loss.value(y.T, scores)
+    def _sums(self, w: Array, block: Block) -> tuple[Array, Array, float]:
+        losses = self.loss.value(block.y.T, scores_of(self.basis, block, w))
+        weight = block.weight_or_ones()
         return losses @ weight, np.square(losses.mean(axis=1)) @ weight, weight.sum()
+
+
+def _taken(block: Block, rows: Array) -> Block:
+    weight = None if block.weight is None else block.weight[rows]
+    return block._replace(X=block.X[rows], y=block.y[rows], weight=weight)

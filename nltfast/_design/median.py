@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.scores import scores_of
 from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
@@ -44,7 +45,7 @@ class CountResiduals(Job[Histogram]):
         return self.basis.is_raw
 
     def step(self, block: Block) -> Histogram:
-        sizes = np.abs(block.y[:, 0] - self.basis.evaluate(block.X, self.w[None])[0])
+        sizes = np.abs(block.y[:, 0] - scores_of(self.basis, block, self.w))
         # The bits of positive floats, read as integers, are in the same order.
         first, last = np.array([self.low, self.high]).view(np.int64).tolist()
         shift = ((last - first) // _BINS).bit_length()

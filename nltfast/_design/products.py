@@ -7,8 +7,8 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.plans import uses_moments
-from nltfast._design.derivatives import scores_of, targets_of
 from nltfast._design.gram import transposed_product
+from nltfast._design.scores import product, scores_of, targets_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
@@ -43,9 +43,7 @@ class _AtPoint(Job[State]):
         return self.basis.is_raw
 
     def y_and_score(self, block: Block) -> tuple[Array, Array]:
-        """At w = 0, where curvature is often wanted, Z·w is known."""
-        y = targets_of(block, self.w, self.target)
-        return y, scores_of(self.basis, block, self.w) if self.w.any() else np.zeros(y.shape)
+        return targets_of(block, self.w, self.target), scores_of(self.basis, block, self.w)
 
     def transposed(self, block: Block, r: Array) -> Array:
         """Σ weight·r·z, in the shape of w."""
@@ -104,5 +102,5 @@ class SumHessianProduct(_AtPoint[Array]):
     label = "Hessian product"
 
     def step(self, block: Block) -> Array:
-        change = scores_of(self.basis, block, self.direction)
+        change = product(self.basis, block, self.direction)
         return self.transposed(block, self.loss.curvature_times(*self.y_and_score(block), change))

@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._design.design import Design
-from nltfast._losses import Loss, Squared
+from nltfast._losses import Loss
 from nltfast._solvers.doubts import TOLERATED_IN_WEIGHTS, weak_penalty
 from nltfast._solvers.line_search import backtracked
 from nltfast._solvers.smooth import SmoothSolver, weights_of
@@ -87,7 +87,7 @@ class ConjugateGradients(SmoothSolver):
             np.vstack([run.w for run in runs]),
             float(np.mean([run.history[-1] for run in runs])),
             worst.stop,
-            "conjugate gradients" if isinstance(loss, Squared) else "newton, conjugate gradients",
+            "conjugate gradients" if loss.is_quadratic else "newton, conjugate gradients",
             len(worst.history) - 1,
             tuple(worst.history),
             doubts=(weak_penalty(error),) if error > self._tolerated_in_weights else (),
@@ -109,7 +109,7 @@ class ConjugateGradients(SmoothSolver):
         def values(many: Array) -> Array:
             return design.totals(loss, many) + [np.vdot(w, pull(w)) for w in many]
 
-        quadratic, few_rows = isinstance(loss, Squared), design.marginals.rows < design.terms.D
+        quadratic, few_rows = loss.is_quadratic, design.marginals.rows < design.terms.D
         cold = here = measure(design.constant_start(loss, self.penalty))
         if lower and not quadratic:
             here = min(cold, measure(weights_of(lower, design, loss)), key=lambda each: each.value)

@@ -30,7 +30,8 @@ class _Fit(NamedTuple):
 class Dual(RidgeSolver):
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         basis = self.penalty.basis(design.terms, design.marginals)
-        rows = X, y, weight = design.runner.run(SampleRows(1.0, 0))
+        rows = design.runner.run(SampleRows(1.0, 0))
+        X, y, weight = rows.X, rows.y, rows.weight
         free = not self.penalize_intercept
         try:
             U = (X - basis.centre) * basis.gain

@@ -15,7 +15,7 @@ from nltfast._algebra.pair_systems import PairSystems, contrasts
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import System, Triangle
 from nltfast._design.design import Design, require_gram_memory
-from nltfast._losses import Loss, Squared
+from nltfast._losses import Loss
 from nltfast._solvers.line_search import backtracked
 from nltfast._solvers.smooth import SmoothSolver, converted, weights_of
 from nltfast._solvers.solver import TOL, Solution, Stop
@@ -86,7 +86,7 @@ class Lasso(SmoothSolver):
 
     def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         stated = self.penalty.basis(design.terms, design.marginals)
-        if self.whole and isinstance(loss, Squared):
+        if self.whole and loss.is_quadratic:
             solution, sound = self.from_systems(design.gram(), design.marginals)
             if not sound:
                 solution = self.from_systems(design.qr(), design.marginals)[0]
@@ -154,7 +154,7 @@ class Lasso(SmoothSolver):
             return in_stated.totals(loss, many) + [self.penalty_of(w, stated) for w in many]
 
         here = measure(design.constant_start(loss, self.penalty))
-        if lower and not isinstance(loss, Squared):
+        if lower and not loss.is_quadratic:
             here = min(here, measure(weights_of(lower, in_stated, loss)), key=lambda at: at.value)
         history = [here.value]
         for _ in range(self.max_iter):

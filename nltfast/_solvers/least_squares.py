@@ -21,7 +21,7 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._design.long_tails import qr_of_long_tails
 from nltfast._design.whitening import whitened_design
-from nltfast._losses import Loss, Squared
+from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
@@ -57,7 +57,7 @@ class LeastSquares(PenalizedSolver):
         return whitened_design(runner, terms) or super().first_pass(runner, terms)
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        assert isinstance(loss, Squared), "Other losses need another solver, such as Newton."
+        assert loss.is_quadratic, "Other losses need another solver, such as Newton."
         return solve_one(design, self.alpha, self.penalty, Accuracy.FULL)
 
 

@@ -11,7 +11,7 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
-from nltfast._losses import Gamma, GammaSpread, Loss, Poisson, Squared
+from nltfast._losses import Loss, Pearson
 from nltfast._solvers import quasi_newton
 from nltfast._solvers.doubts import REMEDY, few_digits
 from nltfast._solvers.least_squares import Accuracy, solve_one
@@ -58,8 +58,8 @@ class Newton(SmoothSolver):
             factorization = ridge.factorization if basis is ridge.basis else None
         if factorization and math.isfinite(point.condition):
             w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
-        if loss.distribution == "gamma":
-            spread = replace(objective, loss=GammaSpread()).measure(w[0])
+        if loss.is_likelihood and not (loss.knows_dispersion or loss.is_quadratic):
+            spread = replace(objective, loss=Pearson(loss)).measure(w[0])
             factorization = spread.factorization
             pearson = np.array([spread.value - objective.penalty(w)])
         return Solution(
@@ -176,9 +176,9 @@ class Newton(SmoothSolver):
 
 
 def _training_loss(objective: Objective, w: Array, value: float) -> Array | None:
-    if isinstance(objective.loss, Squared):  # It may be far smaller than the value's rounding.
+    if objective.loss.is_quadratic:  # It may be far smaller than the value's rounding.
         return objective.design.totals(objective.loss, w)
-    if isinstance(objective.loss, Poisson | Gamma):
+    if objective.loss.is_likelihood and not objective.loss.classifies:
         return np.array([value - objective.penalty(w)])
     return None
 

@@ -86,7 +86,8 @@ def from_sample(objective: Objective, w: Array, gram: Factorization, digits: flo
     rows = design.runner.run(SampleByLeverage(size / weight, design.basis, probes))
     if len(rows.X) < D:
         return None
-    with running(open_labelled(*rows), Execution(threads=1, progress=False)) as runner:
+    reader = open_labelled(rows.X, rows.y, rows.weight)
+    with running(reader, Execution(threads=1, progress=False)) as runner:
         point = _minimum(replace(objective, design=replace(design, runner=runner)), w, gram)
     if point is None:
         return None

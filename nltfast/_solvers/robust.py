@@ -4,24 +4,18 @@ See "Huber's threshold" and "Quantiles" in docs/numerics.md.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nltfast._design.design import Design
-from nltfast._losses import Huber, Loss, Quantile, SmoothedQuantile, Squared
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._losses import Loss, Smoothing, Squared
+from nltfast._losses.base import MEDIAN_SIZE as MEDIAN_SIZE
+from nltfast._losses.robust import HUBER_THRESHOLD as HUBER_THRESHOLD
+from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._support.arrays import EPS, Array
 
-if TYPE_CHECKING:
-    from nltfast._solvers.smooth import SmoothSolver
-
-# The median size of a normal residual, in deviations.
-MEDIAN_SIZE = 0.6744897501960817
-# A threshold of this many deviations keeps 95% of the efficiency on normal noise.
-HUBER_THRESHOLD = 1.345
-THRESHOLD_PER_MEDIAN = HUBER_THRESHOLD / MEDIAN_SIZE
 # A threshold or a width shrinks by this factor from one fit to the next.
 _SHRINK = 8.0
 # The `tol` of a fit that only leads to another.
@@ -34,14 +28,18 @@ _GAP = 1e-5
 # and at this share of the median residual, since a wild y can make any excess look small.
 _NARROW = 1e-2
 
+Minimize = Callable[[float, Loss, Solution | None], Solution]
+"""To a `tol`, of a smooth loss, from a start."""
 
-class _Series:
+
+class Series:
     """Fits of losses that differ only in their `unit`: the threshold, or the width."""
 
-    def __init__(self, solver: "SmoothSolver", design: Design, lower: Solution | None) -> None:
-        self.solver, self.design, self.iterations = solver, design, 0
-        self.rough = replace(solver, tol=max(solver.tol, _ROUGH))
-        self.last = lower or replace(solver, tol=1e-3).minimize(design, Squared(), None)
+    def __init__(
+        self, solver: IterativeSolver, minimize: Minimize, design: Design, lower: Solution | None
+    ) -> None:
+        self.solver, self.minimize, self.design, self.iterations = solver, minimize, design, 0
+        self.last = lower or minimize(1e-3, Squared(), None)
         self.recent: list[tuple[float, Solution]] = []
         y_size = design.median_residual(np.zeros(design.terms.D), digits=0)
         self.y_size = y_size or max(-design.statistics.y_low[0], design.statistics.y_high[0]) or 1.0
@@ -49,8 +47,8 @@ class _Series:
         self.floor = float(1e3 * EPS * self.y_size)
 
     def fit(self, loss: Loss, *, rough: bool = True) -> Solution:
-        solver = self.rough if rough else self.solver
-        self.last = solver.minimize(self.design, loss, self.extrapolated(loss.unit))
+        tol = max(self.solver.tol, _ROUGH) if rough else self.solver.tol
+        self.last = self.minimize(tol, loss, self.extrapolated(loss.unit))
         self.recent = [*self.recent[-1:], (loss.unit, self.last)]
         self.iterations += self.last.iterations
         return self.last
@@ -77,33 +75,37 @@ class _Series:
         return replace(solution, iterations=self.iterations)
 
 
-def solve_huber(
-    solver: "SmoothSolver", design: Design, loss: Huber, lower: Solution | None
-) -> Solution:
-    series = _Series(solver, design, lower)
-    if loss.threshold is None:
-        return _with_own_threshold(series)
+def solve(series: Series, loss: Loss) -> Solution:
+    smoothing = loss.smoothing
+    assert smoothing is not None
+    if smoothing.width is None:
+        return _with_own_threshold(series, smoothing)
+    if smoothing.width == 0:
+        return _towards_kink(series, loss, smoothing)
     # With hardly a residual inside the threshold, Newton's method would have no curvature.
     threshold = series.median()
-    while threshold > max(2 * loss.threshold, series.floor):
-        series.fit(Huber(threshold))
+    while threshold > max(2 * smoothing.width, series.floor):
+        series.fit(smoothing.at(threshold))
         threshold = min(threshold / _SHRINK, series.median())
     return series.result(series.fit(loss, rough=False))
 
 
-def _with_own_threshold(series: _Series) -> Solution:
+def _with_own_threshold(series: Series, smoothing: Smoothing) -> Solution:
     """The secant method, on the difference between a threshold and that of its fit's residuals."""
     low, high, before, solution = 0.0, math.inf, None, None
-    threshold = max(THRESHOLD_PER_MEDIAN * series.median(digits=3), series.floor)
+    per_median = smoothing.per_deviation / MEDIAN_SIZE
+    threshold = max(per_median * series.median(digits=3), series.floor)
     for _ in range(series.solver.max_iter):
-        if (fit := series.fit(Huber(threshold), rough=False)).stop is not Stop.CONVERGED:
+        loss = smoothing.at(threshold)
+        fit = replace(series.fit(loss, rough=False), loss=loss)
+        if fit.stop is not Stop.CONVERGED:
             # Where most rows can be met exactly, the threshold falls until rounding stops it.
             if solution is None or threshold > _COLLAPSED * series.y_size:
-                solution = replace(fit, loss=Huber(threshold))
+                solution = fit
             return series.result(solution)
-        solution = replace(fit, loss=Huber(threshold))
-        median = series.median(threshold / THRESHOLD_PER_MEDIAN, digits=10)
-        own = max(THRESHOLD_PER_MEDIAN * median, series.floor)
+        solution = fit
+        median = series.median(threshold / per_median, digits=10)
+        own = max(per_median * median, series.floor)
         miss = own - threshold
         low, high = (threshold, high) if miss > 0 else (low, threshold)
         if min(abs(miss), high - low) <= _THRESHOLD_TOLERANCE * threshold + series.floor / 10:
@@ -122,22 +124,18 @@ def _with_own_threshold(series: _Series) -> Solution:
 class _DualityGap(Loss):
     """Its sum at the smoothed minimum bounds how far the true objective is above its own."""
 
-    width: float
+    loss: Loss
 
     def value(self, y: Array, score: Array) -> Array:
-        size = np.abs(y - score) / self.width
-        smoothed = np.sqrt(size * size + 1)
-        return self.width / 2 * size / (smoothed * (smoothed + size))
+        return self.loss.duality_gap(y, score)
 
 
-def solve_quantile(
-    solver: "SmoothSolver", design: Design, loss: Quantile, lower: Solution | None
-) -> Solution:
-    series = _Series(solver, design, lower)
+def _towards_kink(series: Series, loss: Loss, smoothing: Smoothing) -> Solution:
     width = max(series.median(), series.floor)
     while True:
-        solution = series.fit(SmoothedQuantile(loss.quantile, width))
-        median, gap = series.median(), series.total(_DualityGap(width), solution)
+        smoothed = smoothing.at(width)
+        solution = series.fit(smoothed)
+        median, gap = series.median(), series.total(_DualityGap(smoothed), solution)
         exact = _with_objective(series, loss, solution)
         if width <= series.floor or (gap <= _GAP * exact.objective and width <= _NARROW * median):
             break
@@ -147,7 +145,7 @@ def solve_quantile(
     return series.result(replace(best, method=f"{best.method}, smoothed"))
 
 
-def _with_objective(series: _Series, loss: Quantile, solution: Solution) -> Solution:
+def _with_objective(series: Series, loss: Loss, solution: Solution) -> Solution:
     solver, total, penalty = series.solver, series.total(loss, solution), 0.0
     if solver.is_penalized:
         stated = solver.penalty.basis(series.design.terms, series.design.marginals)

@@ -1,14 +1,13 @@
 """Solvers for losses with derivatives, which reach any other loss through a series of those."""
 
-import dataclasses
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
-from nltfast._losses import Huber, Logistic, Loss, Poisson, Quantile, Softmax
+from nltfast._losses import Loss
 from nltfast._solvers import robust
 from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
@@ -21,26 +20,27 @@ class SmoothSolver(IterativeSolver):
         """As `solve`, for a loss that has derivatives and all its options."""
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
-        if isinstance(loss, Logistic) and design.runner.targets > 2:
-            return dataclasses.replace(self.minimize(design, Softmax(), lower), loss=Softmax())
-        if isinstance(loss, Huber):
-            return robust.solve_huber(self, design, loss, lower)
-        if isinstance(loss, Quantile):
-            return robust.solve_quantile(self, design, loss, lower)
-        if isinstance(loss, Poisson) and self._falls_for_ever(design):
-            w, total = np.eye(1, design.terms.D) * np.log(TOL), TOL * design.marginals.weight
-            return Solution(design.basis, w, total, Stop.VANISHING, "none")
-        return self.minimize(design, loss, lower)
+        loss = loss.for_targets(design.runner.targets)
 
-    def _falls_for_ever(self, design: Design) -> bool:
-        """Whether all counts are 0, and no penalty holds the constant."""
+        def minimize_to(tol: float, smooth: Loss, start: Solution | None) -> Solution:
+            return replace(self, tol=tol).minimize(design, smooth, start)
+
+        if loss.smoothing:
+            return robust.solve(robust.Series(self, minimize_to, design, lower), loss)
+        solution = self._without_minimum(design, loss) or self.minimize(design, loss, lower)
+        return replace(solution, loss=loss)
+
+    def _without_minimum(self, design: Design, loss: Loss) -> Solution | None:
+        """Where every y needs an infinite score, as counts of 0 do, and the constant is free."""
         held = self.penalize_intercept and self.is_penalized
-        return design.terms.has_constant and not held and not design.statistics.y_high.any()
-
-    def penalty_of(self, w: Array, stated: Basis) -> float:
-        """For weights in the basis in which the penalties are stated."""
-        covered = w[..., int(self.penalty.frees_intercept(stated.terms)) :]
-        return float(self.alpha * np.vdot(covered, covered) + self.l1 * np.abs(covered).sum())
+        if held or loss.classifies or not design.terms.has_constant:
+            return None
+        low, high = design.statistics.y_low, design.statistics.y_high
+        perfect = loss.link(low)
+        if (low != high).any() or np.isfinite(perfect).any():
+            return None
+        w = np.eye(1, design.terms.D) * np.copysign(np.log(TOL), perfect)
+        return Solution(design.basis, w, TOL * design.marginals.weight, Stop.VANISHING, "none")
 
 
 def converted(w: Array, source: Basis, basis: Basis) -> Array:

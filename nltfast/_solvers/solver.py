@@ -183,3 +183,8 @@ class PenalizedSolver(RidgeSolver):
 class IterativeSolver(PenalizedSolver):
     tol: float = option(TOL, non_negative)
     max_iter: int = option(MAX_ITER, whole_number, 1)
+
+    def penalty_of(self, w: Array, stated: Basis) -> float:
+        """For weights in the basis in which the penalties are stated."""
+        covered = w[..., int(self.penalty.frees_intercept(stated.terms)) :]
+        return float(self.alpha * np.vdot(covered, covered) + self.l1 * np.abs(covered).sum())

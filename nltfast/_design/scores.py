@@ -1,0 +1,25 @@
+"""The one place where a job turns a block's rows into scores."""
+
+import numpy as np
+
+from nltfast._algebra.basis import Basis
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+
+
+def scores_of(basis: Basis, block: Block, w: Array) -> Array:
+    """What a loss compares with y. The rows take the place of w's last axis."""
+    return product(basis, block, w)
+
+
+def product(basis: Basis, block: Block, w: Array) -> Array:
+    """Z·w, which is also how a step w changes the scores."""
+    shape = *w.shape[:-1], len(block.X)
+    if not w.any():  # Curvature is often wanted at 0.
+        return np.zeros(shape)
+    return basis.evaluate(block.X, w.reshape(-1, w.shape[-1])).reshape(shape)
+
+
+def targets_of(block: Block, w: Array, target: int = 0) -> Array:
+    """y, in the shape of the scores."""
+    return np.ascontiguousarray(block.y[:, target] if w.ndim == 1 else block.y.T)
