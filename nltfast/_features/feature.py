@@ -1,0 +1,171 @@
+"""What every Feature offers, and its form in a file."""
+
+import dataclasses
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from nltfast._expr.nodes import Expr
+from nltfast._support.arrays import Array
+
+FEATURES: dict[str, type["Feature"]] = {}
+
+
+class ColumnSummary(NamedTuple):
+    """What a map is learned from: the cells of a column that have a value, over all rows."""
+
+    low: float = 1.0
+    high: float = 1.0
+    mean: float = 1.0
+    levels: Mapping[str, float] = {}
+    """The weight of the rows of each level."""
+    gap_weight: float = 0.0
+    zone: str | None = None
+    knots: tuple[float, ...] = ()
+    ranks: tuple[float, ...] = ()
+    """The share of the weight below each knot, with ties counted half."""
+
+
+class Feature(ABC):
+    """Some functions of one variable x, numbered from 0.
+
+    A subclass is a frozen dataclass. Its fields are all that it has learned, and are saved as JSON:
+    numbers, text, None, other Features, and tuples of those. It needs only `name`, `values`,
+    `slopes` and `exprs`.
+    """
+
+    name: ClassVar[str]
+    """A file knows it by this, and so does `maps=` if it `is_map`."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FEATURES[cls.name] = cls
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without cached tables, which a pickle may not keep read-only."""
+        return type(self), tuple(_fields(self).values())
+
+    # The functions.
+
+    @property
+    def width(self) -> int:
+        """Their number."""
+        return 1
+
+    @abstractmethod
+    def values(self, x: Array) -> Array:
+        """Of shape (n, width). Where x is NaN, any result will do."""
+
+    @abstractmethod
+    def slopes(self, x: Array) -> Array:
+        """Their derivatives by x, in the same shape."""
+
+    @abstractmethod
+    def exprs(self, x: Expr) -> list[Expr]:
+        """Their formulas, for equations and exports."""
+
+    def chosen_values(self, x: Array, chosen: Array) -> Array:
+        """Those columns of `values`. A wide Feature computes no others."""
+        return self.values(x)[:, chosen]
+
+    def chosen_slopes(self, x: Array, chosen: Array) -> Array:
+        return self.slopes(x)[:, chosen]
+
+    def inverse(self, values: Array) -> Array | None:
+        """The x at which a single, rising function has these values."""
+        return None
+
+    # Their names.
+
+    are_indicators: ClassVar[bool] = False
+    """Whether each is 0 or 1, and at most one of them is 1 on a row."""
+
+    def names(self, variable: str) -> list[str]:
+        return [f"{self.name}({variable})"]
+
+    def powers(self, variable: str) -> list[tuple[str, int]]:
+        """Each as one of `Model.inputs` and a degree in it, as `Model.terms` lists them."""
+        return [(name, 1) for name in self.names(variable)]
+
+    @property
+    def separator(self) -> str:
+        """What stands between the factors in a term's name."""
+        return "*"
+
+    @property
+    def are_powers(self) -> bool:
+        """Whether they are just x, x², x³ and so on."""
+        return False
+
+    @property
+    def remark(self) -> str | None:
+        """What `describe` says of the inputs for which a fit chose it."""
+        return None
+
+    # Their means under a distribution, which are exact where they are polynomials in pieces.
+
+    period: float | None = None
+
+    def breaks(self, low: float, high: float) -> Array:
+        """The x at which some function bends or jumps. Those outside this range may be left out."""
+        return np.empty(0)
+
+    @property
+    def degree(self) -> int | None:
+        """The highest degree between two breaks, or None if they are no polynomials there."""
+        return None
+
+    # As a map of a column.
+
+    is_map: ClassVar[bool] = False
+    """Whether `maps=` takes its name."""
+    parameters: ClassVar[tuple[str, ...]] = ()
+    """What follows the name there, as in ("cycle", period)."""
+    reads: ClassVar[Literal["number", "positive", "date", "level"]] = "number"
+    """What the column must hold. x is a date's seconds, and a level's position."""
+    learns_from: ClassVar[Literal["nothing", "summary", "ranks"]] = "summary"
+    """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`."""
+    levels: tuple[str, ...] | None = None
+    """The names of the positions, if it reads levels."""
+
+    @classmethod
+    def checked(cls, label: str, dated: bool, *arguments: Any) -> tuple[Any, ...]:
+        """The values of the `parameters` as plain data, or a ValueError that names `label`."""
+        return arguments
+
+    @classmethod
+    def learn(cls, column: ColumnSummary, *arguments: Any) -> "Feature":
+        return cls(*arguments)
+
+    def products(self, degree: int) -> Iterator[tuple[int, ...]]:
+        """For a dense fit: products of the functions that span what a degree adds to lower ones."""
+        return itertools.combinations_with_replacement(range(self.width), degree)
+
+
+def _fields(feature: Any) -> dict[str, Any]:
+    return {each.name: getattr(feature, each.name) for each in dataclasses.fields(feature)}
+
+
+def encode_feature(value: Any) -> Any:
+    """A Feature, or a tuple of them, as JSON takes it."""
+    if isinstance(value, Feature):
+        fields = {name: encode_feature(each) for name, each in _fields(value).items()}
+        return {"name": value.name, **fields}
+    if isinstance(value, tuple):
+        return list(map(encode_feature, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def decode_feature(stored: Any) -> Any:
+    if isinstance(stored, list | tuple):
+        return tuple(map(decode_feature, stored))
+    if not isinstance(stored, Mapping):
+        return stored
+    fields = {name: decode_feature(each) for name, each in stored.items()}
+    name = fields.pop("name")
+    if name not in FEATURES:
+        raise ImportError(f"The model's map, {name!r}, is not in this nltfast. Upgrade it.")
+    return FEATURES[name](**fields)
