@@ -13,6 +13,7 @@ from nltfast._learn.sweep.search import sweep_Q
 from nltfast._learn.transform import transform
 from nltfast._model.conics import Conic, conic
 from nltfast._model.description import Description
+from nltfast._model.migrations.paths import restore_paths as _restore_paths
 from nltfast._model.model import Model
 from nltfast._model.report import Report
 from nltfast._model.sensitivity import Sobol
@@ -53,3 +54,9 @@ __all__ = [
     "transform",
     "vc_bound",
 ]
+
+# Pickles name a class by its module, and only this one's path is promised to stay.
+_CLASSES = {name: globals()[name] for name in __all__ if isinstance(globals()[name], type)}
+for _class in _CLASSES.values():
+    _class.__module__ = __name__
+_restore_paths(_CLASSES)

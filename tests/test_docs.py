@@ -1,5 +1,6 @@
 """The examples in the docstrings, the README and the manual run, and their links lead somewhere."""
 
+import ast
 import doctest
 import importlib
 import pkgutil
@@ -19,8 +20,6 @@ MODULES = [
     for each in pkgutil.walk_packages(nlt.__path__, "nltfast.")
     if ">>>" in Path(each.module_finder.find_spec(each.name).origin).read_text(encoding="utf-8")
 ]
-# The estimators name their package as their module, so that is where doctest finds them.
-MODULES = sorted({re.sub(r"(?<=\.estimators)\..*", "", name) for name in MODULES})
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +32,14 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples(name):
-    results = doctest.testmod(importlib.import_module(name), extraglobs={"np": np, "nlt": nlt})
-    assert results.attempted and not results.failed
+    """They are read from the source, since a public class names its package as its module."""
+    module, runner = importlib.import_module(name), doctest.DocTestRunner()
+    for node in ast.walk(ast.parse(Path(module.__file__).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            names = vars(module) | {"np": np, "nlt": nlt}
+            text = ast.get_docstring(node) or ""
+            runner.run(doctest.DocTestParser().get_doctest(text, names, name, None, 0))
+    assert runner.tries and not runner.failures
 
 
 def examples(page):

@@ -5,8 +5,8 @@ from typing import Any
 
 from nltfast._design.maps.formats import needs_function
 from nltfast._design.maps.function import FunctionMaps
-from nltfast._learn.groups.result import Groups, decode_groups
-from nltfast._model.formats import decode_model
+from nltfast._learn.groups.result import Groups
+from nltfast._model.formats.model import decode_model
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary, decode_summary
 from nltfast._support.archive import read_archive
@@ -43,10 +43,10 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
         raise ValueError(f"{path} was not fitted with a function, and needs none. Leave out maps.")
     try:
         if header["kind"] == "summary":
-            return decode_summary(header, arrays)
+            return decode_summary(header["version"], header, arrays)
         if header["kind"] == "groups":
-            return decode_groups(header, arrays)
-        fitted = decode_model(header, arrays, maps)
+            return Groups._decode(header["version"], header, arrays)
+        fitted = decode_model(header["version"], header, arrays, maps)
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is a damaged nltfast {header['kind']} ({error!r}). Restore it from a copy."

@@ -9,7 +9,7 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
-from nltfast._losses import GammaSpread, Loss
+from nltfast._losses import Loss, Pearson
 from nltfast._model.covariance import Covariance
 from nltfast._model.sandwiches import Sandwich, has_sandwich
 from nltfast._passes.classes import with_signs
@@ -32,9 +32,9 @@ class Deferred(NamedTuple):
     alpha: float
     penalty: Penalty
     rows: Rows | None
-    """All training rows, where they are few. They are saved with the model."""
+    """All training rows, where they are few. They are never stored."""
     reader: Reader | None = None
-    """Otherwise the training data, which only the process that fitted still has."""
+    """Otherwise the training data, which only the process that fitted has."""
 
     def covariance(
         self,
@@ -51,7 +51,8 @@ class Deferred(NamedTuple):
                 f"With D = {terms.D:,} terms, standard errors and intervals would need "
                 f"{gram_bytes(terms):,} bytes, over half of this process's memory. {_REMEDY}"
             )
-        if (reader := open_labelled(*self.rows) if self.rows else self.reader) is None:
+        reader = open_labelled(*self.rows[:3]) if self.rows else self.reader
+        if reader is None:
             raise ValueError(
                 f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
                 "once they are asked for, and this copy has no data. Ask the model that the fit "
@@ -67,9 +68,11 @@ class Deferred(NamedTuple):
             P = self.penalty.matrix(self.alpha, basis, marginals)
             if has_sandwich(loss):
                 return Sandwich(design, w[0], P, np.ones(terms.D, bool), False).covariance(loss)
-            spread = GammaSpread() if loss.distribution == "gamma" else loss
-            normal = loss.distribution == "normal"
-            systems = design.gram() if normal else design.newton_system(spread, w[0], False)[0]
+            spread = loss if loss.knows_dispersion or loss.is_quadratic else Pearson(loss)
+            if loss.is_quadratic:
+                systems = design.gram()
+            else:
+                systems = design.newton_system(spread, w[0], False)[0]
             factorization = systems.training().factorize(P, systems.offset(), Rounding.none(terms))
             if len(factorization.cholesky.dropped):
                 raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")

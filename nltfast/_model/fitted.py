@@ -42,10 +42,6 @@ class Schema(NamedTuple):
             return cls(reader.width, reader.names, *targets)
         return cls(len(maps.types), maps.column_names, *targets, maps)
 
-    def as_header(self) -> dict[str, Any]:
-        """Without the maps, which have an entry of their own."""
-        return dict(zip(self._fields[:4], self, strict=False))
-
     def of_scores(self, classes: Array) -> "Schema":
         """A classifier has one score for two classes, and for more a target for each."""
         if len(classes) == 2:
@@ -101,9 +97,6 @@ class Schema(NamedTuple):
         return reader
 
 
-Uncertainty = Covariance  # Its name in pickles of sweeps from release 0.1.
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     learner: str
@@ -117,18 +110,17 @@ class Fitted:
     classes: Array | None
     E_in: Array
     report: Report
+    statistics: FitStatistics
     covariance: Covariance | None = None
     residual_quantiles: ResidualQuantiles | None = None
     deferred: Deferred | None = None
     class_weight: Array | None = None
-    statistics: FitStatistics | None = None
-    """None in a file of release 0.1."""
 
     def error_roots(self) -> list[ErrorRoot]:
         """One for all targets, unless they have robust errors or are the classes of softmax."""
         assert self.covariance is not None
         roots, variance, _ = self.covariance
-        if self.statistics and self.statistics.robust_roots is not None:
+        if self.statistics.robust_roots is not None:
             roots, variance = self.statistics.robust_roots, np.ones(1)
         if roots.ndim == 2:
             return [ErrorRoot(roots, slice(None), variance)]
@@ -172,9 +164,9 @@ class Fitted:
         return self.basis.is_raw and not len(self.domain.relations)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is derived, which a pickle may not keep read-only, and without a reader."""
+        """Without what is derived, which a pickle may not keep read-only, and without the data."""
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        return {**state, "deferred": self.deferred and self.deferred._replace(reader=None)}
+        return {**state, "deferred": None}
 
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""

@@ -11,7 +11,7 @@ from nltfast._model.equation import write_equation, write_steps
 from nltfast._model.export import export
 from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
-from nltfast._model.formats import Stored, decode_model, encode_model
+from nltfast._model.formats.model import decode_model, encode_model, model_state
 from nltfast._model.intervals import intervals
 from nltfast._model.report import Report
 from nltfast._passes.classes import with_signs
@@ -19,7 +19,7 @@ from nltfast._passes.mapping import map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled, open_reader
-from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._support.archive import State, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
@@ -55,12 +55,11 @@ class Model:
 
     __delattr__ = __setattr__
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        function = getattr(self._fitted.schema.maps, "function", None)
-        return VERSIONS["model"], *self._encode(), function
+    def __getstate__(self) -> State:
+        return model_state(self._as_known)
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.__dict__["_fitted"] = decode_model({**state[1], "version": state[0]}, *state[2:])
+    def __setstate__(self, state: State) -> None:
+        self.__dict__["_fitted"] = decode_model(*state)
 
     def __repr__(self) -> str:
         fitted, terms = self._fitted, self._fitted.basis.terms
@@ -170,9 +169,8 @@ class Model:
         says why.
         """
         level = probability("level", level)
-        fitted = vars(self).get("_with_covariance", self._fitted)
         with serial_blas():
-            return inference.describe(fitted, self.term_names, self.w, level)
+            return inference.describe(self._as_known, self.term_names, self.w, level)
 
     def sobol(self, inputs: Any = None) -> sensitivity.Sobol:
         """The mean and the variance of the prediction, and each column's share in that variance.
@@ -298,18 +296,16 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""
-        write_archive(path, "model", *self._encode())
+        write_archive(path, "model", *encode_model(self._as_known))
 
     @cached_property
     def _with_covariance(self) -> Fitted:
         return self._fitted.with_covariance()
 
-    def _encode(self) -> Stored:
-        """Deferred errors that were asked for are kept, unless the stored rows can give them."""
-        fitted = self._fitted
-        if fitted.deferred and not fitted.deferred.rows:
-            fitted = vars(self).get("_with_covariance", fitted)
-        return encode_model(fitted)
+    @property
+    def _as_known(self) -> Fitted:
+        """With deferred standard errors only if they were asked for."""
+        return vars(self).get("_with_covariance", self._fitted)
 
     def _open(self, X: Any) -> Reader:
         return self._fitted.schema.matched(open_reader(X), with_target=False)

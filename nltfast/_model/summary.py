@@ -8,8 +8,10 @@ from nltfast._algebra.plans import entry_count
 from nltfast._algebra.terms import all_terms
 from nltfast._design.summary import Summarize, Summed
 from nltfast._model.fitted import Schema
-from nltfast._model.formats import Stored, require_shapes, with_tuples
-from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._model.formats.fields import require_shapes
+from nltfast._model.formats.model import decode_schema, encode_schema
+from nltfast._model.migrations import upgraded
+from nltfast._support.archive import VERSIONS, State, Stored, write_archive
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
@@ -61,7 +63,7 @@ class Summary:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def _traits(self) -> list[object]:
-        width, names, target_shape, target_names, _ = self._schema
+        width, names, target_shape, target_names = self._schema[:4]
         folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
         return [self.Q, width, target_shape, *folded]
 
@@ -69,14 +71,14 @@ class Summary:
         """Write the summary to `path`, whole or not at all, for `load`."""
         write_archive(path, "summary", *self._encode())
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> State:
         return VERSIONS["summary"], *self._encode()
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.__dict__.update(decode_summary(*state[1:]).__dict__)
+    def __setstate__(self, state: State) -> None:
+        self.__dict__.update(decode_summary(*state).__dict__)
 
     def _encode(self) -> Stored:
-        header = {"Q": self.Q, "schema": self._schema.as_header(), "missing": self._missing}
+        header = {"Q": self.Q, "schema": encode_schema(self._schema), "missing": self._missing}
         arrays = self._summed.moments._asdict()
         return header, {**arrays.pop("extent")._asdict(), **arrays, "levels": self._summed.levels}
 
@@ -84,8 +86,9 @@ class Summary:
 _TRAITS = ("Q", "the number of features", "the shape of y", "the features", "the targets")
 
 
-def decode_summary(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
-    schema = Schema(**with_tuples(header["schema"]))
+def decode_summary(version: int, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
+    header, arrays = upgraded("summary", version, header, arrays)
+    schema = decode_schema(header["schema"])
     terms, targets = all_terms(schema.width, max(header["Q"], 1)), schema.targets
     require_shapes(arrays, {"sums": (1, entry_count(terms, True) + targets * (terms.D + 1))})
     extent = Extent(*(arrays[name] for name in Extent._fields))

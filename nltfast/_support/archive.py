@@ -14,7 +14,13 @@ from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, atomic_write
 
 # The version of each kind that is written. Every earlier one stays readable.
-VERSIONS = {"model": 2, "summary": 1, "checkpoint": 1, "groups": 1}
+VERSIONS = {"model": 3, "summary": 1, "checkpoint": 1, "groups": 1}
+VERSIONS |= {"sweep": 1, "description": 1, "estimator": 1}  # These are only pickled.
+
+# A header and arrays.
+Stored = tuple[dict[str, Any], dict[str, Array]]
+# What a pickle holds: a version, a header, arrays, and what no file can hold.
+State = tuple[Any, ...]
 
 
 def write_archive(
@@ -28,7 +34,7 @@ def write_archive(
                 np.save(member, array, allow_pickle=False)
 
 
-def read_archive(path: PathLike, *kinds: str) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_archive(path: PathLike, *kinds: str) -> Stored:
     wanted = " or ".join(kinds)
     with Path(path).open("rb") as file:
         try:

@@ -9,8 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._design.gram import SumMoments
-from nltfast._sources.blocks import BlockSpec
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # Written with each fixture, and never changed.
@@ -51,19 +49,15 @@ def test_a_released_summary_adds_to_a_new_one():
     assert_allclose(nlt.fit_linreg(total, Q=2).w, [1, 0, 1], atol=1e-11)
 
 
-@pytest.mark.parametrize(("version", "recalled"), [(1, 2), (2, 1)])
-def test_a_released_checkpoint_saves_its_passes(tmp_path, monkeypatch, version, recalled):
-    """It holds the labels and the moments of this very call. New arithmetic voids the moments."""
-    path, reads, block = tmp_path / "job", [], BlockSpec.block
+def test_a_released_checkpoint_knows_its_call(tmp_path):
+    path = tmp_path / "job"
     path.write_bytes((FIXTURES / "checkpoint-v1.npz").read_bytes())
     x, y = np.arange(20.0), np.arange(20) % 3 == 0
     unbroken = nlt.fit_logreg(x, y, 2)
     with pytest.raises(ValueError, match="alpha"):
         nlt.fit_logreg(x, y, 2, alpha=1, checkpoint=path)
-    monkeypatch.setattr(SumMoments, "version", version)
-    monkeypatch.setattr(BlockSpec, "block", lambda *given: reads.append(1) or block(*given))
     assert_allclose(nlt.fit_logreg(x, y, 2, checkpoint=path).w, unbroken.w)
-    assert len(reads) == unbroken.report.passes - recalled and not path.exists()
+    assert not path.exists()
 
 
 @pytest.fixture

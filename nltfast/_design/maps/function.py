@@ -1,5 +1,6 @@
 """The user's own Φ: a function from a block of rows to a block of inputs."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,11 @@ from nltfast._sources.containers import as_table
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 
-_TRIAL_ROWS, _KEPT_ROWS = 64, 3
+_TRIAL_ROWS, _EXAMPLE_ROWS = 64, 8
+# A value that so many rows share is a level, and tells of none of them.
+_SHARED = 3
+# The grid of made-up rows, as a share of a column's range. It is no round number, as data may be.
+_STEP = 0.0537
 # Two calls on the same rows may differ by this share of an input's size, as float32 might.
 _SAME = 1e-5
 _SHAPE = "It must return an array of numbers with a row for each row that it gets."
@@ -28,7 +33,9 @@ class FunctionMaps(InputMaps):
     missing: str
     names: tuple[str, ...] = ()
     example: tuple[Any, Any] = ((), ())
-    """A few training rows and their inputs, as lists, by which `load` knows the function."""
+    """Made-up rows and their inputs, as lists, by which `load` knows the function."""
+    training_example: tuple[Any, ...] = ()
+    """What a model of release 0.2 has in its place."""
 
     @property
     def types(self) -> tuple[ColumnType, ...]:
@@ -42,7 +49,8 @@ class FunctionMaps(InputMaps):
         """With the inputs that the first complete rows show it to have."""
         start = 0
         for piece in typed.read(_TRIAL_ROWS):
-            if len(complete := _complete_rows(piece)):
+            complete = _complete_rows(piece)
+            if len(complete):
                 break
             start += len(piece.X)
         else:
@@ -57,12 +65,37 @@ class FunctionMaps(InputMaps):
                 "compute a mean or a scale beforehand, and draw nothing at random."
             )
         names = names or tuple(f"z{j}" for j in range(inputs.shape[1]))
-        example = X[:_KEPT_ROWS].tolist(), inputs[:_KEPT_ROWS].tolist()
-        return dataclasses.replace(self, names=names, example=example)
+        return dataclasses.replace(self, names=names)._with_example(X)
+
+    def without_training_rows(self) -> "FunctionMaps":
+        if not self.training_example:
+            return self
+        return self._with_example(np.array(self.training_example[0]))
+
+    def _with_example(self, X: Array) -> "FunctionMaps":
+        """Of rows that are like those of X, and are none of them."""
+        between = _made_up(X)
+        on_levels = _on_levels(between, X)
+        is_new = ~(on_levels[:, None] == X).all(axis=2).any(axis=1)
+        # A function that looks its inputs up may take nothing but levels that it knows.
+        for rows in (np.vstack([between, on_levels[is_new]]), on_levels[is_new], on_levels):
+            inputs = self._tried(rows)
+            if not np.isnan(inputs).all():
+                break
+        example = rows.tolist(), inputs.tolist()
+        return dataclasses.replace(self, example=example, training_example=())
+
+    def _tried(self, X: Array) -> Array:
+        """NaN where the function fails, as it may on rows that are made up."""
+        inputs = np.full((len(X), len(self.names)), np.nan)
+        if len(X):
+            with contextlib.suppress(ValueError):
+                inputs = self._call(X, np.arange(len(X)), "", finite=False)[0]
+        return np.where(np.isfinite(inputs), inputs, np.nan)
 
     def require_same_function(self) -> None:
-        X, inputs = map(np.array, self.example)
-        if not _agree(self._call(X, np.arange(len(X)), " of the training data")[0], inputs):
+        X, inputs = map(np.array, self.training_example or self.example)
+        if not _agree(self._tried(X), inputs):
             raise ValueError(
                 "The maps function gives other inputs than it did in the fit. Pass the function "
                 "that the model was fitted with."
@@ -70,7 +103,8 @@ class FunctionMaps(InputMaps):
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
         inputs = np.full((len(piece.X), len(self.names)), np.nan)
-        if len(complete := _complete_rows(piece)):
+        complete = _complete_rows(piece)
+        if len(complete):
             inputs[complete] = self._call(piece.X[complete], start + complete, place)[0]
         return with_inputs(piece, inputs)
 
@@ -118,8 +152,29 @@ class FunctionMaps(InputMaps):
         return inputs, table.names
 
 
+def _made_up(X: Array) -> Array:
+    """Rows about the middle of X. They lie on a coarse grid, so that no row can be worked out."""
+    low, mean, high = X.min(axis=0), X.mean(axis=0), X.max(axis=0)
+    shares = np.random.default_rng(0).uniform(-0.8, 0.8, (_EXAMPLE_ROWS, X.shape[1]))
+    rows = mean + shares * np.where(shares < 0, mean - low, high - mean)
+    width = np.where(high > low, high - low, np.abs(mean))
+    step = np.ldexp(_STEP, np.frexp(width)[1])
+    return (np.floor(rows / step) + 0.5) * step
+
+
+def _on_levels(rows: Array, X: Array) -> Array:
+    """The same, with levels or whole numbers in the columns where X has those."""
+    rows = np.where((np.round(X) == X).all(axis=0), np.round(rows), rows)
+    for j, column in enumerate(X.T):
+        values, counts = np.unique(column, return_counts=True)
+        if counts.max() >= _SHARED:
+            rows[:, j] = np.resize(values[counts >= _SHARED], len(rows))
+    return rows
+
+
 def _agree(a: Array, b: Array) -> bool:
-    return a.shape == b.shape and bool((np.abs(a - b) <= _SAME * np.abs(b).max(axis=0)).all())
+    tolerance = _SAME * np.abs(np.nan_to_num(b)).max(axis=0)
+    return a.shape == b.shape and bool(np.isclose(a, b, 0, tolerance, equal_nan=True).all())
 
 
 def _complete_rows(piece: Piece) -> Array:

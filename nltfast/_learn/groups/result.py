@@ -20,15 +20,10 @@ from nltfast._learn.groups.keys import (
 from nltfast._learn.groups.member import fitted_in_batch
 from nltfast._model.domain import range_limits
 from nltfast._model.fitted import Fitted, Schema
-from nltfast._model.formats import (
-    Stored,
-    decode_model,
-    decode_terms,
-    encode_model,
-    encode_terms,
-    require_shapes,
-    with_tuples,
-)
+from nltfast._model.formats.basis import decode_terms, encode_terms
+from nltfast._model.formats.fields import decode_fields, encode_fields, require_shapes
+from nltfast._model.formats.model import decode_model, decode_schema, encode_model, encode_schema
+from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
 from nltfast._passes.mapping import require_finite_results
 from nltfast._sources.arrays import ArrayReader
@@ -36,7 +31,7 @@ from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.frames import warn_if_reordered
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_reader
-from nltfast._support.archive import VERSIONS, write_archive
+from nltfast._support.archive import VERSIONS, State, Stored, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
@@ -76,7 +71,8 @@ class Groups:
         return self._place(key) >= 0
 
     def __getitem__(self, key: Any) -> Model:
-        if (g := self._place(key)) < 0:
+        g = self._place(key)
+        if g < 0:
             raise KeyError(f"No group has the key {key!r}. See the attribute keys.")
         if g in self._alone:
             return Model(self._alone[g])
@@ -119,7 +115,8 @@ class Groups:
         wanted, places = number_groups(key_table(groups, self._key_names), len(out))
         places = self._known(wanted, places)
         with serial_blas():
-            if len(out) and (block := whole_block(reader, "none")):
+            block = whole_block(reader, "none") if len(out) else None
+            if block:
                 self._evaluate(block.X, places, out)
                 require_finite_results(block, out)
                 self._warn_if_outside(block.X, places)
@@ -130,9 +127,11 @@ class Groups:
         header, arrays = self._encode()
         write_archive(path, "groups", header, {**arrays, "keys": encode_keys(self.keys)})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        header, arrays = self._encode()
-        return decode_groups, ({**header, "version": VERSIONS["groups"]}, arrays, self.keys)
+    def __getstate__(self) -> State:
+        return VERSIONS["groups"], *self._encode(), self.keys
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(vars(self._decode(*state)))
 
     def _place(self, key: Any) -> int:
         if key is None or key != key:
@@ -175,38 +174,46 @@ class Groups:
             )
 
     def _encode(self) -> Stored:
-        header: dict[str, Any] = {
+        header, arrays = encode_fields(self._batch)
+        arrays |= encode_terms(self._terms)
+        header |= {
             "Q": self._terms.Q,
             "alpha": self._alpha,
-            "schema": self._schema.as_header(),
+            "schema": encode_schema(self._schema),
+            "key_names": self._key_names,
+            "model_version": VERSIONS["model"],
+            "alone": {},
         }
-        header["key_names"] = self._key_names
-        arrays, alone = {**self._batch._asdict(), **encode_terms(self._terms)}, {}
         for g, fitted in self._alone.items():
-            alone[str(g)], own = encode_model(fitted)
-            arrays.update({f"{g}.{name}": array for name, array in own.items()})
-        return {**header, "alone": alone, "model_version": VERSIONS["model"]}, arrays
+            header["alone"][str(g)], own = encode_model(fitted)
+            arrays |= {f"{g}.{name}": array for name, array in own.items()}
+        return header, arrays
 
-
-def decode_groups(
-    header: Mapping[str, Any], arrays: Mapping[str, Array], keys: Array | None = None
-) -> Groups:
-    keys = decode_keys(arrays["keys"]) if keys is None else keys
-    schema = Schema(**with_tuples(header["schema"]))
-    terms = decode_terms(schema.width, header["Q"], arrays)
-    require_shapes(arrays, {"w": (2, schema.targets, terms.D, len(keys))})
-    members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
-    for name in filter(lambda name: "." in name, arrays):
-        g, member = name.split(".")
-        members[g][member] = arrays[name]
-    alone = {
-        int(g): decode_model({**own, "version": header["model_version"]}, members[g])
-        for g, own in header["alone"].items()
-    }
-    batch = Batch(*(arrays[name] for name in Batch._fields))
-    return Groups(
-        frozen(keys), with_tuples(header)["key_names"], schema, terms, header["alpha"], batch, alone
-    )
+    @classmethod
+    def _decode(
+        cls,
+        version: int,
+        header: Mapping[str, Any],
+        arrays: Mapping[str, Array],
+        keys: Array | None = None,
+    ) -> "Groups":
+        header, arrays = upgraded("groups", version, header, arrays)
+        keys = decode_keys(arrays["keys"]) if keys is None else keys
+        key_names = header["key_names"] and tuple(header["key_names"])
+        schema = decode_schema(header["schema"])
+        terms = decode_terms(schema.width, header["Q"], arrays)
+        require_shapes(arrays, {"w": (2, schema.targets, terms.D, len(keys))})
+        members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
+        for name, array in arrays.items():
+            g, _, member = name.partition(".")
+            if member:
+                members[g][member] = array
+        alone = {
+            int(g): decode_model(header["model_version"], own, members[g])
+            for g, own in header["alone"].items()
+        }
+        batch = decode_fields(Batch, header, arrays)
+        return cls(frozen(keys), key_names, schema, terms, header["alpha"], batch, alone)
 
 
 def shown(keys: Array, place: int) -> str:

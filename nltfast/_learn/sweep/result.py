@@ -3,25 +3,68 @@
 import html
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.price import vc_bound
+from nltfast._learn.outcome import Outcome
 from nltfast._learn.sweep.choice import RULES, choose, deciding_measure
 from nltfast._learn.sweep.validation import Candidate, Measures
 from nltfast._losses import Loss
+from nltfast._model.formats.model import decode_loss, decode_model, encode_loss, model_state
+from nltfast._model.migrations import unpickled
 from nltfast._model.model import Model
+from nltfast._support.archive import VERSIONS, State
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
 
-FIELDS = [
+_FIELDS = [
     ("Q", np.int64),
     ("alpha", np.float64),
     ("D", np.int64),
     ("d_vc", np.int64),
     *((name, np.float64) for name in ("E_in", "E_val", "E_val_se", "bound")),
 ]
+
+
+class _Row(NamedTuple):
+    """What a sweep keeps of a candidate, beside its numbers in the table."""
+
+    Q: int
+    alpha: float
+    l1: float
+    D: int
+    deciding: float
+    """The held-out mean of the measure that chose the best."""
+    problem: str
+    note: str
+    outcome: Outcome | None
+
+    @classmethod
+    def of(cls, each: Candidate, measure: str) -> "_Row":
+        deciding = getattr(each, measure).mean
+        return cls(
+            each.Q, each.alpha, each.l1, each.D, deciding, each.problem, each.note, each.outcome
+        )
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        if self.problem or self.outcome is None:
+            return (self.problem,)
+        warnings = self.outcome.fitted.report.warnings
+        return (*warnings, self.note) if self.note else warnings
+
+    def encode(self) -> dict[str, Any]:
+        stored = self._asdict()
+        outcome = stored.pop("outcome")
+        if outcome is None:
+            return stored | {"model": None, "warnings": ()}
+        return stored | {"model": model_state(outcome.fitted), "warnings": outcome.warnings}
+
+    @classmethod
+    def decode(cls, model: State | None, warnings: tuple[Warning, ...], **fields: Any) -> "_Row":
+        return cls(**fields, outcome=Outcome(decode_model(*model), warnings) if model else None)
 
 
 class Sweep:
@@ -59,16 +102,17 @@ class Sweep:
         tie_tolerance: float,
         method: str,
     ) -> None:
-        self._candidates, self._rule, self._method = candidates, rule, method
+        self._rule, self._method, self._shown = rule, method, measures.shown
         self._measure = deciding_measure(candidates, measures, rule, tie_tolerance)
-        self._shown = measures.shown
-        self._chosen = chosen = choose(candidates, self._measure, rule, tie_tolerance)
+        self._candidates = [_Row.of(each, self._measure) for each in candidates]
+        chosen = choose(candidates, self._measure, rule, tie_tolerance)
         assert chosen.outcome is not None
-        rows = chosen.outcome.fitted.report.rows
-        self._fields = FIELDS + [("l1", np.float64)] * any(each.l1 for each in candidates)
-        self.table = frozen([_row(e, rows)[: len(self._fields)] for e in candidates], self._fields)
-        self.best_Q, self.best_alpha, self.best_l1 = chosen.Q, chosen.alpha, chosen.l1
-        self.best = chosen.outcome.model()
+        self.table = _table(candidates, chosen.outcome.fitted.report.rows)
+        self._adopt([each is chosen for each in candidates].index(True), chosen.outcome.model())
+
+    def _adopt(self, chosen: int, best: Model) -> None:
+        self._chosen, self.best = chosen, best
+        self.best_Q, self.best_alpha, self.best_l1 = self._candidates[chosen][:3]
 
     def model(self, Q: int, alpha: float | None = None, l1: float | None = None) -> Model:
         """The model of one row of the table, fitted on all rows.
@@ -77,26 +121,45 @@ class Sweep:
         lowest E_val.
         """
         rows = [each for each in self._candidates if each.Q == Q and alpha in (None, each.alpha)]
-        if rows and not (rows := [each for each in rows if l1 in (None, each.l1)]):
-            raise ValueError(f"The sweep has no row for l1={l1}. Give one of its l1s.")
         if not rows:
             raise ValueError(
                 f"The sweep has no row for Q={Q}{'' if alpha is None else f', alpha={alpha}'}. Its "
                 f"degrees are {np.unique(self.table['Q']).tolist()}, and its alphas "
                 f"{np.unique(self.table['alpha']).tolist()}."
             )
-        if any(each is self._chosen for each in rows):
+        rows = [each for each in rows if l1 in (None, each.l1)]
+        if not rows:
+            raise ValueError(f"The sweep has no row for l1={l1}. Give one of its l1s.")
+        if any(each is self._candidates[self._chosen] for each in rows):
             return self.best
-        row = min(
-            rows, key=lambda each: np.nan_to_num(getattr(each, self._measure).mean, nan=np.inf)
-        )
+        row = min(rows, key=lambda each: np.nan_to_num(each.deciding, nan=np.inf))
         if row.outcome is None:
             raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
         return row.outcome.model()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 0.1 always showed the error."""
-        vars(self).update({"_shown": state["best"]._fitted.loss.error, **state})
+    def __getstate__(self) -> State:
+        header = {
+            "rule": self._rule,
+            "method": self._method,
+            "measure": self._measure,
+            "shown": encode_loss(self._shown),
+            "chosen": self._chosen,
+            "best": self.best,
+            "rows": [each.encode() for each in self._candidates],
+        }
+        return VERSIONS["sweep"], header, {"table": self.table}
+
+    def __setstate__(self, state: State) -> None:
+        header, arrays = unpickled("sweep", state)
+        self._rule, self._method, self._measure = (
+            header["rule"],
+            header["method"],
+            header["measure"],
+        )
+        self._shown = decode_loss(header["shown"])
+        self._candidates = [_Row.decode(**row) for row in header["rows"]]
+        self.table = frozen(arrays["table"])
+        self._adopt(header["chosen"], header["best"])
 
     @property
     def _shows_error_rates(self) -> bool:
@@ -107,28 +170,38 @@ class Sweep:
         return self._shows_error_rates and self.best._fitted.schema.targets == 1
 
     def _cells(self) -> list[list[str]]:
-        names = [name for name, _ in self._fields if name != "bound" or self._has_bound]
+        names = [
+            name for name in self.table.dtype.names or () if name != "bound" or self._has_bound
+        ]
         cells = [[*names, ""]]
-        for each, row in zip(self._candidates, self.table[names].tolist(), strict=True):
+        for place, row in enumerate(self.table[names].tolist()):
+            each = self._candidates[place]
             numbers = ["-" if math.isnan(value) else f"{value:.5g}" for value in row[4:]]
-            mark = "<- best" if each is self._chosen else ""
-            mark = "passed over" if each.problem else mark + " (!)" * bool(_remarks(each))
             D = format_count(each.D)
-            cells.append([str(each.Q), f"{each.alpha:g}", D, D, *numbers, mark.strip()])
+            cells.append([str(each.Q), f"{each.alpha:g}", D, D, *numbers, self._mark(place)])
         return cells
+
+    def _mark(self, place: int) -> str:
+        if self._candidates[place].problem:
+            return "passed over"
+        marks = ["<- best"] if place == self._chosen else []
+        if self._candidates[place].remarks:
+            marks.append("(!)")
+        return " ".join(marks)
 
     def _notes(self) -> list[str]:
         notes = [f"Errors are {self._kind()}; E_val is from {self._method}.", self._choice()]
-        notes += ["bound is the VC bound on E_out - E_in, at 95%."] * self._has_bound
+        if self._has_bound:
+            notes.append("bound is the VC bound on E_out - E_in, at 95%.")
         degrees: dict[str, dict[int, None]] = {}
         for each in self._candidates:
-            for remark in _remarks(each):
+            for remark in each.remarks:
                 degrees.setdefault(remark, {})[each.Q] = None
         return notes + [f"Q={', '.join(map(str, at))}: {text}" for text, at in degrees.items()]
 
     def _kind(self) -> str:
         loss = self._shown
-        if self._shows_error_rates or loss.name == "squared":
+        if self._shows_error_rates or loss.is_quadratic:
             return "shares misclassified" if self._shows_error_rates else "mean squared errors"
         options = "".join(f" at {name}={value:.5g}" for name, value in vars(loss).items())
         return f"mean {loss.name} losses{options}"
@@ -136,12 +209,12 @@ class Sweep:
     def _choice(self) -> str:
         if self._measure == "error" or not self._shows_error_rates:
             paired = self._measure == "loss" and self._rule == "one_se"
-            how = " (the standard error of their difference)" * paired
+            how = " (the standard error of their difference)" if paired else ""
             return f"Best is {RULES[self._rule]} E_val{how}."
         return (
             "E_val would choose a model that predicts one class for all rows, so the loss chooses: "
             f"best is {RULES[self._rule]} held-out {self.best._fitted.loss.name} loss, "
-            f"at {self._chosen.loss.mean:.5g}."
+            f"at {self._candidates[self._chosen].deciding:.5g}."
         )
 
     def __repr__(self) -> str:
@@ -162,15 +235,17 @@ class Sweep:
         )
 
 
-def _remarks(candidate: Candidate) -> tuple[str, ...]:
-    if candidate.problem or candidate.outcome is None:
-        return (candidate.problem,)
-    return candidate.outcome.fitted.report.warnings + (candidate.note,) * bool(candidate.note)
+def _table(candidates: Sequence[Candidate], rows: int) -> Array:
+    fields = _FIELDS.copy()
+    if any(each.l1 for each in candidates):
+        fields.append(("l1", np.float64))
+    return frozen([_numbers(each, rows)[: len(fields)] for each in candidates], fields)
 
 
-def _row(candidate: Candidate, rows: int) -> tuple[float, ...]:
-    Q, alpha, D, outcome, estimate, *_ = candidate
-    stored = min(D, np.iinfo(np.int64).max)
-    E_in = math.nan if outcome is None else float(outcome.fitted.E_in.mean())
-    E_in = E_in if candidate.training_loss is None else candidate.training_loss
-    return Q, alpha, stored, stored, E_in, *estimate[:2], vc_bound(D, rows), candidate.l1
+def _numbers(each: Candidate, rows: int) -> tuple[float, ...]:
+    D = min(each.D, np.iinfo(np.int64).max)
+    E_in = each.training_loss
+    if E_in is None:
+        E_in = math.nan if each.outcome is None else float(each.outcome.fitted.E_in.mean())
+    E_val, E_val_se = each.error.mean, each.error.standard_error
+    return each.Q, each.alpha, D, D, E_in, E_val, E_val_se, vc_bound(each.D, rows), each.l1
