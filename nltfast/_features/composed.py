@@ -57,6 +57,10 @@ class Composed(Feature):
         return self.outer.separator
 
     @property
+    def are_indicators(self) -> bool:
+        return self.outer.are_indicators
+
+    @property
     def remark(self) -> str | None:
         return self.inner.remark or self.outer.remark
 

@@ -80,9 +80,6 @@ class Feature(ABC):
 
     # Their names.
 
-    are_indicators: ClassVar[bool] = False
-    """Whether each is 0 or 1, and at most one of them is 1 on a row."""
-
     def names(self, variable: str) -> list[str]:
         return [f"{self.name}({variable})"]
 
@@ -98,6 +95,11 @@ class Feature(ABC):
     @property
     def are_powers(self) -> bool:
         """Whether they are just x, x², x³ and so on."""
+        return False
+
+    @property
+    def are_indicators(self) -> bool:
+        """Whether each is 0 or 1, and at most one of them is 1 on a row."""
         return False
 
     @property
