@@ -1,9 +1,9 @@
-"""A reader of X, y and weights that are given as arrays or frames."""
+"""A reader of X and the other roles, given as arrays or frames."""
 
 import copy
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,25 +13,26 @@ from nltfast._sources.column_types import ColumnKind, ColumnType, as_floats
 from nltfast._sources.columns import column_label
 from nltfast._sources.csr import SparseTable
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
+from nltfast._sources.roles import ROLES
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 from nltfast._support.csr import CsrRows
 
 
-def check_shapes(
-    X: tuple[int, ...], y: tuple[int, ...] | None, weight: tuple[int, ...] | None
-) -> None:
+def check_shapes(X: tuple[int, ...], roles: Mapping[str, tuple[int, ...]]) -> None:
     if len(X) not in (1, 2) or X[1:] == (0,):
         raise ValueError(
             f"X has shape {X}; it must be (rows, features), with at least one feature."
         )
-    if y is not None and (len(y) not in (1, 2) or y[1:] == (0,)):
-        raise ValueError(f"y has shape {y}; it must be (rows,) or (rows, targets).")
-    if weight is not None and len(weight) != 1:
-        raise ValueError(f"sample_weight has shape {weight}; it must hold one number for each row.")
-    for role, shape in (("y", y), ("sample_weight", weight)):
-        if shape is not None and shape[0] != X[0]:
-            raise ValueError(f"X has {X[0]} rows but {role} has {shape[0]}; they must be equal.")
+    for role, shape in roles.items():
+        name = ROLES[role].argument
+        if role == "y" and (len(shape) not in (1, 2) or shape[1:] == (0,)):
+            raise ValueError(f"y has shape {shape}; it must be (rows,) or (rows, targets).")
+        if role != "y" and len(shape) != 1:
+            cell = "label" if ROLES[role].holds_labels else "number"
+            raise ValueError(f"{name} has shape {shape}; it must hold one {cell} for each row.")
+        if shape[0] != X[0]:
+            raise ValueError(f"X has {X[0]} rows but {name} has {shape[0]}; they must be equal.")
 
 
 class ArrayReader(Reader):
@@ -40,21 +41,26 @@ class ArrayReader(Reader):
     def __init__(
         self,
         X: Table,
-        y: Table | None = None,
+        roles: Any,
         weight: Table | None = None,
         *,
         drops_missing: bool = False,
         whole: Table | None = None,
     ) -> None:
-        """`whole` is the table that the three were chosen from, where a model may find others."""
-        check_shapes(X.shape, y.shape if y else None, weight.shape if weight else None)
-        self._X, self._y, self._weight, self._whole = X, y, weight, whole or X
-        self._tables = [table for table in (X, y, weight) if table]
+        """`whole` is the table that X was chosen from, where a model may find other columns."""
+        if isinstance(roles, Table):
+            roles = {"y": roles, "weight": weight} if weight else {"y": roles}
+        check_shapes(X.shape, {role: table.shape for role, table in roles.items()})
+        self._X, self._roles, self._whole = X, roles, whole or X
+        self._tables = [X, *roles.values()]
         self.length, self.width = X.shape[0], (*X.shape, 1)[1]
-        self.names, self.target_names = X.names, y.names if y else None
-        self.number_labels = X.number_labels
-        self.target_shape = y.shape[1:] if y else None
-        self.weighted, self.drops_missing = weight is not None, drops_missing
+        self.names, self.number_labels = X.names, X.number_labels
+        if "y" in roles:
+            y = roles["y"]
+            self.target_shape, self.target_names = y.shape[1:], y.names
+            self.target_number_labels = y.number_labels
+        self.roles, self.weighted = tuple(roles), "weight" in roles
+        self.drops_missing = drops_missing
         self.paths = tuple(table.path for table in self._tables if table.path)
 
     @property
@@ -67,14 +73,13 @@ class ArrayReader(Reader):
         return self._X if isinstance(self._X, SparseTable) and not self.drops_missing else None
 
     def compressed(self) -> Reader:
-        return CsrReader(self._X, self._y, self._weight) if self.sparse else self
+        return CsrReader(self._X, self._roles) if self.sparse else self
 
     def take(self, which: slice | Array) -> Piece:
-        return Piece(self._features(which), *self._target_and_weight(which))
+        return Piece.of(self._features(which), self._others(which))
 
-    def _target_and_weight(self, which: slice | Array) -> tuple[Array | None, Array | None]:
-        y, weight = (table.rows(which) if table else None for table in (self._y, self._weight))
-        return y, weight
+    def _others(self, which: slice | Array) -> dict[str, Array]:
+        return {role: table.rows(which) for role, table in self._roles.items()}
 
     def _features(self, which: slice | Array) -> Any:
         X = self._X.rows(which)
@@ -92,10 +97,16 @@ class ArrayReader(Reader):
 
     def select(self, names: Sequence[str] | None, *, with_target: bool) -> "ArrayReader":
         X, whole = self._X, self._whole
-        if names and whole.names and len(whole.shape) == 2 and tuple(names) != X.names:
-            X = whole.columns(match_names(names, whole.names, "X"), "X")
-        y, weight = (self._y, self._weight) if with_target else (None, None)
-        return ArrayReader(X, y, weight, drops_missing=self.drops_missing, whole=whole)
+        if names and len(whole.shape) == 2 and tuple(names) != X.names:
+            present = list(map(str, whole.labels))
+            if whole.names or set(names) <= set(present):
+                X = whole.columns(match_names(names, present, "X"), "X")
+        roles = self._roles if with_target else {}
+        return ArrayReader(X, roles, drops_missing=self.drops_missing, whole=whole)
+
+    def with_targets(self, order: Sequence[int]) -> "ArrayReader":
+        roles = {**self._roles, "y": self._roles["y"].columns(order, "y")}
+        return ArrayReader(self._X, roles, drops_missing=self.drops_missing, whole=self._whole)
 
     def kinds(self) -> tuple[ColumnKind, ...]:
         return self._X.kinds()
@@ -111,7 +122,7 @@ class ArrayReader(Reader):
         return reader
 
     def rounding(self, role: str, column: int) -> set[float]:
-        table = self._X if role == "X" else self._y
+        table = self._X if role == "X" else self._roles.get(role)
         return rounding_errors(table.cells(column)) if table else set()
 
     def fingerprint(self) -> dict[str, str]:
@@ -135,7 +146,7 @@ class CsrReader(ArrayReader):
 
 class TypedReader(ArrayReader):
     def __init__(self, plain: ArrayReader, types: Sequence[ColumnType], place: str) -> None:
-        super().__init__(plain._X, plain._y, plain._weight)
+        super().__init__(plain._X, plain._roles)
         self._types, self._place = types, place
 
     def take(self, which: slice | Array) -> Piece:
@@ -150,4 +161,4 @@ class TypedReader(ArrayReader):
             gaps = self.drops_missing or any(each.may_be_missing for each in self._types)
             spec = BlockSpec(self.names, gaps, "none", place=self._place)
             spec.require_finite(X, "X", which.start, gaps)
-        return Piece(X, *self._target_and_weight(which), levels)
+        return Piece.of(X, self._others(which), levels)

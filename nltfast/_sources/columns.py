@@ -1,26 +1,34 @@
-"""Which columns of a table are the features, the target and the weight."""
+"""Which columns of a table are the features, and which play the other roles."""
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import match_names
-from nltfast._sources.tables import label_name
+from nltfast._sources.tables import Labels, label_name
 
 Column = str | int
 """A column's name, or its number from 0; negative numbers count from the end."""
 
 
 class Columns(NamedTuple):
-    """Positions in the table. A target that was given as a list stays a tuple."""
+    """Positions in the table."""
 
     features: tuple[int, ...]
-    target: int | tuple[int, ...] | None
-    weight: int | None
+    roles: Mapping[str, Any]
+    """By their names in `ROLES`. A target that was given as a list stays a tuple."""
     types: Sequence[ColumnType] | None = None
     """Of the features, unless all are plain numbers."""
+
+    @property
+    def target(self) -> int | tuple[int, ...] | None:
+        return self.roles.get("y")
+
+    @property
+    def weight(self) -> int | None:
+        return self.roles.get("weight")
 
     @property
     def targets(self) -> tuple[int, ...]:
@@ -36,18 +44,32 @@ def choose_columns(
     *,
     target: Column | Iterable[Column] | None,
     features: Column | Iterable[Column] | None,
-    weight: Column | None,
     place: str,
+    index_columns: int = 0,
+    number_labels: Labels = (),
+    **others: Column | None,
 ) -> Columns:
-    """Resolve the user's choice against a table of `count` columns, called `place` in messages."""
+    """Resolve the user's choice against a table of `count` columns, called `place` in messages.
+
+    `others` are the columns of further roles. The two other options are those of a `Table`.
+    """
 
     def is_list(chosen: object) -> bool:
         is_label = isinstance(chosen, tuple) and label_name(chosen) in (names or ())
         return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes) and not is_label
 
-    def positions(option: str, chosen: object) -> tuple[int, ...]:
-        listed = chosen if is_list(chosen) and isinstance(chosen, Iterable) else [chosen]
-        found = tuple(column_position(option, column, names, count, place) for column in listed)
+    def position(option: str, column: Any) -> int:
+        if column not in number_labels or number_labels.index(column) == column:
+            return column_position(option, column, names, count, place)
+        if column in range(-count, count):
+            raise ValueError(
+                f"{option}={column} may mean the column at that position or the one with that "
+                "label. Give the columns text names, as with .rename(columns=str)."
+            )
+        return number_labels.index(column)
+
+    def positions(option: str, chosen: Any) -> tuple[int, ...]:
+        found = tuple(position(option, each) for each in (chosen if is_list(chosen) else [chosen]))
         if not found:
             raise ValueError(f"{option}= is empty. Name at least one column of {place}.")
         if len(set(found)) < len(found):
@@ -55,9 +77,10 @@ def choose_columns(
         return found
 
     targets = () if target is None else positions("target", target)
-    weighting = None if weight is None else column_position("weight", weight, names, count, place)
+    roles = {role: position(role, column) for role, column in others.items() if column is not None}
     if features is None:
-        inputs = tuple(i for i in range(count) if i not in targets and i != weighting)
+        unused = tuple(i for i in range(count) if i not in targets and i not in roles.values())
+        inputs = tuple(i for i in unused if i >= index_columns) or unused
     else:
         inputs = positions("features", features)
     if not inputs:
@@ -65,15 +88,14 @@ def choose_columns(
             f"No column of {place} is left as a feature: it has {count} in all. "
             "Check target= and weight=, and that the columns were split as you meant."
         )
-    for position in targets:
-        if position in inputs:
-            raise ValueError(
-                f"Column {column_label(names, position)} of {place} is both the target and a "
-                "feature. Leave it out of features=."
-            )
+    for both in set(targets) & set(inputs):
+        raise ValueError(
+            f"Column {column_label(names, both)} of {place} is both the target and a "
+            "feature. Leave it out of features=."
+        )
     if target is None:
-        return Columns(inputs, None, weighting)
-    return Columns(inputs, targets if is_list(target) else targets[0], weighting)
+        return Columns(inputs, roles)
+    return Columns(inputs, {"y": targets if is_list(target) else targets[0], **roles})
 
 
 def column_label(names: Sequence[str] | None, position: int) -> str:

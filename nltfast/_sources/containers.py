@@ -6,22 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources import frames
+from nltfast._sources.arrow import ArrowColumn, arrow_table, stream_table
 from nltfast._sources.csr import SparseTable
-from nltfast._sources.frames import (
-    ArrowColumn,
-    Field,
-    PandasFrame,
-    PolarsFrame,
-    SeparateColumns,
-    is_pandas,
-    warn_if_reordered,
-)
+from nltfast._sources.frames import Field, SeparateColumns, require_one_order
 from nltfast._sources.stored import Hdf5Dataset, MappedArray, ZarrArray
 from nltfast._sources.tables import ListedRows, Table, library_of
 
 
 def as_table(data: Any, role: str) -> Table:
     """`role` is the argument's name, for messages."""
+    return without_index(whole_table(data, role))
+
+
+def without_index(table: Table) -> Table:
+    if table.index_columns and table.index_columns < table.shape[1]:
+        return table.columns(range(table.index_columns, table.shape[1]), table.role)
+    return table
+
+
+def whole_table(data: Any, role: str) -> Table:
     if type(data) is np.ndarray and data.ndim and not data.dtype.names:
         return Table(data, role)
     library = library_of(data)
@@ -32,19 +36,15 @@ def as_table(data: Any, role: str) -> Table:
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         labels = dict.fromkeys(label for row in data for label in row)
         return _from_columns({label: [row.get(label) for row in data] for label in labels}, role)
-    if is_pandas(data):
-        return PandasFrame(data, role)
-    if library == "pyarrow":
-        return _from_arrow(data, role)
-    if library == "polars":
-        if not isinstance(data, Sized):
-            raise ValueError(
-                f"{role} is a Polars {type(data).__name__}, which holds no rows yet. Pass the "
-                "frame that .collect() gives, or read its files with nltfast.scan."
-            )
-        return PolarsFrame(data, role)
+    if frames.is_pandas(data):
+        return (frames.PandasFrame if data.ndim == 2 else frames.PandasColumn)(data, role)
+    if library == "pyarrow" and isinstance(data, Sized):
+        return arrow_table(data, role) if hasattr(data, "columns") else ArrowColumn(data, role)
+    if library in ("polars", "pyarrow") or hasattr(data, "__arrow_c_stream__"):
+        return _from_other_frame(data, role)
     table = _from_array(data, library, role)
-    if fields := getattr(table.data.dtype, "names", None):
+    fields = getattr(table.data.dtype, "names", None)
+    if fields:
         return SeparateColumns(fields, [Field(table, name) for name in fields], role)
     return table
 
@@ -89,7 +89,7 @@ def _from_columns(given: Mapping[Any, Any], role: str) -> Table:
         single = isinstance(column, str | bytes) or getattr(column, "shape", None) == ()
         if isinstance(column, Sized) and not single:
             members[label] = as_table(column, f"Column {label!r} of {role}")
-    warn_if_reordered({f"{role}[{label!r}]": column for label, column in columns.items()})
+    require_one_order({f"{role}[{label!r}]": column for label, column in columns.items()})
     rows = next((member.shape[0] for member in members.values()), 1)
     for label in columns.keys() - members.keys():
         value = np.asanyarray(columns[label]).reshape(1)
@@ -97,15 +97,17 @@ def _from_columns(given: Mapping[Any, Any], role: str) -> Table:
     return SeparateColumns(list(columns), [members[label] for label in columns], role)
 
 
-def _from_arrow(data: Any, role: str) -> Table:
-    if not hasattr(data, "__len__"):
-        raise ValueError(
-            f"{role} is a PyArrow {type(data).__name__}, not a table in memory. Read it into a "
-            "Table, or read its files with nltfast.scan."
-        )
-    if not hasattr(data, "column_names"):
-        return ArrowColumn(data, role)
-    # Table.from_pandas stores an index without a name as further columns.
-    kept = [i for i, name in enumerate(data.column_names) if not name.startswith("__index_level_")]
-    members = [ArrowColumn(data.column(i), role) for i in kept]
-    return SeparateColumns([data.column_names[i] for i in kept], members, role)
+def _from_other_frame(data: Any, role: str) -> Table:
+    import narwhals
+
+    frame = narwhals.from_native(data, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(frame, narwhals.DataFrame):
+        return frames.NarwhalsFrame(frame, role)
+    if isinstance(frame, narwhals.Series):
+        return frames.NarwhalsColumn(frame, role)
+    if hasattr(data, "__arrow_c_stream__"):
+        return stream_table(data, role)
+    raise ValueError(
+        f"{role} is a {type(data).__name__}, which holds no rows yet. Pass what its .collect() or "
+        ".to_table() gives, or read its files with nltfast.scan."
+    )

@@ -12,10 +12,9 @@ from nltfast._support.csr import CsrRows
 class SparseTable(Table):
     """Any format, made dense one block at a time."""
 
-    in_memory = True
-
     def __init__(self, data: Any, role: str) -> None:
         super().__init__(data, role)
+        self.in_memory = True
         if len(self.shape) > 2 or data.dtype.kind not in "biuf":
             raise ValueError(
                 f"{role} is a sparse array of {data.dtype} with shape {self.shape}. "

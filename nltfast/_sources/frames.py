@@ -1,20 +1,24 @@
-"""Tables whose columns have names, and types of their own."""
+"""Tables whose columns have labels, and types of their own.
 
+narwhals reads the frames of any library. pandas is read directly, since narwhals takes 18 times
+as long over a small frame, and refuses labels that repeat.
+"""
+
+import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded, ColumnKind
-from nltfast._sources.tables import Table, library_of, names_of, plain
+from nltfast._sources.tables import Table, library_of, names_of, number_labels_of, plain
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
-from nltfast._support.errors import AccuracyWarning, warn
 
 
 def column_names(frame: Any) -> tuple[str, ...] | None:
-    return names_of(frame.columns if hasattr(frame, "columns") else [frame.name])
+    return names_of(frame.columns)
 
 
 def is_pandas(data: Any) -> bool:
@@ -22,160 +26,87 @@ def is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc") and library_of(data) == "pandas"
 
 
-def warn_if_reordered(given: Mapping[str, Any]) -> None:
-    """pandas would pair these rows by their labels, and we pair them by position."""
+def require_one_order(given: Mapping[str, Any]) -> None:
+    """Pairing these rows by label or by position would differ, and either may be what is meant."""
     indexes = [(role, data.index) for role, data in given.items() if is_pandas(data)]
     for (role, index), (other_role, other) in itertools.combinations(indexes, 2):
         if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
             continue
         if index.isin(other).all() and other.isin(index).all():
-            warn(
-                f"{role} and {other_role} have the same index in different orders, and their rows "
-                f"are paired by position. To pair them by label, reindex {other_role} like {role}; "
-                "if the positions are right, pass its .to_numpy().",
-                AccuracyWarning,
+            raise ValueError(
+                f"{role} and {other_role} have the same index in different orders. To pair their "
+                f"rows by label, reindex {other_role} like {role}; to pair them by position, pass "
+                "its .to_numpy()."
             )
-            return
 
 
-def _whole_with_gaps(floats: Array, as_list: Callable[[], list[Any]]) -> Array:
-    """NumPy makes floats of them, in which two large codes may be one."""
-    return np.array(as_list(), object) if (np.abs(floats.astype(float)) >= 2**53).any() else floats
+warn_if_reordered = require_one_order
 
 
-class _Frame(Table):
+def may_have_merged(floats: Array) -> bool:
+    """Whether two integers may have become one, when their column's gaps made floats of them."""
+    return bool((np.abs(floats.astype(float)) >= 2**53).any())
+
+
+class Frame(Table):
+    """A table of one-dimensional ones, its `members`."""
+
+    members: Sequence[Table]
     in_memory = True
 
-    def __init__(self, data: Any, role: str) -> None:
-        super().__init__(data, role)
-        self.names = column_names(data)
-
-    def cells(self, column: int) -> Iterator[object]:
-        return iter((self.columns(column, self.role) if self.shape[1:] else self).data)
+    def _label(self, labels: Sequence[Any]) -> None:
+        self.names, self.number_labels = names_of(labels), number_labels_of(labels)
 
     def kinds(self) -> tuple[ColumnKind, ...]:
-        dtypes = list(self.data.dtypes) if self.shape[1:] else [self.data.dtype]
-        declared = {dtype: self._declared_kind(dtype) for dtype in set(dtypes)}
-        return tuple(
-            declared[dtype] or Table.kinds(self._series[j])[0] for j, dtype in enumerate(dtypes)
-        )
-
-    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
-        """None where only the cells can tell."""
-        raise NotImplementedError
-
-    def _type_letter(self) -> str:
-        return "O"
+        return tuple(member.kinds()[0] for member in self.members)
 
     def by_column(self, which: slice) -> list[Cells]:
-        return [series._own_cells(which) for series in self._series]
-
-    def _own_cells(self, which: slice) -> Cells:
-        return self.rows(which)
-
-    @cached_property
-    def _series(self) -> list[Any]:
-        if not self.shape[1:]:
-            return [type(self)(self.data, self.role)]
-        return [self.columns(j, self.role) for j in range(self.shape[1])]
-
-
-class PandasFrame(_Frame):
-    def __init__(self, data: Any, role: str) -> None:
-        super().__init__(data, role)
-        if data.ndim == 2:
-            self.names_in_fingerprint = data.columns.nlevels == 1
-            self.number_labels = () if self.names else tuple(data.columns)
-        else:
-            self.names_in_fingerprint = not isinstance(data.name, tuple)
-
-    def rows(self, which: slice | Array) -> Array:
-        part = self.data.iloc[which]
-        kinds = list(part.dtypes) if part.ndim == 2 else [part.dtype]
-        if part.ndim == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind != "O":
-            return part.to_numpy()
-        if part.ndim == 2 and all(kind.kind in "biuf" for kind in kinds):
-            return part.to_numpy(np.float64, na_value=np.nan)
-        return part.astype(object).to_numpy(object, na_value=None)
-
-    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
-        if dtype.name == "category" or dtype.name.startswith("dictionary"):
-            return "category"
-        if dtype.name.startswith("period"):
-            return "date"
-        return "number" if dtype.kind in "biufc" else "date" if dtype.kind in "mM" else None
-
-    def _own_cells(self, which: slice) -> Cells:
-        part = self.data.iloc[which]
-        if part.dtype.name.startswith("period"):
-            part = part.dt.to_timestamp()
-        if hasattr(part.dtype, "tz"):
-            part = part.dt.tz_convert(None)
-        if isinstance(part.dtype, np.dtype):
-            return plain(part.to_numpy())
-        if part.dtype.kind in "iuf" and part.dtype.itemsize == 8 and not part.hasnans:
-            return part.to_numpy(part.dtype.numpy_dtype)
-        codes, distinct = part.factorize()
-        return Coded(codes, list(distinct))
-
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
-        return PandasFrame(
-            self.data.iloc[:, which if isinstance(which, int) else list(which)], role
-        )
-
-
-class PolarsFrame(_Frame):
-    def rows(self, which: slice | Array) -> Array:
-        part = self.data[which]
-        if len(self.shape) == 1:
-            too_wide = str(part.dtype) in ("Int128", "UInt128")  # NumPy has no such type.
-            return np.array(part.to_list(), object) if too_wide else part.to_numpy()
-        numeric = all(kind.is_numeric() or kind.to_python() is bool for kind in part.dtypes)
-        return part.cast(float).to_numpy() if numeric else np.array(part.rows(), object)
-
-    def _declared_kind(self, dtype: Any) -> ColumnKind | None:
-        if str(dtype).startswith(("Categorical", "Enum")):
-            return "category"
-        return "number" if dtype.is_numeric() or dtype.to_python() is bool else None
-
-    def _own_cells(self, which: slice) -> Cells:
-        if self.data.dtype.is_integer() and self.data.has_nulls():
-            return _whole_with_gaps(self.rows(which), lambda: self.data[which].to_list())
-        if self.data.dtype.to_python() is not str:
-            return self.rows(which)
-        text = self.data[which].cast(str)
-        distinct = text.drop_nulls().unique(maintain_order=True).to_list()
-        codes = text.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
-        return Coded(codes.to_numpy(), distinct)
-
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
-        return PolarsFrame(self.data[:, which if isinstance(which, int) else list(which)], role)
-
-
-class ArrowColumn(Table):
-    in_memory = True
-
-    def __init__(self, data: Any, role: str) -> None:
-        self.data, self.role, self.shape = data, role, (len(data),)
-
-    def rows(self, which: slice | Array) -> Array:
-        part = self.data[which] if isinstance(which, slice) else self.data.take(which)
-        if hasattr(part.type, "index_type"):  # NumPy's view of a dictionary would lose its nulls.
-            part = part.cast(part.type.value_type)
-        return np.asarray(part)
-
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        return ("category",) if hasattr(self.data.type, "index_type") else super().kinds()
-
-    def by_column(self, which: slice) -> list[Cells]:
-        if str(self.data.type).startswith(("dictionary", "string", "large_string")):
-            return [Coded.of_arrow(self.data[which])]
-        if "int" in str(self.data.type) and self.data.null_count:
-            return [_whole_with_gaps(self.rows(which), lambda: self.data[which].to_pylist())]
-        return super().by_column(which)
+        return [member.by_column(which)[0] for member in self.members]
 
     def cells(self, column: int) -> Iterator[object]:
-        return (cell.as_py() for cell in self.data)
+        return self.members[column].cells(0)
+
+
+class SeparateColumns(Frame):
+    """As a dict, an Arrow table or a structured array has them."""
+
+    names_in_fingerprint = False
+
+    def __init__(self, labels: Sequence[Any], members: Sequence[Table], role: str) -> None:
+        if not members:
+            raise ValueError(f"{role} has no columns. Give it at least one.")
+        for label, member in zip(labels, members, strict=True):
+            if len(member.shape) != 1 or member.shape != members[0].shape:
+                raise ValueError(
+                    f"Column {label!r} of {role} has shape {member.shape}, not "
+                    f"{members[0].shape[:1]}. Give each column one value for each row."
+                )
+        self._label(labels)
+        self._labels, self.members, self.role = labels, members, role
+        self.path, self.shape = members[0].path, (*members[0].shape, len(members))
+        self.in_memory = all(member.in_memory for member in members)
+
+    def rows(self, which: slice | Array) -> Array:
+        columns = [member.rows(which) for member in self.members]
+        if all(column.dtype.kind in "biuf" for column in columns):
+            return np.column_stack(columns)
+        values = np.empty((len(columns[0]), len(columns)), object)
+        for position, column in enumerate(columns):
+            # A cast would turn nanoseconds into plain integers.
+            values[:, position] = list(column) if column.dtype.kind in "mM" else column
+        return plain(values)
+
+    def columns(self, which: int | Sequence[int], role: str) -> Table:
+        if isinstance(which, int):
+            column = copy.copy(self.members[which])
+            column.role, column.names = role, names_of([self._labels[which]])
+            return column
+        labels, members = [self._labels[i] for i in which], [self.members[i] for i in which]
+        return SeparateColumns(labels, members, role)
+
+    def verify(self) -> None:
+        for member in self.members:
+            member.verify()
 
 
 class Field(Table):
@@ -183,12 +114,8 @@ class Field(Table):
 
     def __init__(self, records: Table, name: str) -> None:
         self._records, self._name = records, name
-        self.role, self.path = records.role, records.path
+        self.role, self.path, self.in_memory = records.role, records.path, records.in_memory
         self.shape = (*records.shape, *records.data.dtype[name].shape)
-
-    @property
-    def in_memory(self) -> bool:
-        return self._records.in_memory
 
     def rows(self, which: slice | Array) -> Array:
         return plain(self._stored(which))
@@ -202,62 +129,155 @@ class Field(Table):
         self._records.verify()
 
 
-class SeparateColumns(Table):
-    """A table of one-dimensional ones, as a dict, an Arrow table or a structured array has."""
+def _objects(series: Any) -> Array:
+    return series.astype(object).to_numpy(object, na_value=None)
 
-    names_in_fingerprint = False
 
-    def __init__(self, labels: Sequence[object], members: Sequence[Table], role: str) -> None:
-        if not members:
-            raise ValueError(f"{role} has no columns. Give it at least one.")
-        for label, member in zip(labels, members, strict=True):
-            if len(member.shape) != 1 or member.shape != members[0].shape:
-                raise ValueError(
-                    f"Column {label!r} of {role} has shape {member.shape}, not "
-                    f"{members[0].shape[:1]}. Give each column one value for each row."
-                )
-        self._labels, self._members, self.role = labels, members, role
-        self.names, self.path = names_of(labels), members[0].path
-        self.shape = (*members[0].shape, len(members))
+def _without_views(series: Any) -> Any:
+    """pandas has next to no operations on Arrow's views of text."""
+    if "_view" not in str(getattr(series.dtype, "pyarrow_dtype", "")):
+        return series
+    import pyarrow as pa
 
-    @property
-    def in_memory(self) -> bool:
-        return all(member.in_memory for member in self._members)
+    cells, text = pa.array(series.array), pa.large_string()
+    kind = pa.dictionary(pa.int32(), text) if pa.types.is_dictionary(cells.type) else text
+    return cells.cast(kind).to_pandas()
+
+
+class PandasFrame(Frame):
+    def __init__(self, data: Any, role: str) -> None:
+        self.data, self.role, self.shape = data, role, data.shape
+        self._label(data.columns.tolist())
+        self.names_in_fingerprint = data.columns.nlevels == 1
+        self._holds_numbers = all(dtype.kind in "biuf" for dtype in data.dtypes.tolist())
+
+    @cached_property
+    def members(self) -> list[Table]:  # type: ignore[override]
+        return [PandasColumn(column, self.role) for _, column in self.data.items()]
 
     def rows(self, which: slice | Array) -> Array:
-        columns = [member.rows(which) for member in self._members]
-        if all(column.dtype.kind in "biuf" for column in columns):
-            return np.column_stack(columns)
-        values = np.empty((len(columns[0]), len(columns)), object)
-        for position, column in enumerate(columns):
-            # A cast would turn nanoseconds into plain integers.
-            values[:, position] = list(column) if column.dtype.kind in "mM" else column
-        return plain(values)
+        if self._holds_numbers:
+            return self.data.iloc[which].to_numpy(np.float64, na_value=np.nan)
+        return np.column_stack([_objects(member.data.iloc[which]) for member in self.members])
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return ("number",) * self.shape[1] if self._holds_numbers else super().kinds()
 
     def columns(self, which: int | Sequence[int], role: str) -> Table:
         if isinstance(which, int):
-            return _OneColumn(self._labels[which], self._members[which], role)
-        labels, members = [self._labels[i] for i in which], [self._members[i] for i in which]
-        return SeparateColumns(labels, members, role)
-
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        return tuple(member.kinds()[0] for member in self._members)
-
-    def by_column(self, which: slice) -> list[Cells]:
-        return [member.by_column(which)[0] for member in self._members]
-
-    def cells(self, column: int) -> Iterator[object]:
-        return self._members[column].cells(0)
-
-    def verify(self) -> None:
-        for member in self._members:
-            member.verify()
+            return PandasColumn(self.data.iloc[:, which], role)
+        return PandasFrame(self.data.iloc[:, list(which)], role)
 
 
-class _OneColumn(SeparateColumns):
-    def __init__(self, label: object, member: Table, role: str) -> None:
-        super().__init__([label], [member], role)
-        self.shape = member.shape
+class PandasColumn(Table):
+    in_memory = True
+
+    def __init__(self, data: Any, role: str) -> None:
+        self.data, self.role, self.shape = _without_views(data), role, data.shape
+        self.names = names_of([data.name])
+        self.names_in_fingerprint = not isinstance(data.name, tuple)
 
     def rows(self, which: slice | Array) -> Array:
-        return self._members[0].rows(which)
+        dtype = self.data.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+            return self.data.to_numpy()[which]
+        return _objects(self.data.iloc[which])
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        dtype = self.data.dtype
+        if dtype.name.startswith(("category", "dictionary")):
+            return ("category",)
+        if dtype.name.startswith("period") or dtype.kind in "mM":
+            return ("date",)
+        return ("number",) if dtype.kind in "biufc" else super().kinds()
+
+    def by_column(self, which: slice) -> list[Cells]:
+        part = self.data.iloc[which]
+        if part.dtype.name.startswith("period"):
+            part = part.dt.to_timestamp()
+        if hasattr(part.dtype, "tz"):
+            part = part.dt.tz_convert(None)
+        if isinstance(part.dtype, np.dtype):
+            return [plain(part.to_numpy())]
+        if part.dtype.kind in "iuf" and part.dtype.itemsize == 8 and not part.hasnans:
+            return [part.to_numpy(part.dtype.numpy_dtype)]
+        codes, distinct = part.factorize()
+        return [Coded(codes, list(distinct))]
+
+    def cells(self, column: int) -> Iterator[object]:
+        return iter(self.data)
+
+
+def _is_number(dtype: Any) -> bool:
+    return dtype.is_numeric() or dtype.is_boolean()
+
+
+def _fits_numpy(dtype: Any) -> bool:
+    return dtype.is_float() or (dtype.is_integer() and "128" not in type(dtype).__name__)
+
+
+class NarwhalsFrame(Frame):
+    def __init__(self, data: Any, role: str) -> None:
+        self.data, self.role, self.shape = data, role, data.shape
+        self._label(data.columns)
+        self._dtypes = set(data.schema.values())
+
+    @cached_property
+    def members(self) -> list[Table]:  # type: ignore[override]
+        return [NarwhalsColumn(column, self.role) for column in self.data.iter_columns()]
+
+    def rows(self, which: slice | Array) -> Array:
+        import narwhals
+
+        part = self.data[which]
+        if not all(map(_is_number, self._dtypes)):
+            return np.array(part.rows(), object)
+        if not all(map(_fits_numpy, self._dtypes)):
+            part = part.select(narwhals.all().cast(narwhals.Float64))
+        return part.to_numpy().astype(np.float64, copy=False)
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        holds_numbers = all(map(_is_number, self._dtypes))
+        return ("number",) * self.shape[1] if holds_numbers else super().kinds()
+
+    def columns(self, which: int | Sequence[int], role: str) -> Table:
+        if isinstance(which, int):
+            return NarwhalsColumn(self.data[:, which], role)
+        return NarwhalsFrame(self.data[:, list(which)], role)
+
+
+class NarwhalsColumn(Table):
+    in_memory = True
+
+    def __init__(self, data: Any, role: str) -> None:
+        self.data, self.role, self.shape = data, role, data.shape
+        self.names, self._dtype = names_of([data.name]), data.dtype
+        self._is_category = type(self._dtype).__name__ in ("Categorical", "Enum")
+
+    def rows(self, which: slice | Array) -> Array:
+        part = self.data[which]
+        if self._dtype.is_integer() and not _fits_numpy(self._dtype):
+            return np.array(part.to_list(), object)
+        return part.to_numpy()
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        if self._is_category:
+            return ("category",)
+        return ("number",) if _is_number(self._dtype) else super().kinds()
+
+    def by_column(self, which: slice) -> list[Cells]:
+        import narwhals
+
+        if self._is_category or self._dtype == narwhals.String:
+            text = self.data[which].cast(narwhals.String)
+            distinct = text.drop_nulls().unique(maintain_order=True).to_list()
+            numbers = list(range(len(distinct)))
+            codes = text.replace_strict(distinct, numbers, default=-1, return_dtype=narwhals.Int64)
+            return [Coded(codes.to_numpy(), distinct)]
+        values = self.rows(which)
+        if self._dtype.is_integer() and values.dtype.kind == "f" and may_have_merged(values):
+            return [np.array(self.data[which].to_list(), object)]
+        return [values]
+
+    def cells(self, column: int) -> Iterator[object]:
+        return iter(self.data)

@@ -1,10 +1,10 @@
 """A reader of Dask collections: each partition becomes an ordinary reader, where it lies."""
 
-import copy
 import functools
 import hashlib
 import math
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,14 +13,17 @@ import numpy as np
 from nltfast._sources.arrays import ArrayReader, check_shapes
 from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.containers import as_table
-from nltfast._sources.frames import column_names, warn_if_reordered
+from nltfast._sources.frames import require_one_order
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
-from nltfast._sources.shuffles import require_paired_rows, shuffles_in
-from nltfast._sources.tables import library_of
+from nltfast._sources.roles import ROLES
+from nltfast._sources.shuffles import in_order_of_values, is_shuffled, shuffles_in
+from nltfast._sources.tables import Table, library_of
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
 
-_ROLES = ("X", "y", "sample_weight")
+
+def _argument(role: str) -> str:
+    return "X" if role == "X" else ROLES[role].argument
 
 
 def is_dask(data: Any) -> bool:
@@ -32,23 +35,24 @@ def delayed(function: Any, *arguments: Any) -> Any:
 
 
 def compute(*tasks: Any) -> tuple[Any, ...]:
-    return import_extra("dask", "dask").compute(*tasks)
+    dask = import_extra("dask", "dask")
+    # Dask's own threads take no work once the main thread has ended.
+    if not threading.main_thread().is_alive() and dask.base.get_scheduler() is None:
+        return dask.compute(*tasks, scheduler="sync")
+    return dask.compute(*tasks)
 
 
 class PartitionedReader(Reader):
     """`parts` are lazy readers, `sample` one with their columns, `lengths` their rows if known."""
 
-    def __init__(self, parts: list[Any], sample: Reader, lengths: Sequence[int] | None) -> None:
-        self.parts, self.lengths = parts, lengths
-        self.length = None if lengths is None else sum(lengths)
-        self._describe(sample)
+    shuffled = False
+    """Whether the rows come from a shuffle, and so in an order that the user does not have."""
 
-    def _describe(self, sample: Reader) -> None:
-        self._sample = sample
-        self.width, self.names, self.paths = sample.width, sample.names, sample.paths
-        self.target_shape, self.target_names = sample.target_shape, sample.target_names
-        self.weighted, self.drops_missing = sample.weighted, sample.drops_missing
-        self.number_labels = sample.number_labels
+    def __init__(self, parts: list[Any], sample: Reader, lengths: Sequence[int] | None) -> None:
+        self.describe_rows_as(sample)
+        self.parts, self._sample, self.lengths = parts, sample, lengths
+        self.length = None if lengths is None else sum(lengths)
+        self.width, self.names = sample.width, sample.names
         self.exclusive, self.maps = sample.exclusive, sample.maps
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
@@ -57,10 +61,18 @@ class PartitionedReader(Reader):
             yield from compute(part)[0].read(rows)
 
     def select(self, names: Sequence[str] | None, *, with_target: bool) -> Reader:
-        chosen = copy.copy(self)
-        chosen._describe(self._sample.select(names, with_target=with_target))
-        chosen.parts = [part.select(names, with_target=with_target) for part in self.parts]
-        return chosen
+        return self.each(lambda part, _: part.select(names, with_target=with_target))
+
+    def with_targets(self, order: Sequence[int]) -> Reader:
+        return self.each(lambda part, _: part.with_targets(order))
+
+    def require_fixed_order(self, what: str) -> None:
+        if self.shuffled:
+            raise ValueError(
+                "X comes from a Dask merge, sort or shuffle, whose rows may come in another order "
+                f"each time, so {what} would not line up with them. persist() the frame first, "
+                "and go on with the result."
+            )
 
     def kinds(self) -> tuple[ColumnKind, ...]:
         """The declared type does not tell text from numbers or dates that are written as text."""
@@ -85,7 +97,9 @@ class PartitionedReader(Reader):
     def each(self, change: Callable[[Reader, int], Reader]) -> "PartitionedReader":
         """With every partition's reader changed, where it lies. `change` also gets its number."""
         parts = [delayed(change, part, number) for number, part in enumerate(self.parts)]
-        return PartitionedReader(parts, change(self._sample, 0), self.lengths)
+        changed = PartitionedReader(parts, change(self._sample, 0), self.lengths)
+        changed.shuffled = self.shuffled
+        return changed
 
     def rounding(self, role: str, column: int) -> set[float]:
         return set().union(*compute(*(part.rounding(role, column) for part in self.parts)))
@@ -93,7 +107,7 @@ class PartitionedReader(Reader):
     def fingerprint(self) -> dict[str, str]:
         parts = compute(*(part.fingerprint() for part in self.parts))
         prints = {**parts[0], "partitions": str(len(parts))}
-        for role in prints.keys() & _ROLES:
+        for role in prints.keys() & map(_argument, ("X", *self.roles)):
             prints[role] = hashlib.sha256("".join(p[role] for p in parts).encode()).hexdigest()
         return prints
 
@@ -116,68 +130,73 @@ def _itself(reader: Reader) -> Reader:
 
 
 class DaskReader(PartitionedReader):
-    """X, y and weights, of which at least one is a Dask array or frame."""
+    """`given` has X and the other roles, of which at least one is a Dask array or frame."""
 
     def __init__(
-        self, X: Any, y: Any, weight: Any, drops_missing: bool = False, whole: Any = None
+        self, given: dict[str, Any], drops_missing: bool = False, whole: Any = None
     ) -> None:
-        """`whole` is the collection that the three were chosen from."""
-        self._whole = X if whole is None else whole
-        self._given = given = {
-            role: data
-            for role, data in zip(_ROLES, (X, y, weight), strict=True)
-            if data is not None
-        }
-        # What is cut to another's partitions arrives there as bare values.
-        names = {role: _names(data, role) for role, data in given.items()}
-        open_part = functools.partial(_open_part, names, drops_missing)
-        sample = open_part(*(_no_rows(data, role) for role, data in given.items()))
-        if len(given) > 1:
-            require_paired_rows(given)
+        """`whole` is the collection that X was chosen from."""
+        self._given, self._whole = given, given["X"] if whole is None else whole
+        empty = {role: without_rows(data, _argument(role)) for role, data in given.items()}
+        self.shuffled = is_shuffled({_argument(role): data for role, data in given.items()})
+        labels = {role: (table.names, table.number_labels) for role, table in empty.items()}
+        open_part = functools.partial(_open_part, labels, drops_missing, self.shuffled)
+        sample = ArrayReader(empty.pop("X"), empty, drops_missing=drops_missing)
         partitions, lengths = _aligned(given)
         parts = zip(*(partitions[role] for role in given), strict=True)
         super().__init__([delayed(open_part, *part) for part in parts], sample, lengths)
 
     def select(self, names: Sequence[str] | None, *, with_target: bool) -> Reader:
-        X, y, weight = map(self._given.get, _ROLES)
-        present = column_names(self._whole) if _is_frame(X) and self._whole.ndim == 2 else None
+        whole = self._whole
+        present = without_rows(whole, "X").names if _is_frame(whole) and whole.ndim == 2 else None
         if not names or not present or tuple(names) == self.names:
             return super().select(names, with_target=with_target)
         # Chosen here and not in each task, so that Dask reads no other column.
-        X = self._whole.iloc[:, match_names(names, present, "X")]
-        y, weight = (y, weight) if with_target else (None, None)
-        return DaskReader(X, y, weight, self.drops_missing, self._whole)
+        X = columns_of(whole, match_names(names, present, "X"))
+        given = {**self._given, "X": X} if with_target else {"X": X}
+        return DaskReader(given, self.drops_missing, whole)
 
     def rounding(self, role: str, column: int) -> set[float]:
         data = self._given[role]
-        if not is_dask(data) and self._sample.names == _names(self._given["X"], "X"):
-            return rounding_errors(as_table(data, role).cells(column))
-        return super().rounding(role, column)
+        if is_dask(data):
+            return super().rounding(role, column)
+        return rounding_errors(as_table(data, role).cells(column))
 
 
-def _open_part(
-    names: dict[str, tuple[str, ...] | None], drops_missing: bool, *parts: Any
-) -> Reader:
-    given = dict(zip(names, parts, strict=True))
-    warn_if_reordered(given)
-    tables = {role: as_table(part, role) for role, part in given.items()}
-    for role, table in tables.items():
-        if table.names is None:
-            table.names, table.names_in_fingerprint = names[role], False
-    y, weight = tables.get("y"), tables.get("sample_weight")
-    return ArrayReader(tables["X"], y, weight, drops_missing=drops_missing)
+def _open_part(labels: dict[str, Any], drops_missing: bool, shuffled: bool, *parts: Any) -> Reader:
+    require_one_order(dict(zip(map(_argument, labels), parts, strict=True)))
+    tables = {}
+    for role, part in zip(labels, in_order_of_values(parts) if shuffled else parts, strict=True):
+        table = tables[role] = as_table(part, _argument(role))
+        if not table.labels:  # What is cut to another's partitions arrives as bare values.
+            table.names, table.number_labels = labels[role]
+            table.names_in_fingerprint = False
+    return ArrayReader(tables.pop("X"), tables, drops_missing=drops_missing)
 
 
-def _names(data: Any, role: str) -> tuple[str, ...] | None:
-    return as_table(_no_rows(data, role) if is_dask(data) else data, role).names
-
-
-def _no_rows(data: Any, role: str) -> Any:
+def without_rows(data: Any, role: str) -> Table:
+    """A table with the columns of `data`, which may be lazy."""
     if _is_frame(data):
-        return data._meta
+        return as_table(data._meta, role)
     if is_dask(data):
-        return np.empty((0, *data.shape[1:]), data.dtype)
-    return np.empty((0, *as_table(data, role).shape[1:]))
+        return as_table(np.empty((0, *data.shape[1:]), data.dtype), role)
+    whole = as_table(data, role)
+    table = Table(np.empty((0, *whole.shape[1:])), role)
+    table.names, table.number_labels = whole.names, whole.number_labels
+    return table
+
+
+def columns_of(data: Any, which: int | Sequence[int]) -> Any:
+    by_position = data.iloc if _is_frame(data) else data
+    if not isinstance(which, int):
+        return by_position[:, list(which)]
+    if _is_frame(data) and data.columns.nlevels > 1:  # Dask takes such a label for a list.
+        return data.map_partitions(_column, which)
+    return by_position[:, which]
+
+
+def _column(frame: Any, position: int) -> Any:
+    return frame.iloc[:, position]
 
 
 def _is_frame(data: Any) -> bool:
@@ -239,10 +258,12 @@ def _aligned(given: dict[str, Any]) -> tuple[dict[str, list[Any]], tuple[int, ..
         if role not in lazy:
             arrays[role] = _lazy_array(data, role)
         elif tuple(counted[role]) != lengths:
-            arrays[role] = _joined(partitions[role], counted[role], _no_rows(data, role), role)
-    shapes = {role: (sum(counted[role]), *_no_rows(lazy[role], role).shape[1:]) for role in lazy}
+            arrays[role] = _joined(partitions[role], counted[role], data, role)
+    shapes = {
+        role: (sum(counted[role]), *without_rows(lazy[role], role).shape[1:]) for role in lazy
+    }
     shapes |= {role: array.shape for role, array in arrays.items()}
-    check_shapes(shapes["X"], shapes.get("y"), shapes.get("sample_weight"))
+    check_shapes(shapes.pop("X"), shapes)
     recut = _partitions({role: array.rechunk({0: lengths}) for role, array in arrays.items()})
     return partitions | recut, lengths
 
@@ -254,8 +275,8 @@ def _lazy_array(data: Any, role: str) -> Any:
     return import_extra("dask.array", "dask").from_array(values, chunks=-1)
 
 
-def _joined(parts: list[Any], lengths: Sequence[int], no_rows: Any, role: str) -> Any:
-    array, meta = import_extra("dask.array", "dask"), _values(no_rows, role)
+def _joined(parts: list[Any], lengths: Sequence[int], data: Any, role: str) -> Any:
+    array, meta = import_extra("dask.array", "dask"), without_rows(data, role).rows(slice(None))
     blocks = [
         array.from_delayed(delayed(_values, part, role), (length, *meta.shape[1:]), meta=meta)
         for part, length in zip(parts, lengths, strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from nltfast._sources.column_types import ColumnKind, ColumnType, Levels
 from nltfast._sources.csr import SparseTable
+from nltfast._sources.tables import Labels
 from nltfast._support.arrays import Array
 
 
@@ -48,11 +49,12 @@ class Reader(ABC):
     """The number of features."""
     names: tuple[str, ...] | None = None
     """The features' names, where the data has any."""
-    number_labels: tuple[Any, ...] = ()
-    """As those of a `Table`."""
+    number_labels: Labels = ()
+    """As those of a `Table`. With `maps`, those of the source's columns."""
     target_shape: tuple[int, ...] | None = None
     """The shape of one row's y: () for one target, (k,) for several, None for none."""
     target_names: tuple[str, ...] | None = None
+    target_number_labels: Labels = ()
     weighted: bool = False
     roles: tuple[str, ...] = ()
     """The names of those that its pieces have."""
@@ -65,6 +67,18 @@ class Reader(ABC):
     """What made the features out of the source's columns, if they are not those columns."""
     exclusive: tuple[tuple[int, ...], ...] = ()
     """Groups of features that never multiply each other, such as the levels of a category."""
+
+    def describe_rows_as(self, source: "Reader") -> None:
+        """For a reader that gives the rows of `source`, though perhaps with other features."""
+        self.target_shape, self.target_names = source.target_shape, source.target_names
+        self.target_number_labels = source.target_number_labels
+        self.roles, self.weighted = source.roles, source.weighted
+        self.number_labels, self.drops_missing = source.number_labels, source.drops_missing
+        self.length, self.paths = source.length, source.paths
+
+    @property
+    def labels(self) -> Labels:
+        return self.names or self.number_labels
 
     @property
     def sparse(self) -> SparseTable | None:
@@ -88,8 +102,16 @@ class Reader(ABC):
         """The same rows for scoring: the features that a model names, in its order.
 
         Where either side has no names the features stay as they are. Without `with_target`
-        the target and the weight are not read.
+        only X is read.
         """
+
+    def with_targets(self, order: Sequence[int]) -> "Reader":
+        """The same rows, with the columns of y in this order."""
+        raise ValueError("y has the model's targets in another order. Reorder them.")
+
+    def require_fixed_order(self, what: str) -> None:
+        """Refuse rows whose order the user cannot know. `what` would have to line up with them."""
+        return None
 
     @abstractmethod
     def kinds(self) -> tuple[ColumnKind, ...]:

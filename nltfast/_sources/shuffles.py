@@ -1,7 +1,10 @@
 """Dask's shuffles, which leave the rows of a partition in another order each time they run."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from nltfast._sources.containers import as_table
 from nltfast._sources.tables import library_of
@@ -21,23 +24,33 @@ def shuffles_in(collection: Any) -> set[str]:
     }
 
 
-def require_paired_rows(given: Mapping[str, Any]) -> None:
-    """Shuffled rows pair only with rows from the same run of the same shuffle."""
+def is_shuffled(given: Mapping[str, Any]) -> bool:
+    """Refuses shuffled rows beside any but those from the same run of the same shuffle."""
     shuffles = {
         role: shuffles_in(data) if library_of(data) == "dask" else set()
         for role, data in given.items()
     }
-    for role, own in shuffles.items():
-        if not own:
-            continue
-        apart = [o for o in given if shuffles[o] != own and not _is_constant(given[o], o)]
-        if apart and not _is_in_index_order(given[role]):
+    unordered = [role for role in given if shuffles[role] and not _is_in_index_order(given[role])]
+    for role, other in itertools.product(unordered, given):
+        if shuffles[role] != shuffles[other] and not _is_constant(given[other], other):
             raise ValueError(
                 f"{role} comes from a Dask merge, sort or shuffle, whose rows may come in another "
-                f"order each time, so they cannot be paired with those of {apart[0]}. Make both "
+                f"order each time, so they cannot be paired with those of {other}. Make both "
                 "columns of one Dask frame, and pass nltfast.scan(frame, target=..., weight=...); "
                 "or persist() the frame, and take both from the result."
             )
+    return bool(unordered)
+
+
+def in_order_of_values(parts: Sequence[Any]) -> list[Any]:
+    """Partitions of the same rows, in an order that every pass finds again, as folds need."""
+    pd = import_extra("pandas", "dask")
+    hashes = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        own = pd.util.hash_pandas_object(pd.DataFrame(part), index=False)
+        hashes = hashes * np.uint64(1_000_003) + own.to_numpy()
+    order = np.argsort(hashes)
+    return [part.take(order, axis=0) for part in parts]
 
 
 def _is_constant(data: Any, role: str) -> bool:

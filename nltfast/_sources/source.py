@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.columns import Column, choose_columns
-from nltfast._sources.containers import as_table
-from nltfast._sources.frames import column_names, warn_if_reordered
-from nltfast._sources.partitions import DaskReader, FilesOnDask, is_dask
+from nltfast._sources.columns import Column, Columns, choose_columns
+from nltfast._sources.containers import as_table, whole_table, without_index
+from nltfast._sources.frames import require_one_order
+from nltfast._sources.partitions import DaskReader, FilesOnDask, columns_of, is_dask, without_rows
 from nltfast._sources.reader import Reader
+from nltfast._sources.roles import ROLES
+from nltfast._sources.tables import Table, are_positions
 from nltfast._support.errors import one_of
 
 
@@ -60,7 +62,7 @@ def scan(
 
     Parameters
     ----------
-    data : path, list of paths, folder, glob, frame, array or Dask collection
+    data : path, list of paths, folder, glob, frame, array, Arrow stream or Dask collection
         Files are .npy, Parquet or text, also compressed. Folders and globs go in natural order.
     target : name, number or list of them, optional
         The column or columns of y. Numbers count from 0, or from the end if negative.
@@ -125,40 +127,33 @@ def scan(
 
 
 def _scan_table(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
-    whole = as_table(data, "data")
-    if len(whole.shape) != 2:
-        raise ValueError(f"The data has shape {whole.shape}; scan needs rows and columns.")
-    chosen = choose_columns(whole.names, whole.shape[1], **choice, place="the data")
-    return ArrayReader(
-        whole.columns(chosen.features, "X"),
-        None if chosen.target is None else whole.columns(chosen.target, "y"),
-        None if chosen.weight is None else whole.columns(chosen.weight, "sample_weight"),
-        drops_missing=drops,
-        whole=whole,
+    whole = whole_table(data, "data")
+    chosen = _choose(whole, choice)
+    X = whole.columns(chosen.features, "X")
+    roles = {role: whole.columns(at, ROLES[role].argument) for role, at in chosen.roles.items()}
+    if are_positions(whole.number_labels):  # Such a frame is scanned as an array is.
+        for table in (X, *roles.values()):
+            table.number_labels = ()
+    return ArrayReader(X, roles, drops_missing=drops, whole=whole)
+
+
+def _choose(table: Table, choice: dict[str, Any]) -> Columns:
+    if len(table.shape) != 2:
+        raise ValueError(f"The data has shape {table.shape}; scan needs rows and columns.")
+    return choose_columns(
+        table.names,
+        table.shape[1],
+        place="the data",
+        index_columns=table.index_columns,
+        number_labels=table.number_labels,
+        **choice,
     )
 
 
 def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
-    if data.ndim != 2:
-        raise ValueError("The data has one dimension; scan needs rows and columns.")
-    is_frame = hasattr(data, "columns")
-    names, count = (column_names(data), len(data.columns)) if is_frame else (None, data.shape[1])
-
-    def chosen(which: Any) -> Any:
-        if which is None:
-            return None
-        if not isinstance(which, int):
-            return (data.iloc if is_frame else data)[:, list(which)]
-        if is_frame and data.columns.nlevels > 1:  # Dask would take the label for a list of them.
-            return data.map_partitions(_column, which)
-        return (data.iloc if is_frame else data)[:, which]
-
-    X, y, weight = map(chosen, choose_columns(names, count, **choice, place="the data")[:3])
-    return DaskReader(X, y, weight, drops, whole=data)
-
-
-def _column(frame: Any, position: int) -> Any:
-    return frame.iloc[:, position]
+    chosen = _choose(without_rows(data, "data"), choice)
+    roles = {"X": chosen.features, **chosen.roles}
+    return DaskReader({role: columns_of(data, at) for role, at in roles.items()}, drops, data)
 
 
 def on_dask(source: Source) -> Source:
@@ -167,26 +162,27 @@ def on_dask(source: Source) -> Source:
     return Source(FilesOnDask(source._reader, files))
 
 
-def open_reader(X: Any, y: Any = None, sample_weight: Any = None) -> Reader:
+def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> Reader:
+    """`others` are the values of further roles, by their names in `ROLES`."""
+    roles = {"y": y, "weight": sample_weight, **others}
+    roles = {role: data for role, data in roles.items() if data is not None}
     if isinstance(X, Source):
-        if y is not None or sample_weight is not None:
+        if roles:
             raise ValueError(
                 "A Source carries its own y and weights: name them with scan(..., target=, "
                 "weight=), and pass the degree by name, as in Q=2."
             )
         return X._reader
-    warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
-    if any(map(is_dask, (X, y, sample_weight))):
-        return DaskReader(X, y, sample_weight)
-    return ArrayReader(
-        as_table(X, "X"),
-        None if y is None else as_table(y, "y"),
-        None if sample_weight is None else as_table(sample_weight, "sample_weight"),
-    )
+    require_one_order({"X": X, **{ROLES[role].argument: data for role, data in roles.items()}})
+    if any(map(is_dask, (X, *roles.values()))):
+        return DaskReader({"X": X, **roles})
+    whole = whole_table(X, "X")
+    tables = {role: as_table(data, ROLES[role].argument) for role, data in roles.items()}
+    return ArrayReader(without_index(whole), tables, whole=whole)
 
 
-def open_labelled(X: Any, y: Any, sample_weight: Any = None) -> Reader:
-    reader = open_reader(X, y, sample_weight)
+def open_labelled(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Reader:
+    reader = open_reader(X, y, sample_weight, **others)
     if reader.target_shape is None:
         raise ValueError("There is no target: pass y, or name its column with scan(..., target=).")
     return reader

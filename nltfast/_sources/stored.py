@@ -1,5 +1,6 @@
 """Arrays on disk: memmaps, HDF5 datasets and Zarr arrays."""
 
+import math
 import mmap
 import os
 from pathlib import Path
@@ -10,16 +11,14 @@ from numpy.lib.array_utils import byte_bounds
 
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
-from nltfast._support.errors import AccuracyWarning, warn
 
 
 class _Stored(Table):
     """An array in a file, which may change or shrink while we read."""
 
-    in_memory = False
-
     def __init__(self, data: Any, role: str, path: Any) -> None:
         super().__init__(data, role)
+        self.in_memory = False
         self.path = Path(path).absolute() if path else None
         self._at_start = self._stamp()
 
@@ -38,6 +37,31 @@ class _Stored(Table):
             f"{self.path or self.role} was changed or cut short after it was opened. "
             "Open it again once nothing writes to it."
         )
+
+    def _require_chunks(self, array: Any, stored: int, fill: Any) -> None:
+        """A chunk that was lost or never written reads as the fill value, as one that is meant."""
+        chunks = array.chunks or array.shape
+        count = math.prod(_grid(array.shape, chunks)) if array.size else 0
+        # NaN is a gap, which a fit refuses or counts.
+        if stored >= count or fill != fill or array.attrs.get("absent_chunks") == "fill":
+            return
+        raise ValueError(
+            f"{count - stored} of the {count} chunks of {self.role} are not stored, and would read "
+            f"as {fill}{_first_blank(array, chunks, fill)}. Write the array again. If they are "
+            'meant to hold that value, set array.attrs["absent_chunks"] = "fill", or pass array[:].'
+        )
+
+
+def _grid(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(-(-length // size) for length, size in zip(shape, chunks, strict=True))
+
+
+def _first_blank(array: Any, chunks: tuple[int, ...], fill: Any) -> str:
+    for chunk in np.ndindex(_grid(array.shape, chunks)):
+        cells = tuple(slice(k * n, (k + 1) * n) for k, n in zip(chunk, chunks, strict=True))
+        if (array[cells] == fill).all():
+            return f", as chunk {list(chunk)} does from row {cells[0].start}"
+    return ""
 
 
 class MappedArray(_Stored):
@@ -69,7 +93,8 @@ def release_pages(view: Array) -> None:
 
 class Hdf5Dataset(_Stored):
     def __init__(self, data: Any, role: str) -> None:
-        file = getattr(data, "_dset", data).file  # Views such as astype's have no file.
+        dataset = getattr(data, "_dset", data)  # Views such as astype's have no file.
+        file = dataset.file
         if file.mode != "r":
             file.flush()
         # Its name may be relative to a folder that the process has left, so ask the open file.
@@ -77,6 +102,10 @@ class Hdf5Dataset(_Stored):
         super().__init__(data, role, file.filename)
         if self._file and self._status().st_size < file.id.get_filesize():
             raise self._changed()
+        if not dataset.is_virtual:
+            id_ = dataset.id
+            stored = id_.get_num_chunks() if dataset.chunks else min(id_.get_storage_size(), 1)
+            self._require_chunks(dataset, stored, dataset.fillvalue)
 
     def _status(self) -> os.stat_result:
         assert self._file is not None
@@ -92,25 +121,8 @@ class Hdf5Dataset(_Stored):
 class ZarrArray(_Stored):
     def __init__(self, data: Any, role: str) -> None:
         super().__init__(data, role, getattr(data.store, "root", None))
-        if (absent := data.nchunks - self._at_start[-1]) > 0 and self._seems_damaged():
-            warn(
-                f"{absent} of the {data.nchunks} chunks of {role} are not in its Zarr store and "
-                f"read as {data.fill_value}. Unless they hold only that value, write it again.",
-                AccuracyWarning,
-            )
-
-    def _seems_damaged(self) -> bool:
-        """Zarr 3 writes no chunk that holds only the fill value, so absence alone proves little."""
-        data = self.data
-        if getattr(getattr(data, "config", data), "write_empty_chunks", False):
-            return True
-        # Zarr makes a folder only to put a chunk in it.
-        if any(path.is_dir() and not any(path.iterdir()) for path in self._contents()):
-            return True
-        if len(self.shape) != 2 or self.shape[1] < 2:
-            return False
-        # A writer that stopped leaves a dense table that ends in blank rows.
-        return bool((data[0] != data.fill_value).all() and (data[-1] == data.fill_value).all())
+        stored = _chunks_in_shards(data) if getattr(data, "shards", None) else self._at_start[-1]
+        self._require_chunks(data, stored, data.fill_value)
 
     def _contents(self) -> list[Path]:
         return list((self.path / self.data.path).rglob("*")) if self.path else []
@@ -118,3 +130,21 @@ class ZarrArray(_Stored):
     def _stamp(self) -> tuple[Any, ...]:
         changed = max((path.stat().st_mtime_ns for path in self._contents()), default=0)
         return self.data.shape, changed, self.data.nchunks_initialized
+
+
+def _chunks_in_shards(array: Any) -> int:
+    """Zarr counts a shard as full. Its index has an offset of all ones for each absent chunk."""
+    from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+    from zarr.core.sync import sync
+
+    codec, per_shard = array.metadata.codecs[0], math.prod(_grid(array.shards, array.chunks))
+    size = 16 * per_shard + 4 * (len(codec.index_codecs) - 1)  # A checksum may follow.
+    at_start = codec.index_location.value == "start"
+    where = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
+    stored = 0
+    for shard in np.ndindex(_grid(array.shape, array.shards)):
+        index = sync((array.store_path / array.metadata.encode_chunk_key(shard)).get(None, where))
+        if index is not None:
+            offsets = np.frombuffer(index.to_bytes(), np.int64, 2 * per_shard)[::2]
+            stored += np.count_nonzero(offsets != -1)
+    return stored

@@ -1,6 +1,8 @@
 """One way to slice rows out of arrays, frames and arrays on disk."""
 
 import functools
+import math
+import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,9 @@ import numpy as np
 from nltfast._sources.column_types import Cells, ColumnKind, kind_of
 from nltfast._sources.dates import zone_of
 from nltfast._support.arrays import Array
+
+Labels = tuple[str | float, ...]
+"""Those of a table's columns. Empty if it has none."""
 
 _ROWS_OF_CELLS, _ROWS_TO_JUDGE = 1 << 16, 1000
 _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedelta64"}
@@ -38,6 +43,27 @@ def names_of(labels: Iterable[object]) -> tuple[str, ...] | None:
     labels = list(labels)
     named = any(isinstance(label, str | tuple) and label for label in labels)
     return tuple(map(label_name, labels)) if named else None
+
+
+def number_labels_of(labels: Sequence[object]) -> Labels:
+    """Labels that are no names, as JSON can hold them. Those that repeat tell nothing apart."""
+    if not any(isinstance(label, str | tuple) for label in labels):
+        labels = tuple(map(_number_label, labels))
+        if len(set(labels)) == len(labels):
+            return labels
+    return ()
+
+
+def _number_label(label: Any) -> Any:
+    if type(label) is int:
+        return label
+    if not isinstance(label, numbers.Real) or not math.isfinite(label):
+        return str(label)
+    return float(label) if label % 1 else math.floor(label)
+
+
+def are_positions(labels: Labels) -> bool:
+    return labels == tuple(range(len(labels)))
 
 
 def plain(values: Any) -> Array:
@@ -70,19 +96,23 @@ class Table:
     """A NumPy array in memory, or anything that slices like one."""
 
     names: tuple[str, ...] | None = None
-    number_labels: tuple[Any, ...] = ()
-    """The labels of a frame that has no names. Its columns still go by position."""
+    number_labels: Labels = ()
+    """The labels of a frame that has no names, such as years."""
+    index_columns = 0
+    """How many of the first columns hold an index. They are features only if asked for."""
     names_in_fingerprint = True
     """False for tables that checkpoints of the first release know by their values alone."""
     path: Path | None = None
+    in_memory = False
 
     def __init__(self, data: Any, role: str) -> None:
         self.data, self.role = data, role
         self.shape: tuple[int, ...] = tuple(data.shape)
+        self.in_memory = isinstance(data, np.ndarray)
 
     @property
-    def in_memory(self) -> bool:
-        return isinstance(self.data, np.ndarray)
+    def labels(self) -> Labels:
+        return self.names or self.number_labels
 
     def rows(self, which: slice | Array) -> Array:
         return plain(self.data[which])
@@ -162,12 +192,9 @@ class _SomeColumns(Table):
         self._which = which if isinstance(which, int) else list(which)
         self._positions = np.ravel(which).tolist()
         self.shape = (whole.shape[0], *np.shape(which))
+        self.in_memory = whole.in_memory
         if whole.names:
             self.names = tuple(whole.names[position] for position in self._positions)
-
-    @property
-    def in_memory(self) -> bool:
-        return self._whole.in_memory
 
     def rows(self, which: slice | Array) -> Array:
         return self._whole.rows(which)[:, self._which]

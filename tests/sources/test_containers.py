@@ -1,7 +1,5 @@
 """What other libraries hold is read by its meaning, or refused in our words."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -61,12 +59,13 @@ def test_one_row_by_name():
 
 def test_one_index_in_two_orders():
     turned, weight = Y[::-1], pd.Series(1.0 + K)
-    with pytest.warns(nlt.AccuracyWarning, match="X and y have the same index"):
-        model = nlt.fit_linreg(FRAME, turned)
-    assert model.w.tolist() == nlt.fit_linreg(FRAME, turned.set_axis(K + 9)).w.tolist()
-    with pytest.warns(nlt.AccuracyWarning, match="y and sample_weight"):
+    with pytest.raises(ValueError, match=r"X and y have the same index.*reindex y like X"):
+        nlt.fit_linreg(FRAME, turned)
+    model = nlt.fit_linreg(FRAME, turned.reindex(FRAME.index))
+    assert model.w.tolist() == nlt.fit_linreg(FRAME, Y.set_axis(K + 9)).w.tolist()
+    with pytest.raises(ValueError, match="y and sample_weight"):
         model.error(FRAME.to_numpy(), Y, sample_weight=weight[::-1])
-    with pytest.warns(nlt.AccuracyWarning, match=r"X\['a'\] and X\['b'\]"):
+    with pytest.raises(ValueError, match=r"X\['a'\] and X\['b'\]"):
         model.predict({"a": FRAME["a"], "b": FRAME["b"][::-1]})
 
 
@@ -122,20 +121,97 @@ def test_hdf5_by_a_relative_path_and_through_views(tmp_path, monkeypatch):
         assert_allclose(nlt.fit_linreg(file["table"], Y).w, [0, 2, -1], atol=1e-12)
 
 
-def test_zarr_chunks_that_were_rightly_never_written(tmp_path):
-    X, y = FRAME.to_numpy().copy(), np.where(K < 20, Y, 0)
-    X[10:20] = X[30:, 1] = 0
-    stored = [
-        zarr.create_array(tmp_path / name, data=values, chunks=(10, 1)[: values.ndim])
-        for name, values in (("X", X), ("y", y))
-    ]
-    assert all(array.nchunks_initialized < array.nchunks for array in stored)
-    with warnings.catch_warnings(action="error"):
-        assert nlt.fit_linreg(*stored).w.tolist() == nlt.fit_linreg(X, y).w.tolist()
-    unfinished = zarr.create_array(tmp_path / "cut", shape=X.shape, chunks=(10, 2), dtype=float)
-    unfinished[:30] = X[:30] + 1
-    with pytest.warns(nlt.AccuracyWarning, match="2 of the 5 chunks"):
-        nlt.fit_linreg(unfinished, y)
+def empty_array(kind, folder, fill=0.0):
+    layout = {"shape": (350, 3), "chunks": (100, 3), "dtype": "f8"}
+    if kind == "hdf5":
+        return h5py.File(folder / "rows.h5", "w").create_dataset("rows", fillvalue=fill, **layout)
+    options = {"zarr": {}, "zarr 2": {"zarr_format": 2}, "shards": {"shards": (300, 3)}}[kind]
+    return zarr.create_array(folder / "rows", fill_value=fill, **layout, **options)
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "zarr", "zarr 2", "shards"])
+def test_absent_chunks_are_refused_unless_they_are_meant(kind, tmp_path, random):
+    X = random.uniform(1, 2, (350, 2))
+    table, array = np.c_[X, 5 + X @ [2, 3]], empty_array(kind, tmp_path)
+    array[:100], array[200:] = table[:100], table[200:]
+    with pytest.raises(ValueError, match=r"1 of the 4 chunks of data.*\[1, 0\] does from row 100"):
+        nlt.scan(array, target=-1)
+    array.attrs["absent_chunks"] = "fill"
+    assert nlt.transform(array)[150].tolist() == [1, 0, 0, 0]
+    del array.attrs["absent_chunks"]
+    array[100:200] = table[100:200]
+    assert_allclose(nlt.fit_linreg(nlt.scan(array, target=-1)).w, [5, 2, 3])
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "zarr"])
+def test_absent_chunks_of_nan_are_gaps(kind, tmp_path, random):
+    array = empty_array(kind, tmp_path, np.nan)
+    array[:300] = random.normal(size=(300, 3))
+    assert nlt.fit_linreg(nlt.scan(array, target=-1, missing="drop")).report.missing == 50
+
+
+def test_an_index_from_pandas_is_no_feature():
+    table = pa.Table.from_pandas(FRAME.assign(y=Y).set_index(pd.Index(K**2, name="id")))
+    for data in (table, table.to_reader()):
+        assert nlt.scan(data, target=-1).features == ("a", "b")
+    assert nlt.fit_linreg(table.drop(["y"]), table.select(["y"])).features == ("a", "b")
+    with_id = nlt.fit_linreg(nlt.scan(table, target="y", features=["a", "b", "id"]))
+    assert_allclose(with_id.predict(table), Y, atol=1e-11)
+
+
+def text_views(words):
+    view = pa.array(words, pa.string_view())
+    table = pa.table({"g": view})
+    coded = pa.table({"g": view.dictionary_encode()})
+    return [table, coded, *(each.to_pandas(types_mapper=pd.ArrowDtype) for each in (table, coded))]
+
+
+@pytest.mark.parametrize("held", range(4))
+def test_views_of_text(held):
+    table = text_views(["a", "b"] * 25)[held]
+    assert_allclose(nlt.fit_linreg(table, K % 2).w, [0, 1], atol=1e-12)
+    assert nlt.fit_groups(K, K, table["g"]).keys.tolist() == ["a", "b"]
+    for y in (table, table["g"]):
+        assert nlt.fit_pocket(K % 2, y).predict([1, 0]).tolist() == ["b", "a"]
+
+
+class Reshuffled:
+    """A query that gives its rows in another order each time."""
+
+    def __init__(self, frame):
+        self.frame = frame
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        self.frame = self.frame.sample(frac=1, random_state=0, ignore_index=True)
+        return pa.table(self.frame).to_reader(7).__arrow_c_stream__(requested_schema)
+
+
+def test_a_stream_gives_the_same_rows_in_every_pass():
+    frame = FRAME.assign(g=np.where(K % 3, "x", "y"), y=np.sin(K**2) > FRAME["a"])
+    query = Reshuffled(frame)
+    swept = nlt.sweep_Q(nlt.scan(query, target="y"), Qs=[1], learner="logreg")
+    for same in (query.frame, pa.table(query.frame).to_reader(7)):
+        expected = nlt.sweep_Q(nlt.scan(same, target="y"), Qs=[1], learner="logreg")
+        assert swept.table.tobytes() == expected.table.tobytes()
+    with pytest.raises(ValueError, match=r"X is a stream with no rows\. If it has been read"):
+        swept.best.predict(same)
+
+
+def test_a_duckdb_relation():
+    query = "SELECT range AS x, 2.0 * range + 1 AS y FROM range(20)"
+    relation = pytest.importorskip("duckdb").sql(query)
+    model = nlt.fit_linreg(nlt.scan(relation, target="y"))
+    assert_allclose(model.w, [1, 2])
+    assert_allclose(model.predict(relation), 2 * np.arange(20) + 1)
+
+
+def test_a_further_role_comes_with_the_rows():
+    names = np.array(["p", "q"])[K % 2]
+    for X in (FRAME, pl.from_pandas(FRAME), FRAME.to_numpy()):
+        [_, piece] = open_reader(X, Y, group=pd.Series(names)).read(30)
+        assert piece.roles["group"].tolist() == names[30:].tolist()
+    with pytest.raises(ValueError, match="X has 50 rows but groups has 49"):
+        open_reader(FRAME, Y, group=names[1:])
 
 
 @pytest.mark.parametrize("zone", ["Europe/Paris", "+05:30", None])

@@ -223,10 +223,10 @@ def test_text_is_parsed_once_for_many_passes(rows, stored, monkeypatch):
     assert parsed == ["part-1.csv", "part-2.csv", "part-10.csv"]
 
 
-def test_absent_zarr_chunks_are_warned_of(rows, tmp_path):
+def test_a_lost_zarr_chunk_is_an_error(rows, tmp_path):
     X = store_array("zarr", rows[0], tmp_path / "X")
     (tmp_path / "X" / "c" / "1" / "0").unlink()
-    with pytest.warns(nlt.AccuracyWarning, match="1 of the 3 chunks"):
+    with pytest.raises(ValueError, match="1 of the 3 chunks of X"):
         nlt.fit_linreg(X, rows[1])
 
 

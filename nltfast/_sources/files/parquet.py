@@ -97,7 +97,7 @@ class ParquetFile(TableFile):
         def numbers(position: int) -> Array:
             column = cells(position)
             if self.kinds[position] == "text" and self.feature_kind(position) == "number":
-                only = Columns((position,), None, None, [ColumnType()])
+                only = Columns((position,), {}, [ColumnType()])
                 return self.typed_features(only, places, coded)[0][:, 0]
             if self.kinds[position] in ("text", "unknown") and not pa.types.is_null(column.type):
                 raise self.not_numbers(position, f"values of type {self._types[position]}")

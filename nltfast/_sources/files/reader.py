@@ -77,7 +77,7 @@ class FileReader(Reader):
     def select(self, names: Sequence[str] | None, *, with_target: bool) -> "FileReader":
         columns, pattern = self._columns, self._pattern
         if not with_target:
-            columns = columns._replace(target=None, weight=None)
+            columns = columns._replace(roles={})
         if names is not None and pattern.names is not None and tuple(names) != self.names:
             features = tuple(match_names(names, pattern.names, pattern.place))
             columns = columns._replace(features=features)
@@ -184,11 +184,11 @@ def _match_columns(columns: Columns, pattern: TableFile, table: TableFile) -> Co
     def find(*positions: int) -> tuple[int, ...]:
         return tuple(match_names([names[i] for i in positions], present, table.place))
 
-    target = columns.target
-    if target is not None:
-        target = find(*target) if isinstance(target, tuple) else find(target)[0]
-    weight = None if columns.weight is None else find(columns.weight)[0]
-    return Columns(find(*columns.features), target, weight, columns.types)
+    roles = {
+        role: find(*at) if isinstance(at, tuple) else find(at)[0]
+        for role, at in columns.roles.items()
+    }
+    return Columns(find(*columns.features), roles, columns.types)
 
 
 def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns]) -> None:
