@@ -3,6 +3,7 @@
 import pickle
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def table(random):
     "estimator",
     [
         PolynomialGLM(),
-        PolynomialLogisticRegression(1, multi_class="softmax", missing="indicate"),
+        PolynomialLogisticRegression(1, missing="indicate"),
         SparsePolynomialRegressor(**SMALL, maps=None),
         SparsePolynomialClassifier(**SMALL, maps=None),
     ],
@@ -71,7 +72,7 @@ def test_coefficients_are_those_of_a_pipeline(rows, kind):
     if kind == "poisson":
         ours, theirs = PolynomialGLM(), linear_model.PoissonRegressor(alpha=0, **exact)
     elif kind in ("two classes", "softmax"):
-        ours = PolynomialLogisticRegression(multi_class="softmax", class_weight="balanced", **raw)
+        ours = PolynomialLogisticRegression(class_weight="balanced", **raw)
         theirs = linear_model.LogisticRegression(class_weight="balanced", **exact)
     targets = {"targets": np.c_[y, -y], "poisson": abs(y), "two classes": y > 1}
     y = {**targets, "softmax": np.digitize(y, [-1, 0.5])}.get(kind, y)
@@ -95,11 +96,11 @@ def test_the_constant_term_is_found_wherever_it_is(rows, terms, intercept, coeff
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0}])
-def test_class_weights_against_the_rest(rows, class_weight):
+def test_class_weights_are_weights_of_rows(rows, class_weight):
     X, y = rows[0], np.digitize(rows[1], [-1, 0.5])
     fitted = PolynomialLogisticRegression(class_weight=class_weight).fit(X, y)
     expected = PolynomialLogisticRegression().fit(X, y, compute_sample_weight(class_weight, y))
-    assert fitted.coef_.shape == (3, 5) and len(fitted.models_) == 3
+    assert fitted.coef_.shape == (3, 5) and len(fitted.models_) == 1
     assert_allclose(fitted.predict_proba(X), expected.predict_proba(X))
 
 
@@ -162,15 +163,11 @@ def test_a_dropped_row_gets_no_label(rows, labels):
     assert np.flatnonzero(pd.isna(fitted.predict(X))).tolist() == [3]
 
 
-def test_pickles_name_the_public_module_and_old_ones_open(rows):
+def test_an_old_fit_against_the_rest_is_refitted_as_softmax(rows):
     X, y = rows[0], np.digitize(rows[1], [-1, 0.5])
-    fitted = PolynomialLogisticRegression().fit(X, y)
-    expected = fitted.predict_proba(X)
-    for later in ("l1", "multi_class", "class_weight", "maps", "missing", "_columns"):
-        del vars(fitted)[later]
-    stored = pickle.dumps(fitted)
-    assert b"estimators._" not in stored
-    assert_array_equal(pickle.loads(stored).fit(X, y).predict_proba(X), expected)
+    stored = Path(__file__).with_name("fixtures") / "release-0.1" / "logistic-rest.pickle"
+    old, new = pickle.loads(stored.read_bytes()), PolynomialLogisticRegression(1)
+    assert_array_equal(old.fit(X, y).predict_proba(X), new.fit(X, y).predict_proba(X))
 
 
 def test_copies_of_rows_do_not_make_a_sparse_fit_learn_noise(random):

@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils import estimator_checks
@@ -137,7 +136,7 @@ def test_logistic_defaults_equal_scikit_learns(classes, sectors):
     theirs = make_pipeline(
         StandardScaler(),
         PolynomialFeatures(include_bias=False),
-        OneVsRestClassifier(LogisticRegression(solver="newton-cholesky", tol=1e-12)),
+        LogisticRegression(solver="newton-cholesky", tol=1e-12),
     ).fit(X, y)
     ours = PolynomialLogisticRegression().fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)

@@ -1,5 +1,11 @@
-"""What the estimators share."""
+"""What the estimators share.
 
+Each is a dataclass whose fields are its parameters. A field goes to the function that fits under
+its own name, and an old pickle that lacks it has its default.
+"""
+
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -7,10 +13,12 @@ import numpy as np
 from sklearn import base, exceptions, metrics
 from sklearn.utils import validation
 
+from nltfast._model.migrations import unpickled
 from nltfast._model.model import Model
 from nltfast._sources.blocks import is_missing
 from nltfast._sources.frames import warn_if_reordered
 from nltfast._support import errors
+from nltfast._support.archive import VERSIONS
 from nltfast._support.arrays import Array
 from nltfast.estimators._inputs import complete, may_hold_text
 
@@ -21,6 +29,18 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 class Estimator(base.BaseEstimator):
     threads: int | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": VERSIONS["estimator"]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = dict(state)
+        version = attributes.pop("_format", None)
+        stored = attributes if version is None else (version, attributes, {})
+        self._restore(unpickled("estimator", stored)[0])
+
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -39,9 +59,7 @@ class Learning:
     get_params: Callable[..., dict[str, Any]]
     predict: Callable[[Any], Array]
     _execution: dict[str, Any]
-    # Pickles from release 0.1 have none of their own.
-    maps: Any = None
-    missing = "error"
+    missing: str
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regressor and the accuracy for a classifier, as in scikit-learn."""
@@ -63,31 +81,53 @@ class Learning:
         tags.input_tags.string = may_hold_text(self)
         return tags
 
-    def _options(self) -> dict[str, Any]:
-        """The parameters, as the function names them."""
+    def _fitted_by(self, fit: Callable[..., Model], X: Any, y: Array, **more: Any) -> Model:
         options = self.get_params(deep=False)
-        if (degree := options.pop("degree")) is not None or "max_terms" not in options:
+        degree = options.pop("degree")
+        if degree is not None or "max_terms" not in options:
             options["Q"] = errors.whole_number("degree", degree)
         if "n_splits" in options:
             options["cv"] = errors.whole_number("n_splits", options.pop("n_splits"), 2)
         if "random_state" in options:
-            options["seed"] = _seed(options.pop("random_state"))
-        return {**options, **self._execution}
+            options["seed"] = seed_of(options.pop("random_state"))
+        with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):
+            return fit(X, y, **options | self._execution | more)
+
+    def _coefficients(self, model: Model) -> Array:
+        """The weights of all terms but the constant, along the last axis."""
+        if _selector_is_asking() and not _terms_are_columns(model):
+            # A selector turns to feature_importances_ if it finds no coef_.
+            error = AttributeError if hasattr(self, "feature_importances_") else ValueError
+            raise error(
+                f"The coef_ of this {type(self).__name__} has a weight for each term, which a "
+                "selector would take for a column. Use SequentialFeatureSelector, or select "
+                "among terms, with degree=1 after a PolynomialTransformer."
+            )
+        return model.w[~_constant_term(model)].T
+
+    def _intercept(self, model: Model) -> Any:
+        return model.w[_constant_term(model)].sum(axis=0)
 
 
-def _seed(random_state: Any) -> int:
+def seed_of(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         random_state = validation.check_random_state(random_state).randint(2**31 - 1)
     return errors.whole_number("random_state", random_state)
 
 
-def fitted_by(fit: Callable[..., Model], X: Any, y: Array, **options: Any) -> Model:
-    with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):
-        return fit(X, y, **options)
-
-
-def intercept_and_coefficients(model: Model) -> tuple[Any, Array]:
-    """The weight of the constant term, or 0, and those of the others along the last axis."""
+def _constant_term(model: Model) -> Array:
     terms = model._fitted.basis.terms
-    constant = (np.arange(terms.D)[terms.listed] == 0) & terms.has_constant
-    return model.w[constant].sum(axis=0), model.w[~constant].T
+    return (np.arange(terms.D)[terms.listed] == 0) & terms.has_constant
+
+
+def _selector_is_asking() -> bool:
+    """RFE, RFECV and SelectFromModel take coef_ to be by column, and no tag says otherwise."""
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return "_get_feature_importances" in callers
+
+
+def _terms_are_columns(model: Model) -> bool:
+    columns = model._fitted.schema.columns
+    if model.Q != 1 or model.inputs != columns:
+        return False
+    return np.array_equal(model.terms[~_constant_term(model)], np.eye(len(columns)))

@@ -1,6 +1,7 @@
 """The estimators that predict labels."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,34 +9,23 @@ from scipy.special import log_expit, log_softmax
 from sklearn import base
 from sklearn.utils import multiclass, validation
 
-from nltfast._learn.class_weight import checked_class_weight, weights_of_classes
 from nltfast._learn.fits import fit_logreg, fit_pocket, fit_sparse
 from nltfast._model.model import Model
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
-from nltfast._support.errors import one_of
-from nltfast.estimators._base import Estimator, Learning, fitted_by, intercept_and_coefficients
+from nltfast.estimators._base import Estimator, Learning, seed_of
 from nltfast.estimators._inputs import new_rows, training_rows
 
 
 class _Classifier(Learning, base.ClassifierMixin, Estimator):
     models_: list[Model]
 
-    def _fit(
-        self, fit: Callable[..., Model], X: Any, y: Array, *, together: bool, **options: Any
-    ) -> None:
-        """One model, unless three or more classes are not to be fitted `together`."""
+    def _fit(self, fit: Callable[..., Model], X: Any, y: Array, **more: Any) -> None:
         multiclass.check_classification_targets(y)
-        weights = options.get("sample_weight")
-        classes = np.unique(y if weights is None else y[weights > 0])
-        if together or len(classes) <= 2:
-            self.models_ = [fitted_by(fit, X, y, **options)]
-            self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
-            return
-        if (class_weight := options.pop("class_weight", None)) is not None:
-            options["sample_weight"] = _row_weights(class_weight, classes, y, weights)
-        self.models_ = [fitted_by(fit, X, y == label, **options) for label in classes]
-        self.classes_ = classes
+        self.models_ = [self._fitted_by(fit, X, y, **more)]
+        # In y's own type, and without a class whose rows were all left out.
+        classes = np.unique(y)
+        self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
 
     def decision_function(self, X: Any) -> Array:
         """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
@@ -47,29 +37,20 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
         """The class of each row. One that `missing="drop"` cannot score gives NaN or None."""
         scores = self.decision_function(X)
         labels = self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
-        if (gaps := np.isnan(scores.reshape(len(scores), -1)[:, 0])).any():
+        gaps = np.isnan(scores.reshape(len(scores), -1)[:, 0])
+        if gaps.any():
             return np.where(gaps, np.array(np.nan if labels.dtype.kind in "iuf" else None), labels)
         return labels
 
     @property
     def coef_(self) -> Array:
         validation.check_is_fitted(self)
-        return np.vstack([intercept_and_coefficients(model)[1] for model in self.models_])
+        return np.vstack([self._coefficients(model) for model in self.models_])
 
     @property
     def intercept_(self) -> Array:
         validation.check_is_fitted(self)
-        return np.hstack([intercept_and_coefficients(model)[0] for model in self.models_])
-
-
-def _row_weights(class_weight: Any, classes: Array, y: Array, weights: Array | None) -> Array:
-    """A row weighs the same in the fit of each class. One of no class has no weight already."""
-    weights = np.ones(len(y)) if weights is None else weights
-    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    by_class = weights_of_classes(
-        checked_class_weight(class_weight), classes, lambda: np.bincount(numbers, weights)
-    )
-    return weights * by_class[numbers]
+        return np.hstack([self._intercept(model) for model in self.models_])
 
 
 class _Logistic(_Classifier):
@@ -78,13 +59,16 @@ class _Logistic(_Classifier):
         scores = self.decision_function(X)
         if scores.ndim == 1:
             return log_expit(np.column_stack([-scores, scores]))
-        return log_softmax(scores if len(self.models_) == 1 else log_expit(scores), axis=1)
+        if len(self.models_) > 1:  # An old pickle has a model for each class against the rest.
+            scores = log_expit(scores)
+        return log_softmax(scores, axis=1)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class."""
         return np.exp(self.predict_log_proba(X))
 
 
+@dataclass(eq=False, repr=False)
 class PocketClassifier(_Classifier):
     """The pocket algorithm on the polynomial terms, by `nltfast.fit_pocket`.
 
@@ -114,38 +98,35 @@ class PocketClassifier(_Classifier):
     1.0
     """
 
-    def __init__(
-        self,
-        degree: int = 2,
-        *,
-        max_updates: int = 1000,
-        init: Any = "linreg",
-        order: str = "random",
-        standardize: bool = True,
-        terms: Any = None,
-        random_state: Any = 0,
-        maps: Any = None,
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.max_updates = max_updates
-        self.init = init
-        self.order = order
-        self.standardize = standardize
-        self.terms = terms
-        self.random_state = random_state
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int = 2
+    _: KW_ONLY
+    max_updates: int = 1000
+    init: Any = "linreg"
+    order: str = "random"
+    standardize: bool = True
+    terms: Any = None
+    random_state: Any = 0
+    maps: Any = None
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit two classes, or each of more against the rest."""
         X, y, _ = training_rows(self, X, y)
-        self._fit(fit_pocket, X, y, together=False, **self._options())
+        multiclass.check_classification_targets(y)
+        classes = np.unique(y)
+        if len(classes) <= 2:
+            self._fit(fit_pocket, X, y)
+        else:
+            seed = seed_of(self.random_state)
+            self.models_ = [
+                self._fitted_by(fit_pocket, X, y == label, seed=seed) for label in classes
+            ]
+            self.classes_ = classes
         return self
 
 
+@dataclass(eq=False, repr=False)
 class PolynomialLogisticRegression(_Logistic):
     """Logistic regression on the polynomial terms, by `nltfast.fit_logreg`.
 
@@ -156,17 +137,15 @@ class PolynomialLogisticRegression(_Logistic):
     alpha : float
         The ridge penalty, which with ``standardize=False`` is scikit-learn's 1 / (2·C). The default
         stands for C=1. The function's default of 0 would leave separable classes with no optimum.
-    multi_class : {"ovr", "softmax"}
-        Whether each of three or more classes is fitted against the rest, or all in one model.
     l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight, maps, missing, threads
         As in that function.
 
     Attributes
     ----------
     models_ : list of nltfast.Model
-        One for two classes or for softmax, and otherwise one for each class against the rest.
+        It has one, which for three or more classes is softmax.
     n_iter_ : ndarray
-        The Newton steps of each model.
+        The Newton steps of that model.
     coef_, intercept_, classes_, n_features_in_, feature_names_in_
         As in `PocketClassifier`.
 
@@ -178,54 +157,29 @@ class PolynomialLogisticRegression(_Logistic):
     array([ 1, -1])
     """
 
-    # Pickles from release 0.1 have none of their own.
-    l1, multi_class, class_weight = 0.0, "ovr", None
-
-    def __init__(
-        self,
-        degree: int = 2,
-        *,
-        alpha: float = 0.5,
-        l1: float = 0.0,
-        penalize_intercept: bool = False,
-        standardize: bool = True,
-        terms: Any = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        multi_class: str = "ovr",
-        class_weight: Any = None,
-        maps: Any = None,
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.alpha = alpha
-        self.l1 = l1
-        self.penalize_intercept = penalize_intercept
-        self.standardize = standardize
-        self.terms = terms
-        self.tol = tol
-        self.max_iter = max_iter
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int = 2
+    _: KW_ONLY
+    alpha: float = 0.5
+    l1: float = 0.0
+    penalize_intercept: bool = False
+    standardize: bool = True
+    terms: Any = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    class_weight: Any = None
+    maps: Any = None
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows of weight 0 are left out."""
         X, y, weights = training_rows(self, X, y, sample_weight)
-        options = self._options()
-        softmax = one_of("multi_class", options.pop("multi_class"), ("ovr", "softmax")) == "softmax"
-        self._fit(fit_logreg, X, y, together=softmax, sample_weight=weights, **options)
+        self._fit(fit_logreg, X, y, sample_weight=weights)
         self.n_iter_ = np.array([model.report.iterations for model in self.models_])
         return self
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class. Those against the rest are scaled to sum to 1."""
-        return super().predict_proba(X)
 
-
+@dataclass(eq=False, repr=False)
 class SparsePolynomialClassifier(_Logistic):
     """Logistic regression on terms that are chosen by held-out loss, by `nltfast.fit_sparse`.
 
@@ -255,34 +209,20 @@ class SparsePolynomialClassifier(_Logistic):
     array([ 1, -1])
     """
 
-    def __init__(
-        self,
-        degree: int | None = None,
-        *,
-        class_weight: Any = None,
-        basis: str = "orthonormal",
-        max_terms: int | None = None,
-        max_inputs: int | None = None,
-        n_splits: int = 5,
-        random_state: Any = 0,
-        maps: Any = "auto",
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.class_weight = class_weight
-        self.basis = basis
-        self.max_terms = max_terms
-        self.max_inputs = max_inputs
-        self.n_splits = n_splits
-        self.random_state = random_state
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int | None = None
+    _: KW_ONLY
+    class_weight: Any = None
+    basis: str = "orthonormal"
+    max_terms: int | None = None
+    max_inputs: int | None = None
+    n_splits: int = 5
+    random_state: Any = 0
+    maps: Any = "auto"
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows of weight 0 are left out."""
         X, y, weights = training_rows(self, X, y, sample_weight)
-        options = {"loss": "logistic", "sample_weight": weights, **self._options()}
-        self._fit(fit_sparse, X, y, together=True, **options)
+        self._fit(fit_sparse, X, y, loss="logistic", sample_weight=weights)
         return self

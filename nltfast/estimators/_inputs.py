@@ -55,7 +55,8 @@ def _checked(learner: Any, X: Any, *, reset: bool) -> Any:
 
 def in_fitted_order(estimator: Any, X: Any) -> Any:
     validation.check_is_fitted(estimator)
-    if (names := getattr(estimator, "_columns", None)) and is_pandas(X) and X.ndim == 2:
+    names = getattr(estimator, "_columns", None)
+    if names and is_pandas(X) and X.ndim == 2:
         return X.iloc[:, match_names(names, column_names(X) or names, "X")]
     return X
 

@@ -1,5 +1,6 @@
 """The estimators that predict numbers."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from sklearn import base
@@ -10,7 +11,7 @@ from nltfast._learn.glm import fit_glm
 from nltfast._model.model import Model
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
-from nltfast.estimators._base import Estimator, Learning, fitted_by, intercept_and_coefficients
+from nltfast.estimators._base import Estimator, Learning
 from nltfast.estimators._inputs import new_rows, training_rows
 
 _POSITIVE = ("poisson", "gamma")
@@ -20,21 +21,22 @@ class _Regressor(Learning, base.RegressorMixin, Estimator):
     model_: Model
 
     def predict(self, X: Any) -> Array:
-        """The fitted value for each row."""
+        """The fitted value for each row, with a column for each target if y had columns."""
         X = new_rows(self, X)
         return self.model_.predict(X, **self._execution)
 
     @property
     def coef_(self) -> Array:
         validation.check_is_fitted(self)
-        return intercept_and_coefficients(self.model_)[1]
+        return self._coefficients(self.model_)
 
     @property
     def intercept_(self) -> Any:
         validation.check_is_fitted(self)
-        return intercept_and_coefficients(self.model_)[0]
+        return self._intercept(self.model_)
 
 
+@dataclass(eq=False, repr=False)
 class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
 
@@ -62,42 +64,25 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     array([17.])
     """
 
-    l1 = 0.0  # Pickles from release 0.1 have none of their own.
-
-    def __init__(
-        self,
-        degree: int = 2,
-        *,
-        alpha: float = 0.0,
-        l1: float = 0.0,
-        penalize_intercept: bool = False,
-        standardize: bool = True,
-        terms: Any = None,
-        maps: Any = None,
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.alpha = alpha
-        self.l1 = l1
-        self.penalize_intercept = penalize_intercept
-        self.standardize = standardize
-        self.terms = terms
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int = 2
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1: float = 0.0
+    penalize_intercept: bool = False
+    standardize: bool = True
+    terms: Any = None
+    maps: Any = None
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or one for each column of y."""
         X, y, weights = training_rows(self, X, y, sample_weight, multi_output=True)
-        self.model_ = fitted_by(fit_linreg, X, y, sample_weight=weights, **self._options())
+        self.model_ = self._fitted_by(fit_linreg, X, y, sample_weight=weights)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The fitted value for each row, with a column for each target if y had columns."""
-        return super().predict(X)
 
-
+@dataclass(eq=False, repr=False)
 class PolynomialGLM(_Regressor):
     """Poisson, gamma, Huber or quantile regression on the polynomial terms, by `nltfast.fit_glm`.
 
@@ -124,45 +109,28 @@ class PolynomialGLM(_Regressor):
     array([16.])
     """
 
-    def __init__(
-        self,
-        degree: int = 2,
-        *,
-        loss: str = "poisson",
-        quantile: float = 0.5,
-        threshold: float | None = None,
-        alpha: float = 0.0,
-        l1: float = 0.0,
-        penalize_intercept: bool = False,
-        standardize: bool = True,
-        terms: Any = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        maps: Any = None,
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.loss = loss
-        self.quantile = quantile
-        self.threshold = threshold
-        self.alpha = alpha
-        self.l1 = l1
-        self.penalize_intercept = penalize_intercept
-        self.standardize = standardize
-        self.terms = terms
-        self.tol = tol
-        self.max_iter = max_iter
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int = 2
+    _: KW_ONLY
+    loss: str = "poisson"
+    quantile: float = 0.5
+    threshold: float | None = None
+    alpha: float = 0.0
+    l1: float = 0.0
+    penalize_intercept: bool = False
+    standardize: bool = True
+    terms: Any = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    maps: Any = None
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target."""
         if self.loss == "logistic":
             raise ValueError("The logistic loss is for labels. Use PolynomialLogisticRegression.")
         X, y, weights = training_rows(self, X, y, sample_weight)
-        self.model_ = fitted_by(fit_glm, X, y, sample_weight=weights, **self._options())
+        self.model_ = self._fitted_by(fit_glm, X, y, sample_weight=weights)
         self.n_iter_ = self.model_.report.iterations
         return self
 
@@ -172,6 +140,7 @@ class PolynomialGLM(_Regressor):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class SparsePolynomialRegressor(_Regressor):
     """A polynomial whose terms are chosen by held-out error, by `nltfast.fit_sparse`.
 
@@ -199,30 +168,17 @@ class SparsePolynomialRegressor(_Regressor):
     array([3.])
     """
 
-    def __init__(
-        self,
-        degree: int | None = None,
-        *,
-        loss: str = "squared",
-        basis: str = "orthonormal",
-        max_terms: int | None = None,
-        max_inputs: int | None = None,
-        n_splits: int = 5,
-        random_state: Any = 0,
-        maps: Any = "auto",
-        missing: str = "error",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.loss = loss
-        self.basis = basis
-        self.max_terms = max_terms
-        self.max_inputs = max_inputs
-        self.n_splits = n_splits
-        self.random_state = random_state
-        self.maps = maps
-        self.missing = missing
-        self.threads = threads
+    degree: int | None = None
+    _: KW_ONLY
+    loss: str = "squared"
+    basis: str = "orthonormal"
+    max_terms: int | None = None
+    max_inputs: int | None = None
+    n_splits: int = 5
+    random_state: Any = 0
+    maps: Any = "auto"
+    missing: str = "error"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or with the squared loss one for each column of y."""
@@ -232,7 +188,7 @@ class SparsePolynomialRegressor(_Regressor):
             self, X, y, sample_weight, multi_output=self.loss == "squared"
         )
         validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
-        self.model_ = fitted_by(fit_sparse, X, y, sample_weight=weights, **self._options())
+        self.model_ = self._fitted_by(fit_sparse, X, y, sample_weight=weights)
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -1,6 +1,7 @@
 """`PolynomialTransformer`."""
 
 import numbers
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from nltfast.estimators._inputs import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class PolynomialTransformer(base.TransformerMixin, Estimator):
     """`nltfast.transform`, with the arguments, columns and names of ``PolynomialFeatures``.
 
@@ -57,20 +59,12 @@ class PolynomialTransformer(base.TransformerMixin, Estimator):
     array([[2., 3., 4., 6., 9.]])
     """
 
-    def __init__(
-        self,
-        degree: int | tuple[int, int] = 2,
-        *,
-        interaction_only: bool = False,
-        include_bias: bool = True,
-        order: Literal["C", "F"] = "C",
-        threads: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.interaction_only = interaction_only
-        self.include_bias = include_bias
-        self.order = order
-        self.threads = threads
+    degree: int | tuple[int, int] = 2
+    _: KW_ONLY
+    interaction_only: bool = False
+    include_bias: bool = True
+    order: Literal["C", "F"] = "C"
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the terms for X's columns. y is ignored."""
@@ -84,13 +78,16 @@ class PolynomialTransformer(base.TransformerMixin, Estimator):
         self.n_output_features_ = self._terms.D
         return self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if (table := state.get("powers_")) is not None:  # As release 0.1 pickled it.
-            degrees = table.sum(axis=1).tolist()
-            ends = max(degrees), min(filter(None, degrees), default=1)
-            terms = DegreeRange(table.shape[1], *ends, 0 in degrees, bool(table.max() <= 1))
-            state = {**{k: v for k, v in state.items() if k != "powers_"}, "_terms": terms}
-        super().__setstate__(state)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_terms" in state:
+            state["_terms"] = asdict(self._terms)
+        return state
+
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        if "_terms" in attributes:
+            attributes["_terms"] = DegreeRange(**attributes["_terms"])
+        super()._restore(attributes)
 
     @property
     def powers_(self) -> Array:
