@@ -194,10 +194,10 @@ def test_one_index_in_two_orders(kind):
     X, y = make_conic(N=40)
     X, y, estimator = pd.DataFrame(X), pd.Series(y), kind(1)
     for call in (estimator.fit, estimator.score):
-        with pytest.warns(nlt.AccuracyWarning, match="X and y have the same index"):
+        with pytest.raises(ValueError, match="X and y have the same index"):
             call(X, y[::-1])
     if kind is not PocketClassifier:
-        with pytest.warns(nlt.AccuracyWarning, match="X and sample_weight"):
+        with pytest.raises(ValueError, match="X and sample_weight"):
             estimator.fit(X, y, y[::-1] + 2)
 
 

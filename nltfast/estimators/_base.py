@@ -16,7 +16,7 @@ from sklearn.utils import validation
 from nltfast._model.migrations import unpickled
 from nltfast._model.model import Model
 from nltfast._sources.blocks import is_missing
-from nltfast._sources.frames import warn_if_reordered
+from nltfast._sources.frames import require_one_order
 from nltfast._support import errors
 from nltfast._support.archive import VERSIONS
 from nltfast._support.arrays import Array
@@ -63,7 +63,7 @@ class Learning:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regressor and the accuracy for a classifier, as in scikit-learn."""
-        warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
+        require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
         y, sample_weight = complete(y, "y"), complete(sample_weight, "sample_weight")
         if self.missing != "drop":
             return super().score(X, y, sample_weight)  # type: ignore[misc]

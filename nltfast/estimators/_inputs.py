@@ -9,7 +9,7 @@ from sklearn.utils import validation
 
 from nltfast._sources.blocks import BlockSpec, is_missing
 from nltfast._sources.containers import as_table
-from nltfast._sources.frames import column_names, is_pandas, warn_if_reordered
+from nltfast._sources.frames import column_names, is_pandas, require_one_order
 from nltfast._sources.reader import match_names
 from nltfast._sources.tables import library_of
 from nltfast._support.arrays import Array
@@ -21,7 +21,7 @@ FORMATS = ("csr", "csc")
 def training_rows(
     learner: Any, X: Any, y: Any, sample_weight: Any = None, *, multi_output: bool = False
 ) -> tuple[Any, Array, Array | None]:
-    warn_if_reordered({"X": X, "y": y, "sample_weight": sample_weight})
+    require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
     # A check of y alone forgets the names of X's columns, so it comes first.
     y = validation.validate_data(learner, y=complete(y, "y"), multi_output=multi_output)
     checked = _checked(learner, X, reset=True)
