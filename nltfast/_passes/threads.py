@@ -18,17 +18,22 @@ from typing import TypeVar
 from nltfast._support.blas import serial_blas
 from nltfast._support.cgroups import cpu_quota
 from nltfast._support.errors import whole_number
+from nltfast._support.memory import room_under_caps
 from nltfast._support.work import stop_signal
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Five times what a thread maps for its stack, its heap, its blocks and BLAS.
+_ROOM_FOR_A_THREAD = 700_000_000
 
 
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number("threads", threads, 1)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, cpu_quota() or sys.maxsize)
+    affordable = (room_under_caps() or sys.maxsize) // _ROOM_FOR_A_THREAD
+    return max(1, min(cores or 1, cpu_quota() or sys.maxsize, affordable))
 
 
 def ordered_map(

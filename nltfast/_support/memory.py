@@ -4,11 +4,17 @@ import functools
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from nltfast._support.cgroups import memory_quota
 
 # Less than the interpreter itself takes.
 _ALWAYS_THERE = 1 << 16
+# What Numba and BLAS map on first use.
+_LIBRARY_BYTES = 250_000_000
+_STATM = Path("/proc/self/statm")
 
 
 class TooLarge(ValueError, MemoryError):
@@ -23,13 +29,41 @@ def _installed_memory() -> int:
     return min(limits)
 
 
-def memory_limit() -> int:
+def room_under_caps() -> int | None:
+    """The bytes that `ulimit -v` and `ulimit -d` still allow. None if neither is set."""
     if sys.platform == "win32":
-        return _installed_memory()
+        return None
     import resource
 
-    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return min(_installed_memory(), allowed) if allowed > 0 else _installed_memory()
+    rooms = []
+    for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+        cap = resource.getrlimit(kind)[0]
+        if cap > 0:
+            pages = int(_STATM.read_text().split()[field]) if _STATM.exists() else 0
+            rooms.append(max(cap - pages * resource.getpagesize(), 0))
+    return min(rooms, default=None)
+
+
+def memory_limit() -> int:
+    room = room_under_caps()
+    if room is None:
+        return _installed_memory()
+    # A cap also counts what is mapped and never used. Threads get a fifth of the room.
+    return min(_installed_memory(), max(room * 4 // 5 - _LIBRARY_BYTES, room // 4))
+
+
+@contextmanager
+def refusing_too_much() -> Iterator[None]:
+    """No estimate can foresee what the rest of the process takes meanwhile."""
+    try:
+        yield
+    except TooLarge:
+        raise
+    except MemoryError as error:
+        raise TooLarge(
+            "This process ran out of memory. Lower Q, use fewer inputs or threads, or raise its "
+            "limit on memory."
+        ) from error
 
 
 def format_count(count: int) -> str:
