@@ -139,8 +139,7 @@ class Design:
     def require_domain(self, loss: Loss) -> None:
         """Refuse a y that the loss does not admit. Only then a pass runs, to find its row."""
         if not loss.admits(self.statistics.y_low).all():
-            place = " of those that were not dropped" if self.runner.missing else ""
-            self.runner.run(RequireDomain(loss, place))
+            self.runner.run(RequireDomain(loss))
 
     def in_basis(self, basis: Basis) -> "Design":
         return replace(self, basis=basis, moments=None)

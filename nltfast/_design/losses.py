@@ -14,11 +14,11 @@ from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 
 
-def require_domain(loss: Loss, block: Block, place: str = "") -> None:
+def require_domain(loss: Loss, block: Block) -> None:
     if loss.y_domain and not (admitted := loss.admits(block.y).all(axis=1)).all():
         row = int(admitted.argmin())
         raise ValueError(
-            f"y is {block.y[row].min():g} in row {block.positions()[row]}{place}, but the "
+            f"y is {block.y[row].min():g} in row {block.positions()[row]}, but the "
             f"{loss.name} loss needs a y that is {loss.y_domain}. Correct it, or use another loss."
         )
 
@@ -26,13 +26,11 @@ def require_domain(loss: Loss, block: Block, place: str = "") -> None:
 @dataclass(frozen=True, eq=False)
 class RequireDomain(Job[Array]):
     loss: Loss
-    place: str
-    """Follows the row's number in the message."""
 
     label, cost, takes_csr, uses_positions = "checking y", 1, True, True
 
     def step(self, block: Block) -> Array:
-        require_domain(self.loss, block, self.place)
+        require_domain(self.loss, block)
         return np.zeros(1)
 
 
@@ -75,7 +73,7 @@ class SumLosses(Job[LossSums]):
             parts = [self._sums(self.w, block)]
         else:
             by_fold = enumerate(block.rows_by_fold(self.folds))
-            parts = [self._sums(self.w[:, fold], _taken(block, rows)) for fold, rows in by_fold]
+            parts = [self._sums(self.w[:, fold], block.take(rows)) for fold, rows in by_fold]
         total, squares, fold_weight = zip(*parts, strict=True)
         rows = np.asarray(len(block.X))
         return LossSums(
@@ -86,8 +84,3 @@ class SumLosses(Job[LossSums]):
         losses = self.loss.value(block.y.T, scores_of(self.basis, block, w))
         weight = block.weight_or_ones()
         return losses @ weight, np.square(losses.mean(axis=1)) @ weight, weight.sum()
-
-
-def _taken(block: Block, rows: Array) -> Block:
-    weight = None if block.weight is None else block.weight[rows]
-    return block._replace(X=block.X[rows], y=block.y[rows], weight=weight)

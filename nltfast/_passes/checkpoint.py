@@ -11,7 +11,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, followed, remove_drafts
 
 Stack = list[tuple[int, Tally]]
-
-# Classes that released checkpoints know by another name.
-_STORED_NAMES = {"BlockSpec": "View"}
 
 
 def digest(value: Any) -> str:
@@ -36,10 +33,12 @@ def _content(value: Any) -> Iterator[bytes]:
     elif hasattr(value, "identity"):
         yield from _content(value.identity)
     elif dataclasses.is_dataclass(value):
-        yield _STORED_NAMES.get(name := type(value).__name__, name).encode()
+        yield type(value).__name__.encode()
         yield from _content(
             [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
         )
+    elif isinstance(value, dict):
+        yield from _content(list(value.items()))
     elif isinstance(value, tuple | list):
         yield b"%d items" % len(value)
         for item in value:
@@ -49,12 +48,16 @@ def _content(value: Any) -> Iterator[bytes]:
 
 
 def _flatten(state: Any) -> list[Array]:
+    if isinstance(state, dict):
+        return [np.array(list(state), str), *state.values()]
     if isinstance(state, tuple):
         return [array for member in state for array in _flatten(member)]
     return [] if state is None else [np.asarray(state)]
 
 
 def _rebuild(kind: Any, arrays: Iterator[Array]) -> Any:
+    if get_origin(kind) is Mapping:
+        return {name: next(arrays) for name in next(arrays).tolist()}
     if not hasattr(kind, "_fields"):
         return next(arrays)
     return kind(*(_rebuild(member, arrays) for member in kind.__annotations__.values()))
@@ -110,6 +113,14 @@ class Checkpoint:
             for leaves, rows, missing, arrays in stored
         ]
         return stack, finished
+
+    def recall_result(self, key: str, kind: type) -> Any:
+        """That of work which is not done in parts, or None."""
+        stack, _ = self.recall(key, kind)
+        return stack[0][1].state if stack else None
+
+    def record_result(self, key: str, result: Any) -> None:
+        self.record(key, [(1, Tally(result))], finished=True)
 
     def record(self, key: str, stack: Stack, *, finished: bool = False) -> None:
         stored = [(leaves, t.rows, t.missing, _flatten(t.state)) for leaves, t in stack]

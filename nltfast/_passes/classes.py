@@ -6,7 +6,7 @@ import numpy as np
 
 from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.blocks import Block, BlockSpec, Start
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
@@ -111,7 +111,7 @@ def class_weight_of(runner: Runner) -> Array | None:
 
 
 class _OneAgainstRest(BlockSpec):
-    def _labels(self, y: Array, start: int, keep: Array | None) -> Array:
+    def _labels(self, y: Array, start: Start, keep: Array | None) -> Array:
         assert self.classes is not None
         return np.where(y.reshape(-1, 1) == self.classes[0], 1.0, -1.0)
 

@@ -75,13 +75,16 @@ class Tally(NamedTuple):
     rows: int = 0
     missing: int = 0
 
+    def counted_with(self, other: "Tally", state: Any = None) -> "Tally":
+        return Tally(state, self.rows + other.rows, self.missing + other.missing)
+
 
 def merge_tallies(job: Job[Any], a: Tally, b: Tally) -> Tally:
     if a.state is None or b.state is None:
         state = b.state if a.state is None else a.state
     else:
         state = job.merge(a.state, b.state)
-    return Tally(state, a.rows + b.rows, a.missing + b.missing)
+    return a.counted_with(b, state)
 
 
 class MergeTree:

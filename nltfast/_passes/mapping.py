@@ -9,19 +9,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nltfast._passes.engines import count_rows, is_in_memory, rows_for
+from nltfast._passes.engines import Execution, Threads, engine_for, is_in_memory, rows_for
 from nltfast._passes.progress import Progress
-from nltfast._passes.runner import Execution
 from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
-from nltfast._sources.partitions import PartitionedReader, delayed
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.stored import release_pages
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
 from nltfast._support.csr import CsrRows
-from nltfast._support.errors import Overflow, import_extra
+from nltfast._support.errors import Overflow
 from nltfast._support.memory import require_memory
 
 
@@ -59,6 +57,10 @@ class RowFunction(ABC):
     def review(self, found: Any) -> None:
         return None
 
+    def finish(self, results: Any) -> Any:
+        """The last word on the array of all results, which may be a lazy one."""
+        return results
+
     def allocate(self, rows: int) -> Array:
         size = rows * math.prod(self.shape) * np.dtype(self.dtype).itemsize
         require_memory(size, self.D, f"the result for {rows:,} rows", self.remedy)
@@ -95,13 +97,17 @@ def _spec(reader: Reader) -> BlockSpec:
 
 
 def row_count(reader: Reader) -> int:
-    return count_rows(reader, _spec(reader))
+    return Threads(reader, 1).count(_spec(reader)).rows
 
 
 def map_rows(reader: Reader, function: RowFunction, execution: Execution) -> Any:
     """An array of all results, which is a lazy one for Dask's partitions."""
-    if isinstance(reader, PartitionedReader):
-        return _lazily(reader, function)
+    like = np.empty((0, *function.shape), function.dtype)
+    results = engine_for(reader).gather(functools.partial(_all_results, function), execution, like)
+    return function.finish(results)
+
+
+def _all_results(function: RowFunction, reader: Reader, execution: Execution) -> Array:
     out = function.allocate(row_count(reader))
     stream_rows(reader, function, execution, out=out)
     return out
@@ -144,15 +150,3 @@ def stream_rows(
             function.review(merged)
         if function.fitted_ranges:
             warn_if_rounded(reader, *function.fitted_ranges)
-
-
-def _lazily(reader: PartitionedReader, function: RowFunction) -> Any:
-    array = import_extra("dask.array", "dask")
-    task = functools.partial(map_rows, function=function, execution=Execution(1, False))
-    lengths: Any = reader.lengths or [np.nan] * len(reader.parts)
-    meta = np.empty((0, *function.shape), function.dtype)
-    parts = [
-        array.from_delayed(delayed(task, part), (length, *function.shape), meta=meta)
-        for part, length in zip(reader.parts, lengths, strict=True)
-    ]
-    return array.concatenate(parts, allow_unknown_chunksizes=True)

@@ -2,39 +2,25 @@
 
 import copy
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from nltfast._passes import engines
 from nltfast._passes.checkpoint import Checkpoint, Stack, digest
+from nltfast._passes.engines import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
+from nltfast._passes.engines import Execution as Execution
+from nltfast._passes.engines import Visit, engine_for, rows_for_job
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
-from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
-from nltfast._sources.partitions import PartitionedReader
+from nltfast._passes.threads import Item, ordered_map, thread_count
+from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._support.arrays import Array
-from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
-
-CHECKPOINT_SECONDS = 30.0
-# Every pass takes this many rows as one block, unless they are very wide.
-_FEW_ROWS = 4096
-
-
-class Execution(NamedTuple):
-    """The options that say how a call runs, and have no say in its result."""
-
-    threads: int | None = None
-    progress: bool | None = None
-    checkpoint: PathLike | None = None
-    checkpoint_every: float = CHECKPOINT_SECONDS
+from nltfast._support.memory import refusing_too_much
 
 
 @dataclass
@@ -46,21 +32,19 @@ class _Call:
 
 
 @dataclass
-class _Counts:
-    rows: int | None = None
-    missing: int = 0
-    starts: list[int] | None = None
+class _Known:
+    """What has been found of a reader's rows, whatever the spec."""
+
+    counts: Tally | None = None
     rounding: tuple[str, ...] | None = None
-    small_first_block: Block | None = None
-    its_spec: BlockSpec | None = None
     remembered: dict[Any, Any] = field(default_factory=dict)
 
 
 class Runner:
-    def __init__(self, reader: Reader, call: _Call, role: str = "training") -> None:
-        self.reader, self._call, self._role = reader, call, role
+    def __init__(self, reader: Reader, call: _Call, purpose: str = "training") -> None:
+        self.reader, self._call, self._purpose = reader, call, purpose
         self.spec = BlockSpec(reader.names, reader.drops_missing, "numbers")
-        self._counts = _Counts()
+        self._engine, self._known = engine_for(reader, call.threads), _Known()
 
     @property
     def passes(self) -> int:
@@ -68,7 +52,17 @@ class Runner:
 
     @property
     def missing(self) -> int:
-        return self._counts.missing
+        """The rows that were dropped for a gap."""
+        return self._counts().missing if self.spec.drops_rows else 0
+
+    def rows(self) -> int:
+        """The others."""
+        return self._counts().rows
+
+    def _counts(self) -> Tally:
+        if self._known.counts is None:
+            self._known.counts = self._engine.count(self.spec)
+        return self._known.counts
 
     @property
     def targets(self) -> int:
@@ -89,7 +83,7 @@ class Runner:
 
     def on(self, reader: Reader, role: str = "") -> "Runner":
         """The same rows, read in another way. `role` tells such ways apart in a checkpoint."""
-        return Runner(reader, self._call, self._role + role).with_spec(type(self.spec))
+        return Runner(reader, self._call, self._purpose + role).with_spec(type(self.spec))
 
     def beside(self, reader: Reader) -> "Runner":
         """Validation data for the same call, with its targets seen in the same way."""
@@ -98,166 +92,123 @@ class Runner:
         runner.spec = same.spec
         return runner
 
-    def rows(self) -> int:
-        """The rows that are not missing, counted by a read of their own if nothing has yet."""
-        if self._counts.rows is None:
-            if isinstance(self.reader, PartitionedReader):
-                self._counts.rows = self._starts(self.reader)[-1]
-            else:
-                self._counts.rows = engines.count_rows(self.reader, self.spec)
-        return self._counts.rows
-
     def only_block(self) -> Block | None:
-        """All rows, if they are few, dense and local. A pass has kept them, unless it resumed."""
-        reader, counts = self.reader, self._counts
-        if reader.sparse or isinstance(reader, PartitionedReader) or self.rows() > _FEW_ROWS:
-            return None
-        if counts.small_first_block is None:
-            next(self.visits())(self._keep_if_small)
-        block = counts.small_first_block
-        return block if block is not None and block.stop == self.rows() else None
-
-    def _keep_if_small(self, block: Block) -> None:
-        if block.start == 0 and block.stop <= _FEW_ROWS and self.spec.subset is None:
-            self._counts.small_first_block, self._counts.its_spec = block, self.spec
+        return self._engine.only_block(self.spec, self.rows())
 
     def head(self, rows: int) -> Block | None:
-        """The first rows, where they are at hand without asking a cluster or a user's object."""
-        reader = self.reader
-        at_hand = reader.paths or (isinstance(reader, ArrayReader) and reader.in_memory)
-        if not at_hand or isinstance(reader, PartitionedReader):
-            return None
-        piece = next(iter(CompletePieces(reader.read(rows), self.spec, rows)), None)
-        return None if piece is None else self.spec.block(piece, 0)
+        return self._engine.head(self.spec, rows)
 
     def array_block(self) -> Block | None:
-        """All rows of a small array, unless passes are stored or shown. They are checked once."""
-        reader, counts, call = self.reader, self._counts, self._call
-        if type(reader) is not ArrayReader or not 0 < reader.length <= _FEW_ROWS:
+        """None also if passes are stored or shown."""
+        if self._call.checkpoint or self._call.progress.is_due:
             return None
-        if call.checkpoint or call.progress.is_due or self.spec.subset is not None:
-            return None
-        if reader.sparse or reader.drops_missing or not reader.in_memory:
-            return None
-        block = counts.small_first_block if counts.its_spec is self.spec else None
-        if block is None or block.stop < reader.length:
-            block = self.spec.block(reader.take(slice(0, reader.length)), 0)
-            counts.small_first_block, counts.its_spec, counts.rows = block, self.spec, reader.length
-        return block
+        return self._engine.array_block(self.spec)
 
     def count_passes(self, count: int) -> None:
         """Those that a kernel has taken over the `array_block` by itself."""
         self._call.passes += count
 
-    def _is_one_block(self, job: Job[Any]) -> bool:
-        rows = self.reader.length or 0
-        return rows <= LEAST_ROWS or rows <= engines.rows_for_job(self.reader, job, self.spec)
-
     def remembered(self, function: Callable[["Runner"], State], result: type) -> State:
         """A fact about these rows, found once however many fits share them or resume."""
-        if function not in (known := self._counts.remembered):
-            checkpoint, key = self._call.checkpoint, function.__name__
-            stack = checkpoint and checkpoint.recall(key, result)[0]
-            known[function] = stack[0][1].state if stack else function(self)
-            if checkpoint and not stack:
-                checkpoint.record(key, [(1, Tally(known[function]))], finished=True)
-        return known[function]
-
-    def _starts(self, reader: PartitionedReader) -> list[int]:
-        if self._counts.starts is None:
-            lengths = engines.partition_lengths(reader, self.spec)
-            self._counts.starts = [0, *itertools.accumulate(lengths)]
-        return self._counts.starts
+        known, name = self._known.remembered, function.__name__
+        if name not in known:
+            [known[name]] = self.each(lambda _: function(self), [name], stored_as=result)
+        return known[name]
 
     def check_rounding(self, low: Array, high: Array) -> None:
         """Warn, once, of integers that float64 blurs within these ranges of X's and y's columns."""
-        if self._counts.rounding is None:
-            self._counts.rounding = warn_if_rounded(self.reader, low, high)
+        if self._known.rounding is None:
+            self._known.rounding = warn_if_rounded(self.reader, low, high)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """Those that were raised about the data itself."""
-        return self._counts.rounding or ()
+        return self._known.rounding or ()
 
-    def visits(self) -> Iterator[engines.Visit]:
-        """The blocks one after another, for work that cannot be merged."""
-        if isinstance(self.reader, PartitionedReader):
-            return engines.dask_visits(self.reader, self.spec, self._starts(self.reader))
-        return engines.local_visits(self.reader, self.spec)
+    def visits(self) -> Iterator[Visit]:
+        """For work that cannot be merged."""
+        return self._engine.visits(self.spec)
 
     def run(self, job: Job[State]) -> State:
-        call, reader = self._call, self.reader
-        reader = reader.compressed() if reader.sparse and job.takes_csr else reader
-        call.passes += 1
-        if self._is_one_block(job) and (block := self.array_block()) is not None:
-            return job.step(block)
-        key, stack, finished = "", Stack(), False
-        if call.checkpoint:
-            # Part of a pass is of use only with the same blocks, which a later release may change.
-            blocks = engines.rows_for_job(reader, job, self.spec)
-            version = (job.version,) * (job.version > 1)  # Keys of version 1 hold no number.
-            key = digest((self._role, job, self.spec, blocks, *version))[:32]
-            stack, finished = call.checkpoint.recall(key, job.result)
-        tree = MergeTree(functools.partial(merge_tallies, job), stack)
-        if not finished:
-            self._complete(job, reader, tree, key)
-        total: Tally = tree.total()
-        if call.checkpoint and not finished:
-            call.checkpoint.record(key, [(tree.leaves, total)], finished=True)
-        self._counts.rows, self._counts.missing = total.rows, total.missing
+        self._call.passes += 1
+        rows = self.reader.length or 0
+        if rows <= LEAST_ROWS or rows <= rows_for_job(self.reader, job, self.spec):
+            block = self.array_block()
+            if block is not None:
+                return job.step(block)
+        total = self._total(job)
+        self._known.counts = total._replace(state=None)
         if total.state is None:
             reason = f": all {total.missing} have a missing value" if total.missing else ""
             reason = " with a weight above 0" if total.rows else reason
             raise ValueError(f"The data has no rows{reason}. At least one is needed.")
         return total.state
 
-    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """On the call's threads, for work too short to show or to store."""
-        return list(ordered_map(function, items, self._call.threads))
-
-    def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
-        """Work on rows in memory, with the threads, the progress bar and the checkpoint of a pass.
-
-        Like a job, a task is a dataclass with a `label` and a `result`. It has a method `run`.
-        """
-        call, results = self._call, {}
-        keys = [digest((task, version))[:32] if call.checkpoint else "" for task in tasks]
-        for n, task in enumerate(tasks):
-            if call.checkpoint and (stack := call.checkpoint.recall(keys[n], task.result)[0]):
-                results[n] = stack[0][1].state
-        waiting = [n for n in range(len(tasks)) if n not in results]
-        call.progress.begin(tasks[0].label.partition(",")[0], len(waiting), "tasks")
-        with closing(ordered_map(lambda n: tasks[n].run(), waiting, call.threads)) as done:
-            for n, result in zip(waiting, done, strict=True):
-                results[n] = result
-                call.progress.advance(1)
-                if call.checkpoint:
-                    call.checkpoint.record(keys[n], [(1, Tally(result))], finished=True)
-        return [results[n] for n in range(len(tasks))]
-
-    def _complete(self, job: Job[Any], reader: Reader, tree: MergeTree, key: str) -> None:
-        call = self._call
-        call.progress.begin(f"pass {call.passes}: {job.label}", self._counts.rows or reader.length)
-        call.progress.advance(sum(tally.rows for _, tally in tree.stack))
-        if isinstance(reader, PartitionedReader):
-            free = reader.lengths is not None and not reader.drops_missing
-            placed = free or job.uses_positions or self.spec.subset is not None
-            starts = self._starts(reader) if placed else None
-            waves = call.checkpoint is not None
-            leaves = engines.dask_leaves(job, reader, self.spec, starts, tree.leaves, waves)
-        else:
-            leaves = engines.local_leaves(
-                job, reader, self.spec, call.threads, tree.leaves, see=self._keep_if_small
-            )
-        with closing(leaves):
+    def _total(self, job: Job[Any]) -> Tally:
+        checkpoint, progress = self._call.checkpoint, self._call.progress
+        key, stack, finished = "", Stack(), False
+        if checkpoint:
+            # Part of a pass is of use only with the same blocks, which a later release may change.
+            blocks = rows_for_job(self.reader, job, self.spec)
+            key = digest((self._purpose, job, job.version, self.spec, blocks))[:32]
+            stack, finished = checkpoint.recall(key, job.result)
+        tree = MergeTree(functools.partial(merge_tallies, job), stack)
+        if finished:
+            return tree.total()
+        rows = self._known.counts.rows if self._known.counts else self.reader.length
+        progress.begin(f"pass {self.passes}: {job.label}", rows)
+        progress.advance(sum(tally.rows for _, tally in stack))
+        with closing(self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint))) as leaves:
             for count, tally in leaves:
                 tree.add(tally, count)
                 if tally.state is not None:
                     job.observe(tally.state)
-                call.progress.advance(tally.rows)
+                progress.advance(tally.rows)
                 # The closing leaf only counts missing rows, which a resumed read counts again.
-                if call.checkpoint and count:
-                    call.checkpoint.record(key, tree.stack)
+                if checkpoint and count:
+                    checkpoint.record(key, tree.stack)
+        total: Tally = tree.total()
+        if checkpoint:
+            checkpoint.record(key, [(tree.leaves, total)], finished=True)
+        return total
+
+    def each(
+        self,
+        function: Callable[[Item], State],
+        items: Sequence[Item],
+        *,
+        label: str = "",
+        stored_as: type | None = None,
+        version: int = 1,
+    ) -> list[State]:
+        """Work on what is in memory, on the call's threads. With a `label` it shows its progress.
+
+        A checkpoint keeps results that are `stored_as` a type, such as a `Job` has for its result.
+        The label, the version and the item must then say all that a result depends on.
+        """
+        progress, checkpoint = self._call.progress, self._call.checkpoint
+        results: list[Any] = [None] * len(items)
+        keys = []
+        if checkpoint and stored_as:
+            keys = [digest((label, version, item))[:32] for item in items]
+            results = [checkpoint.recall_result(key, stored_as) for key in keys]
+        waiting = [n for n, result in enumerate(results) if result is None]
+        if label:
+            progress.begin(label, len(waiting), "tasks")
+        with closing(
+            ordered_map(function, [items[n] for n in waiting], self._call.threads)
+        ) as done:
+            for n, result in zip(waiting, done, strict=True):
+                results[n] = result
+                if label:
+                    progress.advance(1)
+                if checkpoint and keys:
+                    checkpoint.record_result(keys[n], result)
+        return results
+
+    def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
+        label, result = tasks[0].label.partition(",")[0], tasks[0].result
+        return self.each(lambda t: t.run(), tasks, label=label, stored_as=result, version=version)
 
 
 def serial_runner(reader: Reader, execution: Execution) -> Runner | None:
@@ -279,7 +230,7 @@ def running(
     checkpoint = None
     if execution.checkpoint is not None:
         checkpoint = Checkpoint(execution.checkpoint, every, reader.fingerprint(), options or {})
-    with closing(Progress(execution.progress)) as progress, serial_blas():
+    with closing(Progress(execution.progress)) as progress, serial_blas(), refusing_too_much():
         try:
             yield Runner(reader, _Call(threads, progress, checkpoint))
         except BaseException as error:

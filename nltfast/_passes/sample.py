@@ -1,6 +1,7 @@
 """Samples of rows."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from nltfast._passes.classes import class_numbers
 from nltfast._passes.distinct import row_hashes
 from nltfast._passes.job import Job
-from nltfast._sources.blocks import Block
+from nltfast._sources.blocks import Block, joined_roles
 from nltfast._sources.folds import scramble
+from nltfast._sources.roles import POSITION
 from nltfast._support.arrays import Array
 
 
@@ -18,20 +20,30 @@ class Rows(NamedTuple):
     X: Array
     y: Array
     weight: Array
+    extras: Mapping[str, Array] = {}
+    """Those of their blocks, and each row's `POSITION`."""
 
     @classmethod
     def of(cls, block: Block, which: Array) -> "Rows":
-        return cls(block.X[which], block.y[which], block.weight_or_ones()[which])
+        """`which` lists places in the block."""
+        taken = block.take(which)
+        extras = {**taken.extras, POSITION: taken.positions()}
+        return cls(taken.X, taken.y, taken.weight_or_ones(), extras)
+
+    def take(self, which: Array) -> "Rows":
+        extras = {name: values[which] for name, values in self.extras.items()}
+        return Rows(self.X[which], self.y[which], self.weight[which], extras)
 
 
 @dataclass(frozen=True, eq=False)
 class PickRows(Job[Rows]):
     share: float
 
-    result, label, uses_positions, version = Rows, "sample", True, 2
+    result, label, uses_positions = Rows, "sample", True
 
     def merge(self, a: Rows, b: Rows) -> Rows:
-        return Rows(*map(np.concatenate, zip(a, b, strict=True)))
+        X, y, weight = map(np.concatenate, zip(a[:3], b[:3], strict=True))
+        return Rows(X, y, weight, joined_roles([a.extras, b.extras]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +55,8 @@ class SampleRows(PickRows):
     cost = 1
 
     def step(self, block: Block) -> Rows:
-        return Rows.of(block, scramble(block.positions(), self.seed) < self.share * 2.0**32)
+        drawn = scramble(block.ids.ordinals(), self.seed) < self.share * 2.0**32
+        return Rows.of(block, np.flatnonzero(drawn))
 
 
 def without_copies(rows: Rows) -> Rows:
@@ -60,7 +73,7 @@ def without_copies(rows: Rows) -> Rows:
     untied = (j for j in range(rows.X.shape[1]) if len(np.unique(rows.X[first, j])) == len(first))
     if len(list(itertools.islice(untied, 2))) < 2:
         return rows
-    return Rows(rows.X[first], rows.y[first], weight)
+    return rows.take(first)._replace(weight=weight)
 
 
 def with_counts_repeated(rows: Rows, class_weight: Array | None, size: int) -> Rows:
@@ -79,7 +92,7 @@ def with_counts_repeated(rows: Rows, class_weight: Array | None, size: int) -> R
     if is_mixed[place].mean() <= 0.5:
         return rows
     repeats = np.ceil(counts * min(1.0, size / counts.sum())).astype(np.intp)
-    return Rows(*(each.repeat(repeats, axis=0) for each in (rows.X, rows.y, rows.weight / repeats)))
+    return rows._replace(weight=rows.weight / repeats).take(np.arange(len(repeats)).repeat(repeats))
 
 
 def thinned(rows: Array, size: int) -> Array:

@@ -1,6 +1,6 @@
 """From pieces as they were read to checked float64 blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._sources.column_types import AS_CATEGORY, Levels, on_shared_levels
-from nltfast._sources.folds import Folds, Subset, sorted_into
+from nltfast._sources.folds import Folds, RowIds, Subset
 from nltfast._sources.reader import Piece
+from nltfast._sources.roles import POSITION, ROLES
 from nltfast._support.arrays import Array, all_finite
 from nltfast._support.csr import CsrRows
 
@@ -22,9 +23,12 @@ _IF_GAP = {
     "y": " To indicate gaps in X as well, give 'drop' to scan and 'indicate' to the fit.",
 }
 
+Start = int | Array
+"""For messages: the position of the first of consecutive rows, or else that of each row."""
+
 
 class Block(NamedTuple):
-    """Rows start..stop of the data, or those of them that `kept` lists."""
+    """The complete rows start..stop of the data, or those of them that `kept` lists."""
 
     X: Array
     """`CsrRows` instead, for a job that `takes_csr`."""
@@ -39,24 +43,38 @@ class Block(NamedTuple):
     kept: Array | None = None
     levels: Levels = ()
     """As in a `Piece`."""
+    extras: Mapping[str, Array] = {}
+    """The further roles that the data has, such as "group", which holds `label_keys`."""
+
+    @property
+    def ids(self) -> RowIds:
+        return RowIds(self.start, self.stop, self.kept, self.extras)
+
+    def take(self, rows: Array) -> "Block":
+        """Those at these places. The ranges stay those of the whole block."""
+        return self._replace(
+            X=self.X[rows] if isinstance(self.X, CsrRows) else self.X.take(rows, axis=0),
+            y=self.y.take(rows, axis=0),
+            weight=None if self.weight is None else self.weight.take(rows),
+            y_ranges=None,
+            kept=rows if self.kept is None else self.kept.take(rows),
+            extras={name: values.take(rows) for name, values in self.extras.items()},
+        )
 
     def column_ranges(self) -> Array:
         """Those of compressed rows cost too much to be found in every pass."""
         return self.X.ranges() if isinstance(self.X, CsrRows) else self.ranges
 
     def positions(self) -> Array:
-        return np.arange(self.start, self.stop) if self.kept is None else self.start + self.kept
+        return self.ids.positions()
 
     def folds(self, folds: Folds) -> Array:
-        numbers = folds.of(self.start, self.stop)
-        return numbers if self.kept is None else numbers[self.kept]
+        return folds.of(self.ids)
 
     def rows_by_fold(self, folds: Folds | None) -> list[Array]:
         if folds is None:
             return [np.arange(len(self.X), dtype=np.int32)]
-        if self.kept is None:
-            return folds.rows_of_each(self.start, self.stop)
-        return sorted_into(self.folds(folds), folds.count)
+        return folds.rows_of_each(self.ids)
 
     def weight_or_ones(self) -> Array:
         return np.ones(len(self.X)) if self.weight is None else self.weight
@@ -77,45 +95,70 @@ class BlockSpec:
     place: str = ""
     """Follows a row's number in messages."""
 
+    @property
+    def drops_rows(self) -> bool:
+        """Scoring keeps the rows that have a gap, and gives them no result."""
+        return self.drops_missing and self.target != "none"
+
     def block(self, piece: Piece, start: int, measured: Array | None = None) -> Block | None:
         """None if no row is left. `measured` are the ranges of X, if they are known."""
-        stop = start + len(piece.X)
-        X, y, weight, ranges = piece.X, _NOTHING, None, _NOTHING
-        dense = not isinstance(X, CsrRows)
+        stop, at = start + len(piece.X), piece.extras.get(POSITION, start)
+        X, ranges = self._features(piece.X, at, measured)
+        extras = {name: self._extra(name, values, at) for name, values in piece.extras.items()}
+        keep = None if self.subset is None else self.subset.mask(RowIds(start, stop, None, extras))
+        y, y_ranges, weight = _NOTHING, None, None
+        if piece.weight is not None:
+            weight = self._weight(piece.weight, at)
+            keep = weight > 0 if keep is None else keep & (weight > 0)
+        if piece.y is not None and self.target == "numbers":
+            y, y_ranges = self._targets(piece.y, at)
+        elif piece.y is not None:
+            y = self._labels(piece.y, at, keep)
+        block = Block(X, y, weight, ranges, start, stop, y_ranges, None, piece.levels, extras)
+        if keep is None or keep.all():
+            return block
+        if not keep.any():
+            return None
+        block = block.take(np.flatnonzero(keep))
+        if ranges is _NOTHING:
+            return block
+        return block._replace(ranges=_kernels.column_ranges(block.X))
+
+    def _features(self, X: Array, start: Start, measured: Array | None) -> tuple[Array, Array]:
         if isinstance(X, CsrRows):
             self.require_finite_cells(X, start)
-        elif self.target != "labels":
-            X = self.numbers(X, "X", start)
-            ranges = _kernels.column_ranges(X) if measured is None else measured
-            if not all_finite(ranges[0]):
-                self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
-        keep = None if self.subset is None else self.subset.mask(start, stop)
-        if piece.weight is not None:
-            weight = self._weight(piece.weight, start)
-            keep = weight > 0 if keep is None else keep & (weight > 0)
-        y_ranges = None
-        if piece.y is not None and self.target == "numbers":
-            y = self.numbers(piece.y, "y", start)
-            y_ranges = _kernels.column_ranges(y.reshape(len(y), -1))
-            if not all_finite(y_ranges[0]):
-                self.require_finite(y, "y", start)
-            y = y.reshape(len(y), -1)
-        elif piece.y is not None:
-            y = self._labels(piece.y, start, keep)
-        if keep is None or keep.all():
-            return Block(X, y, weight, ranges, start, stop, y_ranges, levels=piece.levels)
-        kept = np.flatnonzero(keep)
-        if not len(kept):
-            return None
-        X = X.take(kept, axis=0) if dense else X[kept]
-        y, weight = y[kept], None if weight is None else weight[kept]
-        ranges = _kernels.column_ranges(X) if dense and self.target != "labels" else ranges
-        return Block(X, y, weight, ranges, start, stop, kept=kept, levels=piece.levels)
+            return X, _NOTHING
+        if self.target == "labels":
+            return X, _NOTHING
+        X = self.numbers(X, "X", start)
+        ranges = _kernels.column_ranges(X) if measured is None else measured
+        if not all_finite(ranges[0]):
+            self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
+        return X, ranges
 
-    def numbers(self, values: Array, role: str, start: int) -> Array:
+    def _targets(self, y: Array, start: Start) -> tuple[Array, Array]:
+        y = self.numbers(y, "y", start)
+        columns = y.reshape(len(y), -1)
+        ranges = _kernels.column_ranges(columns)
+        if not all_finite(ranges[0]):
+            self.require_finite(y, "y", start)
+        return columns, ranges
+
+    def _extra(self, name: str, values: Array, start: Start) -> Array:
+        if name == POSITION:
+            return values
+        role = ROLES[name]
+        if role.holds_labels:
+            self.require_labels(values, role.argument, start)
+        else:
+            values = self.numbers(values, role.argument, start)
+            self.require_finite(values, role.argument, start)
+        return values if role.convert is None else role.convert(values)
+
+    def numbers(self, values: Array, role: str, start: Start) -> Array:
         if isinstance(values, CsrRows):
             return values
-        if values.dtype == np.float64 and (flags := values.flags).c_contiguous and flags.aligned:
+        if values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned:
             return values
         if values.dtype.kind in "cmMV":
             raise ValueError(
@@ -129,29 +172,32 @@ class BlockSpec:
             pass
         for cell, value in np.ndenumerate(values):
             if not _is_number(value):
-                advice = "; for labels use a classifier" if role == "y" else ", or leave it out"
+                advice = "; for labels use a classifier." if role == "y" else ", or leave it out."
+                if role == "X" and isinstance(value, str):
+                    advice += f" {AS_CATEGORY}"
                 raise ValueError(
                     f"{role} has {str(value)[:60]!r}, which is not a number, in "
-                    f"{self._where(cell, role, start)}. Encode the column as numbers{advice}."
-                    + f" {AS_CATEGORY}"
-                    * (role == "X" and isinstance(value, str))
+                    f"{self._where(cell, role, start)}. Encode the column as numbers{advice}"
                 )
         return np.require(values, np.float64, ["C", "A"])
 
     def require_finite(
-        self, values: Array, role: str, start: int, nan_allowed: bool = False
+        self, values: Array, role: str, start: Start, nan_allowed: bool = False
     ) -> None:
         wrong = np.isinf(values) if nan_allowed else ~np.isfinite(values)
         if wrong.any():
             cell = tuple(np.argwhere(wrong)[0])
             raise self._not_finite(values[cell], cell, role, start)
 
-    def require_finite_cells(self, X: CsrRows, start: int) -> None:
-        if not (finite := np.isfinite(X.values)).all():
+    def require_finite_cells(self, X: CsrRows, start: Start) -> None:
+        finite = np.isfinite(X.values)
+        if not finite.all():
             k = int(finite.argmin())
             raise self._not_finite(X.values[k], (X.row_of(k), X.columns[k]), "X", start)
 
-    def _not_finite(self, value: float, cell: tuple[int, ...], role: str, start: int) -> ValueError:
+    def _not_finite(
+        self, value: float, cell: tuple[int, ...], role: str, start: Start
+    ) -> ValueError:
         missing = np.isnan(value)
         return ValueError(
             f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
@@ -162,41 +208,46 @@ class BlockSpec:
     def _remedy_for_gap(self, role: str) -> str:
         return _IF_MISSING + _IF_GAP.get(role, "")
 
-    def _where(self, cell: tuple[int, ...], role: str, start: int) -> str:
-        where = f"row {start + cell[0]}{self.place}"
+    def row(self, start: Start, row: int) -> str:
+        """As a message calls it."""
+        return f"row {start[row] if isinstance(start, np.ndarray) else start + row}{self.place}"
+
+    def _where(self, cell: tuple[int, ...], role: str, start: Start) -> str:
+        where = self.row(start, cell[0])
         if len(cell) == 2:
             where += f", column {cell[1]}"
             where += f" ({self.names[cell[1]]!r})" if role == "X" and self.names else ""
         return where
 
-    def _labels(self, y: Array, start: int, keep: Array | None) -> Array:
+    def _labels(self, y: Array, start: Start, keep: Array | None) -> Array:
         y = y.reshape(-1)
         if self.target == "labels":
-            self._require_labels(y, start)
+            self.require_labels(y, "y", start)
             return y
         assert self.classes is not None
         members = np.array([y == label for label in self.classes])
         unknown = ~members.any(axis=0)
-        if len(rows := np.flatnonzero(unknown if keep is None else unknown & keep)):
-            self._require_labels(y, start)
+        rows = np.flatnonzero(unknown if keep is None else unknown & keep)
+        if len(rows):
+            self.require_labels(y, "y", start)
             raise ValueError(
-                f"y has the label {y[rows[:1]].tolist()[0]!r} in row {start + rows[0]}"
-                f"{self.place}, but the classes are {self.classes.tolist()}. Use the same labels."
+                f"y has the label {y[rows[:1]].tolist()[0]!r} in {self.row(start, rows[0])}, "
+                f"but the classes are {self.classes.tolist()}. Use the same labels."
             )
         signs = 2 * (members[1:] if len(members) == 2 else members).view(np.int8) - 1
         return signs.T.astype(np.float64, order="C")
 
-    def _require_labels(self, y: Array, start: int) -> None:
-        numeric = y if y.dtype.kind == "f" else np.where(is_missing(y), np.nan, 0.0)
-        self.require_finite(numeric, "y", start)
+    def require_labels(self, labels: Array, role: str, start: Start) -> None:
+        numeric = labels if labels.dtype.kind == "f" else np.where(is_missing(labels), np.nan, 0.0)
+        self.require_finite(numeric, role, start)
 
-    def _weight(self, weight: Array, start: int) -> Array:
+    def _weight(self, weight: Array, start: Start) -> Array:
         weight = self.numbers(weight, "sample_weight", start)
         self.require_finite(weight, "sample_weight", start)
         if weight.min() < 0:
             row = int(weight.argmin())
             raise ValueError(
-                f"sample_weight is negative ({weight[row]}) in row {start + row}{self.place}; "
+                f"sample_weight is negative ({weight[row]}) in {self.row(start, row)}; "
                 "weights must be 0 or more."
             )
         return weight
@@ -217,17 +268,18 @@ def is_missing(values: Array) -> Array:
 class CompletePieces:
     """A reader's rows in pieces of exactly `rows`, less those with missing cells if so asked.
 
-    So the same rows make the same blocks, and the same bits, from any kind of source.
+    So the same rows make the same blocks, and the same bits, from any kind of source. `first` is
+    the position of the first row that is read.
     """
 
-    def __init__(self, pieces: Iterable[Piece], spec: BlockSpec, rows: int) -> None:
-        self._pieces, self._spec, self._rows = pieces, spec, rows
+    def __init__(self, pieces: Iterable[Piece], spec: BlockSpec, rows: int, first: int = 0) -> None:
+        self._pieces, self._spec, self._rows, self._first = pieces, spec, rows, first
         self.missing = 0
 
     def __iter__(self) -> Iterator[Piece]:
         waiting: list[Piece] = []
         count = 0
-        for piece in self._without_missing():
+        for piece in self._without_missing() if self._spec.drops_rows else self._pieces:
             while len(piece.X):
                 room = self._rows - count
                 waiting.append(piece.cut(slice(room)))
@@ -239,17 +291,18 @@ class CompletePieces:
             yield _join(waiting)
 
     def _without_missing(self) -> Iterator[Piece]:
-        spec, start = self._spec, 0
+        spec, start = self._spec, self._first
         for piece in self._pieces:
             rows = len(piece.X)
-            if spec.drops_missing and spec.target != "none" and rows:
-                piece = piece._replace(X=spec.numbers(piece.X, "X", start))
-                spec.require_finite(piece.X, "X", start, nan_allowed=True)
-                parts = [part for part in (piece.X, piece.y, piece.weight) if part is not None]
-                gaps = [is_missing(part).reshape(rows, -1) for part in parts]
-                if any(gap.any() for gap in gaps):
-                    piece = piece.cut(np.flatnonzero(~np.hstack(gaps).any(axis=1)))
-                    self.missing += rows - len(piece.X)
+            if not rows:
+                continue
+            X, roles = spec.numbers(piece.X, "X", start), piece.roles
+            spec.require_finite(X, "X", start, nan_allowed=True)
+            gaps = [is_missing(part).reshape(rows, -1) for part in (X, *roles.values())]
+            piece = Piece.of(X, {**roles, POSITION: np.arange(start, start + rows)}, piece.levels)
+            if any(gap.any() for gap in gaps):
+                piece = piece.cut(np.flatnonzero(~np.hstack(gaps).any(axis=1)))
+                self.missing += rows - len(piece.X)
             start += rows
             yield piece
 
@@ -257,7 +310,9 @@ class CompletePieces:
 def _join(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
-    parts, *others, levels = zip(*(piece[:4] for piece in pieces), strict=True)
-    X, shared = on_shared_levels(parts, levels)
-    y, weight = (None if each[0] is None else np.concatenate(each) for each in others)
-    return Piece(X, y, weight, shared)
+    X, levels = on_shared_levels([each.X for each in pieces], [each.levels for each in pieces])
+    return Piece.of(X, joined_roles([each.roles for each in pieces]), levels)
+
+
+def joined_roles(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,14 +1,38 @@
-"""Which fold a row belongs to: a function of its position alone, never of blocks or threads."""
+"""Which fold a row belongs to. That depends on the row alone, never on blocks or threads."""
 
+import heapq
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nltfast._sources.roles import POSITION
 from nltfast._support.arrays import Array
 
 MOST_FOLDS = 1000
+
+
+class RowIds(NamedTuple):
+    """The complete rows start..stop, or those of them that `kept` lists, and their extras."""
+
+    start: int
+    stop: int
+    kept: Array | None = None
+    extras: Mapping[str, Array] = {}
+
+    def pick(self, values: Array) -> Array:
+        """From a value for each of start..stop."""
+        return values if self.kept is None else values[self.kept]
+
+    def ordinals(self) -> Array:
+        """The rows' numbers, not counting rows that were dropped for a gap."""
+        return self.pick(np.arange(self.start, self.stop))
+
+    def positions(self) -> Array:
+        """The rows' numbers in the data as it was given."""
+        return self.extras[POSITION] if POSITION in self.extras else self.ordinals()
 
 
 def scramble(numbers: Array, seed: int) -> Array:
@@ -21,27 +45,27 @@ def scramble(numbers: Array, seed: int) -> Array:
     return mixed >> np.uint64(32)
 
 
-def sorted_into(numbers: Array, count: int) -> list[Array]:
-    """For each of `count` folds, the places at which `numbers` has it."""
-    edges = np.cumsum(np.bincount(numbers, minlength=count))[:-1]
-    return np.split(np.argsort(numbers, kind="stable").astype(np.int32), edges)
-
-
 @dataclass(frozen=True, eq=False)
 class Folds(ABC):
     count: int
 
     @abstractmethod
-    def of(self, start: int, stop: int) -> Array:
-        """The folds of these rows."""
+    def of(self, rows: RowIds) -> Array:
+        """The fold of each row."""
 
-    def rows_of_each(self, start: int, stop: int) -> list[Array]:
-        """For each fold, its rows among these in order, counted from `start`."""
-        return sorted_into(self.of(start, stop), self.count)
+    def rows_of_each(self, rows: RowIds) -> list[Array]:
+        """For each fold, the places of its rows among these, in order."""
+        numbers = self.of(rows)
+        edges = np.cumsum(np.bincount(numbers, minlength=self.count))[:-1]
+        return np.split(np.argsort(numbers, kind="stable").astype(np.int32), edges)
 
     @property
     def dtype(self) -> Any:
         return np.min_scalar_type(self.count - 1)
+
+    def _drawn(self, numbers: Array, seed: int) -> Array:
+        """A fold for each number, at random."""
+        return (scramble(numbers, seed) * np.uint64(self.count) >> np.uint64(32)).view(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,45 +77,81 @@ class SeededFolds(Folds):
 
     seed: int
 
-    def of(self, start: int, stop: int) -> Array:
+    def of(self, rows: RowIds) -> Array:
         k = self.count
         deals = (np.add.outer(np.arange(k), np.arange(k)) % k).astype(self.dtype)
-        return deals.take(self._firsts(start, stop), axis=0).reshape(-1)[start % k :][
-            : stop - start
-        ]
+        whole_runs = deals.take(self._firsts(rows), axis=0).reshape(-1)
+        first = rows.start % k
+        return rows.pick(whole_runs[first : first + rows.stop - rows.start])
 
-    def rows_of_each(self, start: int, stop: int) -> list[Array]:
+    def rows_of_each(self, rows: RowIds) -> list[Array]:
         """Each run gives one row to each fold, so no sort is needed."""
-        k = self.count
+        if rows.kept is not None:
+            return super().rows_of_each(rows)
+        k, length = self.count, rows.stop - rows.start
         place_in_run = (np.subtract.outer(np.arange(k), np.arange(k)) % k).astype(np.int32)
-        rows = place_in_run.take(self._firsts(start, stop), axis=1)
-        rows += np.arange(-(start % k), stop - start, k, dtype=np.int32)
+        places = place_in_run.take(self._firsts(rows), axis=1)
+        places += np.arange(-(rows.start % k), length, k, dtype=np.int32)
         # The first run and the last may reach beyond these rows.
-        return [each[int(each[0] < 0) : len(each) - (each[-1] >= stop - start)] for each in rows]
+        return [each[int(each[0] < 0) : len(each) - (each[-1] >= length)] for each in places]
 
-    def _firsts(self, start: int, stop: int) -> Array:
+    def _firsts(self, rows: RowIds) -> Array:
         """The fold of the first row of each run that these rows are part of."""
-        k = self.count
-        hashes = scramble(np.arange(start // k, -(-stop // k)), self.seed)
-        return (hashes * np.uint64(k) >> np.uint64(32)).view(np.int64)
+        runs = np.arange(rows.start // self.count, -(-rows.stop // self.count))
+        return self._drawn(runs, self.seed)
 
 
 @dataclass(frozen=True, eq=False)
 class ConsecutiveFolds(Folds):
     rows: int
 
-    def of(self, start: int, stop: int) -> Array:
+    def of(self, rows: RowIds) -> Array:
         sizes = self.rows // self.count + (np.arange(self.count) < self.rows % self.count)
-        within = np.diff(np.clip(np.cumsum(sizes), start, stop), prepend=start)
-        return np.repeat(np.arange(self.count, dtype=self.dtype), within)
+        within = np.diff(np.clip(np.cumsum(sizes), rows.start, rows.stop), prepend=rows.start)
+        return rows.pick(np.repeat(np.arange(self.count, dtype=self.dtype), within))
 
 
 @dataclass(frozen=True, eq=False)
 class GivenFolds(Folds):
     numbers: Array
+    """For each row as it was given."""
 
-    def of(self, start: int, stop: int) -> Array:
-        return self.numbers[start:stop]
+    def of(self, rows: RowIds) -> Array:
+        if POSITION in rows.extras:
+            return self.numbers[rows.positions()]
+        return rows.pick(self.numbers[rows.start : rows.stop])
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnGroupFolds(Folds):
+    """Each group goes to a fold at random, which evens out only if the groups are many."""
+
+    seed: int
+
+    def of(self, rows: RowIds) -> Array:
+        return self._drawn(rows.extras["group"], self.seed).astype(self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class DealtGroupFolds(Folds):
+    keys: Array
+    """Those of all groups, in rising order."""
+    numbers: Array
+
+    @classmethod
+    def balanced(cls, count: int, keys: Array, sizes: Array, seed: int) -> "DealtGroupFolds":
+        """From the largest group down, each goes to the fold that has the fewest rows so far."""
+        numbers = np.empty(len(keys), np.min_scalar_type(count - 1))
+        heap = [(0, fold) for fold in range(count)]
+        for group in np.lexsort((scramble(keys, seed), -sizes)):
+            size, fold = heap[0]
+            numbers[group] = fold
+            heapq.heapreplace(heap, (size + int(sizes[group]), fold))
+        return cls(count, keys, numbers)
+
+    def of(self, rows: RowIds) -> Array:
+        # A group whose rows all have weight 0 is not listed, and any fold will do for it.
+        return self.numbers.take(np.searchsorted(self.keys, rows.extras["group"]), mode="clip")
 
 
 class Subset(NamedTuple):
@@ -101,5 +161,5 @@ class Subset(NamedTuple):
     fold: int
     inside: bool
 
-    def mask(self, start: int, stop: int) -> Array:
-        return (self.folds.of(start, stop) == self.fold) == self.inside
+    def mask(self, rows: RowIds) -> Array:
+        return (self.folds.of(rows) == self.fold) == self.inside

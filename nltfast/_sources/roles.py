@@ -42,3 +42,5 @@ ROLES = {
     "weight": Role("sample_weight"),
     "group": Role("groups", holds_labels=True, convert=label_keys),
 }
+POSITION = "position"
+"""Carried like a role once rows are dropped or sampled: a row's number in the data as given."""

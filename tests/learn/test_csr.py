@@ -190,7 +190,7 @@ def test_checkpoint_knows_the_matrix(random, tmp_path, monkeypatch):
         nlt.fit_linreg(sparse.csr_array(X), y, 2, checkpoint_every=0, **options)
     with pytest.raises(ValueError, match="X"):
         nlt.fit_linreg(sparse.csr_array(2 * X), y, 2, **options)
-    monkeypatch.setattr(engines, "local_leaves", None)
+    monkeypatch.setattr(engines.Threads, "leaves", None)
     resumed = nlt.fit_linreg(untidy(X), y, 2, **options)
     monkeypatch.undo()
     assert resumed.report.solver == "dual, conjugate gradients"

@@ -281,6 +281,6 @@ def test_class_weight_is_for_the_logistic_loss():
         nlt.fit_glm(x, y, loss="poisson", class_weight="balanced")
 
 
-def test_a_refused_row_is_said_to_be_counted_without_dropped_ones():
-    with pytest.raises(ValueError, match="in row 2 of those that were not dropped"):
+def test_a_refused_row_is_counted_with_the_dropped_ones():
+    with pytest.raises(ValueError, match="in row 3, but"):
         nlt.fit_glm([0, np.nan, 2, 3], [1, 1, 2, -1], loss="poisson", missing="drop")

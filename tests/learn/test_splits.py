@@ -14,7 +14,11 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 
 import nltfast as nlt
-from nltfast._sources.folds import SeededFolds
+from nltfast._passes import splits
+from nltfast._passes.runner import Execution, running
+from nltfast._passes.sample import SampleRows
+from nltfast._sources.folds import RowIds, SeededFolds
+from nltfast._sources.source import open_labelled
 
 N = 150
 GROUPS = np.arange(N) * 7 % 11
@@ -61,12 +65,106 @@ def test_splitters_on_files_and_dask(rows, tmp_path, name):
     X, y = rows
     options = {"Qs": 2, "cv": SPLITTERS[name], "classify": True}
     expected = nlt.sweep_Q(X, y, **options).table["E_val"]
-    np.save(tmp_path / "rows.npy", np.insert(np.c_[X, y], [5, 90], np.nan, axis=0))
+    np.save(tmp_path / "rows.npy", np.c_[X, y])
     source = nlt.scan(tmp_path / "rows.npy", target=-1, missing="drop")
     lazy = da.from_array(X, (40, 2)), da.from_array(y, 40)
     for data in [(source,), lazy, ({"a": X[:, 0], "b": X[:, 1]}, list(y))]:
         sweep = nlt.sweep_Q(*data, **options, checkpoint=tmp_path / "job")
         assert_allclose(sweep.table["E_val"], expected)
+
+
+def test_the_numbers_of_a_split_are_those_of_the_rows_as_given():
+    x = np.arange(100.0)
+    y = np.where(x < 60, x, x + 50)
+    x[:10] = np.nan
+    sweep = nlt.sweep_Q(x, y, [1], cv=[(np.arange(60), np.arange(60, 80))], missing="drop")
+    assert sweep.table["E_val"][0] == pytest.approx(2500)
+
+
+@pytest.mark.parametrize("learner", ["linreg", "logreg"])
+@pytest.mark.parametrize("name", ["time", "groups", "predefined", "numbers"])
+def test_gaps_shift_no_split(rows, tmp_path, name, learner):
+    (X, y), groups = rows, GROUPS if name == "groups" else None
+    splitter = SPLITTERS.get(name, ms.PredefinedSplit(GROUPS % 3))
+    table = np.c_[X, y]
+    table[[0, 1, 2, 50, 51, 149], [0, 1, 2, 0, 2, 1]] = np.nan
+    complete = np.flatnonzero(~np.isnan(table).any(axis=1))
+    pairs = [[np.intersect1d(s, complete) for s in pair] for pair in splitter.split(X, y, groups)]
+    expected = np.concatenate([losses(learner, X, y, 1, *pair) for pair in pairs]).mean()
+    np.save(tmp_path / "rows.npy", table)
+    cv = GROUPS % 3 if name == "numbers" else splitter
+    options = {"Qs": [1], "cv": cv, "groups": groups, "learner": learner, "metric": "loss"}
+    for data in [table, tmp_path / "rows.npy", da.from_array(table, (50, 3))]:
+        sweep = nlt.sweep_Q(nlt.scan(data, target=-1, missing="drop"), **options)
+        assert sweep.table["E_val"][0] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_split_that_gaps_leave_empty_counts_for_nothing(rows):
+    X, y = rows[0].copy(), rows[1]
+    X[140:] = np.nan
+    good, empty = (range(100), range(100, 140)), (range(140), range(140, N))
+    both = nlt.sweep_Q(X, y, 1, cv=[empty, good], missing="drop")
+    assert_allclose(both.table["E_val"], nlt.sweep_Q(*rows, 1, cv=[good]).table["E_val"])
+    with pytest.raises(ValueError, match="all test rows have a gap"):
+        nlt.sweep_Q(X, y, 1, cv=[empty], missing="drop")
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [(0, np.inf, "X has inf"), (1, np.inf, "y has inf"), (1, -1, "y is -1"), (2, -1, "negative")],
+)
+def test_messages_count_the_rows_as_given(lazy, column, value, message):
+    table = np.ones((9, 3))
+    table[:3, 0], table[5, column] = np.nan, value
+    data = da.from_array(table, (6, 3)) if lazy else table
+    with pytest.raises(ValueError, match=f"{message}.* in row 5\\b"):
+        nlt.fit_glm(nlt.scan(data, target=1, weight=2, missing="drop"), loss="poisson")
+
+
+def test_a_count_of_folds_keeps_groups_whole(rows):
+    by_group = nlt.sweep_Q(*rows, 2, cv=GROUPS).table["E_val"]
+    for groups in [GROUPS, [f"g{g}" for g in GROUPS], pd.Series(GROUPS / 2)]:
+        assert_allclose(nlt.sweep_Q(*rows, 2, cv=20, groups=groups).table["E_val"], by_group)
+
+
+def splits_of_a_sample(X, y, cv, groups=None, strata=False, share=0.6):
+    """As positions among the rows as given, and all of those that are in the sample."""
+    scheme = splits.CrossValidation.of(cv, groups, X, y)
+    reader = open_labelled(X, y, **scheme.roles).typed(None, drops_missing=True)
+    with running(reader, Execution()) as runner:
+        sample = runner.run(SampleRows(share, 0))
+        pairs = scheme.on_sample(runner, sample, sample.y[:, 0] if strata else None)
+    positions = sample.extras["position"]
+    assert np.array_equal(sample.X, np.asarray(X)[positions])
+    return [(positions[train], positions[test]) for train, test in pairs], positions
+
+
+@pytest.mark.parametrize("name", SPLITTERS)
+def test_a_sample_has_its_part_of_each_split(rows, name):
+    (X, y), groups = rows, GROUPS if name == "groups" else None
+    X[5:20] = np.nan
+    pairs, drawn = splits_of_a_sample(X, y, SPLITTERS[name], groups)
+    for own, whole in zip(pairs, SPLITTERS[name].split(X, y, groups), strict=True):
+        assert [s.tolist() for s in own] == [np.intersect1d(s, drawn).tolist() for s in whole]
+
+
+@pytest.mark.parametrize("many", [5, 1000])
+@pytest.mark.parametrize("lazy", [False])
+def test_no_group_is_on_both_sides(rows, monkeypatch, lazy, many):
+    monkeypatch.setattr(splits, "_MANY_GROUPS", many)
+    (X, y), labels = rows, np.array([*"abcdefghijklmnopqrstuvwxy"])[np.arange(N) % 25]
+    X[5:20] = np.nan
+    data = [da.from_array(each, 40) if lazy else each for each in (X, y, labels)]
+    pairs, drawn = splits_of_a_sample(*data[:2], 3, data[2])
+    assert len(pairs) == 3 and sorted(np.concatenate([test for _, test in pairs])) == list(drawn)
+    assert not any({*labels[train]} & {*labels[test]} for train, test in pairs)
+
+
+def test_each_fold_of_a_sample_has_its_share_of_a_rare_class(rows):
+    y = np.arange(N) % 30 == 0
+    pairs, _ = splits_of_a_sample(rows[0], y, 5, strata=True, share=1)
+    assert [(len(test), y[test].sum()) for _, test in pairs] == [(30, 1)] * 5
 
 
 def test_a_splitter_sees_a_frames_index(rows):
@@ -117,7 +215,10 @@ def test_pairs_need_no_scikit_learn():
         ({"cv": ms.LeavePOut(2)}, "over 1000 splits"),
         ({"cv": ms.GroupKFold(2), "groups": [0, 1]}, "2 entries.*150"),
         ({"cv": ms.KFold}, r"instance, as in KFold\(5\)"),
-        ({"groups": GROUPS}, "for a splitter"),
+        ({"groups": GROUPS, "cv": "loo"}, "for a count of shuffled folds"),
+        ({"groups": GROUPS, "shuffle": False}, "for a count of shuffled folds"),
+        ({"groups": np.ones(N)}, "in one group"),
+        ({"groups": np.where(GROUPS == 7, np.nan, GROUPS)}, "missing value in row 1"),
         ({"metric": "auc"}, "metric must be"),
     ],
 )
@@ -158,7 +259,8 @@ def test_maps_and_gaps(rows, options):
 @given(st.integers(2, 40), st.integers(0, 10**12), st.integers(1, 200))
 def test_the_rows_of_each_seeded_fold_need_no_sort(count, start, length):
     folds = SeededFolds(count, 3)
-    numbers, listed = folds.of(start, start + length), folds.rows_of_each(start, start + length)
+    ids = RowIds(start, start + length)
+    numbers, listed = folds.of(ids), folds.rows_of_each(ids)
     assert [each.tolist() for each in listed] == [
         np.flatnonzero(numbers == fold).tolist() for fold in range(count)
     ]

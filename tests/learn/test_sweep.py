@@ -225,7 +225,7 @@ def test_printing_and_pickling(surface):
         ({"Qs": [900]}, "No degree.*bytes"),
         ({"cv": 1}, "cv must be"),
         ({"cv": 500}, "too few"),
-        ({"cv": [0, 1, 2]}, "3 fold numbers.*300"),
+        ({"cv": [0, 1, 2]}, "3 entries.*300"),
         ({"cv": np.zeros(300)}, "1 fold"),
         ({"alphas": [-1]}, "alphas"),
         ({"learner": "svm"}, "learner must be"),

@@ -58,7 +58,7 @@ def deciding_measure(
     a classifier that says the same of every row.
     """
     if not measures.loss.classifies:
-        return "error" if measures.loss.distribution == "normal" else "loss"
+        return "error" if measures.loss.is_quadratic else "loss"
     by_error = _simplest_good(candidates, "error", rule, tie_tolerance)
     has_loss = measures.metric != "error" and measures.loss != measures.loss.error
     return "loss" if by_error and by_error.one_class and has_loss else "error"

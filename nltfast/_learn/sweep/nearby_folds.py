@@ -16,6 +16,7 @@ from nltfast._algebra.systems import Factorization, NormalEquations
 from nltfast._design.derivatives import SumNewtonSystem
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.gram import SumProducts, transposed_product
+from nltfast._design.scores import scores_of
 from nltfast._learn.sweep.validation import Estimate
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
@@ -54,12 +55,11 @@ class SumHeldOut(Job[Array]):
     def step(self, block: Block) -> Array:
         totals = np.zeros((len(self.losses), len(self.w)))
         for fold, rows in enumerate(block.rows_by_fold(self.folds)):
-            y = block.y.take(rows, axis=0).T
-            score = self.basis.evaluate(block.X.take(rows, axis=0), self.w[[fold]])
+            held = block.take(rows)
+            score = scores_of(self.basis, held, self.w[[fold]])
             for number, loss in enumerate(self.losses):
-                values = loss.value(y, score)[0]
-                total = values.sum() if block.weight is None else values @ block.weight[rows]
-                totals[number, fold] = total
+                values = loss.value(held.y.T, score)[0]
+                totals[number, fold] = values.sum() if held.weight is None else values @ held.weight
         return totals
 
 
@@ -83,7 +83,7 @@ class SumGradientsOutside(Job[Array]):
         return 16 + len(self.w)
 
     def step(self, block: Block) -> Array:
-        slopes, y = self.basis.evaluate(block.X, self.w), np.ascontiguousarray(block.y[:, 0])
+        slopes, y = scores_of(self.basis, block, self.w), np.ascontiguousarray(block.y[:, 0])
         for row, held in zip(slopes, block.rows_by_fold(self.folds), strict=True):
             row[:] = self.loss.slope(y, row)
             row[held] = 0.0
@@ -131,7 +131,8 @@ class NearbyFolds(NamedTuple):
     def _is_suitable(self, folds: Folds) -> bool:
         """The loss must be smooth, and the whole fit one that came from a factor of its Hessian."""
         return (
-            self.loss.distribution in ("bernoulli", "poisson", "gamma")
+            self.loss.is_likelihood
+            and not (self.loss.is_quadratic or self.loss.joint)
             and self.whole.stop is Stop.CONVERGED
             and self.whole.factorization is not None
             and not isinstance(self.design.basis, IndirectBasis)

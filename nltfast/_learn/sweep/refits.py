@@ -11,7 +11,7 @@ from nltfast._design.losses import LossSums, SumLosses
 from nltfast._learn.driver import solve
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, conclude
-from nltfast._learn.sweep.holdout import Holdout, Split, filled_folds
+from nltfast._learn.sweep.holdout import Holdout, filled_folds
 from nltfast._learn.sweep.nearby_folds import NearbyFolds
 from nltfast._learn.sweep.validation import (
     FEW_ROWS,
@@ -23,6 +23,7 @@ from nltfast._learn.sweep.validation import (
 )
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
+from nltfast._passes.splits import Split
 from nltfast._solvers.solver import IterativeSolver, Solution, Solver, Stop
 from nltfast._sources.folds import MOST_FOLDS, ConsecutiveFolds, Folds
 from nltfast._support.errors import Overflow
@@ -58,8 +59,9 @@ class Refits:
         self._lower: dict[tuple[float, int], Solution] = {}
         self._fits: dict[tuple[int, float], _Fits] = {}
         self._validation, self._measures, folds = holdout.rows, measures, holdout.folds
-        if holdout == Holdout():
-            if (rows := runner.rows()) > MOST_FOLDS:
+        if holdout.leaves_one_out:
+            rows = runner.rows()
+            if rows > MOST_FOLDS:
                 raise ValueError(
                     f"Leave-one-out would refit this learner {rows} times for each degree, and the "
                     f"limit is {MOST_FOLDS}. Use a count of folds, such as cv=10."
@@ -68,7 +70,7 @@ class Refits:
         self.folds_to_check, self._splits = folds, list(holdout.splits)
         self._by_fold = folds and _statistics_by_fold(runner, folds)
         if folds and self._by_fold:
-            self._splits = [Split.of_fold(runner, folds, f) for f in filled_folds(self._by_fold)]
+            self._splits = [Split.of_fold(folds, f) for f in filled_folds(self._by_fold)]
 
     def require_suitable(self, terms: Terms) -> None:
         self._learner.require_suitable(self._runner.reader, terms)
@@ -98,10 +100,11 @@ class Refits:
         # A minimum does not depend on its start. Any other search must not see held-out rows.
         is_minimum = isinstance(learner.solver, IterativeSolver) and whole.stop is Stop.CONVERGED
         for number, split in enumerate([] if estimates else self._splits):
+            train = self._runner.with_spec(subset=split.train)
             lower = self._lower.get((alpha, number))
-            own, part = solve(learner, split.train, terms, whole if is_minimum else lower)
+            own, part = solve(learner, train, terms, whole if is_minimum else lower)
             if is_minimum and (part.stop is not Stop.CONVERGED or part.rank < whole.rank):
-                own, part = solve(learner, split.train, terms, lower)
+                own, part = solve(learner, train, terms, lower)
             self._lower[alpha, number], fewest = _lean(part), min(fewest, own.marginals.rows)
             parts.append(self._lower[alpha, number])
         return _Fits(design.in_basis(whole.basis), whole, outcome, parts, fewest, estimates)
@@ -127,7 +130,8 @@ class Refits:
         if self._validation:
             tests, parts = [self._validation], [fits.whole]
         else:
-            tests, parts = [split.test for split in self._splits], fits.parts
+            tests = [self._runner.with_spec(subset=split.test) for split in self._splits]
+            parts = fits.parts
         if len(tests) == 1:
             return by_parts(tests[0], parts[0].basis, parts[0].w, loss)
         sums = [_measure(test, part, loss) for test, part in zip(tests, parts, strict=True)]

@@ -14,13 +14,14 @@ from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import count_terms, terms_for
 from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
-from nltfast._learn.sweep.holdout import Holdout, checked_cv, choose_holdout, open_validation
+from nltfast._learn.sweep.holdout import Holdout, open_validation
 from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.sweep.shared_passes import SharedPasses
 from nltfast._learn.sweep.validation import Candidate, Measures
 from nltfast._model.fitted import Schema
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, Runner, running
+from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.source import open_labelled
 from nltfast._support.atomic import PathLike
@@ -73,10 +74,10 @@ def sweep_Q(
         loss makes the choice.
     cv : int, "loo", array of shape (N,), splitter, or iterable of (train, test) rows
         A count of folds, leave-one-out, each row's fold, or splits such as scikit-learn's
-        ``TimeSeriesSplit(5)`` makes. Rows are numbered without those that are dropped as missing.
+        ``TimeSeriesSplit(5)`` makes. Rows are numbered as given, with those that have a gap.
         For least squares, "loo" needs no refits, and standardizes a penalty once on all rows.
     groups : array of shape (N,), optional
-        Each row's group, for a splitter such as ``GroupKFold``.
+        Each row's group. A count of folds keeps each group whole, and a splitter is given them.
     shuffle : bool
         For a count of k folds. If True, the rows are taken k at a time, and one of them goes to
         each fold, at random. If False, each fold is one stretch of consecutive rows.
@@ -111,9 +112,9 @@ def sweep_Q(
     lassos = _checked_penalties("l1s", l1s)
     rule, seed = one_of("rule", rule, list(RULES)), whole_number("seed", seed)
     metric = None if metric is None else one_of("metric", metric, ("error", "loss"))
-    cv = checked_cv(cv, X, y, groups)
+    scheme = CrossValidation.of(cv, groups, X, y, shuffle=shuffle, seed=seed)
     patience = None if patience is None else whole_number("patience", patience, 1)
-    reader = open_labelled(X, y, learner_options.pop("sample_weight", None))
+    reader = open_labelled(X, y, learner_options.pop("sample_weight", None), **scheme.roles)
     table = learner_options.pop("terms", None)
     request, penalized = Request.of(reader, maps, missing, False), any(penalties + lassos)
     # With maps, the inputs and so the terms are known only after a pass.
@@ -124,7 +125,8 @@ def sweep_Q(
     held_out = open_validation(validation)
     options = {
         **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": asked, "alphas": penalties},
-        **{"cv": cv, "shuffle": bool(shuffle), "patience": patience, "seed": seed, "rule": rule},
+        **scheme.options,
+        **{"patience": patience, "rule": rule},
         "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
         **swept.options,
         **{"l1s": lassos, "metric": metric, "maps or missing": request},
@@ -135,7 +137,7 @@ def sweep_Q(
         chosen = None if table is None else terms_for(runner.reader, 0, table, penalized)
         runner, measures = swept.with_targets(runner), Measures(swept.loss, metric)
         if held_out is None:
-            holdout = choose_holdout(runner, cv, shuffle, seed)
+            holdout = Holdout.of(scheme, runner)
         else:
             held_out = Schema.of(runner.reader).matched(held_out, with_target=True)
             holdout = Holdout(rows=runner.beside(held_out))

@@ -68,7 +68,7 @@ class SharedPasses:
             design.statistics.require_moderate_targets(1e70)
             self.tie_tolerance = _rounding(design.statistics)
         # Leverages need an accurate inverse.
-        accuracy = Accuracy.FULL if self._holdout == Holdout() else Accuracy.SWEEP
+        accuracy = Accuracy.FULL if self._holdout.leaves_one_out else Accuracy.SWEEP
         while degrees:
             tops = [terms.Q for terms in degrees.values()]
             problems = list(map(Subproblem._make, itertools.product(tops, self._alphas, folds)))
@@ -132,7 +132,8 @@ class SharedPasses:
         """The estimates for each loss, and the rows of a split that has too few for a problem."""
         losses, problems, too_few = self._measures.losses, sorted(solved), dict[Subproblem, int]()
         results = [{problem: list[tuple[LossSums, int]]() for problem in problems} for _ in losses]
-        for train, test in self._holdout.splits:
+        for split in self._holdout.splits:
+            train, test = (self._runner.with_spec(subset=side) for side in split)
             design = Design.of(train, terms.up_to(problems[-1].degree), for_gram=True)
             rows, rungs = (
                 design.marginals.rows,

@@ -1,0 +1,355 @@
+"""From the options `cv` and `groups` to splits, of all rows or of a sample of them.
+
+The user's row numbers, masks and groups are those of the rows as given, gaps or not.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._passes.classes import class_numbers
+from nltfast._passes.job import Job
+from nltfast._passes.runner import Runner
+from nltfast._passes.sample import Rows
+from nltfast._sources.blocks import Block, is_missing
+from nltfast._sources.containers import as_table
+from nltfast._sources.folds import (
+    MOST_FOLDS,
+    ConsecutiveFolds,
+    DealtGroupFolds,
+    DrawnGroupFolds,
+    Folds,
+    GivenFolds,
+    RowIds,
+    SeededFolds,
+    Subset,
+)
+from nltfast._sources.partitions import is_dask
+from nltfast._sources.roles import label_keys
+from nltfast._support.arrays import Array
+from nltfast._support.errors import one_of, whole_number
+
+# From this many groups on, chance evens out the folds, and no table of the groups is kept.
+_MANY_GROUPS = 20_000
+
+Pairs = list[tuple[Array, Array]]
+
+
+class Split(NamedTuple):
+    """The rows to fit on, and those to measure on."""
+
+    train: Subset
+    test: Subset
+
+    @classmethod
+    def of_fold(cls, folds: Folds, fold: int) -> "Split":
+        return cls(Subset(folds, fold, False), Subset(folds, fold, True))
+
+
+class Splitter(NamedTuple):
+    """An object with scikit-learn's method `split`, and the user's arguments for it."""
+
+    splitter: Any
+    X: Any
+    y: Any
+    groups: Any
+
+    @property
+    def identity(self) -> str:
+        """For a checkpoint. Each pass is known by the rows that it takes."""
+        return type(self.splitter).__name__
+
+    def pairs(self, runner: Runner, rows: int) -> Pairs:
+        # scikit-learn's look at X for its length alone, so the rows can stay where they are.
+        X = self.X if _is_at_hand(self.X) else np.empty((rows, 0))
+        y, groups = self.y, self.groups
+        has_y = _is_at_hand(y) and not is_missing(as_table(y, "y").rows(slice(None))).any()
+        if "group" in runner.reader.roles or not has_y:
+            listed = runner.run(_ListRows(runner.spec.classes is not None))
+            y = y if has_y else listed.spread(listed.targets, rows)
+            groups = listed.spread(listed.groups, rows) if len(listed.groups) else groups
+        return _listed_pairs(self.splitter.split(X, y, groups))
+
+
+def _is_at_hand(values: Any) -> bool:
+    """Whether a splitter can have the user's own object, and so a frame's index and columns."""
+    return hasattr(values, "shape") and not is_dask(values) and as_table(values, "X").in_memory
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Its fields say all that the splits depend on, but for the data."""
+
+    cv: int | str | Array | Splitter | Pairs
+    """A count of folds, "loo", each row's fold numbered from 0, a splitter, or its pairs."""
+    keys: Array | None
+    """Of each row's group, if those were given in memory."""
+    shuffle: bool
+    seed: int
+    roles: dict[str, Any] = field(compare=False)
+    """Further arguments for `open_labelled`: groups that must be read along with their rows."""
+
+    @classmethod
+    def of(
+        cls, cv: Any, groups: Any, X: Any, y: Any, *, shuffle: bool = True, seed: int = 0
+    ) -> "CrossValidation":
+        roles = {"group": groups} if is_dask(groups) else {}
+        keys = None if groups is None or roles else _keys_of(groups)
+        if isinstance(cv, type):
+            name = cv.__name__
+            raise ValueError(f"cv is the class {name}. Pass an instance, as in {name}(5).")
+        is_splitter = hasattr(cv, "split") and not isinstance(cv, str)
+        cv = Splitter(cv, X, y, groups) if is_splitter else _checked(cv)
+        return cls(cv, keys, bool(shuffle), whole_number("seed", seed), roles)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        return {"cv": self.cv, "groups": self.keys, "shuffle": self.shuffle, "seed": self.seed}
+
+    def splits(self, runner: Runner) -> Folds | list[Split] | None:
+        """Folds where the splits are folds, since those can share passes. None for "loo"."""
+        cv = self.cv
+        if self.keys is not None:
+            _require_one_for_each_row("groups", self.keys, runner)
+        if isinstance(cv, Splitter):
+            return _of_pairs(runner, cv.pairs(runner, _rows_as_given(runner)))
+        if self._has_groups(runner):
+            return self._group_folds(runner)
+        if isinstance(cv, str):
+            return None
+        if isinstance(cv, int):
+            return (
+                SeededFolds(cv, self.seed) if self.shuffle else ConsecutiveFolds(cv, runner.rows())
+            )
+        if isinstance(cv, list):
+            return _of_pairs(runner, cv)
+        _require_one_for_each_row("cv", cv, runner)
+        return GivenFolds(int(cv.max()) + 1, cv)
+
+    def on_sample(self, runner: Runner, sample: Rows, strata: Array | None = None) -> Pairs:
+        """The places in the sample of each split's training rows and test rows, never none.
+
+        A mere count of shuffled folds gives each of them its share of the `strata`.
+        """
+        size = len(sample.X)
+        rows = RowIds(0, size, None, sample.extras)
+        if isinstance(self.cv, int) and not self._has_groups(runner):
+            splits: Any = self._dealt(self.cv, size, strata)
+            rows = RowIds(0, size)
+        else:
+            splits = self.splits(runner)
+        if splits is None:
+            raise ValueError("cv='loo' is for a sweep. Give a count of folds, such as cv=10.")
+        if isinstance(splits, Folds):
+            splits = [Split.of_fold(splits, fold) for fold in range(splits.count)]
+        pairs = [tuple(np.flatnonzero(side.mask(rows)) for side in split) for split in splits]
+        usable = [(train, test) for train, test in pairs if len(train) and len(test)]
+        if not usable:
+            raise ValueError(
+                f"No split of cv has both training and test rows among the {size:,} row(s) that "
+                "are used. Give more rows, or larger splits."
+            )
+        return usable
+
+    def _dealt(self, count: int, size: int, strata: Array | None) -> Folds:
+        if not self.shuffle:
+            return ConsecutiveFolds(count, size)
+        folds = SeededFolds(count, self.seed)
+        if strata is None:
+            return folds
+        # In turn, and not each run from a random fold on: two rare rows must not share a fold.
+        order = np.random.default_rng(self.seed).permutation(size)
+        order = order[np.argsort(strata[order], kind="stable")]
+        numbers = np.empty(size, folds.dtype)
+        numbers[order] = np.arange(size) % count
+        return GivenFolds(count, numbers)
+
+    def _has_groups(self, runner: Runner) -> bool:
+        return self.keys is not None or "group" in runner.reader.roles
+
+    def _group_folds(self, runner: Runner) -> Folds:
+        if not (isinstance(self.cv, int) and self.shuffle):
+            raise ValueError(
+                "groups is for a count of shuffled folds, such as cv=5, or for a splitter such as "
+                "cv=GroupKFold(5). To hold out one group at a time, pass the groups as cv."
+            )
+        if self.keys is None:
+            keys, sizes = runner.run(_CountGroups())
+        else:
+            keys, sizes = np.unique(self.keys, return_counts=True)
+        if len(keys) < 2:
+            raise ValueError("All rows are in one group, so none can be held out. Check groups.")
+        folds: Folds = DrawnGroupFolds(self.cv, self.seed)
+        if len(keys) < _MANY_GROUPS:
+            folds = DealtGroupFolds.balanced(min(self.cv, len(keys)), keys, sizes, self.seed)
+        if self.keys is None:
+            return folds
+        rows = RowIds(0, len(self.keys), None, {"group": self.keys})
+        return GivenFolds(folds.count, folds.of(rows))
+
+
+def _rows_as_given(runner: Runner) -> int:
+    return runner.rows() + runner.missing
+
+
+def _require_one_for_each_row(option: str, values: Array, runner: Runner) -> None:
+    rows = _rows_as_given(runner)
+    if len(values) != rows:
+        raise ValueError(
+            f"{option} has {len(values)} entries, but the data has {rows} rows. Give one for each, "
+            "rows with a gap included."
+        )
+
+
+def _keys_of(groups: Any) -> Array:
+    if isinstance(groups, str):
+        raise ValueError(f"groups must hold each row's group, as frame[{groups!r}] would.")
+    labels = as_table(groups, "groups").rows(slice(None))
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise ValueError(f"groups has shape {labels.shape}; it must hold one label for each row.")
+    gaps = np.flatnonzero(is_missing(labels))
+    if len(gaps):
+        raise ValueError(f"groups has a missing value in row {gaps[0]}. Give each row a group.")
+    return label_keys(labels.reshape(-1))
+
+
+def _checked(cv: Any) -> int | str | Array | Pairs:
+    if isinstance(cv, str):
+        return one_of("cv", cv, ("loo",))
+    if isinstance(cv, Iterator) or (isinstance(cv, list | tuple) and any(map(_is_listing, cv[:1]))):
+        return _listed_pairs(cv)
+    if np.ndim(cv) == 0:
+        count = cv = whole_number("cv", cv, 2)
+    else:
+        given = np.asarray(cv)
+        if given.ndim != 1 or (given != given).any():
+            raise ValueError("cv must hold one fold number for each row, with none missing.")
+        labels, numbers = np.unique(given, return_inverse=True)
+        count, cv = len(labels), numbers.astype(np.min_scalar_type(max(len(labels) - 1, 0)))
+    if not 2 <= count <= MOST_FOLDS:
+        raise ValueError(
+            f"cv gives {count} fold(s), and it takes 2 to {MOST_FOLDS}. Group the rows into "
+            "that many, or for one fold a row in a sweep pass cv='loo'."
+        )
+    return cv
+
+
+def _is_listing(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+def _listed_pairs(given: Iterable[Any]) -> Pairs:
+    pairs = Pairs()
+    for pair in itertools.islice(given, MOST_FOLDS + 1):
+        if not _is_listing(pair) or len(pair) != 2:
+            raise ValueError(f"Split {len(pairs)} of cv is not a pair (train, test) of rows.")
+        pairs.append((np.asarray(pair[0]), np.asarray(pair[1])))
+    if not pairs:
+        raise ValueError("cv gives no split. A generator serves only once, so make it anew.")
+    if len(pairs) > MOST_FOLDS:
+        raise ValueError(
+            f"cv gives over {MOST_FOLDS} splits, which is the limit. Use fewer, or for one split a "
+            "row in a sweep pass cv='loo'."
+        )
+    return pairs
+
+
+def _of_pairs(runner: Runner, pairs: Pairs) -> Folds | list[Split]:
+    rows = _rows_as_given(runner)
+    masks = [
+        (
+            _mask(train, f"The training rows of split {number} of cv", rows),
+            _mask(test, f"The test rows of split {number} of cv", rows),
+        )
+        for number, (train, test) in enumerate(pairs)
+    ]
+    times_held = sum(test.astype(np.int16) for _, test in masks)
+    if np.all(times_held == 1) and all((train != test).all() for train, test in masks):
+        numbers = np.empty(rows, np.min_scalar_type(len(masks) - 1))
+        for fold, (_, test) in enumerate(masks):
+            numbers[test] = fold
+        return GivenFolds(len(masks), numbers)
+    if runner.missing or runner.reader.weighted:
+        masks = _with_rows_left(masks, runner.run(_ListRows(False)).positions)
+    return [Split(*(Subset(GivenFolds(2, mask), 1, True) for mask in pair)) for pair in masks]
+
+
+def _with_rows_left(masks: Sequence[tuple[Array, Array]], used: Array) -> Pairs:
+    """A split counts for nothing if gaps or weights of 0 leave one of its sides empty."""
+    left = [(train, test) for train, test in masks if train[used].any() and test[used].any()]
+    if not left:
+        raise ValueError(
+            "In each split of cv, all training rows or all test rows have a gap or a weight of 0. "
+            "Choose other rows."
+        )
+    return left
+
+
+def _mask(given: Array, place: str, rows: int) -> Array:
+    if given.dtype == bool and given.shape == (rows,):
+        given = np.flatnonzero(given)
+    if not given.size:
+        raise ValueError(f"{place} are none. Give at least one.")
+    if given.ndim != 1 or given.dtype.kind not in "iu":
+        raise ValueError(f"{place} must be row numbers, or a mask of all {rows} rows.")
+    outside = given[(given < 0) | (given >= rows)]
+    if len(outside):
+        raise ValueError(f"{place} include {outside[0]}, but the data's rows are 0 to {rows - 1}.")
+    mask = np.zeros(rows, bool)
+    mask[given] = True
+    if np.count_nonzero(mask) < len(given):
+        raise ValueError(f"{place} repeat a row. List each once.")
+    return mask
+
+
+class _Listed(NamedTuple):
+    """The complete rows that have some weight."""
+
+    positions: Array
+    targets: Array
+    """The number of the class, or the first target."""
+    groups: Array
+    """Empty if the rows have none."""
+
+    def spread(self, values: Array, rows: int) -> Array:
+        """Over all rows as given. Each of the others takes the value of its next neighbour."""
+        return values.take(np.searchsorted(self.positions, np.arange(rows)), mode="clip")
+
+
+@dataclass(frozen=True, eq=False)
+class _ListRows(Job[_Listed]):
+    classifies: bool
+
+    result, label, cost, uses_positions, takes_csr = _Listed, "targets", 1, True, True
+
+    def step(self, block: Block) -> _Listed:
+        targets = class_numbers(block.y) if self.classifies else block.y[:, 0].copy()
+        return _Listed(block.positions(), targets, block.extras.get("group", np.empty(0, np.int64)))
+
+    def merge(self, a: _Listed, b: _Listed) -> _Listed:
+        return _Listed(*map(np.concatenate, zip(a, b, strict=True)))
+
+
+class _GroupSizes(NamedTuple):
+    keys: Array
+    sizes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _CountGroups(Job[_GroupSizes]):
+    """The rows of each group, up to `_MANY_GROUPS` of them."""
+
+    result, label, cost, takes_csr = _GroupSizes, "groups", 1, True
+
+    def step(self, block: Block) -> _GroupSizes:
+        keys, sizes = np.unique(block.extras["group"], return_counts=True)
+        return _GroupSizes(keys[:_MANY_GROUPS], sizes[:_MANY_GROUPS])
+
+    def merge(self, a: _GroupSizes, b: _GroupSizes) -> _GroupSizes:
+        keys, which = np.unique(np.r_[a.keys, b.keys], return_inverse=True)
+        sizes = np.bincount(which, np.r_[a.sizes, b.sizes]).astype(np.int64)
+        return _GroupSizes(keys[:_MANY_GROUPS], sizes[:_MANY_GROUPS])
