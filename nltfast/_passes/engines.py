@@ -233,6 +233,7 @@ class Dask(Engine):
         self, results: Callable[[Reader, Execution], Array], execution: Execution, like: Array
     ) -> Any:
         array, reader = import_extra("dask.array", "dask"), self._reader
+        reader.require_fixed_order("the results")
         task = functools.partial(_results_of_partition, results)
         lengths: Any = reader.lengths or [np.nan] * len(reader.parts)
         parts = [

@@ -121,6 +121,7 @@ def stream_rows(
     out: Array | None = None,
 ) -> None:
     """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
+    reader.require_fixed_order("the results")
     reader = reader.compressed() if reader.sparse and function.takes_csr else reader
     spec, threads = _spec(reader), thread_count(execution.threads)
     rows = rows_for(reader, function.cost, math.prod(function.shape))

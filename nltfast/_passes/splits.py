@@ -27,6 +27,7 @@ from nltfast._sources.folds import (
     SeededFolds,
     Subset,
 )
+from nltfast._sources.frames import require_one_order
 from nltfast._sources.partitions import is_dask
 from nltfast._sources.roles import label_keys
 from nltfast._support.arrays import Array
@@ -96,6 +97,7 @@ class CrossValidation:
     def of(
         cls, cv: Any, groups: Any, X: Any, y: Any, *, shuffle: bool = True, seed: int = 0
     ) -> "CrossValidation":
+        require_one_order({"X": X, "cv": cv, "groups": groups})
         roles = {"group": groups} if is_dask(groups) else {}
         keys = None if groups is None or roles else _keys_of(groups)
         if isinstance(cv, type):
@@ -113,6 +115,8 @@ class CrossValidation:
     def splits(self, runner: Runner) -> Folds | list[Split] | None:
         """Folds where the splits are folds, since those can share passes. None for "loo"."""
         cv = self.cv
+        if self.keys is not None or not self.shuffle or not isinstance(cv, int | str):
+            runner.reader.require_fixed_order("the folds")
         if self.keys is not None:
             _require_one_for_each_row("groups", self.keys, runner)
         if isinstance(cv, Splitter):

@@ -150,7 +150,7 @@ def test_a_sample_has_its_part_of_each_split(rows, name):
 
 
 @pytest.mark.parametrize("many", [5, 1000])
-@pytest.mark.parametrize("lazy", [False])
+@pytest.mark.parametrize("lazy", [False, True])
 def test_no_group_is_on_both_sides(rows, monkeypatch, lazy, many):
     monkeypatch.setattr(splits, "_MANY_GROUPS", many)
     (X, y), labels = rows, np.array([*"abcdefghijklmnopqrstuvwxy"])[np.arange(N) % 25]
