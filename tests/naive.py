@@ -92,7 +92,7 @@ def exact_fit(X, y, terms, weight=None):
                 found.append((z / mpmath.sqrt(square), recipe / mpmath.sqrt(square)))
         w = sum(recipe * ((weight * y) @ unit) for unit, recipe in found)
         fitted = Z @ w
-        variance = weight @ (y - fitted) ** 2 / max(weight.sum() - len(found), 1)
+        variance = weight @ (y - fitted) ** 2 / max(np.count_nonzero(weight) - len(found), 1)
         errors = (sum(recipe**2 for _, recipe in found) * variance) ** 0.5
         return w.astype(float), fitted.astype(float), errors.astype(float)
 

@@ -154,6 +154,12 @@ learning = _together(
         metavar="T",
         help="Of Huber's loss. By default 1.345 robust deviations of the residuals.",
     ),
+    click.option(
+        "--repeats",
+        is_flag=True,
+        default=None,
+        help="For standard errors, --weight counts copies of a row. By default it is relative.",
+    ),
     maps.option,
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."

@@ -1,4 +1,4 @@
-"""The distance between the quartiles of the residuals, to about 1%, in flat memory."""
+"""How widely and how finely the residuals of a quantile are spread, in flat memory."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,15 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
+from nltfast._design.scores import scores_of
 from nltfast._passes.job import Job
+from nltfast._passes.sample import SampleRows
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 
 # The bins are even in asinh(r / typical): fine near 0, and logarithmic far from it.
 _BINS, _REACH = 4096, 16.0
+_SAMPLE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +30,35 @@ class CountSignedResiduals(Job[Array]):
         return 4 * len(self.w)
 
     def step(self, block: Block) -> Array:
-        residuals = block.y[:, 0] - self.basis.evaluate(block.X, self.w[None])[0]
+        residuals = block.y[:, 0] - scores_of(self.basis, block, self.w)
         places = (np.arcsinh(residuals / self.typical) / _REACH + 1) / 2 * _BINS
         bins = np.clip(places, 0, _BINS - 1).astype(int)
         return np.bincount(bins, block.weight, _BINS).astype(float)
 
 
 def interquartile_range(design: Design, w: Array) -> float:
-    """Of y - Z·w. It is taken as 0 if most residuals are."""
-    if not (typical := design.median_residual(w, digits=0)):
+    """Of y - Z·w, to about 1%. It is taken as 0 if most residuals are."""
+    typical = design.median_residual(w, digits=0)
+    if not typical:
         return 0.0
     below = np.r_[0.0, design.runner.run(CountSignedResiduals(design.basis, w, typical)).cumsum()]
     edges = typical * np.sinh(np.linspace(-_REACH, _REACH, _BINS + 1))
     return float(np.ptp(np.interp([0.25, 0.75], below / below[-1], edges)))
+
+
+def step_of_ties(design: Design, w: Array) -> float:
+    """The usual gap between the tied values of y near the fit, as far as the fit snaps to them."""
+    X, y, _ = design.runner.run(SampleRows(_SAMPLE / design.marginals.rows, 0))
+    values, which, counts = np.unique(y[:, 0], return_inverse=True, return_counts=True)
+    if not 1 < len(values) < len(y):
+        return 0.0
+    score = design.basis.evaluate(X, w[None])[0]
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    steps = np.minimum(gaps[:-1], gaps[1:]) * (counts > 1)
+    distance = np.abs(y[:, 0] - score)
+    step = float(steps[which][distance <= np.quantile(distance, 0.2)].mean())
+    if step == 0 or score.std() <= step:
+        return step
+    # A fit that passes smoothly through many steps averages their errors away.
+    phases = np.exp(2j * np.pi * score / step)
+    return step * float(max(step / score.std(), abs(phases.mean()), abs((phases**2).mean())))

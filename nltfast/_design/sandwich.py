@@ -1,11 +1,14 @@
-"""The pass behind standard errors that allow for unequal noise. See docs/inference.md."""
+"""The passes behind standard errors that the fit's own sums do not give. See docs/inference.md."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.gram import SumProducts, Triangularize
+from nltfast._design.scores import scores_of, targets_of
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -13,46 +16,178 @@ from nltfast._support.work import tiles
 
 # Below this, 1 - leverage is rounding: the row alone decides its own fit.
 _FREE_SHARE = 1e-10
+# Below this, a residual shows next to nothing of its row's noise.
+_SEEN = 1e-5
+# Rows of less leverage cannot carry a term. So many random polynomials estimate it.
+_LOW_LEVERAGE, _PROBES = 2e-3, 4
+
+
+class Weighing(NamedTuple):
+    """What the sample weights mean."""
+
+    repeats: bool
+    unit: float
+    """The weight of an average observation: 1 for repeats, and otherwise the mean weight."""
+
+    def split(self, block: Block) -> tuple[Array, Array]:
+        """How many observations each row stands for, and the precision of each, whose mean is 1."""
+        weight, ones = block.weight_or_ones(), np.ones(len(block.X))
+        return (weight, ones) if self.repeats else (ones, weight / self.unit)
+
+
+class RowFunction(NamedTuple):
+    """function(y, score, precision, *arguments) on the rows of a fit."""
+
+    basis: Basis
+    w: Array
+    weighing: Weighing
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """For a checkpoint."""
+        return tuple(self._replace(function=self.function.__name__))  # type: ignore[arg-type]
+
+    def on(self, block: Block) -> tuple[Array, Any]:
+        """The count of each row, and its values."""
+        count, precision = self.weighing.split(block)
+        y, score = targets_of(block, self.w), scores_of(self.basis, block, self.w)
+        return count, self.function(y, score, precision, *self.arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class SumRows(Job[Array]):
+    """The sums over all observations of a function that gives several values."""
+
+    rows: RowFunction
+
+    label, outputs = "noise", 16
+
+    @property
+    def cost(self) -> int:
+        return 4 * self.rows.w.size
+
+    @property
+    def takes_csr(self) -> bool:
+        return self.rows.basis.is_raw
+
+    def step(self, block: Block) -> Array:
+        count, values = self.rows.on(block)
+        return np.array([each @ count for each in values])
+
+
+class WeightedProducts(NamedTuple):
+    system: Array
+    total: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SumWeightedProducts(Job[WeightedProducts]):
+    """Σ u·zzᵀ and Σ u over all observations, where the function gives u."""
+
+    reduce: SumProducts | Triangularize
+    rows: RowFunction
+
+    result, label, outputs = WeightedProducts, "standard errors", 16
+
+    @property
+    def cost(self) -> int:
+        return self.reduce.cost
+
+    @property
+    def takes_csr(self) -> bool:
+        return self.reduce.takes_csr
+
+    def step(self, block: Block) -> WeightedProducts:
+        weight = np.multiply(*self.rows.on(block))
+        system = self.reduce.step(block._replace(y=np.zeros((len(weight), 1)), weight=weight))
+        return WeightedProducts(system, np.asarray(weight.sum()))
+
+    def merge(self, a: WeightedProducts, b: WeightedProducts) -> WeightedProducts:
+        return WeightedProducts(self.reduce.merge(a.system, b.system), a.total + b.total)
+
+
+def _shares(q: Array, count: Array, directions: Array) -> Array:
+    """For each term, three sums of the share s that each observation has in its variance.
+
+    They are Σ s², with an allowance for the correlation among residuals; Σ s·leverage; and Σ s
+    where the leverage is 1. The rows of q are orthonormal coordinates, and `directions` has the
+    unit vector along which they move each term's weight.
+    """
+    leverage, s = np.einsum("ij,ij->i", q, q), np.square(q @ directions.T)
+    squares = count / np.maximum(1 - leverage, 0.5) @ np.square(s)
+    return np.array([squares, count * leverage @ s, count * (1 - leverage < _SEEN) @ s])
+
+
+@dataclass(frozen=True, eq=False)
+class SumShares(Job[Array]):
+    """The function gives each observation's weight u, and Σ u·qqᵀ = I for q = orthonormalᵀz."""
+
+    rows: RowFunction
+    orthonormal: Array
+    directions: Array
+
+    label, outputs = "degrees of freedom", 16
+
+    @property
+    def cost(self) -> int:
+        return 2 * self.orthonormal.size
+
+    def step(self, block: Block) -> Array:
+        basis, D = self.rows.basis, len(self.orthonormal)
+        counts, u = self.rows.on(block)
+        # This spares nearly all rows of a large fit the D² operations below.
+        probes = np.random.default_rng(0).normal(size=(_PROBES, D)) @ self.orthonormal.T
+        rough_leverage = u * np.square(basis.evaluate(block.X, probes)).mean(axis=0)
+        candidates, sums = np.flatnonzero(rough_leverage > _LOW_LEVERAGE), np.zeros((3, D))
+        for part in tiles(len(candidates), D, self.cost):
+            rows = candidates[part]
+            q = basis.expand(block.X[rows]) @ self.orthonormal * np.sqrt(u[rows, None])
+            sums += _shares(q, counts[rows], self.directions)
+        return sums
 
 
 class Meat(NamedTuple):
     products: Array
     """Of shape (targets, D, D)."""
-    decisive_rows: Array
-    """The number with a leverage of 1, whose residuals say nothing of their noise."""
+    shares: Array
 
 
 @dataclass(frozen=True, eq=False)
 class SumMeat(Job[Meat]):
-    """Σ weight·r²·qqᵀ for each target, where q = orthonormalᵀz and r is the residual of w."""
+    """Σ (precision·r)²·qqᵀ for each target, where q = orthonormalᵀz and r is the residual of w."""
 
     basis: Basis
     orthonormal: Array
+    directions: Array
     w: Array
-    repeats: bool
-    """Whether a weight counts repeats of its row. Otherwise it scales the one row."""
+    weighing: Weighing
     leave_one_out: bool
     """Whether r is divided by 1 - leverage."""
+    deviation: Array
+    """Each target's noise on average. It stands in where a row alone decides its own fit."""
 
-    result, label = Meat, "robust errors"
+    result, label, version = Meat, "robust errors", 2
 
     @property
     def cost(self) -> int:
         return self.orthonormal.size * (1 + len(self.w))
 
     def step(self, block: Block) -> Meat:
-        (targets, D), all_weight, decisive = self.w.shape, block.weight_or_ones(), 0
-        products = np.zeros((targets, D, D))
+        (targets, D), (counts, precision) = self.w.shape, self.weighing.split(block)
+        residuals = (block.y.T - scores_of(self.basis, block, self.w)) * np.sqrt(precision)
+        products, shares = np.zeros((targets, D, D)), np.zeros((3, D))
         for part in tiles(len(block.X), D, self.cost):
-            X, weight = block.X[part], all_weight[part]
-            q = self.basis.expand(X) @ self.orthonormal
-            free = 1 - np.einsum("ij,ij->i", q, q) * (1.0 if self.repeats else weight)
-            scale = np.sqrt(weight) if self.repeats else weight
+            q = self.basis.expand(block.X[part]) @ self.orthonormal
+            q *= np.sqrt(precision[part, None])
+            leverage, count, noise = np.einsum("ij,ij->i", q, q), counts[part], residuals[:, part]
             if self.leave_one_out:
-                scale = scale / np.where(free > _FREE_SHARE, free, np.inf)
-            decisive += int((free <= _FREE_SHARE).sum())
-            residuals = (block.y[part].T - self.basis.evaluate(X, self.w)) * scale
-            for total, r in zip(products, residuals, strict=True):
+                noise = noise / np.maximum(1 - leverage, _FREE_SHARE)
+            noise = np.where(1 - leverage > _FREE_SHARE, noise, self.deviation[:, None])
+            for total, r in zip(products, noise * np.sqrt(count), strict=True):
                 scaled = q * r[:, None]
                 total += scaled.T @ scaled
-        return Meat(products, np.asarray(decisive))
+            high = leverage > _LOW_LEVERAGE
+            shares += _shares(q[high], count[high], self.directions)
+        return Meat(products, shares)

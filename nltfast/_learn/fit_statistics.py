@@ -5,7 +5,6 @@ import numpy as np
 from nltfast._design.replicates import small_table
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
-from nltfast._losses import Squared
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
@@ -20,11 +19,14 @@ def fit_statistics(
     learner: Learner, solution: Solution, statistics: Statistics, runner: Runner | None
 ) -> FitStatistics:
     """Without a runner, replicated runs are not looked for."""
-    penalized, weight = learner.solver.is_penalized, statistics.marginals.weight
-    own = FitStatistics(
-        penalized, weight, statistics.y_mean, statistics.y_variance, _alias_vectors(solution)
+    loss, penalized, marginals = learner.loss, learner.solver.is_penalized, statistics.marginals
+    repeats = learner.repeats or loss.weighs_trials
+    observations = marginals.weight if repeats else float(marginals.rows)
+    of_y = statistics.y_mean, statistics.y_variance
+    own = FitStatistics(penalized, observations, *of_y, _alias_vectors(solution), repeats=repeats)
+    testable = loss.is_quadratic and not (
+        loss.classifies or penalized or learner.solver.chooses_terms
     )
-    testable = learner.loss == Squared() and not (penalized or learner.solver.chooses_terms)
     return own._replace(rows=runner.remembered(small_table, Rows)) if runner and testable else own
 
 
@@ -32,7 +34,8 @@ def _alias_vectors(solution: Solution) -> Array | None:
     kept, factorization = solution.kept, solution.factorization
     if kept is None or factorization is None or solution.rank == len(kept):
         return None
-    if not np.array_equal((cholesky := factorization.cholesky).kept[: len(kept)], kept):
+    cholesky = factorization.cholesky
+    if not np.array_equal(cholesky.kept[: len(kept)], kept):
         return None
     vectors = cholesky.null_vectors(len(kept))
     sizes = np.abs(vectors) * cholesky.norms[: len(kept), None]

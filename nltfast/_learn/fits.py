@@ -23,6 +23,7 @@ def fit_linreg(
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
+    repeats: bool = False,
     terms: Any = None,
     maps: Any = None,
     missing: str = "error",
@@ -61,7 +62,10 @@ def fit_linreg(
         Whether the penalties are measured on inputs of mean 0 and variance 1, or on raw ones.
         It has no effect on accuracy.
     sample_weight : array of shape (N,), optional
-        A weight of 2 is a repeated row, and 0 a dropped one.
+        A row of weight 2 pulls on the fit as two rows do, and one of weight 0 is dropped. For the
+        standard errors the weights are relative: scaling them all changes nothing.
+    repeats : bool
+        Count each weight as so many observations of its row, in the standard errors too.
     terms : array of shape (D, d), optional
         A table of exponents with a column for each of X's, which replaces Q. See `exponents`.
     maps : map, dict of maps by column name or number, or function, optional
@@ -108,7 +112,7 @@ def fit_linreg(
     [4040100.0, -4020.0, 1.0]
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named("linreg", **ridge, l1=l1, classify=classify)
+    learner = Learner.named("linreg", **ridge, l1=l1, classify=classify, repeats=repeats)
     noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
     if isinstance(X, Summary):
         if maps is not None or missing != "error" or noise:
@@ -131,6 +135,7 @@ def fit_logreg(
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
+    repeats: bool = False,
     class_weight: Any = None,
     terms: Any = None,
     maps: Any = None,
@@ -152,6 +157,8 @@ def fit_logreg(
     ----------
     X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
         As in `fit_linreg`.
+    repeats : bool
+        It changes nothing here, since the weights of a logistic fit always count trials.
     y : array of shape (N,)
         Labels of 2 to 256 classes. Of two, the larger is the positive class.
     class_weight : "balanced" or dict, optional
@@ -183,9 +190,8 @@ def fit_logreg(
     array([[0.75, 0.25]])
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named(
-        "logreg", **ridge, l1=l1, tol=tol, max_iter=max_iter, class_weight=class_weight
-    )
+    weights = {"class_weight": class_weight, "repeats": repeats}
+    learner = Learner.named("logreg", **ridge, **weights, l1=l1, tol=tol, max_iter=max_iter)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
 

@@ -23,6 +23,7 @@ def fit_glm(
     penalize_intercept: bool = False,
     standardize: bool = True,
     sample_weight: Any = None,
+    repeats: bool = False,
     class_weight: Any = None,
     terms: Any = None,
     maps: Any = None,
@@ -40,8 +41,8 @@ def fit_glm(
 
     Parameters
     ----------
-    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
-        As in `fit_linreg`.
+    X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, repeats, terms, maps, missing
+        As in `fit_linreg`. For the logistic loss, the weights always count trials.
     y : array of shape (N,)
     loss : {"poisson", "gamma", "huber", "quantile", "squared", "logistic"}
         What a miss costs on one row, where μ = exp(w·Φ(x)) and r = y - w·Φ(x):
@@ -83,6 +84,7 @@ def fit_glm(
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     own = {"loss": loss, "quantile": quantile, "threshold": threshold, "class_weight": class_weight}
-    learner = Learner.named("glm", **own, **ridge, l1=l1, tol=tol, max_iter=max_iter)
+    limits = {"tol": tol, "max_iter": max_iter}
+    learner = Learner.named("glm", **own, **ridge, **limits, l1=l1, repeats=repeats)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)

@@ -25,7 +25,15 @@ LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = 
     "pocket": (ZeroOne, Pocket),
     "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Sparse),
 }
-_WITH_CLASS_WEIGHT = ("logreg", "glm", "sparse")
+# The options that belong to neither the loss nor the solver, and the learners that take each.
+_OWN_OPTIONS = {
+    "class_weight": ("logreg", "glm", "sparse"),
+    "repeats": ("linreg", "logreg", "glm"),
+}
+
+
+def _own_options(name: str) -> tuple[str, ...]:
+    return tuple(option for option, learners in _OWN_OPTIONS.items() if name in learners)
 
 
 def losses_of(name: str) -> tuple[type[Loss], ...]:
@@ -39,7 +47,7 @@ def options_of(name: str) -> tuple[str, ...]:
     names += tuple(option for loss in losses for option in option_names(loss))
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
-    return names + ("class_weight",) * (name in _WITH_CLASS_WEIGHT)
+    return names + _own_options(name)
 
 
 def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
@@ -66,6 +74,8 @@ class Learner(NamedTuple):
     loss: Loss
     solver: Solver
     class_weight: ClassWeight = None
+    repeats: bool = False
+    """Whether sample weights count copies of their rows. It bears only on standard errors."""
 
     @classmethod
     def named(cls, name: str, **options: Any) -> "Learner":
@@ -84,11 +94,11 @@ class Learner(NamedTuple):
                 f"class_weight is for a classifier, and the {loss.name} loss has no classes. "
                 "Use sample_weight."
             )
-        return cls(name, loss, solver, class_weight)
+        return cls(name, loss, solver, class_weight, bool(options.get("repeats")))
 
     @property
     def options(self) -> dict[str, Any]:
-        own = {"class_weight": self.class_weight} if self.name in _WITH_CLASS_WEIGHT else {}
+        own = {option: getattr(self, option) for option in _own_options(self.name)}
         named = {"loss": self.loss.name} if len(losses_of(self.name)) > 1 else {}
         return {**named, **vars(self.loss), **vars(self.solver), **own}
 

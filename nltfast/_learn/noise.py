@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.cholesky import factorize
-from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._design.design import Design
 from nltfast._design.sandwich import SumMeat
 from nltfast._learn.learners import Learner
 from nltfast._model.covariance import Covariance
 from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._model.fitted import Fitted
+from nltfast._model.minimum import Minimum
+from nltfast._model.term_freedom import directions_of_terms, freedom_from
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.partitions import is_dask
 from nltfast._sources.source import Source
 from nltfast._support.arrays import Array
-from nltfast._support.errors import AccuracyWarning, one_of, warn
+from nltfast._support.errors import one_of
 
 # So that 1/σ² is a normal float64, with room for sums.
 _SIGMA_LIMIT = 1e140
@@ -42,10 +43,10 @@ class _KnownErrors(BlockSpec):
 
 
 def _require_one_for_each_row(sigma: Any, y: Any) -> None:
-    if not (is_dask(sigma) or is_dask(y)) and (rows := np.shape(y)[:1]) not in (
-        (),
-        np.shape(sigma),
-    ):
+    if is_dask(sigma) or is_dask(y):
+        return
+    rows = np.shape(y)[:1]
+    if rows not in ((), np.shape(sigma)):
         raise ValueError(
             f"sigma has shape {np.shape(sigma)}; it must be one number, or one for each of the "
             f"{rows[0]} rows. For targets with errors of their own, fit each alone."
@@ -77,7 +78,7 @@ class Noise(NamedTuple):
             )
         if weighted:
             raise ValueError(
-                "Sample weights repeat rows, and with sigma each row counts once. Give only one "
+                "sigma weighs the rows, and so does sample_weight. Give only one "
                 "of them; the mean of n readings has the error sigma / √n."
             )
         if not (np.isscalar(sigma) or getattr(sigma, "shape", None) == ()):
@@ -99,6 +100,8 @@ class Noise(NamedTuple):
             raise ValueError("sigma and cov are for least squares on numbers. Leave them out.")
         if self.cov != "classical" and options["l1"]:
             raise ValueError("The lasso has no standard errors. Leave out either cov or l1.")
+        if self.is_known and learner.repeats:
+            raise ValueError("With sigma each row counts once. Leave out either sigma or repeats.")
         scale = (self.sigma or 1.0) ** 2
         return learner.with_options(alpha=options["alpha"] * scale, l1=options["l1"] * scale)
 
@@ -108,19 +111,13 @@ class Noise(NamedTuple):
     def applied(self, fitted: Fitted, design: Design, solution: Solution) -> Fitted:
         """The same fit, with the covariance that this noise implies."""
         statistics, covariance, marginals = fitted.statistics, fitted.covariance, design.marginals
-        assert statistics is not None
-        if self.is_known:
-            variance = (self.sigma or 1.0) ** 2
-            statistics = statistics._replace(
-                observations=float(marginals.rows),
-                known_weight=marginals.weight / variance,
-                sigma=self.sigma,
-            )
-            variances = np.full(fitted.schema.targets, variance)
-            covariance = covariance and Covariance(covariance.root, variances, np.asarray(math.inf))
         if self.cov != "classical":
-            roots = self._robust_roots(design, solution, statistics.observations)
-            statistics = statistics._replace(cov=self.cov, robust_roots=roots)
+            statistics = statistics._replace(cov=self.cov, **self._robust(fitted, design, solution))
+        if self.is_known:
+            known_weight = marginals.weight / (self.sigma or 1.0) ** 2
+            statistics = statistics._replace(known_weight=known_weight, sigma=self.sigma)
+            variances = np.full(fitted.schema.targets, marginals.rows / known_weight)
+            covariance = covariance and Covariance(covariance.root, variances, np.asarray(math.inf))
         return dataclasses.replace(
             fitted,
             report=dataclasses.replace(fitted.report, passes=design.runner.passes),
@@ -129,25 +126,31 @@ class Noise(NamedTuple):
             deferred=None,  # It would measure the noise by the residuals.
         )
 
-    def _robust_roots(self, design: Design, solution: Solution, observations: float) -> Array:
-        if (factorization := solution.factorization) is None:
+    def _robust(self, fitted: Fitted, design: Design, solution: Solution) -> dict[str, Any]:
+        """Fields of `FitStatistics`."""
+        factorization, classical = solution.factorization, fitted.covariance
+        if factorization is None or classical is None:
             raise ValueError(
-                f"A ridge fit of {design.terms.D:,} terms keeps no factor of ZᵀZ, which "
-                f"cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
+                f"A ridge fit of {design.terms.D:,} terms keeps no factor of its Gram matrix, "
+                f"which cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
             )
-        basis, cholesky = solution.basis, factorization.cholesky
-        orthonormal = cholesky.orthonormal(basis.terms.D)
-        job = SumMeat(basis, orthonormal, solution.w, not self.by_row, self.cov == "HC3")
+        design, repeats = design.in_basis(solution.basis), fitted.statistics.repeats
+        minimum = Minimum(design, solution.w[0], factorization.P, fitted.kept, False, repeats)
+        cholesky, weighing, is_HC1 = factorization.cholesky, minimum.weighing, self.cov == "HC1"
+        orthonormal, directions = directions_of_terms(minimum, cholesky)
+        orthonormal = orthonormal * math.sqrt(weighing.unit)
+        noise = np.sqrt(np.nan_to_num(classical.variance))
+        job = SumMeat(
+            design.basis, orthonormal, directions, solution.w, weighing, not is_HC1, noise
+        )
         meat = design.runner.run(job)
-        if meat.decisive_rows:
-            warn(
-                f"{meat.decisive_rows} row(s) alone decide their own fitted values, so residuals "
-                f"cannot show their noise, and some {self.cov} errors are too small. Add rows like "
-                "them, group rare levels, or lower Q.",
-                AccuracyWarning,
-            )
-        freedom = observations - factorization.covariance_root(basis)[1]
-        scale = math.sqrt(observations / freedom if self.cov == "HC1" else 1) if freedom > 0 else 0
         roots = [orthonormal @ factorize(each.copy()).root() for each in meat.products]
-        roots = [root + zeroing_of_dropped(basis, cholesky, root) for root in roots]
-        return np.array(roots) * (scale or math.nan)
+        robust_roots = np.array([minimum.in_use(root, cholesky) for root in roots])
+        if not classical.freedom > 0:
+            return {"robust_roots": robust_roots * math.nan}
+        if is_HC1:
+            robust_roots *= math.sqrt(minimum.observations / classical.freedom)
+        if minimum.P is not None:  # There are no tests to correct.
+            return {"robust_roots": robust_roots}
+        freedom = freedom_from(minimum, meat.shares, measured=True, shrunk=is_HC1)
+        return {"robust_roots": robust_roots, **freedom}

@@ -18,9 +18,11 @@ from nltfast._model.deferred import Deferred, affordable
 from nltfast._model.domain import Domain
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Fitted, Schema
+from nltfast._model.minimum import Minimum
 from nltfast._model.model import Model
 from nltfast._model.report import Report
-from nltfast._model.sandwiches import Sandwich, has_sandwich
+from nltfast._model.sandwiches import Errors, errors_at
+from nltfast._model.term_freedom import unbounded_terms
 from nltfast._passes.classes import class_weight_of
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
@@ -66,7 +68,6 @@ def conclude(
     reported = solution
     if runner.warnings:  # The user has had these already.
         reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
-    sandwich = _sandwich(loss, design, solution)
     passes = runner.passes
     statistics = fit_statistics(learner, solution, design.statistics, runner)
     fitted = assemble(
@@ -81,11 +82,11 @@ def conclude(
         passes=passes,
         missing=runner.missing,
     )
-    if sandwich:
-        fitted = dataclasses.replace(fitted, covariance=sandwich)
+    if solution.factorization is not None and not loss.is_quadratic:
+        fitted = _with_errors(fitted, design.in_basis(solution.basis), solution)
     if (class_weight := class_weight_of(runner)) is not None:
         fitted = dataclasses.replace(fitted, class_weight=class_weight)
-    if solution.deferred_penalty and (loss.distribution or has_sandwich(loss)) and not loss.joint:
+    if solution.deferred_penalty and (loss.is_likelihood or loss.smoothing) and not loss.joint:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)
         deferred = Deferred(
@@ -140,28 +141,46 @@ def assemble(
         classes=classes,
         E_in=error_sums / weight,
         report=report,
-        covariance=_covariance(loss, solution, weight),
+        covariance=_covariance(loss, solution, statistics.observations, weight),
         residual_quantiles=solution.residual_quantiles,
         statistics=statistics,
     )
 
 
-def _sandwich(loss: Loss, design: Design, solution: Solution) -> Covariance | None:
-    """A covariance that takes passes of its own."""
-    if not has_sandwich(loss) or (factorization := solution.factorization) is None:
-        return None
-    assert solution.kept is not None
-    design, by_qr = design.in_basis(solution.basis), isinstance(factorization.system, Triangle)
-    return Sandwich(design, solution.w[0], factorization.P, solution.kept, by_qr).covariance(loss)
+def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
+    """With the covariance and the corrections of its tests that take passes of their own."""
+    loss, statistics, factorization = fitted.loss, fitted.statistics, solution.factorization
+    assert factorization is not None
+    w, by_qr = (
+        solution.w if loss.joint else solution.w[0],
+        isinstance(factorization.system, Triangle),
+    )
+    minimum = Minimum(design, w, factorization.P, fitted.kept, by_qr, statistics.repeats)
+    passes, errors = design.runner.passes, Errors(fitted.covariance, {})
+    if loss.smoothing or (loss.is_likelihood and not loss.weighs_trials):
+        errors = errors_at(minimum, loss, fitted.covariance)
+    statistics = statistics._replace(**errors.findings)
+    if errors.covariance and solution.stop in (Stop.UNBOUNDED, Stop.VANISHING):
+        others = np.inf if statistics.term_freedom is None else statistics.term_freedom
+        freedom = np.where(unbounded_terms(minimum, loss), 0.0, others)
+        statistics = statistics._replace(term_freedom=freedom, unbounded=True)
+    passes = fitted.report.passes + design.runner.passes - passes
+    report = dataclasses.replace(fitted.report, passes=passes)
+    return dataclasses.replace(
+        fitted, covariance=errors.covariance, statistics=statistics, report=report
+    )
 
 
-def _covariance(loss: Loss, solution: Solution, weight: float) -> Covariance | None:
+def _covariance(
+    loss: Loss, solution: Solution, observations: float, weight: float
+) -> Covariance | None:
+    """Where the solver's own factor gives it."""
+    unit = weight / observations
     if solution.class_roots is not None:
-        return Covariance.of(loss, solution.class_roots, weight - solution.rank, None)
-    if solution.factorization is None or loss.distribution is None or loss.joint:
+        return Covariance.of(solution.class_roots, math.inf, None, unit)
+    has_squares = loss.is_quadratic and solution.training_loss is not None
+    if solution.factorization is None or loss.joint or not (has_squares or loss.knows_dispersion):
         return None
     root, used = solution.factorization.covariance_root(solution.basis)
-    if loss.distribution == "normal" and solution.training_loss is None:
-        return None
-    squares = solution.training_loss if solution.pearson is None else solution.pearson
-    return Covariance.of(loss, root, weight - used, squares)
+    squares = solution.training_loss if has_squares else None
+    return Covariance.of(root, observations - used, squares, unit)

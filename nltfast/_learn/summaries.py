@@ -42,6 +42,7 @@ def summarize(
     Q: int = 1,
     *,
     sample_weight: Any = None,
+    repeats: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -56,6 +57,8 @@ def summarize(
     ----------
     X, y, Q, sample_weight, threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
+    repeats : bool
+        Whether every fit of this summary counts its weights as repeats, as `fit_linreg` can.
 
     Returns
     -------
@@ -78,7 +81,7 @@ def summarize(
         summed = runner.run(Summarize(summed_terms, reader.targets))
         statistics = Statistics.within(summed.moments, terms.d)  # Refuses sums that overflowed.
         runner.check_rounding(*statistics.ranges)
-        return Summary(terms.Q, Schema.of(reader), summed, runner.missing)
+        return Summary(terms.Q, Schema.of(reader), summed, runner.missing, bool(repeats))
 
 
 def fit_summary(
@@ -97,6 +100,7 @@ def fit_summary(
             "Lower Q, or summarize the rows again."
         )
     assert isinstance(solver, LeastSquares)
+    learner = learner._replace(repeats=learner.repeats or summary._repeats)
     with serial_blas():
         statistics = Statistics.within(moments := summary._summed.moments, terms.d)
         statistics.require_finite_powers(terms)

@@ -59,6 +59,8 @@ class Loss(ABC):
     """Whether it is a negative log-likelihood with a `variance`, which gives standard errors."""
     knows_dispersion: ClassVar[bool] = False
     """Whether y has just that variance, and not an unknown multiple of it."""
+    weighs_trials: ClassVar[bool] = False
+    """Whether a sample weight counts trials, so that its scale bears on the standard errors."""
     deviance_per_loss: ClassVar[float] = 2.0
     distribution: ClassVar[str | None] = None
 

@@ -1,39 +1,41 @@
 """When a model's tests would mislead, and the notes in which `describe` says so."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from nltfast._algebra.marginals import two_valued
-from nltfast._losses import Huber, Quantile
 from nltfast._model.fitted import Fitted
+from nltfast._model.tables import abridged
 from nltfast._support.arrays import Array
 
 _FIT_AGAIN = "Fit the model again to get them."
 NO_FREEDOM = (
-    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q; sample "
-    "weights count as repeats, so scale relative ones to a mean of 1."
+    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q. With "
+    "repeats=True, it is the total weight that must exceed the number of terms."
 )
-# A sandwich wants this many rows on either side of the fit, for each term.
-_ROWS_BEYOND = 5
-_MOST_NAMED = 8
 
 
-def _is_penalized(fitted: Fitted) -> bool | None:
-    """An older file shows a penalty only where its objective can be held against its error."""
-    if fitted.statistics:
-        return fitted.statistics.penalized
-    if fitted.classes is not None:
-        return None
-    return bool(fitted.report.loss > fitted.E_in.mean() * (1 + 1e-12))
+def term_freedom(fitted: Fitted) -> Array:
+    """Each term's own degrees of freedom: 0 for no test, and infinite where the usual one holds."""
+    own = fitted.statistics.term_freedom
+    return np.full(len(fitted.kept), np.inf) if own is None else own
+
+
+def allows_F(fitted: Fitted) -> bool:
+    usual = np.isinf(term_freedom(fitted)[int(fitted.basis.terms.has_constant) :]).all()
+    return bool(usual) and fitted.statistics.allows_F
 
 
 def why_no_tests(fitted: Fitted) -> str:
     """Empty if it has them."""
+    loss = fitted.loss
     if fitted.learner == "sparse":
         return (
             "The terms were chosen for how well they fit these rows, so any would look "
             "significant. To test them, fit them to other rows."
         )
-    if penalized := _is_penalized(fitted):
+    penalized = fitted.statistics.penalized
+    if penalized:
         return (
             "The penalty pulls the weights towards 0, by an amount that no standard error "
             "measures. To test them, fit without alpha and l1."
@@ -43,7 +45,8 @@ def why_no_tests(fitted: Fitted) -> str:
             "Class weights count as repeats of rows that were seen only once, so the standard "
             "errors are not those of this data. To test the terms, fit without class_weight."
         )
-    if fitted.loss.name not in ("squared", "zero-one") and not fitted.report.converged:
+    needs_optimum = (loss.is_likelihood or loss.smoothing) and not loss.is_quadratic
+    if needs_optimum and not (fitted.report.converged or fitted.statistics.unbounded):
         return "The fit reached no optimum; its warning says why."
     if fitted.covariance is None:
         return _why_no_errors(fitted)
@@ -53,8 +56,8 @@ def why_no_tests(fitted: Fitted) -> str:
 
 
 def _why_no_errors(fitted: Fitted) -> str:
-    if isinstance(fitted.loss, Huber | Quantile):
-        wider = ", or a larger threshold" * isinstance(fitted.loss, Huber)
+    if fitted.loss.smoothing:
+        wider = ", or a larger threshold" if fitted.loss.smoothing.width else ""
         return (
             "Beside the rows that the fit meets exactly, too few show how sharp its minimum is. "
             f"Use more rows or fewer terms{wider}."
@@ -70,33 +73,30 @@ def _why_no_errors(fitted: Fitted) -> str:
     )
 
 
-def _notes_on_few_rows(fitted: Fitted, rows: float) -> list[str]:
-    quantile = getattr(fitted.loss, "quantile", 0.5)
-    for_each_term = _ROWS_BEYOND / min(quantile, 1 - quantile)
-    if rows < (wanted := round(for_each_term * fitted.report.rank)):
-        return [f"With under {wanted:,} rows, these intervals may well be too narrow."]
-    if not isinstance(fitted.loss, Quantile):
-        return []
-    # The density of the noise at a level is measured on that level's rows alone.
-    low, high, mean, deviation = fitted.domain[:4]
-    share = np.minimum(mean - low, high - mean) / np.where(high > low, high - low, np.nan)
-    rare = two_valued(low, high, mean, deviation) & (np.round(rows * share) < round(for_each_term))
-    names = [fitted.schema.inputs[j] for j in np.flatnonzero(rare)]
-    if not names:
-        return []
-    listed = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
-    return [
-        f"These inputs set under {for_each_term:,.0f} rows apart, so intervals and p-values that "
-        f"rest on them may well be too small: {listed}."
-    ]
+def _notes_on_terms(fitted: Fitted, names: tuple[str, ...]) -> Iterator[str]:
+    freedom = term_freedom(fitted)[fitted.basis.terms.listed]
+    untested = abridged([names[k] for k in np.flatnonzero(freedom == 0)])
+    if untested and fitted.statistics.unbounded:
+        yield f"These terms have no test, since the data sets their weights no limit: {untested}."
+    elif untested:
+        yield f"These terms have no test, since their rows are too few to show noise: {untested}."
+    few = np.flatnonzero(np.isfinite(freedom) & (freedom > 0))
+    if len(few):
+        listed = abridged([f"{names[k]} ({freedom[k]:.2g})" for k in few])
+        yield (
+            "These terms rest on few rows, so their p-values and intervals are by Student's t with "
+            f"their own degrees of freedom: {listed}."
+        )
 
 
-def notes_on(fitted: Fitted, obstacle: str, r2: Array) -> list[str]:
-    notes = [f"There are no p-values or intervals. {obstacle}"] if obstacle else []
-    if isinstance(fitted.loss, Huber | Quantile) and fitted.statistics and not obstacle:
-        notes += _notes_on_few_rows(fitted, fitted.statistics.observations)
+def notes_on(fitted: Fitted, names: tuple[str, ...], obstacle: str, r2: Array) -> list[str]:
+    if obstacle:
+        notes = [f"There are no p-values or intervals. {obstacle}"]
+    else:
+        notes = list(_notes_on_terms(fitted, names))
     if fitted.deferred and not fitted.covariance:
         notes.append("A fit of this width computes standard errors only once `stderr` is read.")
-    if fitted.statistics is None and (fitted.report.dropped or np.isnan(r2).all()):
-        notes.append(f"This model's file is too old to hold R² or aliases. {_FIT_AGAIN}")
+    is_old = np.isnan(fitted.statistics.y_mean).any()
+    if is_old and (fitted.report.dropped or np.isnan(r2).all()):
+        notes.append(f"This model's file is too old to hold R^2 or aliases. {_FIT_AGAIN}")
     return notes + [f"Warning: {message}" for message in fitted.report.warnings]

@@ -1,10 +1,10 @@
 """The covariance of a model's weights, as a root. See "Standard errors" in docs/numerics.md."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._losses import Loss
 from nltfast._support.arrays import Array
 
 
@@ -14,19 +14,20 @@ class Covariance(NamedTuple):
     root: Array
     """For softmax, one for each class. Then root[j] @ root[k].T is that between two classes."""
     variance: Array
+    """For least squares, that of the noise on a row of average weight."""
     freedom: Array
     """The residual degrees of freedom, a scalar."""
 
     @classmethod
-    def of(cls, loss: Loss, root: Array, freedom: float, squares: Any) -> "Covariance":
-        """For a loss with a distribution. The squares of gamma are Pearson's."""
-        divisor = freedom if freedom > 0 else np.nan
-        if loss.distribution == "normal":
-            return cls(root, squares / divisor, np.asarray(freedom))
-        # The loss is the negative log-likelihood, and the root is that of half its Hessian.
-        if loss.distribution == "gamma":
-            return cls(root, squares / divisor / 2, np.asarray(np.inf if freedom > 0 else freedom))
-        return cls(root, np.full(1, 0.5), np.asarray(np.inf))
+    def of(cls, root: Array, freedom: float, squares: Array | None, unit: float) -> "Covariance":
+        """From a root for half the Hessian, where an observation has on average the weight `unit`.
+
+        With the squared residuals it is for least squares, and else for a known dispersion.
+        """
+        root = root * math.sqrt(unit)
+        if squares is None:
+            return cls(root, np.full(1, 0.5), np.asarray(np.inf))
+        return cls(root, squares / unit / (freedom if freedom > 0 else np.nan), np.asarray(freedom))
 
 
 class ErrorRoot(NamedTuple):

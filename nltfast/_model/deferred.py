@@ -9,9 +9,10 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
-from nltfast._losses import Loss, Pearson
+from nltfast._losses import Loss
 from nltfast._model.covariance import Covariance
-from nltfast._model.sandwiches import Sandwich, has_sandwich
+from nltfast._model.minimum import Minimum
+from nltfast._model.sandwiches import errors_at
 from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.sample import Rows
@@ -44,6 +45,7 @@ class Deferred(NamedTuple):
         classes: Array | None,
         class_weight: Array | None,
         E_in: Array,
+        repeats: bool,
     ) -> Covariance | None:
         terms = basis.terms
         if not affordable(terms):
@@ -66,16 +68,13 @@ class Deferred(NamedTuple):
             if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
                 raise ValueError("The training data has changed since the fit. Fit it again.")
             P = self.penalty.matrix(self.alpha, basis, marginals)
-            if has_sandwich(loss):
-                return Sandwich(design, w[0], P, np.ones(terms.D, bool), False).covariance(loss)
-            spread = loss if loss.knows_dispersion or loss.is_quadratic else Pearson(loss)
-            if loss.is_quadratic:
-                systems = design.gram()
-            else:
-                systems = design.newton_system(spread, w[0], False)[0]
+            minimum = Minimum(design, w[0], P, np.ones(terms.D, bool), False, repeats)
+            if not loss.is_quadratic:
+                return errors_at(minimum, loss).covariance
+            systems = design.gram()
             factorization = systems.training().factorize(P, systems.offset(), Rounding.none(terms))
             if len(factorization.cholesky.dropped):
                 raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
             root, used = factorization.covariance_root(basis)
-            squares = design.losses(spread, w[None]).total[0, 0]
-            return Covariance.of(loss, root, marginals.weight - used, squares)
+            squares, freedom = design.losses(loss, w[None]).total[0, 0], minimum.observations - used
+            return Covariance.of(root, freedom, squares, minimum.weighing.unit)

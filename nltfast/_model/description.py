@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._model.caveats import allows_F
+from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Fitted
-from nltfast._model.report import held_out_measure
-from nltfast._model.tables import Part, as_html, as_text
+from nltfast._model.formats.model import decode_model, model_state
+from nltfast._model.migrations import unpickled
+from nltfast._model.tables import Part, abridged, as_html, as_text
+from nltfast._support.archive import VERSIONS, State
 from nltfast._support.arrays import Array
 
-_METHODS = {
-    "squared": "Least squares",
-    "logistic": "Logistic regression",
-    "softmax": "Softmax regression",
-    "zero-one": "The pocket algorithm",
-}
 _MOST_SHOWN, _MOST_IN_AN_ALIAS = 60, 8
 
 
@@ -53,7 +51,8 @@ class Description:
     lack_of_fit : named tuple or None
         `F`, `p`, `freedom` and `noise_freedom`, for replicated runs or known errors.
     freedom : float
-        The degrees of freedom of t. They are infinite where t is normal.
+        The degrees of freedom of t. They are infinite where t is normal. `notes` name the terms
+        that rest on so few rows that they have fewer of their own.
     level : float
         Of the intervals.
     notes : tuple of str
@@ -71,6 +70,16 @@ class Description:
     notes: tuple[str, ...]
     _fitted: Fitted = field(kw_only=True)
 
+    def __getstate__(self) -> State:
+        test = self.lack_of_fit and tuple(self.lack_of_fit)
+        fields = {**vars(self), "lack_of_fit": test, "_fitted": model_state(self._fitted)}
+        return VERSIONS["description"], fields, {}
+
+    def __setstate__(self, state: State) -> None:
+        fields = unpickled("description", state)[0]
+        test = fields["lack_of_fit"] and LackOfFit(*fields["lack_of_fit"])
+        vars(self).update(fields, lack_of_fit=test, _fitted=decode_model(*fields["_fitted"]))
+
     def __str__(self) -> str:
         return as_text(list(self._parts(None)))
 
@@ -87,13 +96,14 @@ class Description:
         tables = self.table.reshape(len(self.table), -1).T
         shown = len(tables) if most is None else max(1, most // len(self.table))
         for target, rows in enumerate(tables[:shown]):
-            name = f"[{schema.target_names[target] if schema.target_names else target}]"
-            yield from self._weights(rows, name * len(schema.target_shape), most, weight_digits)
+            name = schema.target_names[target] if schema.target_names else target
+            suffix = f"[{name}]" if schema.target_shape else ""
+            yield from self._weights(rows, suffix, most, weight_digits)
             yield from self._statistics(target)
         if shown < len(tables):
             yield f"{len(tables) - shown:,} more targets are not shown."
         if fitted.loss.joint and not math.isnan(self.r2[0]):
-            yield f"McFadden's R², of all classes: {self.r2[0]:.6g}"
+            yield f"McFadden's R^2, of all classes: {self.r2[0]:.6g}"
         yield from self._aliases(most)
         yield from self.notes
 
@@ -114,22 +124,25 @@ class Description:
         ]
         if most is not None and len(used) > most:
             yield f"{len(used) - most:,} more terms are not shown."
-        if zeros := len(rows) - len(used) - len(self.aliases):
+        zeros = len(rows) - len(used) - len(self.aliases)
+        if zeros:
             yield f"{zeros:,} other term(s) have the weight 0."
 
     def _statistics(self, target: int) -> Iterator[str]:
         def own(values: Any) -> float:
             return np.ravel(values)[target]
 
-        if not math.isnan(r2 := own(self.r2)) and not self._fitted.loss.joint:
-            name = "R²" if self._fitted.classes is None else "McFadden's R²"
-            adjusted = own(self.r2_adjusted)
-            yield f"{name}: {r2:.6g}" + f", adjusted {adjusted:.6g}" * (not math.isnan(adjusted))
-        if not math.isnan(own(self.F)):
-            yield f"All terms against none: F = {own(self.F):.6g}, p = {own(self.F_p):.3g}"
-        if (test := self.lack_of_fit) and not math.isnan(F := own(test.F)):
+        r2, adjusted, test = own(self.r2), own(self.r2_adjusted), self.lack_of_fit
+        if not math.isnan(r2) and not self._fitted.loss.joint:
+            text = f"R^2: {r2:.6g}" if self._fitted.classes is None else f"McFadden's R^2: {r2:.6g}"
+            yield text if math.isnan(adjusted) else f"{text}, adjusted {adjusted:.6g}"
+        if not math.isnan(own(self.F_p)):
+            how = f"F = {own(self.F):.6g}" if allows_F(self._fitted) else "by Bonferroni's bound"
+            yield f"All terms against none: {how}, p = {own(self.F_p):.3g}"
+        if test and not math.isnan(own(test.F)):
+            F = own(test.F)
             if math.isinf(test.noise_freedom):
-                text = f"the known errors: χ² = {F * test.freedom:.6g} on {test.freedom:g}"
+                text = f"the known errors: chi^2 = {F * test.freedom:.6g} on {test.freedom:g}"
             else:
                 text = (
                     f"replicated runs: F = {F:.6g} on {test.freedom:g} and {test.noise_freedom:g}"
@@ -148,41 +161,49 @@ class Description:
 def heading(fitted: Fitted) -> Iterator[str]:
     """What was fitted to what, and how well."""
     report, terms, loss = fitted.report, fitted.basis.terms, fitted.loss
-    method = _METHODS.get(loss.name, f"{loss.name.capitalize()} regression")
-    chosen = " chosen" * (fitted.learner == "sparse")
-    size = f"{terms.D:,}{chosen} term(s) up to degree {terms.Q}"
-    yield f"{method} on {report.rows:,} rows, with {size}"
+    kind = "chosen term(s)" if fitted.learner == "sparse" else "term(s)"
+    yield f"{loss.title} on {report.rows:,} rows, with {terms.D:,} {kind} up to degree {terms.Q}"
     if isinstance(fitted.basis, RecurrenceBasis):
         yield from _chosen_maps(fitted.basis, fitted.schema.inputs)
     if report.missing:
         yield f"Rows dropped for a missing value: {report.missing:,}"
-    errors = ", ".join(f"{error:.6g}" for error in fitted.E_in[:8]) + ", …" * (len(fitted.E_in) > 8)
-    measure = "squared error" if loss.name == "squared" else "loss"
-    if settings := {name: v for name, v in vars(loss).items() if isinstance(v, float)}:
+    errors = abridged([f"{error:.6g}" for error in fitted.E_in])
+    settings = {name: v for name, v in vars(loss).items() if isinstance(v, float)}
+    if settings:
         yield ", ".join(f"{name.capitalize()}: {value:.6g}" for name, value in settings.items())
     if fitted.classes is not None:
         classes = ", ".join(map(str, fitted.classes.tolist()))
-        favoured = " (positive weights favour the second)" * (len(fitted.classes) == 2)
+        favoured = " (positive weights favour the second)" if len(fitted.classes) == 2 else ""
         yield f"Classes: {classes}{favoured}"
         yield f"Share of training rows misclassified: {errors}"
     else:
-        has_sigma = fitted.statistics and fitted.statistics.known_weight is not None
+        has_sigma = fitted.statistics.known_weight is not None
         weighted = ", weighted by the known errors" if has_sigma else ""
-        yield f"Mean {measure} on the training rows{weighted}: {errors}"
+        yield f"Mean {loss.measure} on the training rows{weighted}: {errors}"
     if report.best_round is not None:
         error = report.history[report.best_round]
-        yield f"Mean {held_out_measure(loss.name)} on held-out rows: {error:.6g}"
-    if (statistics := fitted.statistics) and statistics.cov != "classical":
+        yield f"Mean {loss.held_out.measure} on held-out rows: {error:.6g}"
+    if fitted.covariance:
+        yield from _basis_of_errors(fitted.statistics)
+
+
+def _basis_of_errors(statistics: FitStatistics) -> Iterator[str]:
+    if statistics.cov != "classical":
         yield f"Standard errors allow for unequal noise ({statistics.cov})"
-    elif statistics and statistics.known_weight is not None and fitted.covariance:
+    elif statistics.known_weight is not None:
         yield "Standard errors follow from the known errors of y"
+    if statistics.dispersion is not None:
+        kind = "overdispersion" if statistics.dispersion > 1 else "underdispersion"
+        yield f"Standard errors allow for {kind}: the dispersion is {statistics.dispersion:.4g}"
+    if statistics.y_step is not None:
+        yield f"Standard errors allow for ties in y, about {statistics.y_step:.2g} apart"
 
 
 def _chosen_maps(basis: RecurrenceBasis, inputs: tuple[str, ...]) -> Iterator[str]:
     kinds = basis.maps.kinds
     for kind, text in ("rank", "Replaced by their ranks"), ("clip", "Held to their fitted ranges"):
         if names := [inputs[j] for j in basis.terms.inputs if kinds[j] == kind]:
-            yield f"{text}: {', '.join(names[:8])}" + ", …" * (len(names) > 8)
+            yield f"{text}: {abridged(names)}"
 
 
 def _number(value: float, digits: str) -> str:
@@ -195,5 +216,6 @@ def _sum(combination: dict[str, float]) -> str:
         size = f"{abs(value):.6g}"
         product = size if name == "1" else name if size == "1" else f"{size} {name}"
         pieces.append(f"{'-' if value < 0 else '+'} {product}")
-    more = " + …" * (len(combination) > _MOST_IN_AN_ALIAS)
-    return re.sub("^- ", "-", " ".join(pieces).removeprefix("+ ")) + more or "0"
+    if len(combination) > _MOST_IN_AN_ALIAS:
+        pieces.append("+ ...")
+    return re.sub("^- ", "-", " ".join(pieces).removeprefix("+ ")) or "0"

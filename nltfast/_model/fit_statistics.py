@@ -1,9 +1,6 @@
 """What a model keeps of its fit for `describe`, beside the weights and their covariance."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from nltfast._design.replicates import pure_error
 from nltfast._passes.sample import Rows
@@ -13,9 +10,10 @@ COVARIANCES = ("classical", "HC1", "HC3")
 
 
 class FitStatistics(NamedTuple):
-    penalized: bool
+    penalized: bool | None
+    """None for a classifier of release 0.1, which did not keep that, nor `y_mean`: it is NaN."""
     observations: float
-    """The total weight of the rows, or with known errors their number."""
+    """The number of rows, or their total weight if that counts repeats."""
     y_mean: Array
     y_variance: Array
     alias_vectors: Array | None = None
@@ -32,6 +30,20 @@ class FitStatistics(NamedTuple):
     """Unless that is classical: the covariance of target t is roots[t] @ roots[t].T."""
     rows: Rows | None = None
     """The data, until `pure_error` has been taken from it. It never leaves the process."""
+    repeats: bool = True
+    """Whether sample weights count observations, as they did for every model that lacks this."""
+    dispersion: float | None = None
+    """Of counts that clearly have another than their loss's. The covariance allows for it."""
+    y_step: float | None = None
+    """The gap between tied values of y, where a quantile's covariance allows for it."""
+    term_freedom: Array | None = None
+    """Each term's own degrees of freedom: 0 for no test, and infinite where the usual one holds."""
+    term_inflation: Array | None = None
+    """The factor by which each standard error is expected to be too small."""
+    allows_F: bool = True
+    """Whether the whole covariance is known well enough for Wald's F."""
+    unbounded: bool = False
+    """Whether the terms without a test are those whose weights grow without bound."""
 
     def with_pure_error(self) -> "FitStatistics":
         if self.rows is None:
@@ -43,12 +55,3 @@ class FitStatistics(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FitStatistics, tuple(self.with_pure_error())
-
-    def encode(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        fields = {name: v for name, v in self.with_pure_error()._asdict().items() if v is not None}
-        arrays = {name: v for name, v in fields.items() if isinstance(v, np.ndarray)}
-        return {name: v for name, v in fields.items() if name not in arrays}, arrays
-
-    @classmethod
-    def decode(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> "FitStatistics":
-        return cls(**header, **{name: arrays[name] for name in cls._fields if name in arrays})

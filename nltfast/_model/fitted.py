@@ -130,8 +130,9 @@ class Fitted:
         """Itself, unless a wide fit has deferred that."""
         if self.covariance is not None or self.deferred is None:
             return self
+        repeats = self.statistics.repeats
         covariance = self.deferred.covariance(
-            self.basis, self.w[0], self.loss, self.classes, self.class_weight, self.E_in
+            self.basis, self.w[0], self.loss, self.classes, self.class_weight, self.E_in, repeats
         )
         return dataclasses.replace(self, covariance=covariance)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
-from nltfast._model.caveats import NO_FREEDOM, notes_on, why_no_tests
+from nltfast._model.caveats import NO_FREEDOM, allows_F, notes_on, term_freedom, why_no_tests
 from nltfast._model.covariance import ErrorRoot
 from nltfast._model.description import Description, LackOfFit
 from nltfast._model.fitted import Fitted
@@ -20,29 +20,29 @@ _NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 _ALIAS_ROUNDING = 1e-11
 
 
-def critical_value(freedom: Any, level: float) -> float:
+def critical_value(freedom: Any, level: float) -> Any:
     """Student's, or with infinite freedom the normal one."""
     from scipy.special import ndtri, stdtrit
 
     tail = (1 - level) / 2
-    return -float(stdtrit(freedom, tail) if np.isfinite(freedom) else ndtri(tail))
+    return -np.where(np.isinf(freedom), ndtri(tail), stdtrit(freedom, tail))
 
 
 def _tail_of_F(F: Array, tested: float, freedom: Any) -> Array:
     from scipy.special import chdtrc, fdtrc
 
-    return fdtrc(tested, freedom, F) if np.isfinite(freedom) else chdtrc(tested, tested * F)
+    return np.where(np.isinf(freedom), chdtrc(tested, tested * F), fdtrc(tested, freedom, F))
 
 
 def _raw_roots(fitted: Fitted) -> Iterator[ErrorRoot]:
-    """For raw inputs, with NaN for a dropped term."""
+    """For raw inputs, with NaN for a term that was dropped, or whose rows show no noise."""
     assert fitted.covariance is not None
     if not fitted.covariance.freedom > 0:
         warn(f"The standard errors are NaN. {NO_FREEDOM}", AccuracyWarning)
     d = fitted.basis.terms.d
     for each in fitted.error_roots():
         root = fitted.basis.to_monomials(each.root, np.zeros(d), np.ones(d))
-        root[~fitted.kept] = np.nan
+        root[~fitted.kept | (term_freedom(fitted) == 0)] = np.nan
         yield each._replace(root=root)
 
 
@@ -82,12 +82,10 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
         if not obstacle:
             assert fitted.covariance is not None
             freedom = float(fitted.covariance.freedom)
-            margin = critical_value(freedom, level) * table["stderr"]
-            table["t"], table["low"], table["high"] = w / table["stderr"], w - margin, w + margin
-            table["p"] = _tail_of_F(table["t"] ** 2, 1, freedom)
-            F, F_p = _test_all_terms(fitted)
+            _test_each_term(fitted, table.reshape(len(table), -1), level)
+            F, F_p = _test_all_terms(fitted, table["p"].reshape(len(table), -1))
             lack_of_fit = _lack_of_fit(fitted)
-        r2 = _r2(fitted, F)
+        r2 = _r2(fitted)
         r2_adjusted = 1 - (1 - r2) * _adjustment(fitted)
 
     def per_target(values: Array) -> Any:
@@ -106,38 +104,57 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
         lack_of_fit=lack_of_fit,
         freedom=freedom,
         level=level,
-        notes=tuple(notes_on(fitted, obstacle, r2)),
+        notes=tuple(notes_on(fitted, names, obstacle, r2)),
         _fitted=fitted,
     )
+
+
+def _test_each_term(fitted: Fitted, table: Array, level: float) -> None:
+    """Fills in a table of shape (D, targets)."""
+    assert fitted.covariance is not None
+    listed, statistics = fitted.basis.terms.listed, fitted.statistics
+    freedom = np.minimum(term_freedom(fitted)[listed, None], fitted.covariance.freedom)
+    error = table["stderr"]
+    if statistics.term_inflation is not None:
+        error = error * statistics.term_inflation[listed, None]
+    margin = critical_value(freedom, level) * error
+    table["t"] = table["w"] / table["stderr"]
+    table["p"] = _tail_of_F((table["w"] / error) ** 2, 1, freedom)
+    table["low"], table["high"] = table["w"] - margin, table["w"] + margin
 
 
 def _tested_terms(fitted: Fitted) -> Array:
     return np.flatnonzero(fitted.kept)[int(fitted.basis.terms.has_constant) :]
 
 
-def _test_all_terms(fitted: Fitted) -> tuple[Array, Array]:
-    """Wald's F, of whether the constant alone would do. It is the same in any basis."""
+def _test_all_terms(fitted: Fitted, p: Array) -> tuple[Array, Array]:
+    """Of whether the constant alone would do. `p` is that of each term, as they are listed."""
     assert fitted.covariance is not None
     tested, F = _tested_terms(fitted), np.full(fitted.schema.targets, np.nan)
-    for root, targets, variance in fitted.error_roots() if len(tested) else ():
+    if not len(tested):
+        return F, F
+    freedom = term_freedom(fitted)[tested]
+    # Wald's F is the same in any basis.
+    for root, targets, variance in fitted.error_roots() if freedom.all() else ():
         R: Any = np.linalg.qr(root[tested].T, "r")
         if np.diagonal(R).all():
             standardized = substitute_transposed(R, fitted.w[0][targets][:, tested].T)
             F[targets] = np.sum(standardized**2, axis=0) / (len(tested) * variance)
-    return F, _tail_of_F(F, max(len(tested), 1), fitted.covariance.freedom)
+    if allows_F(fitted):
+        return F, _tail_of_F(F, len(tested), fitted.covariance.freedom)
+    # Bonferroni's bound holds whenever each term's own test does.
+    p = p[np.isin(np.arange(len(p))[fitted.basis.terms.listed], tested)]
+    return F, np.minimum(np.fmin.reduce(p) * np.isfinite(p).sum(axis=0), 1.0)
 
 
-def _r2(fitted: Fitted, F: Array) -> Array:
+def _r2(fitted: Fitted) -> Array:
     """Without a constant term, it is measured against a prediction of 0."""
     statistics, has_constant = fitted.statistics, fitted.basis.terms.has_constant
-    if fitted.loss.name == "squared" and fitted.classes is None:
-        if statistics:
-            total = statistics.y_variance + (0.0 if has_constant else statistics.y_mean**2)
-            return np.where(total > 0, 1 - fitted.E_in / total, np.nan)
-        if fitted.covariance:
-            return 1 - 1 / (1 + F * len(_tested_terms(fitted)) / fitted.covariance.freedom)
-    is_logistic = fitted.loss.has_probabilities
-    if is_logistic and statistics and not statistics.penalized:
+    if fitted.loss.is_quadratic and fitted.classes is None:
+        total = statistics.y_variance + (0.0 if has_constant else statistics.y_mean**2)
+        return np.where(total > 0, 1 - fitted.E_in / total, np.nan)
+    is_logistic = fitted.loss.has_probabilities and fitted.classes is not None
+    if is_logistic and not statistics.penalized:
         shares = (1 + statistics.y_mean * (1 if fitted.loss.joint else [-1, 1])) / 2
         mcfadden = 1 + fitted.report.loss / np.sum(shares * np.log(shares))
         return np.full(fitted.schema.targets, mcfadden)
@@ -146,10 +163,9 @@ def _r2(fitted: Fitted, F: Array) -> Array:
 
 def _adjustment(fitted: Fitted) -> float:
     """The degrees of freedom of y about its mean, over those of the residuals."""
-    if fitted.covariance is None or fitted.loss.distribution != "normal":
+    if fitted.covariance is None or not fitted.loss.is_quadratic:
         return math.nan
-    freedom, statistics = float(fitted.covariance.freedom), fitted.statistics
-    observations = statistics.observations if statistics else freedom + fitted.report.rank
+    freedom, observations = float(fitted.covariance.freedom), fitted.statistics.observations
     if math.isinf(freedom):
         freedom = observations - fitted.report.rank
     return (observations - fitted.basis.terms.has_constant) / freedom if freedom > 0 else math.nan
@@ -157,7 +173,7 @@ def _adjustment(fitted: Fitted) -> float:
 
 def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
     """The residuals against noise that is known, or else that replicated runs measure."""
-    if fitted.statistics is None or fitted.statistics.cov != "classical":
+    if fitted.statistics.cov != "classical":
         return None
     statistics, rank = fitted.statistics.with_pure_error(), fitted.report.rank
     if statistics.known_weight is not None:
@@ -179,7 +195,7 @@ def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
 def _aliases(fitted: Fitted, names: tuple[str, ...]) -> dict[str, dict[str, float] | None]:
     terms, dropped = fitted.basis.terms, np.flatnonzero(~fitted.kept)
     place = np.argsort(np.arange(terms.D)[terms.listed])
-    vectors = fitted.statistics.alias_vectors if fitted.statistics else None
+    vectors = fitted.statistics.alias_vectors
     if vectors is None:
         return dict.fromkeys(names[place[term]] for term in dropped)
     origin, unit = np.zeros(terms.d), np.ones(terms.d)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nltfast._model.caveats import NO_FREEDOM
+from nltfast._model.caveats import NO_FREEDOM, term_freedom
 from nltfast._model.fitted import Fitted
 from nltfast._model.inference import critical_value
 from nltfast._model.scoring import Values, checked
+from nltfast._model.term_freedom import ENOUGH_FREEDOM
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of, probability
@@ -20,12 +21,11 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
     covariance, statistics = fitted.covariance, fitted.statistics
     if for_new and fitted.residual_quantiles is not None:
         return HeldOutIntervals(fitted, fitted.residual_quantiles.half_widths(level))
-    if for_new and (covariance is None or fitted.loss.distribution != "normal"):
+    if for_new and (covariance is None or not fitted.loss.is_quadratic):
+        band = "" if covariance is None else ' kind="mean" gives the band of the mean.'
         raise ValueError(
             "Only least squares without l1, and fit_sparse without a link, give intervals for a "
-            "new y. Fits of a low and a high quantile also bound it."
-            + ' kind="mean" gives the band of the mean.'
-            * (covariance is not None)
+            f"new y. Fits of a low and a high quantile also bound it.{band}"
         )
     if covariance is None:
         raise ValueError(
@@ -38,7 +38,7 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
         raise ValueError("Of three or more classes, only fit_logreg's have a confidence band.")
     if not covariance.freedom > 0:
         raise ValueError(f"There is no prediction interval. {NO_FREEDOM}")
-    if for_new and statistics and statistics.known_weight and statistics.sigma is None:
+    if for_new and statistics.known_weight and statistics.sigma is None:
         raise ValueError(
             'Each row had its own sigma, and a new row\'s is not known. Use kind="mean", and add '
             "the variance of the new row to that of the band."
@@ -53,7 +53,8 @@ class Intervals(Values):
         super().__init__(fitted)
         assert fitted.covariance is not None
         self._roots, self._noise = fitted.error_roots(), fitted.covariance.variance * for_new
-        self._critical = critical_value(fitted.covariance.freedom, level)
+        self._level, self._critical = level, critical_value(fitted.covariance.freedom, level)
+        self._least_freedom = np.inf if for_new else term_freedom(fitted).min()
         self.shape = (*self.shape, 2)
 
     @property
@@ -61,26 +62,51 @@ class Intervals(Values):
         return sum(each.root.size for each in self._roots)
 
     def compute(self, block: Block, values: Array) -> Array:
-        return checked(block, self.ends(block.X, values))
+        return self._means(checked(block, self._score_ends(block.X, values)))
 
     def ends(self, X: Array, scores: Array) -> Array:
         """From the inputs, and their (rows, targets) scores."""
-        variances = np.empty(scores.shape)
+        return self._means(self._score_ends(X, scores))
+
+    def _means(self, scores: Array) -> Array:
+        # Where the data sets the score no limit, its band may reach 0 or infinity.
+        with np.errstate(over="ignore"):
+            return self.fitted.loss.inverse_link(scores)
+
+    def _score_ends(self, X: Array, scores: Array) -> Array:
+        variances, critical = np.empty(scores.shape), np.empty((len(X), 1))
         for part in tiles(len(X), self.D, self.cost):
             Z = self.fitted.basis.expand(X[part])
+            critical[part, 0] = self._critical_at(Z)
             for root, targets, variance in self._roots:
                 coordinates = Z @ root
                 squares = np.einsum("ij,ij->i", coordinates, coordinates)
                 variances[part, targets] = squares[:, None] * variance
-        half = self._critical * np.sqrt(variances + self._noise)
-        return self.fitted.loss.inverse_link(np.stack([scores - half, scores + half], axis=-1))
+        half = critical * np.sqrt(variances + self._noise)
+        return np.stack([scores - half, scores + half], axis=-1)
+
+    def _critical_at(self, Z: Array) -> Array:
+        """Where some term rests on few rows, so may a score: on about 1 / leverage of them."""
+        assert self.fitted.covariance is not None
+        if np.isinf(self._least_freedom) or self.fitted.statistics.unbounded:
+            return self._critical
+        leverage = np.square(Z @ self.fitted.covariance.root).sum(axis=1)
+        freedom = np.maximum(1 / np.maximum(leverage, 1e-9) - 1, max(self._least_freedom, 1.0))
+        few, critical = freedom < ENOUGH_FREEDOM, np.full(len(Z), self._critical)
+        critical[few] = np.maximum(critical_value(freedom[few], self._level), self._critical)
+        return critical
 
 
 class ClassIntervals(Intervals):
     """Of each class's probability under softmax, by way of its log odds against the rest."""
 
-    def ends(self, X: Array, scores: Array) -> Array:
-        from scipy.special import expit, logsumexp, softmax
+    def _means(self, scores: Array) -> Array:
+        from scipy.special import expit
+
+        return expit(scores)
+
+    def _score_ends(self, X: Array, scores: Array) -> Array:
+        from scipy.special import logsumexp, softmax
 
         assert self.fitted.covariance is not None
         roots, variance, _ = self.fitted.covariance
@@ -92,7 +118,7 @@ class ClassIntervals(Intervals):
                 log_odds = scores[part, k] - logsumexp(rest, axis=1)
                 change = np.einsum("ik,kij->ij", own - softmax(rest, axis=1), coordinates)
                 half = self._critical * np.sqrt(variance * np.square(change).sum(axis=1))
-                ends[part, k] = expit(np.c_[log_odds - half, log_odds + half])
+                ends[part, k] = np.c_[log_odds - half, log_odds + half]
         return ends
 
 

@@ -1,126 +1,169 @@
-"""The covariance for Huber's loss and for a quantile. docs/inference.md derives both."""
+"""The covariances that take passes of their own. docs/inference.md derives each."""
 
-import math
-from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.cholesky import factorize
-from nltfast._algebra.rank import Rounding, zeroing_of_dropped
-from nltfast._algebra.systems import System
-from nltfast._design.design import Design
-from nltfast._design.quartiles import interquartile_range
-from nltfast._losses import Huber, Loss, Quantile
+from nltfast._design.quartiles import interquartile_range, step_of_ties
+from nltfast._losses import Loss, Pearson
 from nltfast._model.covariance import Covariance
+from nltfast._model.minimum import Minimum, precision_of
+from nltfast._model.term_freedom import own_freedom
 from nltfast._support.arrays import Array
 
 # A level with no residual near 0 gets a vast error from this, and leaves the others theirs.
 _KERNEL_FLOOR = 1e-5
+# Counts have a dispersion other than their loss's if chance would give theirs less often than this.
+_CLEAR = 1e-3
+# Ties are allowed for if they add this share to the variance.
+_TIES_MATTER = 0.25
 
 
-@dataclass(frozen=True)
-class _Pull(Loss):
-    """The square of the residual, held to the threshold. Its Newton system is ZᵀZ."""
-
-    threshold: float
-
-    def value(self, y: Array, score: Array) -> Array:
-        return np.square(np.minimum(np.abs(y - score), self.threshold))
-
-    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        return self.value(y, score), np.zeros(score.shape), np.full(score.shape, 2.0)
+class Errors(NamedTuple):
+    covariance: Covariance | None
+    """None where too few rows are left to show the curvature."""
+    findings: dict[str, Any]
+    """Fields of `FitStatistics`."""
 
 
-@dataclass(frozen=True)
-class _Within(Loss):
-    """1 for a residual within the threshold."""
-
-    threshold: float
-
-    def value(self, y: Array, score: Array) -> Array:
-        return (np.abs(y - score) <= self.threshold).astype(float)
-
-
-@dataclass(frozen=True)
-class _Kernel(Loss):
-    """Epanechnikov's, of residual / width. It is the curvature too."""
-
-    width: float
-
-    def value(self, y: Array, score: Array) -> Array:
-        share = np.minimum(np.abs(y - score), self.width) / self.width
-        return np.maximum(0.75 * (1 - share**2), _KERNEL_FLOOR)
-
-    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        return (kernel := self.value(y, score)), np.zeros(score.shape), kernel.copy()
+def errors_at(minimum: Minimum, loss: Loss, wald: Covariance | None = None) -> Errors:
+    """For any loss with standard errors but squares. `wald` is for a dispersion of 1, if known."""
+    if loss.smoothing is None:
+        return _likelihood(minimum, loss, wald)
+    if loss.smoothing.width:
+        return _huber(minimum, loss.smoothing.width)
+    return _quantile(minimum, loss.smoothing.quantile)
 
 
-def has_sandwich(loss: Loss) -> bool:
-    return isinstance(loss, Huber | Quantile)
+def _information(
+    y: Array, score: Array, precision: Array, loss: Loss, level: float = 1.0, slope: float = 0.0
+) -> Array:
+    """The curvature u that the loss expects, times a dispersion of level + slope·u."""
+    u = precision * Pearson(loss).derivatives(y, score)[2]
+    return u * (level + slope * u)
 
 
-class Sandwich(NamedTuple):
-    """A minimum w of Σ weight·loss + ‖Pw‖² over the kept terms, in the design's basis."""
+def _pearson_moments(
+    y: Array, score: Array, precision: Array, loss: Loss, y_mean: float
+) -> list[Array]:
+    squares, _, curvature = Pearson(loss).derivatives(y, score)
+    squares, u = precision * squares, precision * curvature
+    counted = 1.0 - loss.saturated(y, score, y_mean)
+    return [counted, u, u * u, squares, squares * u, np.square(precision - 1)]
 
-    design: Design
-    w: Array
-    P: Array | None
-    kept: Array
-    by_qr: bool
 
-    def covariance(self, loss: Loss) -> Covariance | None:
-        """None where too few rows are left to show the curvature."""
-        if isinstance(loss, Huber):
-            return self._huber(loss.unit)
-        assert isinstance(loss, Quantile)
-        return self._quantile(loss.quantile)
+class _Dispersion(NamedTuple):
+    """Sums of Pearson's squared residuals and of the information u, over unsaturated rows."""
 
-    def _huber(self, threshold: float) -> Covariance | None:
-        rows, (gram, squares) = self.design.marginals.weight, self._system(_Pull(threshold))
-        within = float(self.design.totals(_Within(threshold), self.w[None])[0]) / rows
-        if not (within and (found := self._root(gram, 1 / within, gram))):
-            return None
-        root, used = found
-        # However small the threshold, the fit brings a row for each term within it.
-        if not (rows > used and within * rows - used >= min(used, (rows - used) / 4)):
-            return None
-        correction = 1 + used / rows * (1 - within) / within
-        variance = squares / (rows - used) * (correction / within) ** 2
-        return Covariance(root, np.full(1, variance), np.asarray(np.inf))
+    rows: float
+    u: float
+    u_squared: float
+    squares: float
+    squares_by_u: float
+    unequal_weights: float
 
-    def _quantile(self, quantile: float) -> Covariance | None:
-        rows = self.design.marginals.weight
-        deviation = interquartile_range(self.design, self.w) / 1.34
-        width = max(deviation * _bandwidth(quantile, rows), 1e-300)
-        bread, gram = (self._system(each)[0] for each in (_Kernel(width), _Pull(0.0)))
-        if not (found := self._root(bread, width, gram)):
-            return None
-        root, used = found
-        # The fit meets a row for each term, and those must not set the quartiles.
-        if not used < rows / 2:
-            return None
-        variance = quantile * (1 - quantile) * (width / 2) ** 2
-        return Covariance(root, np.full(1, variance), np.asarray(rows - used))
+    def is_clear(self, used: float) -> bool:
+        """Dean and Lawless's test, with the skew of a χ²."""
+        from scipy.special import chdtr
 
-    def _system(self, loss: Loss) -> tuple[System, float]:
-        """Σ weight·zzᵀ·curvature / 2, and Σ weight·value."""
-        systems, sums = self.design.newton_system(loss, self.w, self.by_qr)
-        return systems.training(), float(sums.loss)
+        if not self.rows > used:
+            return False
+        ratio = self.squares_by_u / self.u * self.rows / (self.rows - used)
+        freedom = self.u**2 / (self.u_squared + 1) * (1 - used / self.rows)
+        below = chdtr(freedom, freedom * ratio)
+        # Relative weights leave the scale open, so with those it may be too large as well.
+        return bool(1 - below < _CLEAR or (below < _CLEAR and self.unequal_weights > 1e-9))
 
-    def _root(self, bread: System, scale: float, meat: System) -> tuple[Array, float] | None:
-        """Of H⁻¹·meat·H⁻¹, where H = bread + scale·PᵀP; and the effective number of terms."""
-        basis, D = self.design.basis, len(self.w)
-        P = None if self.P is None else self.P * math.sqrt(scale)
-        rounding = Rounding.of(basis, self.design.marginals)
-        cholesky = bread.factorize(P, np.zeros((D, 1)), rounding, ~self.kept).cholesky
-        if not np.array_equal(cholesky.kept, self.kept):
-            return None
-        inverse = cholesky.orthonormal(D)
-        used = self.kept.sum() if P is None else np.trace(bread.transformed_gram(inverse))
-        root = inverse @ factorize(meat.transformed_gram(inverse)).root()
-        return root + zeroing_of_dropped(basis, cholesky, root), float(used)
+    def line(self) -> tuple[float, float]:
+        """The level and slope of the dispersion along u, as shares of its mean."""
+        mean, u_mean = self.squares / self.rows, self.u / self.rows
+        spread = self.u_squared - self.u * u_mean
+        if mean <= 1 or spread <= 1e-9 * self.u_squared:
+            return 1.0, 0.0
+        slope = min(max((self.squares_by_u - self.u * mean) / spread, 0.0), (mean - 1) / u_mean)
+        return 1 - slope * u_mean / mean, slope / mean
+
+
+def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors:
+    y_mean = float(minimum.design.statistics.y_mean[0])
+    sums = _Dispersion(*minimum.sums(_pearson_moments, loss, y_mean))
+    unpenalized_terms = int(minimum.kept.sum()) if minimum.P is None else 0
+    is_known = loss.knows_dispersion and (
+        loss.weighs_trials or not sums.is_clear(unpenalized_terms)
+    )
+    if is_known and wald:
+        return Errors(wald, {})
+    bread = meat = minimum.products(_information, loss)
+    level, slope = sums.line() if loss.knows_dispersion and not is_known else (1.0, 0.0)
+    if slope:
+        meat = minimum.products(_information, loss, level, slope)
+    cholesky = minimum.factor(bread)
+    if not np.array_equal(cholesky.kept, minimum.kept):
+        return Errors(None, {})
+    root, used = minimum.sandwich(cholesky, bread, meat)
+    variance = np.full(1, meat.mean / bread.mean / bread.mean)
+    if is_known:
+        return Errors(Covariance(root, variance, np.asarray(np.inf)), {})
+    if not sums.rows > used:
+        return Errors(Covariance(root, variance * np.nan, np.asarray(0.0)), {})
+    dispersion = sums.squares / (sums.rows - used)
+    findings = own_freedom(minimum, bread, cholesky, measured=False)
+    if loss.knows_dispersion:
+        findings["dispersion"] = dispersion
+    return Errors(Covariance(root, variance * dispersion, np.asarray(np.inf)), findings)
+
+
+def _huber_moments(y: Array, score: Array, precision: Array, threshold: float) -> list[Array]:
+    size = np.abs(y - score)
+    return [precision * (size <= threshold), np.square(precision * np.minimum(size, threshold))]
+
+
+def _huber(minimum: Minimum, threshold: float) -> Errors:
+    rows, (rows_within, pull) = minimum.observations, minimum.sums(_huber_moments, threshold)
+    if not rows_within:
+        return Errors(None, {})
+    within, bread = rows_within / rows, minimum.products(precision_of)
+    has_precisions = minimum.design.runner.weighted and not minimum.repeats
+    meat = minimum.products(precision_of, 2) if has_precisions else bread
+    cholesky = minimum.factor(bread, 2 * within)
+    root, used = minimum.sandwich(cholesky, bread, meat)
+    # However small the threshold, the fit brings a row for each term within it.
+    has_spare_rows = rows > used and rows_within - used >= min(used, (rows - used) / 4)
+    if not (has_spare_rows and np.array_equal(cholesky.kept, minimum.kept)):
+        return Errors(None, {})
+    correction = 1 + used / rows * (1 - within) / within
+    variance = pull / (rows - used) * (correction / within) ** 2
+    findings = own_freedom(minimum, bread, cholesky, measured=False)
+    return Errors(Covariance(root, np.full(1, variance), np.asarray(np.inf)), findings)
+
+
+def _kernel(y: Array, score: Array, precision: Array, width: float) -> Array:
+    """Epanechnikov's, of residual / width."""
+    share = np.minimum(np.abs(y - score), width) / width
+    return precision * np.maximum(0.75 * (1 - share**2), _KERNEL_FLOOR)
+
+
+def _quantile(minimum: Minimum, quantile: float) -> Errors:
+    design, rows = minimum.design, minimum.observations
+    deviation = interquartile_range(design, minimum.w) / 1.34
+    step = step_of_ties(design, minimum.w)
+    # A narrower kernel would see the ties of one value, and not the density among values.
+    width = max(deviation * _bandwidth(quantile, rows), step, 1e-150)
+    bread, meat = minimum.products(_kernel, width), minimum.products(precision_of, 2)
+    cholesky = minimum.factor(bread, 1 / width)
+    root, used = minimum.sandwich(cholesky, bread, meat)
+    # The fit meets a row for each term, and those must not set the quartiles.
+    if not (used < rows / 2 and np.array_equal(cholesky.kept, minimum.kept)):
+        return Errors(None, {})
+    variance = quantile * (1 - quantile) * (width / bread.mean) ** 2 * meat.mean
+    findings = own_freedom(minimum, bread, cholesky, measured=True)
+    # The fit snaps to the values of y, by an error that more rows do not shrink.
+    rounding = rows * step**2 / 12
+    if rounding > _TIES_MATTER * variance:
+        variance += rounding
+        findings["y_step"] = step
+    return Errors(Covariance(root, np.full(1, variance), np.asarray(rows - used)), findings)
 
 
 def _bandwidth(quantile: float, rows: float) -> float:

@@ -24,8 +24,9 @@ class Summary:
     ``fit_linreg(summary, Q=...)`` solves one.
     """
 
-    def __init__(self, Q: int, schema: Schema, summed: Summed, missing: int) -> None:
+    def __init__(self, Q: int, schema: Schema, summed: Summed, missing: int, repeats: bool) -> None:
         self._Q, self._schema, self._summed, self._missing = Q, schema, summed, missing
+        self._repeats = repeats
         self._terms = all_terms(schema.width, max(Q, 1))
 
     @property
@@ -48,7 +49,7 @@ class Summary:
             if ours != theirs and None not in (ours, theirs):
                 raise ValueError(
                     f"These summaries differ in {what}: {ours} and {theirs}. Summarize each part "
-                    "with the same Q and the same columns, in the same order."
+                    "with the same options and the same columns, in the same order."
                 )
         schema = self._schema._replace(
             names=self._schema.names or other._schema.names,
@@ -57,7 +58,7 @@ class Summary:
         with serial_blas():
             job = Summarize(self._terms, schema.targets)
             summed = job.merge(self._summed, other._summed)
-        return Summary(self.Q, schema, summed, self._missing + other._missing)
+        return Summary(self.Q, schema, summed, self._missing + other._missing, self._repeats)
 
     def __radd__(self, other: object) -> "Summary":
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -65,7 +66,7 @@ class Summary:
     def _traits(self) -> list[object]:
         width, names, target_shape, target_names = self._schema[:4]
         folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
-        return [self.Q, width, target_shape, *folded]
+        return [self.Q, self._repeats, width, target_shape, *folded]
 
     def save(self, path: PathLike) -> None:
         """Write the summary to `path`, whole or not at all, for `load`."""
@@ -79,11 +80,19 @@ class Summary:
 
     def _encode(self) -> Stored:
         header = {"Q": self.Q, "schema": encode_schema(self._schema), "missing": self._missing}
+        header["repeats"] = self._repeats
         arrays = self._summed.moments._asdict()
         return header, {**arrays.pop("extent")._asdict(), **arrays, "levels": self._summed.levels}
 
 
-_TRAITS = ("Q", "the number of features", "the shape of y", "the features", "the targets")
+_TRAITS = (
+    "Q",
+    "repeats",
+    "the number of features",
+    "the shape of y",
+    "the features",
+    "the targets",
+)
 
 
 def decode_summary(version: int, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
@@ -93,4 +102,5 @@ def decode_summary(version: int, header: Mapping[str, Any], arrays: Mapping[str,
     require_shapes(arrays, {"sums": (1, entry_count(terms, True) + targets * (terms.D + 1))})
     extent = Extent(*(arrays[name] for name in Extent._fields))
     moments = Moments(extent, *(arrays[name] for name in Moments._fields[1:]))
-    return Summary(header["Q"], schema, Summed(moments, arrays["levels"]), header["missing"])
+    summed = Summed(moments, arrays["levels"])
+    return Summary(header["Q"], schema, summed, header["missing"], header["repeats"])

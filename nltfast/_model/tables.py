@@ -1,10 +1,17 @@
 """Sentences and tables, as plain text and as HTML for a notebook."""
 
 import html
+import sys
 from collections.abc import Sequence
 
 # A sentence, or a table as rows of cells, of which the first holds the titles.
 Part = str | list[list[str]]
+
+
+def encodable(text: str) -> str:
+    """With an escape for each character that standard output could not take."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def printable(name: object) -> str:
@@ -12,18 +19,23 @@ def printable(name: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
 
 
+def abridged(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "..."])
+
+
 def as_text(parts: Sequence[Part]) -> str:
     lines: list[str] = []
     for part in parts:
         if isinstance(part, str):
-            lines.append(printable(part))
+            lines.append(encodable(printable(part)))
             continue
-        rows = [list(map(printable, row)) for row in part]
+        rows = [[encodable(printable(cell)) for cell in row] for row in part]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         justified = (
             [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows
         )
-        lines += [""] * (lines[-1:] != [""])
+        if lines[-1:] != [""]:
+            lines.append("")
         lines += [*("  ".join(cells).rstrip() for cells in justified), ""]
     return "\n".join(lines).strip("\n")
 

@@ -14,7 +14,7 @@ from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, atomic_write
 
 # The version of each kind that is written. Every earlier one stays readable.
-VERSIONS = {"model": 3, "summary": 1, "checkpoint": 1, "groups": 1}
+VERSIONS = {"model": 3, "summary": 2, "checkpoint": 1, "groups": 2}
 VERSIONS |= {"sweep": 1, "description": 1, "estimator": 1}  # These are only pickled.
 
 # A header and arrays.

@@ -62,7 +62,7 @@ def test_least_squares(cov, terms, rows):
 def test_weights_are_repeats_and_targets_are_apart(cov, rows):
     (X, y), repeats = rows, np.arange(80) % 4
     Y = np.c_[y, 1e6 + y**2]
-    model = nlt.fit_linreg(X, Y, 2, sample_weight=repeats, cov=cov)
+    model = nlt.fit_linreg(X, Y, 2, sample_weight=repeats, repeats=True, cov=cov)
     found, band = model.describe(), model.predict_interval(X, kind="mean")[0]
     for t in range(2):
         alone = nlt.fit_linreg(X.repeat(repeats, axis=0), Y[:, t].repeat(repeats), 2, cov=cov)
@@ -268,8 +268,9 @@ def test_fits_that_allow_no_tests():
     assert "no rows to spare" in nlt.fit_linreg([0, 1], [1, 3]).describe().notes[0]
     assert "no standard errors" in nlt.fit_pocket(x, x > 2).describe().notes[0]
     assert nlt.fit_pocket(x, x > 2).covariance is None
-    with pytest.warns(nlt.AccuracyWarning, match="1 row.*too small"):
-        nlt.fit_linreg(x == 5, x, cov="HC3")
+    found = nlt.fit_linreg(x == 5, x, cov="HC3").describe()
+    assert np.isnan(found.table["stderr"]).tolist() == [False, True] and np.isnan(found.F_p)
+    assert found.notes[0].endswith("too few to show noise: x0.")
 
 
 def test_models_of_the_first_release():

@@ -61,7 +61,7 @@ def test_weights_repeat_rows_and_neither_copies_nor_offsets_matter(loss, random)
     (X, y), weight = noisy(random), 1 + np.arange(200) % 3
     plain = nlt.fit_glm(X.repeat(weight, axis=0), y.repeat(weight), loss=loss)
     awkward = np.c_[X[:, 0] + 1e6, X[:, 1], 2 * X[:, 1]]
-    model = nlt.fit_glm(awkward, 1e9 * y, loss=loss, sample_weight=weight)
+    model = nlt.fit_glm(awkward, 1e9 * y, loss=loss, sample_weight=weight, repeats=True)
     assert_allclose(model.stderr[1:] / 1e9, [*plain.stderr[1:], np.nan], rtol=5e-3)
 
 
@@ -80,7 +80,7 @@ def test_too_few_rows_near_the_minimum_are_reported(random):
     model = nlt.fit_glm(X, y, loss="huber", threshold=1e-5)
     assert model.stderr is None and "larger threshold" in model.describe().notes[0]
     model = nlt.fit_glm(X, y, loss="quantile", quantile=0.98)
-    assert "under 750 rows" in model.describe().notes[0]
+    assert "own degrees of freedom" in model.describe().notes[0]
 
 
 @pytest.mark.parametrize("loss", ROBUST)
@@ -138,11 +138,3 @@ def test_intervals_cover_as_often_as_they_say(loss, random):
         table = nlt.fit_glm(x, y, loss=loss).describe(0.7).table
         covered.append((table["low"] < truth) & (truth < table["high"]))
     assert np.mean(covered) == pytest.approx(0.7, abs=0.13)
-
-
-def test_a_level_with_few_rows_beyond_the_quantile_is_named(random):
-    X, y = noisy(random, 1000)
-    X = np.c_[X, np.arange(1000) >= 20, np.arange(1000) % 2]
-    assert not nlt.fit_glm(X, y, loss="quantile").describe().notes
-    (note,) = nlt.fit_glm(X, y, loss="quantile", quantile=0.9).describe().notes
-    assert "under 50 rows" in note and note.endswith(": x2.")

@@ -42,6 +42,7 @@ def fit_groups(
     alpha: float = 0.0,
     terms: Any = None,
     sample_weight: Any = None,
+    repeats: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Groups:
@@ -53,7 +54,7 @@ def fit_groups(
     groups : array, list, series or frame, of length N
         Each row's key: a number, text, a date or a tuple. The rows of a group may stand anywhere,
         and groups may differ in size.
-    Q, alpha, terms, sample_weight, threads, progress
+    Q, alpha, terms, sample_weight, repeats, threads, progress
         As in `fit_linreg`. The penalty is on inputs that are standardized within the group.
 
     Returns
@@ -86,10 +87,10 @@ def fit_groups(
         require_memory(size, chosen.D, f"{len(keys):,} groups", "Lower Q, or fit them in parts.")
         batch = _solve_batches(data, chosen, alpha, execution)
         warn_if_rounded(reader, *_narrowest_ranges(batch))
-    alone = {}
+    alone, learner = {}, Learner.named("linreg", alpha=alpha, repeats=repeats)
     for g in np.flatnonzero(~batch.settled).tolist():
         try:
-            alone[g] = _fit_alone(*data.of_group(g), schema, chosen, alpha, threads)
+            alone[g] = _fit_alone(*data.of_group(g), schema, chosen, learner, threads)
         except Overflow as error:
             raise Overflow(f"In group {shown(keys, g)}: {error}") from None
     _warn_of_poor_groups(keys, batch, alone)
@@ -99,6 +100,7 @@ def fit_groups(
         schema,
         chosen,
         alpha,
+        learner.repeats,
         batch,
         {g: e.fitted for g, e in alone.items()},
     )
@@ -151,13 +153,12 @@ def _fit_alone(
     weight: Array | None,
     schema: Schema,
     terms: Terms,
-    alpha: float,
+    learner: Learner,
     threads: int | None,
 ) -> Outcome:
     tables = Table(X, "X"), Table(y.reshape(len(y), *schema.target_shape), "y")
     tables[0].names, tables[1].names = schema.names, schema.target_names
     reader = ArrayReader(*tables, None if weight is None else Table(weight, "sample_weight"))
-    learner = Learner.named("linreg", alpha=alpha)
     with running(reader, Execution(threads, False)) as runner:
         return conclude(learner, *solve(learner, runner, terms))
 

@@ -18,9 +18,12 @@ from nltfast._model.fitted import Fitted, Schema
 from nltfast._solvers.solver import Solution, Stop
 
 
-def fitted_in_batch(group: Batch, terms: Terms, alpha: float, schema: Schema) -> Fitted:
+def fitted_in_batch(
+    group: Batch, terms: Terms, alpha: float, repeats: bool, schema: Schema
+) -> Fitted:
     """The whole model of one group, with its standard errors and its domain."""
-    learner, basis = Learner.named("linreg", alpha=alpha), Basis(terms, *group.frame(terms))
+    learner = Learner.named("linreg", alpha=alpha, repeats=repeats)
+    basis = Basis(terms, *group.frame(terms))
     statistics, systems = _statistics(group, terms.d), _systems(group, basis)
     P = learner.solver.penalty.matrix(alpha, basis, statistics.marginals)  # type: ignore[attr-defined]
     rounding = Rounding.of(basis, statistics.marginals)

@@ -57,6 +57,7 @@ class Groups:
     _schema: Schema
     _terms: Terms
     _alpha: float
+    _repeats: bool
     _batch: Batch
     _alone: Mapping[int, Fitted]
     """The groups that needed a fit of their own."""
@@ -78,7 +79,9 @@ class Groups:
             return Model(self._alone[g])
         with serial_blas():
             own = Batch(*map(np.array, self._batch.pick(g)))
-            return Model(fitted_in_batch(own, self._terms, self._alpha, self._schema))
+            return Model(
+                fitted_in_batch(own, self._terms, self._alpha, self._repeats, self._schema)
+            )
 
     def __repr__(self) -> str:
         terms = self._terms
@@ -179,6 +182,7 @@ class Groups:
         header |= {
             "Q": self._terms.Q,
             "alpha": self._alpha,
+            "repeats": self._repeats,
             "schema": encode_schema(self._schema),
             "key_names": self._key_names,
             "model_version": VERSIONS["model"],
@@ -213,7 +217,8 @@ class Groups:
             for g, own in header["alone"].items()
         }
         batch = decode_fields(Batch, header, arrays)
-        return cls(frozen(keys), key_names, schema, terms, header["alpha"], batch, alone)
+        options = header["alpha"], header["repeats"]
+        return cls(frozen(keys), key_names, schema, terms, *options, batch, alone)
 
 
 def shown(keys: Array, place: int) -> str:

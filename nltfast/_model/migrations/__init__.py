@@ -11,6 +11,9 @@ from nltfast._support.arrays import Array
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Array]], Stored]] = {
     ("model", 1): models.to_version_2,
     ("model", 2): models.to_version_3,
+    # Groups make their models on demand, and those keep the errors that they had.
+    ("groups", 1): lambda header, arrays: ({**header, "repeats": True}, arrays),
+    ("summary", 1): lambda header, arrays: ({**header, "repeats": False}, arrays),
 }
 _UNVERSIONED = {
     "sweep": pickles.sweep_state,

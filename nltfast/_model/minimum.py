@@ -1,0 +1,79 @@
+"""The sums over the rows at a fit's minimum, from which standard errors and tests are made."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.cholesky import Cholesky, factorize
+from nltfast._algebra.fold_systems import FoldSystems
+from nltfast._algebra.rank import Rounding, zeroing_of_dropped
+from nltfast._algebra.systems import System
+from nltfast._design.design import Design
+from nltfast._design.sandwich import RowFunction, SumRows, SumWeightedProducts, Weighing
+from nltfast._support.arrays import Array
+
+
+def precision_of(y: Array, score: Array, precision: Array, power: int = 1) -> Array:
+    return precision**power
+
+
+class Products(NamedTuple):
+    """Σ u·zzᵀ over the observations, where `rows` gives u."""
+
+    rows: RowFunction
+    system: System
+    mean: float
+    """Of u."""
+
+
+class Minimum(NamedTuple):
+    """A minimum w of Σ weight·loss + ‖Pw‖² over the kept terms, in the design's basis."""
+
+    design: Design
+    w: Array
+    P: Array | None
+    kept: Array
+    by_qr: bool
+    repeats: bool
+
+    @property
+    def observations(self) -> float:
+        return self.design.marginals.weight if self.repeats else self.design.marginals.rows
+
+    @property
+    def weighing(self) -> Weighing:
+        return Weighing(self.repeats, self.design.marginals.weight / self.observations)
+
+    def rows(self, function: Callable[..., Any], *arguments: Any) -> RowFunction:
+        return RowFunction(self.design.basis, self.w, self.weighing, function, arguments)
+
+    def sums(self, function: Callable[..., Any], *arguments: Any) -> list[float]:
+        return list(map(float, self.design.runner.run(SumRows(self.rows(function, *arguments)))))
+
+    def products(self, function: Callable[..., Any], *arguments: Any) -> Products:
+        rows, reduce = self.rows(function, *arguments), self.design.newton_reduction(self.by_qr)
+        sums, total = self.design.runner.run(SumWeightedProducts(reduce, rows))
+        system = FoldSystems(self.design.basis, reduce.y_centre, sums).training()
+        return Products(rows, system, float(total) / self.observations)
+
+    def factor(self, products: Products, scale: float = 1.0) -> Cholesky:
+        """Of the Hessian over `scale`, where that of the loss alone is scale·products."""
+        P = None if self.P is None else self.P * math.sqrt(2 / (scale * self.weighing.unit))
+        rounding = Rounding.of(self.design.basis, self.design.marginals)
+        offset = np.zeros((len(self.kept), 1))
+        return products.system.factorize(P, offset, rounding, ~self.kept).cholesky
+
+    def sandwich(self, cholesky: Cholesky, bread: Products, meat: Products) -> tuple[Array, float]:
+        """A root of H⁻¹·meat·H⁻¹, as if u had the mean 1 in both; and the effective terms."""
+        inverse = cholesky.orthonormal(len(self.kept))
+        used = (
+            self.kept.sum() if self.P is None else np.trace(bread.system.transformed_gram(inverse))
+        )
+        root = inverse @ factorize(meat.system.transformed_gram(inverse)).root()
+        return self.in_use(root, cholesky) * bread.mean / math.sqrt(meat.mean), float(used)
+
+    def in_use(self, root: Array, cholesky: Cholesky) -> Array:
+        """The same polynomials on the data, in which dropped terms have the raw weight 0."""
+        return root + zeroing_of_dropped(self.design.basis, cholesky, root)
