@@ -75,6 +75,13 @@ def class_numbers(signs: Array) -> Array:
     return (signs[:, 0] > 0).view(np.uint8) if signs.shape[1] == 1 else signs.argmax(axis=1)
 
 
+def labels_with_gap(classes: Array) -> Array:
+    """The classes, each of its own type, and last what a row with a gap gets: NaN or None."""
+    if classes.dtype.kind == "f":
+        return np.array([*classes, np.nan], classes.dtype)
+    return np.array([*classes.tolist(), np.nan if classes.dtype.kind in "iu" else None], object)
+
+
 @dataclass(frozen=True, eq=False)
 class WeighClasses(Job[Array]):
     """The total weight of each class's rows."""
