@@ -22,6 +22,7 @@ from nltfast._passes.mapping import (
 )
 from nltfast._passes.runner import Execution
 from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
@@ -101,6 +102,7 @@ def transform(
     """
     reader = open_reader(X).select(None, with_target=False)
     one_of("order", order, ("C", "F"))
+    terms = terms_by_label(terms, reader)
     d, execution = reader.width, Execution(threads, progress)
     if reader.sparse:
         if out is not None:

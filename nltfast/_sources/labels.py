@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nltfast._sources.containers import as_table
-from nltfast._sources.reader import Reader, match_names
+from nltfast._sources.reader import match_names
 from nltfast._sources.tables import Labels, are_positions
 
 
@@ -24,14 +24,17 @@ def positions_by_label(wanted: Labels, present: Labels, place: str) -> list[int]
     return None
 
 
-def terms_by_label(table: Any, reader: Reader) -> Any:
-    """A frame given as `terms`, with its columns in the order of the inputs or of X's columns."""
+def terms_by_label(table: Any, source: Any) -> Any:
+    """A frame given as `terms`, with its columns in the order of the inputs or of X's columns.
+
+    `source` is a reader or a schema.
+    """
     if not hasattr(table, "columns") and not isinstance(table, dict):
         return table
     given = as_table(table, "terms")
-    choices = [reader.labels]
-    if reader.maps:
-        choices.append(reader.maps.column_names or reader.number_labels)
+    choices = [source.labels]
+    if source.maps:
+        choices.append(source.maps.column_names or source.number_labels)
     fitting = [labels for labels in choices if len(labels) == given.shape[1]]
     wanted = max(fitting, key=lambda labels: _shared(labels, given.labels), default=())
     if _shared(wanted, given.labels):

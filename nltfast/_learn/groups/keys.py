@@ -2,15 +2,16 @@
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded
 from nltfast._sources.containers import as_table
-from nltfast._sources.reader import match_names
-from nltfast._sources.tables import Table
+from nltfast._sources.dates import looks_like_date
+from nltfast._sources.labels import positions_by_label
+from nltfast._sources.tables import Labels, Table
 from nltfast._support.arrays import Array
 
 
@@ -49,8 +50,26 @@ def find_keys(keys: Array, wanted: Array) -> Array:
     if keys.dtype.kind == wanted.dtype.kind != "O" and len(keys):
         places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where(keys[places] == wanted, places, -1)
-    place = {key: k for k, key in enumerate(keys.tolist())}
-    return np.array([place.get(key, -1) for key in wanted.tolist()], np.intp)
+    places = _places(keys.tolist(), wanted.tolist())
+    if (places < 0).any() and keys.dtype == wanted.dtype == object:
+        return _places(map(_comparable, keys), map(_comparable, wanted))
+    return places
+
+
+def _places(keys: Iterable[Any], wanted: Iterable[Any]) -> Array:
+    place = {key: k for k, key in enumerate(keys)}
+    return np.array([place.get(key, -1) for key in wanted], np.intp)
+
+
+def _comparable(key: Any) -> Any:
+    """The same for one instant or duration, in any library's type, unit or zone."""
+    if isinstance(key, tuple):
+        return tuple(map(_comparable, key))
+    if not _is_time(key):
+        return key
+    time = _numpy_time(key)
+    coarse = time.astype(f"{time.dtype.kind}8[us]")
+    return coarse.item() if coarse == time else str(time)
 
 
 def run_starts(values: Array) -> Array:
@@ -58,17 +77,18 @@ def run_starts(values: Array) -> Array:
     return np.r_[0, 1 + np.flatnonzero(values[1:] != values[:-1])]
 
 
-def key_table(groups: Any, names: Sequence[str] | None = None) -> Table:
-    """With `names`, the columns of a frame of keys are taken in that order."""
+def key_table(groups: Any, labels: Labels | None = None) -> Table:
+    """With `labels`, the columns of a frame of keys are taken in that order."""
     if isinstance(groups, str) or np.isscalar(groups):
         raise ValueError(f"groups must hold a key for each row; got {groups!r}. Pass the column.")
     if isinstance(groups, list | tuple):
         keys = [tuple(key) if isinstance(key, list | np.ndarray) else key for key in groups]
         return Table(_objects(keys), "groups")
     table = as_table(groups, "groups")
-    if names and len(names) > 1 and table.names:
-        return table.columns(match_names(names, table.names, "groups"), "groups")
-    return table
+    order = None
+    if labels and len(labels) > 1:
+        order = positions_by_label(labels, table.labels, "groups")
+    return table.columns(order, "groups") if order else table
 
 
 def _cells(table: Table) -> Cells:
@@ -83,11 +103,11 @@ def _cells(table: Table) -> Cells:
 def _values(cells: Cells) -> list[Any]:
     if isinstance(cells, Coded):
         return _objects([*cells.distinct, None])[cells.codes].tolist()
-    return (
-        cells.astype(f"{cells.dtype.kind}8[us]").tolist()
-        if cells.dtype.kind in "mM"
-        else cells.tolist()
-    )
+    if cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] == "ns":
+        # Python's own types have no nanoseconds, and `tolist` would give integers.
+        coarse = cells.astype(f"{cells.dtype.kind}8[us]")
+        return coarse.tolist() if np.array_equal(coarse, cells, equal_nan=True) else list(cells)
+    return cells.tolist()
 
 
 def _coded(cells: Cells) -> tuple[Array, Array]:
@@ -118,8 +138,9 @@ def _plainest(keys: Array) -> Array:
     """In one of NumPy's own types, where all are alike."""
     if keys.dtype != object or not len(keys):
         return keys
-    if all(isinstance(key, datetime.date | np.datetime64) for key in keys):
-        return np.array(list(map(_instant, keys)))
+    if all(map(_is_time, keys)):
+        times = list(map(_numpy_time, keys))
+        return np.array(times) if len(set(map(type, times))) == 1 else keys
     for kinds in (str, bytes, bool | np.bool_, int | np.integer, float | np.floating):
         if all(isinstance(key, kinds) for key in keys):
             plain = np.array(keys.tolist())
@@ -127,12 +148,20 @@ def _plainest(keys: Array) -> Array:
     return keys
 
 
-def _instant(date: Any) -> np.datetime64:
-    if hasattr(date, "asm8"):
-        return date.asm8
-    if getattr(date, "tzinfo", None):
-        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
-    return np.datetime64(date)
+def _is_time(key: Any) -> bool:
+    is_period = hasattr(key, "start_time")
+    return is_period or (looks_like_date(key) and not isinstance(key, str))
+
+
+def _numpy_time(time: Any) -> Any:
+    time = getattr(time, "start_time", time)
+    if hasattr(time, "asm8"):
+        return time.asm8
+    if isinstance(time, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(time)
+    if getattr(time, "tzinfo", None):
+        time = time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(time)
 
 
 def encode_keys(keys: Array) -> Array:
