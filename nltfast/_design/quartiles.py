@@ -48,14 +48,15 @@ def interquartile_range(design: Design, w: Array) -> float:
 
 def step_of_ties(design: Design, w: Array) -> float:
     """The usual gap between the tied values of y near the fit, as far as the fit snaps to them."""
-    X, y, _ = design.runner.run(SampleRows(_SAMPLE / design.marginals.rows, 0))
-    values, which, counts = np.unique(y[:, 0], return_inverse=True, return_counts=True)
+    sample = design.runner.run(SampleRows(_SAMPLE / design.marginals.rows, 0))
+    y = sample.y[:, 0]
+    values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
     if not 1 < len(values) < len(y):
         return 0.0
-    score = design.basis.evaluate(X, w[None])[0]
+    score = design.basis.evaluate(sample.X, w[None])[0]
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
     steps = np.minimum(gaps[:-1], gaps[1:]) * (counts > 1)
-    distance = np.abs(y[:, 0] - score)
+    distance = np.abs(y - score)
     step = float(steps[which][distance <= np.quantile(distance, 0.2)].mean())
     if step == 0 or score.std() <= step:
         return step

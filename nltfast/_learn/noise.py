@@ -17,7 +17,7 @@ from nltfast._model.minimum import Minimum
 from nltfast._model.term_freedom import directions_of_terms, freedom_from
 from nltfast._passes.runner import Runner
 from nltfast._solvers.solver import Solution
-from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.blocks import BlockSpec, Start
 from nltfast._sources.partitions import is_dask
 from nltfast._sources.source import Source
 from nltfast._support.arrays import Array
@@ -31,12 +31,12 @@ _SIGMA_RANGE = f"above 0, and between {1 / _SIGMA_LIMIT:.0e} and {_SIGMA_LIMIT:.
 class _KnownErrors(BlockSpec):
     """Blocks from a reader whose column of weights holds each row's σ."""
 
-    def _weight(self, weight: Array, start: int) -> Array:
+    def _weight(self, weight: Array, start: Start) -> Array:
         sigma = self.numbers(weight, "sigma", start)
         self.require_finite(sigma, "sigma", start)
         for row in np.flatnonzero((sigma < 1 / _SIGMA_LIMIT) | (sigma > _SIGMA_LIMIT))[:1]:
             raise ValueError(
-                f"sigma is {sigma[row]} in row {start + row}{self.place}; it must be "
+                f"sigma is {sigma[row]} in {self.row(start, row)}; it must be "
                 f"{_SIGMA_RANGE}. Correct it, or remove the row."
             )
         return 1 / np.square(sigma)
