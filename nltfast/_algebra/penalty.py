@@ -19,6 +19,11 @@ class PenaltyOperator(NamedTuple):
     apply: Callable[[Array], Array]
     diagonal: Array
 
+    @classmethod
+    def of(cls, diagonal: Array) -> "PenaltyOperator":
+        """Of the penalty Σ diagonal·w²."""
+        return cls(diagonal.__mul__, diagonal)
+
     def __call__(self, w: Array) -> Array:
         return self.apply(w)
 
@@ -40,9 +45,11 @@ class Penalty(NamedTuple):
         covered = np.full(terms.D, alpha)
         covered[0] *= not self.frees_intercept(terms)
         if np.array_equal([basis.centre, basis.gain], [stated.centre, stated.gain]):
-            return PenaltyOperator(covered.__mul__, covered)
+            return PenaltyOperator.of(covered)
 
         def apply(w: Array) -> Array:
+            if w.ndim > 1:
+                return np.array([apply(row) for row in w])
             raw = basis.to_monomials(w[:, None], stated.centre, stated.gain)[:, 0]
             return basis.to_raw_transposed(covered * raw)
 

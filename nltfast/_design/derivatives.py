@@ -112,14 +112,14 @@ class SumDiagonalBlocks(SumPairSystems):
             yield np.zeros(p.shape[1]), curvatures.mean(axis=0)
 
 
-class LineSums(NamedTuple):
+class Slopes(NamedTuple):
     slopes: Array
     unsettled: Array
     """The rows whose curvature changes over one whole step, whatever their weight."""
 
 
 @dataclass(frozen=True, eq=False)
-class SumAlongLine(Job[LineSums]):
+class SumSlopesAlong(Job[Slopes]):
     """A slope shows gains that are far too small to change the sum of the losses."""
 
     basis: Basis
@@ -128,13 +128,13 @@ class SumAlongLine(Job[LineSums]):
     lengths: Array
     loss: Loss
 
-    result, label, outputs, version = LineSums, "line search", 8, 2
+    result, label, outputs, version = Slopes, "line search", 8, 2
 
     @property
     def cost(self) -> int:
         return 8 * self.w.size + 200 * len(self.lengths)
 
-    def step(self, block: Block) -> LineSums:
+    def step(self, block: Block) -> Slopes:
         y = targets_of(block, self.w)
         score = scores_of(self.basis, block, self.w)
         change = product(self.basis, block, self.direction)
@@ -149,7 +149,7 @@ class SumAlongLine(Job[LineSums]):
         kink = ((before == 0) | (after == 0)) & (before + after >= SATURATED)
         moved = (np.abs(after - before) > _SETTLED * before) & ~kink
         moved |= (before == 0) & (slope == 0) & (new_slope != 0) & ~kink
-        return LineSums(np.array(slopes), np.asarray(np.count_nonzero(moved)))
+        return Slopes(np.array(slopes), np.asarray(np.count_nonzero(moved)))
 
 
 class Saturation(NamedTuple):

@@ -5,37 +5,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nltfast._algebra import conditioning
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.moments import Moments, truncated
 from nltfast._algebra.pair_systems import PairSystems
-from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
-from nltfast._algebra.systems import System
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.derivatives import (
-    LineSums,
     NewtonSums,
-    SampleBySaturation,
-    Saturation,
-    SumAlongLine,
-    SumDiagonalBlocks,
     SumNewtonSystem,
     SumPairSystems,
 )
-from nltfast._design.gram import ChooseNodes, SumMoments, SumProducts, Triangularize
+from nltfast._design.gram import SumMoments, SumProducts, Triangularize
 from nltfast._design.losses import LossSums, RequireDomain, SumLosses
 from nltfast._design.median import median_size
 from nltfast._design.products import (
-    HessianOutline,
     SumGradient,
-    SumHessianOutline,
-    SumHessianProduct,
-    SumSlopes,
 )
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
@@ -45,14 +32,11 @@ from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 from nltfast._support.memory import require_memory
-from nltfast._support.pairs import as_pair
 
 FEWER_TERMS = (
     "Lower Q, use fewer inputs, choose fewer terms with terms=, or let fit_sparse choose them."
 )
 _PENALIZE = "With an alpha or an l1, fit_linreg and fit_logreg need no such tables."
-# Up to this D and this N·D², a pass in double-double takes a few seconds.
-_DOUBLE_DOUBLE_TERMS, _DOUBLE_DOUBLE_WORK = 300, 2e9
 
 
 def gram_bytes(terms: Terms, targets: int = 1, folds: int = 1) -> int:
@@ -115,22 +99,6 @@ class Design:
     def by_target(self) -> list["Design"]:
         return [replace(self, target=t) for t in range(len(self.statistics.y_mean))]
 
-    def by_fit(self, loss: Loss) -> list["Design"]:
-        """One for each target, unless the loss joins them."""
-        return [self] if loss.joint else self.by_target()
-
-    def constant_start(self, loss: Loss, penalty: Penalty) -> Array:
-        """The w of the mean of y, or 0 where the constant term cannot or need not take it."""
-        means = self.statistics.y_mean
-        w = np.zeros((len(means), self.terms.D) if loss.joint else self.terms.D)
-        # A quadratic is as easy from 0, which suits a penalised constant better.
-        wanted = self.terms.has_constant and not (loss.parabola and penalty.penalize_intercept)
-        if wanted and loss.joint:
-            w[:, 0] = loss.link(means)
-        elif wanted and not loss.classifies:
-            w[0] = np.nan_to_num(loss.link(means)[self.target], neginf=0.0)
-        return w
-
     def scale(self, loss: Loss, objective: float) -> float:
         """What a gain in the objective is small or large against."""
         weight = self.marginals.weight
@@ -147,30 +115,6 @@ class Design:
     def standardized(self) -> "Design":
         """On inputs of mean 0 and variance 1."""
         return self.in_basis(self.marginals.standardized(self.terms))
-
-    def whitened(self, system: System) -> "Design | None":
-        """With correlated inputs set apart, or None if there are none."""
-        basis = conditioning.whitened(self.basis, self.marginals, system)
-        return self.in_basis(basis) if basis else None
-
-    def with_nodes(self, system: System) -> "Design":
-        """With nodes for each input whose powers are too much alike. One pass, if any is."""
-        chosen = conditioning.ill_conditioned_inputs(self.terms, system.gram())
-        if not (self.terms.closed and chosen.any()):
-            return self
-        uncentred = conditioning.before_nodes(self.basis, chosen)
-        middle = (self.basis.centre - uncentred.centre) * self.basis.gain
-        points = self.runner.run(ChooseNodes(uncentred, middle))
-        return self.in_basis(conditioning.with_nodes(uncentred, chosen, points))
-
-    @property
-    def affords_double_double(self) -> bool:
-        D = self.terms.D
-        return D <= _DOUBLE_DOUBLE_TERMS and self.marginals.rows * D**2 <= _DOUBLE_DOUBLE_WORK
-
-    def transformed(self, T: Array) -> "Design":
-        """Z·T, multiplied in double-double."""
-        return self.in_basis(DoubleDoubleBasis.of(self.basis, as_pair(T)))
 
     def sample(self, size: int) -> Array:
         """Up to `size` rows of X from the first block, for checks that need no whole pass."""
@@ -197,16 +141,6 @@ class Design:
         total, gradient = self.runner.run(SumGradient(self.basis, w, loss, self.target))
         return float(total), gradient
 
-    def gradient_alone(self, loss: Loss, w: Array) -> Array:
-        return self.runner.run(SumSlopes(self.basis, w, loss, self.target))
-
-    def hessian_product(self, loss: Loss, w: Array, direction: Array) -> Array:
-        """ZᵀWZ·direction, where W holds the curvatures at w. O(D) of memory."""
-        return self.runner.run(SumHessianProduct(self.basis, w, loss, self.target, direction))
-
-    def hessian_outline(self, loss: Loss, w: Array) -> HessianOutline:
-        return self.runner.run(SumHessianOutline(self.basis, w, loss, self.target))
-
     def gram(self) -> FoldSystems:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
         return self._gram
@@ -228,14 +162,6 @@ class Design:
         triangles = self.runner.run(Triangularize(self.basis, y_centre, self.folds))
         return FoldSystems(self.basis, y_centre, triangles)
 
-    def along(self, loss: Loss, w: Array, step: Array, lengths: Array) -> LineSums:
-        """The slope of the sum of the losses at each w + length·step."""
-        return self.runner.run(SumAlongLine(self.basis, w, step, lengths, loss))
-
-    def sample_by_saturation(self, loss: Loss, w: Array, size: int) -> Saturation:
-        y_mean = float(self.statistics.y_mean[0])
-        return self.runner.run(SampleBySaturation(self.basis, w, loss, y_mean, size))
-
     def newton_reduction(self, by_qr: bool) -> Triangularize | SumProducts:
         return (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
 
@@ -245,11 +171,7 @@ class Design:
         sums = self.runner.run(SumNewtonSystem(reduce, w, loss, self.target))
         return FoldSystems(self.basis, reduce.y_centre, sums.system), sums
 
-    def pair_systems(self, loss: Loss, w: Array, by_qr: bool) -> tuple[PairSystems, NewtonSums]:
+    def class_systems(self, loss: Loss, w: Array, by_qr: bool) -> tuple[PairSystems, NewtonSums]:
         """The same for the softmax loss."""
         sums = self.runner.run(SumPairSystems(self.newton_reduction(by_qr), w, loss, 0))
         return PairSystems(self.basis, len(w), sums.system), sums
-
-    def diagonal_blocks(self, loss: Loss, w: Array, by_qr: bool, groups: int) -> NewtonSums:
-        """Of the softmax loss: a system with no targets for each group of classes."""
-        return self.runner.run(SumDiagonalBlocks(self.newton_reduction(by_qr), w, loss, 0, groups))

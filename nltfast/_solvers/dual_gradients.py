@@ -14,6 +14,7 @@ from nltfast._design.by_row import ListScores, OutlineRows, RowOutline, SumTrans
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.conjugate_gradients import GOOD_ENOUGH, conjugate_gradients
+from nltfast._solvers.objective import constant_start
 from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
@@ -50,7 +51,7 @@ class DualGradients(IterativeSolver):
             design.basis,
             self.penalty.frees_intercept(design.terms),
         )
-        shift, start = self.alpha / rows.weight, design.constant_start(loss, self.penalty)
+        shift, start = self.alpha / rows.weight, constant_start(design, loss, self.penalty)
         inverse = 1 / (rows.squares + shift)
 
         def combine(a: Array) -> Array:

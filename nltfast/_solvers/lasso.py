@@ -16,9 +16,10 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import System, Triangle
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss
-from nltfast._solvers.line_search import backtracked
-from nltfast._solvers.smooth import SmoothSolver, converted, weights_of
-from nltfast._solvers.solver import TOL, Solution, Stop
+from nltfast._solvers.descent import Move, Point, Step, descend, line_search
+from nltfast._solvers.objective import TotalLoss, separate_fits
+from nltfast._solvers.smooth import SmoothSolver, converted, joined
+from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.memory import require_memory
 
@@ -68,11 +69,14 @@ def _change(stated: Basis, basis: Basis) -> Array:
     return stated.to_monomials(np.eye(stated.terms.D), basis.centre, 1 / basis.gain)
 
 
-class _Slope(NamedTuple):
-    w: Array
-    value: float
-    gradient: Array
-    """Of the loss alone."""
+@dataclass(frozen=True, eq=False)
+class _LassoLoss(TotalLoss):
+    """In the basis of the penalties, which its gradient leaves out."""
+
+    solver: "Lasso"
+
+    def penalty(self, w: Array) -> float:
+        return self.solver.penalty_of(w, self.design.basis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,23 +95,18 @@ class Lasso(SmoothSolver):
             if not sound:
                 solution = self.from_systems(design.qr(), design.marginals)[0]
             return self._measured(solution, design, loss)
-        runs = [self._descend(own, loss, stated, lower) for own in design.by_fit(loss)]
-        w, stops, histories = zip(*runs, strict=True)
-        stop = next((each for each in stops if each is not Stop.CONVERGED), Stop.CONVERGED)
-        objective, history = (
-            float(np.mean([each[-1] for each in histories])),
-            max(histories, key=len),
-        )
-        method = "lasso, " + ("newton" if self.whole else "working set")
-        return Solution(stated, np.vstack(w), objective, stop, method, len(history) - 1, history)
+        descents = []
+        for own in separate_fits(design, loss):
+            start = self.starts(_LassoLoss(own.in_basis(stated), loss, self), lower)[1]
+            step = _LassoStep(self, own, loss, stated)
+            descents.append(descend(step, start, self.max_iter).finished())
+        return joined(stated, descents, "lasso, newton" if self.whole else "lasso, working set")
 
     def from_systems(self, systems: FoldSystems, marginals: Marginals) -> tuple[Solution, bool]:
         """Least squares with no pass, and whether the systems were good enough."""
         stated = self.penalty.basis(systems.basis.terms, marginals)
         A, b, origin, sound = model = Quadratic.of(systems, stated, systems.offset().T)
-        w, reached = zip(
-            *(self._minimum(model, t, stated) for t in range(len(origin))), strict=True
-        )
+        w, reached = zip(*(self.minimum(model, t, stated) for t in range(len(origin))), strict=True)
         misfit = np.sum((A @ (w - origin).T - b) ** 2, axis=0)
         losses = np.maximum(systems.training().squares - np.sum(b**2, axis=0), 0.0) + misfit
         objective = float(np.mean(losses + [self.penalty_of(each, stated) for each in w]))
@@ -125,7 +124,7 @@ class Lasso(SmoothSolver):
         objective = solution.objective + float(np.mean(losses - solution.training_loss))
         return dataclasses.replace(solution, objective=objective, training_loss=losses)
 
-    def _minimum(self, model: Quadratic, target: int, stated: Basis) -> tuple[Array, bool]:
+    def minimum(self, model: Quadratic, target: int, stated: Basis) -> tuple[Array, bool]:
         A, b, origin, _ = model
         b, start, size = b[:, target] + A @ origin[target], origin[target], A.shape[1]
         # A is triangular, so only its first rows hold the free intercepts, which can meet them.
@@ -141,60 +140,52 @@ class Lasso(SmoothSolver):
             w[:free] = np.linalg.lstsq(A[:rows, :free], b[:rows] - A[:rows, free:] @ w[free:])[0]
         return w, reached
 
-    def _descend(
-        self, design: Design, loss: Loss, stated: Basis, lower: Solution | None
-    ) -> tuple[Array, Stop, tuple[float, ...]]:
-        in_stated = design.in_basis(stated)
 
-        def measure(w: Array) -> _Slope:
-            total, gradient = in_stated.gradient(loss, w)
-            return _Slope(w, total + self.penalty_of(w, stated), gradient)
+class _LassoStep(Step[Point]):
+    """To the minimum of the penalties and the loss's quadratic model, on a working set of terms."""
 
-        def values(many: Array) -> Array:
-            return in_stated.totals(loss, many) + [self.penalty_of(w, stated) for w in many]
+    def __init__(self, solver: Lasso, design: Design, loss: Loss, stated: Basis) -> None:
+        self.solver, self.design, self.loss, self.stated = solver, design, loss, stated
+        self._complete = self._reached = False
 
-        here = measure(design.constant_start(loss, self.penalty))
-        if lower and not loss.is_quadratic:
-            here = min(here, measure(weights_of(lower, in_stated, loss)), key=lambda at: at.value)
-        history = [here.value]
-        for _ in range(self.max_iter):
-            w, value, gradient = here
-            working, complete = self._working_set(w, gradient)
-            model, basis = self._model(design, loss, stated, w, working)
-            best, reached = self._minimum(model, 0, basis)
-            step = np.zeros(w.shape)
-            step[..., working] = best.reshape(len(working), *w.shape[:-1]).T - w[..., working]
-            gain = self.penalty_of(w, stated) - self.penalty_of(w + step, stated)
-            gain -= float(np.vdot(gradient, step))
-            scale = design.scale(loss, value)
-            rounding = np.abs(step) <= 16 * EPS * np.abs(w)
-            small = gain <= max(self.tol, 1e-15) * scale or rounding.all()
-            slack = (TOL if small else 1e-14) * max(abs(value), scale)
-            better = backtracked(measure, values, here, step, gain, slack)
-            if better is None and not small:
-                return w, Stop.ILL_CONDITIONED, tuple(history)
-            here = better or here
-            history.append(here.value)
-            if small and complete:
-                return here.w, Stop.CONVERGED if reached else Stop.ILL_CONDITIONED, tuple(history)
-        return here.w, Stop.MAX_ITER, tuple(history)
+    def propose(self, point: Point) -> Move:
+        solver, w = self.solver, point.w
+        working, self._complete = self._working_set(w, point.gradient)
+        model, basis = self._model(w, working)
+        best, self._reached = solver.minimum(model, 0, basis)
+        step = np.zeros(w.shape)
+        step[..., working] = best.reshape(len(working), *w.shape[:-1]).T - w[..., working]
+        gain = solver.penalty_of(w, self.stated) - solver.penalty_of(w + step, self.stated)
+        gain -= float(np.vdot(point.gradient, step))
+        gain -= float(np.sum((model.A @ (best - model.origin[0])) ** 2))
+        is_rounding = (np.abs(step) <= 16 * EPS * np.abs(w)).all()
+        return Move(
+            step, 0.0 if is_rounding else max(gain, 0.0), max(solver.tol, 1e-15) * point.scale
+        )
+
+    def verdict(self, point: Point) -> Stop | None:
+        if not self._complete:
+            return None
+        return Stop.CONVERGED if self._reached else Stop.ILL_CONDITIONED
+
+    def advance(self, point: Point, move: Move) -> Point | Stop:
+        return line_search(point, move) or Stop.ILL_CONDITIONED
 
     def _working_set(self, w: Array, gradient: Array) -> tuple[Array, bool]:
         """The terms in use and those that most want in, and whether that is all who do."""
-        if self.whole:
+        if self.solver.whole:
             return np.arange(w.shape[-1]), True
         in_use, pull = np.atleast_2d(w).any(axis=0), np.abs(np.atleast_2d(gradient)).max(axis=0)
-        wanting = np.flatnonzero(~in_use & (pull > self.l1 * (1 + _SLACK)))
+        wanting = np.flatnonzero(~in_use & (pull > self.solver.l1 * (1 + _SLACK)))
         used = np.union1d(0, np.flatnonzero(in_use))
         strongest = wanting[np.argsort(-pull[wanting])[: max(len(used), _FEWEST_NEW)]]
         return np.union1d(used, strongest), len(strongest) == len(wanting)
 
-    def _model(
-        self, design: Design, loss: Loss, stated: Basis, w: Array, working: Array
-    ) -> tuple[Quadratic, Basis]:
+    def _model(self, w: Array, working: Array) -> tuple[Quadratic, Basis]:
         """The loss near w, on the working set, and the basis of that set."""
+        design, loss, stated = self.design, self.loss, self.stated
         origin, remedy = w[..., working], "Those are the terms in use, so raise l1."
-        if self.whole:
+        if self.solver.whole:
             basis, start = stated, converted(w, stated, design.basis)
         else:
             basis = dataclasses.replace(stated, terms=stated.terms.subset(working))
@@ -204,7 +195,7 @@ class Lasso(SmoothSolver):
             require_memory(80 * origin.size**2, len(working), "the lasso of all classes", remedy)
         for by_qr in (False, True):
             if loss.joint:
-                systems = design.pair_systems(loss, start, by_qr)[0]
+                systems = design.class_systems(loss, start, by_qr)[0]
                 model = Quadratic.of_classes(systems, basis, origin)
             else:
                 model = Quadratic.of(

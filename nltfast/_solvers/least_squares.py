@@ -18,6 +18,8 @@ from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
+from nltfast._design import conditioning
+from nltfast._design.conditioning import affords_double_double
 from nltfast._design.design import Design
 from nltfast._design.long_tails import qr_of_long_tails
 from nltfast._design.whitening import whitened_design
@@ -72,7 +74,7 @@ def climb(
     """For each rung, the solutions that it gives. They share its coordinates."""
     design.statistics.require_finite_powers(design.terms)
     ladder, systems = _Ladder(penalty, accuracy, RankCheck(design)), design.gram()
-    whitened = functools.cache(functools.partial(design.whitened, systems.training()))
+    whitened = functools.cache(functools.partial(conditioning.whitened, design, systems.training()))
     yield (solved := ladder.solve(design, systems, problems, whitened))
 
     if (problems := [each for each in problems if each not in solved]) and (better := whitened()):
@@ -82,7 +84,7 @@ def climb(
 
     if problems := [each for each in problems if each not in solved]:
         design = design.up_to(max(each.degree for each in problems))
-        design = design.with_nodes(systems.training())
+        design = conditioning.with_nodes(design, systems.training())
         solved = ladder.solve(design, qr_of_long_tails(design) or design.qr(), problems)
         for alpha in dict.fromkeys(each.alpha for each in problems):
             yield (improved := ladder.improve(design, solved, alpha))
@@ -119,7 +121,7 @@ class _Ladder(NamedTuple):
             solution = as_solution(iterate, accuracy)
             # Only the last rung evaluates better, so without it climbing is of no use.
             solved_well = iterate.error <= max(goal(iterate), TOLERATED)
-            at_best = solved_well and not design.affords_double_double
+            at_best = solved_well and not affords_double_double(design)
             if systems.triangular or at_best or solution.stop is Stop.CONVERGED:
                 solved[iterate.problem] = solution
         return solved
@@ -132,7 +134,7 @@ class _Ladder(NamedTuple):
             problem
             for problem, solution in sorted(by_qr.items())
             if problem[1:] == (alpha, NO_FOLD) and solution.stop is Stop.INACCURATE
-            if design.up_to(problem.degree).affords_double_double
+            if affords_double_double(design.up_to(problem.degree))
         ]
         if not problems:
             return {}
@@ -147,7 +149,7 @@ class _Ladder(NamedTuple):
             T, condition = system.leading(len(kept)).gram_schmidt(P, kept, design.terms)
             if condition <= INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
                 break
-            design = design.transformed(T)
+            design = conditioning.transformed(design, T)
             system = (systems := design.qr()).training()
         solved = self.solve(design, systems, problems, kept=kept)
         return {

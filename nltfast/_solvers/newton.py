@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +12,11 @@ from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Loss, Pearson
 from nltfast._solvers import quasi_newton
+from nltfast._solvers.descent import VISIBLE, Descent, Move, Step, descend, line_search
 from nltfast._solvers.doubts import REMEDY, few_digits
+from nltfast._solvers.hessian import NewtonObjective, NewtonPoint, typical_curvature
 from nltfast._solvers.least_squares import Accuracy, solve_one
-from nltfast._solvers.objective import Objective, Point, typical_curvature
+from nltfast._solvers.objective import constant_start
 from nltfast._solvers.smooth import SmoothSolver, weights_of
 from nltfast._solvers.softmax import (
     HessianFreeObjective,
@@ -23,7 +24,7 @@ from nltfast._solvers.softmax import (
     class_roots,
     hessian_is_worthwhile,
 )
-from nltfast._solvers.solver import TOL, Solution, Stop
+from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
 
 # Above this condition, a Hessian no longer shows whether the optimum is reached.
@@ -32,14 +33,64 @@ _MOST_CONDITION = 1e11
 _NOISE = 1e-29
 # A larger error in the scores is reported. The default `tol` leaves about this much.
 _SCORE_ERROR = 1e-8
+# The lengths of a step that one pass tries by their slopes.
+_LENGTHS = 2.0 ** np.arange(-12, 13)
 
 
-class _Descent(NamedTuple):
-    w: Array
-    point: Point
-    """The last that was measured. It has the basis of w."""
-    history: list[float]
-    stop: Stop
+class NewtonStep(Step[NewtonPoint]):
+    def __init__(self, start: NewtonPoint, tol: float) -> None:
+        self.tol, self.first_scale = max(tol, 1e-15), start.scale
+
+    def propose(self, point: NewtonPoint) -> Move | Stop:
+        if point.separates and point.objective.P is None:
+            return Stop.SEPARABLE
+        return Move(point.step, point.decrement, max(self.tol * point.scale, self._noise(point)))
+
+    def _noise(self, point: NewtonPoint) -> float:
+        """Where the minimum is 0, no decrement is a small share of it, but this is rounding."""
+        if point.objective.loss.classifies:
+            return -math.inf
+        squared_scores = float(np.sum((point.w * point.factorization.cholesky.norms) ** 2))
+        return _NOISE * max(squared_scores, self.first_scale)
+
+    def verdict(self, point: NewtonPoint) -> Stop | None:
+        # Rounding needs no proof, and a loose `tol` asks for none.
+        if point.decrement <= self._noise(point) or point.decrement > VISIBLE * point.scale:
+            return Stop.CONVERGED
+        # A small decrement proves nothing while far, light or separated rows are still moving.
+        if point.condition <= _MOST_CONDITION and point.is_settled():
+            return Stop.CONVERGED
+        if point.is_unbounded():
+            return Stop.UNBOUNDED if point.objective.loss.classifies else Stop.VANISHING
+        hidden = point.condition > _MOST_CONDITION or point.decrement <= _NOISE * point.scale
+        return Stop.NO_PROGRESS if hidden else None
+
+    def advance(self, point: NewtonPoint, move: Move) -> NewtonPoint | Stop:
+        better = None
+        if move.gain > point.rounding:
+            better = self._by_cheap_steps(point) or line_search(point, move)
+        return better or _longest_downhill(point) or Stop.NO_PROGRESS
+
+    def _by_cheap_steps(self, point: NewtonPoint) -> NewtonPoint | None:
+        if not (point.has_sound_hessian and quasi_newton.is_worthwhile(point.objective)):
+            return None
+        w = quasi_newton.from_hessian(point, quasi_newton.digits_for(self.tol))
+        if w is point.w:
+            return None
+        far = point.objective.at(w, point)
+        return far if far.value < point.value else None
+
+
+def _longest_downhill(point: NewtonPoint) -> NewtonPoint | None:
+    """Where values show no gain, slopes still do."""
+    # A step that only the floor of the curvature bounds can be far too long.
+    for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
+        # The slope starts at twice the decrement. A little uphill lets the whole step through.
+        allowed = np.where(lengths == 1, 0.2 * point.decrement, 0.0)
+        downhill = lengths[point.along(lengths).slopes <= allowed]
+        if len(downhill):
+            return point.objective.at(point.w + downhill[-1] * point.step)
+    return None
 
 
 class Newton(SmoothSolver):
@@ -50,7 +101,8 @@ class Newton(SmoothSolver):
         alpha = 2 * self.alpha / typical_curvature(design, loss)
         ridge = solve_one(design, alpha, self.penalty, Accuracy.START)
         objective = self._objective(design.in_basis(ridge.basis), loss, ridge)
-        w, point, history, stop = self._best_descent(objective, ridge, lower)
+        descent = self._best_descent(objective, ridge, lower)
+        w, point, history = descent.w, descent.point, descent.history
         objective, pearson = point.objective, None
         factorization: Factorization | None = point.factorization
         basis, w = objective.design.basis, np.atleast_2d(w)
@@ -66,10 +118,10 @@ class Newton(SmoothSolver):
             basis,
             w,
             history[-1],
-            stop,
+            descent.stop,
             f"newton, {point.method}",
             len(history) - 1,
-            tuple(history),
+            history,
             ridge.doubts or _score_doubts(objective.design, w, loss),
             kept=ridge.kept,
             factorization=factorization,
@@ -78,13 +130,13 @@ class Newton(SmoothSolver):
             class_roots=class_roots(point, factorization) if loss.joint else None,
         )
 
-    def _objective(self, design: Design, loss: Loss, ridge: Solution) -> Objective:
+    def _objective(self, design: Design, loss: Loss, ridge: Solution) -> NewtonObjective:
         def penalty_in(basis: Basis) -> Array | None:
             return self.penalty.matrix(self.alpha, basis, design.marginals)
 
         assert ridge.factorization is not None and ridge.kept is not None
         by_qr = isinstance(ridge.factorization.system, Triangle)
-        kind = Objective
+        kind = NewtonObjective
         if loss.joint:
             kind = (
                 SoftmaxObjective if hessian_is_worthwhile(design, by_qr) else HessianFreeObjective
@@ -92,8 +144,8 @@ class Newton(SmoothSolver):
         return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr)
 
     def _best_descent(
-        self, objective: Objective, ridge: Solution, lower: Solution | None
-    ) -> _Descent:
+        self, objective: NewtonObjective, ridge: Solution, lower: Solution | None
+    ) -> Descent[NewtonPoint]:
         """From a neighbour's minimum if that leads to one, and otherwise from our own start."""
         design, loss, warm = objective.design, objective.loss, None
         if lower and lower.stop is Stop.CONVERGED:
@@ -105,7 +157,7 @@ class Newton(SmoothSolver):
         w = (
             loss.parabola[1] * ridge.w[0]
             if loss.parabola
-            else design.constant_start(loss, self.penalty)
+            else constant_start(design, loss, self.penalty)
         )
         descent = self._descend(objective.at(self._approach(objective, w, ridge, warm=False)))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
@@ -115,67 +167,18 @@ class Newton(SmoothSolver):
                 descent = min(descent, warm, key=lambda each: each.history[-1])
         return descent
 
-    def _approach(self, objective: Objective, w: Array, ridge: Solution, warm: bool) -> Array:
+    def _approach(self, objective: NewtonObjective, w: Array, ridge: Solution, warm: bool) -> Array:
         if (gram := ridge.factorization) is None or not quasi_newton.is_worthwhile(objective):
             return w
         digits = quasi_newton.digits_for(self.tol)
         sampled = None if warm else quasi_newton.from_sample(objective, w, gram, digits)
         return quasi_newton.from_gram(objective, w, gram, digits) if sampled is None else sampled
 
-    def _step(self, point: Point) -> Point | None:
-        if point.decrement > TOL * point.magnitude:  # Then values can show the gain.
-            if point.has_sound_hessian and quasi_newton.is_worthwhile(point.objective):
-                w = quasi_newton.from_hessian(point, quasi_newton.digits_for(self.tol))
-                if (
-                    w is not point.w
-                    and (far := point.objective.at(w, point.value)).value < point.value
-                ):
-                    return far
-            if better := point.line_search_by_values():
-                return better
-        return point.line_search_by_slopes()
-
-    def _descend(self, point: Point) -> _Descent:
-        history = [point.value]
-        while True:
-            stop = self._reason_to_stop(point, history[0])
-            if stop is Stop.CONVERGED:
-                return _last_step(point, history)
-            if stop is None and len(history) > self.max_iter:
-                stop = Stop.MAX_ITER
-            if stop is not None:
-                return _Descent(point.w, point, history, stop)
-            if (better := self._step(point)) is None:
-                return _Descent(point.w, point, history, Stop.NO_PROGRESS)
-            point = better
-            history.append(point.value)
-
-    def _reason_to_stop(self, point: Point, first_value: float) -> Stop | None:
-        loss, scale = point.objective.loss, point.scale
-        if not math.isfinite(point.value):
-            return Stop.NO_PROGRESS
-        if point.separates and not self.alpha:
-            return Stop.SEPARABLE
-        if not loss.classifies:
-            # Where the minimum is 0, no decrement is a small share of it.
-            squared_scores = np.sum((point.w * point.factorization.cholesky.norms) ** 2)
-            first_scale = point.objective.design.scale(loss, first_value)
-            if point.decrement <= _NOISE * max(squared_scores, first_scale):
-                return Stop.CONVERGED
-        if not point.decrement <= max(self.tol, 1e-15) * scale:
-            return None
-        if point.decrement > TOL * scale:  # A looser `tol` asks for no proof.
-            return Stop.CONVERGED
-        # A small decrement proves nothing while far, light or separated rows are still moving.
-        if point.condition <= _MOST_CONDITION and point.is_settled():
-            return Stop.CONVERGED
-        if point.is_unbounded():
-            return Stop.UNBOUNDED if loss.classifies else Stop.VANISHING
-        hidden = point.condition > _MOST_CONDITION or point.decrement <= _NOISE * scale
-        return Stop.NO_PROGRESS if hidden else None
+    def _descend(self, start: NewtonPoint) -> Descent[NewtonPoint]:
+        return descend(NewtonStep(start, self.tol), start, self.max_iter).finished()
 
 
-def _training_loss(objective: Objective, w: Array, value: float) -> Array | None:
+def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array | None:
     if objective.loss.is_quadratic:  # It may be far smaller than the value's rounding.
         return objective.design.totals(objective.loss, w)
     if objective.loss.is_likelihood and not objective.loss.classifies:
@@ -190,13 +193,3 @@ def _score_doubts(design: Design, w: Array, loss: Loss) -> tuple[str, ...]:
     sizes = np.maximum(np.abs(basis.evaluate(X, w)), loss.unit)
     error = float(np.max([basis.precise_rounding(X, row) for row in w] / sizes))
     return () if error <= _SCORE_ERROR else (few_digits(design.terms.Q, error, REMEDY),)
-
-
-def _last_step(point: Point, history: list[float]) -> _Descent:
-    w, value = point.w + point.step, point.value - point.decrement
-    # A shorter step gains its decrement to the last digit.
-    if point.decrement > TOL * point.scale:
-        value = float(point.objective.values(w[None])[0])
-    if not value <= point.value:
-        w, value = point.w, point.value
-    return _Descent(w, point, [*history, value], Stop.CONVERGED)

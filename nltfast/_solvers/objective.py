@@ -1,240 +1,79 @@
-"""A smooth objective over a Design, and the steps that Newton's method takes on it.
+"""Objectives that sum a loss over the rows of a Design, each in O(D) of memory."""
 
-See "Newton's method" in docs/numerics.md.
-"""
-
-import functools
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import substitute
-from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on
-from nltfast._algebra.systems import Factorization, System, Triangle
-from nltfast._algebra.terms import Terms
-from nltfast._design.derivatives import NewtonSums
+from nltfast._algebra.penalty import Penalty, PenaltyOperator
 from nltfast._design.design import Design
+from nltfast._design.products import SumHessianProduct, SumSlopes
 from nltfast._losses import Loss
-from nltfast._solvers.least_squares import CHOLESKY_LIMIT
-from nltfast._solvers.line_search import backtracked
-from nltfast._support.arrays import EPS, Array
+from nltfast._solvers.descent import Objective, Point
+from nltfast._support.arrays import Array
 
-Inverse = Callable[[Array], Array]
-"""The product with the inverse of a Hessian."""
-
-# Above this condition of the weighted Z, scores in float64 lose their ninth digit.
-_QR_LIMIT = 1e7
-# What a loss and its derivatives cost on one row, in multiply-adds.
-ROW_COST = 300
-_LENGTHS = 2.0 ** np.arange(-12, 13)
+Operator = Callable[[Array], Array]
+"""The product with a matrix."""
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
-    """Σ weight·loss + ‖Pw‖², over the kept terms."""
+class TotalLoss(Objective):
+    """Σ weight·loss, and a subclass's penalty. For a joint loss, w has a row for each class."""
 
     design: Design
     loss: Loss
-    P: Array | None
-    kept: Array
-    penalty_in: Callable[[Basis], Array | None]
-    """Gives P for another basis."""
-    by_qr: bool
 
-    sums_hessian = True
-
-    @property
-    def costs(self) -> tuple[float, float]:
-        """Of a gradient and of a Hessian, in multiply-adds for each row."""
-        D = self.design.terms.D
-        system = self.design.newton_reduction(self.by_qr).cost + 6 * D
-        return 4 * D + ROW_COST, 2 * D + ROW_COST + system + D**3 / self.design.marginals.rows
+    def pull(self, w: Array) -> Array:
+        """Half the gradient of a quadratic penalty."""
+        return np.zeros(w.shape)
 
     def penalty(self, w: Array) -> float:
-        return 0.0 if self.P is None else float(np.sum(np.square(w @ self.P.T)))
+        return float(np.vdot(w, self.pull(w)))
 
-    def half_penalty_gradient(self, w: Array) -> Array:
-        """Half the gradient of the penalty."""
-        return np.zeros(w.shape) if self.P is None else w @ self.P.T @ self.P
+    def scale(self, value: float) -> float:
+        return self.design.scale(self.loss, value)
 
-    def gradient(self, w: Array) -> Array:
-        """In one pass, which leaves out the value."""
-        return self.design.gradient_alone(self.loss, w) + 2 * self.half_penalty_gradient(w)
+    def at(self, w: Array, origin: Point | None = None) -> Point:
+        total, gradient = self.design.gradient(self.loss, w)
+        return Point(self, w, total + self.penalty(w), gradient + 2 * self.pull(w), total)
 
-    def values(self, many: Array) -> Array:
-        """For each w of many, in one pass."""
+    def values(self, many: Array, origin: Point) -> Array:
         return self.design.totals(self.loss, many) + list(map(self.penalty, many))
 
-    def to_unknowns(self, w: Array) -> Array:
-        """The coordinates of a factorization."""
+    def gradient(self, w: Array) -> Array:
+        """In a pass that leaves out the value."""
+        design = self.design
+        slopes = design.runner.run(SumSlopes(design.basis, w, self.loss, design.target))
+        return slopes + 2 * self.pull(w)
+
+    def hessian_product(self, w: Array, direction: Array) -> Array:
+        design = self.design
+        job = SumHessianProduct(design.basis, w, self.loss, design.target, direction)
+        return design.runner.run(job) + 2 * self.pull(direction)
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeLoss(TotalLoss):
+    ridge: PenaltyOperator
+
+    def pull(self, w: Array) -> Array:
+        return self.ridge(w)
+
+
+def separate_fits(design: Design, loss: Loss) -> list[Design]:
+    """One for each target, unless the loss joins them."""
+    return [design] if loss.joint else design.by_target()
+
+
+def constant_start(design: Design, loss: Loss, penalty: Penalty) -> Array:
+    """The w of the mean of y, or 0 where the constant term cannot or need not take it."""
+    means, terms = design.statistics.y_mean, design.terms
+    w = np.zeros((len(means), terms.D) if loss.joint else terms.D)
+    # A quadratic is as easy from 0, which suits a penalised constant better.
+    if not terms.has_constant or (loss.parabola and penalty.penalize_intercept):
         return w
-
-    def from_unknowns(self, unknowns: Array) -> Array:
-        return unknowns
-
-    def gram_inverse(self, gram: Factorization) -> Inverse:
-        """The inverse of the Hessian, were every row's curvature the typical one."""
-        root = gram.cholesky.orthonormal(self.design.terms.D)
-        curvature = typical_curvature(self.design, self.loss)
-        if not self.loss.joint:
-            return lambda gradient: root @ (gradient @ root) / curvature
-        # A rare class has less, unless a penalty makes up for it.
-        shares = np.maximum((self.design.statistics.y_mean[:, None] + 1) / 2, curvature / 100)
-
-        def inverse(gradient: Array) -> Array:
-            step = gradient @ root @ root.T / shares
-            return step - step.mean(axis=0)
-
-        return inverse
-
-    def at(self, w: Array, ceiling: float = math.inf) -> "Point":
-        """One pass, and more where a point below the ceiling needs a QR or a better basis."""
-        point = self.measure(w)
-        if not (self.by_qr or point.condition <= CHOLESKY_LIMIT) and point.value <= ceiling:
-            point = replace(self, by_qr=True).measure(w)
-        for _ in range(3 if self.design.affords_double_double else 0):
-            # Double-double is slow, so it waits until rounding could hide the gain that is left.
-            hidden = max(1e-9, 100 * EPS * point.condition) * point.scale
-            good_enough = point.condition <= _QR_LIMIT or point.decrement > hidden
-            if good_enough or not point.value <= ceiling or point.is_unbounded():
-                break
-            point = point.orthogonalized()
-        return point
-
-    def measure(self, w: Array) -> "Point":
-        systems, sums = self.design.newton_system(self.loss, w, self.by_qr)
-        rounding = Rounding.of(self.design.basis, self.design.marginals)
-        factorization = systems.training().factorize(self.P, w[:, None], rounding, ~self.kept)
-        return self._point(w, sums, factorization, systems, self.kept.sum())
-
-    def _point(
-        self,
-        w: Array,
-        sums: NewtonSums,
-        factorization: Factorization,
-        systems: FoldSystems,
-        rank: int,
-    ) -> "Point":
-        cholesky, projections = factorization.cholesky, factorization.projections
-        full_rank = cholesky.kept.sum() == rank
-        return Point(
-            objective=self,
-            w=w,
-            value=float(sums.loss + self.penalty(w)),
-            step=self.from_unknowns(cholesky.backward(projections)[:, 0]),
-            decrement=float(np.sum(projections**2)),
-            condition=cholesky.inverse_norm(len(projections)) if full_rank else math.inf,
-            separates=self.loss.has_probabilities and not sums.unseparated,
-            factorization=factorization,
-            system=systems.training(),
-            method=systems.method,
-        )
-
-    def lacks_rank(self, w: Array, saturated: Array, others: Array, terms: Terms) -> bool:
-        """Whether the saturated rows hold some direction that the others do not."""
-        if not len(others):
-            return True
-        rank = independent_on(others, terms).sum()
-        return bool(rank < independent_on(np.vstack([others, saturated]), terms).sum())
-
-
-def typical_curvature(design: Design, loss: Loss) -> float:
-    """That of a row whose y and whose prediction are both the mean."""
-    means = design.statistics.y_mean
-    if loss.parabola:
-        return 2 * loss.parabola[0]
     if loss.joint:
-        return 1 / len(means)
-    curvature = float(loss.derivatives(means, loss.link(means))[2][0])
-    return curvature if 1e-200 < curvature < math.inf else 1.0
-
-
-class Point(NamedTuple):
-    objective: Objective
-    w: Array
-    value: float
-    step: Array
-    decrement: float
-    """What the step would gain if the objective were quadratic."""
-    condition: float
-    separates: bool
-    factorization: Factorization
-    system: System
-    """ZᵀWZ, in D unknowns whatever the loss."""
-    method: str
-
-    @property
-    def scale(self) -> float:
-        """What a gain is small or large against."""
-        return self.objective.design.scale(self.objective.loss, self.value)
-
-    @property
-    def magnitude(self) -> float:
-        """What the rounding of the value is a share of."""
-        return max(abs(self.value), self.scale)
-
-    @property
-    def has_sound_hessian(self) -> bool:
-        """Whether it can stand in for those of other points."""
-        return self.condition <= _QR_LIMIT and self.objective.sums_hessian
-
-    def gradient(self) -> Array:
-        cholesky, projections = self.factorization.cholesky, self.factorization.projections
-        return self.objective.from_unknowns(-2 * cholesky.root() @ projections[:, 0])
-
-    def inverse(self) -> Inverse:
-        """That of the Hessian."""
-        objective, cholesky = self.objective, self.factorization.cholesky
-        root = cholesky.orthonormal(len(cholesky.kept))
-        return lambda v: objective.from_unknowns(root @ (objective.to_unknowns(v) @ root)) / 2
-
-    def orthogonalized(self) -> "Point":
-        """The same polynomial, in a basis that suits the rows that now have curvature."""
-        objective, system = self.objective, self.system
-        assert isinstance(system, Triangle)
-        T = system.gram_schmidt(objective.P, objective.kept, objective.design.terms)[0]
-        design = objective.design.transformed(T)
-        objective = replace(objective, design=design, P=objective.penalty_in(design.basis))
-        return objective.measure(substitute(T, self.w.T).T.copy())
-
-    def is_unbounded(self) -> bool:
-        """Whether some direction is held only by saturated rows, which gain by going further."""
-        objective, design = self.objective, self.objective.design
-        if objective.P is not None or not (terms := design.terms.within(CHEAP_FACTOR_TERMS)):
-            return False
-        saturated, others = design.sample_by_saturation(objective.loss, self.w, 4096)
-        return bool(len(saturated)) and objective.lacks_rank(self.w, saturated, others, terms)
-
-    def is_settled(self) -> bool:
-        """Whether the quadratic model holds on every row, however far or light, over the step."""
-        design, loss = self.objective.design, self.objective.loss
-        basis, marginals = design.basis, design.marginals
-        if basis.is_plain and not design.runner.weighted:
-            reach = np.maximum(marginals.high - basis.centre, basis.centre - marginals.low)
-            largest = np.max(np.abs(self.step) @ basis.terms.values_at(reach * basis.gain))
-            # Without a bound on the curvature, a row may be light for having a small mean.
-            if largest < (0.1 if loss.classifies else 1e-3) * loss.unit:
-                return True
-        return not design.along(loss, self.w, self.step, np.empty(0)).unsettled
-
-    def line_search_by_values(self) -> "Point | None":
-        measure = functools.partial(self.objective.at, ceiling=self.value)
-        slack = 1e-14 * self.magnitude
-        return backtracked(measure, self.objective.values, self, self.step, self.decrement, slack)
-
-    def line_search_by_slopes(self) -> "Point | None":
-        """For gains too small to see in the value: the longest step that still goes downhill."""
-        objective, pull = self.objective, self.objective.half_penalty_gradient(self.step)
-        # A step that only the floor of the curvature bounds can be far too long.
-        for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
-            slopes = objective.design.along(objective.loss, self.w, self.step, lengths).slopes
-            slopes += 2 * (np.vdot(self.w, pull) + lengths * np.vdot(self.step, pull))
-            # The slope starts at twice the decrement. A little uphill lets the full step through.
-            if (downhill := slopes <= np.where(lengths == 1, 0.2 * self.decrement, 0.0)).any():
-                return objective.at(self.w + lengths[downhill][-1] * self.step)
-        return None
+        w[:, 0] = loss.link(means)
+    elif not loss.classifies:
+        w[0] = np.nan_to_num(loss.link(means)[design.target], posinf=0.0, neginf=0.0)
+    return w

@@ -4,8 +4,7 @@ A fit still ends on an exact Newton step. See "Fewer passes" in docs/numerics.md
 """
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +13,11 @@ from nltfast._algebra.systems import Factorization
 from nltfast._design.design import Design
 from nltfast._design.leverage_sample import SampleByLeverage
 from nltfast._passes.runner import Execution, running
-from nltfast._solvers.objective import Inverse, Objective, Point
+from nltfast._solvers.descent import Move, Objective, Point, Step, descend
+from nltfast._solvers.hessian import NewtonObjective, NewtonPoint
+from nltfast._solvers.lbfgs import LBFGS
+from nltfast._solvers.objective import Operator, TotalLoss
+from nltfast._solvers.solver import Stop
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 
@@ -25,8 +28,6 @@ _LEAST_WORK, _LEAST_PRICE = 1e8, 1.5
 _MOST_DIGITS, _MARGIN, _SAMPLE_DIGITS = 12.0, 2.0, 3.5
 # From this progress on, the last step is taken unchecked.
 _SMALL_STEP = 3.0
-# A step is too long if it ends on a slope above this share of that which it went down.
-_UPHILL = 0.9
 _MOST_STEPS, _MOST_SAMPLE_HESSIANS = 30, 6
 # A sample has this share of the rows, within these limits for each unknown, and these cells.
 _SHARE, _FEWEST_EACH, _MOST_EACH, _MOST_CELLS = 1 / 16, 50, 2000, 1 << 20
@@ -35,50 +36,89 @@ _PROBES = 2
 _MISLED = 0.1
 
 
-class _Start(NamedTuple):
-    w: Array
-    value: float
-    """Of the objective. It only sets the scale of the gains, so an estimate will do."""
-    gradient: Array
+@dataclass(frozen=True, eq=False)
+class _BySlopes(Objective):
+    """Each value is estimated from the one before, by the trapezoid rule on the two gradients."""
 
-    @classmethod
-    def at(cls, objective: Objective, w: Array) -> "_Start":
-        total, gradient = objective.design.gradient(objective.loss, w)
-        return cls(
-            w, total + objective.penalty(w), gradient + 2 * objective.half_penalty_gradient(w)
-        )
+    exact: TotalLoss
 
-    @classmethod
-    def of(cls, point: Point) -> "_Start":
-        return cls(point.w, point.value, point.gradient())
+    def at(self, w: Array, origin: Point | None = None) -> Point:
+        assert origin is not None
+        gradient = self.exact.gradient(w)
+        rise = float(np.vdot(origin.gradient + gradient, w - origin.w)) / 2
+        return Point(self, w, origin.value + rise, gradient)
+
+    def values(self, many: Array, origin: Point) -> Array:
+        exact = self.exact.values(np.concatenate([origin.w[None], many]), origin)
+        return origin.value + exact[1:] - exact[0]
 
 
-def is_worthwhile(objective: Objective) -> bool:
+class _WhileCheaper(LBFGS):
+    """Goes on while a gradient gains more for its cost than a new Hessian would."""
+
+    def __init__(
+        self, start: Point, inverse: Operator, goal: float, price: float, rescale: bool
+    ) -> None:
+        super().__init__(inverse, 0.0, rescale)
+        self.scale, self.goal, self.price = start.scale, goal, price
+        self.progress: list[float] = []
+
+    def propose(self, point: Point) -> Move | Stop:
+        move = super().propose(point)
+        if isinstance(move, Stop) or not (move.gain > 0 and self.scale > 0):
+            return Stop.NO_PROGRESS
+        digits = math.log10(self.scale) - math.log10(move.gain)
+        self.progress.append(digits)
+        recent = self.progress[-4:]
+        rate = (max(recent[1:], default=digits) - recent[0]) / max(len(recent) - 1, 1)
+        # A Newton step about doubles the digits, but far from the minimum it gains less.
+        needed = min(max(digits, 1.0) / 2, self.goal - _MARGIN - digits)
+        slow = len(self.progress) > 2 and rate * self.price < max(needed, 0.0)
+        if not slow and digits + rate < self.goal:
+            return move
+        return move._replace(negligible=math.inf) if digits > _SMALL_STEP else Stop.NO_PROGRESS
+
+
+class _OnSample(Step[NewtonPoint]):
+    """Towards a sample's minimum, as far as its few rows make that worthwhile."""
+
+    def propose(self, point: NewtonPoint) -> Move | Stop:
+        if not point.has_sound_hessian or point.separates:
+            return Stop.ILL_CONDITIONED
+        return Move(point.step, point.decrement, 10.0**-_SAMPLE_DIGITS * point.scale)
+
+    def advance(self, point: NewtonPoint, move: Move) -> NewtonPoint:
+        objective = point.objective
+        return objective.measure(_steps(objective, point, point.inverse(), _SAMPLE_DIGITS + 1))
+
+
+def is_worthwhile(objective: NewtonObjective) -> bool:
     design = objective.design
     work = design.marginals.rows * objective.costs[1]
     return work >= _LEAST_WORK and not isinstance(design.basis, DoubleDoubleBasis)
 
 
-def from_gram(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array:
+def from_gram(objective: NewtonObjective, w: Array, gram: Factorization, digits: float) -> Array:
     """Towards the minimum from any w, with ZᵀZ for a Hessian."""
     if not _gradients_are_cheaper(objective):
         return w
-    return _steps(objective, _Start.at(objective, w), objective.gram_inverse(gram), digits, True)
+    return _steps_by_gram(objective, w, gram, digits)
 
 
-def from_hessian(point: Point, digits: float) -> Array:
+def from_hessian(point: NewtonPoint, digits: float) -> Array:
     """Newton's step from a point, and those that its Hessian is still good for."""
     if not _gradients_are_cheaper(point.objective):
         return point.w
-    return _steps(point.objective, _Start.of(point), point.inverse(), digits, False)
+    return _steps(point.objective, point, point.inverse(), digits)
 
 
-def from_sample(objective: Objective, w: Array, gram: Factorization, digits: float) -> Array | None:
+def from_sample(
+    objective: NewtonObjective, w: Array, gram: Factorization, digits: float
+) -> Array | None:
     """As `from_gram`, by way of a sample's minimum and Hessian. None if no sample will do."""
     design = objective.design
-    if not (
-        objective.sums_hessian and (size := _sample_size(design, len(objective.to_unknowns(w))))
-    ):
+    size = _sample_size(design, len(objective.to_unknowns(w)))
+    if not (objective.sums_hessian and size):
         return None
     D, weight = design.terms.D, design.marginals.weight
     directions = np.random.default_rng(0).normal(size=(_PROBES, D)) * math.sqrt(weight / D)
@@ -88,17 +128,19 @@ def from_sample(objective: Objective, w: Array, gram: Factorization, digits: flo
         return None
     reader = open_labelled(rows.X, rows.y, rows.weight)
     with running(reader, Execution(threads=1, progress=False)) as runner:
-        point = _minimum(replace(objective, design=replace(design, runner=runner)), w, gram)
-    if point is None:
+        sample = replace(objective, design=replace(design, runner=runner))
+        first = sample.measure(_steps_by_gram(sample, w, gram, _SAMPLE_DIGITS))
+        descent = descend(_OnSample(), first, _MOST_SAMPLE_HESSIANS - 1)
+    if descent.stop is not Stop.CONVERGED:
         return None
+    point = descent.point
     w, inverse = point.w + point.step, point.inverse()
-    start = _Start(w, point.value, objective.gradient(w))
-    if not np.vdot(start.gradient, step := inverse(start.gradient)) / 2 < _MISLED * point.scale:
+    start = Point(objective, w, point.value, objective.gradient(w))
+    step = inverse(start.gradient)
+    if not np.vdot(start.gradient, step) / 2 < _MISLED * point.scale:
         return None
     return (
-        _steps(objective, start, inverse, digits, False)
-        if _gradients_are_cheaper(objective)
-        else start.w - step
+        _steps(objective, start, inverse, digits) if _gradients_are_cheaper(objective) else w - step
     )
 
 
@@ -106,7 +148,7 @@ def digits_for(tol: float) -> float:
     return min(_MOST_DIGITS, _MARGIN - math.log10(tol or 1e-300))
 
 
-def _gradients_are_cheaper(objective: Objective) -> bool:
+def _gradients_are_cheaper(objective: NewtonObjective) -> bool:
     gradient, hessian = objective.costs
     return hessian >= _LEAST_PRICE * gradient
 
@@ -117,69 +159,17 @@ def _sample_size(design: Design, unknowns: int) -> int:
     return size if size >= _FEWEST_EACH * unknowns else 0
 
 
-def _minimum(objective: Objective, w: Array, gram: Factorization) -> Point | None:
-    """Of a sample, as far as its few rows make that worthwhile."""
-    w = _steps(
-        objective, _Start.at(objective, w), objective.gram_inverse(gram), _SAMPLE_DIGITS, True
-    )
-    for _ in range(_MOST_SAMPLE_HESSIANS):
-        if not (point := objective.measure(w)).has_sound_hessian or point.separates:
-            break
-        if point.decrement <= 10.0**-_SAMPLE_DIGITS * point.scale:
-            return point
-        w = _steps(objective, _Start.of(point), point.inverse(), _SAMPLE_DIGITS + 1, False)
-    return None
+def _steps_by_gram(objective: NewtonObjective, w: Array, gram: Factorization, goal: float) -> Array:
+    start = TotalLoss.at(objective, w)  # With no Hessian.
+    return _steps(objective, start, objective.gram_inverse(gram), goal, rescale=True)
 
 
 def _steps(
-    objective: Objective, start: _Start, inverse: Inverse, goal: float, rescale: bool
+    objective: NewtonObjective, start: Point, inverse: Operator, goal: float, rescale: bool = False
 ) -> Array:
-    """L-BFGS, while a gradient gains more for its cost than a new Hessian would.
-
-    `inverse` is that of a first Hessian. With `rescale`, each step corrects its size.
-    """
-    (w, value, gradient), design, loss = start, objective.design, objective.loss
-    price, scale = objective.costs[1] / objective.costs[0], design.scale(loss, value)
-    memory, progress, length = list[tuple[Array, Array]](), list[float](), 1.0
-    for _ in range(_MOST_STEPS):
-        step = -_lbfgs_product(inverse, memory, gradient, rescale)
-        if not 0 < (descent := -float(np.vdot(gradient, step))) < math.inf or not scale > 0:
-            break
-        progress.append(digits := math.log10(scale) - math.log10(descent / 2))
-        recent = progress[-4:]
-        rate = (max(recent[1:], default=digits) - recent[0]) / max(len(recent) - 1, 1)
-        # A Newton step about doubles the digits, but far from the minimum it gains less.
-        needed = min(max(digits, 1.0) / 2, goal - _MARGIN - digits)
-        slow = len(progress) > 2 and rate * price < max(needed, 0.0)
-        if slow or digits + rate >= goal:
-            return w + length * step if digits > _SMALL_STEP else w
-        trial = w + length * step
-        new_gradient = objective.gradient(trial)
-        # By convexity, the objective has risen by less than the slope at the step's end.
-        if not (uphill := float(np.vdot(new_gradient, step))) <= _UPHILL * descent:
-            length *= np.fmax(descent / (descent + uphill), 0.1)
-            continue
-        if uphill > -descent:
-            memory.append((trial - w, new_gradient - gradient))
-        w, gradient, length = trial, new_gradient, 1.0
-    return w
-
-
-def _lbfgs_product(
-    inverse: Inverse, memory: list[tuple[Array, Array]], gradient: Array, rescale: bool
-) -> Array:
-    """L-BFGS's inverse Hessian times the gradient, by its two loops.
-
-    `memory` has each step, and the change of the gradient over it.
-    """
-    shares = []
-    for step, change in reversed(memory):
-        shares.append(np.vdot(step, gradient) / np.vdot(step, change))
-        gradient = gradient - shares[-1] * change
-    result = inverse(gradient)
-    if rescale and memory:
-        step, change = memory[-1]
-        result = result * (np.vdot(step, change) / np.vdot(change, inverse(change)))
-    for (step, change), share in zip(memory, reversed(shares), strict=True):
-        result = result + step * (share - np.vdot(change, result) / np.vdot(step, change))
-    return result
+    """The start's value only sets the scale of the gains, so an estimate will do."""
+    gradient_cost, hessian_cost = objective.costs
+    step = _WhileCheaper(start, inverse, goal, hessian_cost / gradient_cost, rescale)
+    estimated = Point(_BySlopes(objective), start.w, start.value, start.gradient)
+    descent = descend(step, estimated, _MOST_STEPS)
+    return descent.w + descent.last.direction if descent.last else descent.w

@@ -1,6 +1,7 @@
 """Solvers for losses with derivatives, which reach any other loss through a series of those."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers import robust
+from nltfast._solvers.descent import Descent, Point
+from nltfast._solvers.objective import TotalLoss, constant_start
 from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
@@ -30,6 +33,15 @@ class SmoothSolver(IterativeSolver):
         solution = self._without_minimum(design, loss) or self.minimize(design, loss, lower)
         return replace(solution, loss=loss)
 
+    def starts(self, objective: TotalLoss, lower: Solution | None) -> tuple[Point, Point]:
+        """The constant, and the better of that and a neighbour's minimum."""
+        design, loss = objective.design, objective.loss
+        cold = objective.at(constant_start(design, loss, self.penalty))
+        if not lower or loss.is_quadratic:
+            return cold, cold
+        warm = objective.at(weights_of(lower, design, loss))
+        return cold, warm if warm.value < cold.value else cold
+
     def _without_minimum(self, design: Design, loss: Loss) -> Solution | None:
         """Where every y needs an infinite score, as counts of 0 do, and the constant is free."""
         held = self.penalize_intercept and self.is_penalized
@@ -41,6 +53,14 @@ class SmoothSolver(IterativeSolver):
             return None
         w = np.eye(1, design.terms.D) * np.copysign(np.log(TOL), perfect)
         return Solution(design.basis, w, TOL * design.marginals.weight, Stop.VANISHING, "none")
+
+
+def joined(basis: Basis, descents: Sequence[Descent[Point]], method: str) -> Solution:
+    """Of a descent for each target. The worst, or else the longest, tells how the fit went."""
+    worst = max(descents, key=lambda each: (each.stop is not Stop.CONVERGED, len(each.history)))
+    w = np.vstack([each.w for each in descents])
+    objective = float(np.mean([each.history[-1] for each in descents]))
+    return Solution(basis, w, objective, worst.stop, method, len(worst.history) - 1, worst.history)
 
 
 def converted(w: Array, source: Basis, basis: Basis) -> Array:

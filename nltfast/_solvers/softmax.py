@@ -1,5 +1,6 @@
 """The objective of three or more classes. See "Softmax" in docs/numerics.md."""
 
+import functools
 import math
 
 import numpy as np
@@ -16,10 +17,12 @@ from nltfast._algebra.rank import (
 )
 from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms, all_terms
+from nltfast._design.derivatives import SumDiagonalBlocks
 from nltfast._design.design import Design
 from nltfast._losses import SATURATED
 from nltfast._solvers.conjugate_gradients import conjugate_gradients
-from nltfast._solvers.objective import ROW_COST, Objective, Point
+from nltfast._solvers.hessian import ROW_COST, NewtonObjective, NewtonPoint
+from nltfast._solvers.objective import TotalLoss
 from nltfast._support.arrays import Array
 from nltfast._support.memory import memory_limit
 
@@ -72,7 +75,7 @@ def hessian_is_worthwhile(design: Design, by_qr: bool) -> bool:
     return needed <= memory_limit() // 2 and direct <= affordable
 
 
-def class_roots(point: Point, aliases: Factorization | None) -> Array | None:
+def class_roots(point: NewtonPoint, aliases: Factorization | None) -> Array | None:
     """Of shape (classes, D, unknowns). None unless the last Newton step has all but given them."""
     objective, (classes, D) = point.objective, point.w.shape
     if not (objective.sums_hessian and objective.P is None and math.isfinite(point.condition)):
@@ -83,15 +86,15 @@ def class_roots(point: Point, aliases: Factorization | None) -> Array | None:
     return np.tensordot(contrasts(classes), by_term.reshape(D, classes - 1, -1), (1, 1))
 
 
-class SoftmaxObjective(Objective):
+class SoftmaxObjective(NewtonObjective):
     """w has a row for each class, and the rows sum to 0."""
 
     @property
     def costs(self) -> tuple[float, float]:
         return _costs(self.design, self.by_qr, self.sums_hessian)
 
-    def measure(self, w: Array) -> Point:
-        systems, sums = self.design.pair_systems(self.loss, w, self.by_qr)
+    def measure(self, w: Array) -> NewtonPoint:
+        systems, sums = self.design.class_systems(self.loss, w, self.by_qr)
         m, d = len(w) - 1, self.design.terms.d
         # The terms' rank is settled, and the unknowns are not terms.
         arithmetic = Rounding.of(self.design.basis, self.design.marginals).arithmetic
@@ -135,14 +138,16 @@ class HessianFreeObjective(SoftmaxObjective):
 
     sums_hessian = False
 
-    def measure(self, w: Array) -> Point:
+    def measure(self, w: Array) -> NewtonPoint:
         design, loss, D = self.design, self.loss, w.shape[1]
-        sums = design.diagonal_blocks(loss, w, self.by_qr, _block_count(design, self.by_qr))
+        reduce, blocks = design.newton_reduction(self.by_qr), _block_count(design, self.by_qr)
+        sums = design.runner.run(SumDiagonalBlocks(reduce, w, loss, 0, blocks))
         rounding, roots, condition = Rounding.of(design.basis, design.marginals), [], 0.0
         for block in sums.system:
             system = pooled(design.basis, block[None]).training()
             factorization = system.factorize(self.P, np.zeros((D, 1)), rounding, ~self.kept)
-            roots.append((cholesky := factorization.cholesky).orthonormal(D))
+            cholesky = factorization.cholesky
+            roots.append(cholesky.orthonormal(D))
             full_rank = cholesky.kept.sum() == self.kept.sum()
             condition = max(condition, cholesky.inverse_norm(D) if full_rank else math.inf)
 
@@ -151,19 +156,18 @@ class HessianFreeObjective(SoftmaxObjective):
             result = np.vstack([group @ root @ root.T for group, root in groups]) / 2
             return result - result.mean(axis=0)
 
-        def product(v: Array) -> Array:
-            return design.hessian_product(loss, w, v) + 2 * self.half_penalty_gradient(v)
-
-        value = float(sums.loss + self.penalty(w))
-        descent = -design.gradient(loss, w)[1] - 2 * self.half_penalty_gradient(w)
+        first_order = TotalLoss.at(self, w)
+        value, descent = first_order.value, -first_order.gradient
         size = math.sqrt(max(float(np.vdot(descent, precondition(descent))), 0.0))
         # Far from the optimum a rough step does as well as an exact one.
         goal = size * max(min(0.1, size / math.sqrt(value or 1.0)), 1e-4)
+        product = functools.partial(self.hessian_product, w)
         step, used = conjugate_gradients(product, precondition, descent, goal, _MOST_PRODUCTS)
-        return Point(
+        return NewtonPoint(
             objective=self,
             w=w,
             value=value,
+            gradient=first_order.gradient,
             step=step,
             decrement=float(np.vdot(descent, step)) / 2,
             condition=condition if used < _MOST_PRODUCTS else math.inf,

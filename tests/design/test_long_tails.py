@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._design import long_tails
+from nltfast._design import conditioning, long_tails
 from nltfast._design.design import Design
 from nltfast._solvers import least_squares
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
 @pytest.fixture(autouse=True)
 def for_few_rows_too(monkeypatch):
     monkeypatch.setattr(long_tails, "_LEAST_WORK", 0)
-    monkeypatch.setattr(Design, "affords_double_double", False)
+    monkeypatch.setattr(conditioning, "_DOUBLE_DOUBLE_TERMS", 0)
 
 
 def by_whole_qr(monkeypatch, *given, **options):

@@ -12,7 +12,6 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import nltfast as nlt
-from nltfast._design.design import Design
 from nltfast._solvers import costs, newton
 from nltfast._solvers import softmax as solver
 
@@ -77,13 +76,13 @@ def test_raw_units_and_dependent_columns(method):
 
 
 def test_classes_share_a_preconditioner_that_costs_more_than_the_products(monkeypatch):
-    (X, y), blocks, counts = problem(5, rows=40, d=20), Design.diagonal_blocks, set()
+    (X, y), blocks, counts = problem(5, rows=40, d=20), solver.SumDiagonalBlocks, set()
 
-    def counted(design, *arguments):
+    def counted(*arguments):
         counts.add(arguments[-1])
-        return blocks(design, *arguments)
+        return blocks(*arguments)
 
-    monkeypatch.setattr(Design, "diagonal_blocks", counted)
+    monkeypatch.setattr(solver, "SumDiagonalBlocks", counted)
     monkeypatch.setattr(newton, "hessian_is_worthwhile", lambda *_: False)
     model = nlt.fit_logreg(X, y, 2, alpha=1, standardize=False)
     gradient = naive.phi(X, 2).T @ (model.predict_proba(X) - (y[:, None] == model.classes))

@@ -85,9 +85,7 @@ def test_the_costs_choose_the_dual_form_and_a_saved_model_stays_small(only, rand
     assert_allclose(models[0].predict(X + 0.1), naive.ridge(X, y, 2, 1)(X + 0.1), atol=1e-9)
     models[0].save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 3e5
-    assert_allclose(
-        nlt.load(tmp_path / "model").predict_interval(X[:3]), models[0].predict_interval(X[:3])
-    )
+    assert np.array_equal(nlt.load(tmp_path / "model").predict(X[:3]), models[0].predict(X[:3]))
 
 
 @pytest.mark.parametrize("alpha", [1e-9, 1e-11])
