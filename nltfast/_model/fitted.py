@@ -17,8 +17,10 @@ from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain, range_limits
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.report import Report
-from nltfast._sources.reader import Reader
+from nltfast._sources.labels import positions_by_label
+from nltfast._sources.reader import Reader, match_names
 from nltfast._sources.rounding import EXACT_UP_TO
+from nltfast._sources.tables import Labels
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
@@ -34,13 +36,36 @@ class Schema(NamedTuple):
     target_names: tuple[str, ...] | None
     maps: InputMaps | None = None
     """What makes the polynomial's inputs out of the columns, if they are not the same."""
+    number_labels: Labels = ()
+    """The columns' labels, where those are no names."""
+    target_number_labels: Labels = ()
 
     @classmethod
     def of(cls, reader: Reader) -> "Schema":
+        maps = reader.maps
+        columns = (len(maps.types), maps.column_names) if maps else (reader.width, reader.names)
         targets = reader.target_shape or (), reader.target_names
-        if (maps := reader.maps) is None:
-            return cls(reader.width, reader.names, *targets)
-        return cls(len(maps.types), maps.column_names, *targets, maps)
+        return cls(*columns, *targets, maps, reader.number_labels, reader.target_number_labels)
+
+    @property
+    def labels(self) -> Labels:
+        return self.names or self.number_labels
+
+    @property
+    def target_labels(self) -> Labels:
+        return self.target_names or self.target_number_labels
+
+    def joined(self, other: "Schema") -> "Schema":
+        """For sums over the same columns, which only one of the two may have labels for."""
+        for role in ("labels", "target_labels"):
+            ours, theirs = getattr(self, role), getattr(other, role)
+            order = positions_by_label(ours, theirs, "One summary") or []
+            if order != sorted(order):
+                raise ValueError(
+                    f"These summaries have their columns in the orders {list(ours)} and "
+                    f"{list(theirs)}. Summarize each part with the same order."
+                )
+        return Schema._make(ours or theirs for ours, theirs in zip(self, other, strict=True))
 
     def of_scores(self, classes: Array) -> "Schema":
         """A classifier has one score for two classes, and for more a target for each."""
@@ -77,7 +102,10 @@ class Schema(NamedTuple):
 
     def matched_columns(self, reader: Reader, *, with_target: bool) -> Reader:
         """New data with these columns, in this order."""
-        reader = reader.select(self.names, with_target=with_target)
+        names = self.names
+        if not names and positions_by_label(self.number_labels, reader.labels, "X"):
+            names = tuple(map(str, self.number_labels))
+        reader = reader.select(names, with_target=with_target)
         if reader.width != self.width and reader.length != 0:
             hint = " A single row is written [[...]]." if reader.width == 1 else ""
             raise ValueError(
@@ -89,11 +117,10 @@ class Schema(NamedTuple):
                 f"y has {reader.targets} column(s), but the model was fitted on "
                 f"{self.targets}. Pass the same targets."
             )
-        ours, theirs = self.target_names or (), reader.target_names or ()
+        ours = list(map(str, self.target_labels))
+        theirs = list(map(str, reader.target_names or reader.target_number_labels))
         if ours != theirs and sorted(ours) == sorted(theirs):
-            raise ValueError(
-                f"y has the columns {list(theirs)}, but the model's are {list(ours)}. Reorder them."
-            )
+            return reader.with_targets(match_names(ours, theirs, "y"))
         return reader
 
 

@@ -51,10 +51,7 @@ class Summary:
                     f"These summaries differ in {what}: {ours} and {theirs}. Summarize each part "
                     "with the same options and the same columns, in the same order."
                 )
-        schema = self._schema._replace(
-            names=self._schema.names or other._schema.names,
-            target_names=self._schema.target_names or other._schema.target_names,
-        )
+        schema = self._schema.joined(other._schema)
         with serial_blas():
             job = Summarize(self._terms, schema.targets)
             summed = job.merge(self._summed, other._summed)

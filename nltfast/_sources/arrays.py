@@ -41,15 +41,12 @@ class ArrayReader(Reader):
     def __init__(
         self,
         X: Table,
-        roles: Any,
-        weight: Table | None = None,
+        roles: Mapping[str, Table],
         *,
         drops_missing: bool = False,
         whole: Table | None = None,
     ) -> None:
         """`whole` is the table that X was chosen from, where a model may find other columns."""
-        if isinstance(roles, Table):
-            roles = {"y": roles, "weight": weight} if weight else {"y": roles}
         check_shapes(X.shape, {role: table.shape for role, table in roles.items()})
         self._X, self._roles, self._whole = X, roles, whole or X
         self._tables = [X, *roles.values()]

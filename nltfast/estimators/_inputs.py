@@ -9,8 +9,8 @@ from sklearn.utils import validation
 
 from nltfast._sources.blocks import BlockSpec, is_missing
 from nltfast._sources.containers import as_table
-from nltfast._sources.frames import column_names, is_pandas, require_one_order
-from nltfast._sources.reader import match_names
+from nltfast._sources.frames import is_pandas, require_one_order
+from nltfast._sources.labels import positions_by_label
 from nltfast._sources.tables import library_of
 from nltfast._support.arrays import Array
 
@@ -55,16 +55,17 @@ def _checked(learner: Any, X: Any, *, reset: bool) -> Any:
 
 def in_fitted_order(estimator: Any, X: Any) -> Any:
     validation.check_is_fitted(estimator)
-    names = getattr(estimator, "_columns", None)
-    if names and is_pandas(X) and X.ndim == 2:
-        return X.iloc[:, match_names(names, column_names(X) or names, "X")]
-    return X
+    labels = getattr(estimator, "_columns", None)
+    if not (labels and is_pandas(X) and X.ndim == 2):
+        return X
+    order = positions_by_label(tuple(labels), as_table(X, "X").labels, "X")
+    return X.iloc[:, order] if order else X
 
 
 def remember_columns(estimator: Any, X: Any) -> None:
-    """scikit-learn checks only names that are strings, and so none of several levels."""
+    """scikit-learn checks only names that are strings: no numbers, and none of several levels."""
     unchecked = is_pandas(X) and not hasattr(estimator, "feature_names_in_")
-    estimator._columns = column_names(X) if unchecked else None
+    estimator._columns = as_table(X, "X").labels if unchecked else None
 
 
 def as_given(X: Any, checked: Array) -> Any:

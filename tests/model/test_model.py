@@ -162,10 +162,10 @@ def test_stored_models_give_the_same_bits(fitted, tmp_path):
         assert (copy.report, copy.term_names) == (model.report, model.term_names)
 
 
-def test_swapped_targets_are_refused(data):
-    targets = pd.DataFrame({"a": data[1], "b": -data[1]})
-    with pytest.raises(ValueError, match="Reorder"):
-        nlt.fit_linreg(data[0], targets).error(data[0], targets[["b", "a"]])
+def test_swapped_targets_go_by_name(data):
+    targets = pd.DataFrame({"a": data[1], "b": -3 * data[1]})
+    model = nlt.fit_linreg(data[0], targets)
+    np.testing.assert_allclose(model.error(data[0], targets[["b", "a"]]), model.E_in)
 
 
 @pytest.mark.parametrize("Q", [3, 15])

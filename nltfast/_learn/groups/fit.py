@@ -17,12 +17,11 @@ from nltfast._model.fitted import Schema
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block
-from nltfast._sources.frames import warn_if_reordered
+from nltfast._sources.frames import require_one_order
+from nltfast._sources.labels import terms_by_label
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.source import open_labelled
-from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.blas import serial_blas
 from nltfast._support.errors import AccuracyWarning, Overflow, non_negative, warn
@@ -74,9 +73,10 @@ def fit_groups(
     >>> lines.predict([1.5, 1.5], ["b", "a"]).round(9)
     array([3.5, 4. ])
     """
-    warn_if_reordered({"X": X, "groups": groups})
+    require_one_order({"X": X, "groups": groups})
     reader = require_in_memory(open_labelled(X, y, sample_weight))
-    chosen, alpha = choose_terms(reader.width, Q, terms), non_negative("alpha", alpha)
+    chosen = choose_terms(reader.width, Q, terms_by_label(terms, reader))
+    alpha = non_negative("alpha", alpha)
     keys, places = number_groups(table := key_table(groups), reader.length)
     schema, execution = Schema.of(reader), Execution(threads, progress)
     with serial_blas():
@@ -96,7 +96,7 @@ def fit_groups(
     _warn_of_poor_groups(keys, batch, alone)
     return Groups(
         frozen(keys),
-        table.names,
+        table.labels,
         schema,
         chosen,
         alpha,
@@ -156,9 +156,10 @@ def _fit_alone(
     learner: Learner,
     threads: int | None,
 ) -> Outcome:
-    tables = Table(X, "X"), Table(y.reshape(len(y), *schema.target_shape), "y")
-    tables[0].names, tables[1].names = schema.names, schema.target_names
-    reader = ArrayReader(*tables, None if weight is None else Table(weight, "sample_weight"))
+    reader = open_labelled(X, y.reshape(len(y), *schema.target_shape), weight)
+    reader.names, reader.target_names = schema.names, schema.target_names
+    reader.number_labels = schema.number_labels
+    reader.target_number_labels = schema.target_number_labels
     with running(reader, Execution(threads, False)) as runner:
         return conclude(learner, *solve(learner, runner, terms))
 
