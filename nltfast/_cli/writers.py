@@ -1,6 +1,7 @@
 """Tables written a block at a time, as CSV, .npy or Parquet."""
 
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,10 @@ class OutputColumns(NamedTuple):
 
 @contextmanager
 def file_writer(path: Path, columns: OutputColumns) -> Iterator[Write]:
-    writers = {".csv": csv_writer, ".npy": _npy_writer}
+    writers = {
+        ".csv": csv_writer,
+        ".npy": _npy_label_writer if columns.dtype == object else _npy_writer,
+    }
     writers.update(dict.fromkeys(PARQUET_SUFFIXES, _parquet_writer))
     if path.suffix.lower() not in writers:
         raise ValueError(f"-o {path} must end in .csv, .npy or .parquet, which sets its format.")
@@ -80,10 +84,7 @@ def csv_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
 
 @contextmanager
 def _npy_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
-    """Objects would need a pickle, so missing text is empty, and bools with gaps are floats."""
     dtype, rows = columns.dtype, 0
-    if columns.classes is not None and dtype.kind == "O":
-        dtype = np.dtype(float) if columns.classes.dtype.kind == "b" else columns.classes.dtype
 
     def write_header() -> None:
         # NumPy pads the header so that its length does not depend on the number of rows.
@@ -93,14 +94,35 @@ def _npy_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
 
     def write(values: Array) -> None:
         nonlocal rows
-        if values.dtype.kind == "O" and dtype.kind != "f":
-            values = np.where(values == None, "", values)  # noqa: E711
         file.write(np.ascontiguousarray(values, dtype).data)
         rows += len(values)
 
     write_header()
     yield write
     write_header()
+
+
+@contextmanager
+def _npy_label_writer(file: BinaryIO, columns: OutputColumns) -> Iterator[Write]:
+    """Objects would need a pickle. So a gap is "" among text, and makes other labels floats."""
+    assert columns.classes is not None
+    labels, met_gap = columns.classes, False
+    number_of = {label: number for number, label in enumerate(labels.tolist())}
+
+    def write(values: Array) -> None:
+        nonlocal met_gap
+        numbers = [number_of.get(value, -1) for value in values.tolist()]
+        met_gap |= -1 in numbers
+        waiting.write(np.array(numbers, np.int16).data)
+
+    with tempfile.TemporaryFile() as waiting:
+        yield write
+        if met_gap:
+            labels = np.append(labels, labels.dtype.type() if labels.dtype.kind in "SU" else np.nan)
+        waiting.seek(0)
+        with _npy_writer(file, columns._replace(dtype=labels.dtype)) as write_labels:
+            for numbers in iter(lambda: waiting.read(2 * _CELLS_AT_ONCE), b""):
+                write_labels(labels.take(np.frombuffer(numbers, np.int16)))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._passes.classes import WeighClasses, with_classes, with_signs
+from nltfast._passes.classes import WeighClasses, with_signs
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import level_name
 from nltfast._support.arrays import Array
@@ -23,7 +23,8 @@ def checked_class_weight(given: Any) -> ClassWeight:
             f"class_weight must be 'balanced' or a dict from label to weight; got {given!r}."
         )
     weights = {label: non_negative(f"class_weight[{label!r}]", w) for label, w in given.items()}
-    if unweighted := [label for label, weight in weights.items() if not weight]:
+    unweighted = [label for label, weight in weights.items() if not weight]
+    if unweighted:
         raise ValueError(
             f"class_weight[{unweighted[0]!r}] must be above 0. To leave a class out, give its rows "
             "a sample weight of 0."
@@ -31,9 +32,8 @@ def checked_class_weight(given: Any) -> ClassWeight:
     return weights
 
 
-def with_weighted_classes(runner: Runner, class_weight: ClassWeight) -> Runner:
-    """The same data with its classes found, y as ±1, and the rows weighted."""
-    runner = with_classes(runner)
+def with_class_weight(runner: Runner, class_weight: ClassWeight) -> Runner:
+    """The same data, whose classes have been found, with the rows weighted."""
     classes = runner.spec.classes
     assert classes is not None
     if class_weight is None:

@@ -4,8 +4,9 @@ import functools
 from typing import Any, NamedTuple, cast
 
 from nltfast._algebra.terms import Terms
-from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_weighted_classes
+from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_class_weight
 from nltfast._losses import Gamma, Huber, Logistic, Loss, Poisson, Quantile, Squared, ZeroOne
+from nltfast._passes.classes import with_classes
 from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import require_room
 from nltfast._solvers.least_squares import LeastSquares
@@ -104,7 +105,10 @@ class Learner(NamedTuple):
 
     def with_targets(self, runner: Runner) -> Runner:
         """The same data, with y as the loss takes it."""
-        return with_weighted_classes(runner, self.class_weight) if self.loss.classifies else runner
+        if not self.loss.classifies:
+            return runner
+        runner = with_classes(runner, refuses_proportions=self.loss.has_probabilities)
+        return with_class_weight(runner, self.class_weight)
 
     def with_options(self, **changes: Any) -> "Learner":
         return self.named(self.name, **{**self.options, **changes})

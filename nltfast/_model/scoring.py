@@ -1,7 +1,7 @@
 """What a model computes for each row."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nltfast._design.losses import LossSums, SumLosses
 from nltfast._design.maps.columns import WithSlopes
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
-from nltfast._passes.classes import class_numbers
+from nltfast._passes.classes import class_numbers, labels_with_gap
 from nltfast._passes.job import Job
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
 from nltfast._sources.blocks import Block, BlockSpec
@@ -55,7 +55,9 @@ class MeasureError(Job[Measured]):
 
     def step(self, block: Block) -> Measured:
         basis, domain = self.fitted.basis, self.fitted.domain
-        found = domain.inspect(basis, block.X, block.column_ranges(), block.start, np.inf)
+        found = domain.inspect(basis, block.X, block.column_ranges(), 0, np.inf)
+        for relation in np.flatnonzero(found.breaches):
+            found.first[relation] = block.positions()[int(found.first[relation])]
         return Measured(self._losses.step(block), found)
 
     def merge(self, a: Measured, b: Measured) -> Measured:
@@ -114,22 +116,25 @@ class Means(Values):
 
 
 class PredictedLabels(Values):
-    """Where rows may be missing, numbers become floats with NaN, and other labels take None."""
-
     def __init__(self, fitted: Fitted, may_be_missing: bool) -> None:
         super().__init__(fitted)
         assert fitted.classes is not None
-        self._choices, self.shape = fitted.classes, ()
-        if may_be_missing and fitted.classes.dtype.kind in "iuf":
-            self._choices = np.array([*fitted.classes, np.nan], float)
-        elif may_be_missing:
-            self._choices = np.array([*fitted.classes.tolist(), None], object)
-        self.dtype = self._choices.dtype
+        self._classes, self._met_gap = fitted.classes, False
+        self._choices = labels_with_gap(fitted.classes) if may_be_missing else fitted.classes
+        self.shape, self.dtype = (), self._choices.dtype
 
     def compute(self, block: Block, values: Array) -> Array:
-        choice = class_numbers(values)
-        choice[missing_rows(block)] = len(self._choices) - 1
-        return self._choices.take(choice)
+        labels = self._choices.take(class_numbers(values))
+        gaps = missing_rows(block)
+        if len(gaps):
+            labels[gaps], self._met_gap = self._choices[-1], True
+        return labels
+
+    def finish(self, results: Any) -> Any:
+        """A lazy array must have room for gaps before it is known whether there are any."""
+        if self._met_gap or not isinstance(results, np.ndarray):
+            return results
+        return results.astype(self._classes.dtype, copy=False)
 
 
 class Probabilities(Values):

@@ -15,6 +15,10 @@ MOST_CLASSES = 256
 # Fractions may be labels, as marks out of five are, if they are few and repeat.
 _MOST_FRACTIONS = 20
 _REGRESS = "To predict a quantity use fit_linreg or fit_glm, and otherwise group the labels."
+_PROPORTIONS = (
+    "For proportions of n trials, give each row twice, as a success and as a failure: "
+    "fit_logreg(np.r_[X, X], np.repeat([1, 0], len(y)), sample_weight=np.r_[n * y, n * (1 - y)])."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,8 @@ class FindLabels(Job[Array]):
 def _distinct(labels: Array) -> Array:
     if labels.dtype.kind in "OT":
         listed = labels.tolist()
-        if len(kinds := {isinstance(label, str): label for label in listed}) > 1:
+        kinds = {isinstance(label, str): label for label in listed}
+        if len(kinds) > 1:
             raise ValueError(f"y mixes text and numbers, as in {[*kinds.values()]}; use one kind.")
         labels = np.array(listed)
     if labels.dtype.kind not in "biufUS":
@@ -49,15 +54,24 @@ def _distinct(labels: Array) -> Array:
     return labels.astype(labels.dtype.newbyteorder("="))
 
 
+def _fractions(labels: Array) -> Array:
+    return labels[labels % 1 != 0] if labels.dtype.kind == "f" else labels[:0]
+
+
+def _are_proportions(labels: Array) -> bool:
+    return bool(len(_fractions(labels)) and labels[0] >= 0 and labels[-1] <= 1)
+
+
 def _refuse_continuous(labels: Array, most: int) -> None:
-    if len(labels) > most and labels.dtype.kind == "f" and len(odd := labels[labels % 1 != 0]):
+    if len(labels) > most and len(_fractions(labels)):
+        remedy = f"{_REGRESS} {_PROPORTIONS}" if _are_proportions(labels) else _REGRESS
         raise ValueError(
-            f"y is continuous, with {len(labels)} or more distinct values such as {odd[0]}, and a "
-            f"classifier needs labels. {_REGRESS}"
+            f"y is continuous, with {len(labels)} or more distinct values such as "
+            f"{_fractions(labels)[0]}, and a classifier needs labels. {remedy}"
         )
 
 
-def with_classes(runner: Runner) -> Runner:
+def with_classes(runner: Runner, refuses_proportions: bool = False) -> Runner:
     """The same data with y as ±1: the larger of two labels is +1, and more have a column each."""
     if runner.reader.targets > 1:
         raise ValueError("y has several columns, and a classifier takes one column of labels.")
@@ -67,6 +81,11 @@ def with_classes(runner: Runner) -> Runner:
             f"y has only one class, {classes.tolist()[0]!r}; a classifier needs rows of two."
         )
     _refuse_continuous(classes, max(2, runner.rows() // 2))
+    if refuses_proportions and _are_proportions(classes):
+        raise ValueError(
+            f"y holds proportions, such as {_fractions(classes)[0]}, and each would become a class "
+            f"of its own. {_PROPORTIONS} If they are classes, give them as text or whole numbers."
+        )
     return runner.with_spec(target="signs", classes=classes)
 
 

@@ -238,6 +238,9 @@ def test_labels_keep_their_type_around_missing_rows(labels, in_npy, run):
     assert ([first, last], str(gap)) == (labels, in_npy)
     column = pytest.importorskip("pyarrow.parquet").read_table("out.parquet")["prediction"]
     assert repr(column.to_pylist()) == repr([labels[0], None, labels[1]])
+    np.save("new.npy", [0, 1])
+    assert run(f"{command} -o out.npy").status == 0
+    assert repr(np.load("out.npy").tolist()) == repr(labels)
 
 
 @pytest.mark.parametrize(

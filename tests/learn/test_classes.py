@@ -1,6 +1,7 @@
 """Three or more classes, and class weights."""
 
 import pickle
+import re
 
 import dask.array as da
 import naive
@@ -113,6 +114,46 @@ def test_labels_come_back_as_they_were_given(labels, as_floats):
 def test_what_is_no_set_of_labels_is_refused(y, message):
     with pytest.raises(ValueError, match=message):
         nlt.fit_logreg(np.arange(len(y)), y)
+
+
+@pytest.mark.parametrize("values", [[0, 0.25, 0.5, 1], [0, 0.5], np.arange(51) / 50])
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [
+        (nlt.fit_logreg, {}),
+        (nlt.fit_sparse, {"loss": "logistic"}),
+        (nlt.sweep_Q, {"learner": "logreg"}),
+    ],
+)
+def test_proportions_are_no_classes(fit, options, values):
+    with pytest.raises(ValueError, match="For proportions of n trials"):
+        fit(np.arange(200), np.resize(values, 200), **options)
+
+
+def test_the_remedy_for_proportions_gives_the_binomial_fit():
+    k = np.arange(40)
+    X, n, y = k / 10, 4, np.minimum(4, (k + 3 * (k % 4)) // 10) / 4
+    with pytest.raises(ValueError) as refusal:
+        nlt.fit_logreg(X, y)
+    remedy = re.search(r"fit_logreg\(.*\]\)", str(refusal.value))[0]
+    model = eval(f"nlt.{remedy}", {"nlt": nlt, "np": np, "X": X, "n": n, "y": y})
+    assert_allclose(model.w, [-2.65931327, 1.36375039], rtol=1e-7)  # Those of statsmodels.
+    assert_allclose(model.stderr, [0.45567839, 0.21068271], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "labels", [[0, 1], [2**60 + 1, 2**60 + 2], [False, True], ["a", "b"], np.float32([1, 2])]
+)
+def test_rows_without_gaps_get_labels_of_the_type_of_y(labels):
+    x, labels = np.linspace(-1, 1, 40), np.array(labels)
+    y = labels[(x > 0) * 1]
+    x[3] = np.nan
+    model = nlt.fit_logreg(x, y, alpha=1, missing="drop")
+    assert_array_equal(model.predict(np.resize([-0.5, 0.5], 10_000))[:2], labels, strict=True)
+    assert_array_equal(model.predict([-0.5, 0.5]), labels, strict=True)
+    new = np.array([-0.5, 0.5, np.nan])
+    for predicted in [model.predict(new), model.predict(da.from_array(new, 2)).compute()]:
+        assert repr(predicted[:2].tolist()) == repr(labels.tolist()) and pd.isna(predicted[2])
 
 
 @pytest.mark.parametrize("cv", ["folds", "loo"])

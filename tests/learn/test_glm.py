@@ -108,7 +108,7 @@ def test_weights_and_standard_errors_equal_statsmodels(loss):
     (X, y), weight = problem(loss), 1 + np.arange(300) % 3
     family = getattr(sm.families, loss.title())(sm.families.links.Log())
     peer = sm.GLM(y, naive.phi(X, 2), family, freq_weights=weight).fit(tol=1e-13)
-    model = nlt.fit_glm(X, y, 2, loss=loss, sample_weight=weight)
+    model = nlt.fit_glm(X, y, 2, loss=loss, sample_weight=weight, repeats=True)
     assert_allclose(model.predict(X), peer.fittedvalues, rtol=1e-7)
     assert_allclose(model.stderr, peer.bse, rtol=1e-5)
 

@@ -94,8 +94,8 @@ def sweep_Q(
     threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
     **learner_options
-        Other options of the learner's own function, such as `loss` or `sample_weight`, but not
-        `sigma` or `cov`. With `terms`, each degree takes the terms of the table up to that degree.
+        Other options of the learner's own function, such as `loss`, `sample_weight` or `repeats`,
+        but not `sigma` or `cov`. With `terms`, each degree takes those of the table up to it.
 
     Returns
     -------
