@@ -123,6 +123,9 @@ def sweep_Q(
         asked = np.array(table) if request else terms_for(reader, 0, table, penalized)
     swept = _learner(learner, learner_options, {"alpha": penalties, "l1": lassos}, seed)
     held_out = open_validation(validation)
+    if not swept.loss.classifies:
+        for each in filter(None, (reader, held_out)):
+            each.require_numeric_target()
     options = {
         **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": asked, "alphas": penalties},
         **scheme.options,
