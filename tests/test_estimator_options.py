@@ -104,6 +104,14 @@ def test_class_weights_are_weights_of_rows(rows, class_weight):
     assert_allclose(fitted.predict_proba(X), expected.predict_proba(X))
 
 
+@pytest.mark.parametrize("kind", [PolynomialRegressor, PolynomialGLM])
+def test_weights_can_count_as_repeats(rows, kind):
+    X, y = rows[0], abs(rows[1])
+    weighted = kind(1, repeats=True).fit(X, y, np.full(200, 2))
+    copied = kind(1).fit(X.repeat(2, axis=0), y.repeat(2))
+    assert_allclose(weighted.model_.stderr, copied.model_.stderr, rtol=1e-6)
+
+
 @pytest.mark.filterwarnings("ignore::nltfast.ExtrapolationWarning")
 def test_logarithms_keep_what_probabilities_lose(rows):
     fitted = PolynomialLogisticRegression(1).fit(rows[0], rows[1] > 0)

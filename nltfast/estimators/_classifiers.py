@@ -11,6 +11,7 @@ from sklearn.utils import multiclass, validation
 
 from nltfast._learn.fits import fit_logreg, fit_pocket, fit_sparse
 from nltfast._model.model import Model
+from nltfast._passes.classes import labels_with_gap
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
 from nltfast.estimators._base import Estimator, Learning, seed_of
@@ -36,11 +37,11 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The class of each row. One that `missing="drop"` cannot score gives NaN or None."""
         scores = self.decision_function(X)
-        labels = self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        numbers = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
         gaps = np.isnan(scores.reshape(len(scores), -1)[:, 0])
         if gaps.any():
-            return np.where(gaps, np.array(np.nan if labels.dtype.kind in "iuf" else None), labels)
-        return labels
+            return labels_with_gap(self.classes_).take(np.where(gaps, -1, numbers))
+        return self.classes_.take(numbers)
 
     @property
     def coef_(self) -> Array:
@@ -137,8 +138,10 @@ class PolynomialLogisticRegression(_Logistic):
     alpha : float
         The ridge penalty, which with ``standardize=False`` is scikit-learn's 1 / (2·C). The default
         stands for C=1. The function's default of 0 would leave separable classes with no optimum.
-    l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight, maps, missing, threads
+    l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight
         As in that function.
+    repeats, maps, missing, threads
+        Likewise.
 
     Attributes
     ----------
@@ -167,6 +170,7 @@ class PolynomialLogisticRegression(_Logistic):
     tol: float = TOL
     max_iter: int = MAX_ITER
     class_weight: Any = None
+    repeats: bool = False
     maps: Any = None
     missing: str = "error"
     threads: int | None = None

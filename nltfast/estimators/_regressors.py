@@ -44,7 +44,7 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     ----------
     degree : int
         That function's Q.
-    alpha, l1, penalize_intercept, standardize, terms, maps, missing, threads
+    alpha, l1, penalize_intercept, standardize, terms, repeats, maps, missing, threads
         As in that function.
 
     Attributes
@@ -71,6 +71,7 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     penalize_intercept: bool = False
     standardize: bool = True
     terms: Any = None
+    repeats: bool = False
     maps: Any = None
     missing: str = "error"
     threads: int | None = None
@@ -92,7 +93,7 @@ class PolynomialGLM(_Regressor):
         That function's Q.
     loss, quantile, threshold, alpha, l1, penalize_intercept, standardize, terms, tol, max_iter
         As in that function.
-    maps, missing, threads
+    repeats, maps, missing, threads
         Likewise.
 
     Attributes
@@ -121,6 +122,7 @@ class PolynomialGLM(_Regressor):
     terms: Any = None
     tol: float = TOL
     max_iter: int = MAX_ITER
+    repeats: bool = False
     maps: Any = None
     missing: str = "error"
     threads: int | None = None

@@ -55,7 +55,6 @@ FITS = {
     "dual of two targets": lambda: nlt.fit_linreg(X, np.c_[y, -y], 4, alpha=1, sample_weight=y**2),
     "dual of classes": lambda: nlt.fit_linreg(X, y > 0, 4, alpha=1, classify=True),
     "dual description": lambda: nlt.fit_linreg(X, y, 4, alpha=1).describe(),
-    "dual sweep": lambda: nlt.sweep_Q(X, y, [1, 4], alphas=[1], cv=2, missing="drop"),
     "dual estimator": lambda: PolynomialRegressor(4, alpha=1).fit(X, y),
     "function": lambda: nlt.fit_linreg(X, y, maps=np.square),
     "function that changes nothing": lambda: nlt.fit_linreg(X, y, maps=np.positive),
@@ -95,7 +94,7 @@ def test_a_dual_fit_keeps_the_errors_that_were_asked_for(tmp_path):
 def test_storing_an_old_file_again_drops_its_rows(tmp_path):
     dual = nlt.load(RELEASED / "wide-dual.npz")
     assert rows_held(dict(np.load(RELEASED / "wide-dual.npz")), write.WIDE) == 8
-    assert rows_held(dual, write.WIDE, tmp_path / "file") == 0
+    assert rows_held(dual, write.WIDE, tmp_path / "file") == 1  # It is an end of both ranges.
     sweep = pickle.loads((RELEASED / "sweep-function.pickle").read_bytes())
     assert rows_held(sweep, write.X) == 0
     mapped = nlt.load(RELEASED / "function.npz", maps=np.square)

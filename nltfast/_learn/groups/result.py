@@ -28,7 +28,7 @@ from nltfast._model.model import Model
 from nltfast._passes.mapping import require_finite_results
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec
-from nltfast._sources.frames import warn_if_reordered
+from nltfast._sources.frames import require_one_order
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.archive import VERSIONS, State, Stored, write_archive
@@ -79,9 +79,11 @@ class Groups:
             return Model(self._alone[g])
         with serial_blas():
             own = Batch(*map(np.array, self._batch.pick(g)))
-            return Model(
-                fitted_in_batch(own, self._terms, self._alpha, self._repeats, self._schema)
-            )
+            fitted = fitted_in_batch(own, self._terms, self._alpha, self._repeats, self._schema)
+        d = self._terms.d
+        if not own.deviation[:d].any() and (own.low < own.high)[:d].any():
+            fitted = _without_relations(fitted)
+        return Model(fitted)
 
     def __repr__(self) -> str:
         terms = self._terms
@@ -112,7 +114,7 @@ class Groups:
 
     def predict(self, X: Any, groups: Any) -> Array:
         """The fitted value for each row of X, by the polynomial of its key in `groups`."""
-        warn_if_reordered({"X": X, "groups": groups})
+        require_one_order({"X": X, "groups": groups})
         reader = self._schema.matched(open_reader(X), with_target=False)
         out = np.empty((require_in_memory(reader).length, self._schema.targets))
         wanted, places = number_groups(key_table(groups, self._key_names), len(out))
@@ -177,7 +179,7 @@ class Groups:
             )
 
     def _encode(self) -> Stored:
-        header, arrays = encode_fields(self._batch)
+        header, arrays = encode_fields(_without_single_rows(self._batch, self._terms))
         arrays |= encode_terms(self._terms)
         header |= {
             "Q": self._terms.Q,
@@ -219,6 +221,29 @@ class Groups:
         batch = decode_fields(Batch, header, arrays)
         options = header["alpha"], header["repeats"]
         return cls(frozen(keys), key_names, schema, terms, *options, batch, alone)
+
+
+def _without_single_rows(batch: Batch, terms: Terms) -> Batch:
+    """A group of one row is a constant, so it can take the range of all groups for its own."""
+    d = terms.d
+    single = (batch.low[:d] == batch.high[:d]).all(axis=0) & batch.settled & terms.closed
+    low, high, mean = batch.low.copy(), batch.high.copy(), batch.mean.copy()
+    lowest, highest = low[:d].min(axis=1, keepdims=True), high[:d].max(axis=1, keepdims=True)
+    low[:d, single], high[:d, single] = lowest, highest
+    mean[:d, single] = lowest / 2 + highest / 2
+    return batch._replace(low=low, high=high, mean=mean)
+
+
+def _without_relations(fitted: Fitted) -> Fitted:
+    """For such a group once it is loaded: it cannot tell where its row was."""
+    empty = {
+        name: getattr(fitted.domain, name)[:0]
+        for name in ("relations", "relation_degrees", "aliased")
+    }
+    statistics = fitted.statistics._replace(alias_vectors=None)
+    return dataclasses.replace(
+        fitted, domain=fitted.domain._replace(**empty), statistics=statistics
+    )
 
 
 def shown(keys: Array, place: int) -> str:

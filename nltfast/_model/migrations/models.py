@@ -27,7 +27,7 @@ def to_version_2(header: dict[str, Any], arrays: dict[str, Array]) -> Stored:
     w = arrays["w"] = arrays.pop("weights")
     # It knows only the ranges of its data, and y's size shows in the weights of its first terms.
     low, high = arrays["low"], arrays["high"]
-    arrays["mean"], arrays["deviation"] = low / 2 + high / 2, high / 2 - low / 2
+    arrays["mean"], arrays["deviation"] = low / 2 + high / 2, (high / 2 - low / 2) / np.sqrt(3)
     arrays["y_size"] = np.abs(w[0, :, :3]).sum(axis=1)
     arrays["relations"] = np.empty((0, w.shape[-1]))
     arrays["relation_degrees"], arrays["aliased"] = np.empty(0, int), np.empty(0, bool)

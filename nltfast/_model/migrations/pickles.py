@@ -48,6 +48,8 @@ def estimator_state(old: Mapping[str, Any]) -> State:
     attributes = dict(old)
     # Its models_ show whether a fit was of each class against the rest.
     attributes.pop("multi_class", None)
+    if "alpha" in attributes:  # Those with standard errors.
+        attributes["repeats"] = True
     if "powers_" in attributes:
         table = attributes.pop("powers_")
         degrees = table.sum(axis=1).tolist()
