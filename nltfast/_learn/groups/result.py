@@ -31,6 +31,7 @@ from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_reader
+from nltfast._sources.tables import Labels
 from nltfast._support.archive import VERSIONS, State, Stored, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
@@ -53,7 +54,7 @@ class Groups:
     """
 
     keys: Array
-    _key_names: tuple[str, ...] | None
+    _key_names: Labels | None
     _schema: Schema
     _terms: Terms
     _alpha: float
