@@ -9,6 +9,7 @@ import pytest
 
 import nltfast as nlt
 from nltfast._passes.threads import ordered_map
+from nltfast._sources.blocks import BlockSpec
 from nltfast._support.memory import TooLarge
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -99,9 +100,7 @@ def test_a_cap_on_memory_gives_a_fit_or_a_refusal_at_once(cap):
     assert output(CAPPED, cap) == ["at-once", "1.0"]
 
 
-def test_memory_that_runs_out_all_the_same_is_too_large():
-    def greedy(rows):
-        return np.empty((len(rows), 1 << 50))
-
+def test_memory_that_runs_out_all_the_same_is_too_large(monkeypatch):
+    monkeypatch.setattr(BlockSpec, "block", lambda *_: np.empty(1 << 55))
     with pytest.raises(TooLarge, match="ran out of memory"):
-        nlt.fit_linreg(np.arange(9.0), np.arange(9.0), maps=greedy)
+        nlt.fit_logreg(np.arange(9.0), np.arange(9) % 2)
