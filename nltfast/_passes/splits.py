@@ -5,16 +5,16 @@ The user's row numbers, masks and groups are those of the rows as given, gaps or
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._passes.classes import class_numbers
-from nltfast._passes.job import Job
+from nltfast._passes.classes import MOST_CLASSES
+from nltfast._passes.listing import MANY_GROUPS, CountCells, CountGroups, ListRows
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
-from nltfast._sources.blocks import Block, is_missing
+from nltfast._sources.blocks import is_missing
 from nltfast._sources.containers import as_table
 from nltfast._sources.folds import (
     MOST_FOLDS,
@@ -32,9 +32,6 @@ from nltfast._sources.partitions import is_dask
 from nltfast._sources.roles import label_keys
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of, whole_number
-
-# From this many groups on, chance evens out the folds, and no table of the groups is kept.
-_MANY_GROUPS = 20_000
 
 Pairs = list[tuple[Array, Array]]
 
@@ -69,7 +66,7 @@ class Splitter(NamedTuple):
         y, groups = self.y, self.groups
         has_y = _is_at_hand(y) and not is_missing(as_table(y, "y").rows(slice(None))).any()
         if "group" in runner.reader.roles or not has_y:
-            listed = runner.run(_ListRows(runner.spec.classes is not None))
+            listed = runner.run(ListRows(classifies=runner.spec.classes is not None))
             y = y if has_y else listed.spread(listed.targets, rows)
             groups = listed.spread(listed.groups, rows) if len(listed.groups) else groups
         return _listed_pairs(self.splitter.split(X, y, groups))
@@ -115,10 +112,7 @@ class CrossValidation:
     def splits(self, runner: Runner) -> Folds | list[Split] | None:
         """Folds where the splits are folds, since those can share passes. None for "loo"."""
         cv = self.cv
-        if self.keys is not None or not self.shuffle or not isinstance(cv, int | str):
-            runner.reader.require_fixed_order("the folds")
-        if self.keys is not None:
-            _require_one_for_each_row("groups", self.keys, runner)
+        self._require_order(runner)
         if isinstance(cv, Splitter):
             return _of_pairs(runner, cv.pairs(runner, _rows_as_given(runner)))
         if self._has_groups(runner):
@@ -126,9 +120,7 @@ class CrossValidation:
         if isinstance(cv, str):
             return None
         if isinstance(cv, int):
-            return (
-                SeededFolds(cv, self.seed) if self.shuffle else ConsecutiveFolds(cv, runner.rows())
-            )
+            return self._plain_folds(runner, cv)
         if isinstance(cv, list):
             return _of_pairs(runner, cv)
         _require_one_for_each_row("cv", cv, runner)
@@ -139,6 +131,7 @@ class CrossValidation:
 
         A mere count of shuffled folds gives each of them its share of the `strata`.
         """
+        self._require_order(runner)
         size = len(sample.X)
         rows = RowIds(0, size, None, sample.extras)
         if isinstance(self.cv, int) and not self._has_groups(runner):
@@ -159,6 +152,15 @@ class CrossValidation:
             )
         return usable
 
+    def _plain_folds(self, runner: Runner, count: int) -> Folds:
+        if not self.shuffle:
+            return ConsecutiveFolds(count, runner.rows())
+        keys = _x_of_counted_classes(runner, count)
+        if keys is None:
+            return SeededFolds(count, self.seed)
+        # Held out alone, one class would be judged by a fit that saw only the others at its x.
+        return replace(self, keys=keys)._group_folds(runner)
+
     def _dealt(self, count: int, size: int, strata: Array | None) -> Folds:
         if not self.shuffle:
             return ConsecutiveFolds(count, size)
@@ -172,8 +174,14 @@ class CrossValidation:
         numbers[order] = np.arange(size) % count
         return GivenFolds(count, numbers)
 
+    def _require_order(self, runner: Runner) -> None:
+        if self.keys is not None or not self.shuffle or not isinstance(self.cv, int | str):
+            runner.reader.require_fixed_order("the folds")
+        if self.keys is not None:
+            _require_one_for_each_row("groups", self.keys, runner)
+
     def _has_groups(self, runner: Runner) -> bool:
-        return self.keys is not None or "group" in runner.reader.roles
+        return self.keys is not None or bool(self.roles) or "group" in runner.reader.roles
 
     def _group_folds(self, runner: Runner) -> Folds:
         if not (isinstance(self.cv, int) and self.shuffle):
@@ -182,18 +190,33 @@ class CrossValidation:
                 "cv=GroupKFold(5). To hold out one group at a time, pass the groups as cv."
             )
         if self.keys is None:
-            keys, sizes = runner.run(_CountGroups())
+            keys, sizes = runner.run(CountGroups())
         else:
             keys, sizes = np.unique(self.keys, return_counts=True)
         if len(keys) < 2:
             raise ValueError("All rows are in one group, so none can be held out. Check groups.")
         folds: Folds = DrawnGroupFolds(self.cv, self.seed)
-        if len(keys) < _MANY_GROUPS:
+        if len(keys) < MANY_GROUPS:
             folds = DealtGroupFolds.balanced(min(self.cv, len(keys)), keys, sizes, self.seed)
         if self.keys is None:
             return folds
         rows = RowIds(0, len(self.keys), None, {"group": self.keys})
         return GivenFolds(folds.count, folds.of(rows))
+
+
+def _x_of_counted_classes(runner: Runner, folds: int) -> Array | None:
+    """A key for each row's x, if the weights count the classes at each x, in a row or a few."""
+    if runner.spec.classes is None or not runner.reader.weighted or runner.reader.sparse:
+        return None
+    cells, sizes = runner.run(CountCells())
+    classes_at_x = np.unique(cells // MOST_CLASSES, return_counts=True)[1]
+    mixed_cells = classes_at_x[classes_at_x > 1].sum()
+    if len(classes_at_x) < 2 or mixed_cells <= len(cells) / 4 or sizes.mean() >= folds:
+        return None
+    listed = runner.run(ListRows(groups_by_x=True))
+    if len(np.unique(listed.weights)) <= len(runner.spec.classes):  # They only favour a class.
+        return None
+    return listed.spread(listed.groups, _rows_as_given(runner))
 
 
 def _rows_as_given(runner: Runner) -> int:
@@ -278,7 +301,7 @@ def _of_pairs(runner: Runner, pairs: Pairs) -> Folds | list[Split]:
             numbers[test] = fold
         return GivenFolds(len(masks), numbers)
     if runner.missing or runner.reader.weighted:
-        masks = _with_rows_left(masks, runner.run(_ListRows(False)).positions)
+        masks = _with_rows_left(masks, runner.run(ListRows()).positions)
     return [Split(*(Subset(GivenFolds(2, mask), 1, True) for mask in pair)) for pair in masks]
 
 
@@ -308,52 +331,3 @@ def _mask(given: Array, place: str, rows: int) -> Array:
     if np.count_nonzero(mask) < len(given):
         raise ValueError(f"{place} repeat a row. List each once.")
     return mask
-
-
-class _Listed(NamedTuple):
-    """The complete rows that have some weight."""
-
-    positions: Array
-    targets: Array
-    """The number of the class, or the first target."""
-    groups: Array
-    """Empty if the rows have none."""
-
-    def spread(self, values: Array, rows: int) -> Array:
-        """Over all rows as given. Each of the others takes the value of its next neighbour."""
-        return values.take(np.searchsorted(self.positions, np.arange(rows)), mode="clip")
-
-
-@dataclass(frozen=True, eq=False)
-class _ListRows(Job[_Listed]):
-    classifies: bool
-
-    result, label, cost, uses_positions, takes_csr = _Listed, "targets", 1, True, True
-
-    def step(self, block: Block) -> _Listed:
-        targets = class_numbers(block.y) if self.classifies else block.y[:, 0].copy()
-        return _Listed(block.positions(), targets, block.extras.get("group", np.empty(0, np.int64)))
-
-    def merge(self, a: _Listed, b: _Listed) -> _Listed:
-        return _Listed(*map(np.concatenate, zip(a, b, strict=True)))
-
-
-class _GroupSizes(NamedTuple):
-    keys: Array
-    sizes: Array
-
-
-@dataclass(frozen=True, eq=False)
-class _CountGroups(Job[_GroupSizes]):
-    """The rows of each group, up to `_MANY_GROUPS` of them."""
-
-    result, label, cost, takes_csr = _GroupSizes, "groups", 1, True
-
-    def step(self, block: Block) -> _GroupSizes:
-        keys, sizes = np.unique(block.extras["group"], return_counts=True)
-        return _GroupSizes(keys[:_MANY_GROUPS], sizes[:_MANY_GROUPS])
-
-    def merge(self, a: _GroupSizes, b: _GroupSizes) -> _GroupSizes:
-        keys, which = np.unique(np.r_[a.keys, b.keys], return_inverse=True)
-        sizes = np.bincount(which, np.r_[a.sizes, b.sizes]).astype(np.int64)
-        return _GroupSizes(keys[:_MANY_GROUPS], sizes[:_MANY_GROUPS])

@@ -128,6 +128,24 @@ def test_a_count_of_folds_keeps_groups_whole(rows):
         assert_allclose(nlt.sweep_Q(*rows, 2, cv=20, groups=groups).table["E_val"], by_group)
 
 
+@pytest.mark.parametrize("replicates", [1, 2])
+@pytest.mark.parametrize("options", [{"learner": "logreg"}, {"classify": True}])
+def test_a_table_of_counts_is_judged_as_its_cases_are(options, replicates):
+    x = np.linspace(-2, 2, 15).repeat(replicates)
+    events = np.random.default_rng(1).binomial(100, 1 / (1 + np.exp(0.5 - 0.5 * x - 0.35 * x**2)))
+    X, y, counts = np.r_[x, x], np.repeat([1, 0], len(x)), np.r_[events, 100 - events]
+    table = nlt.sweep_Q(X, y, 3, sample_weight=counts, metric="loss", **options)
+    cases = nlt.sweep_Q(X.repeat(counts), y.repeat(counts), 3, metric="loss", **options)
+    assert_allclose(table.table["E_val"][2], cases.table["E_val"][2], rtol=0.01)
+    assert table.best_Q >= 2
+
+
+def test_equal_weights_are_no_counts(rows):
+    X, y = np.round(rows[0]), rows[1]
+    weighted = nlt.sweep_Q(X, y, 2, classify=True, sample_weight=np.full(N, 2))
+    assert_allclose(weighted.table["E_val"], nlt.sweep_Q(X, y, 2, classify=True).table["E_val"])
+
+
 def splits_of_a_sample(X, y, cv, groups=None, strata=False, share=0.6):
     """As positions among the rows as given, and all of those that are in the sample."""
     scheme = splits.CrossValidation.of(cv, groups, X, y)
@@ -152,7 +170,7 @@ def test_a_sample_has_its_part_of_each_split(rows, name):
 @pytest.mark.parametrize("many", [5, 1000])
 @pytest.mark.parametrize("lazy", [False, True])
 def test_no_group_is_on_both_sides(rows, monkeypatch, lazy, many):
-    monkeypatch.setattr(splits, "_MANY_GROUPS", many)
+    monkeypatch.setattr(splits, "MANY_GROUPS", many)
     (X, y), labels = rows, np.array([*"abcdefghijklmnopqrstuvwxy"])[np.arange(N) % 25]
     X[5:20] = np.nan
     data = [da.from_array(each, 40) if lazy else each for each in (X, y, labels)]
