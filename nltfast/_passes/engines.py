@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, csr_block_rows, merge_tallies
 from nltfast._passes.threads import ordered_map
 from nltfast._sources.arrays import ArrayReader, CsrReader
@@ -71,7 +72,9 @@ class Engine(ABC):
         """The complete rows and the missing ones, by a read of their own if need be."""
 
     @abstractmethod
-    def leaves(self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool) -> Leaves:
+    def leaves(
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+    ) -> Leaves:
         """Those after the first `done`. `in_stages` asks for some before all are ready."""
 
     @abstractmethod
@@ -117,7 +120,9 @@ class Threads(Engine):
         pieces = self._pieces(self._reader, spec, rows_for(self._reader, 1))
         return Tally(None, sum(len(piece.X) for piece in pieces), pieces.missing)
 
-    def leaves(self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool) -> Leaves:
+    def leaves(
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+    ) -> Leaves:
         reader, rows = _read_for(self._reader, job), rows_for_job(self._reader, job, spec)
         # Where rows are dropped, a block's place in the file is found only by reading up to it.
         skipped = 0 if spec.drops_rows else done
@@ -126,7 +131,10 @@ class Threads(Engine):
         def step(numbered: tuple[int, Piece]) -> Tally:
             number, piece = numbered
             block = self._block(spec, piece, number * rows)
-            return Tally(None if block is None else job.step(block), len(piece.X))
+            if block is None:
+                return Tally(None, len(piece.X))
+            glimpse = Glimpse.of(block, reader.length) if glimpses else None
+            return Tally(job.step(block), len(piece.X), glimpse=glimpse)
 
         numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
         for tally in ordered_map(step, numbered, self._threads, is_in_memory(reader)):
@@ -206,7 +214,9 @@ class Dask(Engine):
     def count(self, spec: BlockSpec) -> Tally:
         return self._before_each(spec)[-1]
 
-    def leaves(self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool) -> Leaves:
+    def leaves(
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+    ) -> Leaves:
         parts = self._reader.parts
         is_known = self._reader.lengths is not None and not spec.drops_rows
         placed = is_known or job.uses_positions or spec.subset is not None
@@ -218,7 +228,7 @@ class Dask(Engine):
         for first in range(done, len(parts), stage):
             tree = MergeTree(lambda a, b: delayed(_merge, shared, a, b))
             for number in range(first, min(first + stage, len(parts))):
-                reduce = functools.partial(_reduce_partition, number, before[number])
+                reduce = functools.partial(_reduce_partition, number, before[number], glimpses)
                 tree.add(delayed(reduce, shared, parts[number]))
             yield tree.leaves, compute(tree.total())[0]
 
@@ -261,14 +271,18 @@ def _merge(shared: tuple[Job[Any], BlockSpec], a: Tally, b: Tally) -> Tally:
 
 
 def _reduce_partition(
-    number: int, before: Tally | None, shared: tuple[Job[Any], BlockSpec], reader: Reader
+    number: int,
+    before: Tally | None,
+    glimpses: bool,
+    shared: tuple[Job[Any], BlockSpec],
+    reader: Reader,
 ) -> Tally:
     job, spec = shared
     if before is None:
         spec, before = dataclasses.replace(spec, place=f" of partition {number}"), _NO_ROWS
     tree = MergeTree(functools.partial(merge_tallies, job))
     with serial_blas():
-        for leaves, tally in Threads(reader, 1, before).leaves(job, spec, 0, False):
+        for leaves, tally in Threads(reader, 1, before).leaves(job, spec, 0, False, glimpses):
             tree.add(tally, leaves)
         return tree.total()
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from nltfast._passes.glimpse import Glimpse, joined
 from nltfast._sources.blocks import Block
 
 State = TypeVar("State")
@@ -74,6 +75,7 @@ class Tally(NamedTuple):
     state: Any = None
     rows: int = 0
     missing: int = 0
+    glimpse: Glimpse | None = None
 
     def counted_with(self, other: "Tally", state: Any = None) -> "Tally":
         return Tally(state, self.rows + other.rows, self.missing + other.missing)
@@ -84,7 +86,7 @@ def merge_tallies(job: Job[Any], a: Tally, b: Tally) -> Tally:
         state = b.state if a.state is None else a.state
     else:
         state = job.merge(a.state, b.state)
-    return a.counted_with(b, state)
+    return a.counted_with(b, state)._replace(glimpse=joined(a.glimpse, b.glimpse))
 
 
 class MergeTree:

@@ -11,6 +11,7 @@ from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.engines import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
 from nltfast._passes.engines import Execution as Execution
 from nltfast._passes.engines import Visit, engine_for, rows_for_job
+from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.threads import Item, ordered_map, thread_count
@@ -36,6 +37,7 @@ class _Known:
     """What has been found of a reader's rows, whatever the spec."""
 
     counts: Tally | None = None
+    glimpse: Glimpse | None = None
     rounding: tuple[str, ...] | None = None
     remembered: dict[Any, Any] = field(default_factory=dict)
 
@@ -95,6 +97,13 @@ class Runner:
     def only_block(self) -> Block | None:
         return self._engine.only_block(self.spec, self.rows())
 
+    def glimpse(self) -> Glimpse | None:
+        """Rows from all over the data, if a whole pass of this call has read them."""
+        if self._known.glimpse is None:
+            block = self.array_block() or self.only_block()
+            self._known.glimpse = block and Glimpse.of(block, None)
+        return self._known.glimpse
+
     def head(self, rows: int) -> Block | None:
         return self._engine.head(self.spec, rows)
 
@@ -137,7 +146,7 @@ class Runner:
             if block is not None:
                 return job.step(block)
         total = self._total(job)
-        self._known.counts = total._replace(state=None)
+        self._known.counts = total._replace(state=None, glimpse=None)
         if total.state is None:
             reason = f": all {total.missing} have a missing value" if total.missing else ""
             reason = " with a weight above 0" if total.rows else reason
@@ -158,7 +167,11 @@ class Runner:
         rows = self._known.counts.rows if self._known.counts else self.reader.length
         progress.begin(f"pass {self.passes}: {job.label}", rows)
         progress.advance(sum(tally.rows for _, tally in stack))
-        with closing(self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint))) as leaves:
+        # A pass over the labels leaves X unchecked.
+        sees_all = not (stack or self.spec.subset or self.spec.target == "labels")
+        glimpses = sees_all and self._known.glimpse is None
+        leaves = self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint), glimpses)
+        with closing(leaves):
             for count, tally in leaves:
                 tree.add(tally, count)
                 if tally.state is not None:
@@ -168,6 +181,7 @@ class Runner:
                 if checkpoint and count:
                     checkpoint.record(key, tree.stack)
         total: Tally = tree.total()
+        self._known.glimpse = self._known.glimpse or total.glimpse
         if checkpoint:
             checkpoint.record(key, [(tree.leaves, total)], finished=True)
         return total

@@ -1,0 +1,49 @@
+"""A few rows of X from all over the data, which the first pass keeps on its way."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+
+# About this many rows are kept. Wide data gives fewer, and the widest none.
+_MOST_ROWS, _FEWEST_ROWS, _CELLS, _WIDEST = 4096, 256, 1 << 18, 20_000
+
+
+class Glimpse(NamedTuple):
+    """Each row has the weight of all that it stands for. No file or checkpoint holds them."""
+
+    X: Array
+    weight: Array
+
+    @classmethod
+    def of(cls, block: Block, all_rows: int | None) -> "Glimpse | None":
+        """The block's part: one row at random from each of some equal stretches."""
+        if not isinstance(block.X, np.ndarray) or block.X.shape[1] > _WIDEST:
+            return None
+        rows, weight = len(block.X), block.weight_or_ones()
+        count = -(-rows * _wanted(block.X) // (all_rows or block.stop))
+        if count >= rows:
+            return cls(block.X.copy(), weight.copy())
+        edges = np.arange(count + 1) * rows // count
+        chosen = np.random.default_rng(block.start).integers(edges[:-1], edges[1:])
+        return cls(block.X[chosen], weight[chosen] * np.diff(edges))
+
+
+def _wanted(X: Array) -> int:
+    return min(max(_CELLS // max(X.shape[1], 1), _FEWEST_ROWS), _MOST_ROWS)
+
+
+def joined(a: Glimpse | None, b: Glimpse | None) -> Glimpse | None:
+    """Too many are drawn again, by their weights."""
+    if a is None or b is None:
+        return a or b
+    X, weight = map(np.concatenate, zip(a, b, strict=True))
+    count = _wanted(X)
+    if len(X) <= 2 * count:
+        return Glimpse(X, weight)
+    step = weight.sum() / count
+    marks = step * (np.arange(count) + np.random.default_rng(len(X)).random(count))
+    chosen, times = np.unique(np.searchsorted(weight.cumsum()[:-1], marks), return_counts=True)
+    return Glimpse(X[chosen], step * times)
