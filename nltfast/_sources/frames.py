@@ -40,9 +40,6 @@ def require_one_order(given: Mapping[str, Any]) -> None:
             )
 
 
-warn_if_reordered = require_one_order
-
-
 def may_have_merged(floats: Array) -> bool:
     """Whether two integers may have become one, when their column's gaps made floats of them."""
     return bool((np.abs(floats.astype(float)) >= 2**53).any())
@@ -53,11 +50,15 @@ class Frame(Table):
 
     members: Sequence[Table]
     in_memory = True
+    _holds_numbers = False
+    """Whether all columns are declared as numbers, so that none need be looked at alone."""
 
     def _label(self, labels: Sequence[Any]) -> None:
         self.names, self.number_labels = names_of(labels), number_labels_of(labels)
 
     def kinds(self) -> tuple[ColumnKind, ...]:
+        if self._holds_numbers:
+            return ("number",) * self.shape[1]
         return tuple(member.kinds()[0] for member in self.members)
 
     def by_column(self, which: slice) -> list[Cells]:
@@ -160,9 +161,6 @@ class PandasFrame(Frame):
             return self.data.iloc[which].to_numpy(np.float64, na_value=np.nan)
         return np.column_stack([_objects(member.data.iloc[which]) for member in self.members])
 
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        return ("number",) * self.shape[1] if self._holds_numbers else super().kinds()
-
     def columns(self, which: int | Sequence[int], role: str) -> Table:
         if isinstance(which, int):
             return PandasColumn(self.data.iloc[:, which], role)
@@ -212,15 +210,22 @@ def _is_number(dtype: Any) -> bool:
     return dtype.is_numeric() or dtype.is_boolean()
 
 
-def _fits_numpy(dtype: Any) -> bool:
-    return dtype.is_float() or (dtype.is_integer() and "128" not in type(dtype).__name__)
+def _is_wider_than_numpy(dtype: Any) -> bool:
+    return type(dtype).__name__ in ("Int128", "UInt128")
+
+
+def _sliced(data: Any, which: slice | Array) -> Any:
+    """Polars has the same methods as narwhals, and slices ten times as fast."""
+    return (data.to_native() if data.implementation.is_polars() else data)[which]
 
 
 class NarwhalsFrame(Frame):
     def __init__(self, data: Any, role: str) -> None:
         self.data, self.role, self.shape = data, role, data.shape
         self._label(data.columns)
-        self._dtypes = set(data.schema.values())
+        dtypes = data.schema.values()
+        self._holds_numbers = all(map(_is_number, dtypes))
+        self._needs_cast = any(each.is_decimal() or _is_wider_than_numpy(each) for each in dtypes)
 
     @cached_property
     def members(self) -> list[Table]:  # type: ignore[override]
@@ -229,16 +234,11 @@ class NarwhalsFrame(Frame):
     def rows(self, which: slice | Array) -> Array:
         import narwhals
 
-        part = self.data[which]
-        if not all(map(_is_number, self._dtypes)):
-            return np.array(part.rows(), object)
-        if not all(map(_fits_numpy, self._dtypes)):
-            part = part.select(narwhals.all().cast(narwhals.Float64))
-        return part.to_numpy().astype(np.float64, copy=False)
-
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        holds_numbers = all(map(_is_number, self._dtypes))
-        return ("number",) * self.shape[1] if holds_numbers else super().kinds()
+        if not self._holds_numbers:
+            return np.array(_sliced(self.data, which).rows(), object)
+        if self._needs_cast:
+            return self.data[which].select(narwhals.all().cast(narwhals.Float64)).to_numpy()
+        return _sliced(self.data, which).to_numpy().astype(np.float64, copy=False)
 
     def columns(self, which: int | Sequence[int], role: str) -> Table:
         if isinstance(which, int):
@@ -255,8 +255,8 @@ class NarwhalsColumn(Table):
         self._is_category = type(self._dtype).__name__ in ("Categorical", "Enum")
 
     def rows(self, which: slice | Array) -> Array:
-        part = self.data[which]
-        if self._dtype.is_integer() and not _fits_numpy(self._dtype):
+        part = _sliced(self.data, which)
+        if _is_wider_than_numpy(self._dtype):
             return np.array(part.to_list(), object)
         return part.to_numpy()
 

@@ -197,6 +197,32 @@ def test_shuffled_rows_stay_paired_or_are_refused(random):
         assert nlt.fit_linreg(settled[["x"]], settled.y.compute()).w[1] == pytest.approx(2)
 
 
+def test_nothing_is_lined_up_with_shuffled_rows(rows):
+    model = nlt.fit_logreg(*rows, 2, missing="indicate")
+    shuffled = dd.from_pandas(as_frame(*rows), 4).shuffle("a")
+    X = shuffled[["a", "b"]]
+    for call in (model.predict, model.predict_proba, model.gradient, nlt.transform):
+        for lazy in (X, X.values, nlt.scan(shuffled, target="y")):
+            with pytest.raises(ValueError, match=r"shuffle.*the results.*persist"):
+                call(lazy)
+    with pytest.raises(ValueError, match=r"shuffle.*the folds"):
+        nlt.sweep_Q(X, shuffled.y, 1, cv=np.arange(1200) % 2)
+    assert model.error(X, shuffled.y) == model.E_in
+    settled = shuffled.persist()
+    labels, frame = dask.compute(model.predict(settled), settled)
+    assert np.array_equal(labels, model.predict(frame))
+
+
+def test_shuffled_rows_fall_in_the_same_folds_in_every_pass(rows, scheduler):
+    shuffled = dd.from_pandas(as_frame(*rows), 4).shuffle("a")
+
+    def sweep(frame):
+        return nlt.sweep_Q(frame[["a", "b"]], frame.y, [1], cv=2, learner="logreg")
+
+    jumbled = shuffled.map_partitions(lambda part: part.sample(frac=1))
+    assert sweep(jumbled).table.tobytes() == sweep(shuffled).table.tobytes()
+
+
 def test_weights_targets_and_validation(rows, random, scheduler):
     X, y = rows
     Y, weight = np.c_[y, y * X[:, 0]], random.integers(0, 3, len(y))
