@@ -131,7 +131,8 @@ class Table:
         if letter in "mM":
             return ("date",)
         for first in range(0, self.shape[0], _ROWS_TO_JUDGE):
-            if (kind := kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))) != "unknown":
+            kind = kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))
+            if kind != "unknown":
                 return (kind,)
         return ("unknown",)
 

@@ -198,7 +198,7 @@ def test_shuffled_rows_stay_paired_or_are_refused(random):
 
 
 def test_nothing_is_lined_up_with_shuffled_rows(rows):
-    model = nlt.fit_logreg(*rows, 2, missing="indicate")
+    model = nlt.fit_logreg(nlt.scan(as_frame(*rows), target="y"), Q=2, missing="indicate")
     shuffled = dd.from_pandas(as_frame(*rows), 4).shuffle("a")
     X = shuffled[["a", "b"]]
     for call in (model.predict, model.predict_proba, model.gradient, nlt.transform):

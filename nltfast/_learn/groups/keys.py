@@ -17,21 +17,15 @@ from nltfast._support.arrays import Array
 
 def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
     """The distinct keys in rising order, and each row's place among them."""
+    if groups.shape[0] != rows:
+        raise ValueError(f"X has {rows} rows but groups has {groups.shape[0]}; they must be equal.")
     cells = _cells(groups)
-    if (count := len(cells.codes if isinstance(cells, Coded) else cells)) != rows:
-        raise ValueError(f"X has {rows} rows but groups has {count}; they must be equal.")
     if not isinstance(cells, Coded) and rows > 1 and (cells[1:] >= cells[:-1]).all():
         first = run_starts(cells)
         places = np.arange(len(first), dtype=np.min_scalar_type(len(first)))
         return cells[first], places.repeat(np.diff(first, append=rows))
     codes, keys = _coded(cells)
-    absent = (
-        [k for k, key in enumerate(keys) if _is_missing(key)] if keys.dtype.kind in "OfmM" else []
-    )
-    if (absent or codes.min(initial=0) < 0) and (gaps := np.isin(codes, [-1, *absent])).any():
-        raise ValueError(
-            f"groups has no key in row {gaps.argmax()}. Give it one, or remove the row."
-        )
+    _require_keys(codes, keys)
     used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
     keys = _plainest(keys[used])
     try:
@@ -43,6 +37,15 @@ def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
     places = np.zeros(used[-1] + 1, np.intp)
     places[used[order]] = np.arange(len(used))
     return keys[order], places[codes]
+
+
+def _require_keys(codes: Array, keys: Array) -> None:
+    absent = []
+    if keys.dtype.kind in "OfmM":
+        absent = [k for k, key in enumerate(keys) if _is_missing(key)]
+    if absent or codes.min(initial=0) < 0:
+        for row in np.flatnonzero(np.isin(codes, [-1, *absent]))[:1]:
+            raise ValueError(f"groups has no key in row {row}. Give it one, or remove the row.")
 
 
 def find_keys(keys: Array, wanted: Array) -> Array:
