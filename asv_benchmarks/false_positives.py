@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import nltfast as nlt
 
-# Each design gives X, of which the last column is tested; the terms; and the term's place.
+# Each design gives X and options of the fit. The last term is the one that is tested.
 
 
 def level(random, k, n=100):
@@ -74,13 +74,8 @@ def counts(random, score, term, mean=2.7, theta=None):
     return random.poisson(mean * np.exp(score) * spread)
 
 
-def flat_counts(random, score, term, mean=2.7):
-    """Counts that the first input does not move, so that their quantiles are tied."""
-    return random.poisson(np.maximum(mean + 2 * (score - score[term == 0].mean()) * term, 0.1))
-
-
-def half_zeros(random, score, term):
-    return np.maximum(random.normal(size=len(score)) + term * score, 0)
+def zeros(random, score, term, shift=0.0):
+    return np.maximum(score + shift + random.normal(size=len(score)), 0)
 
 
 def events(random, score, term, base=0.0):
@@ -121,21 +116,23 @@ CASES = {
     "Huber; a level of 7 rows": (HUBER, of(level, 7), outliers),
     "Huber; one row at 30 deviations": (HUBER, of(far_row, 30), outliers),
     "Huber; 15 rows": (HUBER, of(normal, 15), outliers),
-    "Huber; half of y is 0": (HUBER, of(level, 100, 200), half_zeros),
+    "Huber; half of y is 0": (HUBER, of(level, 100, 200), zeros),
+    "Huber; counts of mean 0.6": (HUBER, of(level, 100, 200), of(counts, 0.6)),
     "Quantile 0.9; a level of 1 row": (DECILE, of(level, 1), gaussian),
     "Quantile 0.9; a level of 4 rows": (DECILE, of(level, 4), gaussian),
     "Quantile 0.9; a level of 20 rows": (DECILE, of(level, 20), gaussian),
     "Quantile 0.9; 60 rows": (DECILE, of(normal, 60), gaussian),
     "Median; a baseline of 3 rows": (MEDIAN, of(baseline, 3), outliers),
     "Median; one row at 30 deviations": (MEDIAN, of(far_row, 30), outliers),
-    "Median; counts, two levels": (MEDIAN, of(level, 100, 200), flat_counts),
-    "Median; half of y is 0": (MEDIAN, of(level, 100, 200), half_zeros),
+    "Median; counts, two levels": (MEDIAN, of(level, 100, 200), counts),
+    "Median; counts, a number": (MEDIAN, of(normal, 200), counts),
+    "Median; half of y is 0": (MEDIAN, of(level, 100, 200), zeros),
     "Gamma; a level of 2 rows": (GAMMA, of(level, 2), of(amounts, 0.5)),
     "Gamma; a level of 7 rows": (GAMMA, of(level, 7), of(amounts, 0.5)),
     "Gamma; 15 rows": (GAMMA, of(normal, 15), amounts),
     "Poisson; 100 rows": (POISSON, of(normal, 100), counts),
     "Poisson, mean 0.05; a level of 2 rows": (POISSON, of(level, 2, 400), of(counts, 0.05)),
-    "Poisson, dispersion 1.4; 100 rows": (POISSON, of(normal, 100), of(counts, theta=7)),
+    "Poisson, dispersion 1.6; 60 rows": (POISSON, of(normal, 60), of(counts, theta=4.5)),
     "Poisson, dispersion 11; 200 rows": (POISSON, of(normal, 200), SPREAD),
     "Poisson, dispersion 11; a square": (POISSON, of(square, 200), SPREAD),
     "Poisson, dispersion 11; a level of 2 rows": (POISSON, of(level, 2), SPREAD),
@@ -159,10 +156,15 @@ def trial(case, seed, first, last):
 
 
 def rates(case, trials):
-    """The shares of false p < 0.05, of NaN, of false F tests, and of real effects found."""
-    first, last, _ = np.transpose([trial(case, seed, 0.5, 0) for seed in range(trials)])
-    overall = np.array([trial(case, seed, 0, 0)[2] for seed in range(trials)])
-    return [np.mean(each) for each in (last < 0.05, np.isnan(last), overall < 0.05, first < 0.05)]
+    """The shares of trials with p < 0.05, in the order of the table's columns."""
+
+    def run(first, last, count):
+        return np.transpose([trial(case, seed, first, last) for seed in range(count)])
+
+    _, alone, overall = run(0, 0, trials)
+    first, beside, _ = run(0.5, 0, trials)
+    real = run(0, 2, trials // 4)[1]
+    return [np.mean(p < 0.05) for p in (alone, beside, overall, first, real)]
 
 
 if __name__ == "__main__":

@@ -54,8 +54,12 @@ def step_of_ties(design: Design, w: Array) -> float:
     if not 1 < len(values) < len(y):
         return 0.0
     score = design.basis.evaluate(sample.X, w[None])[0]
-    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
-    steps = np.minimum(gaps[:-1], gaps[1:]) * (counts > 1)
+    # A value that many rows share, as 0 can be among amounts, is as far from its neighbours as
+    # it takes to find a quarter as many rows.
+    ordered, ends = np.r_[-np.inf, np.sort(y), np.inf], counts.cumsum()
+    above = np.where(ends < len(y), np.minimum(ends + 1 + counts // 4, len(y)), -1)
+    below = np.where(ends > counts, np.maximum(ends - counts - counts // 4, 1), 0)
+    steps = np.minimum(ordered[above] - values, values - ordered[below]) * (counts > 1)
     distance = np.abs(y - score)
     step = float(steps[which][distance <= np.quantile(distance, 0.2)].mean())
     if step == 0 or score.std() <= step:

@@ -35,7 +35,7 @@ class FitStatistics(NamedTuple):
     dispersion: float | None = None
     """Of counts that clearly have another than their loss's. The covariance allows for it."""
     y_step: float | None = None
-    """The gap between tied values of y, where a quantile's covariance allows for it."""
+    """The gap between tied values of y, where the covariance allows for it."""
     term_freedom: Array | None = None
     """Each term's own degrees of freedom: 0 for no test, and infinite where the usual one holds."""
     term_inflation: Array | None = None

@@ -135,7 +135,10 @@ def _huber(minimum: Minimum, threshold: float) -> Errors:
     correction = 1 + used / rows * (1 - within) / within
     variance = pull / (rows - used) * (correction / within) ** 2
     findings = own_freedom(minimum, bread, cholesky, measured=False)
-    return Errors(Covariance(root, np.full(1, variance), np.asarray(np.inf)), findings)
+    errors = Errors(Covariance(root, np.full(1, variance), np.asarray(np.inf)), findings)
+    # The fit moves smoothly within the threshold of a tied value, and jumps the rest of the gap.
+    jump = max(step_of_ties(minimum.design, minimum.w) - 2 * threshold, 0.0)
+    return _allowing_for_ties(errors, jump, rows)
 
 
 def _kernel(y: Array, score: Array, precision: Array, width: float) -> Array:
@@ -158,12 +161,17 @@ def _quantile(minimum: Minimum, quantile: float) -> Errors:
         return Errors(None, {})
     variance = quantile * (1 - quantile) * (width / bread.mean) ** 2 * meat.mean
     findings = own_freedom(minimum, bread, cholesky, measured=True)
-    # The fit snaps to the values of y, by an error that more rows do not shrink.
-    rounding = rows * step**2 / 12
-    if rounding > _TIES_MATTER * variance:
-        variance += rounding
-        findings["y_step"] = step
-    return Errors(Covariance(root, np.full(1, variance), np.asarray(rows - used)), findings)
+    errors = Errors(Covariance(root, np.full(1, variance), np.asarray(rows - used)), findings)
+    return _allowing_for_ties(errors, step, rows)
+
+
+def _allowing_for_ties(errors: Errors, step: float, rows: float) -> Errors:
+    """The fit snaps to the values of y, by an error that more rows do not shrink."""
+    covariance, rounding = errors.covariance, rows * step**2 / 12
+    if covariance is None or rounding <= _TIES_MATTER * covariance.variance[0]:
+        return errors
+    covariance = covariance._replace(variance=covariance.variance + rounding)
+    return Errors(covariance, {**errors.findings, "y_step": step})
 
 
 def _bandwidth(quantile: float, rows: float) -> float:
