@@ -113,14 +113,14 @@ class Price:
 
     def __repr__(self) -> str:
         lines = [
-            f"Degree {self.Q} in {self.d} inputs: D = {format_count(self.D)} terms, so d_VC ≤ D",
+            f"Degree {self.Q} in {self.d} inputs: D = {format_count(self.D)} terms, so d_VC <= D",
             f"  a fit's tables, without the matrix: {format_bytes(self.streaming_bytes)}",
             f"  with alpha or l1, where those are large: {format_bytes(self.penalized_bytes)}",
         ]
         if self.N is not None and self.matrix_bytes is not None:
             lines += [
                 f"  the matrix, for {format_count(self.N)} rows: {format_bytes(self.matrix_bytes)}",
-                f"  for classification, E_out ≤ E_in + {self.bound:.3g} "
+                f"  for classification, E_out <= E_in + {self.bound:.3g} "
                 f"with probability {1 - self.delta:g}",
             ]
         return "\n".join(lines)

@@ -1,5 +1,7 @@
 """The command line."""
 
+import io
+import sys
 from collections.abc import Sequence
 
 import click
@@ -31,6 +33,8 @@ def commands(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with sigterm_interrupts(), one_line_warnings():
             return commands.main(arguments, "nltfast", standalone_mode=False) or 0

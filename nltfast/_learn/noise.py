@@ -79,7 +79,7 @@ class Noise(NamedTuple):
         if weighted:
             raise ValueError(
                 "sigma weighs the rows, and so does sample_weight. Give only one "
-                "of them; the mean of n readings has the error sigma / √n."
+                "of them; the mean of n readings has the error sigma / sqrt(n)."
             )
         if not (np.isscalar(sigma) or getattr(sigma, "shape", None) == ()):
             _require_one_for_each_row(sigma, y)

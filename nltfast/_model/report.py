@@ -1,6 +1,8 @@
 """How a fit went."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+
+from nltfast._support.printing import encodable
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Report:
     sizes: tuple[float, ...] = field(default=(), repr=False)
     best_round: int | None = field(default=None, repr=False)
     relative_gradient: float | None = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
+        return encodable(f"Report({', '.join(shown)})")
 
 
 def held_out_measure(loss: str) -> str:

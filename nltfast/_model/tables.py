@@ -1,17 +1,12 @@
 """Sentences and tables, as plain text and as HTML for a notebook."""
 
 import html
-import sys
 from collections.abc import Sequence
+
+from nltfast._support.printing import encodable
 
 # A sentence, or a table as rows of cells, of which the first holds the titles.
 Part = str | list[list[str]]
-
-
-def encodable(text: str) -> str:
-    """With an escape for each character that standard output could not take."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def printable(name: object) -> str:
