@@ -91,7 +91,8 @@ class Checkpoint:
             then = header[part]
             # An option that a later release adds has no say over an earlier checkpoint.
             names = then.keys() | now.keys() if part == "data" else then.keys()
-            if changed := sorted(name for name in names if then.get(name) != now.get(name)):
+            changed = sorted(name for name in names if then.get(name) != now.get(name))
+            if changed:
                 raise ValueError(
                     f"The checkpoint {self._path} was made with other {part}. Changed: "
                     f"{', '.join(changed[:8])}. Repeat the original call, or delete the file."

@@ -118,7 +118,8 @@ class _ClassWeighted(BlockSpec):
     class_weight: Array = field(kw_only=True)
 
     def block(self, piece: Piece, start: int, measured: Array | None = None) -> Block | None:
-        if (block := super().block(piece, start, measured)) is None or self.target != "signs":
+        block = super().block(piece, start, measured)
+        if block is None or self.target != "signs":
             return block
         weight = self.class_weight.take(class_numbers(block.y))
         return block._replace(weight=weight if block.weight is None else weight * block.weight)

@@ -12,7 +12,7 @@ from nltfast._support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class FindDistinctRows(Job[Array]):
-    """Pairs of (the hash of a row of X, its fold), for up to `most` rows a fold."""
+    """The hash of a row of X beside its fold, for up to `most` rows a fold."""
 
     folds: Folds
     most: int
@@ -23,7 +23,8 @@ class FindDistinctRows(Job[Array]):
         pairs = []
         for fold, rows in enumerate(block.rows_by_fold(self.folds)):
             # Most data has enough in its first rows.
-            if len(hashes := _distinct_hashes(block.X[rows[: 2 * self.most]])) < self.most:
+            hashes = _distinct_hashes(block.X[rows[: 2 * self.most]])
+            if len(hashes) < self.most:
                 hashes = _distinct_hashes(block.X[rows])
             pairs.append(np.c_[hashes, np.full(len(hashes), fold)][: self.most])
         return np.vstack(pairs)

@@ -35,7 +35,8 @@ class _Limit:
 
     def release(self) -> None:
         with self._lock:
-            self._users.remove(thread := threading.get_ident())
+            thread = threading.get_ident()
+            self._users.remove(thread)
             if thread not in self._users:
                 self._restore(thread)
             if not self._users:
@@ -59,7 +60,8 @@ class _Limit:
         if self._libraries is None:
             self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         for library in self._libraries:
-            if (threads := library.get_num_threads() or 1) > 1:
+            threads = library.get_num_threads() or 1
+            if threads > 1:
                 _set_threads(library, 1)
                 if library.get_num_threads() == 1:  # Another thread's own limit may be in force.
                     holder = _PROCESS if self._is_shared(library) else threading.get_ident()

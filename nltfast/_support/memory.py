@@ -81,7 +81,10 @@ def format_bytes(count: int) -> str:
 
 
 def require_memory(needed: int, D: int, what: str, remedy: str) -> None:
-    if needed > _ALWAYS_THERE and needed > (limit := memory_limit()):
+    if needed <= _ALWAYS_THERE:
+        return
+    limit = memory_limit()
+    if needed > limit:
         raise TooLarge(
             f"With D = {format_count(D)} terms, {what} would need {format_count(needed)} bytes "
             f"({format_bytes(needed)}), and this process has {format_bytes(limit)} of memory. "

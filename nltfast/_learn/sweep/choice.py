@@ -72,15 +72,15 @@ def _simplest_good(
     def estimate(each: Candidate) -> Estimate:
         return getattr(each, measure)
 
-    if not (scored := [each for each in candidates if math.isfinite(estimate(each).mean)]):
+    scored = [each for each in candidates if math.isfinite(estimate(each).mean)]
+    if not scored:
         return None
     lowest = min(map(estimate, scored), key=lambda each: each.mean)
 
     def is_good(each: Candidate) -> bool:
         error = each.loss.paired_error(lowest) if measure == "loss" else lowest.standard_error
-        return not estimate(each).mean > lowest.mean + tie_tolerance + (
-            error if rule == "one_se" else 0.0
-        )
+        margin = tie_tolerance + (error if rule == "one_se" else 0.0)
+        return not estimate(each).mean > lowest.mean + margin
 
     return min(filter(is_good, scored), key=lambda each: (each.Q, -each.l1, -each.alpha))
 
@@ -88,14 +88,16 @@ def _simplest_good(
 def choose(
     candidates: Sequence[Candidate], measure: str, rule: str, tie_tolerance: float
 ) -> Candidate:
-    if (chosen := _simplest_good(candidates, measure, rule, tie_tolerance)) is None:
+    chosen = _simplest_good(candidates, measure, rule, tie_tolerance)
+    if chosen is None:
         cause = candidates[0].problem or "The held-out errors overflow float64. Check the units."
         raise ValueError(f"No degree could be scored. At Q={candidates[0].Q}: {cause}")
     above = [each for each in candidates if each.Q > chosen.Q]
     # One odd row can spoil leave-one-out for degrees that the other rows would support.
     if above and all(each.problem for each in above) and above[0].problem == FULL_LEVERAGE:
         assert above[0].outcome is not None
-        if (report := above[0].outcome.fitted.report).rank < report.rows - 1:
+        report = above[0].outcome.fitted.report
+        if report.rank < report.rows - 1:
             warn(
                 f"No degree above Q={chosen.Q} could be scored, so a better one may have been "
                 "missed: some row is alone in its category or far from the rest. Use folds, such "

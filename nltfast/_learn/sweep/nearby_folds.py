@@ -122,7 +122,8 @@ class NearbyFolds(NamedTuple):
         totals = None if few else held_out(w + steps)
         quadratic = sums.loss + sum(_quadratic_gain(systems, *each) for each in enumerate(steps))
         if not (totals and 3 * folds.count * abs(totals[self.loss].sum() - quadratic) <= allowed):
-            if (by_fold := self._iterate(factors, w + steps, allowed)) is None:
+            by_fold = self._iterate(factors, w + steps, allowed)
+            if by_fold is None:
                 return None
             totals = held_out(by_fold)
         weight = design.statistics.fold_weight

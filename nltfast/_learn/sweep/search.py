@@ -17,6 +17,7 @@ from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undeter
 from nltfast._learn.sweep.holdout import Holdout, open_validation
 from nltfast._learn.sweep.refits import Refits
 from nltfast._learn.sweep.result import Sweep
+from nltfast._learn.sweep.scorer import Scorer
 from nltfast._learn.sweep.shared_passes import SharedPasses
 from nltfast._learn.sweep.validation import Candidate, Measures
 from nltfast._model.fitted import Schema
@@ -145,7 +146,7 @@ def sweep_Q(
             held_out = Schema.of(runner.reader).matched(held_out, with_target=True)
             holdout = Holdout(rows=runner.beside(held_out))
         scorers = {l1: _scorer(runner, swept, l1, penalties, holdout, measures) for l1 in lassos}
-        search = _Search(scorers, runner, chosen, penalized, penalties, measures, rule)
+        search = _Search(scorers, runner, chosen, penalized, measures, rule)
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
@@ -158,7 +159,7 @@ def _checked_degrees(Qs: Any) -> list[int]:
         Qs = range(whole_number("Qs", Qs) + 1)
     degrees = set()
     for Q in Qs:
-        degrees.add(Q := whole_number("Each of Qs", Q))
+        degrees.add(whole_number("Each of Qs", Q))
         if Q > HIGHEST_DEGREE:
             raise ValueError(f"Qs goes past the highest degree, {HIGHEST_DEGREE}; stop it sooner.")
     if not degrees:
@@ -168,7 +169,8 @@ def _checked_degrees(Qs: Any) -> list[int]:
 
 def _checked_penalties(name: str, given: Any) -> list[float]:
     listed = given if isinstance(given, Iterable) else [given]
-    if not (penalties := list(dict.fromkeys(non_negative(f"Each of {name}", a) for a in listed))):
+    penalties = list(dict.fromkeys(non_negative(f"Each of {name}", each) for each in listed))
+    if not penalties:
         raise ValueError(f"{name} is empty. Give at least one; 0 means no penalty.")
     return penalties
 
@@ -199,7 +201,7 @@ def _scorer(
     alphas: list[float],
     holdout: Holdout,
     measures: Measures,
-) -> SharedPasses | Refits:
+) -> Scorer:
     if l1:
         return Refits(runner, learner.with_options(l1=l1), alphas, holdout, measures)
     kind = SharedPasses if isinstance(learner.solver, LeastSquares) else Refits
@@ -208,12 +210,11 @@ def _scorer(
 
 @dataclasses.dataclass
 class _Search:
-    scorers: dict[float, SharedPasses | Refits]
+    scorers: dict[float, Scorer]
     """For each l1."""
     runner: Runner
     chosen: Terms | None
     penalized: bool
-    alphas: Sequence[float]
     measures: Measures
     rule: str
 
@@ -225,25 +226,24 @@ class _Search:
         candidates = []
         for l1, scorer in self.scorers.items():
             own = [each._replace(l1=l1) for each in self._score_by(scorer, degrees)]
-            if folds := scorer.folds_to_check:
-                own = without_undetermined(own, earlier, self.runner, folds)
+            if scorer.folds_to_check:
+                own = without_undetermined(own, earlier, self.runner, scorer.folds_to_check)
             candidates += own
         return sorted(candidates, key=lambda each: each.Q)
 
-    def _score_by(self, scorer: SharedPasses | Refits, degrees: Iterable[int]) -> list[Candidate]:
+    def _score_by(self, scorer: Scorer, degrees: Iterable[int]) -> list[Candidate]:
         reader, possible, candidates = self.runner.reader, {}, []
         for Q in degrees:
             D = self.chosen.count(Q) if self.chosen else count_terms(reader, Q, self.penalized)
-            problem = "" if D else "The table has no term of so low a degree."
+            if not D:
+                candidates += scorer.unscored(Q, D, "The table has no term of so low a degree.")
+                continue
             try:
-                if D:
-                    terms = self._terms(Q)
-                    scorer.require_suitable(terms)
-                    possible[Q] = terms
+                terms = self._terms(Q)
+                scorer.require_suitable(terms)
+                possible[Q] = terms
             except TooLarge as error:
-                problem = str(error)
-            if problem:
-                candidates += [Candidate(Q, alpha, D, problem=problem) for alpha in self.alphas]
+                candidates += scorer.unscored(Q, D, str(error))
         return candidates + (scorer.score(possible) if possible else [])
 
     def _terms(self, Q: int) -> Terms:
@@ -266,9 +266,8 @@ class _Search:
                 np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
                 for some in (earlier, scored)
             )
-            fruitless = (
-                0 if latest < lowest - self.tie_tolerance or lowest == math.inf else fruitless + 1
-            )
+            gains = latest < lowest - self.tie_tolerance or lowest == math.inf
+            fruitless = 0 if gains else fruitless + 1
             if fruitless >= patience:
                 break
         return candidates

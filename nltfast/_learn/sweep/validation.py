@@ -1,17 +1,15 @@
 """How the errors on held-out rows become E_val and its standard error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.design import Design
 from nltfast._design.losses import LossSums, SumLosses
 from nltfast._learn.outcome import Outcome
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
-from nltfast._solvers.solver import Solution
 from nltfast._sources.folds import SeededFolds
 from nltfast._support.arrays import Array
 
@@ -99,23 +97,8 @@ class Candidate(NamedTuple):
     def penalized(self) -> bool:
         return bool(self.alpha or self.l1)
 
-    @classmethod
-    def scored(
-        cls, Q: int, alpha: float, outcome: Outcome, design: Design, estimates: Sequence[Estimate]
-    ) -> "Candidate":
-        """`estimates` are those of `Measures.losses`."""
-        fitted, signs = outcome.fitted, design.statistics.y_mean
-        others = (1 - (abs(signs[0]) if len(signs) == 1 else signs.max())) / 2
-        one_class = fitted.classes is not None and bool(fitted.E_in[0] >= others * (1 - 1e-9))
-        D = fitted.basis.terms.D
-        return cls(Q, alpha, D, outcome, estimates[0], estimates[-1], one_class=one_class)
-
     def passed_over(self, problem: str) -> "Candidate":
         return self._replace(error=Estimate(), loss=Estimate(), problem=problem)
-
-
-def rank_deficient_folds(whole: Solution, by_fold: Mapping[int, Solution]) -> tuple[int, ...]:
-    return tuple(fold for fold, each in by_fold.items() if each.rank < whole.rank)
 
 
 def by_parts(runner: Runner, basis: Basis, w: Array, loss: Loss) -> Estimate:
