@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from nltfast._algebra.moments import Extent, Moments
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.terms import all_terms
@@ -79,7 +81,10 @@ class Summary:
         header = {"Q": self.Q, "schema": encode_schema(self._schema), "missing": self._missing}
         header["repeats"] = self._repeats
         arrays = self._summed.moments._asdict()
-        return header, {**arrays.pop("extent")._asdict(), **arrays, "levels": self._summed.levels}
+        # The values of a column in which none repeats are no levels, but the cells of a few rows.
+        are_cells = (self._summed.level_counts() == self.rows) & (self.rows > 2)
+        arrays["levels"] = np.where(are_cells[:, None], np.nan, self._summed.levels)
+        return header, arrays.pop("extent")._asdict() | arrays
 
 
 _TRAITS = (

@@ -36,7 +36,7 @@ class Estimator(base.BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes = dict(state)
         version = attributes.pop("_format", None)
-        stored = attributes if version is None else (version, attributes, {})
+        stored: Any = attributes if version is None else (version, attributes, {})
         self._restore(unpickled("estimator", stored)[0])
 
     def _restore(self, attributes: dict[str, Any]) -> None:

@@ -66,6 +66,8 @@ FITS = {
     "pocket": lambda: nlt.fit_pocket(X, y > 0, init="zeros", max_updates=9),
     "growth": lambda: nlt.fit_sparse(X, y, max_terms=3, cv=2, basis="raw"),
     "summary": lambda: nlt.summarize(X, y, 2),
+    "summary of few rows": lambda: nlt.summarize(X[:9], y[:9], 2),
+    "model of few rows": lambda: nlt.fit_linreg(X[:9], y[:9], alpha=1),
     "groups": lambda: nlt.fit_groups(X, y, np.arange(40) % 2),
     "groups of one row": lambda: nlt.fit_groups(X, y, np.minimum(np.arange(40), 5)),
 }

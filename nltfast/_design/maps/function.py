@@ -76,7 +76,7 @@ class FunctionMaps(InputMaps):
         """Of rows that are like those of X, and are none of them."""
         between = _made_up(X)
         on_levels = _on_levels(between, X)
-        is_new = ~(on_levels[:, None] == X).all(axis=2).any(axis=1)
+        is_new = ~(on_levels[:, None] == np.vstack([X, between])).all(axis=2).any(axis=1)
         # A function that looks its inputs up may take nothing but levels that it knows.
         for rows in (np.vstack([between, on_levels[is_new]]), on_levels[is_new], on_levels):
             inputs = self._tried(rows)
@@ -165,10 +165,11 @@ def _made_up(X: Array) -> Array:
 def _on_levels(rows: Array, X: Array) -> Array:
     """The same, with levels or whole numbers in the columns where X has those."""
     rows = np.where((np.round(X) == X).all(axis=0), np.round(rows), rows)
-    for j, column in enumerate(X.T):
-        values, counts = np.unique(column, return_counts=True)
-        if counts.max() >= _SHARED:
-            rows[:, j] = np.resize(values[counts >= _SHARED], len(rows))
+    ordered = np.sort(X, axis=0)
+    shared = ordered[_SHARED - 1 :] == ordered[: 1 - _SHARED]
+    for j in np.flatnonzero(shared.any(axis=0)):
+        levels = np.unique(ordered[_SHARED - 1 :, j][shared[:, j]])
+        rows[:, j] = np.resize(levels, len(rows))
     return rows
 
 

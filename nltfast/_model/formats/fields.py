@@ -1,6 +1,7 @@
 """Any named tuple or dataclass as a header and arrays, so that a new field needs no code here."""
 
 import dataclasses
+import functools
 import inspect
 import typing
 from collections.abc import Collection, Mapping
@@ -18,7 +19,7 @@ def encode_fields(record: Any, prefix: str = "", without: Collection[str] = ()) 
     """An array is named by its path, as in "domain.low". Training data is always left out."""
     header: dict[str, Any] = {}
     arrays: dict[str, Array] = {}
-    for name in inspect.get_annotations(type(record)):
+    for name in _fields_of(record.__class__):
         value = getattr(record, name)
         if name in without:
             continue
@@ -43,8 +44,7 @@ def decode_fields(
 ) -> Any:
     """A field that is neither stored nor `given` has its default."""
     fields = {}
-    for name, hint in inspect.get_annotations(kind).items():
-        inner = next(filter(_is_record, (hint, *typing.get_args(hint))), None)
+    for name, inner in _fields_of(kind).items():
         if name in given:
             fields[name] = given[name]
         elif prefix + name in arrays:
@@ -54,6 +54,15 @@ def decode_fields(
         elif name in header:
             fields[name] = _plain(header[name])
     return kind(**fields)
+
+
+@functools.cache
+def _fields_of(kind: type) -> dict[str, type | None]:
+    """With the class of each that is a record itself."""
+    return {
+        name: next(filter(_is_record, (hint, *typing.get_args(hint))), None)
+        for name, hint in inspect.get_annotations(kind).items()
+    }
 
 
 def _is_record(kind: Any) -> bool:
