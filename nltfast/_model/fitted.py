@@ -43,9 +43,11 @@ class Schema(NamedTuple):
     @classmethod
     def of(cls, reader: Reader) -> "Schema":
         maps = reader.maps
-        columns = (len(maps.types), maps.column_names) if maps else (reader.width, reader.names)
+        width, names = reader.width, reader.names
+        if maps:
+            width, names = len(maps.types), maps.column_names
         targets = reader.target_shape or (), reader.target_names
-        return cls(*columns, *targets, maps, reader.number_labels, reader.target_number_labels)
+        return cls(width, names, *targets, maps, reader.number_labels, reader.target_number_labels)
 
     @property
     def labels(self) -> Labels:

@@ -77,7 +77,11 @@ def stream_table(data: Any, role: str) -> Table:
     A second reading might find it used up, or give the rows of a query in another order.
     """
     pa = import_extra("pyarrow", "files")
-    with pa.RecordBatchReader.from_stream(data) as batches, tempfile.TemporaryFile() as file:
+    try:
+        batches = pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowInvalid:  # It is a stream of one column's values, and not of rows.
+        return ArrowColumn(pa.chunked_array(data), role)
+    with batches, tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, batches.schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)

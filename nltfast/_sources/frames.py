@@ -58,7 +58,7 @@ class Frame(Table):
 
     def kinds(self) -> tuple[ColumnKind, ...]:
         if self._holds_numbers:
-            return ("number",) * self.shape[1]
+            return tuple("number" for _ in range(self.shape[1]))
         return tuple(member.kinds()[0] for member in self.members)
 
     def by_column(self, which: slice) -> list[Cells]:

@@ -15,6 +15,7 @@ from nltfast._sources.reader import Reader
 from nltfast._sources.roles import ROLES
 from nltfast._sources.tables import Table, are_positions
 from nltfast._support.errors import one_of
+from nltfast._support.printing import encodable
 
 
 class Source:
@@ -38,7 +39,7 @@ class Source:
         parts = [f"features={list(reader.names) if reader.names else reader.width}"]
         parts += [f"target={list(reader.target_names)}"] if reader.target_names else []
         parts += [f"files={len(reader.paths)}"] if reader.paths else []
-        return f"Source({', '.join(parts)})"
+        return encodable(f"Source({', '.join(parts)})")
 
 
 def scan(

@@ -146,5 +146,5 @@ def _chunks_in_shards(array: Any) -> int:
         index = sync((array.store_path / array.metadata.encode_chunk_key(shard)).get(None, where))
         if index is not None:
             offsets = np.frombuffer(index.to_bytes(), np.int64, 2 * per_shard)[::2]
-            stored += np.count_nonzero(offsets != -1)
+            stored += int(np.count_nonzero(offsets != -1))
     return stored

@@ -47,11 +47,10 @@ def names_of(labels: Iterable[object]) -> tuple[str, ...] | None:
 
 def number_labels_of(labels: Sequence[object]) -> Labels:
     """Labels that are no names, as JSON can hold them. Those that repeat tell nothing apart."""
-    if not any(isinstance(label, str | tuple) for label in labels):
-        labels = tuple(map(_number_label, labels))
-        if len(set(labels)) == len(labels):
-            return labels
-    return ()
+    if any(isinstance(label, str | tuple) for label in labels):
+        return ()
+    simple = tuple(map(_number_label, labels))
+    return simple if len(set(simple)) == len(simple) else ()
 
 
 def _number_label(label: Any) -> Any:

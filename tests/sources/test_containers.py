@@ -1,5 +1,7 @@
 """What other libraries hold is read by its meaning, or refused in our words."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -195,6 +197,11 @@ def test_a_stream_gives_the_same_rows_in_every_pass():
         assert swept.table.tobytes() == expected.table.tobytes()
     with pytest.raises(ValueError, match=r"X is a stream with no rows\. If it has been read"):
         swept.best.predict(same)
+
+
+def test_a_stream_of_one_column():
+    column = SimpleNamespace(__arrow_c_stream__=pa.chunked_array([Y]).__arrow_c_stream__)
+    assert_allclose(nlt.fit_linreg(FRAME, column).w, [0, 2, -1], atol=1e-12)
 
 
 def test_a_duckdb_relation():

@@ -96,7 +96,8 @@ def key_table(groups: Any, labels: Labels | None = None) -> Table:
 
 def _cells(table: Table) -> Cells:
     """Several columns give tuples, of values that have kept their own types."""
-    columns = table.by_column(slice(None)) if table.shape[0] else [np.empty(0, int)]
+    rows = table.shape[0]
+    columns = table.by_column(slice(0, rows)) if rows else [np.empty(0, int)]
     if len(columns) > 1:
         return Coded.of(_objects(list(zip(*map(_values, columns), strict=True))))
     [cells] = columns
