@@ -20,6 +20,7 @@ from nltfast._sources.frames import require_one_order
 from nltfast._support import errors
 from nltfast._support.archive import VERSIONS
 from nltfast._support.arrays import Array
+from nltfast._support.printing import encodable
 from nltfast.estimators._inputs import complete, may_hold_text
 
 
@@ -29,6 +30,9 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 class Estimator(base.BaseEstimator):
     threads: int | None
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return encodable(super().__repr__(N_CHAR_MAX))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format": VERSIONS["estimator"]}

@@ -18,6 +18,7 @@ from nltfast._model.model import Model
 from nltfast._support.archive import VERSIONS, State
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
+from nltfast._support.printing import encodable
 
 _FIELDS = [
     ("Q", np.int64),
@@ -221,7 +222,7 @@ class Sweep:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
         lines = ["  ".join([*map(str.rjust, row, widths), row[-1]]).rstrip() for row in cells]
-        return "\n".join(lines + self._notes())
+        return encodable("\n".join(lines + self._notes()))
 
     def _repr_html_(self) -> str:
         def line(tag: str, row: list[str]) -> str:
