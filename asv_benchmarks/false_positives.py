@@ -71,7 +71,7 @@ def amounts(random, score, term, shape=1.0):
 
 def counts(random, score, term, mean=2.7, theta=None):
     spread = 1 if theta is None else random.gamma(theta, 1 / theta, len(score))
-    return random.poisson(mean * np.exp(score) * spread)
+    return random.poisson(mean * np.exp(np.minimum(score, 20)) * spread)
 
 
 def zeros(random, score, term, shift=0.0):
@@ -161,14 +161,14 @@ def rates(case, trials):
     def run(first, last, count):
         return np.transpose([trial(case, seed, first, last) for seed in range(count)])
 
+    first, last, _ = run(0.5, 0, trials)
     _, alone, overall = run(0, 0, trials)
-    first, beside, _ = run(0.5, 0, trials)
     real = run(0, 2, trials // 4)[1]
-    return [np.mean(p < 0.05) for p in (alone, beside, overall, first, real)]
+    return [np.mean(p < 0.05) for p in (alone, last, overall, first, real)]
 
 
 if __name__ == "__main__":
     for case in CASES:
         if all(word in case for word in sys.argv[2:]):
-            shares = rates(case, int(sys.argv[1]) if sys.argv[1:] else 400)
+            shares = rates(case, int(sys.argv[1]) if sys.argv[1:] else 200)
             print(f"| {case} | {' | '.join(f'{share:.0%}' for share in shares)} |", flush=True)
