@@ -25,7 +25,8 @@ from nltfast._support.arrays import Array
 
 
 def load_model(path: Path) -> Model:
-    if isinstance(loaded := load(path), Groups):
+    loaded = load(path)
+    if isinstance(loaded, Groups):
         raise ValueError(
             f"{path} holds groups, not a model. In Python, save one of them by its key."
         )
@@ -72,6 +73,9 @@ def predict(
     loaded = load_model(model)
     if level and loaded.classes is not None:
         raise click.UsageError("--interval is for a regression. For a classifier, use --proba.")
+    if "indicate" in flags["missing"]:
+        # Only a fit learns to fill gaps. Where it did not, their rows score as missing.
+        flags["missing"] = ("drop",)
     fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
     schema = fitted.schema
     if not (schema.names and reader.names) and reader.width > schema.width:
@@ -137,6 +141,8 @@ def _for_each_target(schema: Schema, *kinds: str) -> list[str]:
 @options.running
 def transform(data: Sequence[str], Q: int, output: Path, **flags: Any) -> None:
     """Write every monomial up to degree Q of each row of DATA."""
+    if "indicate" in flags["missing"]:
+        raise click.UsageError("Only a fit can indicate gaps. Use --missing drop to write NaN.")
     reader = open_reader(options.open_data(data, flags)).select(None, with_target=False)
     prepare_outputs({"-o": output}, reader.paths)
     terms, inputs = choose_terms(reader.width, Q, None), Schema.of(reader).inputs

@@ -37,6 +37,8 @@ def fit(
 ) -> Model:
     learner = noise.suited(learner) if noise else learner
     reader, chooses_terms = open_labelled(X, y, sample_weight), learner.solver.chooses_terms
+    if not learner.loss.classifies:
+        reader.require_numeric_target()
     request = Request.of(reader, maps, missing, chooses_terms)
     Q = 0 if chooses_terms else whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.

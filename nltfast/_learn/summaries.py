@@ -26,6 +26,7 @@ from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._solvers.iterate import Subproblem, first_iterates
 from nltfast._solvers.lasso import Lasso
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT, Accuracy, LeastSquares, as_solution
+from nltfast._sources.labels import terms_by_label
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
@@ -73,6 +74,7 @@ def summarize(
     array([0.8, 2. ])
     """
     reader = open_labelled(X, y, sample_weight)
+    reader.require_numeric_target()
     terms = choose_terms(reader.width, Q, None)
     summed_terms = all_terms(terms.d, max(terms.Q, 1))  # A penalty needs the deviations.
     require_gram_memory(summed_terms, reader.targets)
@@ -93,6 +95,7 @@ def fit_summary(
             "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
             "sample_weight and classify, and pass the degree by name, as in Q=2."
         )
+    table = terms_by_label(table, summary._schema)
     terms, solver = choose_terms(summary._schema.width, Q, table), learner.solver
     if terms.Q > summary.Q:
         raise ValueError(

@@ -18,8 +18,10 @@ ColumnKind = Literal["number", "date", "category", "text", "unknown"]
 Levels = tuple[tuple[str, ...], ...]
 """For each column, the names that its values stand for by position; none for a number or a date."""
 
-MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
-"""In lower case. The last is the \\N of Hive and of databases' dumps."""
+MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "\\n")
+"""In lower case. The last two are those of SAS and Stata, and of Hive and databases' dumps."""
+# Signs alone, Stata's .a to .z, and a spreadsheet's errors, such as #DIV/0!.
+_MAY_MARK_A_GAP = re.compile(r"[\W_]+|\.[a-z]|#[A-Z/0]+[!?]")
 # Wider than what parses, so that 1,234.5 is refused as a bad number and never taken for a name.
 _NUMBER = re.compile(
     r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
@@ -28,9 +30,10 @@ _UNIT_SIGNS = "$€£¥% "
 _CELLS_TO_JUDGE = 200
 AS_CATEGORY = 'If it holds levels, a fit with named maps can make it a "category", through maps=.'
 _REMEDIES = {
-    "number": f"is not a number. Correct it, or make it a missing value. {AS_CATEGORY}",
-    "date": f"is not a date. Write dates in ISO form, as 2024-01-31 or 2024-01-31 09:30. "
-    f"{AS_CATEGORY}",
+    "number": "is not a number. Correct it, or make it a missing value, as na_values= does in a "
+    f"file. {AS_CATEGORY}",
+    "date": "is not a date in ISO form, and the column holds dates. Write them as 2024-01-31 or "
+    f"2024-01-31 09:30. {AS_CATEGORY}",
     "category": "cannot be a level. Use text or numbers.",
 }
 
@@ -102,23 +105,31 @@ def _text(cell: Any) -> Any:
 
 def kind_of(cells: Iterable[Any]) -> ColumnKind:
     """What most of the first cells with a value are. The others are refused when they are read."""
-    votes = Counter[ColumnKind]()
+    votes, marks = Counter[ColumnKind](), 0
     for cell in cells:
         cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
-        is_mark = isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS
-        if cell.__hash__ and not (is_mark or _is_gap(cell)):
-            is_word = isinstance(cell, str) and not looks_like_number(cell)
-            votes["date" if looks_like_date(cell) else "text" if is_word else "number"] += 1
-            if votes.total() == _CELLS_TO_JUDGE:
-                break
+        text = cell.strip() if isinstance(cell, str) else None
+        if not cell.__hash__ or _is_gap(cell) or (text and text.lower() in MISSING_WORDS):
+            continue
+        if text and _MAY_MARK_A_GAP.fullmatch(text):
+            marks += 1  # However many, they make no category of a column of numbers.
+        elif looks_like_date(cell):
+            votes["date"] += 1
+        else:
+            votes["text" if text and not looks_like_number(text) else "number"] += 1
+        if marks + votes.total() == _CELLS_TO_JUDGE:
+            break
+    if not votes:
+        return "text" if marks else "unknown"
     # One stray word makes no category, so ties go to the earlier kind.
     kinds: list[ColumnKind] = ["number", "date", "text"]
-    return max(kinds, key=votes.__getitem__) if votes else "unknown"
+    return max(kinds, key=votes.__getitem__)
 
 
 def level_name(cell: Any) -> str:
     """The same for 3, 3.0 and "3", which one source or another makes of each other."""
-    if isinstance(cell := _text(cell), _Unhashable):
+    cell = _text(cell)
+    if isinstance(cell, _Unhashable):
         raise ValueError(cell)
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return f"{seconds_of(cell):.15g} s"
@@ -147,8 +158,8 @@ def as_floats(
     for j, (cells, wanted) in enumerate(zip(columns, types, strict=True)):
         try:
             values, names = _convert(cells, wanted.kind)
-            if wanted.positive and (wrong := values <= 0).any():
-                row = int(wrong.argmax())
+            if wanted.positive and (values <= 0).any():
+                row = int((values <= 0).argmax())
                 raise _BadCell(
                     row,
                     f"{values[row]:g} is not positive, so it has no logarithm. Correct it, or give "
@@ -158,7 +169,7 @@ def as_floats(
             raise ValueError(f"{locate(error.args[0], j)}: {error.args[1]}") from None
         converted.append(values)
         levels.append(names)
-    return np.stack(converted, axis=1), tuple(levels)
+    return np.ascontiguousarray(np.transpose(converted)), tuple(levels)
 
 
 class _BadCell(Exception):

@@ -11,10 +11,21 @@ import numpy as np
 from nltfast._support.arrays import Array
 
 # Wider than what is read, so that 01/02/2024 is refused as a date and never taken for a level.
-_DATE = re.compile(
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ].*)?"
+_MONTH_NAME = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
 )
+_DAY, _YEAR, _APART = r"\d\d?(st|nd|rd|th)?", r"'?\d\d(\d\d)?", r"[-/., ]{0,2}"
+_DATE_FORMS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}",
+    r"\d\d?\.?[- ][^\W\d]{3,9}\.?[- ]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}",  # In any language.
+    rf"{_DAY}{_APART}{_MONTH_NAME}({_APART}{_YEAR})?",
+    rf"{_MONTH_NAME}{_APART}({_DAY}{_APART})?{_YEAR}",
+    rf"\d{{4}}{_APART}{_MONTH_NAME}({_APART}{_DAY})?",
+)
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_DATE = re.compile(rf"(?i:({_WEEKDAY})?({'|'.join(_DATE_FORMS)}))([T :].*)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)")
 _MONTH = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])")
 _TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64

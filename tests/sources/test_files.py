@@ -56,8 +56,8 @@ def choose(names=("a", "B", "-1", "y"), target=None, features=None, weight=None)
 
 
 def test_columns_by_name_or_number():
-    assert choose(target="Y", weight=0)[:3] == ((1, 2), 3, 0)
-    assert choose(target=["y"], features=["b", -4])[:3] == ((1, 0), (3,), None)
+    assert choose(target="Y", weight=0)[:2] == ((1, 2), {"y": 3, "weight": 0})
+    assert choose(target=["y"], features=["b", -4])[:2] == ((1, 0), {"y": (3,)})
     assert choose(target="-1").target == 2
     assert choose(names=None, target="-1").target == 3
 
@@ -384,3 +384,12 @@ def test_a_fill_value_in_any_format(tmp_path, ending):
     reader = open_files(path, target=1, na_values=-999.9, missing="drop")
     assert_array_equal(gather(reader)[:, 0], [1, np.nan, 1e8])
     assert_array_equal(gather(reader, "y"), [np.nan, 2, 4])
+
+
+@formats
+def test_any_role_is_carried(tmp_path, ending):
+    reader = open_files(save(tmp_path / f"data.{ending}"), target=[3, 0], group=1)
+    assert (reader.width, set(reader.roles)) == (1, {"y", "group"})
+    assert_array_equal(next(reader.read(9)).roles["group"], TABLE[:9, 1])
+    assert_array_equal(gather(reader.with_targets([1, 0]), "y"), TABLE[:, [0, 3]])
+    assert "group" in reader.fingerprint()

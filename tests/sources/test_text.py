@@ -1,6 +1,7 @@
 """Text tables as people save them."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -11,11 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 
 import nltfast as nlt
 from nltfast._cli import main
-from nltfast._sources.files import open_files
+from nltfast._sources.files import open_files, text_rows
+from nltfast._sources.files.splitting import split_records
 from nltfast._sources.source import open_reader
 
 pa = pytest.importorskip("pyarrow")
@@ -54,6 +58,10 @@ def refusal(path, **options):
     return message
 
 
+def excel(text):
+    return text.replace(",", "\t").replace("\n", "\r\n")
+
+
 FORMS = {
     "plain": lambda text: text,
     "tabs": lambda text: text.replace(",", "\t"),
@@ -68,6 +76,8 @@ FORMS = {
     "quoted": lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
     "quoted after spaces": lambda text: '"' + text.replace(",", '", "').replace("\n", '"\n"')[:-1],
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "Excel's Unicode text": lambda text: excel(text).encode("utf-16"),
+    "UTF-16 the other way round": lambda text: ("\ufeff" + excel(text)).encode("utf-16-be"),
     "CR": lambda text: text.replace("\n", "\r"),
     "no final newline": str.strip,
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
@@ -240,7 +250,7 @@ def test_a_first_row_with_missing_cells_is_data(save):
         ("a;b\n1,5;2\n1,5;1.234\n", 'decimal="."'),
         ("a;b\n" + "1;2\n" * 300 + "1.234;2\n", 'decimal="."'),
         ("größe,y\n1,2\n".encode("cp1252"), "encoding="),
-        (CLEAN.encode("utf-16"), "encoding="),
+        ("cat\ndog\ncat\n", "header="),
         (CLEAN.encode("utf-16-le"), "encoding"),
         ("\n \n", "no rows"),
     ],
@@ -354,12 +364,15 @@ def test_skipped_lines_keep_their_numbers_beyond_the_first_batch(save):
     assert len(read(path, skip_rows=[1, 60_001], skip_footer=2)[0]) == 59_999
 
 
-def test_a_total_in_an_unused_column_is_warned_of(save):
+def test_a_total_in_an_unused_column_is_refused(save):
     path = save("town,x,y\nUlm,1,2\nHof,3,4\nTotal,4,6\n")
-    with pytest.warns(nlt.AccuracyWarning, match="line 4 .*'Total'.*skip_footer=1"):
+    with pytest.raises(ValueError, match=r"line 4 .*'Total'.*skip_footer=1"):
         read(path, target="y", features="x")
     assert len(read(path, target="y", features="x", skip_footer=0)[0]) == 3
-    assert len(read(save("kind,x\n" + "part,1\ntotal,2\n" * 3), features="x")[0]) == 6
+    assert (
+        len(read(save("kind,x,y\n" + "part,1,1\ntotal,2,1\n" * 3), features="x", target="y")[0])
+        == 6
+    )
 
 
 def test_only_whole_groups_are_thousands(save):
@@ -453,3 +466,126 @@ def test_the_command_line_takes_the_flags_that_its_messages_name(save, capsys):
         command += shlex.split(flag)
     assert main(command) == 0
     assert json.loads(capsys.readouterr().out)["w"] == pytest.approx([0, 0.001])
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.lists(st.text('ab ,;"\n', max_size=4), min_size=1, max_size=4), max_size=8),
+    st.sampled_from(",;"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_rows_and_their_lines_are_those_that_were_written(rows, delimiter, quoting):
+    file, expected = io.StringIO(), []
+    for row in rows:
+        expected.append((file.getvalue().count("\n") + 1, [cell.strip() for cell in row]))
+        csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerow(row)
+    records = split_records(list(io.StringIO(file.getvalue())), 1, delimiter)
+    assert [record[:2] for record in records] == [each for each in expected if any(each[1])]
+
+
+@pytest.mark.parametrize("size", [1, 7, 1 << 19])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_batches_may_end_anywhere(save, monkeypatch, size, encoding):
+    read_text = text_rows.read_text
+    monkeypatch.setattr(text_rows, "read_text", lambda *given: read_text(*given[:3], size))
+    text = 'x,größe\n1,"ä\n\nb"\n,\n,\n2,c\njunk\n\n3,d\n,\nend\nof table'
+    path = save(text.replace("\n", "\r\n").encode(encoding))
+    X, _ = read(path, features="x", missing="drop", skip_rows=[7], skip_footer=2)
+    assert_array_equal(X[:, 0], [1, np.nan, np.nan, 2, 3])
+
+
+def test_spaces_within_quotes_stay(save):
+    _, y = read(save('x  y\n 1\t "a  b" \n2   c\n'), target="y")
+    assert y.tolist() == ["a  b", "c"]
+
+
+@pytest.fixture
+def predicted(save, tmp_path, capsys):
+    """What the command line predicts by y = 2x + 1, or else its error."""
+    nlt.fit_linreg({"x": [0.0, 1.0]}, [1.0, 3.0]).save(tmp_path / "model.npz")
+
+    def run(text, *flags):
+        status = main(["predict", str(tmp_path / "model.npz"), str(save(text)), *flags])
+        out, err = capsys.readouterr()
+        return err if status else np.array(out.split()[1:], float)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "x"),
+    [
+        ("x\n1\n2\n\n4\n", 4, [1, 2, np.nan, 4]),
+        ("x\r\n\r\n2\r\n\r\n", 2, [np.nan, 2]),
+        ('x\n1\n""\n', 3, [1, np.nan]),
+        ("\n1\n2\n", 1, [np.nan, 1, 2]),
+        ("x,z\n1,1\n,\n\n4,1\n,\n", 3, [1, np.nan, 4]),
+        ("x\tz\n1\t1\n\t\n4\t1\n", 3, [1, np.nan, 4]),
+    ],
+)
+def test_an_empty_row_shifts_no_prediction(predicted, text, line, x):
+    assert f"line {line}, column" in predicted(text)
+    for missing in ("drop", "indicate"):
+        assert_allclose(predicted(text, "--missing", missing), 2 * np.array(x) + 1)
+
+
+def test_the_command_line_reads_unicode_text(predicted):
+    assert_allclose(predicted("x\tz\r\n1\tä\r\n2\tb\r\n".encode("utf-16")), [3, 5])
+
+
+def fit(path, maps=None, **options):
+    return nlt.fit_linreg(nlt.scan(path, target="y", **options), maps=maps)
+
+
+@pytest.mark.parametrize("codes", ["1D2 1E2 2D1 3E1", "1E2 10E1 2E1 3E1", "1D2 100 20 30"])
+def test_codes_are_not_taken_for_numbers(save, codes):
+    path = save("code,y\n" + "".join(map("{},{}\n".format, codes.split(), [1, 7, 3, 5])) * 10)
+    with pytest.raises(ValueError, match='"category"'):
+        fit(path)
+    assert_allclose(fit(path, {"code": "category"}).predict(nlt.scan(path))[:4], [1, 7, 3, 5])
+
+
+def test_exponents_that_are_no_codes(save):
+    assert read(save("x\n1E2\n1E3\n"))[0].tolist() == [[100], [1000]]
+    assert read(save("x\n5E2\n1E3\n"), decimal=".")[0].tolist() == [[500], [1000]]
+
+
+@pytest.mark.parametrize(
+    "form", ["%d-%b-%y", "%d%b%Y", "%b-%d", "%d-%b", "%B %dth %Y", "%a %d %b %Y", "%Y-%b-%d"]
+)
+def test_dates_with_a_months_name_are_no_levels(save, form):
+    days = np.arange("2024-03-05", "2024-03-15", dtype="M8[D]").tolist()
+    rows = "".join(f"{day.strftime(form)},{y}\n" for y, day in enumerate(days))
+    with pytest.raises(ValueError, match=r"line 2, column 'day'.*holds dates"):
+        fit(save("day,y\n" + rows * 5))
+
+
+@pytest.mark.parametrize("period", [12, 40])
+@pytest.mark.parametrize("mark", [".", "-", ".a", "#DIV/0!"])
+def test_marks_for_gaps_are_no_levels(save, period, mark):
+    rows = [f"{mark if i % 4 else i % period},{2 * (i % period) + 1}\n" for i in range(40)]
+    path, options = save("x,y\n" + "".join(rows)), {}
+    if mark != ".":
+        with pytest.raises(ValueError, match=r"line 3, column 'x'.*na_values="):
+            fit(path, missing="drop")
+        options = {"na_values": mark}
+    assert_allclose(fit(path, missing="drop", **options).w, [1, 2])
+
+
+@pytest.mark.parametrize("cell", ["$4986.08", "12%", "high"])
+@pytest.mark.parametrize("call", [nlt.fit_linreg, nlt.sweep_Q, lambda s: nlt.summarize(s, Q=1)])
+def test_text_in_a_regressions_target_is_placed(save, cell, call):
+    path = save(f"x,y\n1,5\n2,{cell}\n3,{cell}\n4,{cell}\n")
+    with pytest.raises(ValueError, match=r"data\.csv, line 3, column 'y'"):
+        call(nlt.scan(path, target="y"))
+
+
+def test_the_zone_of_each_date(save, tmp_path):
+    text = save("a,b,c\n2024-01-01T09:00+05:30,2024-01-01,1\n")
+    assert open_files(text).zones() == ("+05:30", None, None)
+    times = [pa.array([0], pa.timestamp("s", zone)) for zone in ("Europe/Paris", None)]
+    parquet = pytest.importorskip("pyarrow.parquet")
+    parquet.write_table(
+        pa.table([*times, ["2024-01-01T09:00-02:00"]], list("abc")), tmp_path / "a.pq"
+    )
+    assert open_files(tmp_path / "a.pq").zones() == ("Europe/Paris", None, "-02:00")

@@ -10,9 +10,11 @@ from nltfast._support.errors import import_extra
 
 def arrow() -> Any:
     """PyArrow, with the submodules in use loaded."""
+    pa = import_extra("pyarrow", "files")
     for module in ("compute", "csv"):
-        import_extra(f"pyarrow.{module}", "files")
-    return import_extra("pyarrow", "files")
+        if not hasattr(pa, module):
+            import_extra(f"pyarrow.{module}", "files")
+    return pa
 
 
 def tidied(cells: Any, words: Sequence[str] = MISSING_WORDS) -> Any:

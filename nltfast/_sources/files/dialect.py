@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nltfast._sources.column_types import MISSING_WORDS, is_number
 from nltfast._sources.files.notation import ungrouped
 from nltfast._sources.files.options import FileOptions
-from nltfast._sources.files.records import SPACES, Record, split_records
+from nltfast._sources.files.splitting import SPACES, Record, split_records, split_rows
 from nltfast._sources.files.table_file import Kind
 from nltfast._sources.reader import is_whole
 
@@ -54,19 +54,23 @@ def split_sample(lines: list[str], first_line: int, options: FileOptions, path: 
         candidates = [options.delimiter]
     elif candidates == [SPACES]:
         candidates.insert(0, "\t")  # The name of a lone column may have spaces.
-    samples = [_split(lines, first_line, mark, options, path) for mark in candidates]
+    samples = [_split(lines, first_line, mark, options) for mark in candidates]
     best = max(samples, key=_merit)
     if not best.records:
-        list(split_records(lines, best.delimiter, first_line, path))  # A bad quote explains it.
+        _, stop, rest = split_rows("".join(lines) + "\n", first_line, best.delimiter, 1)
+        if rest:
+            raise unclosed_quote(path, stop)
         if options.skip_rows or options.skip_footer:
             raise NoRows(f"{path} has no rows. Lower skip_rows= or skip_footer=.")
         raise NoRows(f"{path} has no rows. Write it again, or leave it out.")
     return best
 
 
-def _split(
-    lines: list[str], first_line: int, delimiter: str, options: FileOptions, path: Path
-) -> Sample:
+def unclosed_quote(path: Path, line: int) -> ValueError:
+    return ValueError(f"{path}, line {line}: a quote is not closed. Correct the line.")
+
+
+def _split(lines: list[str], first_line: int, delimiter: str, options: FileOptions) -> Sample:
     missing = {word for _, words in options.na_values for word in words if is_word(word)}
 
     def plain(cell: str) -> str:
@@ -74,13 +78,9 @@ def _split(
         cell = ungrouped(cell, options.thousands) if options.thousands else cell
         return "?" if cell in missing else cell
 
-    records = []
-    try:
-        for record in split_records(lines, delimiter, first_line, path):
-            if any(record.cells):
-                records.append(record._replace(cells=list(map(plain, record.cells))))
-    except ValueError:
-        pass  # The sample may end within quotes. A true fault is met again when the file is read.
+    records = split_records(lines, first_line, delimiter)
+    if missing or options.thousands:
+        records = [record._replace(cells=list(map(plain, record.cells))) for record in records]
     overall = Counter(len(record.cells) for record in records)
     in_data = Counter(len(record.cells) for record in records if has_number(record))
     fields = max(overall, key=lambda count: (in_data[count], overall[count], count), default=0)
@@ -100,10 +100,10 @@ def _merit(sample: Sample) -> tuple[bool, bool, int, int]:
 
 def column_kind(cells: Iterable[str]) -> Kind:
     """What most of a column's cells are. The others are refused when they are read."""
-    present = [cell for cell in cells if cell.lower() not in MISSING_WORDS]
+    present = [word for word in map(str.lower, cells) if word not in MISSING_WORDS]
     if not present:
         return "unknown"
-    if 2 * sum(cell.lower() in ("true", "false") for cell in present) > len(present):
+    if 2 * (present.count("true") + present.count("false")) > len(present):
         return "bool"
     if 2 * sum(map(is_number, present)) < len(present):
         return "text"

@@ -2,23 +2,43 @@
 
 import itertools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from nltfast._sources.column_types import is_number
 from nltfast._sources.files.dialect import Sample, column_kind, has_number, is_word
 from nltfast._sources.files.options import FileOptions
-from nltfast._sources.files.records import Record
+from nltfast._sources.files.splitting import Record, split_records
 from nltfast._sources.reader import is_whole
+
+_HeaderAndRows = tuple[Record | None, list[Record]]
 
 
 class Top(NamedTuple):
-    header: Record | None
+    names: tuple[str, ...] | None
     rows: list[Record]
     """The sampled records of data, from the very first."""
+    start: int
+    """The line at which the rows begin, empty ones too."""
 
 
-def with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
+def find_top(sample: Sample, comment: str, options: FileOptions, path: Path) -> Top:
+    """`comment` is the line above the sample, in which numpy.savetxt writes the names."""
+    named = None
+    if options.header is not False:
+        above = split_records([comment.replace('"', "") or "\n"], 0, sample.delimiter)
+        named = next((row for row in above if sample.fits(row) and not has_number(row)), None)
+        sample = sample if named else _with_row_names(sample, options.header, path)
+    header, rows = _split_top(sample, options._replace(header=None) if named else options, path)
+    start = header.end if header else rows[0].line
+    if not header and rows[0] is sample.records[0] and comment.isspace():
+        start -= 1  # In a lone column, that blank line is a gap.
+    header = header or named
+    return Top(tuple(header.cells[: sample.width]) if header else None, rows, start)
+
+
+def _with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
     """R writes no name above its row names. Give them an empty one, as pandas does."""
     records = sample.records
     at = next((i for i, record in enumerate(records) if sample.fits(record)), 0)
@@ -44,19 +64,21 @@ def with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
     return sample._replace(records=[*records[: at - 1], names, *records[at:]])
 
 
-def find_top(sample: Sample, options: FileOptions, path: Path) -> Top:
+def _split_top(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
     records, header = sample.records, options.header
     if header is None and any(map(has_number, records)):
         return _detect(sample, options, path)
     first = next((i for i, record in enumerate(records) if not _is_title(record, sample)), 0)
     if header is False:
-        return Top(None, records[first:])
+        return None, records[first:]
     if not sample.fits(records[first]):
         raise _misfit(records[first], sample, f"skip_rows={records[first].line}", path)
-    return Top(records[first], records[first + 1 :])
+    if header is None:
+        _refuse_names_that_recur(records[first], sample, range(sample.width), path)
+    return records[first], records[first + 1 :]
 
 
-def _detect(sample: Sample, options: FileOptions, path: Path) -> Top:
+def _detect(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
     """A header has words over the columns of numbers, and nothing that looks like data."""
     records = sample.records
     data = [record.cells for record in records if sample.fits(record) and has_number(record)]
@@ -77,7 +99,7 @@ def _detect(sample: Sample, options: FileOptions, path: Path) -> Top:
             if not sample.fits(record) and not has_number(record):
                 either = f"{options.skipping(record.line)} or skip_rows={clean.line - 1}"
                 raise _misfit(record, sample, either, path)
-        return Top(header, records[at + 1 :])
+        return header, records[at + 1 :]
 
     for record in reversed(above):
         if record in full:
@@ -91,7 +113,7 @@ def _detect(sample: Sample, options: FileOptions, path: Path) -> Top:
     rows = records[len(above) :]
     if _counts_columns(rows):
         raise _doubt(clean, "counts as numbered columns do", path)
-    return Top(None, rows)
+    return None, rows
 
 
 def _is_title(record: Record, sample: Sample) -> bool:
@@ -106,18 +128,9 @@ def _check_header(
     options: FileOptions,
     path: Path,
 ) -> None:
-    below = [row.cells for row in sample.records if row.line > header.line and sample.fits(row)]
-    below = [cells for cells in below if cells != header.cells]
     # One word above numbers may be a bad cell in a row of data. Several are names.
-    named = sum(is_word(header.cells[i]) for i in numeric) > 1
-    for i, name in enumerate(header.cells[: sample.width]):
-        if (
-            i not in numeric
-            and is_word(name)
-            and not named
-            and any(cells[i] == name for cells in below)
-        ):
-            raise _doubt(header, f"has no numbers, but its {name!r} comes again below", path)
+    if sum(is_word(header.cells[i]) for i in numeric) <= 1:
+        _refuse_names_that_recur(header, sample, set(range(sample.width)) - set(numeric), path)
     if (
         previous is not None
         and sample.fits(previous)
@@ -130,6 +143,18 @@ def _check_header(
             f"skip_rows={header.line - 1} to use it for the names, or skip_rows={header.line} to "
             "give columns by number."
         )
+
+
+def _refuse_names_that_recur(
+    header: Record, sample: Sample, columns: Iterable[int], path: Path
+) -> None:
+    below = [row.cells for row in sample.records if row.line > header.line and sample.fits(row)]
+    if sample.width > 1:  # Files that were joined repeat their whole header.
+        below = [cells for cells in below if cells != header.cells]
+    for i in sorted(columns):
+        name = header.cells[i]
+        if is_word(name) and any(cells[i] == name for cells in below):
+            raise _doubt(header, f"has no numbers, but its {name!r} comes again below", path)
 
 
 def _counts_columns(rows: list[Record]) -> bool:

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nltfast._sources.column_types import MISSING_WORDS
 from nltfast._sources.files.cells import arrow, tidied
 
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([ed][-+]?\d+)?", re.IGNORECASE)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_CODE = re.compile(r"\d+[DE]\d+")
 # A spreadsheet's space is one that does not break.
 _SEPARATORS = {" ": " \xa0\u202f", "'": "'’"}
 
@@ -32,13 +34,24 @@ class Notation(NamedTuple):
             cells = compute.replace_substring(cells, ".", "!")
         if self.decimal == ",":
             cells = compute.replace_substring(cells, ",", ".")
-        for repair in (tidied, _respelled):
+        for repair in (tidied, _respelled, _without_bare_d):
             try:
                 cells[:1].cast(wanted)  # A cast is slow to fail on many cells.
                 return cells.cast(wanted)
             except pa.ArrowInvalid:
                 cells = repair(cells)
         return cells.cast(wanted)
+
+    def first_unparsed(self, cells: Any, wanted: Any) -> int:
+        good, bad = 0, len(cells)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            try:
+                self.parse(cells[good:middle], wanted)
+                good = middle
+            except arrow().ArrowInvalid:
+                bad = middle
+        return good
 
     def remedy(self, word: str) -> str | None:
         """The option that would make a number of it."""
@@ -48,16 +61,28 @@ class Notation(NamedTuple):
                 if _FRACTION.fullmatch(word):
                     advice += f', or decimal="{mark}" if it is the decimal mark throughout'
                 return advice + "."
-        if fraction := _FRACTION.fullmatch(word):
+        fraction = _FRACTION.fullmatch(word)
+        if fraction:
             return f'Correct it, or pass decimal="{fraction[1]}" if that is the mark throughout.'
         return None
 
 
 def _respelled(cells: Any) -> Any:
     """With Fortran's 1.0D+00 and the typeset minus sign as Arrow takes them."""
-    for theirs, ours in (("D", "e"), ("d", "e"), ("−", "-")):
+    for theirs, ours in (("−", "-"), ("D+", "e+"), ("D-", "e-")):
         cells = arrow().compute.replace_substring(cells, theirs, ours)
     return cells
+
+
+def _without_bare_d(cells: Any) -> Any:
+    """The rarer forms of such an exponent. With neither point nor sign, as in 1D2, it is a code."""
+    return arrow().compute.replace_substring_regex(cells, r"(\.\d*)[dD]|d([-+])", r"\1e\2")
+
+
+def may_be_codes(cells: Collection[str]) -> bool:
+    """Whether all are written as 3E1, as seats and wells are, and not all are powers of ten."""
+    are_alike = all(_CODE.fullmatch(cell) or cell.lower() in MISSING_WORDS for cell in cells)
+    return are_alike and any(_CODE.fullmatch(cell) and cell[:2] != "1E" for cell in cells)
 
 
 def _grouping(thousands: str) -> tuple[str, str]:
@@ -81,11 +106,13 @@ class Evidence(NamedTuple):
     """The first line with a cell such as 1,234, and that cell."""
 
     @classmethod
-    def of(cls, cells: Iterable[tuple[int, str]], delimiter: str) -> "Evidence":
+    def of(cls, cells: Mapping[int, str], delimiter: str) -> "Evidence":
+        """From the cell of each line."""
         clear: Counter[str] = Counter()
         doubtful = None
-        for line, cell in cells:
-            if not (fraction := _FRACTION.fullmatch(cell)):
+        for line, cell in cells.items():
+            fraction = _FRACTION.fullmatch(cell)
+            if not fraction:
                 continue
             if not _FRACTION_OR_THOUSANDS.fullmatch(cell):
                 clear[fraction[1]] += 1
@@ -95,9 +122,11 @@ class Evidence(NamedTuple):
 
 
 def decimal_mark(columns: list[Evidence], delimiter: str, path: Path) -> str | None:
-    if clear := sum((column.clear for column in columns), Counter[str]()):
+    clear = sum((column.clear for column in columns), Counter[str]())
+    if clear:
         return max(".,", key=clear.__getitem__)
-    if doubts := [column.doubtful for column in columns if column.doubtful]:
+    doubts = [column.doubtful for column in columns if column.doubtful]
+    if doubts:
         line, cell = min(doubts)
         raise ValueError(
             f"{path}, line {line}: {cell!r} may be a fraction or a number of thousands. Pass "

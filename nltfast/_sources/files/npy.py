@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
+from nltfast._sources.column_types import ColumnType, Levels
 from nltfast._sources.columns import Columns
-from nltfast._sources.files.table_file import Kind, TableFile, bounded_rows, used_columns
-from nltfast._sources.reader import Piece
+from nltfast._sources.files.table_file import Batch, Kind, TableFile, bounded_rows, used_columns
 from nltfast._support.arrays import Array
 
 _KINDS: dict[str, Kind] = {"f": "real", "i": "whole", "u": "whole", "b": "bool"}
@@ -50,27 +50,35 @@ class NpyFile(TableFile):
         self.length, self.width = shape[0], math.prod(shape[1:])
         self.kinds = (_KINDS[self._dtype.kind],) * self.width
 
-    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
-        for block, start in self._blocks(used_columns(columns), rows, skip):
-            places = np.arange(start, start + len(block))
-            yield self._convert(block, columns, places), places
+    def batches(self, columns: Columns, rows: int, skip: int) -> Iterator[Batch]:
+        return self._blocks(used_columns(columns), rows, skip)
 
-    def _convert(self, block: Array, columns: Columns, places: Array) -> Piece:
-        if columns.types is None:
-            return _cut(block, columns)
-        X, levels = self.typed_features(columns, places, lambda position, _: block[:, position])
-        return _cut(block, columns)._replace(X=X, levels=levels)
+    def floats(
+        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
+    ) -> tuple[Array, Levels]:
+        if types or self.na_values:
+            return super().floats(batch, positions, types)
+        run = range(positions[0], positions[-1] + 1)
+        # A slice is copied several times faster than a list of columns.
+        chosen = slice(run.start, run.stop) if list(run) == list(positions) else positions
+        with np.errstate(over="ignore"):
+            return np.array(batch.data[:, chosen], dtype=np.float64, order="C"), ()
 
-    def cells(self, position: int) -> Iterator[object]:
+    def column(self, batch: Batch, position: int, wanted: ColumnType) -> Array:
+        return batch.data[:, position]
+
+    def labels(self, batch: Batch, position: int) -> Array:
+        if self._dtype.kind == "f":
+            return self.floats(batch, [position])[0][:, 0]
+        return batch.data[:, position].astype(self._dtype.newbyteorder("="))
+
+    def stored(self, position: int) -> Iterator[list[Any]]:
         if self.kinds[position] == "whole":
             for block, _ in self._blocks([position], self.length, 0):
-                yield from block[:, position].tolist()
+                yield block[:, position].tolist()
 
-    def float_type(self, position: int) -> Any:
-        return self._dtype if self._dtype.kind == "f" and self._dtype.itemsize < 8 else np.float64
-
-    def _blocks(self, used: list[int], rows: int, skip: int) -> Iterator[tuple[Array, int]]:
-        """Views of one buffer, each with the number of its first row."""
+    def _blocks(self, used: list[int], rows: int, skip: int) -> Iterator[Batch]:
+        """Views of one buffer."""
         rows = bounded_rows(rows, max(8, self._dtype.itemsize) * self.width)
         shape = (min(rows, self.length), self.width)
         buffer = np.empty(shape, self._dtype, order="F" if self._by_column else "C")
@@ -82,29 +90,9 @@ class NpyFile(TableFile):
                         self._fill(block[:, column], file, column * self.length + start)
                 else:
                     self._fill(block, file, start * self.width)
-                yield block, start
+                yield Batch(block, np.arange(start, start + len(block)))
 
     def _fill(self, values: Array, file: BufferedReader, first_item: int) -> None:
         file.seek(self._start + first_item * self._dtype.itemsize)
         if file.readinto(values.view(np.uint8).data) != values.nbytes:
             raise self.changed()
-
-
-def _cut(block: Array, columns: Columns) -> Piece:
-    y = None
-    if isinstance(columns.target, tuple):
-        y = _floats(block, columns.target)
-    elif columns.target is not None and block.dtype.kind == "f":
-        y = _floats(block, columns.targets)[:, 0]
-    elif columns.target is not None:
-        y = block[:, columns.target].astype(block.dtype.newbyteorder("="))
-    weight = None if columns.weight is None else _floats(block, [columns.weight])[:, 0]
-    return Piece(_floats(block, columns.features), y, weight)
-
-
-def _floats(block: Array, positions: Sequence[int]) -> Array:
-    run = range(positions[0], positions[-1] + 1)
-    # A slice is copied several times faster than a list of columns.
-    chosen = block[:, run.start : run.stop] if list(run) == list(positions) else block[:, positions]
-    with np.errstate(over="ignore"):
-        return np.array(chosen, dtype=np.float64, order="C")

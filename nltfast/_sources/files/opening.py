@@ -1,77 +1,105 @@
 """From the user's paths and options to a reader, looking only at the head of each file."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nltfast._sources.columns import Column, choose_columns
-from nltfast._sources.files.dialect import NoRows
-from nltfast._sources.files.finding import FOREIGN_SUFFIXES, PARQUET_SUFFIXES, find_files, is_part
+from nltfast._sources.columns import choose_columns
+from nltfast._sources.files.dialect import NoRows, column_kind, is_word
+from nltfast._sources.files.finding import FOREIGN_TABLES, binary_format, find_files, is_part
 from nltfast._sources.files.npy import NpyFile
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.parquet import ParquetFile
+from nltfast._sources.files.partitions import Partitions, Values
 from nltfast._sources.files.reader import FileReader
-from nltfast._sources.files.table_file import TableFile
+from nltfast._sources.files.table_file import Contents, Kind, TableFile
 from nltfast._sources.files.text import TextFile
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import one_of
 
+_NO_TEXT = (*FOREIGN_TABLES, ".json", ".tar", ".tgz", ".npz", ".h5", ".hdf5", ".mat", ".pkl")
+
 
 def open_files(
-    data: PathLike | Iterable[PathLike],
-    *,
-    target: Column | Iterable[Column] | None = None,
-    features: Column | Iterable[Column] | None = None,
-    weight: Column | None = None,
-    missing: str = "error",
-    **how: Any,
+    data: PathLike | Iterable[PathLike], *, missing: str = "error", **given: Any
 ) -> FileReader:
-    """Open a path, a list of paths, a folder or a glob; docs/reading-files.md has the options."""
+    """`given` are the fields of `FileOptions`, and the columns that `choose_columns` takes."""
     one_of("missing", missing, ("error", "drop"))
-    options = FileOptions.checked(**how)
-    tables = _open_tables(find_files(data), options)
+    how = {name: given.pop(name) for name in FileOptions._fields if name in given}
+    options, partitions = FileOptions(**how).checked(), Partitions()
+    tables = _open_tables(find_files(data, partitions), options)
+    uniform = _add_partitions(tables, [partitions.values(table.path) for table in tables])
+    for table in tables:
+        table.na_values = options.na_values_by_column(table.names, table.width, table.place)
+
     first = tables[0]
+    choice: dict[str, Any] = {"target": None, "features": None, **given}
+    if first.constants:
+        choice = {name: _among_own(chosen, len(first.constants)) for name, chosen in choice.items()}
     columns = choose_columns(
-        first.names, first.width, target=target, features=features, weight=weight, place=first.place
+        first.names, first.width, place=first.place, index_columns=first.index_columns, **choice
     )
-    if features is None:
-        inputs = tuple(i for i in columns.features if i >= first.index_columns)
-        columns = columns._replace(features=inputs or columns.features)
-    return FileReader(tables, first, columns, missing == "drop", options)
+    named = choice["features"] is not None
+    if not named:
+        features = tuple(i for i in columns.features if i not in uniform)
+        columns = columns._replace(features=features or columns.features)
+    return FileReader(tables, first, columns, missing == "drop", options, named)
 
 
 def _open_tables(paths: list[Path], options: FileOptions) -> list[TableFile]:
     tables: list[TableFile] = []
     for path in paths:
         try:
-            table = _open_table(path, options)
+            tables.append(_open_table(path, options))
         except NoRows:
-            if is_part(path) and (tables or path != paths[-1]):
-                continue
-            raise
-        table.na_values = options.na_values_by_column(table.names, table.width, table.place)
-        tables.append(table)
+            if not is_part(path) or (not tables and path == paths[-1]):
+                raise
     return tables
 
 
 def _open_table(path: Path, options: FileOptions) -> TableFile:
-    try:
-        with path.open("rb") as file:
-            magic = file.read(6)
-    except OSError as error:
-        raise ValueError(
-            f"Could not read {path}: {error.strerror}. Check its permissions."
-        ) from None
-    suffix = path.suffix.lower()
-    if not magic:
+    binary, suffix = binary_format(path), path.suffix.lower()
+    if not path.stat().st_size:
         raise NoRows(f"{path} is empty. Write it again, or leave it out.")
-    if suffix == ".npy" or magic == b"\x93NUMPY":
-        return NpyFile(path)
-    if suffix in PARQUET_SUFFIXES or magic.startswith(b"PAR1\x15"):
-        return ParquetFile(path)
-    if suffix in FOREIGN_SUFFIXES:
+    if binary:
+        return NpyFile(path) if binary == "npy" else ParquetFile(path)
+    if suffix in _NO_TEXT:
         raise ValueError(
-            f"{path} is a {suffix} file, which cannot be scanned. "
-            "Save the table as CSV, Parquet or .npy."
+            f"{path} is a {suffix} file, which cannot be scanned. Save the table as CSV, Parquet "
+            f"or .npy, or leave it out with a glob such as {path.with_name('*.csv')}."
         )
     return TextFile(path, options)
+
+
+def _add_partitions(tables: list[TableFile], values: list[Values]) -> set[int]:
+    """Make them columns. Returns those of the first file that are the same in every file."""
+    names = dict.fromkeys(name for each in values for name in each)
+    uniform = set()
+    for name in names:
+        cells = [each.get(name) for each in values]
+        kind, contents = _judged([cell for cell in dict.fromkeys(cells) if cell is not None])
+        lacking = [name.casefold() not in map(str.casefold, table.names or ()) for table in tables]
+        if all(lacking) and len(set(cells)) == 1:
+            if tables[0].names is None:
+                continue  # No name could ever choose it.
+            uniform.add(tables[0].width)
+        for table, cell, lacks in zip(tables, cells, lacking, strict=True):
+            if lacks:
+                table.add_constant(name, cell, kind, contents)
+    return uniform
+
+
+def _judged(values: list[Any]) -> tuple[Kind, Contents]:
+    """A word among a partition's numbers is no slip, as it may be in a file."""
+    words, contents = list(map(str, values)), Contents.of(values)
+    if any(map(is_word, words)):
+        return "text", contents if contents.kind == "date" else Contents("category")
+    return column_kind(words), contents
+
+
+def _among_own(chosen: Any, partitions: int) -> Any:
+    """Partitions come last, but -1 is still the last column of the file itself."""
+    if isinstance(chosen, Iterable) and not isinstance(chosen, str):
+        return tuple(_among_own(each, partitions) for each in chosen)
+    return int(chosen) - partitions if re.fullmatch(r"-[0-9]+", str(chosen)) else chosen

@@ -28,30 +28,21 @@ class NaValues(NamedTuple):
 class FileOptions(NamedTuple):
     """None leaves a matter to detection."""
 
-    header: bool | None
-    skip_rows: int | tuple[int, ...]
-    delimiter: str | None
-    decimal: str | None
-    encoding: str
-    skip_footer: int | None
-    thousands: str | None
-    na_values: tuple[tuple[Column | None, tuple[str, ...]], ...]
+    header: bool | None = None
+    skip_rows: int | tuple[int, ...] = 0
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    skip_footer: int | None = None
+    thousands: str | None = None
+    na_values: tuple[tuple[Column | None, tuple[str, ...]], ...] = ()
     """The words for each column that has any, where None is every column."""
-    keep_default_na: bool
+    keep_default_na: bool = True
 
-    @classmethod
-    def checked(
-        cls,
-        header: bool | None = None,
-        skip_rows: int | Iterable[int] | None = None,
-        delimiter: str | None = None,
-        decimal: str | None = None,
-        encoding: str = "utf-8-sig",
-        skip_footer: int | None = None,
-        thousands: str | None = None,
-        na_values: Any = None,
-        keep_default_na: bool = True,
-    ) -> "FileOptions":
+    def checked(self) -> "FileOptions":
+        """From the forms that `scan` takes to those above."""
+        header, skip_rows, delimiter, decimal, encoding = self[:5]
+        skip_footer, thousands, na_values, keep_default_na = self[5:]
         if not isinstance(header, bool | None):
             raise ValueError(
                 f"header must be True, False or None; got {header!r}. "
@@ -68,7 +59,7 @@ class FileOptions(NamedTuple):
             one_of("decimal", decimal, (".", ","))
         if thousands is not None:
             one_of("thousands", thousands, [mark for mark in ",.'’_ \xa0\u202f" if mark != decimal])
-        return cls(
+        return FileOptions(
             header,
             _lines_to_skip(skip_rows),
             delimiter,

@@ -6,20 +6,18 @@ from typing import Any
 
 from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import Columns, column_label
+from nltfast._sources.files.checks import check_values
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.spool import Spool
-from nltfast._sources.files.table_file import (
-    TableFile,
-    bounded_rows,
-    check_values,
-    one_line,
-    without_na_values,
-)
+from nltfast._sources.files.table_file import Contents, TableFile, as_tuple, bounded_rows, one_line
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
 
 
 class FileReader(Reader):
-    """`columns` are positions in `pattern`, the first file, to which the others are matched."""
+    """`columns` are positions in `pattern`, the first file, to which the others are matched.
+
+    `named` says that the user or a model named the features, so that no other column matters.
+    """
 
     def __init__(
         self,
@@ -28,11 +26,13 @@ class FileReader(Reader):
         columns: Columns,
         drops_missing: bool,
         options: FileOptions,
+        named: bool,
         spools: bool = True,
     ) -> None:
         self._tables, self._pattern, self._columns = tables, pattern, columns
         self._options, self._spools = options, spools
         self._matched = [_match_columns(columns, pattern, table) for table in tables]
+        self._left_out = None if named else _column_left_out(pattern, tables)
         self._spool: Spool | None = None
         _check_labels_agree(tables, self._matched)
         for table, matched in zip(tables, self._matched, strict=True):
@@ -43,13 +43,15 @@ class FileReader(Reader):
         if columns.target is not None:
             self.target_shape = (len(columns.target),) if isinstance(columns.target, tuple) else ()
             self.target_names = self._names_of(columns.targets)
-        self.weighted = columns.weight is not None
+        self.roles, self.weighted = tuple(columns.roles), "weight" in columns.roles
         if all(table.length is not None for table in tables):
             self.length = sum(table.length or 0 for table in tables)
         self.drops_missing = drops_missing
         self.paths = tuple(table.path for table in tables)
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+        if self._left_out:
+            raise ValueError(self._left_out)
         rows = bounded_rows(rows, 8 * self.width)
         spool = self._spool
         has_text = any(table.length is None for table in self._tables)
@@ -86,53 +88,52 @@ class FileReader(Reader):
                 f"Column {column_label(pattern.names, position)} of {pattern.path} is the target, "
                 "but the model takes it as a feature. Choose another target=."
             )
-        if columns == self._columns:
+        if columns == self._columns and not self._left_out:
             return self
-        return FileReader(
-            self._tables, pattern, columns, self.drops_missing, self._options, self._spools
-        )
+        return self._with(columns, self.drops_missing, named=names is not None)
 
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        """By the first file that has any value in the column."""
-
-        def kind(j: int) -> ColumnKind:
-            both = zip(self._tables, self._matched, strict=True)
-            found = (table.feature_kind(at.features[j]) for table, at in both)
-            return next((each for each in found if each != "unknown"), "unknown")
-
-        return tuple(map(kind, range(self.width)))
+    def with_targets(self, order: Sequence[int]) -> "FileReader":
+        roles = {**self._columns.roles, "y": tuple(self._columns.targets[k] for k in order)}
+        return self._with(self._columns._replace(roles=roles), self.drops_missing)
 
     def typed(
         self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
     ) -> "FileReader":
-        columns = self._columns._replace(types=types)
-        return FileReader(
-            self._tables, self._pattern, columns, drops_missing, self._options, self._spools
-        )
+        return self._with(self._columns._replace(types=types), drops_missing)
 
     def split(self) -> list["FileReader"]:
         """One reader for each file, with the same columns and no spool, to send to workers."""
-        shared = (self._pattern, self._columns, self.drops_missing, self._options)
-        return [FileReader([table], *shared, spools=False) for table in self._tables]
+        shared = self._pattern, self._columns, self.drops_missing, self._options
+        named = not self._left_out
+        return [FileReader([table], *shared, named, spools=False) for table in self._tables]
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return tuple(self._contents(j).kind for j in range(self.width))
+
+    def zones(self) -> tuple[str | None, ...]:
+        return tuple(self._contents(j).zone for j in range(self.width))
+
+    def require_numeric_target(self) -> None:
+        for table, at in zip(self._tables, self._matched, strict=True):
+            if isinstance(at.target, int) and table.kinds[at.target] == "text":
+                for _ in table.read(Columns(at.targets, {}), 1 << 16, 0):
+                    pass
 
     def rounding(self, role: str, column: int) -> set[float]:
-        return rounding_errors(
-            cell
-            for table, at in zip(self._tables, self._matched, strict=True)
-            for cell in table.cells((at.features if role == "X" else at.targets)[column])
-        )
+        def cells(table: TableFile, columns: Columns) -> Iterator[object]:
+            at = (columns.features if role == "X" else columns.targets)[column]
+            for run in [[table.constants[at]]] if at in table.constants else table.stored(at):
+                yield from run
+
+        return rounding_errors(c for each in map(cells, self._tables, self._matched) for c in each)
 
     def fingerprint(self) -> dict[str, str]:
-        columns = self._columns
-        chosen = {
-            "features": columns.features,
-            "target": columns.targets,
-            "weight": () if columns.weight is None else (columns.weight,),
-        }
+        roles = {role: as_tuple(at) for role, at in self._columns.roles.items()}
+        chosen = {"features": self._columns.features, "target": roles.pop("y", ()), "weight": ()}
         return {
             **{f"file {table.path}": table.fingerprint() for table in self._tables},
             "list of files": hashlib.sha256(ascii(self.paths).encode()).hexdigest()[:16],
-            **{name: repr(list(self._names_of(at) or at)) for name, at in chosen.items()},
+            **{name: repr(list(self._names_of(at) or at)) for name, at in (chosen | roles).items()},
             "missing": "drop" if self.drops_missing else "error",
             **self._options.fingerprint(),
         }
@@ -140,14 +141,24 @@ class FileReader(Reader):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_spool": None}
 
+    def _with(self, columns: Columns, drops_missing: bool, named: bool = False) -> "FileReader":
+        named = named or not self._left_out
+        return FileReader(
+            self._tables, self._pattern, columns, drops_missing, self._options, named, self._spools
+        )
+
+    def _contents(self, feature: int) -> Contents:
+        """By the first file that has any value in the column."""
+        both = zip(self._tables, self._matched, strict=True)
+        found = (table.contents(at.features[feature]) for table, at in both)
+        return next((each for each in found if each.kind != "unknown"), Contents("unknown"))
+
     def _read_table(
         self, number: int, rows: int, skip: int, draft: Spool | None
     ) -> Iterator[Piece]:
         table, columns = self._tables[number], self._matched[number]
         try:
             for piece, places in table.read(columns, rows, skip):
-                if table.na_values:
-                    piece = without_na_values(table, columns, piece)
                 check_values(table, columns, piece, places, self.drops_missing)
                 if draft and table.length is None:
                     draft.append(number, piece)
@@ -181,14 +192,25 @@ def _match_columns(columns: Columns, pattern: TableFile, table: TableFile) -> Co
             "or none; header= settles it where the first line was misjudged."
         )
 
-    def find(*positions: int) -> tuple[int, ...]:
-        return tuple(match_names([names[i] for i in positions], present, table.place))
+    def find(at: int | tuple[int, ...]) -> Any:
+        found = match_names([names[i] for i in as_tuple(at)], present, table.place)
+        return tuple(found) if isinstance(at, tuple) else found[0]
 
-    roles = {
-        role: find(*at) if isinstance(at, tuple) else find(at)[0]
-        for role, at in columns.roles.items()
-    }
-    return Columns(find(*columns.features), roles, columns.types)
+    roles = {role: find(at) for role, at in columns.roles.items()}
+    return Columns(find(columns.features), roles, columns.types)
+
+
+def _column_left_out(pattern: TableFile, tables: Sequence[TableFile]) -> str | None:
+    """The complaint about a column that only a later file has."""
+    known = {name.strip().casefold() for name in pattern.names or ()}
+    for table in tables:
+        for name in (table.names or ())[table.index_columns :]:
+            if name.strip().casefold() not in known:
+                return (
+                    f"{table.path} has the column {name!r}, which {pattern.path} lacks. Add it "
+                    "there, or name the columns to use with features=."
+                )
+    return None
 
 
 def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns]) -> None:
@@ -197,7 +219,8 @@ def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns])
         for table, columns in zip(tables, matched, strict=True)
         if isinstance(columns.target, int) and table.kinds[columns.target] != "unknown"
     }
-    if (text := by_kind.pop("text", None)) and by_kind:
+    text = by_kind.pop("text", None)
+    if text and by_kind:
         raise ValueError(
             f"The target is text in {text.path}, but not in {by_kind.popitem()[1].path}. "
             "Write it the same way in all files."

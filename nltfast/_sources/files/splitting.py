@@ -1,80 +1,142 @@
-"""From lines to columns of text. Arrow splits them; the csv module takes what it cannot."""
+"""From text to rows of cells, each with the number of its line. Arrow's reader splits them."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._sources.files.cells import arrow, to_numpy
-from nltfast._sources.files.dialect import Sample
-from nltfast._sources.files.records import SPACES, Record, split_records
+from nltfast._sources.files.cells import arrow
 from nltfast._support.arrays import Array
 
+SPACES = " "
+"""The delimiter that stands for any run of spaces and tabs."""
 
-def split_quickly(lines: list[str], shape: Sample) -> tuple[list[Any], Array] | None:
-    """Columns of text and the offsets of their lines, if each line is one whole row."""
-    pa, (delimiter, _, fields, width) = arrow(), shape
-    text = "".join(lines)
+_REST_OF_QUOTED = r'[^"]*(?:""[^"]*)*"'
+_QUOTED_AMONG_SPACES = re.compile(rf'"(?<!\S"){_REST_OF_QUOTED}'.encode())
+
+
+class Rows(NamedTuple):
+    """Rows that have the same number of fields."""
+
+    table: Any
+    lines: Array
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    quoted: bool
+    """Whether it starts with a quote."""
+
+    @property
+    def end(self) -> int:
+        """The number of the next line: a quoted cell may span several."""
+        return self.line + 1 + sum(cell.count("\n") for cell in self.cells)
+
+
+def split_rows(text: str, line: int, delimiter: str, fields: int) -> tuple[list[Rows], int, str]:
+    """The rows of whole lines that begin at `line`, the line at which they stop, and the rest.
+
+    First come those of `fields` fields and the blank lines. They stop at a quote that is not
+    closed, or else at the end.
+    """
+    data = _without_padding(text, delimiter)
+    others = defaultdict(list)
+
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns].append(row)
+        return "skip"
+
+    # One more blank line makes a row of its own, unless a quote is open.
+    tables = [_parsed(data + b"\n", delimiter, fields, set_aside)]
+    for count, rows in others.items():
+        joined = "".join(row.text + "\n" for row in rows)
+        tables.append(_parsed(joined.encode(), delimiter, count))
+    total = sum(map(len, tables))
+    numbers = [np.array([row.number - 1 for row in rows]) for rows in others.values()]
+    numbers.insert(0, np.delete(np.arange(total), np.concatenate([np.empty(0, int), *numbers])))
+
+    offsets, stop, rest = np.arange(total), total - 1, ""
+    if b'"' in data and np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) != stop:
+        offsets, stop = _offsets_of_rows(tables, numbers, data.decode().split("\n"))
+        rest = text.split("\n", stop)[-1]
+    found = []
+    for table, its_numbers in zip(tables, numbers, strict=True):
+        whole = np.searchsorted(offsets[its_numbers], stop)
+        found.append(Rows(table.slice(0, whole), line + offsets[its_numbers[:whole]]))
+    return found, line + stop, rest
+
+
+def split_records(lines: list[str], line: int, delimiter: str) -> list[Record]:
+    """The same for a few lines, as stripped cells in their order, and without empty rows."""
+    if not lines:
+        return []
+    fields, records = lines[-1].count(delimiter) + 1, []
+    for table, numbers in split_rows("".join(lines), line, delimiter, fields)[0]:
+        rows = zip(*table.to_pydict().values(), strict=True)
+        for number, row in zip(numbers.tolist(), rows, strict=True):
+            quoted = lines[number - line].lstrip(" ").startswith('"')
+            records.append(Record(number, [cell.strip() for cell in row], quoted))
+    return sorted(record for record in records if any(record.cells))
+
+
+def _parsed(data: bytes, delimiter: str, fields: int, on_other_length: Any = None) -> Any:
+    pa, names = arrow(), [str(i) for i in range(fields)]
+    return pa.csv.read_csv(
+        pa.BufferReader(data),
+        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pa.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_other_length,
+        ),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+
+
+def _without_padding(text: str, delimiter: str) -> bytes:
+    """Arrow takes each space as a delimiter, and sees a quote only at the start of a field."""
     if delimiter == SPACES:
-        if '"' in text:
-            return None
-        trimmed = pa.compute.ascii_trim_whitespace(pa.array(lines, pa.string()))
-        filled = to_numpy(pa.compute.binary_length(trimmed)) > 0
-        words = pa.compute.ascii_split_whitespace(trimmed.filter(filled))
-        if fields != width or (to_numpy(words.value_lengths()) != width).any():
-            return None
-        return [pa.compute.list_element(words, i) for i in range(width)], np.flatnonzero(filled)
-
-    if '"' in text and ' "' in text and re.search(rf'(^|{re.escape(delimiter)}) +"', text, re.M):
-        return None  # Arrow sees a quote only at the very start of a field.
-    names, encoded = [str(i) for i in range(fields)], text.encode()
-    try:
-        table = pa.csv.read_csv(
-            pa.BufferReader(encoded),
-            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(encoded) + 1),
-            pa.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    cells = [column.combine_chunks() for column in table.columns]
-    if len(table) != len(lines) or "\n" in cells[-1][-1].as_py():
-        return None
-    if not _empty_rows(cells[width:], len(lines)).all():
-        return None
-    filled = ~_empty_rows(cells[:width], len(lines))
-    if not filled.all():
-        cells = [column.filter(filled) for column in cells]
-    return cells, np.flatnonzero(filled)
+        return _single_spaced(text.encode().replace(b"\t", b" "))
+    if '"' in text and ' "' in text:
+        text = re.sub(rf'(?<![^{re.escape(delimiter)}\n]) *("{_REST_OF_QUOTED})', r"\1", text)
+    return text.encode()
 
 
-def records_of(
-    lines: list[str], line: int, rest: Iterable[str], delimiter: str, path: Path
-) -> Iterator[Record]:
-    """Those that start in `lines`, the first being `line`. An open quote reads on into `rest`."""
-    for record in split_records(chain(lines, rest), delimiter, line, path):
-        yield record
-        if record.end >= line + len(lines):
-            return
+def _single_spaced(data: bytes) -> bytes:
+    codes = np.frombuffer(data, np.uint8)
+    apart = codes <= ord(" ")
+    if not apart[0] and not (apart[1:] & apart[:-1]).any():
+        return data
+    # Keep the first space of each run, unless it starts a line. The last byte ends one.
+    spare = np.roll(apart, 1) & (codes == ord(" "))
+    for quoted in _QUOTED_AMONG_SPACES.finditer(data) if b'"' in data else ():
+        spare[quoted.start() : quoted.end()] = False
+    codes = codes[~spare]
+    last = np.flatnonzero(codes == ord("\n")) - 1
+    trailing = last[codes[last] == ord(" ")]
+    return (np.delete(codes, trailing) if len(trailing) else codes).tobytes()
 
 
-def as_columns(records: list[Record]) -> tuple[list[Any], Array]:
-    """Columns of text, and their lines."""
-    pa = arrow()
-    columns = zip(*(record.cells for record in records), strict=False)
-    cells = [pa.array(column, pa.string()) for column in columns]
-    return cells, np.array([record.line for record in records])
-
-
-def _empty_rows(cells: list[Any], rows: int) -> Array:
-    compute, empty = arrow().compute, np.ones(rows, dtype=bool)
-    for column in cells:
-        empty &= to_numpy(compute.binary_length(compute.utf8_trim_whitespace(column))) == 0
-        if not empty.any():
-            break
-    return empty
+def _offsets_of_rows(
+    tables: list[Any], numbers: list[Array], lines: list[str]
+) -> tuple[Array, int]:
+    """In lines, where cells hold line breaks; and that of the first row with a stray quote."""
+    compute = arrow().compute
+    cells: list[tuple[int, str]] = []
+    for table, its_numbers in zip(tables, numbers, strict=True):
+        for column in table.columns:
+            broken = compute.match_substring(column, "\n").to_numpy()
+            cells += zip(its_numbers[broken], column.filter(broken).to_pylist(), strict=True)
+    spans = np.ones(sum(map(len, tables)), int)
+    for row, cell in cells:
+        spans[row] += cell.count("\n")
+    offsets = spans.cumsum() - spans
+    for row, cell in sorted(cells):
+        # A stray quote would swallow the rows below it, so such a cell must be well formed.
+        written = "\n".join(lines[offsets[row] : offsets[row] + spans[row]])
+        if '"' + cell.replace('"', '""') + '"' not in written:
+            return offsets, int(offsets[row])
+    return offsets, len(lines) - 1

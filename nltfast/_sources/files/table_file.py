@@ -2,22 +2,51 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nltfast._sources.column_types import Cells, Coded, ColumnKind, ColumnType, as_floats
+from nltfast._sources.column_types import (
+    Cells,
+    Coded,
+    ColumnKind,
+    ColumnType,
+    Levels,
+    as_floats,
+    kind_of,
+)
 from nltfast._sources.columns import Columns, column_label
+from nltfast._sources.dates import zone_of
 from nltfast._sources.files.options import NaValues
 from nltfast._sources.reader import Piece
+from nltfast._sources.roles import ROLES
 from nltfast._support.arrays import Array
 
 Kind = Literal["real", "whole", "bool", "text", "unknown"]
 
 PIECE_BYTES = 1 << 22
 _HASHED_BYTES = 1 << 16
+
+
+class Batch(NamedTuple):
+    """Some rows in the format's own form, and the numbers that `locate` takes for them."""
+
+    data: Any
+    places: Array
+
+
+class Contents(NamedTuple):
+    """What a column holds as a feature."""
+
+    kind: ColumnKind
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, cells: list[Any]) -> "Contents":
+        kind = kind_of(cells)
+        return cls(kind, zone_of(cells) if kind == "date" else None)
 
 
 class TableFile(ABC):
@@ -36,63 +65,102 @@ class TableFile(ABC):
         self.path = path
         self.place = str(path)
         self.na_values: Mapping[int, NaValues] = {}
+        self.constants: dict[int, Any] = {}
+        """The value of each column that the file lacks, and its partition supplies."""
+        self._contents: dict[int, Contents] = {}
         self.size, self._modified = self._stamp()
 
     @abstractmethod
-    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
-        """Unchecked pieces, each with the numbers that `locate` takes for its rows.
-
-        `skip` is 0 unless the table knows its length.
-        """
+    def batches(self, columns: Columns, rows: int, skip: int) -> Iterator[Batch]:
+        """`skip` is 0 unless the table knows its length."""
 
     @abstractmethod
-    def cells(self, position: int) -> Iterator[object]:
-        """A column's values as they are stored, before any becomes a float."""
+    def column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
+        """In a form from which `as_floats` makes the wanted type."""
 
-    def feature_kind(self, position: int) -> ColumnKind:
-        return "number"
+    @abstractmethod
+    def labels(self, batch: Batch, position: int) -> Array:
+        """A column whose text, whole numbers and bools stay such."""
 
-    def assemble(
-        self,
-        columns: Columns,
-        places: Array,
-        numbers: Callable[[int], Array],
-        labels: Callable[[int], Array],
-        cells: Callable[[int, ColumnType], Cells],
-    ) -> Piece:
-        """Gather a piece, from functions that convert the column at a position."""
+    @abstractmethod
+    def stored(self, position: int) -> Iterator[list[Any]]:
+        """Runs of a column's values as they are stored, before any becomes a float."""
 
-        def matrix(positions: Sequence[int]) -> Array:
-            values = np.empty((len(positions), len(places)))
-            for i, position in enumerate(positions):
-                values[i] = numbers(position)
-            return np.ascontiguousarray(values.T)
+    def add_constant(self, name: str, value: Any, kind: Kind, contents: Contents) -> None:
+        self.constants[self.width], self._contents[self.width] = value, contents
+        self.names = self.names and (*self.names, name)
+        self.kinds, self.width = (*self.kinds, kind), self.width + 1
 
-        if columns.types is None:
-            X, levels = matrix(columns.features), ()
-        else:
-            X, levels = self.typed_features(columns, places, cells)
-        y, target = None, columns.target
-        if target is not None:
-            y = matrix(target) if isinstance(target, tuple) else labels(target)
-        return Piece(X, y, None if columns.weight is None else numbers(columns.weight), levels)
+    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
+        """Unchecked pieces, each with the places of its rows."""
+        for batch in self.batches(columns, rows, skip):
+            X, levels = self.floats(batch, columns.features, columns.types)
+            roles = {role: self._role(batch, role, at) for role, at in columns.roles.items()}
+            yield Piece.of(X, roles, levels if columns.types else ()), batch.places
 
-    def typed_features(
-        self, columns: Columns, places: Array, cells: Callable[[int, ColumnType], Cells]
-    ) -> tuple[Array, Any]:
-        features, types = columns.features, columns.types or ()
-        present = [
-            _without_marked(self, cells(position, wanted), position)
-            for position, wanted in zip(features, types, strict=True)
-        ]
-        return as_floats(present, types, lambda row, j: self.locate(int(places[row]), features[j]))
+    def floats(
+        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
+    ) -> tuple[Array, Levels]:
+        types, columns = types or [ColumnType()] * len(positions), []
+        for position, wanted in zip(positions, types, strict=True):
+            cells: Cells
+            if position in self.constants:
+                cells = Coded(np.zeros(len(batch.places), int), [self.constants[position]])
+            else:
+                cells = self.column(batch, position, wanted)
+            columns.append(self._without_na_values(cells, position))
+        return as_floats(columns, types, lambda i, j: self.locate(batch.places[i], positions[j]))
 
-    def float_type(self, position: int) -> Any:
-        """The precision in which a column is stored."""
-        return np.float64
+    def _role(self, batch: Batch, role: str, at: int | tuple[int, ...]) -> Array:
+        if isinstance(at, tuple):
+            return self.floats(batch, at)[0]
+        if not ROLES[role].holds_labels:
+            return self.floats(batch, [at])[0][:, 0]
+        if at not in self.constants:
+            return self._without_na_values(self.labels(batch, at), at)
+        if self.kinds[at] not in ("whole", "real"):
+            labels = np.full(len(batch.places), self.constants[at], object)
+            return self._without_na_values(labels, at)
+        values = self.floats(batch, [at])[0][:, 0]
+        return (
+            values.astype(int) if self.kinds[at] == "whole" and np.isfinite(values[0]) else values
+        )
+
+    def _without_na_values(self, cells: Any, position: int) -> Any:
+        """With NaN, or None among text, for the values that the user called missing."""
+        marks = self.na_values.get(position)
+        if marks is None:
+            return cells
+        if isinstance(cells, Coded):
+            kept = [None if str(cell).strip() in marks.words else cell for cell in cells.distinct]
+            return cells._replace(distinct=kept)
+        if cells.dtype == object:
+            return np.where([cell in marks.words for cell in cells], np.array(None), cells)
+        if cells.dtype.kind not in "biuf":
+            return cells
+        # A column of float32 holds -999.9 as another number.
+        with np.errstate(over="ignore"):
+            numbers = np.array(marks.numbers, cells.dtype if cells.dtype.kind == "f" else float)
+        marked = np.isin(cells, numbers)
+        return np.where(marked, np.nan, cells) if marked.any() else cells
+
+    def contents(self, position: int) -> Contents:
+        if position not in self._contents:
+            if self.kinds[position] not in ("text", "unknown"):
+                return Contents("number")
+            # A column with many gaps may begin far down.
+            runs = map(Contents.of, self.stored(position))
+            found = next((each for each in runs if each.kind != "unknown"), Contents("unknown"))
+            self._contents[position] = found
+        return self._contents[position]
 
     def na_words(self, position: int) -> tuple[str, ...]:
         return self.na_values.get(position, NaValues()).words
+
+    def if_not_numbers(self, position: int) -> str:
+        if position in self.targets:
+            return "For labels, use a classifier."
+        return "To leave the column out, name the others with features=."
 
     def other_remedy(self, row: int, column: int) -> str:
         """What else may explain a missing cell, as sentences that each start with a space."""
@@ -121,12 +189,6 @@ class TableFile(ABC):
             digest.update(file.read(_HASHED_BYTES))
         return f"{self.size} bytes, modified {self._modified}, hash {digest.hexdigest()[:16]}"
 
-    def not_numbers(self, column: int, content: str) -> ValueError:
-        return ValueError(
-            f"Column {column_label(self.names, column)} of {self.path} holds {content}, not "
-            "numbers. Pass features= to name the columns to use."
-        )
-
     def _stamp(self) -> tuple[int, int]:
         try:
             status = self.path.stat()
@@ -139,83 +201,13 @@ def bounded_rows(rows: int, row_bytes: int) -> int:
     return max(1, min(rows, PIECE_BYTES // row_bytes))
 
 
+def as_tuple(at: int | tuple[int, ...]) -> tuple[int, ...]:
+    return at if isinstance(at, tuple) else (at,)
+
+
 def used_columns(columns: Columns) -> list[int]:
-    weight = () if columns.weight is None else (columns.weight,)
-    return sorted({*columns.features, *columns.targets, *weight})
+    return sorted(set(columns.features).union(*map(as_tuple, columns.roles.values())))
 
 
 def one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
-
-
-def without_na_values(table: TableFile, columns: Columns, piece: Piece) -> Piece:
-    """The piece with NaN, or None among text, for the values that the user called missing."""
-    parts: list[Any] = []
-    for values, positions in _by_role(piece, columns):
-        if values is not None and not (values is piece.X and columns.types):
-            cells = values.reshape(len(values), -1).T
-            marked = [_marked(table, *each) for each in zip(cells, positions, strict=True)]
-            if (mask := np.transpose(marked).reshape(values.shape)).any():
-                values = np.where(
-                    mask, np.array(None if values.dtype == object else np.nan), values
-                )
-        parts.append(values)
-    return piece._replace(X=parts[0], y=parts[1], weight=parts[2])
-
-
-def _without_marked(table: TableFile, cells: Cells, position: int) -> Cells:
-    """The same for one feature, before it is converted."""
-    if not (words := table.na_words(position)):
-        return cells
-    if isinstance(cells, Coded):
-        distinct = [None if str(cell).strip() in words else cell for cell in cells.distinct]
-        return cells._replace(distinct=distinct)
-    is_numeric = cells.dtype.kind in "biuf"
-    return np.where(_marked(table, cells, position), np.nan, cells) if is_numeric else cells
-
-
-def _marked(table: TableFile, values: Array, position: int) -> Array:
-    marks = table.na_values.get(position, NaValues())
-    if values.dtype == object:
-        return np.array([value in marks.words for value in values])
-    # A column of float32 holds -999.9 as another number.
-    with np.errstate(over="ignore"):
-        return np.isin(values, np.array(marks.numbers, table.float_type(position)))
-
-
-def _by_role(piece: Piece, columns: Columns) -> Iterator[tuple[Array | None, tuple[int, ...]]]:
-    positions = columns.features, columns.targets, (columns.weight or 0,)
-    return zip((piece.X, piece.y, piece.weight), positions, strict=True)
-
-
-def check_values(
-    table: TableFile, columns: Columns, piece: Piece, places: Array, drops_missing: bool
-) -> None:
-    """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
-    faults: list[tuple[int, int, object]] = []
-    fills_gaps = any(each.may_be_missing for each in columns.types or ())
-    for values, positions in _by_role(piece, columns):
-        if values is None:
-            continue
-        gaps = drops_missing or (fills_gaps and values is piece.X)
-        if values.dtype == object:
-            bad = (values == None) & (not gaps)  # noqa: E711
-        else:
-            bad = np.isinf(values) if gaps else ~np.isfinite(values)
-        if values is piece.weight:
-            bad |= values < 0
-        if bad.any():
-            row, at = divmod(int(bad.argmax()), len(positions))
-            faults.append((row, positions[at], values.reshape(len(values), -1)[row, at]))
-    if not faults:
-        return
-    row, column, value = min(faults, key=lambda fault: fault[:2])
-    if value is None or value != value:
-        problem = 'the value is missing. Fill it in, or pass missing="drop" to leave out such rows.'
-        problem += ' A fit with missing="indicate" keeps them.' * (column in columns.features)
-        problem += table.other_remedy(int(places[row]), column)
-    elif value in (np.inf, -np.inf):
-        problem = "the value is infinite. Correct it, or remove the row."
-    else:
-        problem = f"the weight {value} is negative. Weights must be 0 or more."
-    raise ValueError(f"{table.locate(int(places[row]), column)}: {problem}")
