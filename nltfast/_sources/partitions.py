@@ -85,7 +85,10 @@ class PartitionedReader(Reader):
         return kinds
 
     def zones(self) -> tuple[str | None, ...]:
-        return self._sample.zones()
+        if self._sample.length != 0 or "date" not in self.kinds():
+            return self._sample.zones()
+        found = compute(*(part.zones() for part in self.parts))
+        return tuple(next(filter(None, zones), None) for zones in zip(*found, strict=True))
 
     def typed(
         self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""

@@ -225,7 +225,8 @@ def test_a_further_role_comes_with_the_rows():
 def test_the_zone_of_a_column(zone):
     times = pd.to_datetime([None, "2024-01-01", "2024-07-01"]).tz_localize(zone)
     frame = pd.DataFrame({"x": [1, 2, 3], "t": times})
-    held = [frame, pa.table(frame), frame.to_numpy()]
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, 3)
+    held = [frame, pa.table(frame), frame.to_numpy(), lazy]
     if zone != "+05:30":  # Polars has no such zone.
         held.append(pl.from_pandas(frame))
     assert {open_reader(X).zones() for X in held} == {(None, zone)}
