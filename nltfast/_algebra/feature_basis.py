@@ -31,7 +31,7 @@ class FeatureTerms(Terms):
 
     closed, listed = False, slice(None)
     # Only monomials form a tree.
-    count = up_to = _raised = refuse_monomials
+    count = up_to = _raised = refuse_monomials  # type: ignore[assignment]
     ancestry = property(refuse_monomials)
 
     def __init__(
@@ -233,5 +233,5 @@ class FeatureBasis(IndirectBasis):
 def _reordered(w: Array, basis: Basis) -> Array:
     """From the order in which its terms were listed to its own, along the first axis."""
     reordered = np.zeros((basis.terms.D, *w.shape[1:]))
-    np.add.at(reordered, basis.terms.listed, w)
+    np.add.at(reordered, np.asarray(basis.terms.listed), w)
     return reordered

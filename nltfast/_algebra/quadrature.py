@@ -8,7 +8,7 @@ import numpy as np
 
 from nltfast._support.arrays import Array
 
-# From points to the (functions, points) values there.
+# From points to the (points, functions) values there.
 Functions = Callable[[Array], Array]
 
 _TOLERANCE, _PANEL_NODES = 1e-13, 16
@@ -21,10 +21,14 @@ _TAIL_CUTS = np.r_[0.0, 2.0 ** np.arange(-16, 1)]
 
 
 class Rule(NamedTuple):
-    values: Array
+    nodes: Array
     probabilities: Array
     error: float = 0.0
     """In the functions' mean squares, as a share of them. Infinite where they are."""
+
+    def times(self, share: float) -> "Rule":
+        """As a part of a distribution that has this share of it."""
+        return self._replace(probabilities=self.probabilities * share)
 
 
 @functools.lru_cache(maxsize=64)
@@ -40,14 +44,26 @@ def _gauss(starts: Array, stops: Array, count: int) -> tuple[Array, Array]:
     return starts[:, None] + widths * nodes, widths * weights
 
 
-def piecewise_uniform(functions: Functions, edges: Array, degree: int) -> Rule:
+def piecewise_uniform(edges: Array, degree: int) -> Rule:
     """Exact for products of two functions, if they have this degree between the edges."""
-    nodes, weights = _gauss(edges[:-1], edges[1:], degree + 1)
-    return Rule(functions(nodes.ravel()), weights.ravel() / (edges[-1] - edges[0]))
+    starts, stops, width = edges[:-1], edges[1:], edges[-1] - edges[0]
+    if np.spacing(np.abs(edges).max()) < _TOLERANCE * width:
+        nodes, weights = _gauss(starts, stops, degree + 1)
+        return Rule(nodes.ravel(), weights.ravel() / width)
+    # Far from 0, as timestamps are, nodes are rounded. Twice as many then get weights that are
+    # exact where they have come to lie, unless the panel holds too few floats for that.
+    count = 2 * degree + 1
+    nodes, weights = _gauss(starts, stops, count)
+    widths = (stops - starts)[:, None]
+    wide = widths[:, 0] > 100 * count**2 * np.spacing(np.abs(stops))
+    places = 2 * (nodes[wide] - starts[wide, None]) / widths[wide] - 1
+    polynomials = np.polynomial.legendre.legvander(places, count - 1).mT
+    weights[wide] = np.linalg.solve(polynomials, np.eye(count, 1)[None])[..., 0] * widths[wide]
+    return Rule(nodes.ravel(), weights.ravel() / width)
 
 
-def adaptive(functions: Functions, edges: Array) -> Rule:
-    """For a number that is uniform between edges that begin at 0, where functions may be unbounded.
+def adaptive(functions: Functions, quantile: Callable[[Array], Array], edges: Array) -> Rule:
+    """For quantile(p), with p uniform between edges that begin at 0, where it may be unbounded.
 
     A panel is cut until its two halves give the same means and mean squares as it does.
     """
@@ -58,14 +74,16 @@ def adaptive(functions: Functions, edges: Array) -> Rule:
         nodes, weights = (
             each.reshape(3, len(starts), -1) for each in _gauss(*panels, _PANEL_NODES)
         )
-        values = functions(nodes.ravel()).reshape(-1, *nodes.shape)
+        nodes = quantile(nodes)
+        values = functions(nodes.ravel()).T.reshape(-1, *nodes.shape)
         means, squares = (values * weights).sum(axis=3), (values**2 * weights).sum(axis=3)
         total = (settled + squares[:, 1:].sum(axis=(1, 2)) + 1e-300)[:, None]
         errors = np.maximum(_disagreement(means) / total**0.5, _disagreement(squares) / total)
-        if not np.isfinite(errors := errors.max(axis=0)).all() or stops.min() < _LEAST_PROBABILITY:
-            return Rule(values[:, 0, 0], weights[0, 0], np.inf)
+        errors = errors.max(axis=0)
+        if not np.isfinite(errors).all() or stops.min() < _LEAST_PROBABILITY:
+            return Rule(nodes[0, 0], weights[0, 0], np.inf)
         cut = (errors > _TOLERANCE) & (len(starts) < _MOST_PANELS)
-        halves = values[:, 1:, ~cut].reshape(len(values), -1), weights[1:, ~cut].ravel()
+        halves = nodes[1:, ~cut].ravel(), weights[1:, ~cut].ravel()
         done.append(Rule(*halves, errors[~cut].sum()))
         if not cut.any():
             return joined(done)
@@ -85,9 +103,11 @@ def on_whole_numbers(functions: Functions, pmf: Callable[[Array], Array], median
     reach, missed = 64, np.inf
     while True:
         steps = np.arange(-reach, reach + 1)
-        possible = (probabilities := pmf(median + steps)) > 0
-        rule = Rule(functions(median + steps[possible]), probabilities[possible])
-        squares, outer = rule.values**2 * rule.probabilities, abs(steps[possible]) > reach / 2
+        probabilities = pmf(median + steps)
+        possible = probabilities > 0
+        rule = Rule(median + steps[possible] * 1.0, probabilities[possible])
+        squares = functions(rule.nodes).T ** 2 * rule.probabilities
+        outer = abs(steps[possible]) > reach / 2
         shares = squares[:, outer].sum(axis=1) / (squares.sum(axis=1) + 1e-300)
         # SciPy's probabilities add up to 1 only to within their own rounding.
         missed = max(shares.max(), 1 - rule.probabilities.sum() - 1e-9)
@@ -98,5 +118,5 @@ def on_whole_numbers(functions: Functions, pmf: Callable[[Array], Array], median
 
 def joined(rules: list[Rule]) -> Rule:
     """The rules of parts of one distribution."""
-    values, probabilities, errors = zip(*rules, strict=True)
-    return Rule(np.hstack(values), np.concatenate(probabilities), sum(errors))
+    nodes, probabilities, errors = zip(*rules, strict=True)
+    return Rule(np.concatenate(nodes), np.concatenate(probabilities), sum(errors))

@@ -5,23 +5,31 @@ from typing import Any
 
 import click
 
-from nltfast._design.maps.request import AUTO, NAMES
+from nltfast._design.maps.request import AUTO, named_maps
 
-_CHOICES = f"{', '.join(NAMES)}, cycle:PERIOD, none, or for --learner sparse {AUTO}"
+_SPELLINGS = [
+    ":".join([name, *map(str.upper, kind.parameters)]) for name, kind in named_maps().items()
+]
+_CHOICES = f"{', '.join(_SPELLINGS)}, none, or for --learner sparse {AUTO}"
 
 
 def _one_map(text: str) -> Any:
-    name, colon, period = text.partition(":")
-    if name == "cycle" and colon:
-        try:
-            return name, float(period)
-        except ValueError:
-            raise click.BadParameter(
-                f"{period!r} is no period. Give a number: for dates in seconds, as 86400 for a day."
-            ) from None
-    if text not in (*NAMES, AUTO, "none"):
+    if text in (AUTO, "none"):
+        return None if text == "none" else text
+    name, *arguments = text.split(":")
+    kind = named_maps().get(name)
+    if kind is None or len(arguments) != len(kind.parameters):
         raise click.BadParameter(f"{text!r} is no map. Use {_CHOICES}.")
-    return None if text == "none" else text
+    return (name, *map(_number, arguments, kind.parameters)) if arguments else name
+
+
+def _number(text: str, parameter: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r} is no {parameter}. Give a number: for dates in seconds, as 86400 for a day."
+        ) from None
 
 
 def _parsed(_context: Any, _flag: Any, given: Sequence[str]) -> dict[str, Any]:

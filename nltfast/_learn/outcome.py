@@ -61,7 +61,9 @@ def conclude(
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema.of_scores(classes)
     systems = design.gram() if design.for_gram else None
-    domain, copies = domain_of(solution, design.statistics, systems, design.sample)
+    domain, copies = domain_of(
+        solution, design.statistics, systems, design.sample, runner.glimpse()
+    )
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
         solution = dataclasses.replace(solution, doubts=(*solution.doubts, _COPIES.format(names)))

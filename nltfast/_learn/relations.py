@@ -13,6 +13,7 @@ from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
+from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import thinned
 from nltfast._solvers.solver import Solution
 from nltfast._support.arrays import Array
@@ -41,6 +42,7 @@ def domain_of(
     statistics: Statistics,
     systems: FoldSystems | None,
     sample: Sampler | None,
+    glimpse: Glimpse | None = None,
 ) -> tuple[Domain, list[int]]:
     """And the kept terms that differ from earlier ones only by the rounding of float32."""
     marginals, basis = statistics.marginals, solution.basis
@@ -56,14 +58,31 @@ def domain_of(
         np.array([each.w for each in combined]).reshape(len(combined), basis.terms.D),
         np.array([each.degree for each in combined], int),
         np.arange(len(combined)) < bool(groups[0]),
+        glimpse=glimpse,
+        covariance=_covariance(systems) if systems and not glimpse else None,
     )
     if not (near and sample):
         return domain, []
     # Rare or light rows may be far from a relation, and what was seen must raise no alarm.
-    excess = domain.excess(basis, X := sample(1 << 16)).max(axis=1, keepdims=True)
+    X = sample(1 << 16)
+    excess = domain.excess(basis, X).max(axis=1, keepdims=True)
     domain = domain._replace(relations=domain.relations / np.fmax(1.0, 2 * excess))
     unpenalised = solution.factorization and solution.factorization.P is None
     return domain, _float32_copies(near, basis, thinned(X, 1024)) if unpenalised else []
+
+
+def _covariance(systems: FoldSystems) -> Array | None:
+    """From the sums of the constant and the linear terms. An input without such a term gets 0."""
+    terms, mix = systems.basis.terms, systems.basis.mix
+    if not terms.has_constant or type(systems.basis) is not Basis:
+        return None
+    gram = systems.training().gram(terms.count(1))
+    inputs = [terms.factors_of(k)[0][0] for k in range(1, len(gram))]
+    covariance = np.zeros((terms.d, terms.d))
+    covariance[np.ix_(inputs, inputs)] = gram[1:, 1:] - np.outer(
+        gram[0, 1:], gram[0, 1:] / gram[0, 0]
+    )
+    return covariance if mix is None else np.linalg.solve(mix, np.linalg.solve(mix, covariance).T)
 
 
 def _combined(relations: list[Relation]) -> Relation:

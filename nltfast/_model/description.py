@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model.caveats import allows_F
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Fitted
@@ -163,7 +163,7 @@ def heading(fitted: Fitted) -> Iterator[str]:
     report, terms, loss = fitted.report, fitted.basis.terms, fitted.loss
     kind = "chosen term(s)" if fitted.learner == "sparse" else "term(s)"
     yield f"{loss.title} on {report.rows:,} rows, with {terms.D:,} {kind} up to degree {terms.Q}"
-    if isinstance(fitted.basis, RecurrenceBasis):
+    if isinstance(fitted.basis, FeatureBasis):
         yield from _chosen_maps(fitted.basis, fitted.schema.inputs)
     if report.missing:
         yield f"Rows dropped for a missing value: {report.missing:,}"
@@ -199,11 +199,14 @@ def _basis_of_errors(statistics: FitStatistics) -> Iterator[str]:
         yield f"Standard errors allow for ties in y, about {statistics.y_step:.2g} apart"
 
 
-def _chosen_maps(basis: RecurrenceBasis, inputs: tuple[str, ...]) -> Iterator[str]:
-    kinds = basis.maps.kinds
-    for kind, text in ("rank", "Replaced by their ranks"), ("clip", "Held to their fitted ranges"):
-        if names := [inputs[j] for j in basis.terms.inputs if kinds[j] == kind]:
-            yield f"{text}: {abridged(names)}"
+def _chosen_maps(basis: FeatureBasis, inputs: tuple[str, ...]) -> Iterator[str]:
+    terms, by_remark = basis.terms, dict[str, list[str]]()
+    for i in terms.used_features:
+        remark = terms.features[i].remark
+        if remark:
+            by_remark.setdefault(remark, []).append(inputs[terms.reads[i]])
+    for remark, names in by_remark.items():
+        yield f"{remark}: {abridged(list(dict.fromkeys(names)))}"
 
 
 def _number(value: float, digits: str) -> str:

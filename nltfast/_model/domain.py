@@ -7,6 +7,8 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.maps.columns import ColumnMaps
+from nltfast._model.observed import Observed
+from nltfast._passes.glimpse import Glimpse
 from nltfast._support.arrays import Array
 
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
@@ -59,6 +61,11 @@ class Domain(NamedTuple):
     relation_degrees: Array
     aliased: Array
     """Marks the relations that come from dropped terms."""
+    observed: Observed | None = None
+    """A file has it in place of the next two, unless it is of release 0.1 or 0.2."""
+    glimpse: Glimpse | None = None
+    covariance: Array | None = None
+    """That of the inputs, in any units, where a fit saw no rows."""
 
     def excess(self, basis: Basis, X: Array) -> Array:
         """The (m, n) sizes of the relations, less what a row's distance explains."""
@@ -90,10 +97,12 @@ class Domain(NamedTuple):
                     j, found.high[j] if found.high[j] > highest[j] else found.low[j], names, maps
                 )
                 for j in np.flatnonzero((found.low < lowest) | (found.high > highest)).tolist()
-                if j in basis.terms.inputs
+                if j in basis.terms.inputs and not (maps and maps.described[j].category)
             ]
             if places:
-                named = "; ".join(places[:_MOST_NAMED]) + " and more" * (len(places) > _MOST_NAMED)
+                named = "; ".join(places[:_MOST_NAMED])
+                if len(places) > _MOST_NAMED:
+                    named += " and more"
                 return (
                     f"X lies far outside the fitted range, where a polynomial means little: "
                     f"{named}. Check the units and the order of the columns."
@@ -112,8 +121,9 @@ class Domain(NamedTuple):
         values = [value, float(self.low[j]), float(self.high[j])]
         name, column, texts = names[j], j, [f"{each:.6g}" for each in values]
         if maps:
-            own = maps.by_column[column := int(maps.owners[j])]
-            if raw := own.raw_texts(values):
+            column = int(maps.owners[j])
+            raw = maps.by_column[column].raw_texts(values)
+            if raw and j == maps.inputs_by_column[column].start:
                 name, texts = maps.columns[column], raw
         return "{!r} (column {}) reaches {}, and was fitted on {} to {}".format(
             name, column, *texts

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model import inference, scoring, sensitivity
 from nltfast._model.description import Description
 from nltfast._model.equation import write_equation, write_steps
@@ -25,6 +25,7 @@ from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 from nltfast._support.caching import cached_property
 from nltfast._support.errors import AccuracyWarning, Overflow, probability, warn
+from nltfast._support.printing import encodable
 
 
 class Model:
@@ -68,7 +69,7 @@ class Model:
         parts += [] if fitted.classes is None else [f"classes={fitted.classes.tolist()}"]
         errors = ", ".join(f"{error:.6g}" for error in fitted.E_in)
         parts += [f"E_in=[{errors}]" if np.ndim(self.E_in) else f"E_in={errors}"]
-        return f"Model({', '.join(parts)})"
+        return encodable(f"Model({', '.join(parts)})")
 
     @property
     def Q(self) -> int:
@@ -99,7 +100,8 @@ class Model:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The names of what the terms multiply: the columns, or what maps make of them."""
-        return tuple(self._fitted.schema.inputs)
+        basis, inputs = self._fitted.basis, self._fitted.schema.inputs
+        return basis.terms.variables(inputs) if isinstance(basis, FeatureBasis) else tuple(inputs)
 
     @property
     def classes(self) -> Array | None:
@@ -127,7 +129,7 @@ class Model:
 
         Those of `fit_sparse` are for its own basis and maps.
         """
-        if isinstance(self._fitted.basis, RecurrenceBasis):
+        if isinstance(self._fitted.basis, FeatureBasis):
             return self._per_term(self._fitted.w[0].T)
         d = self._fitted.basis.terms.d
         with serial_blas():
@@ -146,8 +148,9 @@ class Model:
         """The standard errors of `w`: NaN for dropped terms; None for the pocket, the lasso,
         `fit_sparse`, and softmax with a penalty.
 
-        Sample weights count as repeats of rows. With a penalty, these measure the scatter of the
-        weights and not their bias. A wide fit computes them now, and says so if it cannot.
+        Sample weights are relative unless the fit had ``repeats=True``. With a penalty, these
+        measure the scatter of the weights and not their bias. A wide fit computes them now, and
+        says so if it cannot.
         """
         if (fitted := self._with_covariance).covariance is None:
             return None
@@ -175,7 +178,8 @@ class Model:
     def sobol(self, inputs: Any = None) -> sensitivity.Sobol:
         """The mean and the variance of the prediction, and each column's share in that variance.
 
-        The columns are independent, and by default uniform on their fitted ranges or levels.
+        The columns are drawn independently, so a model of correlated ones needs `inputs`. Levels,
+        gaps and few values come by their frequencies, and other numbers evenly over their ranges.
         `inputs` is a list with an entry for each column, a dict by name or number, or one entry
         for all. An entry is a (low, high), a `scipy.stats` distribution, None for the default, or
         for a category a dict from levels to probabilities.

@@ -1,34 +1,35 @@
 """Sobol indices from a model's weights. See docs/sensitivity.md."""
 
-import collections
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.product_form import ProductForm
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
-from nltfast._algebra.variance import Factors, decompose, triangle, uniform_triangles
+from nltfast._algebra.marginals import two_valued
+from nltfast._algebra.quadrature import Rule, joined
+from nltfast._algebra.variance import decompose, triangle
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._design.maps.named import Category, Map
-from nltfast._model.columns import fitted_range, link_of, named_maps
-from nltfast._model.distributions import ColumnFunctions, checked, is_distribution, is_value
+from nltfast._features.feature import Feature
+from nltfast._model.columns import by_column, fitted_range, named_maps, summarized_domain
+from nltfast._model.distributions import checked, is_distribution, is_value, on_levels, rule_for
 from nltfast._model.fitted import Fitted
+from nltfast._model.observed import Observed
 from nltfast._model.tables import Part, as_html, as_text
 from nltfast._sources.columns import column_position
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
 
-_TOLERATED, _DIVERGENT, _MOST_OFFSET = 1e-6, 0.01, 1e3
+_TOLERATED, _DIVERGENT = 1e-6, 0.01
 # The default distributions are checked against the data with this many draws, and this much room.
 _DRAWS, _MARGIN, _ROUNDING = 64, 4.0, 1e-12
 _OUTSIDE = (
     "Columns that are independent and uniform on their ranges go where the data did not, so these "
     "indices rest on extrapolation. Leave out columns that move with others, and give one that is "
-    "skewed or takes few values its own distribution with inputs=, such as stats.randint(0, 24)."
+    "skewed its own distribution with inputs=, such as stats.lognorm(1)."
 )
+# The share of the variance that columns may have in common with others.
+_MOST_SHARED = 0.01
 # Given distributions may be meant to reach beyond the data, so they have more.
 _GIVEN_MARGIN = 1e4
 _TOO_WIDE = (
@@ -80,27 +81,29 @@ class Sobol:
             parts.append([["column", "first", "total"], *rows])
         if count > _MOST_TARGETS or len(self.columns) > _MOST_COLUMNS:
             parts.append(f"Only part of {len(self.columns)} columns by {count} targets is shown.")
-        return [*parts, "Columns are independent, and uniform unless `inputs` says otherwise."]
+        return [*parts, "Columns are independent. By default, those of many values are uniform."]
 
 
 def sobol(fitted: Fitted, inputs: Any) -> Sobol:
-    if fitted.classes is not None or link_of(fitted.loss) != "identity":
+    if fitted.classes is not None or fitted.loss.link.name != "identity":
         what = "labels" if fitted.classes is not None else "a polynomial through a link"
         raise ValueError(
             f"Exact Sobol indices need a polynomial, and this model predicts {what}. Fit "
             "fit_linreg or fit_sparse to the quantity that you want to explain."
         )
     maps = named_maps(fitted, "sobol")
-    given, form = _given_distributions(inputs, maps), _form(fitted)
-    columns = _Columns(fitted, maps, given)
+    given, form = _given_distributions(inputs, maps), by_column(fitted, maps)
+    observed = summarized_domain(fitted).observed
+    columns = _Columns(fitted, maps, given, observed)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean, variance, *parts = decompose(
-            form, maps.owners, len(maps.by_column), columns.triangles
-        )
+        triangles = list(map(columns.triangle, form.features, form.reads))
+        mean, variance, *parts = decompose(form, len(maps.by_column), triangles)
         if not np.isfinite(variance).all():
             raise ValueError("The variance overflows float64. Keep inputs near the fitted ranges.")
         shape = fitted.schema.target_shape
         first, total = (frozen((each / variance).reshape(-1, *shape)) for each in parts)
+    if inputs is None and observed is not None:
+        _require_independence(observed, total.reshape(len(total), -1), maps.columns)
     if not given and columns.leave_the_data(variance):
         warn(_OUTSIDE, ExtrapolationWarning)
     elif given and not _is_exact(fitted) and _exceeds_y(fitted, variance, _GIVEN_MARGIN):
@@ -111,49 +114,65 @@ def sobol(fitted: Fitted, inputs: Any) -> Sobol:
     )
 
 
+def _require_independence(observed: Observed, total: Array, names: tuple[str, ...]) -> None:
+    """Unless the correlated columns have too small a part in the variance to change an index."""
+    shared = np.nan_to_num(total) * observed.correlation[:, None] ** 2
+    if shared.sum(axis=0).max() > _MOST_SHARED:
+        j = int(shared.max(axis=1).argmax())
+        raise ValueError(
+            f"Columns {names[j]!r} and {names[observed.partner[j]]!r} are correlated in the fitted "
+            f"rows (correlation {observed.correlation[j]:.2f}), and Sobol indices are for "
+            "independent columns. Leave one of them out of the fit. Or, to draw the columns "
+            "independently all the same, give inputs=; with {} each keeps its default."
+        )
+
+
 class _Columns(NamedTuple):
     fitted: Fitted
     maps: ColumnMaps
     given: dict[int, Any]
+    observed: Observed | None
 
     def distribution(self, column: int) -> Any:
+        """Of the cells that have a value, or for a category of all."""
         if column in self.given:
             return self.given[column]
-        if isinstance(own := self.maps.by_column[column].map, Category):
-            return np.full(own.width, 1 / own.width)
-        return fitted_range(self.fitted, self.maps, column)
+        own, inputs = self.maps.by_column[column], self.maps.inputs_by_column[column]
+        category = self.maps.described[inputs.start].category
+        if own.levels is not None:
+            return on_levels(
+                np.array(category.shares if category else self.fitted.domain.mean[inputs])
+            )
+        ends = fitted_range(self.fitted, self.maps, column)
+        low, high, mean, deviation = (each[inputs.start] for each in self.fitted.domain[:4])
+        is_invertible = own.width == 1 and own.map.inverse(np.empty(0)) is not None
+        if is_invertible and low < high and two_valued(low, high, mean, deviation):
+            return Rule(np.array(ends), np.array([high - mean, mean - low]) / (high - low))
+        return (self.observed and self.observed.few_values(column)) or ends
 
-    def triangles(self, all_factors: list[Factors]) -> list[Array]:
-        found, alike = {}, collections.defaultdict(list)
-        for factors in all_factors:
-            column = self.maps.by_column[j := factors.column]
-            is_own_input = type(column.map) is Map and not column.flagged and not factors.form.maps
-            if isinstance(distribution := self.distribution(j), tuple) and is_own_input:
-                alike[factors.degrees.tobytes()].append((factors, *distribution))
-            else:
-                found[j] = self._triangle(factors, distribution)
-        for members in alike.values():
-            group, low, high = zip(*members, strict=True)
-            stack = uniform_triangles(list(group), np.array(low), np.array(high))
-            found.update(zip((each.column for each in group), stack, strict=True))
-        return [found[each.column] for each in all_factors]
+    def rule(self, feature: Feature, column: int) -> Rule:
+        own = self.maps.by_column[column]
+        rule = rule_for(feature, self.distribution(column), own.map.period)
+        if column in self.given or not own.has_flag:
+            return rule
+        gaps = self.fitted.domain.mean[self.maps.inputs_by_column[column][-1]]
+        return joined([rule.times(1 - gaps), Rule(np.array([np.nan]), np.array([gaps]))])
 
-    def _triangle(self, factors: Factors, distribution: Any) -> Array:
-        j, maps = factors.column, self.maps
-        functions = ColumnFunctions(factors, maps.by_column[j], maps.inputs_by_column[j].start)
-        values, probabilities, error = functions.rule(distribution)
-        if not (error < _DIVERGENT and np.isfinite(values).all()):
+    def triangle(self, feature: Feature, column: int) -> Array:
+        name, rule = self.maps.columns[column], self.rule(feature, column)
+        result = triangle(feature, rule)
+        if not (rule.error < _DIVERGENT and np.isfinite(result).all()):
             raise ValueError(
-                f"With this distribution of {maps.columns[j]!r}, the model's variance is infinite, "
+                f"With this distribution of {name!r}, the model's variance is infinite, "
                 "or cannot be summed. Give it lighter tails, or a (low, high)."
             )
-        if error > _TOLERATED:
+        if rule.error > _TOLERATED:
             warn(
-                f"The variance over the distribution of {maps.columns[j]!r} may be off by "
-                f"{error:.0e} of itself. Give it a narrower distribution, or lighter tails.",
+                f"The variance over the distribution of {name!r} may be off by "
+                f"{rule.error:.0e} of itself. Give it a narrower distribution, or lighter tails.",
                 AccuracyWarning,
             )
-        return triangle(values, probabilities)
+        return result
 
     def leave_the_data(self, variance: Array) -> bool:
         """Whether default draws vary more than any y did, or break a relation among the inputs."""
@@ -164,20 +183,18 @@ class _Columns(NamedTuple):
             return False
         random, columns = np.random.default_rng(0), range(len(self.maps.by_column))
         draws = [
-            random.uniform(each[0], each[1], _DRAWS)
-            if isinstance(each, tuple)
-            else random.integers(len(each), size=_DRAWS).astype(float)
+            random.choice(each.nodes, _DRAWS, p=each.probabilities)
+            if isinstance(each, Rule)
+            else random.uniform(each[0], each[1], _DRAWS)
             for each in map(self.distribution, columns)
         ]
-        return (domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1).mean(
-            axis=1
-        ).max() > 0.25
+        broken = domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1
+        return bool(broken.mean(axis=1).max() > 0.25)
 
 
 def _exceeds_y(fitted: Fitted, variance: Array, margin: float) -> bool:
     """Whether it is that many times the largest square that a y can have had about its mean."""
-    if (statistics := fitted.statistics) is None:
-        return False
+    statistics = fitted.statistics
     y_size, all_squares = fitted.domain.y_size, statistics.y_variance * fitted.report.rows
     farthest = np.minimum((y_size + np.abs(statistics.y_mean)) ** 2, all_squares)
     return bool((variance > margin * farthest + (_ROUNDING * y_size) ** 2).any())
@@ -187,19 +204,6 @@ def _is_exact(fitted: Fitted) -> bool:
     """A polynomial that meets every y is as right beyond the data as within it."""
     has_rows_to_spare = fitted.report.rows > fitted.report.rank
     return has_rows_to_spare and bool(all(fitted.E_in <= (_ROUNDING * fitted.domain.y_size) ** 2))
-
-
-def _form(fitted: Fitted) -> ProductForm:
-    """With a polynomial for each input by itself, and weights that float64 can hold."""
-    basis, low, high = fitted.basis, fitted.domain.low, fitted.domain.high
-    are_powers = basis.is_plain or (
-        isinstance(basis, RecurrenceBasis) and basis.are_powers and not basis.maps.kind.any()
-    )
-    # Chosen terms may not have been centred, and then an offset takes digits from their values.
-    has_offset = (np.abs(low - basis.centre) > _MOST_OFFSET * (high - low))[high > low].any()
-    if basis.mix is not None or isinstance(basis, DoubleDoubleBasis) or (are_powers and has_offset):
-        return ProductForm.in_powers(basis, fitted.w, low, high)
-    return ProductForm.of(basis, fitted.w)
 
 
 def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
@@ -213,7 +217,7 @@ def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
         if len(given) < len(inputs):
             raise ValueError("inputs names a column twice. Give each one distribution.")
     elif is_distribution(inputs) or (is_list and len(inputs) == 2 and all(map(is_value, inputs))):
-        given = {j: inputs for j, c in enumerate(maps.by_column) if not isinstance(c.map, Category)}
+        given = {j: inputs for j, c in enumerate(maps.by_column) if c.levels is None}
     elif is_list and len(inputs) == width:
         given = dict(enumerate(inputs))
     else:

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.conformal import ResidualQuantiles
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.terms import ChosenTerms
 from nltfast._design.design import Design
+from nltfast._features.composed import Composed
+from nltfast._features.feature import Feature
+from nltfast._features.orthonormal import Orthonormal
+from nltfast._features.powers import Powers
 from nltfast._losses import Huber, Logistic, Loss, Poisson, Quantile, Softmax, Squared
 from nltfast._passes.classes import class_weight_of
 from nltfast._passes.sample import Rows, SampleRows, thinned, with_counts_repeated, without_copies
@@ -25,7 +29,7 @@ _SAMPLE_ROWS = 100_000
 # Wide data gets fewer, but enough to hold some out.
 _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of the arithmetic in `growth`, for checkpoints. Raise it with any change to a task's result.
-_GROWTH_VERSION = 5
+_GROWTH_VERSION = 6
 _UNSETTLED = (
     "The weights from all rows had not settled when the steps ran out. Lower max_terms, or Q."
 )
@@ -80,7 +84,7 @@ class Sparse(Solver):
         weight = sample.weight if weighted else None
         execute = functools.partial(runner.execute, version=_GROWTH_VERSION)
         grown = growth.grow(sample.X, sample.y, weight, options, execute)
-        basis, places = _basis_of(grown, design.terms.d)
+        basis, places = _basis_of(grown, design.terms.d, self.basis == "raw")
         design, w = design.in_basis(basis), np.zeros((len(places), basis.terms.D))
         for row, own, target in zip(w, places, grown.targets, strict=True):
             row[own] = target.w
@@ -108,7 +112,7 @@ class Sparse(Solver):
         )
 
 
-def _basis_of(grown: growth.Grown, d: int) -> tuple[RecurrenceBasis, list[Array]]:
+def _basis_of(grown: growth.Grown, d: int, raw: bool) -> tuple[FeatureBasis, list[Array]]:
     """Over the terms of all targets, and where each target's own stand in it."""
     products = [
         [tuple(j for j, degree in term for _ in range(degree)) for term in target.terms]
@@ -116,8 +120,14 @@ def _basis_of(grown: growth.Grown, d: int) -> tuple[RecurrenceBasis, list[Array]
     ]
     merged = ChosenTerms(d, [product for own in products for product in own])
     places = np.split(np.asarray(merged.listed), np.cumsum(list(map(len, products)))[:-1])
-    terms = ChosenTerms(d, merged.products)
-    return RecurrenceBasis.of(terms, grown.maps, grown.polynomials), places
+    features: list[Feature] = []
+    for own, centre, gain, steps, degree in zip(
+        grown.maps.features, *grown.polynomials, strict=True
+    ):
+        recurrence = tuple(map(tuple, steps[:degree].tolist()))
+        feature = Powers.plain(degree) if raw else Orthonormal(centre, gain, recurrence)
+        features.append(Composed(own, feature) if own else feature)
+    return FeatureBasis.of_degrees(features, merged), places
 
 
 def _on_all_rows(
@@ -141,7 +151,7 @@ def _on_all_rows(
     return np.vstack([fit[0] for fit in fits]), all(fit[1] for fit in fits)
 
 
-def _with_threshold(loss: Loss, basis: RecurrenceBasis, w: Array, sample: Rows) -> Loss:
+def _with_threshold(loss: Loss, basis: FeatureBasis, w: Array, sample: Rows) -> Loss:
     """Huber's loss gets that of the fit's own residuals."""
     if not isinstance(loss, Huber):
         return loss
@@ -161,7 +171,7 @@ def _rounds_of(grown: growth.Grown) -> Rounds:
     return Rounds(tuple(sizes.sum(axis=0).tolist()), tuple(errors.mean(axis=0).tolist()), best)
 
 
-def _doubts(basis: RecurrenceBasis, w: Array, sample: Rows, additive: bool) -> tuple[str, ...]:
+def _doubts(basis: FeatureBasis, w: Array, sample: Rows, additive: bool) -> tuple[str, ...]:
     """Monomials of an input far from 0 can cancel."""
     if not basis.are_powers or basis.terms.D == 1:
         return ()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._learn.sweep.result import Sweep
 from nltfast._learn.transform import transform
 from nltfast._model.fitted import Fitted
@@ -162,8 +162,8 @@ def _projected(model: Model, X: Array, varying: Array) -> tuple[Array, list[str]
     """Two coordinates for each row, their names, and each score's weights on 1 and on those."""
     fitted, basis = model._fitted, model._fitted.basis
     names = [name for name, shown in zip(model.term_names, varying, strict=True) if shown]
-    if isinstance(basis, RecurrenceBasis):  # Its w is not for plain powers.
-        Z = basis.expand(X)[:, basis.terms.listed][:, varying]
+    if isinstance(basis, FeatureBasis):  # Its w is not for plain powers.
+        Z = basis.expand(X)[:, varying]
     else:
         Z = transform(X, terms=model.terms[varying][:2], progress=False)
     if len(names) == 2:

@@ -9,7 +9,6 @@ import numpy as np
 from nltfast._algebra.exponents import dimension
 from nltfast._learn.sweep.result import Sweep
 from nltfast._model.model import Model
-from nltfast._model.report import held_out_measure
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra, whole_number
 from nltfast._support.memory import format_count
@@ -111,7 +110,7 @@ def growth(model: Model, ax: Axes | None = None) -> Axes:
     ax, sizes, errors = axes_or_new(ax), report.sizes, report.history
     ax.plot(sizes, errors, "o-", color=ORANGE, ms=4, label="held-out error")
     ax.plot(sizes[best], errors[best], "o", **RING, label=f"best: {sizes[best]:.0f} term(s)")
-    measure = held_out_measure(fitted_of(model).loss.name)
+    measure = fitted_of(model).loss.held_out.measure
     ax.set(xlabel="number of terms", ylabel=f"mean {measure}")
     ax.set_xscale("log" if max(sizes) > 30 else "linear")
     ax.set_yscale("log" if 0 < 20 * min(errors) < max(errors) else "linear")

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._design.maps.named import Category, Cycle, Log, Map
-from nltfast._losses import Huber, Loss, Quantile
+from nltfast._features.category import UNSEEN
 from nltfast._model.columns import fitted_range
 from nltfast._model.distributions import value_of
 from nltfast._model.fitted import Fitted
@@ -44,8 +43,6 @@ _MOST_PANELS, _MOST_CURVES, _MOST_BARS, _MOST_TICKS = 12, 10, 20, 24
 # A model does not know durations from dates. Below this many seconds they are drawn as numbers.
 _LONGEST_DURATION = 1e8
 _GROUP, _SWING = 20, 2.0
-# The power of the mean that the deviation of y grows with.
-_SPREAD = {"poisson": 0.5, "gamma": 1.0}
 
 
 class _Effect(NamedTuple):
@@ -157,15 +154,16 @@ def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
         raise ValueError(f"Residuals are drawn for a regression of one target. {remedy}")
     X, y = sample_rows(fitted, X, y)
     mean = fitted.loss.inverse_link(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
-    power = _SPREAD.get(fitted.loss.name, 0.0)
-    errors, ax = (y - mean) / mean**power, axes_or_new(ax)
+    deviation = np.sqrt(fitted.loss.variance(mean))
+    errors, ax = (y - mean) / deviation, axes_or_new(ax)
     ax.scatter(mean, errors, marker_area(len(y), 1.0), color=BLUE, alpha=0.6, linewidths=0)
     ax.axhline(0.0, color=INK, linewidth=0.8)
     if len(y) >= 3 * _GROUP:
         groups = np.array_split(np.argsort(mean), min(len(y) // _GROUP, _GROUP))
-        middles = [_middle(fitted.loss, errors[group]) for group in groups]
+        middles = [fitted.loss.centre(errors[group]) for group in groups]
         ax.plot([mean[group].mean() for group in groups], middles, color=ORANGE, lw=2)
-    label_axes(ax, f"predicted {target_name(fitted)}", "Pearson residual" if power else "residual")
+    measure = "residual" if (deviation == 1).all() else "Pearson residual"
+    label_axes(ax, f"predicted {target_name(fitted)}", measure)
     return ax
 
 
@@ -208,27 +206,22 @@ def sobol(indices: Model | Sobol, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _middle(loss: Loss, errors: Array) -> float:
-    """What a right model leaves near 0."""
-    if isinstance(loss, Quantile):
-        return float(np.quantile(errors, loss.quantile))
-    return float(np.median(errors) if isinstance(loss, Huber) else errors.mean())
-
-
 def _position(option: str, column: Any, maps: ColumnMaps) -> int:
     return column_position(option, column, maps.columns, len(maps.by_column), "the model")
 
 
 def _write(maps: ColumnMaps, column: int, x: Any, inputs: Array) -> None:
     own = maps.inputs_by_column[column]
-    maps.by_column[column].write(np.asarray(x, float), False, inputs[:, own.start : own.stop])
+    maps.by_column[column].write(np.asarray(x, float), inputs[:, own.start : own.stop])
 
 
 def _held_inputs(fitted: Fitted, maps: ColumnMaps, at: Mapping[Any, Any]) -> Array:
     """One row."""
     inputs = np.array([fitted.domain.mean])
     for j, column in enumerate(maps.by_column):
-        if isinstance(column.map, Cycle):
+        if column.levels is not None and not column.map.are_indicators:  # A mean code is no level.
+            _write(maps, j, [UNSEEN], inputs)
+        elif column.map.period or column.further:
             _write(maps, j, [np.mean(fitted_range(fitted, maps, j))], inputs)
     for name, value in at.items():
         j = _position("at", name, maps)
@@ -237,21 +230,29 @@ def _held_inputs(fitted: Fitted, maps: ColumnMaps, at: Mapping[Any, Any]) -> Arr
 
 
 def _effect(fitted: Fitted, maps: ColumnMaps, held: Array, column: int, points: int) -> _Effect:
-    if isinstance(own := maps.by_column[column].map, Category):
-        x = np.arange(own.width, dtype=float)
-    else:
-        low, high = fitted_range(fitted, maps, column)
-        # More than one period would only repeat it.
-        high = min(high, low + own.period) if isinstance(own, Cycle) else high
-        x = (np.geomspace if isinstance(own, Log) else np.linspace)(low, high, points)
+    own = maps.by_column[column]
+    if own.levels is not None:
+        return _effect_at(fitted, maps, held, column, np.arange(len(own.levels), dtype=float))
+    low, high = fitted_range(fitted, maps, column)
+    # More than one period would only repeat it.
+    high = min(high, low + own.map.period) if own.map.period else high
+    x = (np.geomspace if own.map.reads == "positive" else np.linspace)(low, high, points)
     effect = _effect_at(fitted, maps, held, column, x)
-    if type(own) is Map and isinstance(fitted.basis, RecurrenceBasis):
+    count = 1 + _highest_degree(fitted, maps.inputs_by_column[column].start)
+    if own.is_number and count > 2:
         # Even levels, such as hours, may take every degree, and then the curve swings between them.
-        count = fitted.basis.polynomials.degree[maps.inputs_by_column[column].start] + 1
         on_levels = _effect_at(fitted, maps, held, column, np.linspace(x[0], x[-1], count))
         if np.ptp(effect.scores) > _SWING * np.ptp(on_levels.scores):
             return on_levels
     return effect
+
+
+def _highest_degree(fitted: Fitted, input_number: int) -> int:
+    """That among which a fit chose its terms, or 0 if it chose none."""
+    if not isinstance(fitted.basis, FeatureBasis):
+        return 0
+    pairs = zip(fitted.basis.terms.features, fitted.basis.terms.reads, strict=True)
+    return max((feature.degree or 0 for feature, j in pairs if j == input_number), default=0)
 
 
 def _effect_at(fitted: Fitted, maps: ColumnMaps, held: Array, column: int, x: Array) -> _Effect:
@@ -275,7 +276,7 @@ def _draw_effect(
     ends = band.ends(effect.inputs, effect.scores) if isinstance(band, Intervals) else None
     if column.dated and np.abs(x).max() > _LONGEST_DURATION:
         x = (x * 1e6).astype(np.int64).astype("datetime64[us]")
-    is_category = isinstance(column.map, Category)
+    is_category = column.levels is not None
     for t, curve in enumerate(curves):
         colour = BLUE if len(curves) == 1 else COLOURS[t % len(COLOURS)]
         marker, line = ("o", "-") if t < len(COLOURS) else ("s", "--")
@@ -286,13 +287,13 @@ def _draw_effect(
             ax.fill_between(x, *ends[:, t].T, color=colour, alpha=0.2, linewidth=0)
     ax.set_xlabel(maps.columns[effect.column], **PLAIN)
     ax.set_ylabel(_what_is_predicted(fitted), **PLAIN)
-    if isinstance(column.map, Category):
+    if column.levels is not None:
         step = -(-len(x) // _MOST_TICKS)
-        ax.set_xticks(x[::step], column.map.levels[::step], **PLAIN)
+        ax.set_xticks(x[::step], column.levels[::step], **PLAIN)
         ax.set_xlim(-0.5, len(x) - 0.5)
-    elif isinstance(column.map, Log) and not column.dated:
+    elif column.map.reads == "positive" and not column.dated:
         ax.set_xscale("log")
-    if column.dated or (is_category and sum(map(len, column.map.input_names(""))) > 30):
+    if column.dated or (is_category and len("  ".join(column.levels or ())) > 28):
         pyplot.setp(ax.get_xticklabels(), rotation=45, ha="right")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._model.fitted import Fitted
 from nltfast._model.model import Model
 from nltfast._passes.classes import class_numbers
-from nltfast._passes.engines import local_visits, rows_for
+from nltfast._passes.engines import Threads, rows_for
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
@@ -46,9 +46,9 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
         y = block.y if fitted.classes is None else class_numbers(block.y)
         return np.column_stack([block.X, y, random.random(len(y))])
 
-    for visit in local_visits(reader, spec, rows=rows):
+    for block in Threads(reader, 1).blocks(spec, rows):
         # The rows with the lowest lots are a fair sample, however the source is sorted.
-        kept = np.vstack([kept, visit(with_lots)])
+        kept = np.vstack([kept, with_lots(block)])
         if len(kept) > _MOST_POINTS:
             kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
     if not len(kept):

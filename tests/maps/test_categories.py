@@ -129,7 +129,8 @@ def test_an_unseen_level_gets_the_mean_over_the_levels(fit, sales):
     with pytest.warns(nlt.ExtrapolationWarning, match="'region' is 'Mars' in 1 row") as caught:
         predicted = model.predict(new)
     assert len(caught) == 1
-    assert predicted[3] == pytest.approx(predicted[:3].mean())
+    counts = sales.region.value_counts()[new.region[:3]]
+    assert predicted[3] == pytest.approx(np.average(predicted[:3], weights=counts))
     assert_allclose(predicted[:3], [3, 2, -3], atol=0.15)
 
 
@@ -339,3 +340,15 @@ def test_words_only_in_dropped_rows_are_no_levels():
     table = pd.DataFrame({"v": ["absent"] * 60 + [str(k % 8) for k in range(40)]})
     y = np.r_[np.full(60, np.nan), np.arange(40) % 8]
     assert_allclose(nlt.fit_linreg(table, y, missing="drop").w, np.arange(8), atol=1e-12)
+
+
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+@pytest.mark.parametrize("last", ["d", None])
+def test_a_new_level_or_gap_gets_the_mean_by_weight(fit, last):
+    counts, means = [85, 5, 5, 5], [80.0, 1.0, 2.0, 3.0]
+    X, y = {"g": np.repeat(["a", "b", "c", last], counts)}, np.repeat(means, counts)
+    new = {"g": ["new", None] if last else ["new"]}
+    for weight in (None, np.repeat([1.0, 2.0, 3.0, 4.0], counts)):
+        model = fit(X, y, sample_weight=weight, missing="indicate")
+        with pytest.warns(nlt.ExtrapolationWarning):
+            assert_allclose(model.predict(new), np.average(y, weights=weight), rtol=1e-3)

@@ -281,3 +281,17 @@ def test_an_estimator_scores_the_rows_that_it_can_predict():
     X = np.array([[0], [1], [np.nan], [3], [4]])
     for estimator, y in ((PolynomialRegressor, [1, 3, 0, 7, 9]), (PocketClassifier, list("aabbb"))):
         assert estimator(1, missing="drop").fit(X, y).score(X, y) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("hour",) * 2, ("weekday", "day_of_week"), ("month",) * 2]
+)
+def test_the_parts_of_a_date_go_by_its_own_clock(name, field):
+    t = pd.Series(pd.date_range("2024-01-01", periods=300, freq="29h", tz="America/New_York"))
+    y = 2.0 * getattr(t.dt, field)
+    model = nlt.fit_linreg(t.to_frame("t"), y, maps=name)
+    assert model.term_names == ("1", f"{name}(t)")
+    assert_allclose(model.w, [0, 2], atol=1e-10)
+    assert_allclose(model.predict(t.dt.tz_convert("UTC").to_frame("t")), y, atol=1e-10)
+    with pytest.raises(ValueError, match="is for dates"):
+        nlt.fit_linreg(y, y, maps={0: name})

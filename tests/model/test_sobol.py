@@ -1,6 +1,7 @@
 """Sobol indices, against closed forms and against sums of predictions over a grid."""
 
 import itertools
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -130,9 +131,10 @@ def test_columns_with_several_inputs(fit, random):
     rules = [
         uniform(*np.geomspace(X.dose.min(), X.dose.max(), 6), count=10),
         uniform(*np.linspace(X.hour.min(), X.hour.max(), 5), count=20),
-        (["a", "b", "c"], [1, 1, 1]),
-        uniform(X["size"].min(), X["size"].max(), count=3),
     ]
+    sites = X.site.value_counts(dropna=False)
+    sizes, shares = uniform(X["size"].min(), X["size"].max(), count=3)
+    rules += [(sites.index, sites.to_numpy()), (np.r_[sizes, np.nan], np.r_[279 * shares, 21])]
     check(model, rules, tolerance=1e-8)
     rules[2:] = (["b", "c"], [1, 3]), ([0.5], [1])
     check(model, rules, {"site": {"b": 0.25, "c": 0.75}, 3: (0.5, 0.5)}, tolerance=1e-8)
@@ -164,14 +166,89 @@ def test_distributions(distribution, moments, random):
 
 
 def test_defaults_that_leave_the_data_warn(random):
-    a, b = random.normal(size=(2, 100))
-    with pytest.warns(nlt.ExtrapolationWarning, match="move with others"):
-        nlt.fit_linreg(np.c_[a, b, a + b], a).sobol()
-    hour, by_hour = np.arange(240) % 24, random.normal(size=24)
-    model = nlt.fit_sparse(hour, by_hour[hour])
-    with pytest.warns(nlt.ExtrapolationWarning, match="few values"):
+    x = np.r_[random.normal(size=200), 60]
+    with pytest.warns(nlt.ExtrapolationWarning, match="skewed"):
+        nlt.fit_linreg(x, np.tanh(x), 5).sobol()
+
+
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["rare"] + ["usual"] * 19,
+        [True, False],
+        [1, 0, 0, 0],
+        [0, 0, 0.5, 0, 3],
+        [np.nan, True, False, False],
+        list(range(10)),
+    ],
+    ids=str,
+)
+def test_levels_gaps_and_few_values_go_by_their_frequencies(fit, cells):
+    x, g = np.linspace(0, 1, 1000), pd.Series(cells * (1000 // len(cells)))
+    effect = 1.0 * (g == "rare") if cells[0] == "rare" else g.astype(float).fillna(2.0)
+    model = fit(pd.DataFrame({"x": x, "g": g}), x + effect, 1, missing="indicate")
+    variances = np.array([1 / 12, np.var(effect)])
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(each.sobol().first, variances / variances.sum(), atol=1e-6)
+
+
+def test_few_values_behind_a_cycle_and_with_weights(random):
+    hour, weight = np.arange(240) % 24, random.uniform(0.1, 1, 240)
+    y = np.sin(hour * np.pi / 12)
+    for maps, Q in (("cycle", 24), 1), ("rank", 16):
+        found = nlt.fit_linreg(hour, y, Q, maps=maps, sample_weight=weight).sobol()
+        assert_allclose(found.variance, np.cov(y, aweights=weight, ddof=0), rtol=0.01)
+
+
+def test_frequencies_come_from_all_of_a_sorted_source(tmp_path):
+    x = np.repeat([0.0, 1.0, 5.0], [700_000, 200_000, 100_000])
+    np.save(tmp_path / "sorted.npy", np.c_[x, x])
+    model = nlt.fit_linreg(nlt.scan(tmp_path / "sorted.npy", target=-1))
+    assert_allclose(model.sobol().variance, x.var(), rtol=0.01)
+
+
+FITS = {
+    "dense": lambda X, y: nlt.fit_linreg(X, y),
+    "huber": lambda X, y: nlt.fit_glm(X, y, loss="huber"),
+    "chosen": lambda X, y: nlt.fit_sparse(X, y, 2),
+    "lasso": lambda X, y: nlt.fit_linreg(X, y, l1=1e-3),
+    "summary": lambda X, y: nlt.fit_linreg(nlt.summarize(X, y, 1)),
+    "group": lambda X, y: nlt.fit_groups(X, y, np.zeros(len(y), int))[0],
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_correlated_columns_are_refused_by_every_fit(name, random, tmp_path):
+    a, e, b, noise = random.normal(size=(4, 500))
+    X = np.c_[a, b, 0.1 * e - a]
+    FITS[name](X, X[:, 0] - X[:, 2] + 0.01 * noise).save(tmp_path / "model.npz")
+    model = nlt.load(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match=r"'x[02]' and 'x[02]' are correlated.*-0\.9"):
         model.sobol()
-    assert_allclose(model.sobol(stats.randint(0, 24)).variance, by_hour.var())
+    assert_allclose(model.sobol({}).first, [0.5, 0, 0.5], atol=0.1)
+    assert FITS[name](X, b + 0.01 * noise).sobol().first[1] > 0.99
+
+
+def test_other_dependence_is_refused(random):
+    x, X = random.uniform(-1, 1, 300), random.normal(size=(100, 600))
+    X[:, 7] = X[:, 400] + 0.1 * X[:, 7]
+    models = [
+        nlt.fit_linreg(np.c_[x, x**2], x + x**2),
+        nlt.fit_linreg(pd.DataFrame({"x": x, "g": np.where(x > 0.5, "high", "low")}), x),
+        nlt.fit_linreg(X, X[:, 7] + X[:, 400], alpha=1),
+    ]
+    for model in models:
+        with pytest.raises(ValueError, match="correlated"):
+            model.sobol()
+
+
+@outside
+@pytest.mark.parametrize("name", ["dense", "summary"])
+def test_independent_columns_raise_no_alarm(name, random):
+    for rows in [12, 30, 100, 300] * 10:
+        X = np.c_[random.lognormal(0, 2, (rows, 4)), random.random((rows, 4)) < 0.05]
+        assert FITS[name](X, X.sum(axis=1)).sobol().first.sum() == pytest.approx(1)
 
 
 def test_no_variance_gives_no_shares():

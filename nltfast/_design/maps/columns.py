@@ -3,64 +3,111 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.terms import LevelNames, Product
 from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
-from nltfast._design.maps.named import Category, Log, Map
-from nltfast._sources.column_types import ColumnType
+from nltfast._expr import nodes
+from nltfast._features.category import UNSEEN, Category, Code
+from nltfast._features.composed import Composed
+from nltfast._features.feature import Feature
+from nltfast._features.gaps import Fill, Flag
+from nltfast._features.identity import Identity
+from nltfast._sources.column_types import ColumnType, looked_up
 from nltfast._sources.dates import time_text
-from nltfast._sources.reader import Piece
+from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
 
 class Column(NamedTuple):
-    """Its inputs are those of its map, and then the flag, if it has one."""
+    """Its inputs are the functions of its map, those of its further maps, and then the flag."""
 
-    map: Map = Map()
+    map: Feature = Identity()
     dated: bool = False
     """Whether it holds dates or durations, which the map gets in seconds."""
-    mean: float | None = None
-    """What fills a gap in a number before the map, with missing="indicate"."""
+    fill: float | None = None
+    """What stands in a gap before the map, with missing="indicate"."""
     flagged: bool = False
-    """Whether it had gaps in the fit, and so has an input that is 1 in a gap."""
+    """Whether it had gaps in the fit. They are a level of a category, and else have a flag."""
+    ends: tuple[float, float] | None = None
+    """Those of its fitted range, if a pass has looked for them."""
+    named: bool = True
+    """Whether the user left the learner no choice of its map."""
+    further: tuple[Feature, ...] = ()
+
+    @property
+    def levels(self) -> tuple[str, ...] | None:
+        return self.map.levels
+
+    @property
+    def has_flag(self) -> bool:
+        return self.flagged and self.levels is None
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """Those of the raw column whose functions, in turn, are its inputs."""
+        maps = self.map, *self.further
+        if self.fill is not None:
+            maps = tuple(Composed(Fill(self.fill), each) for each in maps)
+        return (*maps, Flag()) if self.has_flag else maps
 
     @property
     def width(self) -> int:
-        return self.map.width + self.flagged
+        return self.map.width + sum(each.width for each in self.further) + self.has_flag
 
     @property
     def is_plain(self) -> bool:
         """Whether it has one input, which may take any power."""
-        return self.width == 1 and not isinstance(self.map, Category)
+        return self.width == 1 and not self.map.are_indicators
+
+    @property
+    def is_number(self) -> bool:
+        """Whether its first input is the number in its cells."""
+        return self.map == Identity() and not self.dated
 
     def products(self, degree: int) -> Iterator[Product]:
         """As those of a map. The flag is one more level: times the fill it would add nothing."""
         yield from self.map.products(degree)
-        if self.flagged and degree == 1:
-            yield (self.map.width,)
+        if self.has_flag and degree == 1:
+            yield (self.width - 1,)
 
     def raw_texts(self, inputs: list[float]) -> list[str] | None:
-        """Values of its input as the user knows them, if the map can be undone."""
-        if type(self.map) not in (Map, Log):
+        """Values of its first input as the user knows them, if the map can be undone."""
+        values = self.map.inverse(np.array(inputs))
+        if values is None:
             return None
-        values = np.exp(inputs).tolist() if isinstance(self.map, Log) else inputs
-        return [time_text(each) if self.dated else f"{each:.6g}" for each in values]
+        return [time_text(each) if self.dated else f"{each:.6g}" for each in values.tolist()]
 
-    def write(self, x: Array, fills: bool, out: Array) -> None:
-        """The inputs of the values x, with NaN in the gaps unless it `fills` them."""
-        if not (fills and (gaps := np.isnan(x)).any()):
-            out[:, : self.map.width], out[:, self.map.width :] = self.map.values(x), 0.0
-            return
-        is_category = isinstance(self.map, Category)
-        fill = Category.UNSEEN if is_category else self.mean
-        out[:, : self.map.width] = self.map.values(np.where(gaps, fill, x))  # type: ignore[arg-type]
-        if self.flagged:
-            out[gaps & is_category] = 0.0
-            out[:, -1] = gaps
+    def write(self, x: Array, out: Array, slopes: bool = False) -> None:
+        """The inputs of the values x, or their derivatives. A gap that is not filled gives NaN."""
+        start = 0
+        for feature in self.features:
+            results = feature.slopes(x) if slopes else feature.values(x)
+            out[:, start : start + feature.width] = results
+            start += feature.width
+        if self.fill is None and not slopes:
+            out[np.isnan(x)] = np.nan
+
+
+class Input(NamedTuple):
+    """What a learner that chooses its terms may know of one input."""
+
+    column: int
+    kind: Literal["number", "date", "code", "flag"]
+    """The hour, the weekday and the month of a date are numbers."""
+    named: bool
+    category: Category | None = None
+    """Of a code: the levels for which its values 0, 1, ... stand, and their shares."""
+
+
+def describe_inputs(reader: Reader, named: bool) -> tuple[Input, ...]:
+    """`named` holds for all inputs where the reader has no named maps."""
+    if isinstance(reader.maps, ColumnMaps):
+        return reader.maps.described
+    return tuple(Input(j, "number", named) for j in range(reader.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,50 +122,93 @@ class ColumnMaps(InputMaps):
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
     @cached_property
-    def types(self) -> tuple[ColumnType, ...]:
-        def type_of(column: Column) -> ColumnType:
-            if isinstance(column.map, Category):
-                return ColumnType("category", False, self.missing == "indicate", column.map.levels)
-            kind = "date" if column.dated else "number"
-            return ColumnType(kind, isinstance(column.map, Log), self.missing == "indicate")  # type: ignore[arg-type]
-
-        return tuple(map(type_of, self.by_column))
-
-    @cached_property
-    def indicators(self) -> tuple[int, ...]:
-        """The inputs that are 0 or 1: levels and flags."""
-        return tuple(
-            j
-            for column, inputs in zip(self.by_column, self.inputs_by_column, strict=True)
-            for j in inputs[0 if isinstance(column.map, Category) else column.map.width :]
-        )
-
-    @cached_property
-    def exclusive(self) -> tuple[tuple[int, ...], ...]:  # type: ignore[override]
-        return tuple(
-            tuple(inputs)
-            for column, inputs in zip(self.by_column, self.inputs_by_column, strict=True)
-            if isinstance(column.map, Category) or (column.flagged and column.width == 2)
-        )
-
-    @cached_property
-    def input_names(self) -> tuple[str, ...]:
-        names = []
-        for column, name in zip(self.by_column, self.columns, strict=True):
-            names += column.map.input_names(name) + [f"missing({name})"] * column.flagged
-        return LevelNames.of(names, self.indicators) if self.indicators else tuple(names)
+    def sources(self) -> list[tuple[int, Feature, int]]:
+        """For each input: its column, and the feature of that and the function that it is."""
+        return [
+            (j, feature, place)
+            for j, column in enumerate(self.by_column)
+            for feature in column.features
+            for place in range(feature.width)
+        ]
 
     @cached_property
     def owners(self) -> Array:
         """The column of each input."""
         return np.repeat(np.arange(len(self.by_column)), [each.width for each in self.by_column])
 
+    @cached_property
+    def types(self) -> tuple[ColumnType, ...]:
+        fills = self.missing == "indicate"
+        return tuple(
+            column_type(type(each.map), each.dated, fills)._replace(levels=each.levels or ())
+            for each in self.by_column
+        )
+
+    @cached_property
+    def indicators(self) -> tuple[int, ...]:
+        """The inputs that are 0 or 1: levels and flags."""
+        return tuple(j for j, (_, each, _) in enumerate(self.sources) if each.are_indicators)
+
+    @cached_property
+    def described(self) -> tuple[Input, ...]:
+        inputs = []
+        for place, (j, feature, _) in enumerate(self.sources):
+            column = self.by_column[j]
+            is_seconds = column.map == Identity() and place == self.inputs_by_column[j].start
+            if isinstance(column.map, Code):
+                inputs.append(Input(j, "code", column.named, column.map.category))
+            elif feature.are_indicators:
+                inputs.append(Input(j, "flag", column.named))
+            elif column.dated and is_seconds:
+                inputs.append(Input(j, "date", column.named))
+            else:
+                inputs.append(Input(j, "number", column.named))
+        return tuple(inputs)
+
+    @cached_property
+    def exclusive(self) -> tuple[tuple[int, ...], ...]:  # type: ignore[override]
+        return tuple(
+            tuple(inputs)
+            for column, inputs in zip(self.by_column, self.inputs_by_column, strict=True)
+            if column.map.are_indicators or (column.has_flag and column.width == 2)
+        )
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        names = [
+            name
+            for column, variable in zip(self.by_column, self.columns, strict=True)
+            for feature in column.features
+            for name in feature.names(variable)
+        ]
+        return LevelNames.of(names, self.indicators) if self.indicators else tuple(names)
+
+    def cells(self) -> list[nodes.Expr]:
+        """Each column as the leaf of an expression."""
+        cells = []
+        for j, (column, name) in enumerate(zip(self.by_column, self.columns, strict=True)):
+            if column.levels is not None:
+                cells.append(nodes.position(j, name, column.levels))
+            else:
+                cells.append((nodes.seconds if column.dated else nodes.number)(j, name))
+        return cells
+
+    def exprs(self) -> list[nodes.Expr]:
+        """The formula of each input."""
+        pairs = zip(self.by_column, self.cells(), strict=True)
+        return [each for column, x in pairs for own in column.features for each in own.exprs(x)]
+
     def column_of(self, input_number: int) -> int | None:
-        column = self.by_column[owner := int(self.owners[input_number])]
-        return owner if type(column.map) is Map and not column.dated else None
+        owner = int(self.owners[input_number])
+        return owner if self.by_column[owner].is_number else None
+
+    @cached_property
+    def _keeps_complete_rows(self) -> bool:
+        return all(column.is_number and column.width == 1 for column in self.by_column)
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
-        if all(column == Column() for column in self.by_column):
+        fills = self.missing == "indicate"
+        if self._keeps_complete_rows and not (fills and np.isnan(piece.X).any()):
             return piece
         return with_inputs(piece, self.inputs(self.values_in(piece, unseen)))
 
@@ -126,30 +216,30 @@ class ColumnMaps(InputMaps):
         """Each column as its map takes it."""
         values = list(np.asarray(piece.X, float).T)
         for j, column in enumerate(self.by_column):
-            if isinstance(column.map, Category):
-                codes, values[j] = values[j], column.map.positions(values[j], piece.levels[j])
-                new, rows = np.unique(codes[values[j] == Category.UNSEEN], return_counts=True)
-                names = [(j, piece.levels[j][int(code)]) for code in new]
-                unseen.update(dict(zip(names, rows.tolist(), strict=True)))
-            unexpected = self.missing == "indicate" and not column.flagged
-            if unexpected and (gaps := int(np.isnan(values[j]).sum())):
-                unseen[j, None] += gaps
+            if column.levels is not None:
+                codes, names = values[j], piece.levels[j]
+                positions = {level: position for position, level in enumerate(column.levels)}
+                values[j] = looked_up(codes, [positions.get(name, UNSEEN) for name in names])
+                new, rows = np.unique(codes[values[j] == UNSEEN], return_counts=True)
+                for code, count in zip(new.tolist(), rows.tolist(), strict=True):
+                    unseen[j, names[int(code)]] += count
+            if self.missing == "indicate" and not column.flagged and np.isnan(values[j]).any():
+                unseen[j, None] += int(np.isnan(values[j]).sum())
         return values
 
-    def inputs(self, values: list[Array]) -> Array:
-        """The (n, d) inputs, from the n values of each column."""
+    def inputs(self, values: list[Array], slopes: bool = False) -> Array:
+        """The (n, d) inputs from the n values of each column, or their slopes by those."""
         out = np.empty((len(values[0]), len(self.owners)))
         for x, column, at in zip(values, self.by_column, self.inputs_by_column, strict=True):
-            column.write(x, self.missing == "indicate", out[:, at.start : at.stop])
+            column.write(x, out[:, at.start : at.stop], slopes)
         return out
 
-    def slopes(self, values: list[Array]) -> Array:
-        """Each input's derivative by its own column. It is 0 for a level, and in a gap."""
-        out = np.zeros((len(values[0]), len(self.owners)))
-        for x, column, at in zip(values, self.by_column, self.inputs_by_column, strict=True):
-            slopes = np.where(np.isnan(x)[:, None], 0.0, column.map.slopes(x))
-            out[:, at.start : at.start + column.map.width] = slopes
-        return out
+
+def column_type(kind: type[Feature], dated: bool, fills: bool) -> ColumnType:
+    """How a column is read for that kind of map."""
+    if kind.reads == "level":
+        return ColumnType("category", False, fills)
+    return ColumnType("date" if dated else "number", kind.reads == "positive", fills)
 
 
 class WithSlopes(ColumnMaps):
@@ -161,4 +251,5 @@ class WithSlopes(ColumnMaps):
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
         values = self.values_in(piece, unseen)
-        return with_inputs(piece, np.hstack([self.inputs(values), self.slopes(values)]))
+        slopes = np.nan_to_num(self.inputs(values, slopes=True), posinf=np.inf, neginf=-np.inf)
+        return with_inputs(piece, np.hstack([self.inputs(values), slopes]))

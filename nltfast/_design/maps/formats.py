@@ -6,7 +6,7 @@ from typing import Any
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._design.maps.inputs import InputMaps
-from nltfast._design.maps.named import MAPS
+from nltfast._features.feature import decode_feature, encode_feature
 
 
 def encode_maps(maps: InputMaps | None) -> dict[str, Any] | None:
@@ -15,7 +15,7 @@ def encode_maps(maps: InputMaps | None) -> dict[str, Any] | None:
         return {"missing": maps.missing, "function": own}
     if isinstance(maps, ColumnMaps):
         columns = [
-            {**column._asdict(), "map": {"name": column.map.name, **vars(column.map)}}
+            {name: encode_feature(value) for name, value in column._asdict().items()}
             for column in maps.by_column
         ]
         return {"missing": maps.missing, "columns": columns}
@@ -40,5 +40,4 @@ def decode_maps(
 
 
 def _column(stored: Mapping[str, Any]) -> Column:
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["map"].items()}
-    return Column(**{**stored, "map": MAPS[str(fields.pop("name"))](**fields)})
+    return Column(**{name: decode_feature(value) for name, value in stored.items()})

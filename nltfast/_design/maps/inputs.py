@@ -69,9 +69,8 @@ class MappedReader(Reader):
     def __init__(self, columns: Reader, maps: InputMaps, warns: bool, place: str = "") -> None:
         self._columns, self.maps, self._warns, self._place = columns, maps, warns, place
         self.names, self.width = maps.input_names, len(maps.input_names)
-        self.target_shape, self.target_names = columns.target_shape, columns.target_names
-        self.weighted, self.drops_missing = columns.weighted, columns.drops_missing
-        self.length, self.paths, self.exclusive = columns.length, columns.paths, maps.exclusive
+        self.describe_rows_as(columns)
+        self.exclusive = maps.exclusive
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         unseen, start = Unseen(), skip
@@ -101,12 +100,12 @@ def _unseen_message(unseen: Unseen, columns: Sequence[str], most: int = 5) -> st
         f"{columns[j]!r} {'is missing' if level is None else f'is {level[:60]!r}'} in {rows} row(s)"
         for (j, level), rows in unseen.most_common(most)
     ]
+    more = ", and more" if len(unseen) > most else ""
     return (
-        f"X has what the training data had not: {'; '.join(found)}"
-        f"{', and more' * (len(unseen) > most)}. Such a cell gets the mean over its column's "
-        "levels, or the column's mean. Check the spelling, or fit again with such rows."
+        f"X has what the training data had not: {'; '.join(found)}{more}. Such a cell gets the "
+        "mean over its column's fitted rows. Check the spelling, or fit again with such rows."
     )
 
 
 def with_inputs(piece: Piece, inputs: Array) -> Piece:
-    return Piece(np.asarray(inputs, float), piece.y, piece.weight)
+    return piece._replace(X=np.asarray(inputs, float), levels=())

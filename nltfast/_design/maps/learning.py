@@ -1,13 +1,12 @@
 """Learning the maps that were asked for, from all rows."""
 
 import unicodedata
+from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.maps import SAME_ULPS, rank_knots
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.function import FunctionMaps
-from nltfast._design.maps.named import Category, Clip, Cycle, Log, Map, Rank
 from nltfast._design.maps.request import AUTO, ColumnRequest, Request
 from nltfast._design.maps.survey import (
     FEWER_LEVELS,
@@ -18,6 +17,10 @@ from nltfast._design.maps.survey import (
     WeighAroundKnots,
     present_cells,
 )
+from nltfast._features.calendar import Hour, Month, Weekday
+from nltfast._features.category import UNSEEN, Category, Code
+from nltfast._features.feature import ColumnSummary
+from nltfast._features.rank import SAME_ULPS, rank_knots
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
 from nltfast._support.errors import AccuracyWarning, warn
@@ -34,8 +37,14 @@ _RANK_SAMPLE, _RANK_TOLERANCE, _MOST_KNOTS = 20_000, 1 / 500, 256
 _FEWEST_STEPS = 1e6
 
 
-def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runner:
-    """The same rows, with the inputs in place of the columns."""
+def with_maps(
+    runner: Runner, request: Request | None, has_labels: bool, coded: bool = False
+) -> Runner:
+    """The same rows, with the inputs in place of the columns.
+
+    `coded` is for a learner that chooses its terms. A category is then one input, its level's
+    position, and a date whose map is left to choose also gives its hour, weekday and month.
+    """
     if request is None:
         return runner
     reader, missing = runner.reader, request.missing
@@ -48,42 +57,64 @@ def with_maps(runner: Runner, request: Request | None, has_labels: bool) -> Runn
     typed = unmapped.typed(reader)
     surveyor = runner.on(unmapped.inputs_of(typed))
     surveyor = surveyor.with_spec(target="labels") if has_labels else surveyor
-    columns = _learn_columns(surveyor, request, unmapped.columns)
+    columns = _learn_columns(surveyor, request, unmapped.columns, reader.zones())
+    if coded:
+        columns = tuple(map(_coded, columns, reader.zones()))
     return runner.on(ColumnMaps(columns, reader.names, missing).inputs_of(typed))
 
 
-def _learn_columns(runner: Runner, request: Request, names: tuple[str, ...]) -> tuple[Column, ...]:
+def _learn_columns(
+    runner: Runner, request: Request, names: tuple[str, ...], zones: tuple[str | None, ...]
+) -> tuple[Column, ...]:
     fills = request.missing == "indicate"
-    if not fills and all(w.name in (None, AUTO, "log") and not w.dated for w in request.by_column):
-        return tuple(Column(_given_map(wanted)) for wanted in request.by_column)
+    needs_data = any(each.dated or each.kind.learns_from != "nothing" for each in request.by_column)
+    if not (fills or needs_data):
+        return tuple(_learned(wanted, ColumnSummary()) for wanted in request.by_column)
     survey = runner.run(SurveyColumns(names))
     ranks, columns = _ranks(runner, request, survey), []
     for j, wanted in enumerate(request.by_column):
-        # A column with no value at all gets one that every map takes.
-        low, high, mean = 1.0, 1.0, 1.0
-        if survey.present[j]:
-            low, high = float(survey.low[j]), float(survey.high[j])
-            mean = min(max(float(survey.total[j] / survey.weight[j]), low), high)
-        own = ranks.get(j, _given_map(wanted))
-        if wanted.name == "clip":
-            own = Clip(ends := tuple(sorted({low, high})), ends)
-        elif wanted.name == "cycle":
-            own = Cycle(wanted.period, low, high)
-        elif wanted.name == "category":
-            own = _category(names[j], survey.levels(j), int(survey.present[j]), wanted.default_for)
+        summary = _summary(survey, j)._replace(zone=zones[j], **ranks.get(j, {}))
+        if wanted.default_for:
+            levels = survey.levels(j, survey.level_rows)
+            _check_levels(names[j], levels, int(survey.present[j]), wanted.default_for)
         if wanted.dated:
-            _warn_if_blurred(names[j], low, high)
-        flagged = bool(survey.present[j] < survey.rows)
-        columns.append(Column(own, wanted.dated, mean if fills else None, flagged))
+            _warn_if_blurred(names[j], summary.low, summary.high)
+        column = _learned(wanted, summary)._replace(flagged=summary.gap_weight > 0)
+        if column.levels is None:
+            column, fill = column._replace(ends=(summary.low, summary.high)), summary.mean
+        else:
+            fill = len(column.levels) if column.flagged else UNSEEN
+        columns.append(column._replace(fill=float(fill)) if fills else column)
     return tuple(columns)
 
 
-def _given_map(wanted: ColumnRequest) -> Map:
-    """Those that need nothing of the data."""
-    return Log() if wanted.name == "log" else Map()
+def _learned(wanted: ColumnRequest, summary: ColumnSummary) -> Column:
+    named = wanted.name != AUTO and not wanted.default_for
+    return Column(wanted.kind.learn(summary, *wanted.arguments), wanted.dated, named=named)
 
 
-def _category(name: str, levels: dict[str, int], rows: int, default_for: str | None) -> Category:
+def _summary(survey: Survey, j: int) -> ColumnSummary:
+    """A column with no value at all gets one that every map takes."""
+    gaps = ColumnSummary(gap_weight=float(survey.gap_weight[j]))
+    if not survey.present[j]:
+        return gaps._replace(knots=(gaps.mean,), ranks=(0.5,))
+    low, high = float(survey.low[j]), float(survey.high[j])
+    mean = min(max(float(survey.total[j] / survey.weight[j]), low), high)
+    return gaps._replace(
+        low=low, high=high, mean=mean, levels=survey.levels(j, survey.level_weight)
+    )
+
+
+def _coded(column: Column, zone: str | None) -> Column:
+    if isinstance(column.map, Category):
+        return column._replace(map=Code(column.map.levels, column.map.shares))
+    if column.dated and not column.named:
+        return column._replace(further=(Hour(zone), Weekday(zone), Month(zone)))
+    return column
+
+
+def _check_levels(name: str, levels: dict[str, int], rows: int, default_for: str) -> None:
+    """Of a column that is a category only by default. `levels` has the rows of each."""
     words = [level for level in levels if not looks_like_number(level)]
     numbers = len(levels) - len(words)
     if default_for == "text" and words and numbers > max(len(words), _FEW_NUMBERS):
@@ -92,17 +123,14 @@ def _category(name: str, levels: dict[str, int], rows: int, default_for: str | N
             f"Column {name!r} has {numbers} different numbers, and {word[:60]!r} in {levels[word]} "
             f"row(s), which is not one. Correct it, or make it a missing value. {AS_CATEGORY}"
         )
-    if default_for and rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
+    if rows >= _ENOUGH_ROWS and len(levels) > _NEARLY_ALL * rows:
+        as_numbers = " To fit its values as numbers, give it the map None."
         raise ValueError(
             f"Column {name!r} has {len(levels)} levels in {rows} rows, such as "
             f"{min(levels)[:60]!r}, so it tells the rows apart as an ID does, and cannot predict "
-            f"new ones. {FEWER_LEVELS}"
-            + " To fit its values as numbers, give it the map None."
-            * (numbers == len(levels))
+            f"new ones. {FEWER_LEVELS}{'' if words else as_numbers}"
         )
-    if default_for:
-        _warn_of_misspelling(name, levels)
-    return Category(tuple(sorted(levels, key=_numbers_first)))
+    _warn_of_misspelling(name, levels)
 
 
 def _warn_of_misspelling(name: str, levels: dict[str, int]) -> None:
@@ -122,25 +150,20 @@ def _warn_of_misspelling(name: str, levels: dict[str, int]) -> None:
             return
 
 
-def _numbers_first(level: str) -> tuple[float, str]:
-    try:
-        return float(np.nan_to_num(float(level), nan=np.inf)), level
-    except ValueError:
-        return np.inf, level
-
-
-def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, Map]:
-    """The rows of the sample do not depend on the blocks, and so neither do the knots."""
+def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, dict[str, Any]]:
+    """Those fields of each summary. The sample, and so the knots, do not depend on the blocks."""
     width = len(request.by_column)
-    ranked = [j for j in range(width) if request.by_column[j].name == "rank" and survey.present[j]]
+    wanted = [each.kind.learns_from == "ranks" for each in request.by_column]
+    ranked = [j for j in range(width) if wanted[j] and survey.present[j]]
     if not ranked:
         return {}
-    X, _, weight = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))
+    sample = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))
+    X, weight = sample.X, sample.weight
     all_knots = []
     for j in ranked:
         rows, ends = present_cells(X, width, j), [survey.low[j], survey.high[j]]
-        knots = np.array(ends)
-        if len(x := X[rows, j]):
+        knots, x = np.array(ends), X[rows, j]
+        if len(x):
             knots = np.r_[knots, rank_knots(x, weight[rows], _RANK_TOLERANCE, _MOST_KNOTS)[0]]
         knots = np.unique(knots)
         apart = np.diff(knots, prepend=-np.inf) > 2 * SAME_ULPS * np.spacing(np.abs(knots))
@@ -150,8 +173,8 @@ def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, Map]:
     ranks = {}
     for j, knots, around in zip(ranked, all_knots, parts, strict=True):
         mid_ranks = (around.cumsum() - around / 2)[1::2] / around.sum()
-        ranks[j] = Rank(tuple(knots.tolist()), tuple(mid_ranks.tolist()))
-    return dict(ranks)
+        ranks[j] = {"knots": tuple(knots.tolist()), "ranks": tuple(mid_ranks.tolist())}
+    return ranks
 
 
 def _warn_if_blurred(name: str, low: float, high: float) -> None:

@@ -1,36 +1,43 @@
 """The options `maps` and `missing`, checked against a table's columns before any pass."""
 
-import datetime
-import math
-import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from nltfast._design.maps.columns import ColumnMaps
+from nltfast._design.maps.columns import ColumnMaps, column_type
+from nltfast._features.feature import FEATURES, Feature
+from nltfast._features.identity import Identity
 from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import column_label, column_position
-from nltfast._sources.dates import seconds_of
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 
 MISSING = ("error", "drop", "indicate")
-NAMES = ("log", "rank", "clip", "category")
 AUTO = "auto"
-_FEWEST_SECONDS = 1000
+_NUMBERS = {"number", "unknown"}
+
+
+def named_maps() -> dict[str, type[Feature]]:
+    return {name: kind for name, kind in FEATURES.items() if kind.is_map}
 
 
 class ColumnRequest(NamedTuple):
-    """The map that one column is to get: None, AUTO, "cycle" or one of NAMES."""
+    """The map that one column is to get: None, AUTO or one of the named maps."""
 
     name: str | None
-    period: float = 0.0
+    arguments: tuple[Any, ...] = ()
     dated: bool = False
-    is_short_cycle: bool = False
-    """Whether the period is a bare number that may have been meant as hours, days or months."""
     default_for: ColumnKind | None = None
     """The kind of the column, if that chose the map and the user did not."""
+
+    @property
+    def kind(self) -> type[Feature]:
+        return Identity if self.name in (None, AUTO) else FEATURES[str(self.name)]
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """As the checkpoints of release 0.2 have it, where a cycle's period is the one argument."""
+        is_short_cycle = self.name == "cycle" and self.arguments[0] < 1000
+        return self.name, *(self.arguments or [0.0]), self.dated, is_short_cycle, self.default_for
 
 
 class Request(NamedTuple):
@@ -56,26 +63,18 @@ class Request(NamedTuple):
         if isinstance(maps, Mapping):
             given = _by_column(maps, reader, may_choose)
         else:
-            wanted = _checked("maps", maps, may_choose)
-            if wanted.name == "cycle" and any(dated):
-                raise ValueError(
-                    "One map for all columns leaves out the dates, such as column "
-                    f"{column_label(reader.names, dated.index(True))}. Give maps a cycle for each "
-                    "column that is to have one."
-                )
-            given = {j: wanted for j, kind in enumerate(kinds) if kind in _NUMBERS and wanted.name}
+            given = _for_all(maps, reader, may_choose)
         by_column = []
         for j, kind in enumerate(kinds):
             wanted = given.get(j, default)
             if kind in ("category", "text") and (j not in given or wanted.name == AUTO):
                 wanted = ColumnRequest("category", default_for=kind)
-            if dated[j] and wanted.is_short_cycle:
+            if wanted.kind.reads == "date" and not dated[j]:
                 raise ValueError(
-                    f"Column {column_label(reader.names, j)} holds times, so a period of "
-                    f"{wanted.period:g} would be in seconds. Give it as a duration, such as "
-                    "datetime.timedelta(hours=24)."
+                    f"The map {wanted.name!r} is for dates, and column "
+                    f"{column_label(reader.names, j)} holds none. Convert it to dates."
                 )
-            by_column.append(wanted._replace(dated=dated[j] and wanted.name != "category"))
+            by_column.append(wanted._replace(dated=dated[j] and wanted.kind.reads != "level"))
         return cls(tuple(by_column), missing)
 
     @property
@@ -95,55 +94,61 @@ class Request(NamedTuple):
 
     @property
     def types(self) -> tuple[ColumnType, ...]:
-        return tuple(
-            ColumnType(
-                "category" if wanted.name == "category" else "date" if wanted.dated else "number",
-                positive=wanted.name == "log",
-                may_be_missing=self.missing == "indicate",
-            )
-            for wanted in self.by_column
+        fills = self.missing == "indicate"
+        return tuple(column_type(wanted.kind, wanted.dated, fills) for wanted in self.by_column)
+
+
+def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRequest]:
+    """One map is for all numbers, or if it reads dates, for all of those."""
+    wanted, kinds = _checked("maps", asked, may_choose, False), reader.kinds()
+    if wanted.kind.reads == "date":
+        if "date" not in kinds:
+            raise ValueError(f"The map {wanted.name!r} is for dates, and X has none. Convert them.")
+        return {j: wanted for j, kind in enumerate(kinds) if kind == "date"}
+    if wanted.arguments and "date" in kinds:
+        raise ValueError(
+            "One map for all columns leaves out the dates, such as column "
+            f"{column_label(reader.names, kinds.index('date'))}. Give maps a {wanted.name} for "
+            "each column that is to have one."
         )
-
-
-_NUMBERS = {"number", "unknown"}
+    return {j: wanted for j, kind in enumerate(kinds) if kind in _NUMBERS and wanted.name}
 
 
 def _by_column(
     maps: Mapping[Any, Any], reader: Reader, may_choose: bool
 ) -> dict[int, ColumnRequest]:
-    given = {}
+    given, labels, kinds = {}, reader.number_labels, reader.kinds()
     for column, asked in maps.items():
-        if column in (labels := reader.number_labels) and labels.index(column) != column:
+        if column in labels and labels.index(column) != column:
             raise ValueError(
                 f"maps has the key {column}, which may mean the column at that position or the one "
                 "with that label. Give the columns text names, as with X.rename(columns=str)."
             )
-        if (j := column_position("maps", column, reader.names, reader.width, "X")) in given:
+        j = column_position("maps", column, reader.names, reader.width, "X")
+        if j in given:
             raise ValueError(f"maps names column {column_label(reader.names, j)} twice.")
-        given[j] = _checked(f"maps[{column!r}]", asked, may_choose)
+        given[j] = _checked(f"maps[{column!r}]", asked, may_choose, kinds[j] == "date")
     return given
 
 
-def _checked(label: str, asked: Any, may_choose: bool) -> ColumnRequest:
-    names = NAMES + (AUTO,) * may_choose
-    if asked is None or (isinstance(asked, str) and asked in names):
+def _checked(label: str, asked: Any, may_choose: bool, dated: bool) -> ColumnRequest:
+    kinds = named_maps()
+    if asked is None or (may_choose and isinstance(asked, str) and asked == AUTO):
         return ColumnRequest(asked)
-    if isinstance(asked, tuple | list) and len(asked) == 2 and str(asked[0]) == "cycle":
-        period = asked[1]
-        if isinstance(period, datetime.timedelta | np.timedelta64):
-            period = seconds_of(period)
-        if isinstance(period, numbers.Real) and 0 < float(period) < math.inf:
-            is_short = period is asked[1] and float(period) < _FEWEST_SECONDS
-            return ColumnRequest("cycle", float(period), is_short_cycle=is_short)
-        raise ValueError(
-            f"The period of {label} must be a number above 0, or a duration; got {asked[1]!r}."
-        )
+    name, *arguments = asked if isinstance(asked, tuple | list) and asked else [asked]
+    if isinstance(name, str) and name in kinds and len(arguments) == len(kinds[name].parameters):
+        return ColumnRequest(name, kinds[name].checked(label, dated, *arguments))
+    choices = [
+        f"({name!r}, {', '.join(kind.parameters)})" if kind.parameters else repr(name)
+        for name, kind in kinds.items()
+    ]
+    if may_choose:
+        choices.append(repr(AUTO))
     remedy = ""
     if callable(asked):
         remedy = " A function takes whole rows, so pass it as maps itself."
     elif str(asked) == AUTO:
         remedy = " Only fit_sparse chooses maps."
     raise ValueError(
-        f"{label} must be None, ('cycle', period) or one of {', '.join(map(repr, names))}; "
-        f"got {asked!r}.{remedy}"
+        f"{label} must be None, or one of {', '.join(choices)}; got {asked!r}.{remedy}"
     )

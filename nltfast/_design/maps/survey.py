@@ -1,13 +1,12 @@
 """The passes from which maps are learned."""
 
-from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.maps import SAME_ULPS
 from nltfast._design.maps.inputs import InputMaps, Unseen
+from nltfast._features.rank import SAME_ULPS
 from nltfast._passes.job import Job
 from nltfast._passes.sample import Rows, SampleRows
 from nltfast._sources.blocks import Block
@@ -15,8 +14,8 @@ from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array
 
-LevelCounts = Counter[tuple[int, str]]
-"""The rows of each column and level."""
+LevelSums = dict[tuple[int, str], tuple[int, float]]
+"""The rows of each column and level, and their weight."""
 
 MOST_LEVELS = 1000
 FEWER_LEVELS = "Leave it out of X or with features=, or group its rare levels first."
@@ -52,52 +51,65 @@ class Survey(NamedTuple):
     rows: Array
     present: Array
     weight: Array
+    gap_weight: Array
     total: Array
     low: Array
     high: Array
     level_column: Array
     level_name: Array
     level_rows: Array
+    level_weight: Array
 
-    def level_counts(self) -> LevelCounts:
+    def level_sums(self) -> LevelSums:
         levels = zip(self.level_column.tolist(), self.level_name.tolist(), strict=True)
-        return Counter(dict(zip(levels, self.level_rows.tolist(), strict=True)))
+        sums = zip(self.level_rows.tolist(), self.level_weight.tolist(), strict=True)
+        return dict(zip(levels, sums, strict=True))
 
-    def levels(self, j: int) -> dict[str, int]:
-        """Those of one column, with the rows of each."""
-        return {name: rows for (own, name), rows in self.level_counts().items() if own == j}
+    def levels(self, j: int, sums: Array) -> dict[str, Any]:
+        """Those of one column, with their entries of `level_rows` or `level_weight`."""
+        own = self.level_column == j
+        return dict(zip(self.level_name[own].tolist(), sums[own].tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyColumns(Job[Survey]):
     columns: tuple[str, ...]
 
-    result, label, cost = Survey, "maps", 1
+    result, label, cost, version = Survey, "maps", 1, 2
 
     def step(self, block: Block) -> Survey:
         X, weight, width = np.asarray(block.X, float), block.weight_or_ones(), len(self.columns)
-        sums, levels = np.empty((5, width)), LevelCounts()
+        sums, levels = np.empty((6, width)), LevelSums()
+        gap_weights = weight @ X[:, width:] if X.shape[1] > width else np.zeros(width)
         for j in range(width):
-            x, its_weight = X[rows := present_cells(X, width, j), j], weight[rows]
+            rows = present_cells(X, width, j) if gap_weights[j] else slice(None)
+            x, its_weight = X[rows, j], weight[rows]
             ends = x.min(initial=np.inf), x.max(initial=-np.inf)
-            sums[:, j] = len(x), its_weight.sum(), its_weight @ x, *ends
-            if block.levels and (names := block.levels[j]):
-                counts = np.bincount(x.astype(np.intp))
-                levels.update({(j, names[k]): int(counts[k]) for k in np.flatnonzero(counts)})
+            sums[:, j] = len(x), its_weight.sum(), gap_weights[j], its_weight @ x, *ends
+            if block.levels and block.levels[j]:
+                codes = x.astype(np.intp)
+                counts, weights = np.bincount(codes), np.bincount(codes, its_weight)
+                for k in np.flatnonzero(counts).tolist():
+                    levels[j, block.levels[j][k]] = int(counts[k]), float(weights[k])
         return Survey(np.asarray(len(X)), *sums, *self._as_arrays(levels))  # type: ignore[call-arg]
 
     def merge(self, a: Survey, b: Survey) -> Survey:
+        levels = a.level_sums()
+        for level, (rows, weight) in b.level_sums().items():
+            rows_before, weight_before = levels.get(level, (0, 0.0))
+            levels[level] = rows_before + rows, weight_before + weight
         return Survey(
             a.rows + b.rows,
             a.present + b.present,
             a.weight + b.weight,
+            a.gap_weight + b.gap_weight,
             a.total + b.total,
             np.minimum(a.low, b.low),
             np.maximum(a.high, b.high),
-            *self._as_arrays(a.level_counts() + b.level_counts()),
+            *self._as_arrays(levels),
         )
 
-    def _as_arrays(self, levels: LevelCounts) -> tuple[Array, Array, Array]:
+    def _as_arrays(self, levels: LevelSums) -> tuple[Array, Array, Array, Array]:
         columns = np.array([j for j, _ in levels], int)
         for j in np.flatnonzero(np.bincount(columns) > MOST_LEVELS)[:1]:
             raise ValueError(
@@ -107,7 +119,8 @@ class SurveyColumns(Job[Survey]):
         return (
             columns,
             np.array([name for _, name in levels], str),
-            np.array([*levels.values()], int),
+            np.array([rows for rows, _ in levels.values()], int),
+            np.array([weight for _, weight in levels.values()], float),
         )
 
 
@@ -133,7 +146,8 @@ class WeighAroundKnots(Job[Array]):
     def step(self, block: Block) -> Array:
         X, weights = np.asarray(block.X, float), []
         for j, knots in zip(self.columns, self.knots, strict=True):
-            x = X[rows := present_cells(X, self.width, j), j]
+            rows = present_cells(X, self.width, j)
+            x = X[rows, j]
             slack = SAME_ULPS * np.spacing(np.abs(knots))
             places = np.searchsorted(knots - slack, x, "right") + np.searchsorted(knots + slack, x)
             weights.append(np.bincount(places, block.weight_or_ones()[rows], 2 * len(knots) + 1))

@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms, require_degree
 from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._design.maps.named import Category
+from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import whole_number
 from nltfast._support.memory import TooLarge, format_count
@@ -25,12 +25,14 @@ def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
     All its levels add up to 1, so the first is left out: the others are measured from it. A
     penalty would pull them towards that one level, and so a `penalized` fit keeps all.
     """
-    if not _has_several_inputs(maps := reader.maps):
+    maps, table = reader.maps, terms_by_label(table, reader)
+    if not _has_several_inputs(maps):
         return choose_terms(reader.width, Q, table)
     if np.shape(table)[1:] == (reader.width,) != (len(maps.types),):  # As in `Model.terms`.
         return choose_terms(reader.width, Q, table)
     if table is None:
-        require_degree(Q := whole_number("Q", Q))
+        Q = whole_number("Q", Q)
+        require_degree(Q)
         _require_few(count_terms(reader, Q, penalized))
         products = sorted(_up_to(maps, 0, Q, not penalized), key=lambda each: (len(each), each))
     else:
@@ -68,7 +70,7 @@ def _require_few(D: int) -> None:
 def _products(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
     """A column's products of one degree, where `first` is the number of its first input."""
     products = [tuple(first + j for j in each) for each in column.products(degree)]
-    return products[1:] if omits_first_level and isinstance(column.map, Category) else products
+    return products[1:] if omits_first_level and column.levels is not None else products
 
 
 def _up_to(maps: ColumnMaps, start: int, Q: int, omits_first_level: bool) -> Iterator[Product]:
@@ -89,7 +91,7 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
     for factors in listed:
         choices = []
         for j, degree in factors:
-            if degree > 1 and isinstance(maps.by_column[j].map, Category):
+            if degree > 1 and maps.by_column[j].levels is not None:
                 raise ValueError(
                     f"terms has the power {degree} of {maps.columns[j]!r}, which is a category and "
                     "has none above 1. Remove that term, or give the column the map None."
@@ -97,5 +99,6 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
             omits = not penalized and tuple(f for f in factors if f[0] != j) in present
             first = maps.inputs_by_column[j].start
             choices.append(_products(maps.by_column[j], first, degree, omits))
-        _require_few(count := count + math.prod(map(len, choices)))
+        count += math.prod(map(len, choices))
+        _require_few(count)
         yield from (sum(parts, ()) for parts in itertools.product(*choices))

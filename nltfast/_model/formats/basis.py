@@ -7,22 +7,21 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.maps import Maps
-from nltfast._algebra.orthonormal import Polynomials
-from nltfast._algebra.recurrence_basis import RecurrenceBasis
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.terms import ChosenTerms, Terms, all_terms, split_products
-from nltfast._model.formats.fields import decode_fields, encode_fields, require_shapes
+from nltfast._features.feature import decode_feature, encode_feature
+from nltfast._model.formats.fields import require_shapes
 from nltfast._support.archive import Stored
 from nltfast._support.arrays import Array
 
 
 def encode_basis(basis: Basis) -> Stored:
     """Entries for the model's header, and its members."""
+    if isinstance(basis, FeatureBasis):
+        terms = basis.terms
+        tables = {"feature_inputs": np.array(terms.reads, np.int32), "factors": terms.factors}
+        return {"Q": terms.Q, "features": encode_feature(terms.features)}, tables
     header, arrays = {"Q": basis.terms.Q}, encode_terms(basis.terms)
-    if isinstance(basis, RecurrenceBasis):
-        arrays |= encode_fields(basis.maps, "map_")[1]
-        arrays |= encode_fields(basis.polynomials, "polynomial_")[1]
-        return header, arrays
     for name in ("centre", "gain", "mix", "nodes", "transform"):
         if getattr(basis, name, None) is not None:
             arrays[name] = getattr(basis, name)
@@ -30,14 +29,11 @@ def encode_basis(basis: Basis) -> Stored:
 
 
 def decode_basis(header: Mapping[str, Any], arrays: Mapping[str, Array], d: int) -> Basis:
+    if "features" in header:
+        features, reads = decode_feature(header["features"]), arrays["feature_inputs"].tolist()
+        return FeatureBasis.of(d, features, reads, arrays["factors"])
     terms = decode_terms(d, header["Q"], arrays)
-    by_input = "centre", "gain", "map_kind", "polynomial_centre", "polynomial_gain"
-    require_shapes(arrays, dict.fromkeys(by_input, (d,)))
-    if "polynomial_centre" in arrays:
-        maps = decode_fields(Maps, {}, arrays, "map_")
-        return RecurrenceBasis.of(
-            terms, maps, decode_fields(Polynomials, {}, arrays, "polynomial_")
-        )
+    require_shapes(arrays, {"centre": (d,), "gain": (d,)})
     shapes = {"mix": (d, d), "nodes": (d, terms.Q), "transform": (2, terms.D, terms.D)}
     require_shapes(arrays, shapes)
     basis = Basis(terms, arrays["centre"], arrays["gain"], arrays.get("mix"), arrays.get("nodes"))

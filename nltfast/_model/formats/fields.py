@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
 from nltfast._support.archive import Stored
@@ -23,7 +24,7 @@ def encode_fields(record: Any, prefix: str = "", without: Collection[str] = ()) 
         value = getattr(record, name)
         if name in without:
             continue
-        if isinstance(value, Rows | Reader):
+        if isinstance(value, Rows | Glimpse | Reader):
             header[name] = None
         elif isinstance(value, np.ndarray):
             arrays[prefix + name] = value

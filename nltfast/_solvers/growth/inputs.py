@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.maps import CLIP, KINDS, RANK, Maps
 from nltfast._algebra.orthonormal import Polynomials
+from nltfast._features.rank import Rank
 from nltfast._solvers.growth.interface import Options
 from nltfast._solvers.growth.levels import Levels
+from nltfast._solvers.growth.maps import Maps
 from nltfast._support.arrays import Array, frozen
 
 # The ranks of n uniform values stray from a line by this over √n once in a thousand times.
@@ -69,17 +70,18 @@ def inputs_to_try(X: Array, weight: Array | None, levels: Levels, options: Optio
     auto = np.array([kind == "auto" for kind in kinds]) & ~levels.is_level
 
     def fit(ranked: Array) -> Maps:
-        return Maps.fit(X, [KINDS[kind] for kind in auto * np.where(ranked, RANK, CLIP)], weight)
+        kinds = np.where(ranked, "rank", "clip").tolist()
+        return Maps.fit(X, [kind if auto[j] else None for j, kind in enumerate(kinds)], weight)
 
-    ranks = fit(auto)
     uneven = np.zeros(d, bool)
     for j in np.flatnonzero(auto).tolist():
-        knot, rank = ranks.knots(j)
+        ranks = Rank.of(X[:, j], np.ones(len(X)) if weight is None else weight)
+        knot, rank = np.array([ranks.knots, ranks.heights])
         line = np.interp(knot, knot[[0, -1]], rank[[0, -1]])
         uneven[j] = np.abs(rank - line).max() > UNEVEN / np.sqrt(len(X))
     choices = []
     for maps in [fit(np.zeros_like(auto)), *([fit(uneven)] if uneven.any() else [])]:
-        free = tuple(np.flatnonzero(maps.kind == CLIP).tolist())
+        free = tuple(j for j, kind in enumerate(maps.kinds) if kind == "clip")
         choices.append(
             Inputs.of(X, weight, maps, options.Q).without_copies(levels)._replace(free=free)
         )

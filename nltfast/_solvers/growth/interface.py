@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._losses import Loss, Squared
 from nltfast._solvers.growth.levels import Groups
+from nltfast._solvers.growth.maps import Maps
 from nltfast._solvers.growth.terms import Term
 from nltfast._support.arrays import Array
 

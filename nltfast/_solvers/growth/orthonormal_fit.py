@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._solvers.growth import terms as tables
 from nltfast._solvers.growth.folds import ROW_SHARE, grow_folds
 from nltfast._solvers.growth.inputs import Inputs, extrapolates_safely, inputs_to_try
 from nltfast._solvers.growth.interface import Execute, Expansion
+from nltfast._solvers.growth.maps import Maps
 from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.reweighted_rounds import constant_fit
 from nltfast._solvers.growth.rounds import EXACT, Fit

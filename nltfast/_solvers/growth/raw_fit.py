@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nltfast._algebra.maps import Maps
 from nltfast._algebra.orthonormal import HIGHEST_DEGREE, SMOOTH_DEGREE, Polynomials
 from nltfast._solvers.growth.families import root_mean_square
 from nltfast._solvers.growth.inputs import Inputs
 from nltfast._solvers.growth.interface import Execute, Expansion, Options
+from nltfast._solvers.growth.maps import Maps
 from nltfast._solvers.growth.problem import Problem
 from nltfast._solvers.growth.tasks import FindEquations, Setting, Subsets
 from nltfast._solvers.growth.terms import STRIDE

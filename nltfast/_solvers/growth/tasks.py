@@ -5,7 +5,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.maps import NONE
 from nltfast._algebra.orthonormal import Polynomials
 from nltfast._solvers.growth.candidates import Limits
 from nltfast._solvers.growth.equation import equations
@@ -35,20 +34,18 @@ FEW_ROWS = 500
 
 
 class Setting(NamedTuple):
-    """What every task works on. `kinds` holds each input's kind of map, as a number."""
+    """What every task works on. `kinds` holds each input's kind of map."""
 
     problem: Problem
     target: int
-    kinds: tuple[int, ...]
+    kinds: tuple[str | None, ...]
     sample: Sample
     limits: Limits
 
     @classmethod
     def of(cls, problem: Problem, inputs: Inputs, target: int, terms: int) -> "Setting":
-        kinds, sample = inputs.maps.kind, problem.sample(inputs.U, inputs.polynomials, target)
-        return cls(
-            problem, target, tuple(kinds.tolist()), sample, problem.limits(len(kinds), terms)
-        )
+        kinds, sample = inputs.maps.kinds, problem.sample(inputs.U, inputs.polynomials, target)
+        return cls(problem, target, kinds, sample, problem.limits(len(kinds), terms))
 
 
 @dataclass(frozen=True)
@@ -145,7 +142,7 @@ class GrowFold(_Task):
         high = train.U.max(axis=0, where=seen, initial=-np.inf)
         U, rows = held.U[held.rows], np.arange(len(held.rows), dtype=np.int32)
         weight = None if held.weight is None else held.weight[held.rows]
-        mapped = np.not_equal(self.setting.kinds, NONE)
+        mapped = np.array([kind is not None for kind in self.setting.kinds])
         bound = mapped & ~np.isin(np.arange(len(mapped)), self.free)
         versions = (np.where(clipped, np.clip(U, low, high), U) for clipped in (mapped, bound))
         return [

@@ -1,25 +1,15 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import rankdata
 
-from nltfast._algebra.maps import RANK_TOLERANCE, Maps
+from nltfast._features.rank import RANK_TOLERANCE, Rank
 
 
 def ranks(x, at=None, weight=None):
     at = x if at is None else np.asarray(at, float)
-    return Maps.fit(x[:, None], ["rank"], weight).apply(at[:, None])[:, 0]
-
-
-def test_each_input_has_its_own_kind():
-    X = np.repeat([[1.0], [2.0], [4.0]], 3, axis=1)
-    maps = Maps.fit(X, [None, "clip", "rank"])
-    assert maps.kinds == (None, "clip", "rank")
-    new = np.repeat([[-5.0], [9.0]], 3, axis=1)
-    assert_allclose(maps.apply(new), [[-5, 1, 1 / 6], [9, 4, 5 / 6]])
-    assert_array_equal(maps.slope(new), [[1, 0, 0], [1, 0, 0]])
+    return Rank.of(x, np.ones(len(x)) if weight is None else weight).values(at)[:, 0]
 
 
 def test_ties_get_their_mid_ranks_and_one_ulp_does_not_move_them():
@@ -33,8 +23,8 @@ def test_ties_get_their_mid_ranks_and_one_ulp_does_not_move_them():
 def test_a_few_knots_follow_the_ranks(random):
     x = random.lognormal(size=20_000)
     assert_allclose(ranks(x), (rankdata(x) - 0.5) / len(x), atol=RANK_TOLERANCE)
-    assert len(Maps.fit(x[:, None], ["rank"]).knot) <= 12
-    assert len(Maps.fit(np.tile(np.arange(24.0), 50)[:, None], ["rank"]).knot) == 2
+    assert len(Rank.of(x, np.ones(len(x))).knots) <= 12
+    assert len(Rank.of(np.tile(np.arange(24.0), 50), np.ones(1200)).knots) == 2
 
 
 @given(st.lists(st.tuples(st.integers(-30, 30), st.integers(1, 9)), min_size=1, max_size=40))
@@ -51,9 +41,6 @@ def test_ranks_rise_and_do_not_depend_on_units(values):
     assert_allclose(ranks(0.37 * x + 1e4), ranks(x), atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", [None, "clip", "rank"])
-def test_slopes_are_derivatives(kind, random):
-    X = np.column_stack([random.lognormal(size=500), np.full(500, 2.0)])
-    maps, at = Maps.fit(X, [kind] * 2), random.uniform(-1, 30, (200, 2))
-    assert_allclose(maps.slope(at), (maps.apply(at + 1e-7) - maps.apply(at)) / 1e-7, atol=1e-6)
-    assert np.all(maps.slope(X)[:, 0] > 0)
+def test_the_slope_is_positive_up_to_the_last_row(random):
+    x = random.lognormal(size=500)
+    assert np.all(Rank.of(x, np.ones(500)).slopes(x) > 0)
