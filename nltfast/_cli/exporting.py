@@ -1,14 +1,15 @@
 """`export`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.streaming import load_model
-from nltfast._model.export import LANGUAGES
-from nltfast._model.export.plan import METHODS
+from nltfast._expr.languages import LANGUAGES
+from nltfast._model.export import METHODS
 from nltfast._support.atomic import atomic_write
 
 
@@ -19,6 +20,12 @@ from nltfast._support.atomic import atomic_write
     type=click.Choice(list(LANGUAGES), case_sensitive=False),
     help="By default, the ending of the output file.",
 )
+@click.option(
+    "--dialect",
+    type=click.Choice(LANGUAGES["sql"].dialects, case_sensitive=False),
+    help="The database that is to run the SQL. By default, SQLite and DuckDB alike.",
+)
+@click.option("--name", default="predict", help="That of the C function. By default, predict.")
 @options.output("Write the text here. By default, to stdout.")
 @click.option(
     "--method",
@@ -27,15 +34,15 @@ from nltfast._support.atomic import atomic_write
     help="The prediction (the default), a class's probability, or the polynomial's own value.",
 )
 @click.option("--target", metavar="NAME", help="Which of several targets or classes to give.")
-def export(
-    model: Path, language: str | None, output: Path | None, method: str, target: str | None
-) -> None:
-    """Write a saved model as a C function or an SQL expression."""
+def export(model: Path, language: str | None, output: Path | None, **settings: Any) -> None:
+    """Write a saved model as a C function, an SQL expression or an Excel formula."""
     language = language or (output.suffix[1:].lower() if output else "")
     if language not in LANGUAGES:
-        raise click.UsageError("Choose --language c or sql, or give -o a file with that ending.")
+        raise click.UsageError(
+            f"Choose --language from {', '.join(LANGUAGES)}, or give -o a file with that ending."
+        )
     prepare_outputs({"-o": output}, [model])
-    text = load_model(model).export(language, method=method, target=target).rstrip() + "\n"
+    text = load_model(model).export(language, **settings).rstrip() + "\n"
     if output is None:
         click.echo(text.encode(), nl=False)
         return

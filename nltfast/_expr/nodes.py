@@ -4,13 +4,16 @@ Every node is a float64. NaN stands for no value, and passes through every node 
 Equal nodes are one object, so a part that occurs twice is shared.
 """
 
+import functools
 import math
+import operator
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 Operand: TypeAlias = "Expr | float"
+CONDITIONS = ("<", "<=", ">", ">=", "==", "gap")
 
 
 class Cell(NamedTuple):
@@ -31,7 +34,10 @@ class Expr:
     args: tuple["Expr", ...]
     data: Any
 
-    __array_ufunc__ = None  # So that NumPy's numbers leave the arithmetic to this class.
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Operand) -> Any:
+        """So a function that was written for arrays, such as a link, gives its own formula."""
+        build = _UFUNCS.get(ufunc.__name__)
+        return build(*map(constant, operands)) if build else NotImplemented
 
     def __add__(self, other: Operand) -> "Expr":
         return total([self, other])
@@ -102,6 +108,9 @@ def constant(value: Operand) -> Expr:
     return node("nan") if math.isnan(value) else node("constant", data=float(value) + 0.0)
 
 
+_ZERO = constant(0.0)
+
+
 def number(column: int, name: str) -> Expr:
     return node("cell", data=Cell(column, name))
 
@@ -129,7 +138,7 @@ def filled(x: Expr, value: float) -> Expr:
 
 
 def total(parts: Iterable[Operand]) -> Expr:
-    kept = [each for each in map(constant, parts) if each is not constant(0.0)]
+    kept = [each for each in map(constant, parts) if each is not _ZERO]
     if len(kept) < 2:
         return kept[0] if kept else constant(0.0)
     return node("+", *kept)
@@ -153,6 +162,11 @@ def split_coefficient(x: Expr) -> tuple[float, tuple[Expr, ...]]:
     """x as a constant times other factors."""
     factors = x.args if x.op == "*" else (x,)
     return (factors[0].data, factors[1:]) if factors[0].op == "constant" else (1.0, factors)
+
+
+def choice(cases: Iterable[tuple[Expr, Operand]], otherwise: Operand = math.nan) -> Expr:
+    """The value of the first condition that holds. One on a NaN does not."""
+    return node("choice", *(each for case in cases for each in case), otherwise)
 
 
 def log(x: Expr) -> Expr:
@@ -211,7 +225,7 @@ def polynomials(u: Expr, recurrence: Iterable[Sequence[float]]) -> list[Expr]:
     return [constant(1.0), *(node("polynomial", u, data=rows[: k + 1]) for k in range(len(rows)))]
 
 
-def in_order(roots: Iterable[Expr]) -> list[Expr]:
+def in_order(root: Expr) -> list[Expr]:
     """Each node once, after its arguments."""
     seen: dict[Expr, None] = {}
 
@@ -221,6 +235,36 @@ def in_order(roots: Iterable[Expr]) -> list[Expr]:
                 visit(each)
             seen[x] = None
 
-    for root in roots:
-        visit(root)
+    visit(root)
     return list(seen)
+
+
+def rewritten(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """With the rule applied from the leaves up, until it changes nothing."""
+
+    @functools.cache
+    def visit(x: Expr) -> Expr:
+        x = node(x.op, *map(visit, x.args), data=x.data) if x.args else x
+        result = rule(x)
+        return x if result is x else visit(result)
+
+    return visit(root)
+
+
+_UFUNCS: dict[str, Callable[..., Expr]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "reciprocal": lambda x: 1 / x,
+    "square": lambda x: x**2,
+    "sqrt": lambda x: x**0.5,
+    "absolute": abs,
+    "exp": exp,
+    "log": log,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}

@@ -29,16 +29,21 @@ def evaluate(root: Expr, columns: Sequence[Array]) -> Array:
     """Each column holds what its leaf reads: numbers, seconds or positions, with NaN in a gap."""
     values: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
-        for x in in_order([root]):
-            args = [values[each] for each in x.args]
-            unknown = functools.reduce(np.logical_or, map(np.isnan, args), False)
-            if x.op == "where":
-                unknown = np.isnan(args[0])
-            values[x] = np.where(unknown, np.nan, _value(x, args, columns))
+        for x in in_order(root):
+            values[x] = value_of(x, [values[each] for each in x.args], columns)
     return np.broadcast_to(values[root], len(columns[0]))
 
 
-def _value(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
+def value_of(x: Expr, args: list[Any], columns: Sequence[Array] = ()) -> Any:
+    """That of one node, given those of its arguments."""
+    if x.op == "choice":
+        return np.select([each == 1 for each in args[:-1:2]], args[1::2], args[-1])
+    needed = args[:1] if x.op == "where" else args
+    unknown = functools.reduce(np.logical_or, map(np.isnan, needed), False)
+    return np.where(unknown, np.nan, _if_known(x, args, columns))
+
+
+def _if_known(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
     match x.op:
         case "constant":
             return x.data
@@ -62,7 +67,8 @@ def _value(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
             return np.clip(args[0], *x.data)
         case "lookup":
             values, other = x.data
-            return np.select([args[0] == k for k in range(len(values))], values, other)
+            places = np.where(np.isin(args[0], range(len(values))), args[0], -1)
+            return np.take([*values, other], places.astype(int))
         case "broken_line":
             return np.interp(args[0], *x.data)
         case "polynomial":

@@ -1,85 +1,93 @@
-"""A model's polynomial as an expression that a person can read and a program can evaluate."""
+"""A model's scores as text that a person can read and a program can evaluate."""
 
 import math
-import re
 
 import numpy as np
 
-from nltfast._algebra.recurrence_basis import RecurrenceBasis, refuse_monomials
+from nltfast._algebra.feature_basis import FeatureBasis, refuse_monomials
+from nltfast._algebra.product_form import ProductForm
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._model.expression import affine, joined, signed
+from nltfast._expr.languages.python import Python
+from nltfast._expr.nodes import Expr, node, number
+from nltfast._expr.printer import Program
+from nltfast._expr.rewriting import tabulated
 from nltfast._model.fitted import Fitted
-from nltfast._model.input_expressions import input_expressions
-from nltfast._model.sparse_equation import SparseEquation
+from nltfast._model.trees import DigitsLost, accurate_form, scores, weighted_sum
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import AccuracyWarning, digits_left, warn
 
+_MOST_ROUNDING = 1e-11
 
-def round_frame(fitted: Fitted) -> tuple[Array, Array]:
+
+def write_equation(fitted: Fitted, raw: bool, steps: bool) -> str:
+    maps, basis = fitted.schema.column_maps, fitted.basis
+    cells = maps.cells() if maps else [number(*each) for each in enumerate(fitted.schema.inputs)]
+    inputs = list(map(tabulated, maps.exprs())) if maps else cells
+    is_plain = not isinstance(basis, FeatureBasis) or basis.are_powers
+    if raw and not is_plain:
+        refuse_monomials()
+    lines = None if isinstance(basis, FeatureBasis) else _in_powers(fitted, inputs, raw)
+    lines = lines or scores(_form(fitted), inputs, flat=is_plain)
+    printer = Python(Program(node("lines", *lines), [cell.data for cell in cells]))
+    if steps:
+        return printer.steps(numbered=bool(fitted.schema.target_shape), shares=not is_plain)
+    return printer.source()
+
+
+def _form(fitted: Fitted) -> ProductForm:
+    try:
+        return accurate_form(fitted)
+    except DigitsLost as error:
+        # An equation is also for reading, so it is not refused.
+        warn(str(error), AccuracyWarning)
+        return ProductForm.of(fitted.basis, fitted.w)
+
+
+def _round_frame(fitted: Fitted) -> tuple[Array, Array]:
     """A centre and a scale of few digits that take each fitted range to about [-1, 1]."""
-    centre, scale = np.zeros(len(fitted.domain.low)), np.ones(len(fitted.domain.low))
-    for j, (low, high) in enumerate(
-        zip(fitted.domain.low.tolist(), fitted.domain.high.tolist(), strict=True)
-    ):
+    lows, highs = fitted.domain.low.tolist(), fitted.domain.high.tolist()
+    centre, scale = np.zeros(len(lows)), np.ones(len(lows))
+    for j, (low, high) in enumerate(zip(lows, highs, strict=True)):
         if not fitted.basis.terms.closed:
             low, high = -max(-low, high), max(-low, high)
-        centre[j] = low
-        if (radius := high / 2 - low / 2) > 0:
+        centre[j], radius = low, high / 2 - low / 2
+        if radius > 0:
             decimals = 1 - math.floor(math.log10(radius))
             centre[j], scale[j] = round(low + radius, decimals), round(radius, decimals)
-    if maps := fitted.schema.column_maps:
+    maps = fitted.schema.column_maps
+    if maps:
         centre[list(maps.indicators)], scale[list(maps.indicators)] = 0.0, 1.0
     return centre, scale
 
 
-def write_steps(fitted: Fitted, raw: bool) -> str:
-    """Our own names get underscores in front until they differ from every column's."""
-    inputs, prefix = (*fitted.schema.columns, *fitted.schema.inputs), ""
-    while any(re.fullmatch(rf"{prefix}(u\d+|P\d+_\d+|score\d*)", name) for name in inputs):
-        prefix += "_"
-    if isinstance(basis := fitted.basis, RecurrenceBasis) and not (raw or basis.are_powers):
-        lines, sums = SparseEquation(basis, input_expressions(fitted.schema)).steps(
-            fitted.w[0], prefix
-        )
-    else:
-        lines, sums = [], write_equation(fitted, raw).split("\n")
-    numbers = range(len(sums)) if fitted.schema.target_shape else [""]
-    return "\n".join(
-        lines + [f"{prefix}score{t} = {s}" for t, s in zip(numbers, sums, strict=False)]
-    )
-
-
-def write_equation(fitted: Fitted, raw: bool) -> str:
-    terms, names = fitted.basis.terms, input_expressions(fitted.schema)
-    if isinstance(fitted.basis, RecurrenceBasis):
-        if raw and not fitted.basis.are_powers:
-            refuse_monomials()
-        return "\n".join(map(SparseEquation(fitted.basis, names).write, fitted.w[0]))
-    centre, scale = round_frame(fitted)
+def _in_powers(fitted: Fitted, inputs: list[Expr], raw: bool) -> list[Expr] | None:
+    """The form that is easiest to read. None if that loses digits, and was not asked for."""
+    terms = fitted.basis.terms
+    centre, scale = _round_frame(fitted)
     w = fitted.monomials(centre, scale)
-    # The size of the values. A classifier's scores can be far above its targets of ±1.
-    typical = np.maximum(fitted.domain.y_size, np.abs(w[: max(terms.count(2), 3)]).sum(axis=0))
+    typical = fitted.domain.y_size
+    if fitted.classes is not None or raw:
+        # A classifier's scores can be far above its targets of ±1.
+        typical = np.maximum(typical, np.abs(w[: max(terms.count(2), 3)]).sum(axis=0))
     if raw:
         centre, scale = np.zeros(terms.d), np.ones(terms.d)
         w = fitted.monomials(centre, scale)
     if raw or isinstance(terms, AllTerms):
         w[~fitted.kept] = 0.0
     rounding = np.max(EPS * (fitted.term_bounds(centre, scale) @ np.abs(w)) / (typical + 1e-300))
+    if not raw and not rounding <= _MOST_ROUNDING:
+        return None
     if not rounding <= 1e-9:
-        digits = digits_left(rounding)
         warn(
-            f"This equation's terms cancel, so in float64 it gives about {digits} correct digits. "
-            + ("Leave out raw=True, or use predict." if raw else "Use predict, or a lower Q."),
+            f"This equation's terms cancel, so in float64 it gives about {digits_left(rounding)} "
+            "correct digits. Leave out raw=True, or use predict.",
             AccuracyWarning,
         )
-    variables = list(map(affine, names, centre.tolist(), scale.tolist()))
-    return "\n".join(_sum(terms, variables, each) for each in w.T)
+    variables = [(x - centre[j]) / scale[j] for j, x in enumerate(inputs)]
+    return [_polynomial(terms, variables, each) for each in w.T]
 
 
-def _sum(terms: Terms, variables: list[str], w: Array) -> str:
-    pieces = []
-    for term in np.arange(terms.D)[terms.listed]:
-        if value := float(w[term]):
-            powers = [variables[j] + f"**{k}" * (k > 1) for j, k in terms.factors_of(term)]
-            pieces.append(signed(value, powers))
-    return joined(pieces)
+def _polynomial(terms: Terms, variables: list[Expr], w: Array) -> Expr:
+    listed = [term for term in np.arange(terms.D)[terms.listed] if w[term]]
+    powers = [[variables[j] ** k for j, k in terms.factors_of(term)] for term in listed]
+    return weighted_sum(list(zip(w[listed].tolist(), powers, strict=True)), flat=True)

@@ -7,7 +7,7 @@ import numpy as np
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model import inference, scoring, sensitivity
 from nltfast._model.description import Description
-from nltfast._model.equation import write_equation, write_steps
+from nltfast._model.equation import write_equation
 from nltfast._model.export import export
 from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
@@ -187,15 +187,25 @@ class Model:
         with serial_blas():
             return sensitivity.sobol(self._fitted, inputs)
 
-    def export(self, language: str, *, method: str = "predict", target: Any = None) -> str:
+    def export(
+        self,
+        language: str,
+        *,
+        name: str = "predict",
+        dialect: str | None = None,
+        method: str = "predict",
+        target: Any = None,
+    ) -> str:
         """Source text that computes what `method` does from raw columns, without this package.
 
-        "c" defines ``double predict(const double *x)``, and "sql" is one expression over the
-        columns by name. `method` may also be "predict_proba" or "decision_function". Where that
-        gives several numbers for a row, `target` names the target or the class that is wanted.
+        "c" defines ``double name(const double *x)``, "excel" is one formula over a table's columns,
+        and "sql" is one expression over the columns by name. Its `dialect` is "sqlite", "duckdb",
+        "postgres", "mysql" or "spark"; without one it runs on the first two. `method` may also be
+        "predict_proba" or "decision_function". Where that gives several numbers for a row,
+        `target` names the target or the class that is wanted.
         """
         with serial_blas():
-            return export(self._fitted, language, method, target)
+            return export(self._fitted, language, name, dialect, method, target)
 
     def predict(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
         """The fitted value for each row of X, or for a classifier its label.
@@ -290,13 +300,13 @@ class Model:
 
         Each input appears centred and scaled, so that the expression gives the predictions as it
         is printed; `raw=True` writes plain powers with the weights `w`. A name that is no
-        identifier stands in backticks, as `DataFrame.eval` takes it. Maps are written with `abs`,
+        identifier stands in backticks, as `DataFrame.eval` takes it. Maps are written as pieces,
         and orthonormal polynomials as products over their roots. That is long, so `steps=True`
         gives lines of assignments, which define each once and end with `score`, or `score0`, ….
         A date's name stands for its seconds since 1970, and a function's inputs go by their own.
         """
         with serial_blas():
-            return (write_steps if steps else write_equation)(self._fitted, raw)
+            return write_equation(self._fitted, raw, steps)
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""

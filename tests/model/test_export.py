@@ -14,9 +14,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._design.maps.named import Map
-from nltfast._losses import Loss
-from nltfast._model.columns import link_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 _numbers = itertools.count()
@@ -189,7 +186,7 @@ def test_refusals():
     x, y = np.arange(1.0, 9), np.arange(8) % 3
     for model, arguments, message in [
         (nlt.fit_linreg(x, y, maps=np.sqrt), {"language": "c"}, "maps function"),
-        (nlt.fit_linreg(x, y), {"language": "rust"}, "'c', 'sql'"),
+        (nlt.fit_linreg(x, y), {"language": "rust"}, "'c', 'excel', 'sql'"),
         (nlt.fit_linreg(x, y), {"language": "c", "method": "predict_proba"}, "logistic"),
         (nlt.fit_linreg({"a": x, "A": x**2}, y), {"language": "sql"}, "'a' and 'A'"),
         (nlt.fit_linreg({"a\0b": x}, y), {"language": "sql"}, "NUL"),
@@ -218,27 +215,6 @@ def test_the_one_score_of_two_classes_takes_no_target():
     model = nlt.fit_logreg([1, 2, 3, 4], [0, 1, 0, 1])
     with pytest.raises(ValueError, match="one score, which is for 1"):
         model.export("c", method="decision_function", target=0)
-
-
-def test_a_map_or_a_link_without_source_text_is_refused(monkeypatch):
-    class Root(Map):
-        name = "root"
-
-        def values(self, x):
-            return np.sqrt(x)[:, None]
-
-    class RootLink(Loss):
-        distribution, value = "poisson", None
-
-        def inverse_link(self, score):
-            return score**2
-
-    monkeypatch.setattr("nltfast._design.maps.learning._given_map", lambda wanted: Root())
-    model = nlt.fit_linreg([1, 4, 9], [1, 2, 3], maps="log")
-    for call in (model.equation, model.sobol, lambda: model.export("sql")):
-        with pytest.raises(ValueError, match="no formula for the map 'root'"):
-            call()
-    assert link_of(RootLink()) is None
 
 
 @pytest.mark.parametrize("missing", ["error", "indicate"])

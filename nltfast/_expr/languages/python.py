@@ -1,0 +1,134 @@
+"""An expression that a person can read, and that both `eval` and `DataFrame.eval` take.
+
+The second has no way to choose, so a choice is a sum of values times their conditions.
+"""
+
+import itertools
+import keyword
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+from nltfast._expr import spellings
+from nltfast._expr.nodes import CONDITIONS, Cell, Expr, node, rewritten, total
+from nltfast._expr.printer import Printer, unlike
+from nltfast._expr.rewriting import segments, simpler, table_values, usual_value, weighted
+
+
+class Python(Printer):
+    forms: ClassVar = {op: f"{op}({{}})" for op in ("abs", "exp", "log", "sin", "cos", "floor")}
+
+    def steps(self, numbered: bool, shares: bool) -> str:
+        """Assignments that end with each argument of the root, as `score` or `score0`, …."""
+        text = self.expression(_is_worth_a_name if shares else None)
+        score = unlike([cell.name for cell in self.program.cells], "score")
+        lines = [f"{name} = {value}" for name, value, _ in self.definitions.values()]
+        for k, line in enumerate(text.split("\n")):
+            lines.append(f"{score}{k if numbered else ''} = {line}")
+        return "\n".join(lines)
+
+    def lowered(self, x: Expr) -> Expr:
+        u = x.args[0] if x.args else x
+        match x.op:
+            case "+" if any(each.op in CONDITIONS for each in x.args):
+                # A sum of truth values would be their "or".
+                return total(weighted(1.0, [a]) if a.op in CONDITIONS else a for a in x.args)
+            case "mod":
+                return node("%", *x.args)
+            case "where":
+                return _where(*x.args)
+            case "clip":
+                return _pieces(u, x.data, x.data, [u])
+            case "broken_line" if len(x.data[0]) > 1:
+                return _pieces(u, *x.data, segments(u, *x.data))
+            case "table":
+                return _by_level(u, table_values(x).tolist(), usual_value(table_values(x)))
+            case "broken_line" | "lookup" | "polynomial":
+                return simpler(x)
+        return x
+
+    def write_lines(self, x: Expr) -> str:
+        return "\n".join(map(self.text, x.args))
+
+    def write_power(self, x: Expr) -> str:
+        base = self.operand(x.args[0])
+        base = f"({base})" if x.args[0].op == "power" else base
+        return f"{base}**{repr(x.data).removesuffix('.0')}"
+
+    def write_cell(self, x: Expr) -> str:
+        return _variable(x.data)
+
+    def write_gap(self, x: Expr) -> str:
+        return f"{_variable(x.data)}.isna()"
+
+    def write_filled(self, x: Expr) -> str:
+        return f"{self.text(x.args[0])}.fillna({x.data!r})"
+
+    def write_state(self, x: Expr) -> str:
+        """The cell's text as a fit names it, which is empty in a gap."""
+        text, levels = _variable(x.data), x.data.levels
+        if spellings.instants(levels):
+            text += ".astype('object').astype('datetime64[us, UTC]')"
+            return f"{text}.dt.strftime('%Y-%m-%dT%H:%M:%S.%f').fillna('')"
+        text += ".astype('string').fillna('').str.strip()"
+        if any(map(spellings.is_whole, levels)):
+            text += r".str.replace('^(-?[0-9]+)[.]0+$', '\\1', regex=True)"
+        return text
+
+    def write_among(self, x: Expr) -> str:
+        state, (texts, negated) = self.text(x.args[0]), x.data
+        # A backtick would be taken for the start of a name.
+        words = [repr(text).replace("`", r"\x60") for text in texts]
+        if len(words) == 1:
+            return f"({state} {'!=' if negated else '=='} {words[0]})"
+        test = f"{state}.isin([{', '.join(words)}])"
+        return f"(~{test})" if negated else test
+
+
+def _is_worth_a_name(x: Expr, uses: int, text: str) -> bool:
+    return uses > 1 and len(text) > 40
+
+
+def _variable(cell: Cell) -> str:
+    plain = cell.name.isidentifier() and not keyword.iskeyword(cell.name)
+    return cell.name if plain else "`" + cell.name.replace("`", "``") + "`"
+
+
+def _where(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    if condition.op == "gap":
+        cell = node("cell", data=condition.data)
+        if otherwise is cell and then.op == "constant":
+            return node("filled", cell, data=then.data)
+        # NaN times 0 is NaN, so the side that is not chosen gets a number too.
+        stand_in = node("filled", node("cell", data=cell.data._replace(column=-1)), data=1.0)
+        otherwise = rewritten(otherwise, lambda x: stand_in if x is cell else x)
+    return then * condition + otherwise * (1 - condition)
+
+
+def _pieces(x: Expr, knots: Sequence[float], heights: Sequence[float], lines: list[Expr]) -> Expr:
+    """Unlike a sum of abs, these cancel no digits far from the knots."""
+    parts = [heights[0] * (x < knots[0])] if math.isfinite(knots[0]) else []
+    for line, (low, high) in zip(lines, itertools.pairwise(knots), strict=True):
+        tests = [(low, x >= low), (high, x < high)]
+        parts.append(node("*", line, *(test for end, test in tests if math.isfinite(end))))
+    if math.isfinite(knots[-1]):
+        parts.append(heights[-1] * (x >= knots[-1]))
+    return total(parts)
+
+
+def _by_level(state: Expr, values: list[float], usual: float) -> Expr:
+    def among(texts: Sequence[str], negated: bool = False) -> Expr:
+        return node("among", state, data=(tuple(texts), negated))
+
+    *by_level, new, gap = values
+    texts = spellings.texts(state.data.levels)
+    dates = spellings.instants(state.data.levels)
+    if dates:
+        texts = [[date.isoformat(timespec="microseconds")[:-6]] for date in dates]
+    tests = [*map(among, texts), among(["", *itertools.chain(*texts)], True), among([""])]
+    excesses = [value - usual for value in (*by_level, new, usual if math.isnan(gap) else gap)]
+    parts = [weighted(e, [test]) for e, test in zip(excesses, tests, strict=True) if e]
+    if math.isnan(gap):
+        # In a gap, this is 0 / 0.
+        parts.append(node("/", 0.0, among([""], True)))
+    return total([usual, *parts])

@@ -1,0 +1,76 @@
+"""The forms in which a table may hold a level, which every language must recognise."""
+
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+# What a fit strips from a level. The last blank of Unicode is U+3000.
+BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_OTHERS = {"True": ["true", "TRUE"], "False": ["false", "FALSE"], "0": ["-0"]}
+
+
+def is_whole(level: str) -> bool:
+    """As in a fit, 3.0 and 3.00 are then the level 3."""
+    return re.fullmatch(r"-?[0-9]+", level) is not None
+
+
+def is_duration(level: str) -> bool:
+    return re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)? s", level) is not None
+
+
+def instant(level: str) -> datetime.datetime | None:
+    """The date that a level stands for, in UTC."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", level):
+        return None
+    try:
+        return datetime.datetime.fromisoformat(level).replace(tzinfo=datetime.UTC)
+    except ValueError:
+        return None
+
+
+def instants(levels: Sequence[str]) -> list[datetime.datetime]:
+    """Empty unless each level is a date of its own. Those are found by value, in any time zone."""
+    dates = [date for date in map(instant, levels) if date]
+    return dates if len(set(dates)) == len(levels) else []
+
+
+def texts(levels: Sequence[str]) -> list[list[str]]:
+    """For each level, the texts that stand for it. No text stands for two."""
+    taken, found = set(levels), []
+    for level in levels:
+        others = [each for each in dict.fromkeys(_other_texts(level)) if each not in taken]
+        taken.update(others)
+        found.append([level, *others])
+    return found
+
+
+def _other_texts(level: str) -> list[str]:
+    if instant(level):
+        return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
+    if is_duration(level):
+        # As pandas, DuckDB and PostgreSQL print it.
+        seconds = float(level[:-2])
+        days, hours = int(seconds // 86400), int(seconds // 3600)
+        rest = (datetime.datetime.min + datetime.timedelta(seconds=seconds % 3600)).time()
+        minutes, unit = rest.isoformat()[2:], "day" if days == 1 else "days"
+        found = [f"{days} {word} {hours % 24:02}{minutes}" for word in ("days", unit)]
+        return [*found, *(text.removesuffix(" 00:00:00") for text in found), f"{hours:02}{minutes}"]
+    return [unicodedata.normalize("NFD", level), *_OTHERS.get(level, [])]
+
+
+def numbers(level: str) -> list[float]:
+    """What the level is worth in a column of float64 and of float32, if it is a number."""
+    if not re.fullmatch(r"-?[0-9][0-9.e+-]*", level):
+        return {"True": [1.0], "False": [0.0]}.get(level, [])
+    try:
+        value = float(level)
+    except ValueError:
+        return []
+    if not math.isfinite(value) or level != repr(value).removesuffix(".0"):
+        return []
+    single = np.float32(value) if abs(value) < 1e38 else None
+    return [value, float(single)] if str(single) == level and float(single) != value else [value]
