@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import match_names
+from nltfast._sources.roles import ROLES
 from nltfast._sources.tables import Labels, label_name
 
 Column = str | int
@@ -25,10 +26,6 @@ class Columns(NamedTuple):
     @property
     def target(self) -> int | tuple[int, ...] | None:
         return self.roles.get("y")
-
-    @property
-    def weight(self) -> int | None:
-        return self.roles.get("weight")
 
     @property
     def targets(self) -> tuple[int, ...]:
@@ -77,7 +74,8 @@ def choose_columns(
         return found
 
     targets = () if target is None else positions("target", target)
-    roles = {role: position(role, column) for role, column in others.items() if column is not None}
+    given = {role: column for role, column in others.items() if column is not None}
+    roles = {role: position(ROLES[role].option, column) for role, column in given.items()}
     if features is None:
         unused = tuple(i for i in range(count) if i not in targets and i not in roles.values())
         inputs = tuple(i for i in unused if i >= index_columns) or unused

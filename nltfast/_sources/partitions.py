@@ -123,6 +123,9 @@ class FilesOnDask(PartitionedReader):
         parts = [delayed(_itself, file) for file in files]
         super().__init__(parts, whole, lengths if len(lengths) == len(files) else None)
 
+    def require_numeric_target(self) -> None:
+        self._sample.require_numeric_target()
+
     def fingerprint(self) -> dict[str, str]:
         # Passes resume by files here, and by blocks on threads.
         return {**self._sample.fingerprint(), "scheduler": "Dask"}

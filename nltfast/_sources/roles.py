@@ -31,6 +31,8 @@ def _key(label: object) -> int:
 class Role(NamedTuple):
     argument: str
     """Its name in the public functions, and so in messages."""
+    option: str
+    """The option of `scan` that names its column."""
     holds_labels: bool = False
     """Whether cells may be text, so that a reader must give them as they are."""
     convert: Callable[[Array], Array] | None = None
@@ -38,9 +40,9 @@ class Role(NamedTuple):
 
 
 ROLES = {
-    "y": Role("y", holds_labels=True),
-    "weight": Role("sample_weight"),
-    "group": Role("groups", holds_labels=True, convert=label_keys),
+    "y": Role("y", "target", holds_labels=True),
+    "weight": Role("sample_weight", "weight"),
+    "group": Role("groups", "groups", holds_labels=True, convert=label_keys),
 }
 POSITION = "position"
 """Carried like a role once rows are dropped or sampled: a row's number in the data as given."""

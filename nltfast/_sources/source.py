@@ -48,6 +48,7 @@ def scan(
     target: Column | Sequence[Column] | None = None,
     features: Sequence[Column] | None = None,
     weight: Column | None = None,
+    groups: Column | None = None,
     missing: str = "error",
     header: bool | None = None,
     skip_rows: int | Sequence[int] | None = None,
@@ -65,18 +66,21 @@ def scan(
     ----------
     data : path, list of paths, folder, glob, frame, array, Arrow stream or Dask collection
         Files are .npy, Parquet or text, also compressed. Folders and globs go in natural order.
+        A folder may have Hive's partitions, or be a Delta table.
     target : name, number or list of them, optional
         The column or columns of y. Numbers count from 0, or from the end if negative.
     features : list of names or numbers, optional
-        By default, all columns but the target and the weight.
+        By default, all columns but the target, the weight and the groups.
     weight : name or number, optional
         The column of sample weights.
+    groups : name or number, optional
+        The column of keys whose rows cross-validation keeps in one fold.
     missing : {"error", "drop"}
         With "drop", a fit leaves out and counts rows that have a missing cell, and `predict`
         scores them as missing. To fill gaps, pass ``missing="indicate"`` to the fit instead.
     header, delimiter, decimal, encoding : optional
         For text files, where detection is not enough: whether the first row holds names, the
-        field separator, "." or ",", and the encoding.
+        field separator, "." or ",", and the encoding, which a byte order mark also sets.
     skip_rows : int or list of int, optional
         How many lines precede the table, or which lines to pass over, counting from 0. With the
         names on the first line, [1] is a row of units under them.
@@ -100,7 +104,7 @@ def scan(
     array([1., 2.])
     """
     drops = one_of("missing", missing, ("error", "drop")) == "drop"
-    choice: dict[str, Any] = {"target": target, "features": features, "weight": weight}
+    choice = {"target": target, "features": features, "weight": weight, "group": groups}
     several = isinstance(data, list | tuple)
     if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
         from nltfast._sources.files import open_files

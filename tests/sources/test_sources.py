@@ -125,6 +125,16 @@ def test_weights_and_several_targets(kind, rows, random, stored):
 
 
 @pytest.mark.parametrize("kind", TABLES[1:])
+def test_a_column_of_groups_keeps_them_in_one_fold(kind, rows, stored):
+    sites = np.char.add("site ", (np.arange(1500) % 11).astype(str))
+    source = nlt.scan(stored(kind, as_frame(*rows).assign(site=sites)), target="y", groups="site")
+    swept, expected = nlt.sweep_Q(source, Qs=2), nlt.sweep_Q(*rows, 2, groups=sites)
+    np.testing.assert_allclose(swept.table["E_val"], expected.table["E_val"], rtol=1e-10)
+    assert np.array_equal(swept.best.predict(source), swept.best.predict(rows[0]))
+    assert nlt.fit_linreg(source).features == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", TABLES[1:])
 def test_columns_are_matched_by_name_and_labels_stay_text(kind, rows, stored):
     X, y = rows
     frame = as_frame(X, np.where(y > 0, "out", "in"))
