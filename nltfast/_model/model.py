@@ -281,10 +281,12 @@ class Model:
     ) -> Any:
         """The same measure as `E_in`, on other rows, with the class weights of the fit."""
         fitted = self._fitted
-        schema = fitted.schema
-        if fitted.classes is not None:  # Its y is one column, however many scores it has.
+        schema, reader = fitted.schema, open_labelled(X, y, sample_weight)
+        if fitted.classes is None:
+            reader.require_numeric_target()
+        else:  # Its y is one column, however many scores it has.
             schema = schema._replace(target_shape=(), target_names=None)
-        reader = schema.matched(open_labelled(X, y, sample_weight), with_target=True)
+        reader = schema.matched(reader, with_target=True)
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
                 runner = with_signs(runner, fitted.classes, fitted.class_weight)

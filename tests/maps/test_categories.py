@@ -277,7 +277,7 @@ def test_spellings_of_one_level():
 
 def test_a_row_of_totals_is_no_silent_level(tmp_path):
     (path := tmp_path / "t.csv").write_text("c,x,y\n" + "a,1,2\nb,2,3\n" * 5 + "Total,,25\n")
-    with pytest.warns(nlt.AccuracyWarning, match="skip_footer=1"):
+    with pytest.raises(ValueError, match="skip_footer=1"):
         nlt.fit_linreg(nlt.scan(path, target="y"), Q=0, missing="indicate")
 
 
