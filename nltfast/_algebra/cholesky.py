@@ -31,7 +31,8 @@ def substitute(R: Array, B: Array) -> Array:
         return np.linalg.solve(R[: len(B), : len(B)], B)
     X = np.array(B, float)
     for start in reversed(range(0, len(X), _STEP)):
-        rows = slice(start, stop := min(start + _STEP, len(X)))
+        stop = min(start + _STEP, len(X))
+        rows = slice(start, stop)
         if stop < len(X):
             X[rows] -= R[rows, stop : len(X)] @ X[stop:]
         X[rows] = np.linalg.solve(R[rows, rows], X[rows])
@@ -172,13 +173,20 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
     return Cholesky(H, norms, kept)
 
 
+def cholesky_factor(H: Array, floor: float = 0.0) -> Array | None:
+    """LAPACK's R with RᵀR = H, from H's upper triangle. None unless all pivots exceed the floor."""
+    try:
+        R = np.linalg.cholesky(H.T).T
+    except np.linalg.LinAlgError:
+        return None
+    return R if R.diagonal().min() ** 2 > floor else None
+
+
 def _factor_block(block: Array, alive: Array, floor: float) -> Array:
-    if alive.all():
-        try:
-            if (R := np.linalg.cholesky(block.T).T).diagonal().min() ** 2 > floor:
-                return R
-        except np.linalg.LinAlgError:
-            pass
+    """Clears the marks of the terms that it drops."""
+    R = cholesky_factor(block, floor) if alive.all() else None
+    if R is not None:
+        return R
     R = np.zeros(block.shape)
     for start in range(0, len(block), _STEP):
         panel = slice(start, start + _STEP)

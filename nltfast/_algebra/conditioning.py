@@ -1,4 +1,4 @@
-"""Better coordinates, for inputs that need them. See "The ladder" in docs/numerics.md."""
+"""Better coordinates, for inputs that need them. See "The stages" in docs/numerics.md."""
 
 import dataclasses
 
@@ -24,14 +24,13 @@ def whitened(basis: Basis, marginals: Marginals, system: System) -> Basis | None
     if not isinstance(basis.terms, AllTerms) or basis.terms.Q == 0 or basis.mix is not None:
         return None
     second = system.gram(1 + basis.terms.d) / marginals.weight
-    gain = np.where(marginals.deviation > 0, 1 / (marginals.deviation * basis.gain), 0.0)
+    varies = marginals.deviation > 0
+    gain = varies / np.where(varies, marginals.deviation * basis.gain, 1.0)
     correlation = (second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])) * np.outer(gain, gain)
     # Mixing in a two-valued column would only hide its exact dependencies.
     mix = factorize(correlation, marginals.two_valued, _RESOLVED).orthonormal(basis.terms.d).T
     correlated = np.diagonal(mix) ** 2 > 1 / _CORRELATED
-    off_centre = (np.abs(marginals.mean - basis.centre) > marginals.deviation) & (
-        marginals.deviation > 0
-    )
+    off_centre = varies & (np.abs(marginals.mean - basis.centre) > marginals.deviation)
     if not (correlated.any() or off_centre.any()):
         return None
     centre = np.where(off_centre, marginals.mean, basis.centre)

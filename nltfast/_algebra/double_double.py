@@ -1,4 +1,4 @@
-"""A basis for terms that float64 cannot tell apart. See "The last rung" in docs/numerics.md."""
+"""A basis for terms that float64 cannot tell apart. See "The last stage" in docs/numerics.md."""
 
 import dataclasses
 from typing import Any

@@ -37,7 +37,8 @@ class FoldSystems:
     @property
     def method(self) -> str:
         name = "qr" if self.triangular else "cholesky"
-        name += " in double-double" * isinstance(self.basis, DoubleDoubleBasis)
+        if isinstance(self.basis, DoubleDoubleBasis):
+            name += " in double-double"
         return name if self.basis.mix is None else f"whitened {name}"
 
     def training(self, fold: int = NO_FOLD) -> System:

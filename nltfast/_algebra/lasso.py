@@ -1,10 +1,8 @@
 """The lasso on a small dense problem, by an active set. See "The lasso" in docs/wide.md."""
 
-import contextlib
-
 import numpy as np
 
-from nltfast._algebra.cholesky import substitute, substitute_transposed
+from nltfast._algebra.cholesky import cholesky_factor, substitute, substitute_transposed
 from nltfast._support.arrays import EPS, Array
 
 # Below this distance between equilibrated columns, a Gram matrix gives way to a QR.
@@ -64,7 +62,7 @@ def _best_with_signs(A: Array, b: Array, l1: Array, w: Array, signs: Array) -> A
 
 
 def _triangle(columns: Array) -> Array:
-    with contextlib.suppress(np.linalg.LinAlgError):
-        if (R := np.linalg.cholesky(columns.T @ columns).T).diagonal().min() > _WELL_APART:
-            return R
+    R = cholesky_factor(columns.T @ columns, _WELL_APART**2)
+    if R is not None:
+        return R
     return np.asarray(np.linalg.qr(np.vstack([columns, _SHIFT * np.eye(columns.shape[1])]), "r"))

@@ -63,15 +63,20 @@ class NormalEquations(NamedTuple):
     def column_norms(self) -> Array:
         return np.sqrt(np.maximum(self.entries[self.places.diagonal()], 0))
 
+    def penalized(self, P: Array | None, offset: Array) -> tuple[Array, Array]:
+        """The upper triangle of ZᵀZ + PᵀP, and the right side."""
+        H = self.gram()
+        if P is None:
+            return H, self.projections
+        for start in range(0, len(H), PANEL):
+            stop = start + PANEL
+            H[start:stop, start:] += P[:stop, start:stop].T @ P[:stop, start:]
+        return H, self.projections - P.T @ (P @ offset)
+
     def factorize(
         self, P: Array | None, offset: Array, rounding: Rounding, left_out: Array | None = None
     ) -> Factorization:
-        H, right_side = self.gram(), self.projections
-        if P is not None:
-            for start in range(0, len(H), PANEL):
-                stop = start + PANEL
-                H[start:stop, start:] += P[:stop, start:stop].T @ P[:stop, start:]
-            right_side = right_side - P.T @ (P @ offset)
+        H, right_side = self.penalized(P, offset)
         cholesky = factorize(H, left_out)
         return Factorization(self, P, rounding, cholesky, cholesky.forward(right_side))
 

@@ -25,7 +25,7 @@ class _ByRow(Job[State]):
 class RowOutline(NamedTuple):
     """Of the rows that have weight. `squares` is the diagonal of ZZᵀ."""
 
-    positions: Array
+    ordinals: Array
     y: Array
     weight: Array
     squares: Array
@@ -38,7 +38,7 @@ class OutlineRows(_ByRow[RowOutline]):
         X: Any = block.X
         ones = np.ones((1, self.basis.terms.D))
         squares = self.basis.evaluate(replace(X, values=X.values**2), ones)[0]
-        return RowOutline(block.positions(), block.y, block.weight_or_ones(), squares)
+        return RowOutline(block.ids.ordinals(), block.y, block.weight_or_ones(), squares)
 
     def merge(self, a: RowOutline, b: RowOutline) -> RowOutline:
         return RowOutline(*map(np.concatenate, zip(a, b, strict=True)))
@@ -61,11 +61,11 @@ class ListScores(_ByRow[Array]):
 
 @dataclass(frozen=True, eq=False)
 class SumTransposed(_ByRow[Array]):
-    """Zᵀr, where r has a number for each position."""
+    """Zᵀr, where r has a number for each row, by its ordinal."""
 
     r: Array
 
     label = "transposed product"
 
     def step(self, block: Block) -> Array:
-        return self.basis.transposed(block.X, self.r[block.positions()][None])[0]
+        return self.basis.transposed(block.X, self.r[block.ids.ordinals()][None])[0]

@@ -8,8 +8,12 @@ from nltfast._design.gram import ChooseNodes
 from nltfast._support.arrays import Array
 from nltfast._support.pairs import as_pair
 
-# Up to this D and this N·D², a pass in double-double takes a few seconds.
-_DOUBLE_DOUBLE_TERMS, _DOUBLE_DOUBLE_WORK = 300, 2e9
+# Up to this D and this N·D², a pass in double-double takes a second or two.
+_CHEAP_TERMS, _CHEAP_WORK = 300, 2e9
+# Beyond this D, the products of two transforms alone would take minutes.
+_MOST_TERMS = 1000
+# Each sweep of Gram-Schmidt gains up to 16 digits, and double-double has 32.
+MOST_SWEEPS = 3
 
 
 def whitened(design: Design, system: System) -> Design | None:
@@ -29,9 +33,12 @@ def with_nodes(design: Design, system: System) -> Design:
     return design.in_basis(conditioning.with_nodes(uncentred, chosen, points))
 
 
-def affords_double_double(design: Design) -> bool:
+def affords_double_double(design: Design, essential: bool) -> bool:
+    """A few more digits are worth seconds. Where the fit would be wrong, any N is affordable."""
     D = design.terms.D
-    return D <= _DOUBLE_DOUBLE_TERMS and design.marginals.rows * D**2 <= _DOUBLE_DOUBLE_WORK
+    if essential:
+        return D <= _MOST_TERMS
+    return D <= _CHEAP_TERMS and design.marginals.rows * D**2 <= _CHEAP_WORK
 
 
 def transformed(design: Design, T: Array) -> Design:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._design.scores import product, scores_of, targets_of
+from nltfast._design.scores import may_overflow, product, scores_of, targets_of
 from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
@@ -48,6 +48,7 @@ class SumNewtonSystem(Job[NewtonSums]):
     def takes_csr(self) -> bool:
         return self.reduce.takes_csr
 
+    @may_overflow
     def step(self, block: Block) -> NewtonSums:
         y = targets_of(block, self.w, self.target)
         score = scores_of(self.reduce.basis, block, self.w)
@@ -66,6 +67,7 @@ class SumNewtonSystem(Job[NewtonSums]):
         weight *= 0.5 if block.weight is None else block.weight / 2
         return self.reduce.step(block._replace(y=targets[:, None], weight=weight))
 
+    @may_overflow
     def merge(self, a: NewtonSums, b: NewtonSums) -> NewtonSums:
         system = self.reduce.merge(a.system, b.system)
         return NewtonSums(system, a.loss + b.loss, a.unseparated + b.unseparated)
@@ -134,6 +136,7 @@ class SumSlopesAlong(Job[Slopes]):
     def cost(self) -> int:
         return 8 * self.w.size + 200 * len(self.lengths)
 
+    @may_overflow
     def step(self, block: Block) -> Slopes:
         y = targets_of(block, self.w)
         score = scores_of(self.basis, block, self.w)

@@ -106,7 +106,7 @@ class Design:
 
     def require_domain(self, loss: Loss) -> None:
         """Refuse a y that the loss does not admit. Only then a pass runs, to find its row."""
-        if not loss.admits(self.statistics.y_low).all():
+        if not loss.admits(np.array([self.statistics.y_low, self.statistics.y_high])).all():
             self.runner.run(RequireDomain(loss))
 
     def in_basis(self, basis: Basis) -> "Design":
@@ -119,7 +119,8 @@ class Design:
     def sample(self, size: int) -> Array:
         """Up to `size` rows of X from the first block, for checks that need no whole pass."""
         pick = functools.partial(spread_rows, size=size)
-        return next(rows for visit in self.runner.visits() if (rows := visit(pick)) is not None)
+        samples = (visit(pick) for visit in self.runner.visits())
+        return next(rows for rows in samples if rows is not None)
 
     def losses(self, loss: Loss, w: Array) -> LossSums:
         """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""

@@ -38,11 +38,9 @@ def _scatter_cost(basis: Basis) -> int | None:
     terms = basis.terms
     if not (isinstance(terms, LevelTerms) and terms.closed and basis.is_plain):
         return None
-    cost, are_sparse = (
-        _SCATTER * terms.most_nonzero**2 // 2,
-        not basis.centre[terms.indicators].any(),
-    )
-    return cost if are_sparse and cost < terms.D**2 // 2 else None
+    cost = _SCATTER * terms.most_nonzero**2 // 2
+    keeps_zeros = not basis.centre[terms.indicators].any()
+    return cost if keeps_zeros and cost < terms.D**2 // 2 else None
 
 
 def _sum_plan(
@@ -67,7 +65,8 @@ def _sum_by_fold(
     def sums(rows: Array | None) -> Array:
         if isinstance(basis, IndirectBasis):
             return _sum_by_tiles(basis, block, y_centre, rows)
-        if (cost := _scatter_cost(basis)) and isinstance(terms := basis.terms, LevelTerms):
+        cost, terms = _scatter_cost(basis), basis.terms
+        if cost and isinstance(terms, LevelTerms):
             data = block.X, block.y - y_centre, block.weight_or_ones(), basis.coordinates
             return _kernels.sum_nonzero_products(*data, terms.children, terms.D, cost, rows)
         return _sum_plan(products_plan(basis, len(y_centre)), basis, block, y_centre, rows)

@@ -34,4 +34,4 @@ class SampleByLeverage(PickRows):
         so_far = np.cumsum(chance)
         taken = np.searchsorted(so_far, np.arange(0.5, so_far[-1]))
         weight = (1.0 if block.weight is None else block.weight[taken]) / chance[taken]
-        return Rows(block.X.take(taken, axis=0), block.y.take(taken, axis=0), weight)
+        return Rows.of(block, taken)._replace(weight=weight)

@@ -52,16 +52,11 @@ class SplitRows(Job[NearAndFar]):
         is_far = np.zeros(len(block.X), bool)
         for column, low, high in zip(block.X.T, self.low, self.high, strict=True):
             is_far |= (column < low) | (column > high)
-        near, far = (_rows_of(block, np.flatnonzero(marks)) for marks in (~is_far, is_far))
+        near, far = (block.take(np.flatnonzero(marks)) for marks in (~is_far, is_far))
         return NearAndFar(self.near.step(near), self.far.step(far))
 
     def merge(self, a: NearAndFar, b: NearAndFar) -> NearAndFar:
         return NearAndFar(a.moments + b.moments, self.far.merge(a.triangle, b.triangle))
-
-
-def _rows_of(block: Block, rows: Array) -> Block:
-    weight = None if block.weight is None else block.weight.take(rows)
-    return block._replace(X=block.X.take(rows, axis=0), y=block.y.take(rows, axis=0), weight=weight)
 
 
 def qr_of_long_tails(design: Design) -> FoldSystems | None:
@@ -81,7 +76,8 @@ def qr_of_long_tails(design: Design) -> FoldSystems | None:
     moments, triangle = design.runner.run(job)
     system = FoldSystems(plain, y_centre, moments).training()
     assert isinstance(system, NormalEquations)
-    if not np.isfinite(moments).all() or len((near := factorize(system.gram())).dropped):
+    near = factorize(system.gram()) if np.isfinite(moments).all() else None
+    if near is None or len(near.dropped):
         return None
     change = basis.to_monomials(np.eye(terms.D), plain.centre, 1 / plain.gain)
     R = absorb(triangle[0], _as_rows(system, near, change))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.scores import scores_of
+from nltfast._design.scores import may_overflow, scores_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -80,6 +80,7 @@ class SumLosses(Job[LossSums]):
             np.stack(total, axis=1), np.sum(squares, axis=0), np.array(fold_weight), rows
         )
 
+    @may_overflow
     def _sums(self, w: Array, block: Block) -> tuple[Array, Array, float]:
         losses = self.loss.value(block.y.T, scores_of(self.basis, block, w))
         weight = block.weight_or_ones()

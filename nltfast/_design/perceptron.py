@@ -85,11 +85,13 @@ class CountMistakes(Job[Array]):
             return None
         changes = np.diff(w[:, : 1 + terms.d], axis=0)
         signs = np.sign(changes[:, :1])
-        steps = signs * Basis.raw(terms).expand(points := signs * changes[:, 1:])
+        points = signs * changes[:, 1:]
+        steps = signs * Basis.raw(terms).expand(points)
         missed = np.abs(w[0] + np.cumsum(steps, axis=0) - w[1:]).max(axis=0)
         sizes = np.abs(w[0]) + np.abs(steps).sum(axis=0)
         errors = missed + 2 * (terms.D + len(w)) * EPS * sizes
-        doubt = float(np.max(errors / self._box[1], where=errors != 0, initial=0.0))
+        with np.errstate(divide="ignore", invalid="ignore"):  # A term may be 0 on the whole box.
+            doubt = float(np.max(errors / self._box[1], where=errors != 0, initial=0.0))
         return (np.hstack([signs, points]), doubt) if doubt <= _MOST_DOUBT else None
 
     def observe(self, state: Array) -> None:

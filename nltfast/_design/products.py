@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.plans import uses_moments
 from nltfast._design.gram import transposed_product
-from nltfast._design.scores import product, scores_of, targets_of
+from nltfast._design.scores import may_overflow, product, scores_of, targets_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
@@ -42,6 +42,10 @@ class _AtPoint(Job[State]):
     def takes_csr(self) -> bool:
         return self.basis.is_raw
 
+    @may_overflow
+    def merge(self, a: State, b: State) -> State:
+        return super().merge(a, b)
+
     def y_and_score(self, block: Block) -> tuple[Array, Array]:
         return targets_of(block, self.w, self.target), scores_of(self.basis, block, self.w)
 
@@ -65,6 +69,7 @@ class GradientSums(NamedTuple):
 class SumGradient(_AtPoint[GradientSums]):
     result, label = GradientSums, "gradient"
 
+    @may_overflow
     def step(self, block: Block) -> GradientSums:
         value, slope, _ = self.loss.derivatives(*self.y_and_score(block))
         return GradientSums(_weighted(block, value).sum(), self.transposed(block, slope))
@@ -75,6 +80,7 @@ class SumSlopes(_AtPoint[Array]):
 
     label = "gradient"
 
+    @may_overflow
     def step(self, block: Block) -> Array:
         return self.transposed(block, self.loss.slope(*self.y_and_score(block)))
 

@@ -20,7 +20,7 @@ NO_TARGET = -1
 
 
 class Residuals(NamedTuple):
-    """For each polynomial: Zᵀr as a pair and rᵀr on its training rows, and rᵀr on its fold."""
+    """For each polynomial: Zᵀr (double-double) and rᵀr on its training rows; rᵀr on its fold."""
 
     gradient: Array
     training: Array
@@ -31,7 +31,7 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SumResiduals(Job[Residuals]):
-    """Polynomial i, w[:, i] as a pair, fits y[:, target[i]] - y_centre outside fold[i]."""
+    """Polynomial i, w[:, i] in double-double, fits y[:, target[i]] - y_centre outside fold[i]."""
 
     basis: Basis
     w: Array

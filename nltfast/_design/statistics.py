@@ -114,7 +114,8 @@ class Statistics:
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
         about_centre = np.add.reduce(sums[:, d - len(centre) :])
-        y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
+        with np.errstate(over="ignore"):  # Such a y is refused, by its span.
+            y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
         return cls(ColumnSums(extent, centre, scale, sums.take(pure_powers(d), 1), rows, y_squares))
 
     @cached_property
@@ -156,6 +157,7 @@ class Statistics:
                     f"float64. Rescale it to a span between {1 / limit:.0e} and {limit:.0e}."
                 )
 
+    @np.errstate(over="ignore")
     def require_finite_powers(self, terms: Terms) -> None:
         largest = self.marginals.largest
         if largest.max() ** terms.Q == np.inf and not np.isfinite(terms.values_at(largest)).all():

@@ -1,6 +1,6 @@
 """A first pass that is already whitened, where the first rows show that moments would not do.
 
-It saves the ladder a rung. See "Whitening in the first pass" in docs/numerics.md.
+It saves least squares a stage. See "Whitening in the first pass" in docs/numerics.md.
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,9 @@ def whitened_design(runner: Runner, terms: Terms) -> Design | None:
         return None
     if rows < 16 * _HEAD_ROWS or rows * entry_count(terms, True) < _LEAST_WORK:
         return None
-    if (head := runner.head(_HEAD_ROWS)) is None or (job := _whitening_job(head, terms)) is None:
+    head = runner.head(_HEAD_ROWS)
+    job = None if head is None else _whitening_job(head, terms)
+    if job is None:
         return None
     basis, moments = job.products.basis, runner.run(job)
     if not _suits(basis, moments):

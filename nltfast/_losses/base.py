@@ -62,7 +62,6 @@ class Loss(ABC):
     weighs_trials: ClassVar[bool] = False
     """Whether a sample weight counts trials, so that its scale bears on the standard errors."""
     deviance_per_loss: ClassVar[float] = 2.0
-    distribution: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

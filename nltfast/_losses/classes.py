@@ -13,7 +13,6 @@ class Logistic(Loss):
     name, link, parabola = "logistic", LOGIT, (1 / 8, 2.0)
     classifies = has_probabilities = is_likelihood = knows_dispersion = True
     weighs_trials = True
-    distribution = "bernoulli"
 
     def for_targets(self, targets: int) -> Loss:
         return Softmax() if targets > 2 else self
@@ -65,7 +64,6 @@ class Softmax(Loss):
     name, link = "softmax", SOFTMAX
     classifies = has_probabilities = is_likelihood = knows_dispersion = joint = True
     weighs_trials = True
-    distribution = "categorical"
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)

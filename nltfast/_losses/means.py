@@ -19,7 +19,6 @@ class Squared(Loss):
     name, title, measure = "squared", "Least squares", "squared error"
     is_quadratic = is_likelihood = True
     parabola, deviance_per_loss = (1.0, 1.0), 1.0
-    distribution = "normal"
 
     @property
     def classifies(self) -> bool:
@@ -51,7 +50,7 @@ class LogLink(Loss):
 class Poisson(LogLink):
     """μ - y·ln μ, for counts."""
 
-    name, distribution = "poisson", "poisson"
+    name = "poisson"
     is_likelihood = knows_dispersion = True
 
     def variance(self, mean: Array) -> Array:
@@ -71,7 +70,7 @@ class Poisson(LogLink):
 class Gamma(LogLink):
     """y/μ + ln μ, for amounts whose spread grows in step with their mean."""
 
-    name, distribution, y_domain = "gamma", "gamma", "above 0"
+    name, y_domain = "gamma", "above 0"
     is_likelihood = True
 
     def admits(self, y: Array) -> Array:

@@ -60,7 +60,8 @@ def by_cost(
     steps = 1 if isinstance(solver, LeastSquares) else 8
     # A softmax step factors up to a matrix for each class, and then takes conjugate gradients too.
     softmax = steps > 1 and targets > 2
-    if (needed := gram_bytes(terms, targets)) <= room:
+    needed = gram_bytes(terms, targets)
+    if needed <= room:
         costs[solver] = steps * (targets if softmax else 1) * (N * moments + D**3)
     if sparse and not solver.standardize:
         product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
@@ -70,12 +71,8 @@ def by_cost(
     # With a penalty on raw weights, conjugate gradients alone need too many products.
     elif (softmax and solver.standardize) or needed > min(room, _MODERATE_BYTES):
         costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * 2 * N * D * targets
-    if (
-        steps == 1
-        and isinstance(terms, AllTerms)
-        and N < D
-        and dual_bytes(N, terms.d, terms.Q) <= room
-    ):
+    has_dual = steps == 1 and isinstance(terms, AllTerms) and N < D
+    if has_dual and dual_bytes(N, terms.d, terms.Q) <= room:
         costs[configured(Dual, options)] = N**2 * (terms.Q * terms.d / 2 + N / 6) + 4 * N * D
     ranked = sorted(costs, key=costs.__getitem__)
     # Nothing follows a direct solver, which has its own remedies.

@@ -44,7 +44,8 @@ def rank_doubts(iterate: Iterate, remedy: str) -> list[str]:
             f"{rows} row(s) cannot determine {D} terms, so {lost} got weight 0 "
             "(see report.dropped). Use a lower Q, or an alpha above 0."
         ]
-    if copies := [term - 1 for term in iterate.factorization.cholesky.rounded_copies if term < D]:
+    copies = [term - 1 for term in iterate.factorization.cholesky.rounded_copies if term < D]
+    if copies:
         return [
             f"Column(s) {copies} of X got weight 0: they differ from what earlier ones give "
             "only in their last digits, which were taken for rounding. Leave them out, or pass "

@@ -58,7 +58,7 @@ class Dual(RidgeSolver):
             w,
             float(np.mean(losses + self.alpha * np.einsum("ij,ij->i", covered, covered))),
             Stop.INACCURATE if doubts else Stop.CONVERGED,
-            "dual" + " + refinement" * (steps > 1),
+            "dual + refinement" if steps > 1 else "dual",
             max(steps - 1, 0),
             doubts=tuple(doubts),
             estimated_error=error,
@@ -78,7 +78,8 @@ class Dual(RidgeSolver):
             solved = factor.solve(np.c_[defect, np.ones(len(y))])
             # A free intercept takes up the multiple of ones that makes the dual weights sum to 0.
             intercept = free * (a + solved[:, :-1]).sum(axis=0) / solved[:, -1].sum()
-            a += (change := solved[:, :-1] - intercept * solved[:, -1:])
+            change = solved[:, :-1] - intercept * solved[:, -1:]
+            a += change
             w += basis.transposed(X, np.ascontiguousarray(change.T))
             w[:, 0] += intercept
             residuals = y - basis.evaluate(X, w).T

@@ -14,7 +14,7 @@ from nltfast._design.by_row import ListScores, OutlineRows, RowOutline, SumTrans
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.conjugate_gradients import GOOD_ENOUGH, conjugate_gradients
-from nltfast._solvers.objective import constant_start
+from nltfast._solvers.objective import RidgeLoss, constant_start
 from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
@@ -46,16 +46,13 @@ class DualGradients(IterativeSolver):
         self, design: Design, loss: Loss, rows: RowOutline
     ) -> tuple[Array, float, float, float, int]:
         """w, its loss, its objective, what is left of the gradient, and the products used."""
-        run, basis, free = (
-            design.runner.run,
-            design.basis,
-            self.penalty.frees_intercept(design.terms),
-        )
+        run, basis = design.runner.run, design.basis
+        free = self.penalty.frees_intercept(design.terms)
         shift, start = self.alpha / rows.weight, constant_start(design, loss, self.penalty)
         inverse = 1 / (rows.squares + shift)
 
         def combine(a: Array) -> Array:
-            return run(SumTransposed(basis, np.bincount(rows.positions, a)))
+            return run(SumTransposed(basis, np.bincount(rows.ordinals, a)))
 
         def level(r: Array) -> float:
             """What the intercept takes of r, so that the preconditioned rest sums to 0."""
@@ -65,7 +62,8 @@ class DualGradients(IterativeSolver):
             return run(ListScores(basis, combine(a))) + shift * a
 
         def product(a: Array) -> Array:
-            return (r := image(a)) - level(r)
+            r = image(a)
+            return r - level(r)
 
         y = rows.y[:, design.target] - start[0]
         b = y - level(y)
@@ -73,8 +71,8 @@ class DualGradients(IterativeSolver):
         a, products = conjugate_gradients(product, inverse.__mul__, b, goal, _MOST_PRODUCTS)
         w = start + combine(a)
         w[0] += level(y - image(a))
+        ridge = self.penalty.operator(self.alpha, basis, design.marginals)
         first = np.linalg.norm(design.gradient(loss, start)[1])
-        pull = self.penalty.operator(self.alpha, basis, design.marginals)(w)
-        total, gradient = design.gradient(loss, w)
-        share = float(np.linalg.norm(gradient + 2 * pull) / first) if first and b.any() else 0.0
-        return w, total, total + float(w @ pull), share, products
+        end = RidgeLoss(design, loss, ridge).at(w)
+        share = float(np.linalg.norm(end.gradient) / first) if first and b.any() else 0.0
+        return w, end.loss, end.value, share, products

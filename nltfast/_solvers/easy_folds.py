@@ -1,7 +1,7 @@
 """The least-squares fits outside each fold, where one plain Cholesky factor is enough.
 
 A fold needs no standard errors and no report, so it can do without the inverse of its factor, and
-take all degrees in one solve. What this cannot vouch for is left to the ladder.
+take all degrees in one solve. What this cannot vouch for is left to the usual stages.
 """
 
 import functools
@@ -12,7 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import generic_vector, substitute, substitute_transposed
+from nltfast._algebra.cholesky import (
+    cholesky_factor,
+    generic_vector,
+    substitute,
+    substitute_transposed,
+)
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import NormalEquations
 from nltfast._design.design import Design
@@ -51,16 +56,13 @@ def _solve(
     systems = design.gram()
     system, offset = systems.training(fold), systems.offset()
     assert isinstance(system, NormalEquations)
-    H, right_side = system.gram(), system.projections
-    if alpha:
-        P = math.sqrt(alpha) * penalty.root(design.basis, design.statistics.outside(fold))
-        H, right_side = H + P.T @ P, right_side - P.T @ (P @ offset)
-    try:
-        R = np.linalg.cholesky(H.T).T
-    except np.linalg.LinAlgError:
+    P = penalty.matrix(alpha, design.basis, design.statistics.outside(fold)) if alpha else None
+    H, right_side = system.penalized(P, offset)
+    R, norms = cholesky_factor(H), np.sqrt(H.diagonal())
+    if R is None:
         return {}
     sizes = np.array([basis.terms.D for basis in bases.values()])
-    w, condition = _nested_solutions(R, norms := np.sqrt(H.diagonal()), right_side, sizes)
+    w, condition = _nested_solutions(R, norms, right_side, sizes)
     held_out, noise = systems.held_out(fold).squared_errors(w)
     # As under "The error of a solution" in docs/numerics.md, with a residual as large as y.
     length = np.linalg.norm(w * norms, axis=2) / np.sqrt(system.squares)

@@ -15,9 +15,10 @@ from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on
 from nltfast._algebra.systems import Factorization, System, Triangle
 from nltfast._algebra.terms import Terms
-from nltfast._design.conditioning import affords_double_double, transformed
+from nltfast._design.conditioning import MOST_SWEEPS, affords_double_double, transformed
 from nltfast._design.derivatives import NewtonSums, SampleBySaturation, Slopes, SumSlopesAlong
 from nltfast._design.design import Design
+from nltfast._design.scores import may_overflow
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Point
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT
@@ -26,6 +27,8 @@ from nltfast._support.arrays import EPS, Array
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7
+# Above this condition, a Hessian no longer shows whether the optimum is reached.
+MOST_CONDITION = 1e11
 # What a loss and its derivatives cost on one row, in multiply-adds.
 ROW_COST = 300
 
@@ -77,17 +80,19 @@ class NewtonObjective(TotalLoss):
 
         return inverse
 
+    @may_overflow
     def at(self, w: Array, origin: Point | None = None) -> "NewtonPoint":
         """One pass, and more where a point below the origin needs a QR or a better basis."""
         ceiling = origin.value if origin else math.inf
         point = self.measure(w)
         if not (self.by_qr or point.condition <= CHOLESKY_LIMIT) and point.value <= ceiling:
             point = replace(self, by_qr=True).measure(w)
-        for _ in range(3 if affords_double_double(self.design) else 0):
+        for _ in range(MOST_SWEEPS):
             # Double-double is slow, so it waits until rounding could hide the gain that is left.
             hidden = max(1e-9, 100 * EPS * point.condition) * point.scale
             good_enough = point.condition <= _QR_LIMIT or point.decrement > hidden
-            if good_enough or not point.value <= ceiling or point.is_unbounded():
+            affordable = affords_double_double(self.design, not point.condition <= MOST_CONDITION)
+            if good_enough or not affordable or not point.value <= ceiling or point.is_unbounded():
                 break
             point = point.orthogonalized()
         return point

@@ -58,7 +58,7 @@ class Iterate(NamedTuple):
     sensitivity: Sensitivity
     basis: Basis
     centred: Array
-    """The weights for the centred targets, as a pair of shape (2, targets, D)."""
+    """The weights for the centred targets, in double-double, of shape (2, targets, D)."""
     training_loss: Array
     held_out_loss: Array
     losses_noisy: bool
@@ -81,7 +81,7 @@ class Iterate(NamedTuple):
 
     @property
     def w(self) -> Array:
-        """As a pair, for the targets as they are."""
+        """In double-double, for the targets as they are."""
         w = self.centred.copy()
         w[:, :, 0] = add_pairs(w[:, :, 0], as_pair(self.systems.y_centre))
         return w
@@ -94,11 +94,8 @@ class Iterate(NamedTuple):
         if P is not None:
             descent = gradient - P[:D, :D].T @ (P[:D, :D] @ self.w[0].T)
         projections = cholesky.forward(descent)
-        step, centred, loss = (
-            _largest_share(projections.T, y_norm),
-            self.centred,
-            residuals.training,
-        )
+        step = _largest_share(projections.T, y_norm)
+        centred, loss = self.centred, residuals.training
         if step < self.last_step:
             change = cholesky.backward(projections)
             centred = add_pairs(centred, as_pair(change.T))

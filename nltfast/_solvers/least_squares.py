@@ -1,7 +1,7 @@
 """Least squares: Cholesky from moments, then whitened, then a QR, then that in double-double.
 
-Many problems share each pass, and each climbs only as far as its own condition demands.
-"The ladder" in docs/numerics.md gives the reason for each limit.
+Many problems share each pass, and each takes only the stages that its condition demands.
+"The stages" in docs/numerics.md gives the reason for each limit.
 """
 
 import dataclasses
@@ -19,7 +19,6 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design import conditioning
-from nltfast._design.conditioning import affords_double_double
 from nltfast._design.design import Design
 from nltfast._design.long_tails import qr_of_long_tails
 from nltfast._design.whitening import whitened_design
@@ -36,10 +35,10 @@ from nltfast._support.arrays import Array
 # pass; where whitening is the cheaper cure; and where each standard error has ten digits.
 CHOLESKY_LIMIT, _WHITENING_LIMIT, INVERSE_LIMIT = 1e6, 3e4, 500.0
 # Up to these values of N·D² and N·D, a QR and double-double residuals take milliseconds.
-_CHEAP_QR, _CHEAP_PAIRS = 2e7, 2e6
+_CHEAP_QR, _CHEAP_RESIDUALS = 2e7, 2e6
 _FOLD_GOAL, _RIDGE_GOAL, LAST_DIGIT = 1e-9, 1e-14, 1e-25
-# Each sweep of Gram-Schmidt gains up to 16 digits, and double-double has 32.
-_MOST_SWEEPS = 3
+# A fit with a larger error than this is wrong, and not just short of digits.
+_WRONG = 1e-6
 
 
 class Accuracy(enum.Enum):
@@ -65,34 +64,43 @@ class LeastSquares(PenalizedSolver):
 
 def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:
     problem = Subproblem(design.terms.Q, alpha)
-    return next(rung for rung in climb(design, [problem], penalty, accuracy) if rung)[problem]
+    return next(filter(None, solve_in_stages(design, [problem], penalty, accuracy)))[problem]
 
 
-def climb(
+def solve_in_stages(
     design: Design, problems: Sequence[Subproblem], penalty: Penalty, accuracy: Accuracy
 ) -> Iterator[dict[Subproblem, Solution]]:
-    """For each rung, the solutions that it gives. They share its coordinates."""
+    """For each stage, the solutions that it gives. They share its coordinates."""
     design.statistics.require_finite_powers(design.terms)
-    ladder, systems = _Ladder(penalty, accuracy, RankCheck(design)), design.gram()
+    stages, systems = _Stages(penalty, accuracy, RankCheck(design)), design.gram()
     whitened = functools.cache(functools.partial(conditioning.whitened, design, systems.training()))
-    yield (solved := ladder.solve(design, systems, problems, whitened))
+    solved = stages.solve(design, systems, problems, whitened)
+    yield solved
 
-    if (problems := [each for each in problems if each not in solved]) and (better := whitened()):
+    problems = [each for each in problems if each not in solved]
+    better = whitened() if problems else None
+    if better:
         design = better.up_to(max(each.degree for each in problems))
         systems = design.gram()
-        yield (solved := ladder.solve(design, systems, problems))
+        solved = stages.solve(design, systems, problems)
+        yield solved
 
-    if problems := [each for each in problems if each not in solved]:
+    problems = [each for each in problems if each not in solved]
+    if problems:
         design = design.up_to(max(each.degree for each in problems))
         design = conditioning.with_nodes(design, systems.training())
-        solved = ladder.solve(design, qr_of_long_tails(design) or design.qr(), problems)
+        solved = stages.solve(design, qr_of_long_tails(design) or design.qr(), problems)
         for alpha in dict.fromkeys(each.alpha for each in problems):
-            yield (improved := ladder.improve(design, solved, alpha))
+            improved = stages.in_double_double(design, solved, alpha)
+            yield improved
             solved = {problem: each for problem, each in solved.items() if problem not in improved}
         yield solved
 
 
-class _Ladder(NamedTuple):
+climb = solve_in_stages
+
+
+class _Stages(NamedTuple):
     penalty: Penalty
     accuracy: Accuracy
     rank_check: RankCheck
@@ -111,7 +119,8 @@ class _Ladder(NamedTuple):
         for nested in first_iterates(design.statistics, systems, problems, self.penalty, kept):
             checked = map(self.rank_check.applied, nested)
             usable = [each for each in checked if _is_usable(each, design, accuracy, whitened)]
-            probes += (needed := probes_for(usable))
+            needed = probes_for(usable)
+            probes += needed
             for iterate in (_with_losses_judged(each, accuracy) for each in usable):
                 if needed or needs_refinement(iterate, goal(iterate)):
                     unfinished.append(iterate)
@@ -119,22 +128,27 @@ class _Ladder(NamedTuple):
                     solved[iterate.problem] = as_solution(iterate, accuracy)
         for iterate in refine(design, unfinished, probes, goal):
             solution = as_solution(iterate, accuracy)
-            # Only the last rung evaluates better, so without it climbing is of no use.
+            # Only the last stage evaluates better, so without it the others are of no use.
             solved_well = iterate.error <= max(goal(iterate), TOLERATED)
-            at_best = solved_well and not affords_double_double(design)
+            at_best = solved_well and not self._affords_double_double(design, solution)
             if systems.triangular or at_best or solution.stop is Stop.CONVERGED:
                 solved[iterate.problem] = solution
         return solved
 
-    def improve(
+    def _affords_double_double(self, design: Design, solution: Solution) -> bool:
+        """A sweep compares degrees by their folds, which have no such stage."""
+        essential = solution.estimated_error > _WRONG and self.accuracy is not Accuracy.SWEEP
+        return conditioning.affords_double_double(design, essential)
+
+    def in_double_double(
         self, design: Design, by_qr: dict[Subproblem, Solution], alpha: float
     ) -> dict[Subproblem, Solution]:
-        """The last rung: better solutions, where those of the QR are inaccurate."""
+        """The last stage: better solutions, where those of the QR are inaccurate."""
         problems = [
             problem
             for problem, solution in sorted(by_qr.items())
             if problem[1:] == (alpha, NO_FOLD) and solution.stop is Stop.INACCURATE
-            if affords_double_double(design.up_to(problem.degree))
+            if self._affords_double_double(design.up_to(problem.degree), solution)
         ]
         if not problems:
             return {}
@@ -143,14 +157,15 @@ class _Ladder(NamedTuple):
         design = dataclasses.replace(design.up_to(problems[-1].degree), folds=None)
         kept = np.ones(len(top.kept), bool) if alpha else self.rank_check.mended(top.kept)
         system = top.factorization.system
-        for _ in range(_MOST_SWEEPS):
+        for _ in range(conditioning.MOST_SWEEPS):
             assert isinstance(system, Triangle)
             P = self.penalty.matrix(alpha, design.basis, design.marginals)
             T, condition = system.leading(len(kept)).gram_schmidt(P, kept, design.terms)
             if condition <= INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
                 break
             design = conditioning.transformed(design, T)
-            system = (systems := design.qr()).training()
+            systems = design.qr()
+            system = systems.training()
         solved = self.solve(design, systems, problems, kept=kept)
         return {
             p: each for p, each in solved.items() if each.estimated_error < by_qr[p].estimated_error
@@ -180,7 +195,7 @@ def _with_losses_judged(iterate: Iterate, accuracy: Accuracy) -> Iterate:
 def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
     if iterate.problem.fold != NO_FOLD:
         return _FOLD_GOAL
-    cheap = iterate.marginals.rows * iterate.centred[0].size <= _CHEAP_PAIRS
+    cheap = iterate.marginals.rows * iterate.centred[0].size <= _CHEAP_RESIDUALS
     if accuracy is Accuracy.FULL and cheap:
         return _RIDGE_GOAL if iterate.problem.alpha else LAST_DIGIT
     return accuracy.value
@@ -192,12 +207,13 @@ def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> S
     error = math.inf if iterate.lost_rank or math.isnan(error) else error
     good = error <= max(_goal(accuracy, iterate), TOLERATED)
     doubts = [] if accuracy is Accuracy.START else digit_doubts(iterate, remedy)
+    method = iterate.systems.method
     return Solution(
         iterate.basis,
         w,
         float((iterate.training_loss + iterate.factorization.penalty(w)).sum()) / len(w),
         Stop.CONVERGED if good else Stop.INACCURATE,
-        iterate.systems.method + " + refinement" * (iterate.steps > 0),
+        f"{method} + refinement" if iterate.steps else method,
         iterate.steps,
         doubts=(*doubts, *rank_doubts(iterate, remedy)),
         estimated_error=error,

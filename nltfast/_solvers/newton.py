@@ -1,7 +1,6 @@
 """Newton's method, for any convex loss with derivatives. docs/numerics.md derives it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +9,11 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
-from nltfast._losses import Loss, Pearson
+from nltfast._losses import Loss
 from nltfast._solvers import quasi_newton
 from nltfast._solvers.descent import VISIBLE, Descent, Move, Step, descend, line_search
 from nltfast._solvers.doubts import REMEDY, few_digits
-from nltfast._solvers.hessian import NewtonObjective, NewtonPoint, typical_curvature
+from nltfast._solvers.hessian import MOST_CONDITION, NewtonObjective, NewtonPoint, typical_curvature
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.objective import constant_start
 from nltfast._solvers.smooth import SmoothSolver, weights_of
@@ -27,8 +26,6 @@ from nltfast._solvers.softmax import (
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
 
-# Above this condition, a Hessian no longer shows whether the optimum is reached.
-_MOST_CONDITION = 1e11
 # A decrement below this share of the objective is rounding.
 _NOISE = 1e-29
 # A larger error in the scores is reported. The default `tol` leaves about this much.
@@ -58,11 +55,11 @@ class NewtonStep(Step[NewtonPoint]):
         if point.decrement <= self._noise(point) or point.decrement > VISIBLE * point.scale:
             return Stop.CONVERGED
         # A small decrement proves nothing while far, light or separated rows are still moving.
-        if point.condition <= _MOST_CONDITION and point.is_settled():
+        if point.condition <= MOST_CONDITION and point.is_settled():
             return Stop.CONVERGED
         if point.is_unbounded():
             return Stop.UNBOUNDED if point.objective.loss.classifies else Stop.VANISHING
-        hidden = point.condition > _MOST_CONDITION or point.decrement <= _NOISE * point.scale
+        hidden = point.condition > MOST_CONDITION or point.decrement <= _NOISE * point.scale
         return Stop.NO_PROGRESS if hidden else None
 
     def advance(self, point: NewtonPoint, move: Move) -> NewtonPoint | Stop:
@@ -103,17 +100,13 @@ class Newton(SmoothSolver):
         objective = self._objective(design.in_basis(ridge.basis), loss, ridge)
         descent = self._best_descent(objective, ridge, lower)
         w, point, history = descent.w, descent.point, descent.history
-        objective, pearson = point.objective, None
+        objective = point.objective
         factorization: Factorization | None = point.factorization
         basis, w = objective.design.basis, np.atleast_2d(w)
         if loss.joint:  # The terms' aliases are in the ridge fit's factor.
             factorization = ridge.factorization if basis is ridge.basis else None
         if factorization and math.isfinite(point.condition):
             w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
-        if loss.is_likelihood and not (loss.knows_dispersion or loss.is_quadratic):
-            spread = replace(objective, loss=Pearson(loss)).measure(w[0])
-            factorization = spread.factorization
-            pearson = np.array([spread.value - objective.penalty(w)])
         return Solution(
             basis,
             w,
@@ -126,7 +119,6 @@ class Newton(SmoothSolver):
             kept=ridge.kept,
             factorization=factorization,
             training_loss=_training_loss(objective, w, history[-1]),
-            pearson=pearson,
             class_roots=class_roots(point, factorization) if loss.joint else None,
         )
 
@@ -137,10 +129,10 @@ class Newton(SmoothSolver):
         assert ridge.factorization is not None and ridge.kept is not None
         by_qr = isinstance(ridge.factorization.system, Triangle)
         kind = NewtonObjective
-        if loss.joint:
-            kind = (
-                SoftmaxObjective if hessian_is_worthwhile(design, by_qr) else HessianFreeObjective
-            )
+        if loss.joint and hessian_is_worthwhile(design, by_qr):
+            kind = SoftmaxObjective
+        elif loss.joint:
+            kind = HessianFreeObjective
         return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr)
 
     def _best_descent(
@@ -153,12 +145,9 @@ class Newton(SmoothSolver):
             warm = self._descend(objective.at(w))
             if warm.stop is Stop.CONVERGED:
                 return warm
-        # Near a parabola, the ridge fit is the first step from 0.
-        w = (
-            loss.parabola[1] * ridge.w[0]
-            if loss.parabola
-            else constant_start(design, loss, self.penalty)
-        )
+        w = constant_start(design, loss, self.penalty)
+        if loss.parabola:  # Then the ridge fit is the first step from 0.
+            w = loss.parabola[1] * ridge.w[0]
         descent = self._descend(objective.at(self._approach(objective, w, ridge, warm=False)))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
         if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
@@ -168,7 +157,8 @@ class Newton(SmoothSolver):
         return descent
 
     def _approach(self, objective: NewtonObjective, w: Array, ridge: Solution, warm: bool) -> Array:
-        if (gram := ridge.factorization) is None or not quasi_newton.is_worthwhile(objective):
+        gram = ridge.factorization
+        if gram is None or not quasi_newton.is_worthwhile(objective):
             return w
         digits = quasi_newton.digits_for(self.tol)
         sampled = None if warm else quasi_newton.from_sample(objective, w, gram, digits)
@@ -187,7 +177,8 @@ def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array 
 
 
 def _score_doubts(design: Design, w: Array, loss: Loss) -> tuple[str, ...]:
-    if not isinstance(basis := design.basis, DoubleDoubleBasis):
+    basis = design.basis
+    if not isinstance(basis, DoubleDoubleBasis):
         return ()
     X = design.sample(4096)
     sizes = np.maximum(np.abs(basis.evaluate(X, w)), loss.unit)

@@ -35,7 +35,10 @@ def cyclic_path(design: Design, w: Array) -> Iterator[Array]:
         moved = False
         for visit in runner.visits():
             first, rows = 0, 1
-            while first < rows and (made := visit(functools.partial(_steps_from, basis, w, first))):
+            while first < rows:
+                made = visit(functools.partial(_steps_from, basis, w, first))
+                if made is None:
+                    break
                 iterates, used, rows = made
                 first += used
                 for w in iterates:
@@ -55,7 +58,8 @@ def random_path(design: Design, w: Array, seed: int) -> Iterator[Array]:
             # Mistakes are so rare that a pass finds them sooner, or shows that none is left.
             X, y = pool.hardest(basis, w)
             order = random.permutation(len(y))
-            if not len(iterates := _steps(basis, X[order], y[order], w, 1)[0]):
+            iterates = _steps(basis, X[order], y[order], w, 1)[0]
+            if not len(iterates):
                 return
         if len(iterates) < 8:
             draws = min(4 * draws, largest)

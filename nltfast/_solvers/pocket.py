@@ -108,7 +108,10 @@ class Pocket(Solver):
         self, design: Design, w: Array, mistakes: float, path: Iterator[Array]
     ) -> tuple[Array, list[float]]:
         history, steps = [float(mistakes)], itertools.islice(path, self.max_updates)
-        while history[-1] and (batch := list(itertools.islice(steps, BATCH))):
+        while history[-1]:
+            batch = list(itertools.islice(steps, BATCH))
+            if not batch:
+                break
             counts = _count(design, np.array(batch), history[-1])
             for iterate, count in zip(batch, counts.tolist(), strict=True):
                 if count < history[-1]:

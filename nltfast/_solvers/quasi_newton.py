@@ -12,6 +12,7 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.systems import Factorization
 from nltfast._design.design import Design
 from nltfast._design.leverage_sample import SampleByLeverage
+from nltfast._design.scores import may_overflow
 from nltfast._passes.runner import Execution, running
 from nltfast._solvers.descent import Move, Objective, Point, Step, descend
 from nltfast._solvers.hessian import NewtonObjective, NewtonPoint
@@ -42,6 +43,7 @@ class _BySlopes(Objective):
 
     exact: TotalLoss
 
+    @may_overflow
     def at(self, w: Array, origin: Point | None = None) -> Point:
         assert origin is not None
         gradient = self.exact.gradient(w)

@@ -17,7 +17,8 @@ class RankCheck:
         """Marks for all terms, of which none above the degree is set."""
         if degree not in self._found:
             self._found[degree] = marks = np.zeros(self._design.terms.D, bool)
-            if terms := self._design.terms.within(CHEAP_FACTOR_TERMS, degree):
+            terms = self._design.terms.within(CHEAP_FACTOR_TERMS, degree)
+            if terms:
                 size = 2 * (self._design.terms.within(CHEAP_FACTOR_TERMS) or terms).D + 256
                 marks[: terms.D] = independent_on(self._design.sample(size), terms)
         return self._found[degree]

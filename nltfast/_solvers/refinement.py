@@ -60,7 +60,10 @@ def refine(
 ) -> list[Iterate]:
     """Bring iterates to their goals. Those whose probe fails are left out."""
     latest = {each.problem: each for each in iterates}
-    while (active := [e for e in latest.values() if needs_refinement(e, goal(e))]) or probes:
+    while True:
+        active = [each for each in latest.values() if needs_refinement(each, goal(each))]
+        if not (active or probes):
+            return list(latest.values())
         double_double = any(_needs_double_double(each, goal(each)) for each in active)
         results = _residuals(design, active, probes, double_double)
         for iterate, residuals in zip(active, results, strict=False):
@@ -69,7 +72,6 @@ def refine(
             for iterate in tested.iterates if tested.fails(residuals) else ():
                 del latest[iterate.problem]
         probes = []
-    return list(latest.values())
 
 
 def _residuals(
@@ -77,13 +79,13 @@ def _residuals(
 ) -> list[Residuals]:
     """One pass for all: first those of each iterate, then those of each probe."""
     owners = active + [each.iterates[-1] for each in probes]
-    pairs = [each.centred for each in active] + [as_pair(each.w[None]) for each in probes]
+    weights = [each.centred for each in active] + [as_pair(each.w[None]) for each in probes]
     bases = [each.basis for each in active] + [each.basis for each in probes]
     widest = max(bases, key=lambda each: each.terms.D)
-    edges = [0, *itertools.accumulate(pair.shape[1] for pair in pairs)]
+    edges = [0, *itertools.accumulate(each.shape[1] for each in weights)]
     w = np.zeros((2, edges[-1], widest.terms.D))
-    for pair, first, stop in zip(pairs, edges, edges[1:], strict=False):
-        w[:, first:stop, : pair.shape[2]] = pair
+    for each, first, stop in zip(weights, edges, edges[1:], strict=False):
+        w[:, first:stop, : each.shape[2]] = each
     y_centre = owners[0].systems.y_centre
     target = np.array([*range(len(y_centre))] * len(active) + [NO_TARGET] * len(probes))
     fold = np.array([owner.problem.fold for owner in owners]).repeat(np.diff(edges))

@@ -110,9 +110,8 @@ def _with_own_threshold(series: Series, smoothing: Smoothing) -> Solution:
         low, high = (threshold, high) if miss > 0 else (low, threshold)
         if min(abs(miss), high - low) <= _THRESHOLD_TOLERANCE * threshold + series.floor / 10:
             return series.result(solution)
-        guess = own
-        if before and (slope := (miss - before[1]) / (threshold - before[0])) < 0:
-            guess = threshold - miss / slope
+        slope = (miss - before[1]) / (threshold - before[0]) if before else 0.0
+        guess = threshold - miss / slope if slope < 0 else own
         guess, before = max(guess, threshold / _SHRINK**2, series.floor), (threshold, miss)
         # Halving comes before `own`, which may creep. It needs a finite bracket.
         threshold = next(each for each in (guess, (low + high) / 2, own) if low < each < high)

@@ -1,7 +1,7 @@
-"""Plain least squares on a few rows, where Python's share of the ladder would take all the time.
+"""Plain least squares on a few rows, where Python would take most of the time.
 
-One kernel takes the first pass and the first rung. Whatever that rung would not answer without a
-remark goes up the ladder in the usual way, from its start.
+One kernel takes the first pass and the first stage. Whatever that would not answer without a
+remark goes through the usual stages, from their start.
 """
 
 import functools
@@ -45,7 +45,8 @@ def _tables(terms: Terms) -> tuple[Tree, Array, Rounding]:
 
 def solve_small(runner: Runner, terms: Terms) -> tuple[Design, Solution] | None:
     """What the first pass and `LeastSquares.solve` would give, to within rounding."""
-    if (block := runner.array_block()) is None:
+    block = runner.array_block()
+    if block is None:
         return None
     (tree, index, settled), d = _tables(terms), terms.d
     fit = _kernels.fit_small(

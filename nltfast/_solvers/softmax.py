@@ -116,7 +116,8 @@ class SoftmaxObjective(NewtonObjective):
         """A row holds the differences among those classes that it leaves some probability."""
         if len(others) and not super().lacks_rank(w, saturated, others, terms):
             return False
-        if not (few := terms.within(max(4 * CHEAP_FACTOR_TERMS // len(w), 1))):
+        few = terms.within(max(4 * CHEAP_FACTOR_TERMS // len(w), 1))
+        if not few:
             return False
         X, C = np.vstack([others, saturated]), contrasts(len(w))
         Z = equal_rows(X, few)

@@ -39,7 +39,7 @@ class Stop(enum.Enum):
     SEPARABLE = enum.auto()
     UNBOUNDED = enum.auto()
     VANISHING = enum.auto()
-    """The same for counts."""
+    """As UNBOUNDED, for counts."""
 
 
 _FAILURES = {
@@ -54,8 +54,8 @@ _FAILURES = {
     Stop.UNBOUNDED: "Part of the data is separable at this degree, so some weights grow without "
     "bound. Use an alpha above 0, or a lower Q.",
     Stop.VANISHING: "The loss has no finite minimum: y is 0 on all the rows that some terms single "
-    "out, so the mean there falls to 0, and a weight goes to -∞ (grows without bound). Use an "
-    "alpha above 0, a lower Q, or leave those rows out.",
+    "out, so the mean there falls to 0, and a weight goes to -infinity (grows without bound). "
+    "Use an alpha above 0, a lower Q, or leave those rows out.",
 }
 
 
@@ -103,9 +103,7 @@ class Solution:
     rows: Rows | None = None
     """All of them, if the solver held them anyway."""
     loss: Loss | None = None
-    """The loss that was fitted, if the data settled it: softmax, or Huber's with its threshold."""
-    pearson: Array | None = None
-    """Of a gamma fit: Σ weight·(y/μ - 1)², from which its dispersion follows."""
+    """The loss that was fitted, which the data may settle: softmax, or Huber's threshold."""
     class_roots: Array | None = None
     """Of a softmax fit: the rows for each class of a root of the inverse of half its Hessian."""
 

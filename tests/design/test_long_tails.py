@@ -1,5 +1,6 @@
 """With long tails, only the far rows take a QR. The answer must be as good as that of all rows."""
 
+import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,13 +10,15 @@ from nltfast._design import conditioning, long_tails
 from nltfast._design.design import Design
 from nltfast._solvers import least_squares
 
-pytestmark = pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
+# Without the last stage, a fit may keep nine digits and say so. The tests count them.
+pytestmark = pytest.mark.filterwarnings("ignore:.*about [89] correct:nltfast.AccuracyWarning")
 
 
 @pytest.fixture(autouse=True)
 def for_few_rows_too(monkeypatch):
     monkeypatch.setattr(long_tails, "_LEAST_WORK", 0)
-    monkeypatch.setattr(conditioning, "_DOUBLE_DOUBLE_TERMS", 0)
+    monkeypatch.setattr(conditioning, "_CHEAP_TERMS", 0)
+    monkeypatch.setattr(conditioning, "_MOST_TERMS", 0)
 
 
 def by_whole_qr(monkeypatch, *given, **options):
@@ -24,20 +27,34 @@ def by_whole_qr(monkeypatch, *given, **options):
         return nlt.fit_linreg(*given, **options)
 
 
-@pytest.mark.parametrize("alpha", [0.0, 1e-3])
-def test_it_is_the_qrs_answer(random, monkeypatch, alpha):
-    X = np.exp(random.normal(size=(30_000, 2)))
-    y, options = random.normal(size=X.shape) + np.log(X), {"alpha": alpha}
-    options["sample_weight"] = random.random(len(X))
-    usual = by_whole_qr(monkeypatch, X, y, 10, **options)
+def long_tailed():
+    random = np.random.default_rng(0)
+    X = np.exp(random.normal(size=(300, 2)))
+    return X, random.normal(size=X.shape) + np.log(X), random.random(len(X))
+
+
+def test_it_is_the_exact_answer(monkeypatch):
+    """Refinement would mend the weights of a wrong R, but not its standard errors."""
+    X, y, weight = long_tailed()
     monkeypatch.delattr(Design, "qr")
-    model = nlt.fit_linreg(X, y, 10, **options)
+    model = nlt.fit_linreg(X, y[:, 0], 7, sample_weight=weight)
+    w, fitted, errors = naive.exact_fit(X, y[:, 0], model.terms, weight)
+    assert model.report.solver == "qr + refinement"
+    assert_allclose(model.predict(X), fitted, rtol=0, atol=1e-9)
+    assert_allclose([model.w, model.stderr], [w, errors], rtol=1e-9)
+
+
+def test_it_is_the_qrs_answer_for_a_ridge_fit_of_two_targets(monkeypatch):
+    X, y, weight = long_tailed()
+    usual = by_whole_qr(monkeypatch, X, y, 7, alpha=1e-3, sample_weight=weight)
+    monkeypatch.delattr(Design, "qr")
+    model = nlt.fit_linreg(X, y, 7, alpha=1e-3, sample_weight=weight)
     assert model.report.solver == usual.report.solver == "qr + refinement"
-    assert_allclose(model.predict(X), usual.predict(X), atol=1e-4)
-    assert_allclose(model.E_in, usual.E_in, rtol=1e-10)
-    assert_allclose(model.stderr, usual.stderr, rtol=1e-5)
+    assert_allclose(model.predict(X), usual.predict(X), rtol=0, atol=1e-9)
+    assert_allclose(model.stderr, usual.stderr, rtol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
 def test_near_rows_that_lack_a_rank_send_all_to_the_qr(random, monkeypatch):
     X = np.exp(random.normal(size=(30_000, 2)))
     X[:, 1] = np.where(X[:, 1] < 9, X[:, 1].round() // 3, X[:, 1])

@@ -1,5 +1,6 @@
 """Least squares on inputs that other tools get wrong."""
 
+import re
 import warnings
 
 import naive
@@ -11,6 +12,13 @@ from numpy.polynomial import chebyshev
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._design import conditioning
+
+
+def promised_digits(model):
+    """Ten, or as many as its warnings say. One about a dropped term promises none."""
+    counts = [re.search(r"about (\d) correct digits", each) for each in model.report.warnings]
+    return min((int(count[1]) if count else 0 for count in counts), default=10)
 
 
 def test_offset_inputs():
@@ -82,7 +90,8 @@ def test_sample_weights_are_repeats(random):
     assert nlt.fit_linreg([5, 6], [0, 1], 0, sample_weight=[1, 3]).w == pytest.approx([0.75])
     X, y, repeats = random.normal(size=(30, 2)), random.normal(size=30), random.integers(3, size=30)
     repeated = np.repeat(X, repeats, axis=0), np.repeat(y, repeats)
-    weighted, plain = nlt.fit_linreg(X, y, 2, sample_weight=repeats), nlt.fit_linreg(*repeated, 2)
+    weighted = nlt.fit_linreg(X, y, 2, sample_weight=repeats, repeats=True)
+    plain = nlt.fit_linreg(*repeated, 2)
     assert_allclose([weighted.w, weighted.stderr], [plain.w, plain.stderr], rtol=1e-11)
     assert weighted.E_in == pytest.approx(plain.E_in)
     with pytest.warns(nlt.AccuracyWarning, match="lower Q, or an alpha"):
@@ -143,7 +152,7 @@ def ordinary_inputs(random, kind, rows=40_000):
 
 
 @pytest.mark.parametrize("kind", ["flag", "one-hot", "constant", "correlated", "sorted", "skewed"])
-def test_ordinary_inputs_stay_on_a_fast_rung(random, kind):
+def test_ordinary_inputs_stay_on_a_fast_stage(random, kind):
     X = ordinary_inputs(random, kind)
     y = np.sin(X[:, 1]) + random.normal(size=len(X))
     model = nlt.fit_linreg(X, y, 4)
@@ -207,9 +216,10 @@ def test_fitted_values_are_right_and_few_come_with_a_warning():
         with warnings.catch_warnings(record=True, action="always") as caught:
             model = nlt.fit_linreg(X, y, Q, sample_weight=weight)
         warned.append(any(each.category is nlt.AccuracyWarning for each in caught))
-        if not warned[-1]:
+        digits = promised_digits(model)
+        if digits:
             fitted = naive.exact_fit(X, y, naive.exponents(X.shape[1], Q), weight)[1]
-            assert_allclose(model.predict(X), fitted, rtol=0, atol=1e-9 * y.std())
+            assert_allclose(model.predict(X), fitted, rtol=0, atol=10.0 ** (1 - digits) * y.std())
 
     check()
     assert np.mean(warned) < 0.2
@@ -227,7 +237,19 @@ def test_lost_digits_are_counted(random):
     t, y = 1.7e9 + random.uniform(0, 60, 50), random.normal(size=50)
     with pytest.warns(nlt.AccuracyWarning, match=r"about \d correct digits"):
         model = nlt.fit_linreg(t, y, terms=[0, 2, 3, 4])
-    assert model.report.warnings and not model.report.converged
+    error = np.abs(model.predict(t) - naive.exact_fit(t, y, model.terms)[1]).max() / y.std()
+    assert 6 <= promised_digits(model) <= -np.log10(error) < promised_digits(model) + 3
+    assert not model.report.converged
+
+
+@pytest.mark.parametrize("columns", [slice(1), slice(None)])
+def test_a_fill_value_spoils_no_fit_however_many_the_rows(random, monkeypatch, columns):
+    monkeypatch.setattr(conditioning, "_CHEAP_WORK", 0)
+    X = random.uniform(size=(100, 3))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] ** 3
+    X[5, columns] = 999_999_999 if columns.stop else 999_999
+    model = nlt.fit_linreg(X, y, 3)
+    assert_allclose(model.predict(X), naive.exact_fit(X, y, model.terms)[1], rtol=0, atol=1e-10)
 
 
 def test_a_large_fit_is_as_right_as_its_repeated_rows(random):

@@ -159,7 +159,7 @@ def test_huber_in_raw_units():
 def test_counts_with_no_finite_answer():
     i = np.arange(40)
     for x, y in [(i >= 30, i % 3 * (i < 30)), (i, 0 * i)]:
-        with pytest.warns(nlt.ConvergenceWarning, match="a weight goes to -∞"):
+        with pytest.warns(nlt.ConvergenceWarning, match="a weight goes to -infinity"):
             model = nlt.fit_glm(x, y, loss="poisson")
         assert_allclose(model.predict(x), (i < 30) * y.any(), atol=1e-6)
     assert nlt.fit_glm(i >= 30, i % 3 * (i < 30), loss="poisson", alpha=1e-3).report.converged

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import nltfast as nlt
+from nltfast._design import conditioning
 
 
 def test_raw_weights_beside_an_offset():
@@ -65,14 +66,27 @@ def test_a_far_row_on_the_wrong_side_holds_the_fit_back():
     assert_allclose(model.w, w, rtol=1e-6)
 
 
-@pytest.mark.parametrize("far", [1e4, -1e7, 1e9, -8e10])
-def test_a_far_row_is_fitted_or_warned_of_at_any_distance(far):
+def with_a_far_row_on_the_right_side(far):
+    """The quartic fit with that row, and the exact weights without it."""
     x, y = bowl()
-    near = nlt.fit_logreg(x, y, 4)
-    label = near.w[-1] > 0
-    model, warned = warned_of(lambda: nlt.fit_logreg(np.r_[x, far], np.r_[y, label], 4))
-    assert warned or np.allclose(model.w, near.w, rtol=1e-6)
-    assert not (warned and far == 1e4)
+    w = naive.exact_logistic(x, 2 * y - 1, naive.exponents(1, 4))[0]
+    return nlt.fit_logreg(np.r_[x, far], np.r_[y, w[-1] > 0], 4), w
+
+
+@pytest.mark.parametrize("cheap_work", [2e9, 0])
+@pytest.mark.parametrize("far", [1e4, 1e6, -1e7])
+def test_a_far_row_changes_no_quartic_logistic_fit(far, cheap_work, monkeypatch):
+    monkeypatch.setattr(conditioning, "_CHEAP_WORK", cheap_work)
+    model, w = with_a_far_row_on_the_right_side(far)
+    assert model.report.converged
+    assert_allclose(model.w, w, rtol=1e-8)
+
+
+@pytest.mark.parametrize("far", [1e9, -8e10])
+def test_a_row_beyond_double_double_is_not_called_converged(far):
+    with pytest.warns(nlt.ConvergenceWarning, match="did not converge"):
+        model, w = with_a_far_row_on_the_right_side(far)
+    assert not model.report.converged and not np.allclose(model.w, w, rtol=1e-8)
 
 
 def hard_problem(seed, d, offset, far, gaps, orders):

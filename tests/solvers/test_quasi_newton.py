@@ -12,6 +12,7 @@ from nltfast._algebra.terms import all_terms
 from nltfast._design.design import Design
 from nltfast._learn.driver import solve
 from nltfast._learn.learners import Learner
+from nltfast._passes.checkpoint import Checkpoint
 from nltfast._passes.runner import Execution, Runner, running
 from nltfast._solvers import quasi_newton
 from nltfast._sources.source import open_labelled
@@ -106,20 +107,20 @@ def test_the_median_residual_is_exact(rows, near):
 @pytest.mark.parametrize("loss", ["softmax", "huber", "quantile"])
 def test_an_interrupted_fit_resumes_to_the_same_bits(loss, tmp_path, monkeypatch):
     monkeypatch.setattr(quasi_newton, "_LEAST_WORK", 0)
-    (X, y), complete, done, stopped = problem(loss), Runner._complete, [], []
+    (X, y), record, done = problem(loss), Checkpoint.record, []
 
     def fit(**options):
         return nlt.fit_glm(X, y, 2, loss=loss.replace("softmax", "logistic"), **options)
 
-    def interrupted(runner, *arguments):
-        done.extend([runner.passes] * (runner.reader.length == ROWS))
-        if runner.passes == unbroken.report.passes - 1 and not stopped:
-            stopped.append(True)
-            raise KeyboardInterrupt
-        complete(runner, *arguments)
+    def interrupted(checkpoint, *arguments, finished=False):
+        if finished:
+            done.append(True)
+            if len(done) == unbroken.report.passes // 2:
+                raise KeyboardInterrupt
+        record(checkpoint, *arguments, finished=finished)
 
     unbroken = fit(threads=1)
-    monkeypatch.setattr(Runner, "_complete", interrupted)
+    monkeypatch.setattr(Checkpoint, "record", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=tmp_path / "job", checkpoint_every=0)
     assert np.array_equal(fit(checkpoint=tmp_path / "job").w, unbroken.w)

@@ -1,4 +1,4 @@
-"""A small fit takes a short way, which must give what the ladder does."""
+"""A small fit takes a short way, which must give what the usual stages do."""
 
 import dataclasses
 import warnings
@@ -60,7 +60,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=12)
 @given(st.integers(3, 90), st.integers(1, 3), st.integers(1, 3), st.sampled_from([None, 1, 20]))
-def test_it_is_the_ladders_answer(kind, rows, d, Q, spread):
+def test_it_is_the_usual_answer(kind, rows, d, Q, spread):
     random = np.random.default_rng(rows)
     X, y = KINDS[kind](random.normal(size=(rows, d))), random.normal(size=rows)
     weight = spread and random.random(rows) ** spread
@@ -72,7 +72,7 @@ def test_it_is_the_ladders_answer(kind, rows, d, Q, spread):
         assert_alike(ours._fitted, theirs._fitted)
 
 
-def test_it_has_the_last_digit_without_the_ladder(random, monkeypatch):
+def test_it_has_the_last_digit_without_the_usual_stages(random, monkeypatch):
     monkeypatch.delattr(driver, "running")
     x, y = random.uniform(1990, 2020, 40), random.normal(size=40)
     model = nlt.fit_linreg(x, y, 3)
