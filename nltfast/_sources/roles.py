@@ -1,7 +1,6 @@
 """The roles that a row's values play beside X. Readers carry them by name, and know no others."""
 
 import hashlib
-import numbers
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,8 +21,12 @@ def label_keys(labels: Array) -> Array:
 
 
 def _key(label: object) -> int:
-    if isinstance(label, numbers.Real) and abs(label) < 2**63 and label % 1 == 0:
-        return int(label)  # type: ignore[call-overload]
+    if (
+        isinstance(label, int | float | np.integer | np.floating)
+        and abs(label) < 2**63
+        and label % 1 == 0
+    ):
+        return int(label)
     digest = hashlib.blake2b(str(label).encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 

@@ -1,5 +1,6 @@
 """A sweep's `metric`, and its `cv` as a splitter or as pairs of rows."""
 
+import hashlib
 import subprocess
 import sys
 
@@ -18,6 +19,7 @@ from nltfast._passes import splits
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.sample import SampleRows
 from nltfast._sources.folds import RowIds, SeededFolds
+from nltfast._sources.roles import label_keys
 from nltfast._sources.source import open_labelled
 
 N = 150
@@ -144,6 +146,29 @@ def test_equal_weights_are_no_counts(rows):
     X, y = np.round(rows[0]), rows[1]
     weighted = nlt.sweep_Q(X, y, 2, classify=True, sample_weight=np.full(N, 2))
     assert_allclose(weighted.table["E_val"], nlt.sweep_Q(X, y, 2, classify=True).table["E_val"])
+
+
+def test_a_label_has_one_key_in_any_type_and_process():
+    for dtype in (np.int8, np.uint64, np.float32, object):
+        assert label_keys(np.array([3, 0, 3], dtype)).tolist() == [3, 0, 3]
+    days = np.array(["2024-01-01", "2024-01-02"], "M8[D]")
+    assert label_keys(days).tolist() == label_keys(days.astype("M8[ns]")).tolist()
+    expected = int.from_bytes(hashlib.blake2b(b"a", digest_size=8).digest(), "little", signed=True)
+    for dtype in (str, object):
+        keys = label_keys(np.array(["a", "b", "a"], dtype))
+        assert keys[0] == keys[2] == expected != keys[1]
+
+
+def test_groups_are_read_along_with_lazy_rows_behind_maps(rows, tmp_path):
+    X, y = rows
+    X[5:20] = np.nan
+    options = {"Qs": 1, "maps": {0: "rank"}, "missing": "drop", "checkpoint": tmp_path / "job"}
+    lazy = [da.from_array(each, 40) for each in (X, y, GROUPS)]
+    for cv in (11, ms.LeaveOneGroupOut()):
+        sweep = nlt.sweep_Q(*lazy[:2], cv=cv, groups=lazy[2], **options)
+        assert_allclose(
+            sweep.table["E_val"], nlt.sweep_Q(X, y, cv=GROUPS, **options).table["E_val"]
+        )
 
 
 def splits_of_a_sample(X, y, cv, groups=None, strata=False, share=0.6):
