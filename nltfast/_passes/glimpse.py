@@ -22,13 +22,13 @@ class Glimpse(NamedTuple):
         """The block's part: one row at random from each of some equal stretches."""
         if not isinstance(block.X, np.ndarray) or block.X.shape[1] > _WIDEST:
             return None
-        rows, weight = len(block.X), block.weight_or_ones()
+        rows = len(block.X)
         count = -(-rows * _wanted(block.X) // (all_rows or block.stop))
         if count >= rows:
-            return cls(block.X.copy(), weight.copy())
+            return cls(block.X.copy(), block.weight_or_ones().copy())
         edges = np.arange(count + 1) * rows // count
-        chosen = np.random.default_rng(block.start).integers(edges[:-1], edges[1:])
-        return cls(block.X[chosen], weight[chosen] * np.diff(edges))
+        chosen = block.take(np.random.default_rng(block.start).integers(edges[:-1], edges[1:]))
+        return cls(chosen.X, chosen.weight_or_ones() * np.diff(edges))
 
 
 def _wanted(X: Array) -> int:

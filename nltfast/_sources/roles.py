@@ -26,7 +26,7 @@ def _key(label: object) -> int:
         and abs(label) < 2**63
         and label % 1 == 0
     ):
-        return int(label)
+        return (int(label) + 2**63) % 2**64 - 2**63  # As a cast to int64 wraps.
     digest = hashlib.blake2b(str(label).encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 
