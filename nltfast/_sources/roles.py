@@ -21,11 +21,7 @@ def label_keys(labels: Array) -> Array:
 
 
 def _key(label: object) -> int:
-    if (
-        isinstance(label, int | float | np.integer | np.floating)
-        and abs(label) < 2**63
-        and label % 1 == 0
-    ):
+    if isinstance(label, int | float | np.integer | np.floating) and float(label).is_integer():
         return (int(label) + 2**63) % 2**64 - 2**63  # As a cast to int64 wraps.
     digest = hashlib.blake2b(str(label).encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
