@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, get_origin
 
@@ -115,10 +115,10 @@ class Checkpoint:
         ]
         return stack, finished
 
-    def recall_result(self, key: str, kind: type) -> Any:
-        """That of work which is not done in parts, or None."""
-        stack, _ = self.recall(key, kind)
-        return stack[0][1].state if stack else None
+    def recall_results(self, keys: Sequence[str], kind: type) -> dict[int, Any]:
+        """Of work that is not done in parts: each stored result, by the place of its key."""
+        stacks = (self.recall(key, kind)[0] for key in keys)
+        return {place: stack[0][1].state for place, stack in enumerate(stacks) if stack}
 
     def record_result(self, key: str, result: Any) -> None:
         self.record(key, [(1, Tally(result))], finished=True)

@@ -201,12 +201,12 @@ class Runner:
         The label, the version and the item must then say all that a result depends on.
         """
         progress, checkpoint = self._call.progress, self._call.checkpoint
-        results: list[Any] = [None] * len(items)
+        results: dict[int, Any] = {}
         keys = []
         if checkpoint and stored_as:
             keys = [digest((label, version, item))[:32] for item in items]
-            results = [checkpoint.recall_result(key, stored_as) for key in keys]
-        waiting = [n for n, result in enumerate(results) if result is None]
+            results = checkpoint.recall_results(keys, stored_as)
+        waiting = [n for n in range(len(items)) if n not in results]
         if label:
             progress.begin(label, len(waiting), "tasks")
         with closing(
@@ -218,7 +218,7 @@ class Runner:
                     progress.advance(1)
                 if checkpoint and keys:
                     checkpoint.record_result(keys[n], result)
-        return results
+        return [results[n] for n in range(len(items))]
 
     def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
         label, result = tasks[0].label.partition(",")[0], tasks[0].result
