@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, get_origin
 
 import numpy as np
 
+from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import Tally
 from nltfast._support.archive import read_archive, write_archive
 from nltfast._support.arrays import Array
@@ -63,6 +64,14 @@ def _rebuild(kind: Any, arrays: Iterator[Array]) -> Any:
     return kind(*(_rebuild(member, arrays) for member in kind.__annotations__.values()))
 
 
+def _tally(kind: type, rows: int, missing: int, arrays: list[Array]) -> Tally:
+    """The arrays are those of the result, and then those of any glimpse."""
+    left = iter(arrays)
+    state = _rebuild(kind, left) if arrays else None
+    glimpse = list(left)
+    return Tally(state, rows, missing, Glimpse(*glimpse) if glimpse else None)
+
+
 class _Pass(NamedTuple):
     stack: list[tuple[int, int, int, list[Array]]]
     """That of its merge tree: (leaves, rows, missing, arrays)."""
@@ -109,11 +118,7 @@ class Checkpoint:
     def recall(self, key: str, kind: type) -> tuple[Stack, bool]:
         """What is known of a pass, and whether that is all of it."""
         stored, finished = self._passes.get(key, _Pass([], False))
-        stack = [
-            (leaves, Tally(_rebuild(kind, iter(arrays)) if arrays else None, rows, missing))
-            for leaves, rows, missing, arrays in stored
-        ]
-        return stack, finished
+        return [(each[0], _tally(kind, *each[1:])) for each in stored], finished
 
     def recall_results(self, keys: Sequence[str], kind: type) -> dict[int, Any]:
         """Of work that is not done in parts: each stored result, by the place of its key."""
@@ -124,7 +129,9 @@ class Checkpoint:
         self.record(key, [(1, Tally(result))], finished=True)
 
     def record(self, key: str, stack: Stack, *, finished: bool = False) -> None:
-        stored = [(leaves, t.rows, t.missing, _flatten(t.state)) for leaves, t in stack]
+        stored = [
+            (leaves, t.rows, t.missing, _flatten((t.state, t.glimpse))) for leaves, t in stack
+        ]
         self._passes[key] = _Pass(stored, finished)
         if time.monotonic() - self._saved_at >= self._every:
             self.save()

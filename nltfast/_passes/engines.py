@@ -75,7 +75,10 @@ class Engine(ABC):
     def leaves(
         self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
     ) -> Leaves:
-        """Those after the first `done`. `in_stages` asks for some before all are ready."""
+        """Those after the first `done`. `in_stages` asks for some before all are ready.
+
+        With `glimpses`, each has a `Glimpse` of its rows.
+        """
 
     @abstractmethod
     def visits(self, spec: BlockSpec) -> Iterator[Visit]:
@@ -293,7 +296,3 @@ def _apply_there(part: Any, spec: BlockSpec, before: Tally, rows: int, function:
             return next(map(function, Threads(reader, 1, before).blocks(spec, rows)), None)
 
     return compute(delayed(apply, part))[0]
-
-
-def local_visits(reader: Reader, spec: BlockSpec, rows: int) -> Iterator[Visit]:
-    return (functools.partial(_apply, block) for block in Threads(reader, 1).blocks(spec, rows))

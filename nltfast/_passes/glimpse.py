@@ -12,7 +12,7 @@ _MOST_ROWS, _FEWEST_ROWS, _CELLS, _WIDEST = 4096, 256, 1 << 18, 20_000
 
 
 class Glimpse(NamedTuple):
-    """Each row has the weight of all that it stands for. No file or checkpoint holds them."""
+    """Each row has the weight of all that it stands for. No saved model holds them."""
 
     X: Array
     weight: Array

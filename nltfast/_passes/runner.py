@@ -98,9 +98,9 @@ class Runner:
         return self._engine.only_block(self.spec, self.rows())
 
     def glimpse(self) -> Glimpse | None:
-        """Rows from all over the data, if a whole pass of this call has read them."""
+        """Rows from all over the data, unless they are sparse or very wide."""
         if self._known.glimpse is None:
-            block = self.array_block() or self.only_block()
+            block = self._engine.array_block(self.spec)
             self._known.glimpse = block and Glimpse.of(block, None)
         return self._known.glimpse
 
@@ -147,6 +147,7 @@ class Runner:
                 return job.step(block)
         total = self._total(job)
         self._known.counts = total._replace(state=None, glimpse=None)
+        self._known.glimpse = self._known.glimpse or total.glimpse
         if total.state is None:
             reason = f": all {total.missing} have a missing value" if total.missing else ""
             reason = " with a weight above 0" if total.rows else reason
@@ -168,7 +169,7 @@ class Runner:
         progress.begin(f"pass {self.passes}: {job.label}", rows)
         progress.advance(sum(tally.rows for _, tally in stack))
         # A pass over the labels leaves X unchecked.
-        sees_all = not (stack or self.spec.subset or self.spec.target == "labels")
+        sees_all = not (self.spec.subset or self.spec.target == "labels")
         glimpses = sees_all and self._known.glimpse is None
         leaves = self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint), glimpses)
         with closing(leaves):
@@ -181,7 +182,6 @@ class Runner:
                 if checkpoint and count:
                     checkpoint.record(key, tree.stack)
         total: Tally = tree.total()
-        self._known.glimpse = self._known.glimpse or total.glimpse
         if checkpoint:
             checkpoint.record(key, [(tree.leaves, total)], finished=True)
         return total
