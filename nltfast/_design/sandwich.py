@@ -1,6 +1,6 @@
 """The passes behind standard errors that the fit's own sums do not give. See docs/inference.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,9 +29,9 @@ class Weighing(NamedTuple):
     unit: float
     """The weight of an average observation: 1 for repeats, and otherwise the mean weight."""
 
-    def split(self, block: Block) -> tuple[Array, Array]:
+    def split(self, weight: Array) -> tuple[Array, Array]:
         """How many observations each row stands for, and the precision of each, whose mean is 1."""
-        weight, ones = block.weight_or_ones(), np.ones(len(block.X))
+        ones = np.ones(len(weight))
         return (weight, ones) if self.repeats else (ones, weight / self.unit)
 
 
@@ -49,11 +49,18 @@ class RowFunction(NamedTuple):
         """For a checkpoint."""
         return tuple(self._replace(function=self.function.__name__))  # type: ignore[arg-type]
 
-    def on(self, block: Block) -> tuple[Array, Any]:
-        """The count of each row, and its values."""
-        count, precision = self.weighing.split(block)
+    def by_tile(self, block: Block) -> Iterator[tuple[Array, Any]]:
+        """The count and the values of each row, a few at a time so that they stay in the cache."""
         y, score = targets_of(block, self.w), scores_of(self.basis, block, self.w)
-        return count, self.function(y, score, precision, *self.arguments)
+        weight = block.weight_or_ones()
+        for part in tiles(len(weight), 8, 100):
+            count, precision = self.weighing.split(weight[part])
+            yield count, self.function(y[..., part], score[..., part], precision, *self.arguments)
+
+    def on(self, block: Block) -> tuple[Array, Array]:
+        """The same for all rows, if the function gives one value."""
+        counts, values = zip(*self.by_tile(block), strict=True)
+        return np.concatenate(counts), np.concatenate(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +80,8 @@ class SumRows(Job[Array]):
         return self.rows.basis.is_raw
 
     def step(self, block: Block) -> Array:
-        count, values = self.rows.on(block)
-        return np.array([each @ count for each in values])
+        sums = [[each @ count for each in values] for count, values in self.rows.by_tile(block)]
+        return np.sum(sums, axis=0)
 
 
 class WeightedProducts(NamedTuple):
@@ -175,7 +182,10 @@ class SumMeat(Job[Meat]):
         return self.orthonormal.size * (1 + len(self.w))
 
     def step(self, block: Block) -> Meat:
-        (targets, D), (counts, precision) = self.w.shape, self.weighing.split(block)
+        (targets, D), (counts, precision) = (
+            self.w.shape,
+            self.weighing.split(block.weight_or_ones()),
+        )
         residuals = (block.y.T - scores_of(self.basis, block, self.w)) * np.sqrt(precision)
         products, shares = np.zeros((targets, D, D)), np.zeros((3, D))
         for part in tiles(len(block.X), D, self.cost):
