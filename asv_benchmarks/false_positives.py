@@ -122,6 +122,7 @@ CASES = {
     "Quantile 0.9; a level of 4 rows": (DECILE, of(level, 4), gaussian),
     "Quantile 0.9; a level of 20 rows": (DECILE, of(level, 20), gaussian),
     "Quantile 0.9; 60 rows": (DECILE, of(normal, 60), gaussian),
+    "Quantile 0.99; 100 rows": (glm("quantile", quantile=0.99), of(normal, 100), gaussian),
     "Median; a baseline of 3 rows": (MEDIAN, of(baseline, 3), outliers),
     "Median; one row at 30 deviations": (MEDIAN, of(far_row, 30), outliers),
     "Median; counts, two levels": (MEDIAN, of(level, 100, 200), counts),

@@ -160,7 +160,8 @@ def _quantile(minimum: Minimum, quantile: float) -> Errors:
     if not (used < rows / 2 and np.array_equal(cholesky.kept, minimum.kept)):
         return Errors(None, {})
     variance = quantile * (1 - quantile) * (width / bread.mean) ** 2 * meat.mean
-    findings = own_freedom(minimum, bread, cholesky, measured=True)
+    rows_beyond = round(rows * min(quantile, 1 - quantile), 6)
+    findings = own_freedom(minimum, bread, cholesky, measured=True, most=rows_beyond)
     errors = Errors(Covariance(root, np.full(1, variance), np.asarray(rows - used)), findings)
     return _allowing_for_ties(errors, step, rows)
 

@@ -1,5 +1,6 @@
 """Which terms rest on too few rows for the usual test. See "Few rows" in docs/inference.md."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,27 +32,27 @@ def directions_of_terms(minimum: Minimum, cholesky: Cholesky) -> tuple[Array, Ar
 
 
 def own_freedom(
-    minimum: Minimum, bread: Products, cholesky: Cholesky, *, measured: bool
+    minimum: Minimum, bread: Products, cholesky: Cholesky, *, measured: bool, most: float = math.inf
 ) -> dict[str, Any]:
     """As `freedom_from`, in a pass of its own. `cholesky` is the factor of the bread."""
     if minimum.P is not None:  # There are no tests to correct.
         return {}
     job = SumShares(bread.rows, *directions_of_terms(minimum, cholesky))
-    return freedom_from(minimum, minimum.design.runner.run(job), measured=measured)
+    return freedom_from(minimum, minimum.design.runner.run(job), measured=measured, most=most)
 
 
 def freedom_from(
-    minimum: Minimum, shares: Array, *, measured: bool, shrunk: bool = False
+    minimum: Minimum, shares: Array, *, measured: bool, shrunk: bool = False, most: float = math.inf
 ) -> dict[str, Any]:
     """Fields of `FitStatistics`.
 
     `measured` says that each term's error is measured on its own rows, and `shrunk` that it takes
-    their residuals as they are, which leverage has made too small.
+    their residuals as they are, which leverage has made too small. `most` bounds any freedom.
     """
     squares, leverage, unseen = shares
     rank = int(minimum.kept.sum())
     spare = max(minimum.observations - rank, 1.0)
-    freedom = np.clip(1 / np.maximum(squares, 1e-300), 1.0, spare)
+    freedom = np.clip(1 / np.maximum(squares, 1e-300), 1.0, max(min(spare, most), 1.0))
     freedom[unseen > _MOST_UNSEEN] = 0.0
     few = minimum.kept & (freedom < (ENOUGH_FREEDOM if measured else _ENOUGH_TO_AVERAGE))
     # Wald's F inverts the whole covariance, whose many entries each add their error.

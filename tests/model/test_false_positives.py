@@ -141,3 +141,9 @@ def test_a_level_without_events(kind, level):
     assert not np.isnan(model.predict_interval(X, kind="mean")).any()
     if kind == "logistic":
         assert found.table["p"][1] == pytest.approx(0.063, abs=1e-3)
+
+
+def test_an_extreme_quantile_rests_on_the_rows_beyond_it(random):
+    x, y = random.normal(size=(2, 100))
+    table = nlt.fit_glm(x, y, loss="quantile", quantile=0.99).describe().table
+    assert_allclose(table["p"], 2 * stats.t.sf(np.abs(table["t"]), 1))
