@@ -126,6 +126,7 @@ def _folds(text: str) -> int | str:
     help="Likewise, a penalty of the lasso.",
 )
 @click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
+@click.option("--groups", metavar="COLUMN", help="Keep rows with one value of this in one fold.")
 @click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
 @click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
 @click.option(
@@ -152,8 +153,8 @@ def sweep(
         {**flags, **{name: any(flags[f"{name}s"]) or None for name in ("alpha", "l1")}},
     )
     own = options_of(flags["learner"])
-    if validation and flags["cv"]:
-        raise click.UsageError("--validation replaces --cv. Give one of them.")
+    if validation and (flags["cv"] or flags["groups"]):
+        raise click.UsageError("--validation replaces --cv and --groups. Give it or them.")
     draw = _plotter(plot, "sweep") if plot else None
     source = options.open_data(data, flags)
     held_out = options.open_data(validation, flags) if validation else None

@@ -104,6 +104,7 @@ def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
         target=target[0] if len(target) == 1 else target or None,
         features=listed if features else None,
         missing="drop" if "drop" in flags["missing"] else "error",
+        groups=flags.get("groups"),
         **{name: flags[name] for name in plain},
     )
 

@@ -193,6 +193,14 @@ def test_sweep_saves_the_best_model(flags, options, run, frame):
     assert str(expected) in run(f"sweep data.csv --target y -Q 4 {flags}").out
 
 
+def test_sweep_keeps_groups_whole(run, frame):
+    sites = np.array([*"uvw"])[np.arange(len(frame)) * 3 // len(frame)]
+    frame.assign(site=sites).to_csv("sites.csv", index=False)
+    expected = nlt.sweep_Q(nlt.scan(frame, target="y"), Qs=2, cv=sites).table["E_val"]
+    facts = run("sweep sites.csv --target y -Q 2 --groups site --json").json()
+    assert [row["E_val"] for row in facts["table"]] == pytest.approx(expected)
+
+
 def test_sweep_plots(run, frame):
     pytest.importorskip("matplotlib")
     assert run("sweep data.csv --target y --plot errors.png").status == 0

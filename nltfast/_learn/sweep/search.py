@@ -150,7 +150,7 @@ def sweep_Q(
         if patience is None and chosen is None:
             candidates = search.score(degrees)
         else:
-            candidates = search.climb(degrees, patience or math.inf)
+            candidates = search.ascend(degrees, patience or math.inf)
     return Sweep(candidates, measures, rule, search.tie_tolerance, str(holdout))
 
 
@@ -251,7 +251,7 @@ class _Search:
             return self.chosen.up_to(Q)
         return terms_for(self.runner.reader, Q, None, self.penalized)
 
-    def climb(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
+    def ascend(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
         candidates, fruitless = list[Candidate](), 0
         for Q in degrees:
             earlier, loss_before = candidates, self.measures.loss

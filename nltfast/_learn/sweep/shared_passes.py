@@ -27,7 +27,7 @@ from nltfast._passes.runner import Runner
 from nltfast._passes.splits import Split
 from nltfast._solvers.easy_folds import easy_folds
 from nltfast._solvers.iterate import Subproblem
-from nltfast._solvers.least_squares import Accuracy, LeastSquares, climb
+from nltfast._solvers.least_squares import Accuracy, LeastSquares, solve_in_stages
 from nltfast._solvers.solver import Solution
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import Overflow
@@ -64,7 +64,7 @@ class SharedPasses(Scorer):
                 top = design.up_to(max(tops))
                 easy = easy_folds(top, tops, self.alphas, folds[1:], self._penalty)
                 problems = [each for each in problems if each not in easy]
-                stages = [easy, *climb(top, problems, self._penalty, accuracy)]
+                stages = [easy, *solve_in_stages(top, problems, self._penalty, accuracy)]
             except (Overflow, TooLarge) as error:
                 Q, terms = degrees.popitem()
                 failed += self.unscored(Q, terms.D, str(error))
@@ -123,7 +123,9 @@ class SharedPasses(Scorer):
             for problem in problems:
                 if not problem.alpha and own.marginals.rows < solved[problem].rank:
                     unscored[problem] = FEW_ROWS.format(own.marginals.rows)
-            return test, _on_all_rows(climb(own, problems, self._penalty, Accuracy.SWEEP), True)
+            return test, _on_all_rows(
+                solve_in_stages(own, problems, self._penalty, Accuracy.SWEEP), True
+            )
 
         return _on_test_rows(map(fit, self.holdout.splits), losses), unscored
 
