@@ -155,7 +155,8 @@ class Basis:
 
     def guard(self, w: Array) -> Guard:
         """One polynomial, at the cost of only the terms that it uses."""
-        if not len(used := np.flatnonzero(w)):
+        used = np.flatnonzero(w)
+        if not len(used):
             return NO_GUARD
         few = dataclasses.replace(self, terms=self.terms.subset(used))
         return Guard(few.program.steps, frozen(np.append(w[used], 0.0)))
@@ -219,7 +220,8 @@ class Basis:
         """Pᵀg, where P·w is `to_monomials` of a plain basis for raw inputs."""
         g = g * self.terms.values_at(self.gain)
         for j in self.terms.inputs:
-            if shift := -self.centre[j] * self.gain[j]:
+            shift = -self.centre[j] * self.gain[j]
+            if shift:
                 lower, upper, counts = self.terms.lowering(j)
                 for count in counts:
                     g[upper[:count]] += shift * g[lower[:count]]

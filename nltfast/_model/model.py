@@ -179,7 +179,7 @@ class Model:
         """The mean and the variance of the prediction, and each column's share in that variance.
 
         The columns are drawn independently, so a model of correlated ones needs `inputs`. Levels,
-        gaps and few values come by their frequencies, and other numbers evenly over their ranges.
+        gaps, few values and long tails come as in the fit, and other numbers evenly in range.
         `inputs` is a list with an entry for each column, a dict by name or number, or one entry
         for all. An entry is a (low, high), a `scipy.stats` distribution, None for the default, or
         for a category a dict from levels to probabilities.

@@ -1,4 +1,4 @@
-"""What the fitted rows show of the columns: their few values, and which of them move together."""
+"""What the fitted rows show of the columns: which are far from uniform, and which move together."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,12 @@ from nltfast._passes.glimpse import Glimpse
 from nltfast._support.arrays import Array
 
 # A column has few values if they are at most this many, and have three rows each on average.
-_FEW_VALUES = 32
+_FEW_VALUES, _FEWEST_ROWS = 32, 3
 _FEWEST_ON_A_GRID, _EVEN_SHARES = 5, 1.25
 _MOST_WHOLE_NUMBERS = 1000
+# It has a long tail if three quarters of its rows lie in this share of its range at one end, or
+# the middle half in that share anywhere. Neither holds for uniform or normal values.
+_LOPSIDED, _NARROW, _ROWS_TO_JUDGE, _STRETCHES = 0.3, 0.1, 30, 32
 # Independent columns are taken for correlated ones in about this share of all tables.
 _FALSE_ALARMS = 1e-4
 # Of a code, the commonest levels are tested. Of many inputs, the weightiest are, against all.
@@ -27,9 +30,9 @@ class Observed(NamedTuple):
     column: Array = np.empty(0, int)
     value: Array = np.empty(0)
     share: Array = np.empty(0)
-    """Each value of the columns that have few, and its share of their cells that have a value."""
+    """The points that stand for the values of a column that has few, or a long tail."""
 
-    def few_values(self, column: int) -> Rule | None:
+    def distribution(self, column: int) -> Rule | None:
         own = self.column == column
         return Rule(self.value[own], self.share[own]) if own.any() else None
 
@@ -49,12 +52,12 @@ def from_rows(rows: Glimpse, importance: Array, maps: ColumnMaps) -> Observed:
     variance = np.maximum(weighted**2 @ all_scores.T**2, share @ share)
     owners = maps.owners[np.array(inputs, int)]
     found = _partners(weighted @ all_scores.T, 1 / variance, owners[tested], owners, maps)
-    few = [
-        (j, *atom)
+    points = [
+        (j, *point)
         for j, (column, at) in enumerate(zip(maps.by_column, maps.inputs_by_column, strict=True))
-        for atom in _few_values(column, rows.X[:, at.start : at.stop], share)
+        for point in _points(column, rows.X[:, at.start : at.stop], share)
     ]
-    return Observed(*found, *map(np.array, zip(*few, strict=True)))
+    return Observed(*found, *map(np.array, zip(*points, strict=True)))
 
 
 def from_covariance(covariance: Array, reach: Array, rows: int, maps: ColumnMaps) -> Observed:
@@ -100,22 +103,57 @@ def _partners(
     return partner, strongest
 
 
-def _few_values(column: Column, inputs: Array, share: Array) -> list[tuple[float, float]]:
-    """Each with its share, or none if there are many."""
+def _points(column: Column, inputs: Array, share: Array) -> list[tuple[float, float]]:
+    """Each with its share; or none, where the range of the column says enough."""
     if column.levels is not None:
         return []
     if column.has_flag:
         inputs, share = inputs[inputs[:, -1] == 0], share[inputs[:, -1] == 0]
-    if not 1 < len(np.unique(inputs[:, 0])) <= min(_FEW_VALUES, len(inputs) / 3):
-        return []
+    if 1 < len(np.unique(inputs[:, 0])) <= min(_FEW_VALUES, len(inputs) / _FEWEST_ROWS):
+        rule = _few_values(column, inputs, share / share.sum())
+    else:
+        x = column.map.inverse(inputs[:, 0])
+        if x is None or not _has_long_tail(x):
+            return []
+        rule = _by_stretches(x, share / share.sum())
+    return list(zip(rule.nodes.tolist(), rule.probabilities.tolist(), strict=True)) if rule else []
+
+
+def _few_values(column: Column, inputs: Array, share: Array) -> Rule | None:
     distinct, places = np.unique(inputs[:, : column.map.width], axis=0, return_inverse=True)
     values = column.map.inverse(distinct[:, 0])
     if values is None:
         values = _whole_numbers(column, distinct)
-    shares = np.bincount(places.ravel(), share) / share.sum()
-    if values is None or _is_grid(values, shares):
-        return []
-    return list(zip(values.tolist(), shares.tolist(), strict=True))
+    shares = np.bincount(places.ravel(), share)
+    return None if values is None or _is_grid(values, shares) else Rule(values, shares)
+
+
+def _has_long_tail(x: Array) -> bool:
+    if len(x) < _ROWS_TO_JUDGE:
+        return False
+    low, first, third, high = np.quantile(x, [0, 0.25, 0.75, 1])
+    is_lopsided = min(third - low, high - first) < _LOPSIDED * (high - low)
+    return bool(is_lopsided or third - first < _NARROW * (high - low))
+
+
+def _by_stretches(x: Array, share: Array) -> Rule:
+    """Gauss's two points for each stretch of the sorted rows. The stretches are short in the tails.
+
+    They lie within their stretch, and have its mean, its variance and its skewness.
+    """
+    order = np.argsort(x)
+    x, share = x[order], share[order]
+    places = (1 - np.cos(np.linspace(0, np.pi, _STRETCHES, endpoint=False))) / 2
+    starts = _FEWEST_ROWS * np.unique((places * (len(x) // _FEWEST_ROWS)).astype(int))
+    mass = np.add.reduceat(share, starts)
+    mean = np.add.reduceat(share * x, starts) / mass
+    centred = x - mean.repeat(np.diff(starts, append=len(x)))
+    second, third = (np.add.reduceat(share * centred**k, starts) / mass for k in (2, 3))
+    shift = third / np.where(second > 0, 2 * second, 1.0)
+    radius = np.sqrt(second + shift**2)
+    upper = (1 - shift / np.where(radius > 0, radius, 1.0)) / 2
+    nodes = np.r_[mean + shift - radius, mean + shift + radius].clip(x[0], x[-1])
+    return Rule(nodes, np.r_[mass * (1 - upper), mass * upper])
 
 
 def _is_grid(values: Array, shares: Array) -> bool:

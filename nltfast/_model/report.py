@@ -61,8 +61,3 @@ class Report:
     def __repr__(self) -> str:
         shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
         return encodable(f"Report({', '.join(shown)})")
-
-
-def held_out_measure(loss: str) -> str:
-    """What the history of a sparse fit with this loss holds the means of."""
-    return {"squared": "squared error", "huber": "absolute error"}.get(loss, "loss")

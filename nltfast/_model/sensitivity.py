@@ -26,7 +26,7 @@ _DRAWS, _MARGIN, _ROUNDING = 64, 4.0, 1e-12
 _OUTSIDE = (
     "Columns that are independent and uniform on their ranges go where the data did not, so these "
     "indices rest on extrapolation. Leave out columns that move with others, and give one that is "
-    "skewed its own distribution with inputs=, such as stats.lognorm(1)."
+    "far from uniform its own distribution with inputs=, such as stats.norm(0, 1)."
 )
 # The share of the variance that columns may have in common with others.
 _MOST_SHARED = 0.01
@@ -81,7 +81,10 @@ class Sobol:
             parts.append([["column", "first", "total"], *rows])
         if count > _MOST_TARGETS or len(self.columns) > _MOST_COLUMNS:
             parts.append(f"Only part of {len(self.columns)} columns by {count} targets is shown.")
-        return [*parts, "Columns are independent. By default, those of many values are uniform."]
+        return [
+            *parts,
+            "Columns are independent. Those of many values and no long tail default to uniform.",
+        ]
 
 
 def sobol(fitted: Fitted, inputs: Any) -> Sobol:
@@ -148,7 +151,7 @@ class _Columns(NamedTuple):
         is_invertible = own.width == 1 and own.map.inverse(np.empty(0)) is not None
         if is_invertible and low < high and two_valued(low, high, mean, deviation):
             return Rule(np.array(ends), np.array([high - mean, mean - low]) / (high - low))
-        return (self.observed and self.observed.few_values(column)) or ends
+        return (self.observed and self.observed.distribution(column)) or ends
 
     def rule(self, feature: Feature, column: int) -> Rule:
         own = self.maps.by_column[column]

@@ -54,9 +54,9 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
     table, ax = sweep.table[rows], axes_or_new(ax)
     d_vc, E_in, E_val = table["d_vc"], table["E_in"], table["E_val"]
     best = table[table["Q"] == sweep.best_Q]
-    choice = f"best: Q = {sweep.best_Q}" + f", alpha = {sweep.best_alpha:g}" * (
-        sweep.best_alpha > 0
-    )
+    choice = f"best: Q = {sweep.best_Q}"
+    if sweep.best_alpha > 0:
+        choice += f", alpha = {sweep.best_alpha:g}"
     handles = [
         *ax.plot(d_vc, E_in, "s-", color=BLUE, markersize=4, label="E_in"),
         ax.errorbar(
@@ -105,7 +105,8 @@ def growth(model: Model, ax: Axes | None = None) -> Axes:
     >>> plot.growth(nlt.fit_sparse(*datasets.make_surface(200))).figure.savefig("growth.png")
     """
     report = fitted_of(model).report
-    if (best := report.best_round) is None:
+    best = report.best_round
+    if best is None:
         raise ValueError("This model's terms were not chosen in rounds. Fit one with fit_sparse.")
     ax, sizes, errors = axes_or_new(ax), report.sizes, report.history
     ax.plot(sizes, errors, "o-", color=ORANGE, ms=4, label="held-out error")

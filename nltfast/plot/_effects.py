@@ -91,7 +91,8 @@ def effects(
     ['x0', 'x1', 'x2']
     """
     fitted, level = fitted_of(model), probability("level", level)
-    if (targets := fitted.schema.targets) > _MOST_CURVES:
+    targets = fitted.schema.targets
+    if targets > _MOST_CURVES:
         raise ValueError(f"{targets} curves do not fit in a picture. Fit up to {_MOST_CURVES}.")
     names = tuple(fitted.schema.inputs)
     maps = fitted.schema.column_maps or ColumnMaps((Column(),) * len(names), names)
@@ -190,7 +191,8 @@ def sobol(indices: Model | Sobol, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(indices, Sobol):
         indices = Model(fitted_of(indices)).sobol()
-    if not (variance := np.ravel(indices.variance)).any():
+    variance = np.ravel(indices.variance)
+    if not variance.any():
         raise ValueError("The prediction is constant, so it has no variance to divide.")
     first, total = (
         np.nan_to_num(each).reshape(-1, len(variance)) @ variance / variance.sum()
@@ -256,7 +258,8 @@ def _highest_degree(fitted: Fitted, input_number: int) -> int:
 
 
 def _effect_at(fitted: Fitted, maps: ColumnMaps, held: Array, column: int, x: Array) -> _Effect:
-    _write(maps, column, x, inputs := held.repeat(len(x), axis=0))
+    inputs = held.repeat(len(x), axis=0)
+    _write(maps, column, x, inputs)
     basis, w, _ = fitted.for_scoring
     return _Effect(column, x, inputs, basis.evaluate(inputs, w).T)
 

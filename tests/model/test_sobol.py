@@ -166,9 +166,16 @@ def test_distributions(distribution, moments, random):
 
 
 def test_defaults_that_leave_the_data_warn(random):
-    x = np.r_[random.normal(size=200), 60]
-    with pytest.warns(nlt.ExtrapolationWarning, match="skewed"):
-        nlt.fit_linreg(x, np.tanh(x), 5).sobol()
+    x = np.r_[np.linspace(-1, -0.8, 50), np.linspace(0.8, 1, 50)]
+    with pytest.warns(nlt.ExtrapolationWarning, match="far from uniform"):
+        nlt.fit_linreg(x, random.normal(size=100), 9).sobol()
+
+
+@pytest.mark.parametrize(("maps", "effect"), [(None, np.positive), ("log", np.log)])
+def test_a_long_tail_is_drawn_as_in_the_data(maps, effect, random):
+    x, z = random.lognormal(0, 1.5, 1000), np.linspace(0, 10, 1000)
+    found = nlt.fit_linreg(np.c_[x, z], effect(x) + z, maps={0: maps}).sobol()
+    assert_allclose(found.first * found.variance, [effect(x).var(), 100 / 12], rtol=1e-3)
 
 
 @pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])

@@ -51,7 +51,8 @@ def with_maps(
     if request.function:
         dated = tuple(wanted.dated for wanted in request.by_column)
         own = FunctionMaps(request.function, dated, reader.names, missing)
-        own = own.tried_on(typed := own.typed(reader))
+        typed = own.typed(reader)
+        own = own.tried_on(typed)
         return runner.on(own.inputs_of(typed), role=repr(own.example))
     unmapped = Unmapped(request.types, reader.names, missing)
     typed = unmapped.typed(reader)

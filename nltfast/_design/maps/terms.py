@@ -79,7 +79,8 @@ def _up_to(maps: ColumnMaps, start: int, Q: int, omits_first_level: bool) -> Ite
     for j in range(start, len(maps.by_column) if Q else 0):
         column, first = maps.by_column[j], maps.inputs_by_column[j].start
         for degree in range(1, Q + 1):
-            if heads := _products(column, first, degree, omits_first_level):
+            heads = _products(column, first, degree, omits_first_level)
+            if heads:
                 rests = list(_up_to(maps, j + 1, Q - degree, omits_first_level))
                 yield from (head + rest for head in heads for rest in rests)
 
