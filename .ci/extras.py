@@ -26,6 +26,16 @@ def files():
     assert np.allclose(pyarrow.parquet.read_table("p.parquet")[0].to_pylist()[:3], [2, 2, 4])
 
 
+def delta():
+    import deltalake
+    import pyarrow
+
+    for slope in (-1, 1):
+        rows = pyarrow.table({"x": X[:, 0], "y": slope * y})
+        deltalake.write_deltalake("table", rows, mode="overwrite")
+    assert np.allclose(nlt.fit_linreg(nlt.scan("table", target="y")).w, [1, 2])
+
+
 def dask():
     import dask.array
     import dask.dataframe

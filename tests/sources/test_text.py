@@ -369,6 +369,7 @@ def test_a_total_in_an_unused_column_is_refused(save):
     with pytest.raises(ValueError, match=r"line 4 .*'Total'.*skip_footer=1"):
         read(path, target="y", features="x")
     assert len(read(path, target="y", features="x", skip_footer=0)[0]) == 3
+    assert fit(save("a,x,y\nU,1,2\nH,3,4\nSum,,6\n"), features="x", missing="drop").report.rows == 2
     assert (
         len(read(save("kind,x,y\n" + "part,1,1\ntotal,2,1\n" * 3), features="x", target="y")[0])
         == 6
@@ -518,7 +519,7 @@ def predicted(save, tmp_path, capsys):
         ("x\n1\n2\n\n4\n", 4, [1, 2, np.nan, 4]),
         ("x\r\n\r\n2\r\n\r\n", 2, [np.nan, 2]),
         ('x\n1\n""\n', 3, [1, np.nan]),
-        ("\n1\n2\n", 1, [np.nan, 1, 2]),
+        ("# 7\n\n\n2\n", 2, [np.nan, np.nan, 2]),
         ("x,z\n1,1\n,\n\n4,1\n,\n", 3, [1, np.nan, 4]),
         ("x\tz\n1\t1\n\t\n4\t1\n", 3, [1, np.nan, 4]),
     ],
@@ -551,7 +552,8 @@ def test_exponents_that_are_no_codes(save):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d-%b-%y", "%d%b%Y", "%b-%d", "%d-%b", "%B %dth %Y", "%a %d %b %Y", "%Y-%b-%d"]
+    "form",
+    ["%d-%b-%y", "%d%b%Y", "%b-%d", "%d-%b", "%B %dth %Y", "%a %d %b %Y", "%Y-%b-%d", "%d.%m.%Y"],
 )
 def test_dates_with_a_months_name_are_no_levels(save, form):
     days = np.arange("2024-03-05", "2024-03-15", dtype="M8[D]").tolist()

@@ -9,33 +9,24 @@ from typing import NamedTuple
 from nltfast._sources.column_types import is_number
 from nltfast._sources.files.dialect import Sample, column_kind, has_number, is_word
 from nltfast._sources.files.options import FileOptions
-from nltfast._sources.files.splitting import Record, split_records
+from nltfast._sources.files.splitting import Record
 from nltfast._sources.reader import is_whole
-
-_HeaderAndRows = tuple[Record | None, list[Record]]
 
 
 class Top(NamedTuple):
-    names: tuple[str, ...] | None
+    header: Record | None
     rows: list[Record]
     """The sampled records of data, from the very first."""
-    start: int
-    """The line at which the rows begin, empty ones too."""
 
 
-def find_top(sample: Sample, comment: str, options: FileOptions, path: Path) -> Top:
-    """`comment` is the line above the sample, in which numpy.savetxt writes the names."""
-    named = None
-    if options.header is not False:
-        above = split_records([comment.replace('"', "") or "\n"], 0, sample.delimiter)
-        named = next((row for row in above if sample.fits(row) and not has_number(row)), None)
-        sample = sample if named else _with_row_names(sample, options.header, path)
-    header, rows = _split_top(sample, options._replace(header=None) if named else options, path)
-    start = header.end if header else rows[0].line
-    if not header and rows[0] is sample.records[0] and comment.isspace():
-        start -= 1  # In a lone column, that blank line is a gap.
-    header = header or named
-    return Top(tuple(header.cells[: sample.width]) if header else None, rows, start)
+def find_top(sample: Sample, comment: Record | None, options: FileOptions, path: Path) -> Top:
+    """`comment` lies above the sample. It is where numpy.savetxt writes the names."""
+    if options.header is False:
+        return _split_top(sample, options, path)
+    if not comment or not sample.fits(comment) or has_number(comment):
+        return _split_top(_with_row_names(sample, options.header, path), options, path)
+    header, rows = _split_top(sample, options._replace(header=None), path)
+    return Top(header or comment, rows)
 
 
 def _with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
@@ -64,21 +55,21 @@ def _with_row_names(sample: Sample, header: bool | None, path: Path) -> Sample:
     return sample._replace(records=[*records[: at - 1], names, *records[at:]])
 
 
-def _split_top(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
+def _split_top(sample: Sample, options: FileOptions, path: Path) -> Top:
     records, header = sample.records, options.header
     if header is None and any(map(has_number, records)):
         return _detect(sample, options, path)
     first = next((i for i, record in enumerate(records) if not _is_title(record, sample)), 0)
     if header is False:
-        return None, records[first:]
+        return Top(None, records[first:])
     if not sample.fits(records[first]):
         raise _misfit(records[first], sample, f"skip_rows={records[first].line}", path)
     if header is None:
         _refuse_names_that_recur(records[first], sample, range(sample.width), path)
-    return records[first], records[first + 1 :]
+    return Top(records[first], records[first + 1 :])
 
 
-def _detect(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
+def _detect(sample: Sample, options: FileOptions, path: Path) -> Top:
     """A header has words over the columns of numbers, and nothing that looks like data."""
     records = sample.records
     data = [record.cells for record in records if sample.fits(record) and has_number(record)]
@@ -99,7 +90,7 @@ def _detect(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
             if not sample.fits(record) and not has_number(record):
                 either = f"{options.skipping(record.line)} or skip_rows={clean.line - 1}"
                 raise _misfit(record, sample, either, path)
-        return header, records[at + 1 :]
+        return Top(header, records[at + 1 :])
 
     for record in reversed(above):
         if record in full:
@@ -113,7 +104,7 @@ def _detect(sample: Sample, options: FileOptions, path: Path) -> _HeaderAndRows:
     rows = records[len(above) :]
     if _counts_columns(rows):
         raise _doubt(clean, "counts as numbered columns do", path)
-    return None, rows
+    return Top(None, rows)
 
 
 def _is_title(record: Record, sample: Sample) -> bool:

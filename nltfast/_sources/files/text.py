@@ -10,12 +10,14 @@ import numpy as np
 
 from nltfast._sources.column_types import AS_CATEGORY, MISSING_WORDS, Cells, Coded, ColumnType
 from nltfast._sources.columns import Columns, column_label
+from nltfast._sources.dates import looks_like_date
 from nltfast._sources.files.cells import arrow, tidied, to_numpy, without
 from nltfast._sources.files.decoding import read_lines
 from nltfast._sources.files.dialect import column_kind, split_sample
 from nltfast._sources.files.header import find_top
 from nltfast._sources.files.notation import Evidence, Notation, decimal_mark, may_be_codes
 from nltfast._sources.files.options import FileOptions
+from nltfast._sources.files.splitting import Record, split_records
 from nltfast._sources.files.table_file import Batch, Contents, Kind, TableFile, used_columns
 from nltfast._sources.files.text_rows import BATCH_BYTES, TextRows, summary_word
 from nltfast._support.arrays import Array
@@ -30,9 +32,14 @@ class TextFile(TableFile):
     def __init__(self, path: Path, options: FileOptions) -> None:
         super().__init__(path)
         self._options = options
-        lines, first_line, comment = self._read_head()
-        sample = split_sample(lines, first_line, options, path)
-        self.names, rows, start = find_top(sample, comment, options, path)
+        above, lines = self._read_head()
+        sample = split_sample(lines, len(above) + 1, options, path)
+        header, rows = find_top(sample, self._comment(above, sample.delimiter), options, path)
+        self.names = tuple(header.cells[: sample.width]) if header else None
+        # Rows may be empty, so they start right below whatever is no row.
+        titles = [row for row in sample.records if not rows or row.line < rows[0].line]
+        comments = [number for number, line in enumerate(above, 1) if not line.isspace()]
+        start = titles[-1].end if titles else max(comments, default=0) + 1
         self.width = sample.width
         self.index_columns = next((i for i, name in enumerate(self.names or ()) if name), 0)
         self._rows = TextRows(path, options, sample._replace(records=[]), self.names, start)
@@ -89,15 +96,14 @@ class TextFile(TableFile):
             advice = " If it is a label, such as NA, pass keep_default_na=False."
         return advice + self._rows.footer_advice(row)
 
-    def _read_head(self) -> tuple[list[str], int, str]:
-        """The lines to judge by, the number of the first, and the last comment above them."""
+    def _read_head(self) -> tuple[list[str], list[str]]:
+        """The comments and blank lines at the top, and the lines to judge by."""
+        above: list[str] = []
         lines: list[str] = []
-        first_line, comment, characters, count = 1, "", 0, 0
+        characters, count = 0, 0
         for line in read_lines(self.path, self._options):
             if not lines and (line.isspace() or _COMMENT.match(line)):
-                if first_line - 1 not in self._options.skipped:
-                    comment = line.lstrip("# ")
-                first_line += 1
+                above.append(line)
                 continue
             lines.append(line)
             characters, count = characters + len(line), count + (line != "\n")
@@ -108,12 +114,18 @@ class TextFile(TableFile):
                 f"{self.path} is binary, or text in another encoding. Pass that encoding, such as "
                 'encoding="utf-16-le", or save the table as CSV in UTF-8, Parquet or .npy.'
             )
-        return lines, first_line, comment
+        return above, lines
+
+    def _comment(self, above: list[str], delimiter: str) -> Record | None:
+        kept = [line for n, line in enumerate(above) if n not in self._options.skipped]
+        last = [line.lstrip("# ").replace('"', "") for line in kept[-1:]]
+        return next(iter(split_records(last, 0, delimiter)), None)
 
     def _kind(self, cells: list[str]) -> Kind:
         kind = column_kind(cells)
         has_labels = kind == "unknown" and any(cells) and not self._options.keep_default_na
-        return "text" if has_labels else kind
+        has_dates = any(map(looks_like_date, cells[:3]))  # 31.01.2024 has the signs of a number.
+        return "text" if has_labels or (has_dates and kind == "real") else kind
 
     def _notation(self, columns: Columns) -> Notation:
         """Only the columns in use have a say, and a target that scoring passes over."""
@@ -125,10 +137,12 @@ class TextFile(TableFile):
 
     def _refuse_summary(self, batch: Batch, columns: Columns) -> None:
         """A last row of totals, whose word lies in a column that is unused or a category."""
-        line = int(batch.places[-1])
-        word = summary_word([cells[-1].as_py().strip() for cells in batch.data[0]])
+        line, cells = int(batch.places[-1]), [each[-1].as_py().strip() for each in batch.data[0]]
+        word = summary_word(cells)
         is_a_level = any(above < line - 2 for above in self._summaries)
-        if word and not is_a_level and columns.target is not None:
+        has_gap = any(not cell for i, cell in enumerate(cells) if i in columns.features)
+        is_fitted = not has_gap or any(each.may_be_missing for each in columns.types or ())
+        if word and is_fitted and not is_a_level and columns.target is not None:
             raise ValueError(
                 f"{self.path}, line {line} starts with {word!r}, as a summary of the rows does."
                 f"{self._rows.footer_advice(line)} If it is data, pass skip_footer=0."
