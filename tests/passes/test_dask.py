@@ -279,7 +279,9 @@ def test_each_partition_is_read_once_a_pass_and_only_sums_return(function, rando
     passes = getattr(result, "best", result).report.passes
     assert sorted(reads) == sorted([*range(8)] * passes)
     assert len(scheduler.results) == passes
-    assert all(len(pickle.dumps(result)) < 4000 for result in scheduler.results)
+    [first], *later = scheduler.results
+    assert len(first.glimpse.X) <= 8192
+    assert all(len(pickle.dumps(each)) < 4000 for each in [first._replace(glimpse=None), *later])
 
 
 def test_bad_input_names_its_place(rows, scheduler):
