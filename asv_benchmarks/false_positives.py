@@ -165,7 +165,8 @@ def rates(case, trials):
     first, last, _ = run(0.5, 0, trials)
     _, alone, overall = run(0, 0, trials)
     real = run(0, 2, trials // 4)[1]
-    return [np.mean(p < 0.05) for p in (alone, last, overall, first, real)]
+    shares = [np.mean(p < 0.05) for p in (alone, last, overall, first, real)]
+    return [max(shares[:2]), *shares[2:]]
 
 
 if __name__ == "__main__":
