@@ -13,7 +13,8 @@ _MOST_CELLS = 1 << 16
 
 def small_table(runner: Runner) -> Rows | None:
     """A copy of all rows if they are few, which costs a fit less than a search among them."""
-    if (block := runner.only_block()) is None or block.X.size + block.y.size > _MOST_CELLS:
+    block = runner.only_block()
+    if block is None or block.X.size + block.y.size > _MOST_CELLS:
         return None
     return Rows(block.X.copy(), block.y.copy(), block.weight_or_ones().copy())
 
