@@ -97,9 +97,6 @@ def solve_in_stages(
         yield solved
 
 
-climb = solve_in_stages
-
-
 class _Stages(NamedTuple):
     penalty: Penalty
     accuracy: Accuracy

@@ -65,17 +65,8 @@ class NewtonStep(Step[NewtonPoint]):
     def advance(self, point: NewtonPoint, move: Move) -> NewtonPoint | Stop:
         better = None
         if move.gain > point.rounding:
-            better = self._by_cheap_steps(point) or line_search(point, move)
+            better = quasi_newton.advance(point, self.tol) or line_search(point, move)
         return better or _longest_downhill(point) or Stop.NO_PROGRESS
-
-    def _by_cheap_steps(self, point: NewtonPoint) -> NewtonPoint | None:
-        if not (point.has_sound_hessian and quasi_newton.is_worthwhile(point.objective)):
-            return None
-        w = quasi_newton.from_hessian(point, quasi_newton.digits_for(self.tol))
-        if w is point.w:
-            return None
-        far = point.objective.at(w, point)
-        return far if far.value < point.value else None
 
 
 def _longest_downhill(point: NewtonPoint) -> NewtonPoint | None:
@@ -140,29 +131,25 @@ class Newton(SmoothSolver):
     ) -> Descent[NewtonPoint]:
         """From a neighbour's minimum if that leads to one, and otherwise from our own start."""
         design, loss, warm = objective.design, objective.loss, None
+        gram = ridge.factorization
+        assert gram is not None
         if lower and lower.stop is Stop.CONVERGED:
-            w = self._approach(objective, weights_of(lower, design, loss), ridge, warm=True)
+            w = weights_of(lower, design, loss)
+            w = quasi_newton.approach(objective, w, gram, self.tol, warm=True)
             warm = self._descend(objective.at(w))
             if warm.stop is Stop.CONVERGED:
                 return warm
         w = constant_start(design, loss, self.penalty)
         if loss.parabola:  # Then the ridge fit is the first step from 0.
             w = loss.parabola[1] * ridge.w[0]
-        descent = self._descend(objective.at(self._approach(objective, w, ridge, warm=False)))
+        w = quasi_newton.approach(objective, w, gram, self.tol, warm=False)
+        descent = self._descend(objective.at(w))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
         if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
             warm = warm or self._descend(objective.at(weights_of(lower, design, loss)))
             if descent.stop is not Stop.CONVERGED or warm.stop is Stop.CONVERGED:
                 descent = min(descent, warm, key=lambda each: each.history[-1])
         return descent
-
-    def _approach(self, objective: NewtonObjective, w: Array, ridge: Solution, warm: bool) -> Array:
-        gram = ridge.factorization
-        if gram is None or not quasi_newton.is_worthwhile(objective):
-            return w
-        digits = quasi_newton.digits_for(self.tol)
-        sampled = None if warm else quasi_newton.from_sample(objective, w, gram, digits)
-        return quasi_newton.from_gram(objective, w, gram, digits) if sampled is None else sampled
 
     def _descend(self, start: NewtonPoint) -> Descent[NewtonPoint]:
         return descend(NewtonStep(start, self.tol), start, self.max_iter).finished()

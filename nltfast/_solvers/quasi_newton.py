@@ -94,30 +94,42 @@ class _OnSample(Step[NewtonPoint]):
         return objective.measure(_steps(objective, point, point.inverse(), _SAMPLE_DIGITS + 1))
 
 
-def is_worthwhile(objective: NewtonObjective) -> bool:
+def approach(
+    objective: NewtonObjective, w: Array, gram: Factorization, tol: float, warm: bool
+) -> Array:
+    """Towards the minimum from any w, with a sample's Hessian, or else with ZᵀZ for one."""
+    if not _is_worthwhile(objective):
+        return w
+    sampled = None if warm else _from_sample(objective, w, gram, _digits_for(tol))
+    if sampled is not None:
+        return sampled
+    if _gradients_are_cheaper(objective):
+        return _steps_by_gram(objective, w, gram, _digits_for(tol))
+    return w
+
+
+def advance(point: NewtonPoint, tol: float) -> NewtonPoint | None:
+    """By Newton's step, and those that its Hessian is still good for. None unless that gains."""
+    objective = point.objective
+    if not (
+        point.has_sound_hessian and _is_worthwhile(objective) and _gradients_are_cheaper(objective)
+    ):
+        return None
+    w = _steps(objective, point, point.inverse(), _digits_for(tol))
+    far = point if w is point.w else objective.at(w, point)
+    return far if far.value < point.value else None
+
+
+def _is_worthwhile(objective: NewtonObjective) -> bool:
     design = objective.design
     work = design.marginals.rows * objective.costs[1]
     return work >= _LEAST_WORK and not isinstance(design.basis, DoubleDoubleBasis)
 
 
-def from_gram(objective: NewtonObjective, w: Array, gram: Factorization, digits: float) -> Array:
-    """Towards the minimum from any w, with ZᵀZ for a Hessian."""
-    if not _gradients_are_cheaper(objective):
-        return w
-    return _steps_by_gram(objective, w, gram, digits)
-
-
-def from_hessian(point: NewtonPoint, digits: float) -> Array:
-    """Newton's step from a point, and those that its Hessian is still good for."""
-    if not _gradients_are_cheaper(point.objective):
-        return point.w
-    return _steps(point.objective, point, point.inverse(), digits)
-
-
-def from_sample(
+def _from_sample(
     objective: NewtonObjective, w: Array, gram: Factorization, digits: float
 ) -> Array | None:
-    """As `from_gram`, by way of a sample's minimum and Hessian. None if no sample will do."""
+    """By way of a sample's minimum. None if no sample will do."""
     design = objective.design
     size = _sample_size(design, len(objective.to_unknowns(w)))
     if not (objective.sums_hessian and size):
@@ -141,12 +153,12 @@ def from_sample(
     step = inverse(start.gradient)
     if not np.vdot(start.gradient, step) / 2 < _MISLED * point.scale:
         return None
-    return (
-        _steps(objective, start, inverse, digits) if _gradients_are_cheaper(objective) else w - step
-    )
+    if _gradients_are_cheaper(objective):
+        return _steps(objective, start, inverse, digits)
+    return w - step
 
 
-def digits_for(tol: float) -> float:
+def _digits_for(tol: float) -> float:
     return min(_MOST_DIGITS, _MARGIN - math.log10(tol or 1e-300))
 
 
