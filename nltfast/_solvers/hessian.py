@@ -11,6 +11,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import substitute
+from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on
 from nltfast._algebra.systems import Factorization, System, Triangle
@@ -27,6 +28,8 @@ from nltfast._support.arrays import EPS, Array
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7
+# A basis that is in double-double already is renewed from this one on, which costs only a pass.
+_AGAIN_LIMIT = 1e4
 # Above this condition, a Hessian no longer shows whether the optimum is reached.
 MOST_CONDITION = 1e11
 # What a loss and its derivatives cost on one row, in multiply-adds.
@@ -88,11 +91,7 @@ class NewtonObjective(TotalLoss):
         if not (self.by_qr or point.condition <= CHOLESKY_LIMIT) and point.value <= ceiling:
             point = replace(self, by_qr=True).measure(w)
         for _ in range(MOST_SWEEPS):
-            # Double-double is slow, so it waits until rounding could hide the gain that is left.
-            hidden = max(1e-9, 100 * EPS * point.condition) * point.scale
-            good_enough = point.condition <= _QR_LIMIT or point.decrement > hidden
-            affordable = affords_double_double(self.design, not point.condition <= MOST_CONDITION)
-            if good_enough or not affordable or not point.value <= ceiling or point.is_unbounded():
+            if not (point.value <= ceiling and point.wants_better_basis()):
                 break
             point = point.orthogonalized()
         return point
@@ -169,6 +168,17 @@ class NewtonPoint(Point):
         objective, cholesky = self.objective, self.factorization.cholesky
         root = cholesky.orthonormal(len(cholesky.kept))
         return lambda v: objective.from_unknowns(root @ (objective.to_unknowns(v) @ root)) / 2
+
+    def wants_better_basis(self) -> bool:
+        """Double-double is slow, so it waits until rounding could hide the gain that is left."""
+        design = self.objective.design
+        already = isinstance(design.basis, DoubleDoubleBasis)
+        hidden = max(1e-9, 100 * EPS * self.condition) * self.scale
+        if self.condition <= (_AGAIN_LIMIT if already else _QR_LIMIT) or self.decrement > hidden:
+            return False
+        essential = already or not self.condition <= MOST_CONDITION
+        affordable = isinstance(self.system, Triangle) and affords_double_double(design, essential)
+        return affordable and not self.is_unbounded()
 
     def orthogonalized(self) -> "NewtonPoint":
         """The same polynomial, in a basis that suits the rows that now have curvature."""

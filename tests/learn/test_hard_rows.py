@@ -82,6 +82,19 @@ def test_a_far_row_changes_no_quartic_logistic_fit(far, cheap_work, monkeypatch)
     assert_allclose(model.w, w, rtol=1e-8)
 
 
+@pytest.mark.parametrize("label", [False, True])
+def test_a_row_of_fill_values_among_many_lets_a_logistic_fit_converge(label, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(3000, 3))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] ** 3 - 1 + random.logistic(size=3000) > 0
+    X[0], y[0] = 999_999, label
+    few = nlt.fit_logreg(X, y, 3)
+    monkeypatch.setattr(conditioning, "_CHEAP_WORK", 0)
+    many = nlt.fit_logreg(X, y, 3)
+    assert many.report.converged
+    assert_allclose(many.decision_function(X[1:]), few.decision_function(X[1:]), atol=1e-7)
+
+
 @pytest.mark.parametrize("far", [1e9, -8e10])
 def test_a_row_beyond_double_double_is_not_called_converged(far):
     with pytest.warns(nlt.ConvergenceWarning, match="did not converge"):
