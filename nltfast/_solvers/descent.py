@@ -15,6 +15,8 @@ from nltfast._support.arrays import Array
 
 # The rounding of a value may hide a gain below this share of it.
 VISIBLE = 1e-10
+# A rise up to this share of such a gain passes for rounding.
+_TRUSTED = 1e-3
 # The share of the expected gain that a whole step must bring.
 _SUFFICIENT = 1e-4
 # Each row holds the lengths that one pass tries.
@@ -130,7 +132,7 @@ def line_search(point: P, move: Move) -> P | None:
     """The whole move if it gains, or else the best of ever shorter ones, or None."""
     objective = point.objective
     # A gain that values cannot show is taken on trust, unless the value clearly rises.
-    allowed = point.rounding if move.gain <= point.rounding else -_SUFFICIENT * move.gain
+    allowed = _TRUSTED * point.rounding if move.gain <= point.rounding else -_SUFFICIENT * move.gain
     trial = objective.at(point.w + move.direction, point)
     if trial.value <= point.value + allowed:
         return cast(P, trial)

@@ -142,6 +142,17 @@ def test_chosen_terms_on_dask_with_a_checkpoint(only, random, tmp_path):
     )
 
 
+def test_a_wild_y_hides_no_overshoot_from_the_line_search(only):
+    random = np.random.default_rng(86)
+    X = random.normal(size=(80, 2))
+    y = np.exp(X[:, 0] + random.normal(size=80))
+    y[0], fits = 1e12, []
+    for solver in ("direct", "conjugate gradients"):
+        only(solver)
+        fits.append(nlt.fit_glm(X, y, 3, loss="huber", alpha=0.1))
+    assert_allclose(fits[1].w, fits[0].w, atol=1e-5)
+
+
 def test_too_few_products_are_warned_of(only, random, monkeypatch):
     only("conjugate gradients")
     monkeypatch.setattr(conjugate_gradients, "_MOST_PRODUCTS", 3)
