@@ -51,6 +51,8 @@ class Printer:
     dialects: ClassVar[Sequence[str]] = ()
     forms: ClassVar[dict[str, str]] = {}
     """Templates for `str.format`, which gets the arguments' texts."""
+    flat = False
+    """Whether sums are wanted term by term, with no factor before a bracket."""
     space = " "
     most_characters: float = math.inf
 

@@ -33,7 +33,13 @@ def weighted(weight: float, factors: Sequence[Expr]) -> Expr:
     return node("*", weight, *factors) if factors else constant(weight)
 
 
-def factored(terms: Sequence[Term], brackets: int = _MOST_BRACKETS) -> Expr:
+def weighted_sum(terms: Sequence[Term], flat: bool) -> Expr:
+    """Unless it is `flat`, terms share their factors, which makes the text shorter."""
+    terms = [term for term in terms if term[0]]
+    return tabulated(total(weighted(*term) for term in terms) if flat else _factored(terms))
+
+
+def _factored(terms: Sequence[Term], brackets: int = _MOST_BRACKETS) -> Expr:
     """The sum of the terms, with what several have in common before a bracket."""
     counts = collections.Counter(factor for _, factors in terms for factor in factors)
     groups = collections.defaultdict[Expr | None, list[Term]](list)
@@ -47,7 +53,7 @@ def factored(terms: Sequence[Term], brackets: int = _MOST_BRACKETS) -> Expr:
             parts += [weighted(*term) for term in members]
         else:
             rests = [(weight, _without(first, factors)) for weight, factors in members]
-            parts.append(node("*", first, factored(rests, brackets - 1)))
+            parts.append(node("*", first, _factored(rests, brackets - 1)))
     return total(parts)
 
 
@@ -105,12 +111,6 @@ def usual_value(values: np.ndarray) -> float:
     return float(min(distinct[counts == counts.max()], key=abs))
 
 
-def segments(x: Expr, knots: Sequence[float], heights: Sequence[float]) -> list[Expr]:
-    """The straight line between each knot and the next."""
-    points = itertools.pairwise(zip(knots, heights, strict=True))
-    return [low + (high - low) / (b - a) * (x - a) for (a, low), (b, high) in points]
-
-
 def simpler(x: Expr) -> Expr:
     """x by arithmetic and "choice", for a language that has no word for it."""
     u = x.args[0] if x.args else x
@@ -153,9 +153,11 @@ def simpler(x: Expr) -> Expr:
 def _broken_line(x: Expr, knots: Sequence[float], heights: Sequence[float]) -> Expr:
     if len(knots) == 1:
         return heights[0] + weighted(0.0, [x])
-    if len(knots) == 2:
-        return segments(clip(x, *knots), knots, heights)[0]
-    *lines, last = segments(x, knots, heights)
+    inside = clip(x, *knots) if len(knots) == 2 else x
+    points = itertools.pairwise(zip(knots, heights, strict=True))
+    *lines, last = (low + (high - low) / (b - a) * (inside - a) for (a, low), (b, high) in points)
+    if not lines:
+        return last
     ends = [(x < knots[0], heights[0]), (x >= knots[-1], heights[-1])]
     inner = [(x < knot, line) for knot, line in zip(knots[1:], lines, strict=False)]
     return choice(ends + inner, last)

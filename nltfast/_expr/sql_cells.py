@@ -105,13 +105,19 @@ class CellReader:
             f"- {sign} * ({field(offset, 2)} * 60 + {field(offset, 4)})"
         )
         date = f"{_TWO}{_TWO}-[01][0-9]-[0-3][0-9]"
-        is_date = any_of(text, date, f"{date}[ T][0-2][0-9]:[0-5][0-9]*")
+        is_date = any_of(
+            text, date, f"{date}[ T][01][0-9]:[0-5][0-9]*", f"{date}[ T]2[0-3]:[0-5][0-9]*"
+        )
         is_zone = any_of(offset, "", f"[+-]{_TWO}", f"[+-]{_TWO}{_TWO}")
-        never = "*-00*", "*-3[2-9]*", "*-02-30*", "*-0[2469]-31*", "*-11-31*"
+        never = "*-00*", "*-3[2-9]", "*-02-30", "*-0[2469]-31", "*-11-31"
+        # The years that 4 does not divide.
+        never += "*[13579]-02-29", "*[02468][26]-02-29", "*[13579][048]-02-29"
         is_day = f"NOT {any_of(f'SUBSTR({text}, 1, 10)', *never)}"
+        # As text, 20240105 is no count of seconds.
         return (
             f"CASE {dialect.timestamp(self._name)}WHEN {is_date} AND {is_zone} AND {is_day} "
-            f"THEN {total} {self._absent()}{dialect.number(self._name)} END"
+            f"THEN {total} WHEN {dialect.is_text(self._name)} THEN NULL "
+            f"{dialect.number(self._name)} END"
         )
 
 

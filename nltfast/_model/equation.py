@@ -1,5 +1,6 @@
 """A model's scores as text that a person can read and a program can evaluate."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -10,37 +11,60 @@ from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._expr.languages.python import Python
 from nltfast._expr.nodes import Expr, node, number
 from nltfast._expr.printer import Program
-from nltfast._expr.rewriting import tabulated
-from nltfast._model.fitted import Fitted
-from nltfast._model.trees import DigitsLost, accurate_form, scores, weighted_sum
+from nltfast._expr.rewriting import tabulated, weighted_sum
+from nltfast._model.fitted import Fitted, Schema
+from nltfast._model.trees import DigitsLost, accurate_form, scores, usual_size
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import AccuracyWarning, digits_left, warn
 
-_MOST_ROUNDING = 1e-11
+# Of the scores' size. Above the first another form is sought, and above the second it warns.
+_SMALL_ROUNDING, _MOST_ROUNDING = 1e-11, 1e-9
 
 
 def write_equation(fitted: Fitted, raw: bool, steps: bool) -> str:
-    maps, basis = fitted.schema.column_maps, fitted.basis
-    cells = maps.cells() if maps else [number(*each) for each in enumerate(fitted.schema.inputs)]
-    inputs = list(map(tabulated, maps.exprs())) if maps else cells
-    is_plain = not isinstance(basis, FeatureBasis) or basis.are_powers
+    cells, inputs = _cells_and_inputs(fitted.schema)
+    is_plain = not isinstance(fitted.basis, FeatureBasis) or fitted.basis.are_powers
     if raw and not is_plain:
         refuse_monomials()
-    lines = None if isinstance(basis, FeatureBasis) else _in_powers(fitted, inputs, raw)
-    lines = lines or scores(_form(fitted), inputs, flat=is_plain)
+    lines = _lines(fitted, inputs, raw, is_plain)
     printer = Python(Program(node("lines", *lines), [cell.data for cell in cells]))
     if steps:
         return printer.steps(numbered=bool(fitted.schema.target_shape), shares=not is_plain)
     return printer.source()
 
 
-def _form(fitted: Fitted) -> ProductForm:
+def _cells_and_inputs(schema: Schema) -> tuple[list[Expr], list[Expr]]:
+    """A number that had no gaps in the fit is not filled, which would only clutter the text."""
+    maps = schema.column_maps
+    if maps is None:
+        cells = [number(j, name) for j, name in enumerate(schema.inputs)]
+        return cells, cells
+    columns = [c if c.flagged or c.levels else c._replace(fill=None) for c in maps.by_column]
+    inputs = dataclasses.replace(maps, by_column=tuple(columns)).exprs()
+    return maps.cells(), list(map(tabulated, inputs))
+
+
+def _lines(fitted: Fitted, inputs: list[Expr], raw: bool, flat: bool) -> list[Expr]:
+    """In plain powers, which are easiest to read, unless the model's own form keeps more digits."""
+    in_powers, rounding = list[Expr](), math.inf
+    if not isinstance(fitted.basis, FeatureBasis):
+        in_powers, rounding = _in_powers(fitted, inputs, raw)
+    if rounding <= _SMALL_ROUNDING or (raw and in_powers):
+        if not rounding <= _MOST_ROUNDING:
+            warn(
+                f"This equation's terms cancel, so in float64 it gives about "
+                f"{digits_left(rounding)} correct digits. Leave out raw=True, or use predict.",
+                AccuracyWarning,
+            )
+        return in_powers
     try:
-        return accurate_form(fitted)
+        return scores(accurate_form(fitted), inputs, flat)
     except DigitsLost as error:
+        if rounding <= _MOST_ROUNDING:
+            return in_powers
         # An equation is also for reading, so it is not refused.
         warn(str(error), AccuracyWarning)
-        return ProductForm.of(fitted.basis, fitted.w)
+        return scores(ProductForm.of(fitted.basis, fitted.w), inputs, flat)
 
 
 def _round_frame(fitted: Fitted) -> tuple[Array, Array]:
@@ -60,31 +84,23 @@ def _round_frame(fitted: Fitted) -> tuple[Array, Array]:
     return centre, scale
 
 
-def _in_powers(fitted: Fitted, inputs: list[Expr], raw: bool) -> list[Expr] | None:
-    """The form that is easiest to read. None if that loses digits, and was not asked for."""
+def _in_powers(fitted: Fitted, inputs: list[Expr], raw: bool) -> tuple[list[Expr], float]:
+    """The scores, and a bound on their relative rounding."""
     terms = fitted.basis.terms
     centre, scale = _round_frame(fitted)
     w = fitted.monomials(centre, scale)
-    typical = fitted.domain.y_size
+    typical = usual_size(fitted)
     if fitted.classes is not None or raw:
         # A classifier's scores can be far above its targets of ±1.
-        typical = np.maximum(typical, np.abs(w[: max(terms.count(2), 3)]).sum(axis=0))
+        typical = np.maximum(fitted.domain.y_size, np.abs(w[: max(terms.count(2), 3)]).sum(axis=0))
     if raw:
         centre, scale = np.zeros(terms.d), np.ones(terms.d)
         w = fitted.monomials(centre, scale)
     if raw or isinstance(terms, AllTerms):
         w[~fitted.kept] = 0.0
     rounding = np.max(EPS * (fitted.term_bounds(centre, scale) @ np.abs(w)) / (typical + 1e-300))
-    if not raw and not rounding <= _MOST_ROUNDING:
-        return None
-    if not rounding <= 1e-9:
-        warn(
-            f"This equation's terms cancel, so in float64 it gives about {digits_left(rounding)} "
-            "correct digits. Leave out raw=True, or use predict.",
-            AccuracyWarning,
-        )
     variables = [(x - centre[j]) / scale[j] for j, x in enumerate(inputs)]
-    return [_polynomial(terms, variables, each) for each in w.T]
+    return [_polynomial(terms, variables, each) for each in w.T], float(rounding)
 
 
 def _polynomial(terms: Terms, variables: list[Expr], w: Array) -> Expr:

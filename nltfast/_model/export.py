@@ -26,11 +26,11 @@ def export(
         if not printer.dialects:
             raise ValueError(f"The language {language!r} has no dialects, so leave dialect out.")
         one_of("dialect", dialect, printer.dialects)
-    program = _program(fitted, one_of("method", method, METHODS), target)
+    program = _program(fitted, one_of("method", method, METHODS), target, printer.flat)
     return printer(program._replace(name=name), dialect).source()
 
 
-def _program(fitted: Fitted, method: str, target: Any) -> Program:
+def _program(fitted: Fitted, method: str, target: Any, flat: bool) -> Program:
     maps, form = named_maps(fitted, "export"), accurate_form(fitted)
     if not np.isfinite(form.w).all():
         raise ValueError("The weights overflow float64. Rescale the columns, and fit again.")
@@ -40,18 +40,18 @@ def _program(fitted: Fitted, method: str, target: Any) -> Program:
         if not (fitted.loss.has_probabilities and classes):
             raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
         chosen = 1 if target is None and len(classes) == 2 else _chosen_class(classes, target)
-        probability = _probability(scores(form, maps.exprs()), chosen)
+        probability = _probability(scores(form, maps.exprs(), flat), chosen)
         return Program(probability, cells, meaning=f"the probability of {classes[chosen]!r}")
     if classes and method == "predict":
         if target is not None:
             raise ValueError("A classifier predicts one label, so leave target out.")
-        return Program(_label(scores(form, maps.exprs())), cells, labels=classes)
+        return Program(_label(scores(form, maps.exprs(), flat)), cells, labels=classes)
     if len(classes) == 2 and target is not None:
         raise ValueError(
             f"Two classes have one score, which is for {classes[1]!r}, so leave target out."
         )
     chosen = _chosen_class(classes, target) if len(classes) > 2 else _chosen_target(fitted, target)
-    [score] = scores(form._replace(w=form.w[[chosen]]), maps.exprs())
+    [score] = scores(form._replace(w=form.w[[chosen]]), maps.exprs(), flat)
     if method == "decision_function":
         return Program(score, cells, meaning="the score")
     return Program(_mean(fitted, score), cells)

@@ -7,13 +7,13 @@ import numpy as np
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.product_form import ProductForm
-from nltfast._expr.nodes import Expr, number, rewritten, total
-from nltfast._expr.rewriting import Term, factored, simpler, tabulated, weighted
+from nltfast._expr.nodes import Expr, number, rewritten
+from nltfast._expr.rewriting import simpler, tabulated, weighted_sum
 from nltfast._expr.values import evaluate
 from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import EPS, Array
 
-# Of the largest y: for a bound on the rounding, and for a measured difference from `predict`.
+# Of the scores' size: for a bound on the rounding, and for a measured difference from `predict`.
 _MOST_ROUNDING, _MOST_DIFFERENCE = 1e-10, 1e-7
 
 
@@ -28,16 +28,20 @@ class DigitsLost(ValueError):
         )
 
 
-def scores(form: ProductForm, inputs: Sequence[Expr], flat: bool = False) -> list[Expr]:
+def scores(form: ProductForm, inputs: Sequence[Expr], flat: bool) -> list[Expr]:
     """One for each target. Unless `flat`, terms share their factors."""
     functions = list(map(tabulated, form.exprs(inputs)))
     products = [[functions[k] for k in row if k >= 0] for row in form.factors.tolist()]
     return [weighted_sum(list(zip(w, products, strict=True)), flat) for w in form.w.tolist()]
 
 
-def weighted_sum(terms: Sequence[Term], flat: bool) -> Expr:
-    terms = [term for term in terms if term[0]]
-    return tabulated(total(weighted(*term) for term in terms) if flat else factored(terms))
+def usual_size(fitted: Fitted) -> Array:
+    """What each score's rounding is small against: the largest y, unless a few dwarf the rest."""
+    low, high, mean = fitted.domain[:3]
+    # Most values of a long-tailed input lie at the end that is nearer to its mean.
+    crowded = np.where(mean - low < high - mean, low, high)
+    there = np.abs(fitted.basis.evaluate(crowded[None], fitted.w[0])[:, 0])
+    return np.clip(1e3 * there, 1e-3 * fitted.domain.y_size, fitted.domain.y_size) + 1e-300
 
 
 def accurate_form(fitted: Fitted) -> ProductForm:
@@ -45,7 +49,7 @@ def accurate_form(fitted: Fitted) -> ProductForm:
     form, (low, high) = ProductForm.of(fitted.basis, fitted.w), fitted.domain[:2]
     if isinstance(fitted.basis, DoubleDoubleBasis):
         forms = form, ProductForm.in_powers(fitted.basis, fitted.w, low, high)
-        errors = [EPS * np.max(f.term_sizes(low, high) / fitted.domain.y_size) for f in forms]
+        errors = [EPS * np.max(f.term_sizes(low, high) / usual_size(fitted)) for f in forms]
         if not min(errors) <= _MOST_ROUNDING:
             raise DigitsLost(min(errors))
         return forms[int(np.argmin(errors))]
@@ -66,7 +70,7 @@ def _compare_at_ends(fitted: Fitted, form: ProductForm) -> None:
     expected: Array = fitted.basis.evaluate(X, fitted.w[0])
     by_roots = [rewritten(x, _by_roots) for x in scores(form, inputs, flat=True)]
     found = np.array([evaluate(x, list(X.T)) for x in by_roots])
-    sizes = np.abs(expected) + fitted.domain.y_size[:, None] + 1e-300
+    sizes = np.abs(expected) + usual_size(fitted)[:, None]
     error = np.max(np.abs(found - expected) / sizes)
     if not error <= _MOST_DIFFERENCE:
         raise DigitsLost(error)

@@ -1,65 +1,54 @@
-"""Exported models, compiled as C and run in SQLite and DuckDB, against the models themselves."""
+"""Exported models, compiled as C and run in four databases, against the models themselves."""
 
-import ctypes
+import dataclasses
 import itertools
-import shutil
-import sqlite3
-import subprocess
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from exports import engine
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._expr import nodes
+from nltfast._expr.languages import LANGUAGES
+from nltfast._expr.languages.python import Python
+from nltfast._expr.printer import Program
+from nltfast._expr.rewriting import tabulated, weighted_sum
+from nltfast._losses.links import Link
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-_numbers = itertools.count()
+DATABASES = ["sqlite", "duckdb", "sqlite dialect", "duckdb dialect"]
+ON_SERVERS = []
+LINE = pd.DataFrame({"x": np.arange(20.0)})
 
 
 @pytest.fixture(params=["c", "sqlite", "duckdb"])
-def run(request, tmp_path):
+def run(request):
     """Gives an export's results for the rows of a frame."""
-    if request.param == "c" and not shutil.which("cc"):
-        pytest.skip("there is no C compiler")
-
-    def in_c(model, rows, **options):
-        source, library = (tmp_path / f"{next(_numbers)}{ending}" for ending in (".c", ".so"))
-        source.write_text(model.export("c", **options), encoding="ascii")
-        flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
-        predict = ctypes.CDLL(str(library)).predict
-        predict.restype, predict.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float)]
-        X = np.column_stack([as_numbers(model, rows[name]) for name in rows])
-        return np.array([predict(row) for row in np.ascontiguousarray(X)])
-
-    def in_sql(model, rows, **options):
-        query = f"SELECT {model.export('sql', **options)} FROM given"
-        if request.param == "duckdb":
-            database = pytest.importorskip("duckdb").connect(config={"threads": 1})
-            database.register("given", rows)
-        else:
-            rows.to_sql("given", database := sqlite3.connect(":memory:"), index=False)
-        results = [
-            np.nan if each is None else each for (each,) in database.execute(query).fetchall()
-        ]
-        database.close()
-        return np.array(results)
-
-    return in_c if request.param == "c" else in_sql
+    with engine(request.param) as opened:
+        yield opened
 
 
-def as_numbers(model, column):
-    """As the comment at the top of the C says."""
-    levels = [name for name in model.inputs if name.startswith(f"{column.name}[")]
-    if levels:
-        number = {level: k for k, level in enumerate(levels)}
-        return [np.nan if pd.isna(v) else number.get(f"{column.name}[{v}]", -1) for v in column]
-    if column.dtype.kind == "M":
-        return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    return column.astype(float)
+@pytest.fixture(params=DATABASES)
+def sql(request):
+    with engine(request.param) as opened:
+        yield opened
+
+
+def on_servers(test):
+    ON_SERVERS.append(test)
+    return test
+
+
+@pytest.mark.parametrize("name", ["postgres", "mysql"])
+def test_on_a_server(name):
+    """As one test, so that one worker starts the server, once."""
+    with engine(name) as opened:
+        for test in ON_SERVERS:
+            test(opened)
 
 
 def frame(X):
@@ -74,6 +63,7 @@ def check(run, model, rows, method="predict", pick=None, **options):
     assert_allclose(run(model, rows, method=method, **options), expected, 1e-11, 1e-11 * size)
 
 
+@on_servers
 def test_timestamps_and_whole_numbers_keep_their_digits(run):
     t, k = np.array(list(itertools.product(1_700_000_000 + 10 * np.arange(7), range(-3, 4)))).T
     rows = pd.DataFrame({"t": t, "k": k, "on": k > 0})
@@ -124,25 +114,36 @@ def test_maps_levels_and_gaps(fit, missing, run):
     check(run, model, rows[:60])
 
 
-@pytest.mark.parametrize("zone", [None, "Asia/Kolkata", "America/Lima"])
-def test_dates(zone, run):
+@on_servers
+def test_maps_levels_and_gaps_of_a_dense_fit(sql):
+    test_maps_levels_and_gaps(nlt.fit_linreg, "indicate", sql)
+
+
+@on_servers
+def test_dates(run):
     times = ["1899-03-01", "1969-12-31 23:59:58.25", "2000-02-29 12:00:07", "2100-03-01 01:02"]
     times = pd.to_datetime(times, format="ISO8601")
-    rows = pd.DataFrame({"when": times[1:].tz_localize(zone) if zone else times})
-    for maps, y in ((None, np.arange(len(rows))), ({"when": ("cycle", 7e4)}, [3, 1, 4, 1])):
-        check(run, nlt.fit_linreg(rows, y[: len(rows)], maps=maps), rows)
+    for zone in (None, "Asia/Kolkata", "America/Lima"):
+        rows = pd.DataFrame({"when": times[1:].tz_localize(zone) if zone else times})
+        for own in (None, ("cycle", 7e4), "hour", "weekday", "month"):
+            model = nlt.fit_linreg(rows, [3, 1, 4, 1][: len(rows)], maps=own and {"when": own})
+            check(run, model, rows)
 
 
+@on_servers
 def test_names_and_levels_are_only_text(run):
     levels = ["a:b", "a.b", "a b", "it's", "A:B", '*/ "x"\n-- /* ??/', "\\", "größe"]
+    levels[1:3] = "a` ${b} \\'", "grösse"
     x = np.arange(32)
-    names = ['x" */ --\n\\', "select '/*'; ??/"]
+    names = ['x"` */ --\n\\', "select '/*'; ??/"]
     rows = pd.DataFrame({names[0]: x, names[1]: np.take(levels, x % 8)})
     model = nlt.fit_linreg(rows, x + 10 * (x % 8))
     assert_allclose(run(model, rows[:8].assign(**{names[0]: 1})), 1 + 10 * np.arange(8))
 
 
-def test_classifiers(run, random):
+@on_servers
+def test_classifiers(run):
+    random = np.random.default_rng(2024)
     X = random.normal(size=(200, 2))
     score = X[:, 0] ** 2 + X[:, 1] + random.normal(size=200)
     model = nlt.fit_logreg(X, np.where(score > 1, 7, -2), 2)
@@ -158,7 +159,9 @@ def test_classifiers(run, random):
     check(run, model, frame(X), "decision_function", 1, target="low")
 
 
-def test_links(run, random):
+@on_servers
+def test_links(run):
+    random = np.random.default_rng(2024)
     X = random.normal(size=(100, 2))
     counts = random.poisson(np.exp(X[:, 0] / 2))
     check(run, nlt.fit_glm(X, counts, 2, loss="poisson"), frame(X))
@@ -178,7 +181,7 @@ def test_terms_that_need_double_double(run):
     model = nlt.fit_linreg(x, np.sin(3 * x), terms=[0, 1, 2, 4, 5])
     assert "double-double" in model.report.solver
     check(run, model, frame(x))
-    with pytest.raises(ValueError, match="twice the digits"):
+    with pytest.raises(ValueError, match="terms cancel"):
         run(nlt.load(FIXTURES / "far-row-v2.npz"), frame(x))
 
 
@@ -190,47 +193,231 @@ def test_refusals():
         (nlt.fit_linreg(x, y), {"language": "c", "method": "predict_proba"}, "logistic"),
         (nlt.fit_linreg({"a": x, "A": x**2}, y), {"language": "sql"}, "'a' and 'A'"),
         (nlt.fit_linreg({"a\0b": x}, y), {"language": "sql"}, "NUL"),
+        (nlt.fit_linreg(x, y), {"language": "sql", "dialect": "db2"}, "'postgres'"),
+        (nlt.fit_linreg(x, y), {"language": "c", "dialect": "mysql"}, "no dialects"),
+        (nlt.fit_linreg(x, y), {"language": "c", "name": "f(); g"}, "cannot name"),
+        (nlt.fit_linreg(x, y), {"language": "c", "name": "double"}, "cannot name"),
+        (nlt.fit_linreg(np.eye(20), np.arange(20), 3, alpha=1), {"language": "excel"}, "too long"),
+        (
+            nlt.fit_logreg(x, y > 0),
+            {"language": "c", "method": "decision_function", "target": 0},
+            "one score",
+        ),
     ]:
         with pytest.raises(ValueError, match=message):
             model.export(**arguments)
 
 
-@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
-def test_blanks_around_a_level_are_ignored_as_in_the_fit(run):
-    rows = pd.DataFrame({"site": ["a", "b\r\n", "\tc", "b\xa0", "\t", " a "]})
-    model = nlt.fit_linreg(rows, y := [1, 5, 20, 5, 100, 1], missing="indicate")
-    assert_allclose(run(model, rows), y)
+def test_a_function_takes_its_name():
+    with engine("c") as run:
+        assert_allclose(
+            run(nlt.fit_linreg(LINE, 2 * LINE.x), LINE, name="price"), 2 * LINE.x, atol=1e-12
+        )
 
 
-@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
-def test_levels_that_are_numbers_match_as_in_predict(run):
-    model = nlt.fit_linreg(pd.DataFrame({"g": pd.Categorical([0, 1.5, 20] * 2)}), [0, 3, 9] * 2)
-    texts = ["other", "1.5a", "20+", "020", "2", "200", "20.00", "0.0", " 1.5", "20"]
-    for column in (texts, pd.Categorical(texts)):
-        assert_allclose(run(model, pd.DataFrame({"g": column})), [4] * 6 + [9, 0, 3, 9], atol=1e-12)
-    assert_allclose(run(model, pd.DataFrame({"g": [20.0, 1.5, 2.0]})), [9, 3, 4])
+def test_any_link_of_arithmetic_has_a_formula(run, monkeypatch):
+    model = nlt.fit_linreg(LINE, LINE.x + 1)
+    root = Link("root", np.sqrt, lambda score: np.square(score) / np.sqrt(4 * score))
+    monkeypatch.setattr(type(model._fitted.loss), "link", root)
+    assert_allclose(run(model, LINE), (LINE.x + 1) ** 1.5 / 2)
+    monkeypatch.setattr(
+        type(model._fitted.loss), "link", dataclasses.replace(root, inverse=np.cbrt)
+    )
+    with pytest.raises(ValueError, match="root link has no formula"):
+        run(model, LINE)
 
 
-def test_the_one_score_of_two_classes_takes_no_target():
-    model = nlt.fit_logreg([1, 2, 3, 4], [0, 1, 0, 1])
-    with pytest.raises(ValueError, match="one score, which is for 1"):
-        model.export("c", method="decision_function", target=0)
+def assert_gives(sql, model, cells, expected):
+    """For a model of one column."""
+    assert_allclose(sql(model, pd.DataFrame({model.features[0]: cells})), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("missing", ["error", "indicate"])
-def test_duckdbs_nan_is_a_gap(missing, random):
-    rows = pd.DataFrame({"x": random.random(60), "g": random.integers(0, 3, 60).astype(float)})
-    y = rows.x + rows.g + random.normal(size=60)
-    rows = rows.mask(random.random((60, 2)) < 0.2 * (missing == "indicate"))
-    model = nlt.fit_linreg(rows, y, maps={"x": "rank", "g": "category"}, missing=missing)
-    gaps = "(VALUES ('NaN'::DOUBLE, 1e0), (0.5e0, 'NaN'::DOUBLE), (NULL, 1), (0.5, NULL)) t(x, g)"
-    found = pytest.importorskip("duckdb").sql(f"SELECT {model.export('sql')} FROM {gaps}")
-    results = found.fetchall()
-    assert results[:2] == results[2:] and ((None,) in results) == (missing == "error")
+@on_servers
+def test_numbers_as_text(sql):
+    model = nlt.fit_linreg(LINE.mask(LINE == 3), 2 * LINE.x + 1, missing="indicate")
+    read = {
+        "": 7,
+        " ": 7,
+        None: 7,
+        "NaN": 7,
+        " 2": 5,
+        "-.5e1": -9,
+        "+07.": 15,
+        "true": 3,
+        "FALSE": 1,
+    }
+    unread = ["abc", "12abc", "1,5", "-", ".", "1.2.3", "2024-01-05", "e5", "inf", "1 2"]
+    assert_gives(sql, model, [*read, *unread], [*read.values(), *[np.nan] * len(unread)])
+    assert_gives(sql, model, [True, False], [3, 1])
+    assert_gives(sql, model, np.float32([0.1]), [2 * float(np.float32(0.1)) + 1])
 
 
-@pytest.mark.parametrize("run", ["sqlite", "duckdb"], indirect=True)
-@pytest.mark.parametrize("levels", [np.float32([0.1, 0.2, 0.3]), ["a", "cafe\u0301", "\xe9"]])
-def test_levels_in_single_precision_or_with_a_separate_accent(levels, run):
-    rows = pd.DataFrame({"g": np.tile(levels, 2)})
-    assert_allclose(run(nlt.fit_linreg(rows, y := [1, 3, 9] * 2, maps={"g": "category"}), rows), y)
+@on_servers
+def test_dates_as_text(sql):
+    model = nlt.fit_linreg(pd.DataFrame({"t": pd.date_range("2024-01-01", periods=20)}), LINE.x)
+    read = {
+        "2024/01/05": 4,
+        "2024-02-29": 59,
+        "2024-01-02T06:00": 1.25,
+        "2024-01-02 12:00:00Z": 1.5,
+    }
+    read |= {"2024-01-02 00:00:00.000-0600": 1.25, "2024-01-02 12:00:00 UTC": 1.5}
+    unread = ["01/05/2024", "2024-13-01", "2024-04-31", "2023-02-29", "2024-01-00", "now", ""]
+    unread += ["2024-01-05 9:30", "2024-01-05 09:30 PM", "2024-01-05 25:00", "20240105", "2024"]
+    assert_gives(sql, model, [*read, *unread], [*read.values(), *[np.nan] * len(unread)])
+    assert_gives(sql, model, [1704067200 + 86400], [1])
+
+
+def test_a_column_that_sqlite_lacks_gives_no_number():
+    for name, column in [("x", LINE.x), ("2020", LINE.x), ("g", ["g", "h"] * 10)]:
+        model = nlt.fit_linreg(pd.DataFrame({name: column}), LINE.x % 2, missing="indicate")
+        with engine("sqlite") as sql:
+            assert np.isnan(sql(model, pd.DataFrame({"z": [1.0]}))).all()
+            check(sql, model, pd.DataFrame({name: column}))
+        with engine("sqlite dialect") as sql, pytest.raises(Exception, match="no such column"):
+            sql(model, pd.DataFrame({"z": [1.0]}))
+
+
+@pytest.mark.parametrize("name", ["duckdb", "duckdb dialect"])
+def test_duckdbs_nan_is_a_gap(name):
+    gaps = "(VALUES ('NaN'::DOUBLE, 1e0), (1e0, 'NaN'::DOUBLE), (NULL, 1), (1, NULL)) t(x, g)"
+    rows = LINE.assign(g=LINE.x % 3).mask(LINE.x == 3)
+    with engine(name) as sql:
+        for missing in ("drop", "indicate"):
+            model = nlt.fit_logreg(
+                rows, LINE.x > 9, alpha=1, maps={"g": "category"}, missing=missing
+            )
+            found = sql.select(f"SELECT {model.export('sql', dialect=sql.dialect)} FROM {gaps}")
+            assert_allclose(found, [np.nan if missing == "drop" else 0] * 4)
+
+
+# Three levels, and further cells. What `predict` makes of those is the right result.
+LEVELS = [
+    (["a", "b", "c"], ["new", " b ", "b\r\n", "\u2003c\xa0", "B", "\t", None]),
+    (["a", "cafe\u0301", "\xe9"], ["caf\xe9", "e\u0301", "cafe"]),
+    (["true", "false", "n.a."], ["TRUE", "False"]),
+    (["1.0", "2.0", "0"], ["-0", "-0.0", "2.000", "1", "02", "20", "1.5a", "200"]),
+    (["12345678901234567890", "12345678901234567891", "3"], ["12345678901234567892"]),
+    ([0, 1.5, 20], [2.0, 1e20, np.nan]),
+    ([1e-7, 1 / 3, 1e20], [0.33]),
+    (np.float32([0.1, 0.2, 0.3]), np.float32([0.4])),
+    (pd.to_timedelta(["1h", "2h", "90s"]), None),
+    (pd.date_range("2024-01-01", periods=3), pd.date_range("2025-01-01", periods=1)),
+    (pd.date_range("2024-01-01 09:00", periods=3, tz="Europe/Paris"), None),
+]
+
+
+def models_of_levels():
+    """Each with rows, and their predictions."""
+    for (levels, further), missing in itertools.product(LEVELS, ["drop", "indicate"]):
+        rows = pd.DataFrame({"g": levels}).iloc[[0, 1, 2, 0, 0]]
+        model = nlt.fit_linreg(rows, [1, 5, 20, 1, 1], maps={"g": "category"}, missing=missing)
+        if further is not None:
+            rows = pd.concat([rows, pd.DataFrame({"g": further})], ignore_index=True)
+        with warnings.catch_warnings(action="ignore", category=nlt.ExtrapolationWarning):
+            expected = model.predict(rows)
+        assert_allclose(expected[:3], [1, 5, 20])
+        yield model, rows, expected
+
+
+@on_servers
+def test_levels_match_as_in_predict(sql):
+    for model, rows, expected in models_of_levels():
+        # SQLite has no durations.
+        if not (sql.name == "sqlite" and rows.g.dtype.kind == "m"):
+            assert_allclose(sql(model, rows), expected, err_msg=str(rows))
+
+
+def test_levels_match_in_the_equation_as_in_predict():
+    for model, rows, expected in models_of_levels():
+        assert_allclose(rows.eval(model.equation()), expected, err_msg=str(rows))
+
+
+def products_of_ramps(count, flat=False):
+    """A program of that many terms over 80 columns; rows as a frame and as numbers; their sums."""
+    random, levels = np.random.default_rng(0), ("a", "b", "c", "d")
+    X, knots = random.normal(size=(80, 6)), np.sort(random.normal(size=(80, 64)))
+    X[::8] = random.integers(-1, 4, (10, 6))
+    X[random.random(X.shape) < 0.1] = np.nan
+    cells = [
+        nodes.number(j, f"x{j}") if j % 8 else nodes.position(j, f"x{j}", levels) for j in range(80)
+    ]
+    rows = frame(X.T)
+    for j in range(0, 80, 8):
+        rows[f"x{j}"] = rows[f"x{j}"].map(dict(enumerate(["new", *levels], -1)))
+    X_filled, products = np.nan_to_num(X, nan=-1), [([], np.ones(6))]
+    while len(products) < count:
+        factors, values = products[random.integers(min(len(products), 300))]
+        j = random.integers(80)
+        x, ends, table = (
+            nodes.filled(cells[j], -1),
+            np.sort(random.choice(knots[j], 2, False)),
+            random.random(5),
+        )
+        if j % 8:
+            factor = nodes.broken_line(x, ends, [0, 1])
+            own = np.clip((X_filled[j] - ends[0]) / np.ptp(ends), 0, 1)
+        else:
+            factor, own = nodes.lookup(x, table[:4], table[4]), table[X_filled[j].astype(int)]
+        if len(factors) < 5:
+            products.append(([*factors, tabulated(factor)], values * own))
+    w = random.normal(size=count)
+    root = weighted_sum(list(zip(w, [factors for factors, _ in products], strict=True)), flat)
+    return Program(root, [x.data for x in cells]), rows, X.T, w @ [values for _, values in products]
+
+
+@on_servers
+def test_many_products_of_ramps(run):
+    program, rows, X, expected = products_of_ramps(
+        3000 if run.name in ("c", "sqlite") else 200, run.name == "c"
+    )
+    if run.name == "c":
+        found = run.results(LANGUAGES["c"](program).source(), X)
+    else:
+        found = run.results(LANGUAGES["sql"](program, run.dialect).source(), rows)
+    assert_allclose(found, expected, atol=1e-11)
+
+
+def test_an_equation_of_products_of_ramps():
+    program, rows, _, expected = products_of_ramps(25)
+    assert_allclose(rows.eval(Python(program).source()), expected, atol=1e-12)
+    assert_allclose(rows.eval(Python(program).steps(False, True))["score"], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [
+        (nlt.fit_linreg, {"Q": 3}),
+        (nlt.fit_linreg, {"Q": 4}),
+        (nlt.fit_linreg, {"Q": 3, "maps": "rank"}),
+        (nlt.fit_sparse, {"basis": "orthonormal", "maps": None, "max_terms": 30}),
+    ],
+)
+@pytest.mark.parametrize("far", [[1, 1, 1], [1, 1.3, 1.9]])
+def test_a_few_huge_values_take_no_digits_in_silence(fit, options, far):
+    random = np.random.default_rng(0)
+    X = frame(random.uniform(size=(600, 2)))
+    X.loc[:2, "x0"] = 1e6 * np.array(far)
+    near = X.x0.clip(upper=1)
+    for y in (np.sin(4 * near) + X.x1 * near, X.x0 + X.x1 + random.normal(size=600)):
+        with warnings.catch_warnings(action="ignore"):
+            model = fit(X, y, **options)
+        try:
+            with engine("sqlite") as sql:
+                found = sql(model, X)
+        except ValueError as error:
+            assert "terms cancel" in str(error) and options.get("maps") != "rank"
+            continue
+        assert_allclose(found, model.predict(X), 1e-7, 1e-7)
+        if fit is nlt.fit_linreg:
+            printed = eval(model.equation(), dict(zip(X, X.to_numpy().T, strict=True)))
+            assert_allclose(printed, model.predict(X), 1e-7, 1e-7)
+
+
+def test_a_formula_reads_a_tables_columns():
+    rows = pd.DataFrame({"km [#]": [1, 2, 3, 4], "g": ['a"', "b"] * 2})
+    km, g = "[@[km '['#']]]", "[@[g]]"
+    blanked = f'TRIM(SUBSTITUTE(CLEAN({g}),"\xa0"," "))'
+    formula = nlt.fit_linreg(rows, [1, 6, 3, 8]).export("excel")
+    assert formula.startswith(f'=IF(ISTEXT({km})+(TRIM({km})="")+')
+    assert f'EXACT({blanked},{{"a""","b"}})' in formula

@@ -1,21 +1,53 @@
-"""One C99 function."""
+"""One C99 function. Long sums and broken lines are tables, which compile at once at any size."""
 
+import itertools
 import json
 import re
 import textwrap
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from nltfast._expr.nodes import Expr
+from nltfast._expr.nodes import Expr, node, split_coefficient
 from nltfast._expr.printer import Printer, Program
-from nltfast._expr.rewriting import table_values
+from nltfast._expr.rewriting import simpler, table_values, usual_value
 
 _TAKEN = """auto break case char const continue default do double else enum extern float for goto if
 inline int long register restrict return short signed sizeof static struct switch typedef union
 unsigned void volatile while main cos exp fabs floor isnan log pow sin NAN""".split()  # noqa: SIM905
+_LONG_SUM, _FEW_CASES = 24, 3
+_HELPERS = {
+    "sum": """\
+/* Each term is a weight times `width` of the factors, which `places` picks. */
+static double NAME_sum(int count, int width, const double *weights, const int *places,
+    const double *factors)
+{
+    double sum = 0.0;
+    for (int i = 0; i < count; i++) {
+        double term = weights[i];
+        for (int k = 0; k < width; k++) term *= factors[*places++];
+        sum += term;
+    }
+    return sum;
+}
+""",
+    "line": """\
+/* Linear between the knots, and flat beyond them. The heights follow the knots. */
+static double NAME_line(double x, int count, const double *knots)
+{
+    const double *heights = knots + count;
+    int k = 0;
+    if (isnan(x)) return x;
+    while (k < count && x >= knots[k]) k++;
+    if (k == 0 || k == count) return heights[k ? k - 1 : 0];
+    return heights[k - 1]
+        + (x - knots[k - 1]) * ((heights[k] - heights[k - 1]) / (knots[k] - knots[k - 1]));
+}
+""",
+}
 
 
 class C(Printer):
-    language = "c"
+    language, flat = "c", True
     forms: ClassVar = {
         **{op: f"{op}({{}})" for op in ("exp", "sin", "cos", "floor")},
         "abs": "fabs({})",
@@ -33,6 +65,7 @@ class C(Printer):
                 "underscores, and no word of C's own."
             )
         self._tables: list[str] = []
+        self._helpers: dict[str, str] = {}
         labels = program.labels
         self._returns_labels = all(isinstance(k, int | float) and float(k) == k for k in labels)
 
@@ -43,7 +76,42 @@ class C(Printer):
         wrapper = textwrap.TextWrapper(100, "    ", "        ", break_on_hyphens=False)
         body = "\n".join(map(wrapper.fill, lines))
         header = f"double {self.program.name}(const double *x)"
-        return f"{self._comment()}\n#include <math.h>\n\n{header}\n{{\n{body}\n}}\n"
+        parts = [self._comment(), "#include <math.h>\n", *self._helpers.values()]
+        return "\n".join([*parts, f"{header}\n{{\n{body}\n}}\n"])
+
+    def lowered(self, x: Expr) -> Expr:
+        if x.op == "+" and len(x.args) > _LONG_SUM:
+            weights, products = zip(*map(split_coefficient, x.args), strict=True)
+            factors = dict.fromkeys(each for product in products for each in product)
+            place, width = {each: k for k, each in enumerate(factors, 1)}, max(map(len, products))
+            rows = [[place[each] for each in own] + [0] * (width - len(own)) for own in products]
+            return node("sum", 1.0, *factors, data=(weights, tuple(itertools.chain(*rows))))
+        if (
+            x.op == "table"
+            and (table_values(x) != usual_value(table_values(x))).sum() <= _FEW_CASES
+        ):
+            return simpler(x)
+        return super().lowered(x)
+
+    def _array(self, kind: str, values: Iterable[float]) -> str:
+        name, items = f"table{len(self._tables)}", ", ".join(map(repr, values))
+        self._tables.append(f"static const {kind} {name}[] = {{{items.replace('nan', 'NAN')}}};")
+        return name
+
+    def _call(self, helper: str, *arguments: object) -> str:
+        self._helpers[helper] = _HELPERS[helper].replace("NAME", self.program.name)
+        return f"{self.program.name}_{helper}({', '.join(map(str, arguments))})"
+
+    def write_sum(self, x: Expr) -> str:
+        weights, places = x.data
+        tables = self._array("double", weights), self._array("int", places)
+        factors = f"(const double[]){{{', '.join(map(self.text, x.args))}}}"
+        return self._call("sum", len(weights), len(places) // len(weights), *tables, factors)
+
+    def write_broken_line(self, x: Expr) -> str:
+        knots, heights = x.data
+        points = self._array("double", knots + heights)
+        return self._call("line", self.text(x.args[0]), len(knots), points)
 
     def write_cell(self, x: Expr) -> str:
         return f"x[{x.data.column}]"
@@ -57,10 +125,7 @@ class C(Printer):
         return f"(isnan({cell}) ? {count + 1} : {known} ? {cell} : {count})"
 
     def write_table(self, x: Expr) -> str:
-        name = f"table{len(self._tables)}"
-        values = ", ".join(map(repr, table_values(x).tolist())).replace("nan", "NAN")
-        self._tables.append(f"static const double {name}[] = {{{values}}};")
-        return f"{name}[(int) {self.text(x.args[0])}]"
+        return f"{self._array('double', table_values(x).tolist())}[(int) {self.text(x.args[0])}]"
 
     def write_choice(self, x: Expr) -> str:
         cases = [f"{condition} ? {value} : " for condition, value in self.cases(x)]

@@ -11,6 +11,8 @@ from nltfast._expr.rewriting import table_values
 
 # Excel's limits on a formula, on its nested calls, and on a text within it.
 _MOST_CHARACTERS, _MOST_NESTING, _LONGEST_TEXT = 8192, 64, 255
+# CHOOSE takes 254 values.
+_MOST_LEVELS = 250
 _QUOTED = r"""\[(?:'.|[^\]])*\]|"[^"]*\""""
 _DAYS_TO_1970 = 25569
 # A cell of fewer days than ten years have is more likely a duration, or a time of day.
@@ -50,13 +52,12 @@ class Excel(Printer):
         nodes, faults = in_order(self.program.root), []
         filled = {x.data for x in nodes if x.op == "gap"}
         for x in nodes:
-            if x.op == "cell":
-                cell = _reference(x.data)
-                wrong = f"N({cell})<{_FIRST_DATE}" if x.data.kind == "date" else f"ISTEXT({cell})"
-                empty = self.write_gap(x)
-                faults.append(
-                    f"({wrong})*NOT({empty})" if x.data in filled else f"({wrong})+({empty})"
-                )
+            if x.op == "state":
+                faults.append(_is_doubtful(x.data))
+            elif x.op == "cell":
+                cell, empty = _reference(x.data), self.write_gap(x)
+                wrong = f"(N({cell})<{_FIRST_DATE})" if x.data.kind == "date" else f"ISTEXT({cell})"
+                faults.append(f"{wrong}*NOT{empty}" if x.data in filled else f"{wrong}+{empty}")
         return f"=IF({'+'.join(faults)},NA(),{formula})" if faults else f"={formula}"
 
     def number(self, value: float) -> str:
@@ -92,37 +93,46 @@ class Excel(Printer):
 
     def write_state(self, x: Expr) -> str:
         levels, cell = x.data.levels, _reference(x.data)
-        if len(levels) > 250 or any(map(spellings.is_duration, levels)):
+        is_distinct = len(set(map(_trimmed, levels))) == len(levels)
+        if len(levels) > _MOST_LEVELS or all(map(spellings.is_duration, levels)) or not is_distinct:
             raise ValueError(
-                f"A formula cannot find the levels of {x.data.name!r}, since they are durations or "
-                'over 250. Fit the column as a number, or export the model as "c" or "sql".'
+                f"A formula cannot find the levels of {x.data.name!r}: they are durations, over "
+                f"{_MOST_LEVELS}, or alike but for their blanks. Export the model as SQL instead."
             )
-        forms = [(_text(t), k) for k, own in enumerate(spellings.texts(levels)) for t in own]
-        for k, level in enumerate(levels):
-            if spellings.is_whole(level):
-                forms += [(_text(level + zeros), k) for zeros in (".0", ".00")]
-        # TRIM alone would also merge the spaces within a level.
-        blanked = f'SUBSTITUTE(CLEAN({cell}),"\N{NO-BREAK SPACE}"," ")'
-        if any("  " in level or not level.isprintable() for level in levels):
-            blanked, text = cell, cell
-        else:
-            text = f"TRIM({blanked})"
-        state = _match(f"EXACT({text},{{}})", forms, len(levels))
+        texts = [(t, k) for k, own in enumerate(spellings.texts(levels)) for t in own]
+        texts += [(t + end, k) for t, k in texts if spellings.is_whole(t) for end in (".0", ".00")]
+        text = f'TRIM(SUBSTITUTE(CLEAN({cell}),"\N{NO-BREAK SPACE}"," "))'
+        state = _match(f"EXACT({text},", [(_text(_trimmed(t)), k) for t, k in texts], len(levels))
+        value = f"N({cell})"
         numbers = [(v, k) for k, level in enumerate(levels) for v in spellings.numbers(level)]
         for k, date in enumerate(spellings.instants(levels)):
+            value = f"ROUND(N({cell}),8)"
             numbers.append((round(date.timestamp() / 86400 + _DAYS_TO_1970, 8), k))
         if numbers:
-            value = f"ROUND(N({cell}),8)" if spellings.instants(levels) else f"N({cell})"
-            forms = [(self.number(v), k) for v, k in numbers]
-            state = f"IF(ISTEXT({cell}),{state},{_match(f'({value}={{}})', forms, len(levels))})"
-        return f'IF(TRIM({blanked})="",{len(levels) + 1},{state})'
+            by_value = _match(f"({value}=", [(self.number(v), k) for v, k in numbers], len(levels))
+            state = f"IF(ISTEXT({cell}),{state},{by_value})"
+        return f'IF({text}="",{len(levels) + 1},{state})'
+
+
+def _trimmed(text: str) -> str:
+    """As CLEAN and TRIM leave it."""
+    return re.sub("[ \xa0]+", " ", re.sub("[\0-\x1f]", "", text))
+
+
+def _is_doubtful(cell: Cell) -> str:
+    """Whether a cell has what a fit may strip from a level, and the formula does not."""
+    marks = [blank for blank in spellings.BLANKS if blank > "\xa0"]
+    if any(map(spellings.is_whole, cell.levels)):
+        marks.append(".000")
+    marks = [_text(mark) for mark in marks if not any(mark in level for level in cell.levels)]
+    return f"SUMPRODUCT(--ISNUMBER(FIND({{{','.join(marks)}}},T({_reference(cell)}))))"
 
 
 def _match(test: str, forms: list[tuple[str, int]], count: int) -> str:
-    """The position of the first form that passes the test, which ends in {}), or else `count`."""
+    """The position whose form passes the test, which lacks its last operand; or else `count`."""
     array = ",".join(form for form, _ in forms)
     steps = ",".join(str(count - k) for _, k in forms)
-    return f"{count}-SUMPRODUCT(MAX({test[:-3]}{{{array}}})*{{{steps}}}))"
+    return f"{count}-SUMPRODUCT(MAX({test}{{{array}}})*{{{steps}}}))"
 
 
 def _reference(cell: Cell) -> str:

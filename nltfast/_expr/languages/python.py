@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from nltfast._expr import spellings
-from nltfast._expr.nodes import CONDITIONS, Cell, Expr, node, rewritten, total
+from nltfast._expr.nodes import CONDITIONS, Cell, Expr, clip, node, total
 from nltfast._expr.printer import Printer, unlike
-from nltfast._expr.rewriting import segments, simpler, table_values, usual_value, weighted
+from nltfast._expr.rewriting import simpler, table_values, usual_value, weighted
 
 
 class Python(Printer):
@@ -37,10 +37,10 @@ class Python(Printer):
                 return node("%", *x.args)
             case "where":
                 return _where(*x.args)
-            case "clip":
-                return _pieces(u, x.data, x.data, [u])
+            case "clip" if u.op not in ("cell", "filled", "clip"):
+                return _clip_by_abs(u, *x.data)
             case "broken_line" if len(x.data[0]) > 1:
-                return _pieces(u, *x.data, segments(u, *x.data))
+                return _broken_line(u, *x.data)
             case "table":
                 return _by_level(u, table_values(x).tolist(), usual_value(table_values(x)))
             case "broken_line" | "lookup" | "polynomial":
@@ -63,6 +63,10 @@ class Python(Printer):
 
     def write_filled(self, x: Expr) -> str:
         return f"{self.text(x.args[0])}.fillna({x.data!r})"
+
+    def write_clip(self, x: Expr) -> str:
+        low, high = (end if math.isfinite(end) else None for end in x.data)
+        return f"{self.text(x.args[0])}.clip({low!r}, {high!r})"
 
     def write_state(self, x: Expr) -> str:
         """The cell's text as a fit names it, which is empty in a gap."""
@@ -95,25 +99,23 @@ def _variable(cell: Cell) -> str:
 
 
 def _where(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    if condition.op == "gap":
-        cell = node("cell", data=condition.data)
-        if otherwise is cell and then.op == "constant":
-            return node("filled", cell, data=then.data)
-        # NaN times 0 is NaN, so the side that is not chosen gets a number too.
-        stand_in = node("filled", node("cell", data=cell.data._replace(column=-1)), data=1.0)
-        otherwise = rewritten(otherwise, lambda x: stand_in if x is cell else x)
+    if condition.op == "gap" and otherwise.op == "cell":
+        return node("filled", otherwise, data=then.data)
     return then * condition + otherwise * (1 - condition)
 
 
-def _pieces(x: Expr, knots: Sequence[float], heights: Sequence[float], lines: list[Expr]) -> Expr:
-    """Unlike a sum of abs, these cancel no digits far from the knots."""
-    parts = [heights[0] * (x < knots[0])] if math.isfinite(knots[0]) else []
-    for line, (low, high) in zip(lines, itertools.pairwise(knots), strict=True):
-        tests = [(low, x >= low), (high, x < high)]
-        parts.append(node("*", line, *(test for end, test in tests if math.isfinite(end))))
-    if math.isfinite(knots[-1]):
-        parts.append(heights[-1] * (x >= knots[-1]))
-    return total(parts)
+def _clip_by_abs(x: Expr, low: float, high: float) -> Expr:
+    """pandas 2 calls no method on the result of arithmetic."""
+    above = abs(x - low) + low if math.isfinite(low) else x
+    below = high - abs(x - high) if math.isfinite(high) else x
+    return (above + below) / 2
+
+
+def _broken_line(x: Expr, knots: Sequence[float], heights: Sequence[float]) -> Expr:
+    """As a sum of ramps. A sum of abs would cancel digits far from the knots."""
+    points = itertools.pairwise(zip(knots, heights, strict=True))
+    ramps = [(high - low) / (b - a) * (clip(x, a, b) - a) for (a, low), (b, high) in points]
+    return total([heights[0], *ramps])
 
 
 def _by_level(state: Expr, values: list[float], usual: float) -> Expr:
