@@ -89,7 +89,7 @@ def summarize(
 def fit_summary(
     learner: Learner, summary: Summary, y: Any, Q: int, table: Any, sample_weight: Any
 ) -> Model:
-    """The first rung of least squares, with no pass."""
+    """The first stage of least squares, with no pass."""
     if y is not None or sample_weight is not None or learner.loss.classifies:
         raise ValueError(
             "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
