@@ -30,7 +30,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is abs
 CLEAN = "a,b,y\n1.5,-2,1\n0.25,4000,0\n3,6.5,1\n"
 BARE = CLEAN.partition("\n")[2]
 ROWS = [[1.5, -2], [0.25, 4000], [3, 6.5]]
-FILLER = "1.5,2.5,1\n" * 60_000  # More than one batch.
+FILLER = "1.5,2.5,1\n" * 110_000  # More than one batch.
 
 
 @pytest.fixture
@@ -211,8 +211,8 @@ def test_faults_are_placed_even_when_rows_are_dropped(save, above, row, words):
 
 
 def test_lines_are_counted_through_quoted_line_breaks_across_batches(save):
-    text = "x,note\n" + '1,"a\nb\nc\nd\ne\nf\ng' + '"\n' + ('1,"' + "word\n" * 999 + '"\n') * 120
-    assert len(read(save(text), features="x")[0]) == 121
+    text = "x,note\n" + '1,"a\nb\nc\nd\ne\nf\ng' + '"\n' + ('1,"' + "word\n" * 999 + '"\n') * 220
+    assert len(read(save(text), features="x")[0]) == 221
     assert f"line {text.count(chr(10)) + 1}," in refusal(save(text + "oops,z\n"), features="x")
 
 
@@ -359,9 +359,9 @@ def test_the_option_that_a_message_names_gives_the_clean_result(save, text, advi
 
 def test_skipped_lines_keep_their_numbers_beyond_the_first_batch(save):
     path = save(HEADER + FILLER + "junk\n" + "1,oops,1\n" + "Total,1,1\n")
-    assert "skip_rows=[60001]" in refusal(path, skip_footer=1)
-    assert "line 60003," in refusal(path, skip_rows=[60_001], skip_footer=1)
-    assert len(read(path, skip_rows=[1, 60_001], skip_footer=2)[0]) == 59_999
+    assert "skip_rows=[110001]" in refusal(path, skip_footer=1)
+    assert "line 110003," in refusal(path, skip_rows=[110_001], skip_footer=1)
+    assert len(read(path, skip_rows=[1, 110_001], skip_footer=2)[0]) == 109_999
 
 
 def test_a_total_in_an_unused_column_is_refused(save):

@@ -19,10 +19,10 @@ from nltfast._sources.files.notation import Evidence, Notation, decimal_mark, ma
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.splitting import Record, split_records
 from nltfast._sources.files.table_file import Batch, Contents, Kind, TableFile, used_columns
-from nltfast._sources.files.text_rows import BATCH_BYTES, TextRows, summary_word
+from nltfast._sources.files.text_rows import TextRows, summary_word
 from nltfast._support.arrays import Array
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 19
 _COMMENT = re.compile(r"#+(\s|$)")
 
 
@@ -66,7 +66,7 @@ class TextFile(TableFile):
 
     def column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
         if wanted.kind == "number":
-            return to_numpy(self._parsed(batch, position).cast(arrow().float64()))
+            return np.asarray(self._parsed(batch, position).to_numpy(), float)
         return Coded.of_arrow(self._text(batch, position, wanted.levels))
 
     def labels(self, batch: Batch, position: int) -> Array:
@@ -107,7 +107,7 @@ class TextFile(TableFile):
                 continue
             lines.append(line)
             characters, count = characters + len(line), count + (line != "\n")
-            if count >= (_SAMPLE_LINES if characters < BATCH_BYTES else 10):
+            if count >= (_SAMPLE_LINES if characters < _SAMPLE_CHARACTERS else 10):
                 break
         if lines and lines[0].count("\0") * 4 > len(lines[0]):
             raise ValueError(

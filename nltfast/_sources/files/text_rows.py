@@ -16,7 +16,7 @@ from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.splitting import Rows, split_records, split_rows
 from nltfast._sources.files.table_file import PIECE_BYTES
 
-BATCH_BYTES = 1 << 19
+_BATCH_BYTES = 1 << 20
 _FOOTER_LINES = 20
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -37,7 +37,7 @@ class TextRows(NamedTuple):
     def batches(self, keeps_empty: bool = False) -> Iterator[Rows]:
         """With `keeps_empty`, a row whose cells are all empty is one too, if others follow."""
         delimiter, _, fields, width = self.shape
-        size = min(max(BATCH_BYTES, 2000 * width), PIECE_BYTES)
+        size = min(max(_BATCH_BYTES, 2000 * width), PIECE_BYTES)
         line, rest = self.first_line, ""
         empty: list[int] = []
         for text in read_text(self.path, self.options, line, size):
