@@ -12,6 +12,8 @@ class Dialect:
     """To a column of `Layers`, given its table and its name."""
     most_inline = 100_000
     """Longer text names its shared parts in a subquery, which a generated column may not have."""
+    ignores_case = True
+    """In the names of columns."""
     guesses_text = True
     """Whether a quoted name that the table lacks is taken for a text."""
 
@@ -106,6 +108,7 @@ class _WithRegex(Dialect):
 
 class PostgreSQL(_WithRegex):
     double, text, regex = "DOUBLE PRECISION", "TEXT", "~"
+    ignores_case = False
 
     def string(self, text: str) -> str:
         """A plain backslash would depend on a setting."""

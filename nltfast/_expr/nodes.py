@@ -165,7 +165,10 @@ def split_coefficient(x: Expr) -> tuple[float, tuple[Expr, ...]]:
 
 
 def choice(cases: Iterable[tuple[Expr, Operand]], otherwise: Operand = math.nan) -> Expr:
-    """The value of the first condition that holds. One on a NaN does not."""
+    """The value of the first condition that holds. One on a NaN does not.
+
+    An equation cannot print it, so a Feature uses `where`.
+    """
     return node("choice", *(each for case in cases for each in case), otherwise)
 
 

@@ -62,7 +62,7 @@ class Printer:
 
     def __init__(self, program: Program, dialect: str | None = None) -> None:
         self.program = program
-        self.prefix = unlike([cell.name for cell in program.cells], "u")
+        self.prefix = underscores(program.cells, r"([uU]\d+|score\d*)") + "u"
         self.definitions: dict[Expr, Definition] = {}
         """The parts that have a name, each after those that it uses."""
         self._texts: dict[Expr, str] = {}
@@ -145,10 +145,11 @@ class Printer:
         return self.space.join(words)
 
 
-def unlike(names: Sequence[str], prefix: str) -> str:
-    """With underscores in front, until none of the names is the prefix and a number."""
-    while any(re.fullmatch(rf"{prefix}\d*", name, re.IGNORECASE) for name in names):
-        prefix = f"_{prefix}"
+def underscores(cells: Sequence[Cell], pattern: str) -> str:
+    """As many as set our names, which match the pattern, apart from every column's."""
+    prefix = ""
+    while any(re.fullmatch(prefix + pattern, cell.name) for cell in cells):
+        prefix += "_"
     return prefix
 
 
@@ -161,15 +162,15 @@ def nesting(text: str, quoted: str) -> int:
     return deepest
 
 
-def require_distinct_names(cells: Sequence[Cell], reader: str) -> None:
-    """For a reader that finds a column by its name, in any letter case."""
+def require_distinct_names(cells: Sequence[Cell], reader: str, any_case: bool = True) -> None:
+    """For a reader that finds a column by its name."""
     seen: dict[str, str] = {}
     for name in (cell.name for cell in cells):
         if not name:
             raise ValueError(
                 f"{reader} has no column with an empty name. Rename it, and fit again."
             )
-        if name.lower() in seen:
+        if any_case and name.lower() in seen:
             raise ValueError(
                 f"{reader} takes the columns {seen[name.lower()]!r} and {name!r} for one. Rename "
                 "either, and fit again."

@@ -52,14 +52,19 @@ def _other_texts(level: str) -> list[str]:
     if instant(level):
         return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
     if is_duration(level):
-        # As pandas, DuckDB and PostgreSQL print it.
-        seconds = float(level[:-2])
-        days, hours = int(seconds // 86400), int(seconds // 3600)
-        rest = (datetime.datetime.min + datetime.timedelta(seconds=seconds % 3600)).time()
-        minutes, unit = rest.isoformat()[2:], "day" if days == 1 else "days"
-        found = [f"{days} {word} {hours % 24:02}{minutes}" for word in ("days", unit)]
-        return [*found, *(text.removesuffix(" 00:00:00") for text in found), f"{hours:02}{minutes}"]
+        return _duration_texts(float(level.removesuffix(" s")))
     return [unicodedata.normalize("NFD", level), *_OTHERS.get(level, [])]
+
+
+def _duration_texts(seconds: float) -> list[str]:
+    """As pandas, DuckDB, PostgreSQL, MySQL and Spark print it."""
+    days, hours = int(seconds // 86400), int(seconds // 3600)
+    within_hour = datetime.datetime.min + datetime.timedelta(seconds=seconds % 3600)
+    rest = within_hour.time().isoformat().removeprefix("00")
+    clock = f"{hours % 24:02}{rest}"
+    found = [f"{days} days {clock}", f"{days} day {clock}"]
+    found += [text.removesuffix(" 00:00:00") for text in found]
+    return [*found, f"{hours:02}{rest}", f"INTERVAL '{days} {clock}' DAY TO SECOND"]
 
 
 def numbers(level: str) -> list[float]:

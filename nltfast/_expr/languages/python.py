@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from nltfast._expr import spellings
 from nltfast._expr.nodes import CONDITIONS, Cell, Expr, clip, node, total
-from nltfast._expr.printer import Printer, unlike
+from nltfast._expr.printer import Printer
 from nltfast._expr.rewriting import simpler, table_values, usual_value, weighted
 
 
@@ -21,7 +21,7 @@ class Python(Printer):
     def steps(self, numbered: bool, shares: bool) -> str:
         """Assignments that end with each argument of the root, as `score` or `score0`, …."""
         text = self.expression(_is_worth_a_name if shares else None)
-        score = unlike([cell.name for cell in self.program.cells], "score")
+        score = self.prefix.replace("u", "score")
         lines = [f"{name} = {value}" for name, value, _ in self.definitions.values()]
         for k, line in enumerate(text.split("\n")):
             lines.append(f"{score}{k if numbered else ''} = {line}")

@@ -37,8 +37,8 @@ class SQL(Printer):
 
     def __init__(self, program: Program, dialect: str | None = None) -> None:
         super().__init__(program)
-        require_distinct_names(program.cells, "SQL")
         self._dialect = DIALECTS[dialect]
+        require_distinct_names(program.cells, "SQL", self._dialect.ignores_case)
 
     def source(self) -> str:
         text = self._inline() or self._with_names()
