@@ -87,8 +87,8 @@ def _tabulate(x: Expr) -> Expr:
         return _table(
             node("state", data=x.data), np.isnan(positions) if x.op == "gap" else positions
         )
-    tables = collections.defaultdict(list)
-    others = []
+    tables = collections.defaultdict[Expr, list[Expr]](list)
+    others: list[Expr] = []
     for each in x.args:
         (tables[each.args[0]] if each.op == "table" else others).append(each)
     if x.op == "+" and any(len(own) > 1 for own in tables.values()):

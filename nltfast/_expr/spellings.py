@@ -77,5 +77,6 @@ def numbers(level: str) -> list[float]:
         return []
     if not math.isfinite(value) or level != repr(value).removesuffix(".0"):
         return []
-    single = np.float32(value) if abs(value) < 1e38 else None
-    return [value, float(single)] if str(single) == level and float(single) != value else [value]
+    if abs(value) < 1e38 and str(np.float32(value)) == level:
+        return sorted({value, float(np.float32(value))})
+    return [value]

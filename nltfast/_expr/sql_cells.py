@@ -109,9 +109,10 @@ class CellReader:
             text, date, f"{date}[ T][01][0-9]:[0-5][0-9]*", f"{date}[ T]2[0-3]:[0-5][0-9]*"
         )
         is_zone = any_of(offset, "", f"[+-]{_TWO}", f"[+-]{_TWO}{_TWO}")
-        never = "*-00*", "*-3[2-9]", "*-02-30", "*-0[2469]-31", "*-11-31"
-        # The years that 4 does not divide.
-        never += "*[13579]-02-29", "*[02468][26]-02-29", "*[13579][048]-02-29"
+        never = ["*-00*", "*-3[2-9]", "*-02-30", "*-0[2469]-31", "*-11-31"]
+        # The years that 4 does not divide, and the centuries that 400 does not.
+        never += ["*[13579]-02-29", "*[02468][26]-02-29", "*[13579][048]-02-29"]
+        never += ["*[13579]00-02-29", "[02468][26]00-02-29", "[13579][048]00-02-29"]
         is_day = f"NOT {any_of(f'SUBSTR({text}, 1, 10)', *never)}"
         # As text, 20240105 is no count of seconds.
         return (

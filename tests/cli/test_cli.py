@@ -126,6 +126,9 @@ def test_export(run, frame):
     assert run("export model.npz --language sql") == (0, model.export("sql") + "\n", "")
     assert run("export model.npz -o model.c") == (0, "", "")
     assert Path("model.c").read_text() == model.export("c")
+    assert "double price(" in run("export model.npz --language c --name price").out
+    for_mysql = model.export("sql", dialect="mysql")
+    assert run("export model.npz --language sql --dialect mysql").out == for_mysql + "\n"
     assert "--language" in run("export model.npz -o model.txt").error()
     assert "would replace" in run("export model.npz --language c -o model.npz").error()
     (both := nlt.fit_linreg(frame.a, frame[["b", "y"]].to_numpy())).save("both.npz")

@@ -262,7 +262,16 @@ def test_dates_as_text(sql):
         "2024-01-02 12:00:00Z": 1.5,
     }
     read |= {"2024-01-02 00:00:00.000-0600": 1.25, "2024-01-02 12:00:00 UTC": 1.5}
-    unread = ["01/05/2024", "2024-13-01", "2024-04-31", "2023-02-29", "2024-01-00", "now", ""]
+    unread = [
+        "01/05/2024",
+        "2024-13-01",
+        "2024-04-31",
+        "2023-02-29",
+        "2024-01-00",
+        "2100-02-29",
+        "now",
+        "",
+    ]
     unread += ["2024-01-05 9:30", "2024-01-05 09:30 PM", "2024-01-05 25:00", "20240105", "2024"]
     assert_gives(sql, model, [*read, *unread], [*read.values(), *[np.nan] * len(unread)])
     assert_gives(sql, model, [1704067200 + 86400], [1])
@@ -328,6 +337,12 @@ def test_levels_match_as_in_predict(sql):
             assert_allclose(sql(model, rows), expected, err_msg=str(rows))
 
 
+def test_many_levels(run):
+    rows = pd.DataFrame({"g": [f"g{k % 40}" for k in range(120)], "x": np.arange(120.0)})
+    model = nlt.fit_linreg(rows, np.sin(rows.x), 2, missing="indicate")
+    check(run, model, rows[:42].replace({"g3": "new", "g4": None}))
+
+
 def test_levels_match_in_the_equation_as_in_predict():
     for model, rows, expected in models_of_levels():
         assert_allclose(rows.eval(model.equation()), expected, err_msg=str(rows))
@@ -376,6 +391,14 @@ def test_many_products_of_ramps(run):
     else:
         found = run.results(LANGUAGES["sql"](program, run.dialect).source(), rows)
     assert_allclose(found, expected, atol=1e-11)
+
+
+@on_servers
+def test_a_gap_stays_one_in_a_subquery(sql):
+    X = frame(np.random.default_rng(0).normal(size=(30, 6)))
+    model = nlt.fit_linreg(X, X.x0, 5, alpha=1, missing="drop")
+    assert "SELECT" in model.export("sql", dialect="mysql")
+    check(sql, model, X[:4].mask(np.eye(4, 6, 3) > 0))
 
 
 def test_an_equation_of_products_of_ramps():

@@ -15,12 +15,15 @@ from nltfast._expr.printer import (
     nesting,
     require_distinct_names,
 )
+from nltfast._expr.rewriting import simpler, table_values
 from nltfast._expr.sql_cells import CellReader, number
 
 # SQLite's parser holds 100 open symbols, and a bracket or a CASE takes up to six.
 _MOST_NESTING = 16
 # PostgreSQL allows a subquery 1,664 columns.
 _MOST_NAMES = 1000
+# DuckDB copies the operand of a CASE for each WHEN, so among more levels it should be a name.
+_FEW_LEVELS = 30
 _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
 
 
@@ -66,6 +69,11 @@ class SQL(Printer):
             layers[f"{self.prefix}{layer}"].append((name, text))
         return self._dialect.with_names(layers, result) if layers else result
 
+    def lowered(self, x: Expr) -> Expr:
+        if x.op == "table" and len(x.args[0].data.levels) > _FEW_LEVELS:
+            return simpler(x)
+        return super().lowered(x)
+
     def reference(self, definition: Definition) -> str:
         return self._dialect.reference.format(f"{self.prefix}{definition.layer}", definition.name)
 
@@ -80,6 +88,11 @@ class SQL(Printer):
 
     def write_state(self, x: Expr) -> str:
         return CellReader(x.data, self._dialect).state()
+
+    def write_table(self, x: Expr) -> str:
+        values = enumerate(table_values(x).tolist())
+        cases = [f"WHEN {k} THEN {number(value)}" for k, value in values if not math.isnan(value)]
+        return f"CASE {self.text(x.args[0])} {' '.join(cases)} END"
 
     def write_choice(self, x: Expr) -> str:
         cases = [f"WHEN {condition} THEN {value}" for condition, value in self.cases(x)]
