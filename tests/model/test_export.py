@@ -437,6 +437,14 @@ def test_a_few_huge_values_take_no_digits_in_silence(fit, options, far):
             assert_allclose(printed, model.predict(X), 1e-7, 1e-7)
 
 
+def test_an_equation_keeps_the_digits_of_small_values_beside_huge_ones():
+    random = np.random.default_rng(0)
+    X = frame(random.normal(size=(300, 2)))
+    X.loc[:2, "x0"] = 1e6
+    model = nlt.fit_linreg(X, X.x0 + X.x1 + random.normal(size=300), 3)
+    assert_allclose(X.eval(model.equation()), model.predict(X), 1e-9, 1e-9)
+
+
 def test_a_formula_reads_a_tables_columns():
     rows = pd.DataFrame({"km [#]": [1, 2, 3, 4], "g": ['a"', "b"] * 2})
     km, g = "[@[km '['#']]]", "[@[g]]"

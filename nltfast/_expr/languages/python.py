@@ -131,6 +131,6 @@ def _by_level(state: Expr, values: list[float], usual: float) -> Expr:
     excesses = [value - usual for value in (*by_level, new, usual if math.isnan(gap) else gap)]
     parts = [weighted(e, [test]) for e, test in zip(excesses, tests, strict=True) if e]
     if math.isnan(gap):
-        # In a gap, this is 0 / 0.
-        parts.append(node("/", 0.0, among([""], True)))
+        # In a gap, this is 0 / 0. pandas 2 does not divide by a truth value.
+        parts.append(0.0 / weighted(1.0, [among([""], True)]))
     return total([usual, *parts])
