@@ -29,7 +29,7 @@ def write_equation(fitted: Fitted, raw: bool, steps: bool) -> str:
     lines = _lines(fitted, inputs, raw, is_plain)
     printer = Python(Program(node("lines", *lines), [cell.data for cell in cells]))
     if steps:
-        return printer.steps(numbered=bool(fitted.schema.target_shape), shares=not is_plain)
+        return printer.steps(numbered=bool(fitted.schema.target_shape))
     return printer.source()
 
 

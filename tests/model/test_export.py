@@ -404,7 +404,7 @@ def test_a_gap_stays_one_in_a_subquery(sql):
 def test_an_equation_of_products_of_ramps():
     program, rows, _, expected = products_of_ramps(25)
     assert_allclose(rows.eval(Python(program).source()), expected, atol=1e-12)
-    assert_allclose(rows.eval(Python(program).steps(False, True))["score"], expected, atol=1e-12)
+    assert_allclose(rows.eval(Python(program).steps(numbered=False))["score"], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(

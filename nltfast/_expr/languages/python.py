@@ -18,9 +18,9 @@ from nltfast._expr.rewriting import simpler, table_values, usual_value, weighted
 class Python(Printer):
     forms: ClassVar = {op: f"{op}({{}})" for op in ("abs", "exp", "log", "sin", "cos", "floor")}
 
-    def steps(self, numbered: bool, shares: bool) -> str:
+    def steps(self, numbered: bool) -> str:
         """Assignments that end with each argument of the root, as `score` or `score0`, …."""
-        text = self.expression(_is_worth_a_name if shares else None)
+        text = self.expression(_is_worth_a_name)
         score = self.prefix.replace("u", "score")
         lines = [f"{name} = {value}" for name, value, _ in self.definitions.values()]
         for k, line in enumerate(text.split("\n")):
