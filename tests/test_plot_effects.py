@@ -64,7 +64,8 @@ def test_effects_of_other_models(random):
 def test_hours_are_drawn_without_the_swings_between_them(random):
     hour, by_hour = np.arange(240) % 24, random.normal(size=24)
     [ax] = plot.effects(nlt.fit_sparse(hour, by_hour[hour]))
-    assert_allclose(ax.lines[0].get_xydata(), np.c_[np.arange(24), by_hour], atol=1e-8)
+    x, y = ax.lines[0].get_xydata().T
+    assert_allclose(y, np.interp(x, np.arange(24), by_hour), atol=1e-8)
 
 
 def test_residuals(table):

@@ -7,12 +7,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nltfast._algebra.basis import Basis, IndirectBasis
+from nltfast._algebra.functions import Functions
+from nltfast._algebra.term_matrix import TermMatrix
 from nltfast._algebra.terms import ChosenTerms, LevelNames, Terms
 from nltfast._features.feature import Feature
 from nltfast._features.products import by_feature
+from nltfast._kernels.arguments import Factors
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.caching import cached_property
-from nltfast._support.work import tiles
+from nltfast._support.work import stretches, tiles
 
 
 def refuse_monomials(*arguments: Any) -> NoReturn:
@@ -94,6 +97,12 @@ class FeatureTerms(Terms):
         degrees = self._powers(["x"] * self.d)[2]
         return int(degrees[self.factors].sum(axis=1).max())
 
+    def dense_order(self) -> Array:
+        """The terms in the order of a dense fit: by degree, and then by their variables."""
+        _, places, degrees = self._powers(["x"] * self.d)
+        keys = [np.repeat(places[row], degrees[row]).tolist() for row in self.factors]
+        return np.array(sorted(range(self.D), key=lambda term: (len(keys[term]), keys[term])))
+
     @property
     def table(self) -> Array:
         variables, places, degrees = self._powers(["x"] * self.d)
@@ -110,7 +119,9 @@ class FeatureTerms(Terms):
 
         def is_level(function: int) -> bool:
             i = self.feature_of[function]
-            return self.features[i].are_indicators or self.reads[i] in levels
+            feature = self.features[i]
+            is_flag = self.reads[i] in levels and feature.separator == " "
+            return feature.are_indicators or feature.reads == "level" or is_flag
 
         functions = [k for k in self.factors[term].tolist() if k >= 0]
         functions.sort(key=is_level, reverse=True)
@@ -142,26 +153,49 @@ class FeatureBasis(IndirectBasis):
     ) -> "FeatureBasis":
         return cls(FeatureTerms(d, features, reads, factors), np.zeros(d), np.ones(d))
 
-    @classmethod
-    def of_degrees(cls, features: Sequence[Feature], terms: Terms) -> "FeatureBasis":
-        """With a feature for each input, whose k-th function takes the place of the power k."""
-        firsts = np.cumsum([0, *(each.width for each in features)]).tolist()
-        rows = [[firsts[j] + k - 1 for j, k in terms.factors_of(term)] for term in range(terms.D)]
-        most = max(1, *map(len, rows))
-        factors = np.array([row + [-1] * (most - len(row)) for row in rows])
-        return cls.of(terms.d, features, range(terms.d), factors)
-
     @cached_property
     def are_powers(self) -> bool:
         """Whether the terms are plain monomials of inputs and levels."""
         return all(each.are_powers or each.are_indicators for each in self.terms.features)
 
     @cached_property
-    def _parts(self) -> list[tuple[Feature, int, Array, slice]]:
-        """Each feature in use, its input, its used functions, and their places among all such."""
-        features, reads = self.terms.features, self.terms.reads
-        parts = by_feature(features, self.terms.used)
-        return [(features[i], reads[i], chosen, where) for i, chosen, where in parts]
+    def functions(self) -> Functions:
+        return Functions(self.terms.d, self.terms.features, self.terms.reads)
+
+    @cached_property
+    def numbered_factors(self) -> Array:
+        """As `functions` takes them."""
+        return -np.sort(-1 - self.terms.factors, axis=1)
+
+    @cached_property
+    def _factors(self) -> Factors:
+        return self.functions.factors(self.numbered_factors)
+
+    def _matrices(self, X: Array) -> Iterator[tuple[slice, TermMatrix]]:
+        for rows in stretches(
+            len(X), 8 * self.terms.D, max(1024, (1 << 18) // self.functions.columns)
+        ):
+            columns = self.functions.columns_of(X[rows])
+            yield rows, TermMatrix(columns, np.arange(len(columns), dtype=np.int32), self._factors)
+
+    def evaluate(self, X: Array, w: Array) -> Array:
+        out = np.empty((len(w), len(X)))
+        for rows, matrix in self._matrices(X):
+            out[:, rows] = matrix.times(w)
+        return out
+
+    def expand(self, X: Array, out: Array | None = None) -> Array:
+        out = np.empty((len(X), self.terms.D), order="F") if out is None else out
+        for rows, matrix in self._matrices(X):
+            for part, Z in matrix.tiles(np.ones(len(matrix.rows))):
+                out[rows][part] = Z.T
+        return out
+
+    def transposed(self, X: Array, r: Array) -> Array:
+        sums = np.zeros((len(r), self.terms.D))
+        for rows, matrix in self._matrices(X):
+            sums += [matrix.transposed(own) for own in r[:, rows]]
+        return sums
 
     @cached_property
     def _products(self) -> Basis:
@@ -171,38 +205,19 @@ class FeatureBasis(IndirectBasis):
         products = terms.products(places, np.ones_like(places))
         return Basis.raw(ChosenTerms(max(len(terms.used), 1), products))
 
-    def _tiles(self, X: Array) -> Iterator[tuple[slice, Array]]:
-        """Some rows, and the values of the used functions on them."""
-        width = self._products.terms.d
-        for rows in tiles(len(X), width // 4 + 1, 8 * self.terms.D):
-            values = np.zeros((rows.stop - rows.start, width))
-            for feature, j, chosen, where in self._parts:
-                values[:, where] = feature.chosen_values(X[rows, j], chosen)
-            yield rows, values
-
-    def evaluate(self, X: Array, w: Array) -> Array:
-        out, w = np.empty((len(w), len(X))), _reordered(w.T, self._products).T.copy()
-        for rows, values in self._tiles(X):
-            out[:, rows] = self._products.evaluate(values, w)
-        return out
-
-    def expand(self, X: Array, out: Array | None = None) -> Array:
-        out = np.empty((len(X), self.terms.D), order="F") if out is None else out
-        for rows, values in self._tiles(X):
-            out[rows] = self._products.expand(values)[:, self._products.terms.listed]
-        return out
-
-    def transposed(self, X: Array, r: Array) -> Array:
-        sums = np.zeros((len(r), self._products.terms.D))
-        for rows, values in self._tiles(X):
-            sums += self._products.transposed(values, r[:, rows])
-        return sums[:, self._products.terms.listed]
-
     def differentiate(self, X: Array, w: Array) -> Array:
         slopes, w = np.zeros(X.shape), _reordered(w, self._products)
-        for rows, values in self._tiles(X):
+        terms, width = self.terms, self._products.terms.d
+        parts = [
+            (terms.features[i], terms.reads[i], chosen, where)
+            for i, chosen, where in by_feature(terms.features, terms.used)
+        ]
+        for rows in tiles(len(X), width // 4 + 1, 8 * terms.D):
+            values = np.zeros((rows.stop - rows.start, width))
+            for feature, j, chosen, where in parts:
+                values[:, where] = feature.chosen_values(X[rows, j], chosen)
             by_function = self._products.differentiate(values, w)
-            for feature, j, chosen, where in self._parts:
+            for feature, j, chosen, where in parts:
                 own = by_function[:, where] * feature.chosen_slopes(X[rows, j], chosen)
                 slopes[rows, j] += own.sum(axis=1)
         return slopes

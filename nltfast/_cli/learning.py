@@ -76,8 +76,9 @@ def fit(
     """Fit a polynomial of degree Q to DATA."""
     _refuse_foreign_flags(learner, {**flags, "alpha": flags["alpha"] or None})
     chosen = Learner.named(learner, **_given(flags, *options_of(learner)))
-    if plot and not chosen.solver.chooses_terms:
-        raise click.UsageError("--plot needs --learner sparse, or the command sweep.")
+    for name, value in (("plot", plot), ("cv", flags["cv"]), ("groups", flags["groups"])):
+        if value and not chosen.solver.chooses_terms:
+            raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
     draw = _plotter(plot, "growth") if plot else None
     if sigma and flags["weight"]:
         raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
@@ -126,7 +127,7 @@ def _folds(text: str) -> int | str:
     help="Likewise, a penalty of the lasso.",
 )
 @click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
-@click.option("--groups", metavar="COLUMN", help="Keep rows with one value of this in one fold.")
+@options.groups
 @click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
 @click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
 @click.option(

@@ -56,5 +56,6 @@ option = click.option(
 
 def keywords(flags: Mapping[str, Any], may_choose: bool = False) -> dict[str, Any]:
     """`maps` and `missing` for a fit. Rows are dropped by the source."""
-    missing = "indicate" if "indicate" in flags["missing"] else "error"
+    indicates = "indicate" in flags["missing"] or (may_choose and not flags["missing"])
+    missing = "indicate" if indicates else "error"
     return {"maps": AUTO if may_choose else None, **flags["given_maps"], "missing": missing}

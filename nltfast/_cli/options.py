@@ -10,6 +10,7 @@ import click
 
 from nltfast._cli import maps
 from nltfast._design.maps.request import MISSING
+from nltfast._growth.solver import BASES
 from nltfast._learn.learners import LEARNERS, losses_of
 from nltfast._passes.runner import CHECKPOINT_SECONDS
 from nltfast._sources.source import Source, scan
@@ -61,7 +62,8 @@ def reading(*, needs_target: bool) -> Decorator:
             type=click.Choice(MISSING),
             multiple=True,
             help="With drop, rows with a missing cell are not fitted, and score as missing. With "
-            "indicate, a fit fills and flags gaps in the features. Both may be given.",
+            "indicate, a fit fills and flags gaps in the features. Both may be given. A sparse fit "
+            "indicates by default.",
         ),
         click.option("--header/--no-header", default=None, help="Whether text has column names."),
         click.option(
@@ -186,12 +188,20 @@ learning = _together(
     as_json,
 )
 
+groups = click.option(
+    "--groups", metavar="COLUMN", help="Keep rows with one value of this in one fold."
+)
+
 sparse = _together(
     click.option(
         "--basis",
-        type=click.Choice(["orthonormal", "raw"]),
-        help="Of a sparse fit: orthonormal (the default) to predict, or raw for an equation.",
+        type=click.Choice(BASES),
+        help="Of a sparse fit. By default it chooses ramps or orthonormal; raw finds an equation.",
     ),
+    click.option(
+        "--cv", type=click.IntRange(2), metavar="K", help="A sparse fit's folds, 5 by default."
+    ),
+    groups,
     click.option("--max-terms", type=click.IntRange(1), metavar="N", help="Of a sparse fit."),
     click.option(
         "--max-inputs", type=click.IntRange(1), metavar="N", help="In one term of a sparse fit."

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nltfast._expr.nodes import Expr, lookup
-from nltfast._features.feature import ColumnSummary, Feature
+from nltfast._features.feature import ColumnSummary, Feature, KernelForm
 from nltfast._features.identity import Identity
+from nltfast._kernels.arguments import LEVEL
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
@@ -61,6 +62,9 @@ class Category(Feature):
 
     def chosen_slopes(self, x: Array, chosen: Array) -> Array:
         return np.zeros((len(x), len(chosen)))
+
+    def kernel_form(self) -> KernelForm:
+        return KernelForm.of(LEVEL, np.arange(self.width), 1.0, 0.0, self._shares)
 
     def exprs(self, x: Expr) -> list[Expr]:
         rows = np.eye(self.width).tolist()

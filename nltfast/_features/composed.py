@@ -1,11 +1,11 @@
 """One Feature on the result of another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nltfast._expr.nodes import Expr
-from nltfast._features.feature import Feature
+from nltfast._features.feature import Feature, KernelForm
 from nltfast._support.arrays import Array
 
 
@@ -38,6 +38,16 @@ class Composed(Feature):
     def chosen_slopes(self, x: Array, chosen: Array) -> Array:
         inner_slopes = self.inner.chosen_slopes(x, np.array([self.place]))
         return self.outer.chosen_slopes(self._inner_values(x), chosen) * inner_slopes
+
+    def kernel_form(self) -> KernelForm | None:
+        form = self.outer.kernel_form()
+        if form is None or form.inner:
+            return None
+        return form._replace(inner=self.inner, place=self.place)
+
+    def only(self, chosen: Array) -> tuple[Feature, Array]:
+        outer, numbers = self.outer.only(chosen)
+        return replace(self, outer=outer), numbers
 
     def exprs(self, x: Expr) -> list[Expr]:
         return self.outer.exprs(self.inner.exprs(x)[self.place])

@@ -29,6 +29,25 @@ class ColumnSummary(NamedTuple):
     """The share of the weight below each knot, with ties counted half."""
 
 
+class KernelForm(NamedTuple):
+    """How the kernels compute each function of a Feature: see `Factors` in _kernels."""
+
+    kinds: Array
+    numbers: Array
+    table: Array = np.empty(0)
+    inner: "Feature | None" = None
+    place: int = 0
+    """With `inner`, the functions are of its function of this number, and not of x."""
+
+    @classmethod
+    def of(cls, kinds: Any, *numbers: Any) -> "KernelForm":
+        """The first of the numbers has an entry for each function. Those left out are 0."""
+        table = np.zeros((len(numbers[0]), 5))
+        for column, values in zip(table.T, numbers, strict=False):
+            column[:] = values
+        return cls(np.full(len(table), kinds, np.int32), table)
+
+
 class Feature(ABC):
     """Some functions of one variable x, numbered from 0.
 
@@ -73,6 +92,14 @@ class Feature(ABC):
 
     def chosen_slopes(self, x: Array, chosen: Array) -> Array:
         return self.slopes(x)[:, chosen]
+
+    def kernel_form(self) -> KernelForm | None:
+        """Without one, the kernels are handed its `values`, which is slower."""
+        return None
+
+    def only(self, chosen: Array) -> tuple["Feature", Array]:
+        """A Feature that has these functions and may lack others, and their numbers in it."""
+        return self, chosen
 
     def inverse(self, values: Array) -> Array | None:
         """The x at which a single, rising function has these values."""

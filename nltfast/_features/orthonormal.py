@@ -1,14 +1,13 @@
 """The polynomials that are orthonormal on a variable's values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nltfast import _kernels
 from nltfast._expr.nodes import Expr, polynomials
-from nltfast._features.feature import Feature
-from nltfast._support.arrays import Array, frozen
-from nltfast._support.caching import cached_property
+from nltfast._features.feature import Feature, KernelForm
+from nltfast._kernels.arguments import LINEAR, NEXT
+from nltfast._support.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -34,27 +33,31 @@ class Orthonormal(Feature):
         return len(self.recurrence)
 
     def values(self, x: Array) -> Array:
-        return self.chosen_values(x, np.arange(self.width))
-
-    def slopes(self, x: Array) -> Array:
-        return self.chosen_slopes(x, np.arange(self.width))
+        return self._values_and_slopes(x, self.width)[0]
 
     def chosen_values(self, x: Array, chosen: Array) -> Array:
-        return self._by_kernel(x, chosen, slopes=False)
+        return self._values_and_slopes(x, chosen.max(initial=-1) + 1)[0][:, chosen]
 
-    def chosen_slopes(self, x: Array, chosen: Array) -> Array:
-        return self._by_kernel(x, chosen, slopes=True)
+    def slopes(self, x: Array) -> Array:
+        return self._values_and_slopes(x, self.width)[1]
 
-    @cached_property
-    def _steps(self) -> Array:
-        steps = [(self.centre, self.gain, *row) for row in self.recurrence]
-        return frozen(np.reshape(steps, (-1, 5)), float)
+    def _values_and_slopes(self, x: Array, degree: int) -> tuple[Array, Array]:
+        """Rows 0 and 1 of each table stand for the degrees -1 and 0."""
+        u, (p, slope) = (x - self.centre) * self.gain, np.zeros((2, degree + 2, len(x)))
+        p[1] = 1.0
+        for k, (A, B, C) in enumerate(self.recurrence[:degree], 1):
+            linear = A * u + B
+            p[k + 1] = linear * p[k] - C * p[k - 1]
+            slope[k + 1] = A * self.gain * p[k] + linear * slope[k] - C * slope[k - 1]
+        return p[2:].T, slope[2:].T
 
-    def _by_kernel(self, x: Array, chosen: Array, slopes: bool) -> Array:
-        steps = self._steps[: chosen.max(initial=-1) + 1]
-        X, rows = frozen(x[:, None], float), np.arange(len(x), dtype=np.int32)
-        inputs, degrees = np.zeros(len(steps), np.int32), frozen(chosen[:, None] + 1, np.int32)
-        return _kernels.polynomial_products(X, rows, inputs, steps, degrees, slopes)
+    def kernel_form(self) -> KernelForm:
+        kinds = np.where(np.arange(self.width), NEXT, LINEAR)
+        A, B, C = np.reshape(self.recurrence, (-1, 3)).T
+        return KernelForm.of(kinds, np.full(self.width, self.centre), self.gain, A, B, C)
+
+    def only(self, chosen: Array) -> tuple[Feature, Array]:
+        return replace(self, recurrence=self.recurrence[: chosen.max() + 1]), chosen
 
     def exprs(self, x: Expr) -> list[Expr]:
         return polynomials((x - self.centre) * self.gain, self.recurrence)[1:]

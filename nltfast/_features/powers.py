@@ -1,11 +1,12 @@
 """The powers of a centred and scaled variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nltfast._expr.nodes import Expr, polynomials
-from nltfast._features.feature import Feature
+from nltfast._features.feature import Feature, KernelForm
+from nltfast._kernels.arguments import LINEAR, NEXT
 from nltfast._support.arrays import Array
 
 
@@ -48,6 +49,13 @@ class Powers(Feature):
         for k in range(1, self.width):
             slopes[:, k] = slopes[:, k - 1] * differences[:, k] + values[:, k - 1]
         return slopes * self.gain
+
+    def kernel_form(self) -> KernelForm:
+        kinds, centres = np.where(np.arange(self.width), NEXT, LINEAR), [self.centre] * self.width
+        return KernelForm.of(kinds, centres, self.gain, 1.0, np.negative(self.nodes))
+
+    def only(self, chosen: Array) -> tuple[Feature, Array]:
+        return replace(self, nodes=self.nodes[: chosen.max() + 1]), chosen
 
     def exprs(self, x: Expr) -> list[Expr]:
         u = (x - self.centre) * self.gain

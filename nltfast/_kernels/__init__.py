@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     from nltfast._kernels.csr import csr_expand as csr_expand
     from nltfast._kernels.csr import csr_transposed as csr_transposed
     from nltfast._kernels.csr import csr_walk as csr_walk
+    from nltfast._kernels.factors import term_scores as term_scores
+    from nltfast._kernels.factors import term_sums as term_sums
+    from nltfast._kernels.factors import term_values as term_values
     from nltfast._kernels.gradient import differentiate as differentiate
     from nltfast._kernels.group_solves import solve_groups as solve_groups
     from nltfast._kernels.group_sums import group_statistics as group_statistics
     from nltfast._kernels.group_sums import grouping_of as grouping_of
+    from nltfast._kernels.histograms import best_candidates as best_candidates
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.horner import evaluator as evaluator
     from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
@@ -23,10 +27,10 @@ if TYPE_CHECKING:
     from nltfast._kernels.precise import precise_values as precise_values
     from nltfast._kernels.products import sum_products as sum_products
     from nltfast._kernels.ranges import column_ranges as column_ranges
-    from nltfast._kernels.recurrence import polynomial_products as polynomial_products
     from nltfast._kernels.small import fit_small as fit_small
 
 _HOMES = {
+    "best_candidates": "histograms",
     "column_ranges": "ranges",
     "count_mistakes": "perceptron",
     "csr_evaluate": "csr",
@@ -42,12 +46,14 @@ _HOMES = {
     "group_statistics": "group_sums",
     "grouping_of": "group_sums",
     "perceptron_steps": "perceptron",
-    "polynomial_products": "recurrence",
     "precise_residuals": "precise",
     "precise_values": "precise",
     "solve_groups": "group_solves",
     "sum_nonzero_products": "levels",
     "sum_products": "products",
+    "term_scores": "factors",
+    "term_sums": "factors",
+    "term_values": "factors",
 }
 
 

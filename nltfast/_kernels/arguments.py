@@ -15,6 +15,8 @@ Longs = Annotated[Array, "int64", 1, False]
 OutLongs = Annotated[Array, "int64", 1, True]
 OutFloats = Annotated[Array, "float64", 1, True]
 OutMatrix = Annotated[Array, "float64", 2, True]
+Singles = Annotated[Array, "float32", 2, False]
+OutSingles = Annotated[Array, "float32", 2, True]
 
 # Twelve sums and four operands fill the sixteen registers of AVX2.
 LEFT, RIGHT = 3, 4
@@ -86,3 +88,41 @@ class Guard(NamedTuple):
 
 
 NO_GUARD = Guard(frozen(np.empty((0, 4)), np.int32), frozen([]))
+
+
+# How a factor follows from its input x and its numbers (a, b, c, d, e):
+#   RAMP    clip((x - a)·b, 0, 1)
+#   LEVEL   b where x is a, and c at any other level; d where x is below 0, as a new level is
+#   LOOKUP  table[a + x]
+#   LINEAR  c·u + d, where u = (x - a)·b
+#   NEXT    (c·u + d)·p - e·q, where p and q are the two factors before it, and q is 1 after LINEAR
+RAMP, LEVEL, LOOKUP, LINEAR, NEXT = range(5)
+
+
+class Factors(NamedTuple):
+    """Functions of single inputs, sorted by input, and terms that are products of them.
+
+    A row of `products` numbers its factors from 1, and ends at a 0.
+    """
+
+    inputs: Indices
+    kinds: Indices
+    numbers: Matrix
+    table: Floats
+    products: IndexTable
+
+
+class Candidates(NamedTuple):
+    """Functions of single inputs, as the rows of a sparse matrix over the cells of a histogram.
+
+    Input j has the bins first_bin[j]:first_bin[j + 1]. Cell bins + i is the sum of bin i and the
+    later ones of its input. Of each set, first_function[k]:first_function[k + 1], only the best
+    function is reported. Its gain is multiplied by its `preference`.
+    """
+
+    first_bin: Indices
+    first_function: Indices
+    preference: Floats
+    first_entry: Indices
+    cells: Indices
+    values: Floats

@@ -124,12 +124,15 @@ def _load(code: Emitter, array: Any, index: Any, width: Any) -> Any:
 
 
 def store(array: Array, index: int, vector: Vector) -> None:
+    """An array of float32 gets the rounded values."""
     array.reshape(-1)[index : index + len(vector)] = vector
 
 
 @lowers(store, _nothing)
 def _store(code: Emitter, array: Any, index: Any, vector: Any) -> None:
-    code.builder.store(vector, code.address(array, index, vector.type), align=8)
+    if array.data.type.pointee == ir.FloatType():
+        vector = code.builder.fptrunc(vector, ir.VectorType(ir.FloatType(), vector.type.count))
+    code.builder.store(vector, code.address(array, index, vector.type), align=4)
 
 
 def prefetch(array: Array, index: int) -> None:

@@ -15,6 +15,7 @@ from nltfast._learn.noise import Noise
 from nltfast._learn.outcome import Outcome, conclude
 from nltfast._model.model import Model
 from nltfast._passes.runner import Execution, Runner, running, serial_runner
+from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.costs import by_cost
 from nltfast._solvers.small import is_small, solve_small
 from nltfast._solvers.solver import Solution, Stop
@@ -34,9 +35,11 @@ def fit(
     maps: Any = None,
     missing: str = "error",
     noise: Noise | None = None,
+    validation: CrossValidation | None = None,
 ) -> Model:
     learner = noise.suited(learner) if noise else learner
-    reader, chooses_terms = open_labelled(X, y, sample_weight), learner.solver.chooses_terms
+    reader = open_labelled(X, y, sample_weight, **(validation.roles if validation else {}))
+    chooses_terms = learner.solver.chooses_terms
     if not learner.loss.classifies:
         reader.require_numeric_target()
     request = Request.of(reader, maps, missing, chooses_terms)
@@ -48,13 +51,15 @@ def fit(
     asked = chosen or (Q, np.array(terms if terms is not None else []))
     options = {"learner": learner.name, "Q or terms": asked, **learner.options}
     options |= {"sigma or cov": noise} if noise else {}
+    options |= validation.options if validation else {}
     with running(reader, execution, {**options, "maps or missing": request or maps}) as runner:
         runner = noise.weighing(runner) if noise else runner
-        runner = with_maps(runner, request, learner.loss.classifies)
+        runner = with_maps(runner, request, learner.loss.classifies, chooses_terms)
         chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
         if chooses_terms:
-            own = request.left_to_choose(runner.reader) if request else maps
-            learner = learner.with_options(maps=own)
+            learner = learner.with_options(
+                maps=maps and "auto", cv=validation or learner.options["cv"]
+            )
         runner = learner.with_targets(runner)
         design, solution = solve(learner, runner, chosen)
         outcome = conclude(learner, design, solution)

@@ -9,6 +9,7 @@ from nltfast._learn.summaries import fit_summary
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
+from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
 
@@ -263,12 +264,14 @@ def fit_sparse(
     Q: int | None = None,
     *,
     loss: str = "squared",
-    basis: str = "orthonormal",
+    quantile: float = 0.5,
+    basis: str = "auto",
     maps: Any = "auto",
-    missing: str = "error",
+    missing: str = "indicate",
     max_terms: int | None = None,
     max_inputs: int | None = None,
-    cv: int = 5,
+    cv: Any = 5,
+    groups: Any = None,
     seed: int = 0,
     sample_weight: Any = None,
     class_weight: Any = None,
@@ -277,7 +280,7 @@ def fit_sparse(
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Model:
-    """Fit a polynomial whose terms, and their number, are chosen by held-out error.
+    """Fit a sum of short products, which are chosen by their error on held-out rows.
 
     Terms are chosen on up to 100,000 rows from the whole source, and their weights are from all.
 
@@ -287,25 +290,33 @@ def fit_sparse(
         As in `fit_linreg`. Each of several targets gets its own terms: `terms` is their union,
         and `w` is 0 where a target has no use for one.
     Q : int, optional
-        The highest total degree of a term. One input has a degree of 31 at most.
+        The highest total degree of a term. A ramp or a level has the degree 1.
     loss : {"squared", "logistic", "poisson", "gamma", "huber", "quantile"}
-        As in `fit_logreg` and `fit_glm`, with the median as the quantile. Each of three or more
-        classes gets its own terms, and their probabilities are the softmax of the scores.
-    basis : {"orthonormal", "raw"}
-        For prediction, a row of `terms` stands for a product of each mapped input's own
-        orthonormal polynomials, and `w` weighs those. To find an equation, "raw" takes the fewest
-        plain monomials that the data supports, the constant being one like any other.
+        As in `fit_logreg` and `fit_glm`. Each of three or more classes gets its own terms, and
+        their probabilities are the softmax of the scores.
+    quantile : float
+        For the quantile loss, the share of the rows that are to lie below the prediction.
+    basis : {"auto", "ramps", "orthonormal", "raw"}
+        What a term multiplies. "ramps" are local: ``ramp(x, a, b)`` is clip((x - a) / (b - a),
+        0, 1), and a category has its levels. "orthonormal" are each input's own polynomials, which
+        suit a smooth function. "auto" tries both, and held-out error chooses. Beyond an input's
+        range these go on straight where it has a plain trend, and are otherwise flat. To find an
+        equation, "raw" takes the fewest plain monomials that the data supports.
     maps, missing
-        As in `fit_linreg`, with one more map: "auto", which numbers and dates get unless they are
-        named. It is "rank", "clip" or none, whichever validates best, and for the raw basis none.
+        As in `fit_linreg`, with one more map: "auto", which columns get unless they are named.
+        A date then also gives its hour, weekday and month, and "orthonormal" may rank a number.
     max_terms : int, optional
-        The most terms for one target. By default each fold grows up to 700, or 64 raw ones.
+        The most terms for one target. By default a model may have thousands, or 64 raw ones.
     max_inputs : int, optional
-        The most inputs in one term; 1 gives an additive model. By default 10.
-    cv : int
-        The number of folds. With many rows, only as many are used as hold out enough.
+        The most inputs in one term: 1 gives an additive model, and 2 one of curves and pairs.
+        By default 5 for ramps, and otherwise 10.
+    cv : int, splitter, or list of (train, test) rows
+        As in `sweep_Q`. The reported error and the intervals come from these splits, so give
+        ``TimeSeriesSplit()`` for a forecast. Of a count, many rows use only two to four folds.
+    groups : array of shape (N,), optional
+        Rows with equal labels stay in one fold.
     seed : int
-        Fixes the sample and the folds.
+        Fixes the sample, the folds and the search.
     class_weight : "balanced" or dict, optional
         For the logistic loss, as in `fit_logreg`.
     sample_weight, threads, progress, checkpoint, checkpoint_every
@@ -315,8 +326,7 @@ def fit_sparse(
     -------
     Model
         Its report has each round's `sizes` and, in `history`, its held-out loss. It has no
-        standard errors. Its prediction intervals, for the squared, Huber and quantile losses, come
-        from held-out residuals.
+        standard errors. Its prediction intervals come from held-out residuals.
 
     Examples
     --------
@@ -326,8 +336,8 @@ def fit_sparse(
     (('x4 x7', 'x2^3'), array([ 3., -1.]))
     """
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
-    learner = Learner.named(
-        "sparse", **limits, loss=loss, basis=basis, cv=cv, seed=seed, class_weight=class_weight
-    )
+    own = {"loss": loss, "quantile": quantile, "class_weight": class_weight}
+    learner = Learner.named("sparse", **limits, **own, basis=basis, seed=seed)
+    validation = CrossValidation.of(cv, groups, X, y, seed=seed)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing)
+    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing, None, validation)

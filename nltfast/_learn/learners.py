@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple, cast
 
 from nltfast._algebra.terms import Terms
+from nltfast._growth.solver import Grow
 from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_class_weight
 from nltfast._losses import Gamma, Huber, Logistic, Loss, Poisson, Quantile, Squared, ZeroOne
 from nltfast._passes.classes import with_classes
@@ -13,7 +14,6 @@ from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.newton import Newton
 from nltfast._solvers.pocket import Pocket
 from nltfast._solvers.solver import PenalizedSolver, Solver
-from nltfast._solvers.sparse import Sparse
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 from nltfast._support.options import configured, option_names
@@ -24,7 +24,7 @@ LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = 
     "logreg": (Logistic, Newton),
     "glm": ((Poisson, Gamma, Huber, Quantile, Squared, Logistic), Newton),
     "pocket": (ZeroOne, Pocket),
-    "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Sparse),
+    "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Grow),
 }
 # The options that belong to neither the loss nor the solver, and the learners that take each.
 _OWN_OPTIONS = {

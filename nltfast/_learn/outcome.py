@@ -144,7 +144,7 @@ def assemble(
         E_in=error_sums / weight,
         report=report,
         covariance=_covariance(loss, solution, statistics.observations, weight),
-        residual_quantiles=solution.residual_quantiles,
+        held_out_errors=solution.held_out_errors,
         statistics=statistics,
     )
 

@@ -32,7 +32,7 @@ class Huber(Loss):
 
     @property
     def held_out(self) -> Loss:
-        return Absolute() if self.threshold is None else self
+        return Absolute()
 
     @property
     def unit(self) -> float:

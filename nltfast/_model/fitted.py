@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis, Evaluator
-from nltfast._algebra.conformal import ResidualQuantiles
+from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
@@ -141,7 +141,7 @@ class Fitted:
     report: Report
     statistics: FitStatistics
     covariance: Covariance | None = None
-    residual_quantiles: ResidualQuantiles | None = None
+    held_out_errors: tuple[HeldOutErrors, ...] | None = None
     deferred: Deferred | None = None
     class_weight: Array | None = None
 

@@ -19,12 +19,12 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
     """For a model whose covariance, if it was deferred, has been computed."""
     level, for_new = probability("level", level), one_of("kind", kind, KINDS) == "new"
     covariance, statistics = fitted.covariance, fitted.statistics
-    if for_new and fitted.residual_quantiles is not None:
-        return HeldOutIntervals(fitted, fitted.residual_quantiles.half_widths(level))
+    if for_new and fitted.held_out_errors:
+        return HeldOutIntervals(fitted, level)
     if for_new and (covariance is None or not fitted.loss.is_quadratic):
         band = "" if covariance is None else ' kind="mean" gives the band of the mean.'
         raise ValueError(
-            "Only least squares without l1, and fit_sparse without a link, give intervals for a "
+            "Only least squares without l1, and fit_sparse, give intervals for a "
             f"new y. Fits of a low and a high quantile also bound it.{band}"
         )
     if covariance is None:
@@ -123,9 +123,18 @@ class ClassIntervals(Intervals):
 
 
 class HeldOutIntervals(Values):
-    def __init__(self, fitted: Fitted, half_widths: Array) -> None:
+    takes_csr = False
+
+    def __init__(self, fitted: Fitted, level: float) -> None:
         super().__init__(fitted)
-        self.shape, self._offsets = (*self.shape, 2), np.outer(half_widths, [-1.0, 1.0])
+        self.shape, self._errors = (*self.shape, 2), fitted.held_out_errors or ()
+        self._ends = np.array(
+            [[-own.below.end(level), own.above.end(level)] for own in self._errors]
+        )
 
     def compute(self, block: Block, values: Array) -> Array:
-        return values[..., None] + self._offsets
+        loss, pairs = self.fitted.loss, zip(self._errors, values.T, strict=True)
+        means = loss.inverse_link(values)
+        scales = np.column_stack([own.scales(block.X, scores) for own, scores in pairs])
+        ends = means[..., None] + (scales * np.sqrt(loss.variance(means)))[..., None] * self._ends
+        return np.clip(ends, *loss.inverse_link(np.array([-np.inf, np.inf])))

@@ -65,6 +65,9 @@ def _compare_at_ends(fitted: Fitted, form: ProductForm) -> None:
     at_risk = np.unique(form.owners[[x.op == "polynomial" for x in form.exprs(inputs)]])
     if not len(at_risk):
         return
+    maps = fitted.schema.column_maps
+    if maps:  # The mean of a category's codes is no level.
+        mean = np.where([own.category is not None for own in maps.described], low, mean)
     is_moved = at_risk[:, None] == np.arange(len(low))
     X = np.vstack([np.where(is_moved, end, rest) for end in (low, high) for rest in (low, mean)])
     expected: Array = fitted.basis.evaluate(X, fitted.w[0])

@@ -220,10 +220,6 @@ class Runner:
                     checkpoint.record_result(keys[n], result)
         return [results[n] for n in range(len(items))]
 
-    def execute(self, tasks: Sequence[Any], version: int) -> list[Any]:
-        label, result = tasks[0].label.partition(",")[0], tasks[0].result
-        return self.each(lambda t: t.run(), tasks, label=label, stored_as=result, version=version)
-
 
 def serial_runner(reader: Reader, execution: Execution) -> Runner | None:
     """For work too small for threads, ours or those of BLAS. None if it is shown or stored."""

@@ -115,7 +115,7 @@ class CrossValidation:
         self._require_order(runner)
         if isinstance(cv, Splitter):
             return _of_pairs(runner, cv.pairs(runner, _rows_as_given(runner)))
-        if self._has_groups(runner):
+        if self.has_groups(runner):
             return self._group_folds(runner)
         if isinstance(cv, str):
             return None
@@ -134,7 +134,7 @@ class CrossValidation:
         self._require_order(runner)
         size = len(sample.X)
         rows = RowIds(0, size, None, sample.extras)
-        if isinstance(self.cv, int) and not self._has_groups(runner):
+        if isinstance(self.cv, int) and not self.has_groups(runner):
             splits: Any = self._dealt(self.cv, size, strata)
             rows = RowIds(0, size)
         else:
@@ -180,7 +180,7 @@ class CrossValidation:
         if self.keys is not None:
             _require_one_for_each_row("groups", self.keys, runner)
 
-    def _has_groups(self, runner: Runner) -> bool:
+    def has_groups(self, runner: Runner) -> bool:
         return self.keys is not None or bool(self.roles) or "group" in runner.reader.roles
 
     def _group_folds(self, runner: Runner) -> Folds:

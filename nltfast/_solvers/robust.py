@@ -11,8 +11,7 @@ import numpy as np
 
 from nltfast._design.design import Design
 from nltfast._losses import Loss, Smoothing, Squared
-from nltfast._losses.base import MEDIAN_SIZE as MEDIAN_SIZE
-from nltfast._losses.robust import HUBER_THRESHOLD as HUBER_THRESHOLD
+from nltfast._losses.base import MEDIAN_SIZE
 from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._support.arrays import EPS, Array
 

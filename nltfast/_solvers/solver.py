@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.conformal import ResidualQuantiles
+from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
@@ -94,7 +94,7 @@ class Solution:
     factorization: Factorization | None = None
     """Of half the Hessian at w. It gives the standard errors."""
     rounds: Rounds = Rounds()
-    residual_quantiles: ResidualQuantiles | None = None
+    held_out_errors: tuple[HeldOutErrors, ...] | None = None
     """They give the prediction intervals, where standard errors would be too small."""
     relative_gradient: float | None = None
     """Of an iterative solver: the size of the last gradient, as a share of the first."""

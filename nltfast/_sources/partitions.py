@@ -53,7 +53,7 @@ class PartitionedReader(Reader):
         self.parts, self._sample, self.lengths = parts, sample, lengths
         self.length = None if lengths is None else sum(lengths)
         self.width, self.names = sample.width, sample.names
-        self.exclusive, self.maps = sample.exclusive, sample.maps
+        self.maps = sample.maps
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         assert not skip, "Passes over partitions resume by whole partitions."

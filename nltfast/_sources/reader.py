@@ -65,8 +65,6 @@ class Reader(ABC):
     """The files read, which no output may replace."""
     maps: Any = None
     """What made the features out of the source's columns, if they are not those columns."""
-    exclusive: tuple[tuple[int, ...], ...] = ()
-    """Groups of features that never multiply each other, such as the levels of a category."""
 
     def describe_rows_as(self, source: "Reader") -> None:
         """For a reader that gives the rows of `source`, though perhaps with other features."""

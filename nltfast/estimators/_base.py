@@ -91,7 +91,8 @@ class Learning:
         if degree is not None or "max_terms" not in options:
             options["Q"] = errors.whole_number("degree", degree)
         if "n_splits" in options:
-            options["cv"] = errors.whole_number("n_splits", options.pop("n_splits"), 2)
+            count = errors.whole_number("n_splits", options.pop("n_splits"), 2)
+            options["cv"] = count if options["cv"] is None else options["cv"]
         if "random_state" in options:
             options["seed"] = seed_of(options.pop("random_state"))
         with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):

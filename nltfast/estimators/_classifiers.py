@@ -194,7 +194,9 @@ class SparsePolynomialClassifier(_Logistic):
     class_weight, basis, max_terms, max_inputs, maps, missing, threads
         As in that function.
     n_splits : int
-        Its number of folds, `cv`.
+        Its number of folds.
+    cv : splitter, or list of (train, test) rows, optional
+        Replaces n_splits. The method `fit` takes `groups`.
     random_state : int, RandomState or None
         An int is its seed; from the others one is drawn.
 
@@ -216,17 +218,18 @@ class SparsePolynomialClassifier(_Logistic):
     degree: int | None = None
     _: KW_ONLY
     class_weight: Any = None
-    basis: str = "orthonormal"
+    basis: str = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
     n_splits: int = 5
+    cv: Any = None
     random_state: Any = 0
     maps: Any = "auto"
-    missing: str = "error"
+    missing: str = "indicate"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of weight 0 are left out."""
         X, y, weights = training_rows(self, X, y, sample_weight)
-        self._fit(fit_sparse, X, y, loss="logistic", sample_weight=weights)
+        self._fit(fit_sparse, X, y, loss="logistic", sample_weight=weights, groups=groups)
         return self

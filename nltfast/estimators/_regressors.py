@@ -144,16 +144,18 @@ class PolynomialGLM(_Regressor):
 
 @dataclass(eq=False, repr=False)
 class SparsePolynomialRegressor(_Regressor):
-    """A polynomial whose terms are chosen by held-out error, by `nltfast.fit_sparse`.
+    """A sum of terms that are chosen by held-out error, by `nltfast.fit_sparse`.
 
     Parameters
     ----------
     degree : int, optional
         That function's Q.
-    loss, basis, max_terms, max_inputs, maps, missing, threads
+    loss, quantile, basis, max_terms, max_inputs, maps, missing, threads
         As in that function.
     n_splits : int
-        Its number of folds, `cv`.
+        Its number of folds.
+    cv : splitter, or list of (train, test) rows, optional
+        Replaces n_splits. The method `fit` takes `groups`.
     random_state : int, RandomState or None
         An int is its seed; from the others one is drawn.
 
@@ -173,16 +175,18 @@ class SparsePolynomialRegressor(_Regressor):
     degree: int | None = None
     _: KW_ONLY
     loss: str = "squared"
-    basis: str = "orthonormal"
+    quantile: float = 0.5
+    basis: str = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
     n_splits: int = 5
+    cv: Any = None
     random_state: Any = 0
     maps: Any = "auto"
-    missing: str = "error"
+    missing: str = "indicate"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit one target, or with the squared loss one for each column of y."""
         if self.loss == "logistic":
             raise ValueError("The logistic loss is for labels. Use SparsePolynomialClassifier.")
@@ -190,7 +194,7 @@ class SparsePolynomialRegressor(_Regressor):
             self, X, y, sample_weight, multi_output=self.loss == "squared"
         )
         validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
-        self.model_ = self._fitted_by(fit_sparse, X, y, sample_weight=weights)
+        self.model_ = self._fitted_by(fit_sparse, X, y, sample_weight=weights, groups=groups)
         return self
 
     def __sklearn_tags__(self) -> Any:

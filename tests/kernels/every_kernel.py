@@ -7,7 +7,6 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._algebra.orthonormal import Polynomials
 
 
 def check(rows, d, Q):
@@ -40,12 +39,17 @@ def check_other_coordinates(X, Q, member):
     assert_allclose(model.gradient(X)[:, 0], slopes, atol=1e-6 * np.abs(slopes).max())
 
 
-def check_recurrences_and_double_double():
-    U, degree = np.linspace(1, 2, 69)[:, None], np.arange(1, 7)
-    powers, factors = Polynomials.powers(np.ones(1), degree[-1:]), [(0, p) for p in degree]
-    assert_allclose(powers.values(U, factors), U**degree)
-    assert_allclose(powers.derivatives(U, factors), degree * U ** (degree - 1))
-    x, y = np.r_[U[:20, 0], 99999], np.cos(np.arange(21))
+def check_chosen_terms():
+    random = np.random.default_rng(0)
+    x, level = np.round(random.uniform(-1, 1, 301), 1), random.choice(list("abcde"), 301)
+    y = np.maximum(x, 0) * np.isin(level, ["a", "c"])
+    table = {"x": x, "level": level}
+    assert_allclose(nlt.fit_sparse(table, y, basis="ramps", cv=2).predict(table), y, atol=0.01)
+    assert_allclose(nlt.fit_sparse(x, x**3, basis="orthonormal", cv=2).predict(x), x**3, atol=1e-9)
+
+
+def check_double_double():
+    x, y = np.r_[np.linspace(1, 2, 69)[:20], 99999], np.cos(np.arange(21))
     model = nlt.fit_linreg(x, y, terms=[0, 1, 3, 5])
     assert_allclose(model.predict(x), naive.exact_fit(x, y, model.terms)[1], atol=1e-10)
 
@@ -78,7 +82,8 @@ if __name__ == "__main__":
     a, b = np.random.default_rng(1).normal(size=(2, 67))
     check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")
     check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
-    check_recurrences_and_double_double()
+    check_chosen_terms()
+    check_double_double()
     check_the_path()
     check_groups_and_levels()
     print("all kernels agree")

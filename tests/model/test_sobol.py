@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,15 +108,21 @@ def test_a_high_degree_keeps_its_digits():
 
 
 @outside
-@pytest.mark.parametrize("maps", ["clip", "rank", "auto"])
-def test_a_sparse_fits_maps(maps, random):
+@pytest.mark.parametrize(
+    ("basis", "maps"), [("ramps", "auto"), *(("orthonormal", m) for m in ("clip", "rank", "auto"))]
+)
+def test_a_sparse_fits_maps(basis, maps, random):
     X = random.exponential(size=(60, 2))
-    model = nlt.fit_sparse(X, np.log(X[:, 0]) * np.sqrt(X[:, 1]), 5, maps=maps)
-    # Every knot is a value of its column.
-    check(model, [uniform(-1, *np.sort(x), 20, count=6) for x in X.T], (-1, 20))
+    model = nlt.fit_sparse(
+        X, np.log(X[:, 0]) * np.sqrt(X[:, 1]) + random.normal(0, 0.1, 60), 5, basis=basis, maps=maps
+    )
+    # Every knot is a value of its column, or one that a term's name gives.
+    knots = [float(text) for text in re.findall(r", ([-.e\d]+)", "".join(model.term_names))]
+    edges = [np.unique([-1, *x, *knots, 20]) for x in X.T]
+    check(model, [uniform(*own, count=6) for own in edges], (-1, 20))
 
 
-@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, partial(nlt.fit_sparse, basis="raw")])
 def test_columns_with_several_inputs(fit, random):
     X = pd.DataFrame(
         {

@@ -166,14 +166,6 @@ class ColumnMaps(InputMaps):
         return tuple(inputs)
 
     @cached_property
-    def exclusive(self) -> tuple[tuple[int, ...], ...]:  # type: ignore[override]
-        return tuple(
-            tuple(inputs)
-            for column, inputs in zip(self.by_column, self.inputs_by_column, strict=True)
-            if column.map.are_indicators or (column.has_flag and column.width == 2)
-        )
-
-    @cached_property
     def input_names(self) -> tuple[str, ...]:
         names = [
             name

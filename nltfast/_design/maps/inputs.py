@@ -21,8 +21,6 @@ class InputMaps(ABC):
     column_names: tuple[str, ...] | None
     missing: str
     """The option of that name."""
-    exclusive: tuple[tuple[int, ...], ...] = ()
-    """As that of a `Reader`."""
 
     @property
     @abstractmethod
@@ -70,7 +68,6 @@ class MappedReader(Reader):
         self._columns, self.maps, self._warns, self._place = columns, maps, warns, place
         self.names, self.width = maps.input_names, len(maps.input_names)
         self.describe_rows_as(columns)
-        self.exclusive = maps.exclusive
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         unseen, start = Unseen(), skip

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from nltfast._design.maps.columns import ColumnMaps, column_type
+from nltfast._design.maps.columns import column_type
 from nltfast._features.feature import FEATURES, Feature
 from nltfast._features.identity import Identity
 from nltfast._sources.column_types import ColumnKind, ColumnType
@@ -51,6 +51,8 @@ class Request(NamedTuple):
         missing, kinds = one_of("missing", missing, MISSING), reader.kinds()
         dated = [kind == "date" for kind in kinds]
         if callable(maps):
+            if missing == "indicate" and may_choose:  # Its default, which cannot apply here.
+                missing = "error"
             if missing == "indicate":
                 raise ValueError(
                     'missing="indicate" does not go with a function as maps, which gets only '
@@ -83,14 +85,6 @@ class Request(NamedTuple):
         code = getattr(self.function, "__code__", None)
         constants = [each for each in code.co_consts if type(each) in (int, float)] if code else []
         return self.by_column, self.missing, code and (code.co_code, code.co_names), constants
-
-    def left_to_choose(self, inputs: Reader) -> dict[int, str | None] | str:
-        """For each input, AUTO if the learner may still choose a map for it."""
-        if not isinstance(maps := inputs.maps, ColumnMaps):
-            return AUTO
-        free = [self.by_column[column].name == AUTO for column in maps.owners.tolist()]
-        indicators = set(maps.indicators)
-        return {j: AUTO if free[j] and j not in indicators else None for j in range(len(free))}
 
     @property
     def types(self) -> tuple[ColumnType, ...]:

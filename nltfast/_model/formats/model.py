@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._losses import LOSSES, Loss
@@ -22,11 +23,16 @@ def encode_model(fitted: Fitted) -> Stored:
     maps = fitted.schema.maps
     if isinstance(maps, FunctionMaps):
         maps = maps.without_training_rows()
-    header, arrays = encode_fields(fitted, without=("loss", "schema", "basis"))
+    header, arrays = encode_fields(fitted, without=("loss", "schema", "basis", "held_out_errors"))
     header["loss"] = encode_loss(fitted.loss)
     header["schema"] = encode_schema(fitted.schema)
     header["maps"] = encode_maps(maps)
     basis_header, basis_arrays = encode_basis(fitted.basis)
+    header["held_out_errors"] = []
+    for target, errors in enumerate(fitted.held_out_errors or ()):
+        own_header, own_arrays = _encode_errors(errors, f"held_out_errors.{target}.")
+        header["held_out_errors"].append(own_header)
+        arrays |= own_arrays
     return header | basis_header, arrays | basis_arrays
 
 
@@ -47,7 +53,31 @@ def decode_model(
     }
     require_shapes(arrays, shapes)
     loss = decode_loss(header["loss"])
-    return decode_fields(Fitted, header, arrays, loss=loss, schema=schema, basis=basis)
+    errors = tuple(
+        _decode_errors(own, arrays, f"held_out_errors.{target}.", d)
+        for target, own in enumerate(header["held_out_errors"])
+    )
+    parts: dict[str, Any] = {
+        "loss": loss,
+        "schema": schema,
+        "basis": basis,
+        "held_out_errors": errors,
+    }
+    return decode_fields(Fitted, header, arrays, **parts)
+
+
+def _encode_errors(errors: HeldOutErrors, prefix: str) -> Stored:
+    header, arrays = encode_fields(errors, prefix, without=("basis",))
+    basis_header, basis_arrays = encode_basis(errors.basis) if errors.basis else ({}, {})
+    return header | basis_header, arrays | {prefix + name: v for name, v in basis_arrays.items()}
+
+
+def _decode_errors(
+    header: Mapping[str, Any], arrays: Mapping[str, Array], prefix: str, d: int
+) -> HeldOutErrors:
+    own = {name.removeprefix(prefix): v for name, v in arrays.items() if name.startswith(prefix)}
+    basis = decode_basis(header, own, d + 1) if "features" in header else None
+    return decode_fields(HeldOutErrors, header, own, basis=basis)
 
 
 def model_state(fitted: Fitted) -> State:

@@ -15,7 +15,7 @@ PARTS = {
     "covariance": "root variance freedom",
     "statistics": "y_mean y_variance alias_vectors pure_error robust_roots",
 }
-_PREFIXES = {"held_out_": "residual_quantiles.", "rows_": "deferred.rows."}
+_PREFIXES = {"rows_": "deferred.rows."}
 
 
 def to_version_2(header: dict[str, Any], arrays: dict[str, Array]) -> Stored:
@@ -45,7 +45,14 @@ def to_version_3(header: dict[str, Any], arrays: dict[str, Array]) -> Stored:
         _recover_statistics(header, arrays)
     header["domain"] = {}
     header["covariance"] = {} if "root" in arrays else None
-    header["residual_quantiles"] = {} if "held_out_sizes" in arrays else None
+    # Its intervals had one width, which was the same on either side.
+    header["held_out_errors"] = []
+    tails = zip(arrays.pop("held_out_sizes", ()), arrays.pop("held_out_levels", ()), strict=True)
+    for target, (sizes, levels) in enumerate(tails):
+        header["held_out_errors"].append({"below": {}, "above": {}})
+        for side in ("below", "above"):
+            path = f"held_out_errors.{target}.{side}"
+            arrays |= {f"{path}.sizes": sizes, f"{path}.levels": levels}
     header["classes"] = None  # Unless it is a member.
     if header.get("deferred"):
         alpha, penalize_intercept, standardize = header["deferred"]

@@ -1,0 +1,68 @@
+"""From the fits of a dictionary to a model's basis and weights."""
+
+import numpy as np
+
+from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._features.feature import Feature
+from nltfast._features.products import by_feature
+from nltfast._growth import terms as tables
+from nltfast._growth.dictionary import Dictionary, Fit
+from nltfast._growth.trend import plain_trends
+from nltfast._support.arrays import Array
+
+
+def basis_of(
+    dictionary: Dictionary, fits: list[Fit], with_trends: bool = True
+) -> tuple[FeatureBasis, Array, Array]:
+    """Over the terms of all scores; their (scores, D) weights; and their ridges, or NaN."""
+    features, reads = list(dictionary.finished(fits)), list(dictionary.reads)
+    count = sum(feature.width for feature in features)
+    trend_numbers: dict[int, int] = {}
+    numbered, weights, ridges = [], [], []
+    for fit in fits:
+        terms = dictionary.numbers(fit.terms).astype(np.int32)
+        w, ridge = fit.w.copy(), fit.ridge.copy()
+        for j, place in (plain_trends(dictionary, fit) if with_trends else {}).items():
+            line = dictionary.lines[j]
+            if j not in trend_numbers:
+                features.append(line.feature)
+                reads.append(j)
+                trend_numbers[j] = count = count + 1
+            terms[place, 0] = trend_numbers.get(j, terms[place, 0])
+            w[0] += line.offset * w[place]
+            w[place] *= line.gain
+            ridge[place] /= line.gain**2
+        numbered.append(terms)
+        weights.append(w)
+        ridges.append(ridge)
+
+    terms = tables.distinct(*numbered)
+    w, ridge = np.zeros((len(fits), len(terms))), np.full((len(fits), len(terms)), np.nan)
+    for score, own in enumerate(numbered):
+        places = tables.places(own, terms)
+        w[score, places], ridge[score, places] = weights[score], ridges[score]
+    features, reads, factors = _without_unused(features, reads, terms - 1)
+    basis = FeatureBasis.of(len(dictionary.inputs.described), features, reads, factors)
+    order = basis.terms.dense_order()
+    return (
+        FeatureBasis.of(basis.terms.d, features, reads, factors[order]),
+        w[:, order],
+        ridge[:, order],
+    )
+
+
+def _without_unused(
+    features: list[Feature], reads: list[int], factors: Array
+) -> tuple[list[Feature], list[int], Array]:
+    """In the order of the inputs, with each term's factors in that order too."""
+    used = np.unique(factors[factors >= 0])
+    renumbered = np.full(sum(feature.width for feature in features) + 1, -1)
+    kept, kept_reads, count = [], [], 0
+    for place, chosen, where in sorted(by_feature(features, used), key=lambda own: reads[own[0]]):
+        feature, numbers = features[place].only(chosen)
+        renumbered[used[where]] = count + numbers
+        kept.append(feature)
+        kept_reads.append(reads[place])
+        count += feature.width
+    factors = np.sort(renumbered[factors].astype(np.uint32), axis=1).astype(np.int32)
+    return kept, kept_reads, factors[:, : max(1, (factors >= 0).sum(axis=1).max())]

@@ -1,0 +1,167 @@
+"""From a sample of the rows to the terms of all targets, in the basis that suits them."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._features.feature import decode_feature, encode_feature
+from nltfast._growth.dictionary import Dictionary, Inputs, Limits
+from nltfast._growth.expansion import basis_of
+from nltfast._growth.fold import Response, Split
+from nltfast._growth.growth import Grown, Growth
+from nltfast._growth.law import MOST_TERMS, find_law
+from nltfast._growth.monomials import MonomialDictionary
+from nltfast._growth.path import Each
+from nltfast._growth.polynomials import PolynomialDictionary, ranks_to_try
+from nltfast._growth.race import race
+from nltfast._growth.ramps import RampDictionary
+from nltfast._passes.sample import thinned
+from nltfast._support.arrays import Array
+
+# Dictionaries are compared on as many folds as hold out this many rows, which tell errors apart
+# that differ by 5%, and on at most this many targets.
+_TRIAL_ROWS, _TRIAL_TARGETS = 2000, 3
+# Ramps are safer than polynomials, and gain more from further rounds and from the mean of folds.
+_POLYNOMIAL_HANDICAP = 1.15
+# A start from all linear terms must pay for its length.
+_LINEAR_HANDICAP = 1.05
+# Splits leave a part of the data unlearned if some row is fitted by under this share of them.
+_FEWEST_FITS = 0.45
+# The terms then come from so many further folds, which each lack a fifth of the rows.
+_FURTHER_FOLDS = 3
+
+
+class Expansion(NamedTuple):
+    """As arrays, for a checkpoint. Its weights minimize about Σ weight·loss + Σ ridge·w²."""
+
+    features: Array
+    """With the inputs that they read, as JSON."""
+    factors: Array
+    w: Array
+    ridge: Array
+    """For rows whose weights have the mean 1. It is NaN where a score lacks a term."""
+    sizes: Array
+    losses: Array
+    best_round: Array
+    held_out_scores: Array
+
+    def basis(self, d: int) -> FeatureBasis:
+        features, reads = json.loads(str(self.features))
+        return FeatureBasis.of(d, decode_feature(features), reads, self.factors)
+
+
+class _Entry(NamedTuple):
+    dictionary: Dictionary
+    start: Array
+    handicap: float = 1.0
+
+
+def grow(
+    inputs: Inputs,
+    responses: list[Response],
+    splits: list[Split],
+    basis: str,
+    limits: Limits,
+    seed: int,
+    each: Each,
+) -> Expansion:
+    if basis == "raw":
+        monomials, most = MonomialDictionary(inputs, limits), limits.terms or MOST_TERMS
+        dictionary: Dictionary = monomials
+        grown = [find_law(monomials, response, splits, most, each) for response in responses]
+    else:
+        entries = _entries(inputs, responses[0], basis, limits)
+        dictionary, grown = _grow_the_best(entries, responses, splits, limits, seed, each)
+    return _expansion(dictionary, responses, grown, splits)
+
+
+def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> list[_Entry]:
+    if basis != "orthonormal":
+        ramps = RampDictionary(inputs, limits)
+        if basis == "ramps":
+            return [_Entry(ramps, ramps.start)]
+    plain = PolynomialDictionary(inputs, limits, {}).without_copies()
+    if basis == "auto":
+        return [_Entry(ramps, ramps.start), _Entry(plain, plain.start, _POLYNOMIAL_HANDICAP)]
+    entries = [_Entry(plain, plain.start)]
+    if ranks := ranks_to_try(inputs, response.y[0]):
+        ranked = PolynomialDictionary(inputs, limits, ranks).without_copies()
+        entries.append(_Entry(ranked, ranked.start))
+    # Where many inputs each matter a little, no few of them lower the held-out error.
+    if 2 < len(linear := plain.linear_terms()) <= plain.most_terms:
+        entries.append(_Entry(plain, linear, _LINEAR_HANDICAP))
+    return entries
+
+
+def _grow_the_best(
+    entries: list[_Entry],
+    responses: list[Response],
+    splits: list[Split],
+    limits: Limits,
+    seed: int,
+    each: Each,
+) -> tuple[Dictionary, list[Grown]]:
+    all_splits = splits + _further_splits(splits, len(responses[0].weight), seed)
+    held_out = np.cumsum([len(split.test) for split in splits])
+    trial = min(len(splits), 1 + int(np.searchsorted(held_out, _TRIAL_ROWS)))
+
+    def started(entry: _Entry, response: Response) -> Growth:
+        growth = Growth(entry.dictionary, response, entry.start, seed, limits.terms is not None)
+        growth.add(all_splits if entry.dictionary.strengths else all_splits[:trial])
+        return growth
+
+    tried = thinned(np.arange(len(responses)), _TRIAL_TARGETS).tolist()
+    contestants = [[started(entry, responses[t]) for t in tried] for entry in entries]
+    winner = race(contestants, [entry.handicap for entry in entries], trial, each)
+    entry, begun = entries[winner], dict(zip(tried, contestants[winner], strict=True))
+    contestants.clear()
+
+    grown = []
+    for t, response in enumerate(responses):
+        growth = begun.pop(t, None) or started(entry, response)
+        growth.add([] if entry.dictionary.strengths else all_splits[trial:])
+        grown.append(growth.result(each, len(splits)))
+    return entry.dictionary, grown
+
+
+def leave_rows_out(splits: list[Split], rows: int) -> bool:
+    """Splits in time never fit the last rows, which a forecast needs most."""
+    fitted = np.bincount(np.concatenate([split.train for split in splits]), minlength=rows)
+    return bool(fitted.min() < _FEWEST_FITS * len(splits))
+
+
+def _further_splits(splits: list[Split], rows: int, seed: int) -> list[Split]:
+    if not leave_rows_out(splits, rows):
+        return []
+    part, numbers = (
+        np.random.default_rng(seed).permutation(rows) % 5,
+        np.arange(rows, dtype=np.int32),
+    )
+    return [Split(numbers[part != k], numbers[:0]) for k in range(_FURTHER_FOLDS)]
+
+
+def _expansion(
+    dictionary: Dictionary, responses: list[Response], grown: list[Grown], splits: list[Split]
+) -> Expansion:
+    """In the units of y. The sizes of several targets add, and their losses are averaged."""
+    held_out = np.concatenate([split.test for split in splits])
+    rounds = max(len(own.sizes) for own in grown)
+    sizes, losses, scores = np.zeros(rounds), np.zeros(rounds), []
+    for response, own in zip(responses, grown, strict=True):
+        padding = (0, rounds - len(own.sizes))
+        sizes += np.pad(own.sizes, padding, "edge")
+        losses += np.pad(response.on(held_out).mean_losses(own.errors), padding, "edge") / len(
+            grown
+        )
+        scores.append(own.held_out_scores * response.scale + response.centre)
+    basis, w, ridge = basis_of(dictionary, [fit for own in grown for fit in own.fits])
+    w *= [[response.scale] for response in responses]
+    w[:, 0] += [response.centre for response in responses]
+    # A robust loss does not grow with the square of the scale, as the penalty does.
+    ridge *= [[response.loss_unit / response.scale**2] for response in responses]
+    features = json.dumps([encode_feature(basis.terms.features), basis.terms.reads])
+    best_round = max(own.best_round for own in grown)
+    parts = features, basis.terms.factors, w, ridge, sizes, losses, best_round, np.vstack(scores)
+    return Expansion(*map(np.asarray, parts))

@@ -1,0 +1,138 @@
+"""The rounds of some folds, judged by their held-out rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nltfast._growth.dictionary import Fit
+from nltfast._growth.fold import Fold
+from nltfast._growth.working import EXACT
+from nltfast._losses.base import robust_deviation
+from nltfast._support.arrays import Array
+
+# A round makes progress if it takes this share off the least held-out error so far.
+PROGRESS = 0.002
+# Growth stops after this many rounds without progress. Once a fold's rows × terms² exceeds this,
+# the next round costs as much as all before it, and fewer are tried.
+PATIENCE, COSTLY_PATIENCE, COSTLY = 5, 2, 2e8
+# On separable data the loss falls for ever, by ever less. A classifier's must fall by this in all.
+_LEAST_GAIN = 0.25
+# A model at its most terms goes on exchanging them while its error falls to this share.
+_WORTH_EXCHANGING = 0.97
+# A residual of more robust deviations than this is an outlier, which no further term will fit.
+_OUTLIER = 3.0
+# The ridge moves by this factor in a round, or stays. A weaker one must gain this share.
+RIDGE_STEP, TIE = 1.6, 0.001
+# Under a robust loss, only the ridge holds a term that a single outlier reaches.
+_LEAST_ROBUST_STRENGTH = 0.3
+# The most moves in which the first terms find their ridge.
+_MOST_MOVES = 24
+# A later round is taken if its error is within this share of the least. The mean of several folds
+# gains more from further terms than each of them does.
+TOLERANCE = 0.004
+
+Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+"""Applies a function to some items, on any threads, and returns the results in order."""
+
+
+def without_outliers(errors: Array, is_robust: bool) -> float:
+    """The sum of the errors, less what no model removes. A gain is large or small against this."""
+    limit = _OUTLIER * robust_deviation(errors) if is_robust else np.inf
+    return float(np.minimum(errors, limit).sum())
+
+
+class Path:
+    """Folds that grow in step. They share the scale of their ridge, and their best round."""
+
+    def __init__(self, folds: list[Fold], most: int) -> None:
+        self.folds, self._most = folds, most
+        self._strengths, self._loss = folds[0].dictionary.strengths, folds[0].test.loss
+        self._strength = self._strengths[1] if self._strengths else 1.0
+        if self._strengths and self._loss.smoothing:
+            self._strengths = _LEAST_ROBUST_STRENGTH, *self._strengths[1:]
+        self._idle = 0
+        self.sizes: list[list[int]] = []
+        self.errors: list[list[float]] = []
+        """For each round and fold, the sum over its held-out rows."""
+        self.least = self.scale = math.inf
+        """The least sum over the folds; and the same without outliers."""
+        self.best_round, self.best_strength = 0, self._strength
+        self.best_fits: list[list[Fit]] = []
+        self.best_scores: list[Array] = []
+
+    @property
+    def is_done(self) -> bool:
+        if not self.errors:
+            return False
+        size, rows = max(self.sizes[-1]), len(self.folds[0].split.train)
+        patience = COSTLY_PATIENCE if rows * size**2 > COSTLY else PATIENCE
+        before = min(map(sum, self.errors[:-1]), default=math.inf)
+        is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
+        is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)
+        return self._idle >= patience or is_full or is_exact
+
+    def grow(self, fold: Fold) -> Array:
+        if self.errors:
+            fold.advance(self._strength, True, self._most)
+        else:
+            fold.settle(self._strength, self._most)
+        return fold.held_out_scores()
+
+    def record(self, results: list[Array], each: Each) -> None:
+        """The results of `grow` on each fold."""
+        move = self._move_ridge(results)
+        for _ in range(0 if self.errors else _MOST_MOVES):
+            if not move:
+                break
+            results, previous = each(self.grow, self.folds), move
+            move = self._move_ridge(results)
+            if move * previous < 0:
+                break
+        scores = [result[0] + move * result[-1] for result in results]
+        by_fold = [fold.test.errors(own) for fold, own in zip(self.folds, scores, strict=True)]
+        total = sum(float(errors.sum()) for errors in by_fold)
+        wanted = PROGRESS * self.scale + (_LEAST_GAIN if self._loss.classifies else 0.0)
+        self._idle = 0 if not self.errors or self.least - total > wanted else self._idle + 1
+        if total < self.least:
+            self.least = total
+            self.scale = without_outliers(np.concatenate(by_fold), bool(self._loss.smoothing))
+        if total <= self.least + (TOLERANCE * self.scale if self._takes_later_rounds else 0.0):
+            self.best_round, self.best_strength = len(self.errors), self._strength
+            self.best_fits, self.best_scores = [fold.fits for fold in self.folds], scores
+        self.errors.append([float(errors.sum()) for errors in by_fold])
+        self.sizes.append([fold.size for fold in self.folds])
+
+    @property
+    def _takes_later_rounds(self) -> bool:
+        """Not before some round has shown that there is more to find than the first terms."""
+        return len(self.folds) > 1 and self._idle < len(self.errors)
+
+    def _move_ridge(self, results: list[Array]) -> float:
+        """Returns the logarithm of the factor."""
+        if not self._strengths:
+            return 0.0
+        tries = np.clip(self._strength * RIDGE_STEP ** np.arange(-1.0, 2), *self._strengths[::2])
+        moves, totals = np.log(tries / self._strength), np.zeros(3)
+        present = []
+        for fold, (scores, drift) in zip(self.folds, results, strict=True):
+            errors = [fold.test.errors(scores + move * drift) for move in moves]
+            totals += np.sum(errors, axis=1)
+            present.append(errors[1])
+        scale = without_outliers(np.concatenate(present), bool(self._loss.smoothing))
+        tie = TIE * scale if self.errors else 0.0
+        best = int(np.argmin(totals - tie * np.arange(3)))
+        self._strength = float(tries[best])
+        for fold in self.folds if moves[best] else ():
+            for score in fold.scores:
+                score.move_ridge(moves[best])
+        return float(moves[best])
+
+
+def advance(paths: list[Path], each: Each) -> None:
+    """One more round of all of them."""
+    work = [(path, fold) for path in paths for fold in path.folds]
+    results = iter(each(lambda item: item[0].grow(item[1]), work))
+    for path in paths:
+        path.record([next(results) for _ in path.folds], each)

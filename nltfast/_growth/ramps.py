@@ -1,0 +1,244 @@
+"""The dictionary of ramps and levels, whose candidates are scored from histograms.
+
+Functions come in twos: candidate c is the factor 2c + 1, and one minus it the factor 2c + 2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast import _kernels
+from nltfast._features.category import Category
+from nltfast._features.feature import Feature
+from nltfast._features.levels import LevelSets
+from nltfast._features.ramps import Ramps, Trend, Wording
+from nltfast._growth import terms as tables
+from nltfast._growth.dictionary import Dictionary, Fit, Inputs, Limits, Line, Proposal, Search
+from nltfast._growth.knots import knots_of, spans
+from nltfast._growth.working import Working
+from nltfast._kernels.arguments import Candidates
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.caching import cached_property
+
+# Without `max_inputs`, and beside the first terms without `max_terms`.
+MOST_INPUTS, MOST_TERMS = 5, 900
+# A round adds this share of the grown terms, so that all rounds cost a few times the last.
+GROWTH, LEAST_BATCH = 0.35, 8
+# The shortlist holds several batches, since its scores overlook what the terms have in common.
+SHORTLIST_BATCHES, SHORTLIST_EXTRA = 2, 60
+PARENTS = 96
+# A ramp's gain is scaled by this power of the share of the knots that it spans.
+NARROW = 0.25
+# A parent offers its best ramp of each input that spans less than this share, and its best other.
+WIDE = 0.2
+# A category with more levels than this also offers sets of them, cut at so many places.
+FEW_LEVELS, CUTS = 3, 16
+# Levels are ordered by their mean residual, as if each had this many more rows at 0.
+PRIOR_ROWS = 20
+# A set is chosen for its residuals, so it pays the price of a ramp that spans this share.
+SET_WIDTH = 0.25
+# A trend is measured from its lowest value where that is this many times its range from 0.
+FAR_FROM_ZERO = 1e3
+
+
+class Offer(NamedTuple):
+    """Some candidates of one input, of which a parent gets the best. See `Candidates`."""
+
+    numbers: Array
+    entries: Array
+    """How many cells each has."""
+    cells: Array
+    values: Array
+
+
+class RampDictionary(Dictionary):
+    dtype, jitter, strengths = np.float32, 3e-6, (1e-3, 30.0, 3000.0)
+
+    def __init__(self, inputs: Inputs, limits: Limits) -> None:
+        super().__init__(inputs)
+        self.lines, self._sets = {}, dict[tuple[int, tuple[int, ...]], int]()
+        self.widths, self.ridge_scales, self.input_of = np.zeros(0), np.zeros(0), np.zeros(0, int)
+        """Of each candidate."""
+        columns = np.ascontiguousarray(inputs.X.T)
+        knots = [
+            np.arange(own.category.width) if own.category else knots_of(*column)
+            for own, *column in zip(inputs.described, columns, inputs.low, inputs.high, strict=True)
+        ]
+        self.first_bin = np.cumsum([0, *map(len, knots)])
+        self.bins, self._offers, first_terms = np.empty(inputs.X.shape, np.int32), list[Offer](), []
+        for j, (x, own) in enumerate(zip(columns, inputs.described, strict=True)):
+            bins = np.searchsorted(knots[j][1:] / 2 + knots[j][:-1] / 2, x)
+            self.bins[:, j] = self.first_bin[j] + bins
+            if len(knots[j]) < 2 or limits.degree == 0:
+                continue
+            if own.category:
+                first_terms += self._add_levels(
+                    j, own.category, np.bincount(bins, None, len(knots[j]))
+                )
+            else:
+                first_terms.append(self._add_ramps(j, knots[j], x))
+
+        width = limits.width(len(columns), MOST_INPUTS)
+        if limits.terms and len(first_terms) >= limits.terms / 2:
+            first_terms = []
+        factors = 2 * np.array(first_terms, int) + 1
+        self.start = np.vstack([tables.constant(width), tables.singles(factors, width)])
+        self.most_terms = limits.terms or len(self.start) + MOST_TERMS
+
+    def _add(self, j: int, feature: Feature, widths: Array) -> Array:
+        """Returns the numbers of the new candidates."""
+        self.features.append(feature)
+        self.reads.append(j)
+        self.widths = np.append(self.widths, widths)
+        self.ridge_scales = np.append(self.ridge_scales, np.ones(len(widths)))
+        self.input_of = np.append(self.input_of, np.full(len(widths), j))
+        return np.arange(len(self.widths) - len(widths), len(self.widths))
+
+    def _offer(self, j: int, numbers: Array, values: Array, ones_from: Array) -> Offer:
+        """From the candidates' values in each bin, and the bin from which on each is 1."""
+        bins = np.arange(values.shape[1])
+        table = np.hstack([values * (bins < ones_from[:, None]), bins == ones_from[:, None]])
+        rows, places = np.nonzero(table)
+        cells = self.first_bin[j] + np.append(bins, self.first_bin[-1] + bins)[places]
+        return Offer(numbers, np.bincount(rows, None, len(table)), cells, table[rows, places])
+
+    def _add_ramps(self, j: int, knots: Array, x: Array) -> int:
+        """Returns the one that spans all knots, which is the input itself on these rows."""
+        kind, (first, last) = self.inputs.described[j].kind, spans(len(knots))
+        wording: Wording = "date" if kind == "date" else "flag" if kind == "flag" else "number"
+        ends, widths = np.column_stack([knots[first], knots[last]]), (last - first) / last[-1]
+        feature = Ramps(
+            tuple(ends.ravel().tolist()), tuple(ends[:, ::-1].ravel().tolist()), wording
+        )
+        numbers = self._add(j, feature, widths)
+        values = np.clip((knots - ends[:, :1]) / np.diff(ends), 0, 1)
+        for own in filter(np.any, [widths < WIDE, widths >= WIDE]):
+            self._offers.append(self._offer(j, numbers[own], values[own], last[own]))
+
+        # A linear term's ridge is that of a standardized input, however long its tail.
+        low, span = float(knots[0]), float(knots[-1] - knots[0])
+        self.ridge_scales[-1] = max(float(np.var((x - low) / span)), 1e-4)
+        if len(knots) > 2:
+            origin = low if kind == "date" or abs(low) > FAR_FROM_ZERO * span else 0.0
+            factor = 2 * int(numbers[-1]) + 1
+            self.lines[j] = Line(factor, Trend(origin, wording), (origin - low) / span, 1 / span)
+        return int(numbers[-1])
+
+    def _add_levels(self, j: int, category: Category, rows: Array) -> list[int]:
+        """Returns those with more than one row. Of two levels, one is the other's complement."""
+        levels = np.arange(int(category.width == 2), category.width)
+        sets: list[tuple[int, ...]] = [(level,) for level in levels.tolist()]
+        numbers = self._add(j, _with_complements(category, sets), np.ones(len(levels)))
+        ones = np.ones(len(levels), int)
+        self._offers.append(Offer(numbers, ones, self.first_bin[j] + levels, ones))
+        return numbers[rows[levels] > 1].tolist()
+
+    def _offer_sets(self, j: int, category: Category, rows: Array, working: Working) -> list[Offer]:
+        """The levels of the lowest or the highest residuals, which can then interact as one."""
+        codes, count = self.inputs.X[rows, j].astype(np.intp), category.width
+        weight, prior = (
+            np.bincount(codes, working.weight, count),
+            PRIOR_ROWS * working.weight.mean(),
+        )
+        order = np.argsort(
+            np.bincount(codes, working.pull, count) / (weight + prior), kind="stable"
+        )
+        shares = np.arange(1, CUTS) / CUTS
+        cuts = np.unique(1 + np.searchsorted(weight[order].cumsum(), shares * weight.sum()))
+        sides = [min(order[:cut], order[cut:], key=len) for cut in cuts.tolist()]
+        sets = [tuple(sorted(side.tolist())) for side in sides if len(side) > 1]
+        if new := [each for each in sets if (j, each) not in self._sets]:
+            numbers = self._add(j, _with_complements(category, new), np.full(len(new), SET_WIDTH))
+            self._sets.update(zip([(j, each) for each in new], numbers.tolist(), strict=True))
+        if not sets:
+            return []
+        numbers, cells = np.array([self._sets[j, each] for each in sets]), np.concatenate(sets)
+        entries = np.array(list(map(len, sets)))
+        return [Offer(numbers, entries, self.first_bin[j] + cells, np.ones(len(cells)))]
+
+    def search(self, rows: Array, working: Working, seed: int) -> Search:
+        offers = list(self._offers)
+        for j, own in enumerate(self.inputs.described if offers else ()):
+            if own.category and own.category.width > FEW_LEVELS:
+                offers += self._offer_sets(j, own.category, rows, working)
+        return _RampSearch(self, rows, offers, working.weight.mean(), seed)
+
+
+def _with_complements(category: Category, sets: list[tuple[int, ...]]) -> LevelSets:
+    if category.width == 2:
+        return LevelSets(category, ((1,), (0,)), (False, False))
+    members = tuple(each for each in sets for _ in range(2))
+    return LevelSets(category, members, (False, True) * len(sets))
+
+
+class _RampSearch(Search):
+    def __init__(
+        self, dictionary: RampDictionary, rows: Array, offers: list[Offer], unit: float, seed: int
+    ) -> None:
+        """`unit` is the mean working weight, in which the ridge counts as so many rows."""
+        self._dictionary, self._rows, self._offers = dictionary, rows, offers
+        self._unit, self._random = unit, np.random.default_rng(seed)
+
+    def ridge(self, terms: Array, working: Working) -> Array:
+        """On a term's own scale of 0 to 1, so that one which few rows reach is shrunk most."""
+        lengths, first = tables.lengths(terms), terms[:, 0]
+        scales = np.append(self._dictionary.ridge_scales, 0.0)[(first - 1) // 2]
+        return self._unit * np.where((lengths == 1) & (first % 2 == 1), scales, lengths > 0)
+
+    def propose(self, fit: Fit, working: Working) -> Proposal:
+        batch = max(LEAST_BATCH, int(GROWTH * (len(fit.w) - len(self._dictionary.start))))
+        new = fit.terms[:0]
+        if self._offers:
+            new = self._shortlist(fit, working, int(SHORTLIST_BATCHES * batch) + SHORTLIST_EXTRA)
+        pool = np.vstack([fit.terms, new])
+        lengths = np.maximum(tables.lengths(pool), 1)
+        widths = np.append(self._dictionary.widths, 1.0)[(pool - 1) // 2].prod(axis=1)
+        return Proposal(new, batch, np.sqrt(lengths) * widths ** (-NARROW / lengths))
+
+    def _parents(self, fit: Fit) -> Array:
+        """The constant, and a draw from the terms, their divisors and their mirror images."""
+        terms, worth = fit.terms, np.abs(fit.w) * np.sqrt(fit.squares) + 1e-300
+        divisors = tables.replaced(terms, np.zeros_like(terms))
+        mirrors = tables.replaced(terms, np.where(terms % 2, terms + 1, terms - 1))
+        pool = np.vstack([terms, divisors, mirrors])
+        worth = np.concatenate([worth, np.tile(worth.repeat(tables.lengths(terms)), 2)])
+        usable = (pool[:, 0] > 0) & (pool[:, -1] == 0)
+        pool, worth = pool[usable], worth[usable]
+        _, first, which = np.unique(tables.keys(pool), return_index=True, return_inverse=True)
+        # The largest of these are a draw without replacement, with chances that follow the worth.
+        marks = np.log(np.bincount(which, worth)) + self._random.gumbel(size=len(first))
+        return np.vstack([terms[:1], pool[first[np.argsort(-marks)[: PARENTS - 1]]]])
+
+    @cached_property
+    def _candidates(self) -> tuple[Array, Candidates]:
+        numbers, entries, cells, values = map(np.concatenate, zip(*self._offers, strict=True))
+        sizes = [len(offer.numbers) for offer in self._offers]
+        return numbers, Candidates(
+            frozen(self._dictionary.first_bin, np.int32),
+            frozen(np.cumsum([0, *sizes]), np.int32),
+            frozen(self._dictionary.widths[numbers] ** NARROW),
+            frozen(np.append(0, entries.cumsum()), np.int32),
+            frozen(cells, np.int32),
+            frozen(values, float),
+        )
+
+    def _shortlist(self, fit: Fit, working: Working, count: int) -> Array:
+        """The best products of a parent and a candidate that are not yet terms."""
+        dictionary, parents, active = self._dictionary, self._parents(fit), working.active()
+        rows, root = self._rows[active], np.sqrt(working.weight[active] / self._unit)
+        residual, (numbers, candidates) = working.pull[active] / self._unit / root, self._candidates
+        tiles = dictionary.matrix(parents, rows).tiles(root)
+        gains, best = _kernels.best_candidates(
+            ((rows[part], Z, residual[part]) for part, Z in tiles),
+            len(parents),
+            dictionary.bins,
+            candidates,
+            max(fit.ridge.max() / self._unit, 1.0),
+        )
+        factors = 2 * numbers[best // 2] + best % 2 + 1
+        groups = np.append(dictionary.groups[dictionary.input_of], -1)
+        repeats = groups[(factors[:, :1, None] - 1) // 2] == groups[(parents - 1) // 2]
+        gains = np.where(repeats.any(axis=2), 0, gains) / np.sqrt(tables.lengths(parents) + 1)
+        order = np.argsort(-gains, axis=None, kind="stable")[: min((gains > 0).sum(), 4 * count)]
+        new = tables.times(parents[order % len(parents)], factors.ravel()[order])
+        return tables.distinct(fit.terms, new)[len(fit.terms) :][:count]

@@ -1,0 +1,167 @@
+"""One score as it grows on some rows: its terms, their weights, and its values."""
+
+import functools
+
+import numpy as np
+
+from nltfast._growth import terms as tables
+from nltfast._growth.dictionary import Dictionary, Fit, Proposal, Search
+from nltfast._growth.selection import backward, forward, inverse_factor
+from nltfast._growth.working import PenalizedLoss, Target, Working
+from nltfast._solvers.descent import descend
+from nltfast._solvers.lbfgs import LBFGS
+from nltfast._support.arrays import Array
+
+# The weights have settled once a step would gain less than this share of the noise, for each term.
+SETTLED = 0.02
+# Or after this many steps. The next round goes on from there.
+_MOST_STEPS = 8
+# The weights are solved for again once a ridge has fallen to this share of what they assumed.
+_STALE_RIDGE = 0.7
+# With fewer free rows than this, a ridge can leave just the noise that it assumed, even on exact
+# data. The fit without it is taken if it leaves this share of the noise, and chance would do so
+# with no more than this probability.
+_SCARCE_ROWS, _FAR_LOWER, _BY_CHANCE = 100, 0.2, 1e-3
+
+
+class Score:
+    def __init__(
+        self, dictionary: Dictionary, search: Search, rows: Array, fit: Fit, values: Array
+    ) -> None:
+        self._dictionary, self.search, self._rows = dictionary, search, rows
+        self.fit, self.values = fit, values
+        self.drift = self._value_drift = np.zeros(0)
+        """The derivatives of w and of the values by the logarithm of the ridge."""
+        self._gram: Array | None = None
+        self._factor: Array | None = None
+        """These two are kept only where the working weights never change."""
+
+    def advance(self, target: Target, strength: float, grows: bool, most: int) -> float:
+        """One Newton step, with more terms if it `grows`. Returns its gain, over the noise."""
+        fit, k = self.fit, len(self.fit.w)
+        working = target.at(self.values, k)
+        proposal = Proposal(fit.terms[:0], 0, np.ones(k))
+        if grows:
+            proposal = self.search.propose(fit, working)
+        pool, w = np.vstack([fit.terms, proposal.terms]), np.pad(fit.w, (0, len(proposal.terms)))
+        matrix, active = self._dictionary.matrix(pool, self._rows), working.active()
+        gram = matrix._replace(rows=self._rows[active]).gram(working.weight[active], self._gram)
+        squares, ridge = gram.diagonal().copy(), strength * self.search.ridge(pool, working)
+        downhill = matrix.transposed(working.pull) - ridge * w
+
+        np.fill_diagonal(gram, self._ridged(squares, ridge))
+        chosen, factor, goal = self._select(gram, w, downhill, ridge, proposal, working.noise, most)
+        gram = gram.take(chosen, axis=0).take(chosen, axis=1)
+        np.fill_diagonal(gram, squares[chosen])
+        spread = np.maximum(squares[chosen] - gram[0] ** 2 / gram[0, 0], 0)
+        self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], spread, working.noise)
+
+        self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
+        if not (grows and self._dictionary.strengths):
+            factor = self._settle(target, strength, gram, factor)
+        if target.loss.is_quadratic:
+            self._gram, self._factor = gram, factor
+        return float(downhill[chosen] @ (goal - w[chosen])) / working.noise
+
+    def move_ridge(self, logarithm: float) -> None:
+        """To first order. The next step makes up for the rest."""
+        w, ridge = self.fit.w + logarithm * self.drift, self.fit.ridge * np.exp(logarithm)
+        self.fit, self._factor = self.fit._replace(w=w, ridge=ridge), None
+        self.values = self.values + logarithm * self._value_drift
+
+    def _ridged(self, squares: Array, ridge: Array) -> Array:
+        """A term that is 0 on these rows still needs a pivot."""
+        return squares + ridge + self._dictionary.jitter * squares + 1e-300
+
+    def _factor_of(self, gram: Array, ridge: Array) -> Array:
+        ridged = gram.copy()
+        np.fill_diagonal(ridged, self._ridged(gram.diagonal(), ridge))
+        return inverse_factor(ridged)
+
+    def _select(
+        self,
+        gram: Array,
+        w: Array,
+        downhill: Array,
+        ridge: Array,
+        proposal: Proposal,
+        noise: float,
+        most: int,
+    ) -> tuple[Array, Array, Array]:
+        """The places in the pool of the new terms, their `inverse_factor`, and Newton's weights."""
+        k, factor = len(self.fit.w), self._factor
+        if factor is None or not np.allclose(ridge[:k], self.fit.ridge, 1e-9, 0):
+            factor = inverse_factor(gram[:k, :k])
+        rules = proposal.price, proposal.batch, proposal.least_merit * noise
+        chosen, factor, merit = forward(gram, factor, downhill, *rules, self._dictionary.dtype)
+        goal = w[chosen] + (factor @ downhill[chosen]) @ factor
+        if len(chosen) <= most and not proposal.useless:
+            return chosen, factor, goal
+        price, floor = proposal.price[chosen], proposal.useless * merit
+        stay, goal = backward(factor.T @ factor, goal, price, floor, min(k + 1, most), most)
+        if len(stay) < len(chosen):
+            factor = inverse_factor(gram[np.ix_(chosen[stay], chosen[stay])])
+        return chosen[stay], factor, goal
+
+    def _step(self, working: Working, goal: Array, factor: Array, lost_terms: bool) -> None:
+        terms, w, ridge = self.fit[:3]
+        matrix = self._dictionary.matrix(terms, self._rows)
+        if lost_terms:
+            working = working._replace(scores=matrix.times(w))
+        drift = (factor @ (-ridge * goal)) @ factor
+        change, value_drift = matrix.times(np.array([goal - w, drift]))
+        length = working.length(change, w, goal - w, ridge)
+        self.fit = self.fit._replace(w=w + length * (goal - w))
+        self.values = working.scores + length * change if length else working.scores
+        if self._dictionary.strengths:
+            self.drift, self._value_drift = drift, value_drift
+
+    def _settle(self, target: Target, strength: float, gram: Array, factor: Array) -> Array:
+        """Descend with one Gram matrix, for as long as the ridge falls with the noise."""
+        terms, w, ridge, spread, _ = self.fit
+        matrix = self._dictionary.matrix(terms, self._rows)
+        working = target.at(self.values, len(w))
+        for _ in range(4 * _MOST_STEPS):
+            objective = PenalizedLoss(matrix, working.target, ridge)
+            step = LBFGS(functools.partial(newton_step, factor), SETTLED * len(w) * working.noise)
+            descent = descend(step, objective.at(w), _MOST_STEPS)
+            if len(descent.history) > 1:
+                w, self.values = descent.w, matrix.times(descent.w)
+                working = target.at(self.values, len(w))
+            lower = strength * self.search.ridge(terms, working)
+            if not (lower < _STALE_RIDGE * ridge).any():
+                lower = lower * self._share_without_ridge(working, gram)
+                if not (lower < _STALE_RIDGE * ridge).any():
+                    break
+            ridge, factor = lower, self._factor_of(gram, lower)
+        self.fit = Fit(terms, w, ridge, spread, working.noise)
+        return factor
+
+    def _share_without_ridge(self, working: Working, gram: Array) -> float:
+        """What least squares would leave of the noise, if that is convincingly less."""
+        free = len(self._rows) - len(gram)
+        if self._dictionary.strengths or not working.target.loss.is_quadratic:
+            return 1.0
+        if not 0 < free < _SCARCE_ROWS or working.is_exact:
+            return 1.0
+        pull = self._dictionary.matrix(self.fit.terms, self._rows).transposed(working.pull)
+        gain = np.sum((self._factor_of(gram, np.zeros(len(gram))) @ pull) ** 2)
+        share = max(1 - gain / working.target.total(working.scores), 1e-6)
+        return share if share < _FAR_LOWER and share ** (free / 2) < _BY_CHANCE else 1.0
+
+
+def newton_step(factor: Array, gradient: Array) -> Array:
+    """The inverse Hessian times a gradient, from the `inverse_factor` of half the Hessian."""
+    return (factor @ gradient) @ factor / 2
+
+
+def mean_fit(fits: list[Fit]) -> Fit:
+    """A term that few of them have gets a stronger ridge, as its mean weight is smaller."""
+    terms = tables.distinct(*(fit.terms for fit in fits))
+    sums, count = np.zeros((3, len(terms))), np.zeros(len(terms))
+    for fit in fits:
+        places = tables.places(fit.terms, terms)
+        sums[:, places] += fit[1:4]
+        count[places] += 1
+    w, ridge, squares = sums / [np.full(len(terms), len(fits)), count**2 / len(fits), count]
+    return Fit(terms, w, ridge, squares, float(np.mean([fit.noise for fit in fits])))

@@ -1,0 +1,174 @@
+"""The solver of `fit_sparse`: terms are grown on a bounded sample, and weighed by all rows."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._design.design import Design
+from nltfast._design.maps.columns import describe_inputs
+from nltfast._growth import law
+from nltfast._growth.dictionary import Inputs, Limits
+from nltfast._growth.fold import Response, Split
+from nltfast._growth.grow import Expansion, grow, leave_rows_out
+from nltfast._growth.spread import held_out_errors
+from nltfast._growth.weights import best_shift, on_all_rows
+from nltfast._growth.working import Target
+from nltfast._losses import Loss
+from nltfast._passes.classes import class_numbers, class_weight_of
+from nltfast._passes.runner import Runner
+from nltfast._passes.sample import Rows, SampleRows, thinned, with_counts_repeated, without_copies
+from nltfast._passes.splits import CrossValidation
+from nltfast._solvers.doubts import TOLERATED, few_digits
+from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.errors import one_of, whole_number
+from nltfast._support.options import option, optional
+
+BASES = ("auto", "ramps", "orthonormal", "raw")
+# A hundred rows for each of a thousand terms choose them about as well as all rows would.
+_SAMPLE_ROWS = 100_000
+# Wide data gets fewer, but enough to hold some out.
+_SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
+# Of a mere count of folds, only as many are grown as fit this many rows in all, and at least two.
+_ENOUGH_ROWS = 120_000
+# Of the arithmetic of growth, for checkpoints. Raise it with any change to its result.
+_VERSION = 7
+# An equation that is cut short may still end a few terms below the limit.
+_NEARLY_FULL = 0.9
+_UNSETTLED = "The weights from all rows had not settled when the steps ran out. Lower max_terms."
+
+
+@dataclass(frozen=True, eq=False)
+class Grow(Solver):
+    Q: int | None = option(None, optional(whole_number))
+    basis: str = option("auto", one_of, BASES)
+    max_terms: int | None = option(None, optional(whole_number), 1)
+    max_inputs: int | None = option(None, optional(whole_number), 1)
+    cv: Any = 5
+    """A count of folds, or a `CrossValidation`."""
+    seed: int = option(0, whole_number)
+    maps: Any = "auto"
+    """Where the reader has no named maps: "auto" if a polynomial's input may be ranked."""
+
+    several_targets = chooses_terms = True
+
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        runner, marginals = design.runner, design.marginals
+        loss = loss.for_targets(runner.targets)
+        self._require_supported(loss, runner.targets)
+        sample, splits, is_whole = self._sample(runner, loss, design.terms.d, marginals.rows)
+        described = describe_inputs(runner.reader, self.maps is None)
+        inputs = Inputs(sample.X, sample.weight, described, marginals.low, marginals.high)
+        each = functools.partial(runner.each, label="growing terms")
+
+        def expand(_: object) -> Expansion:
+            ys = [sample.y.T] if loss.joint else sample.y.T[:, None]
+            responses = [Response.of(loss, y, sample.weight, self.basis != "raw") for y in ys]
+            limits = Limits(self.Q, self.max_inputs, self.max_terms)
+            return grow(inputs, responses, splits, self.basis, limits, self.seed, each)
+
+        [grown] = runner.each(expand, [splits], stored_as=Expansion, version=_VERSION)
+        basis, w, settled = grown.basis(design.terms.d), grown.w.copy(), True
+        design = design.in_basis(basis)
+        if not is_whole:
+            ridge = grown.ridge * (marginals.weight / marginals.rows)
+            w, settled = on_all_rows(design, loss, sample, w, ridge)
+        elif self.basis != "raw" and not loss.joint:
+            for row, y, scores in zip(w, sample.y.T, basis.evaluate(sample.X, w), strict=True):
+                row[0] += best_shift(Target(loss, y, sample.weight), scores)
+
+        errors = None
+        if not loss.classifies:
+            rows = np.concatenate([split.test for split in splits])
+            held_out = inputs._replace(X=sample.X[rows], weight=sample.weight[rows])
+            drifts = leave_rows_out(splits, len(sample.X))
+            by_target = zip(sample.y[rows].T, grown.held_out_scores, strict=True)
+            errors = tuple(
+                held_out_errors(held_out, loss, *own, drifts, self.seed, each) for own in by_target
+            )
+        if loss.smoothing and loss.smoothing.width is None:
+            loss = loss.smoothed(sample.y[:, 0], basis.evaluate(sample.X, w)[0], sample.weight)
+        losses = design.losses(loss, w[None]).total[0, 0]
+        return Solution(
+            basis,
+            w,
+            float(losses.mean()),
+            Stop.CONVERGED,
+            "growth" if is_whole else "growth on a sample",
+            len(grown.sizes) - 1,
+            doubts=self._doubts(basis, w, sample, loss) + (() if settled else (_UNSETTLED,)),
+            training_loss=losses,
+            rounds=Rounds(
+                tuple(grown.sizes.tolist()), tuple(grown.losses.tolist()), int(grown.best_round)
+            ),
+            held_out_errors=errors,
+            loss=loss,
+        )
+
+    def _require_supported(self, loss: Loss, targets: int) -> None:
+        if loss.smoothing and loss.smoothing.width:
+            raise ValueError("fit_sparse finds its own threshold. Leave it out, or use fit_glm.")
+        if loss.smoothing and loss.smoothing.width is None and targets > 1:
+            raise ValueError(
+                f"y has several columns, and the {loss.name} loss one threshold. Fit each alone."
+            )
+        if loss.classifies and not loss.has_probabilities:
+            raise ValueError('For labels, fit_sparse takes loss="logistic".')
+        if loss.joint and self.basis == "raw":
+            raise ValueError(
+                'basis="raw" takes two classes, since more have no one equation each. Use the '
+                "default basis, or fit one class against the rest."
+            )
+
+    def _sample(
+        self, runner: Runner, loss: Loss, d: int, rows: int
+    ) -> tuple[Rows, list[Split], bool]:
+        """Its splits, and whether it holds all rows."""
+        if rows < 2:
+            raise ValueError(f"Choosing terms takes 2 rows or more, to hold one out; got {rows}.")
+        size = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // (8 * d)), _FEWEST_SAMPLE_ROWS)
+        sample, scheme = runner.run(SampleRows(min(1.0, size / rows), self.seed)), self.cv
+        is_whole = len(sample.X) == rows
+        if not isinstance(scheme, CrossValidation):
+            scheme = CrossValidation.of(scheme, None, None, None, seed=self.seed)
+        if not loss.classifies and not np.isfinite(loss.link(sample.y.mean(axis=0))).all():
+            raise ValueError(
+                f"y is {sample.y.min():g} on all {len(sample.y):,} rows on which terms are chosen, "
+                f"so the {loss.name} loss has no finite minimum. Give it some other values."
+            )
+        is_count = isinstance(scheme.cv, int) and not scheme.has_groups(runner)
+        # A held-out row must not have a copy among the training rows, which would give it away.
+        drawn, sample = len(sample.X), without_copies(sample)
+        if is_count and loss.classifies and (runner.weighted or len(sample.X) < drawn):
+            sample = with_counts_repeated(sample, class_weight_of(runner), size)
+        pairs = scheme.on_sample(
+            runner, sample, class_numbers(sample.y) if loss.classifies else None
+        )
+        if is_count:
+            pairs = pairs[: max(2, _ENOUGH_ROWS // len(pairs[0][0]))]
+        splits = [Split(train.astype(np.int32), test.astype(np.int32)) for train, test in pairs]
+        return sample, splits, is_whole
+
+    def _doubts(self, basis: FeatureBasis, w: Array, sample: Rows, loss: Loss) -> tuple[str, ...]:
+        """An equation may be cut short, and monomials of an input far from 0 can cancel."""
+        if self.basis != "raw" or basis.terms.D == 1:
+            return ()
+        doubts, size = [], np.count_nonzero(w, axis=1).max()
+        if not self.max_terms and size >= _NEARLY_FULL * law.MOST_TERMS:
+            doubts.append(
+                f"The equation has {size} terms and may need more, but a raw fit stops at "
+                f"{law.MOST_TERMS} by default. Raise max_terms, or to predict leave out basis."
+            )
+        Z = basis.expand(thinned(sample.X, 1024))
+        # Behind a link, a score's error counts beside 1, or beside the score if that is large.
+        spread = np.maximum(np.abs(Z @ w.T).max(axis=0), 1)
+        if loss.is_additive:
+            spread = np.ptp(sample.y, axis=0)
+        error = float((EPS * np.abs(Z) @ np.abs(w.T) / np.where(spread > 0, spread, np.inf)).max())
+        if error > TOLERATED:
+            remedy = "Subtract a round number from such inputs, or leave out basis."
+            doubts.append(few_digits(basis.terms.Q, error, remedy))
+        return tuple(doubts)

@@ -1,0 +1,70 @@
+"""Tables of terms. A row holds the numbers of a term's factors in falling order, and then zeros."""
+
+import numpy as np
+
+from nltfast._support.arrays import Array
+
+# 2⁶⁴ over the golden ratio, the usual multiplier of a hash.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def constant(width: int) -> Array:
+    return np.zeros((1, width), np.int32)
+
+
+def singles(factors: Array, width: int) -> Array:
+    """The terms that consist of one of these factors."""
+    terms = np.zeros((len(factors), width), np.int32)
+    terms[:, 0] = factors
+    return terms
+
+
+def times(parents: Array, factors: Array) -> Array:
+    """Each parent, which has a free place, times a factor of another input."""
+    return ordered(np.column_stack([parents[:, :-1], factors]).astype(np.int32))
+
+
+def replaced(terms: Array, replacements: Array) -> Array:
+    """For each factor of each term in turn, the term with another factor in its place, or 0.
+
+    `replacements` has the shape of `terms`.
+    """
+    rows, places = np.nonzero(terms)
+    changed = terms[rows]
+    changed[np.arange(len(rows)), places] = replacements[rows, places]
+    return ordered(changed)
+
+
+def lengths(terms: Array) -> Array:
+    return np.count_nonzero(terms, axis=1)
+
+
+def keys(terms: Array) -> Array:
+    """A 64-bit hash of each term, which sorts much faster than its row."""
+    return hashes(terms).sum(axis=1)
+
+
+def distinct(*tables: Array) -> Array:
+    """The terms of all tables, each at the first place where it occurs."""
+    terms = np.concatenate(tables)
+    return terms[np.sort(np.unique(keys(terms), return_index=True)[1])]
+
+
+def places(terms: Array, table: Array) -> Array:
+    """Where each term stands in a table that holds it."""
+    known = keys(table)
+    order = np.argsort(known)
+    return order[np.searchsorted(known, keys(terms), sorter=order)]
+
+
+def ordered(terms: Array) -> Array:
+    return -np.sort(-terms, axis=1)
+
+
+def hashes(factors: Array) -> Array:
+    """Multiplications that wrap around, and shifts, scatter the bits. 0 stays 0."""
+    bits = factors.astype(np.uint64)
+    for _ in range(2):
+        bits *= _GOLDEN
+        bits ^= bits >> np.uint64(29)
+    return bits

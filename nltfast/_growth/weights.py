@@ -1,0 +1,99 @@
+"""The weights that all rows give to terms which were chosen on a sample of them."""
+
+import numpy as np
+
+from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._algebra.penalty import PenaltyOperator
+from nltfast._algebra.term_matrix import TermMatrix
+from nltfast._design.design import Design
+from nltfast._growth.equations import restrained
+from nltfast._growth.ramps import RampDictionary
+from nltfast._growth.selection import inverse_factor
+from nltfast._growth.working import Target, offset_of
+from nltfast._losses import Logistic, Loss
+from nltfast._passes.sample import Rows
+from nltfast._solvers.descent import descend
+from nltfast._solvers.lbfgs import LBFGS
+from nltfast._solvers.objective import RidgeLoss, separate_fits
+from nltfast._solvers.solver import Stop
+from nltfast._support.arrays import Array
+
+# The steps end when one would gain less than this share of the noise, for each term. The weights
+# are then far nearer to the minimum than that is to the truth.
+_SETTLED = 0.003
+_MOST_STEPS = 50
+# With more terms than this, the Hessian is summed in single precision, where the inputs allow it.
+_MANY_TERMS, _LARGEST_SINGLE = 256, 1e12
+
+
+def on_all_rows(
+    design: Design, loss: Loss, sample: Rows, w: Array, ridge: Array
+) -> tuple[Array, bool]:
+    """And whether they settled. `ridge` is NaN where a score lacks a term.
+
+    The sample's Hessian is near that of all rows, so a pass takes only the gradient.
+    """
+    basis, marginals = design.basis, design.marginals
+    assert isinstance(basis, FeatureBasis)
+    weight = sample.weight * (marginals.weight / sample.weight.sum())
+    scores, w, settled = basis.evaluate(sample.X, w), w.copy(), True
+    if basis.are_powers:
+        loss = restrained(loss, len(weight), marginals.weight)
+    for own in separate_fits(design, loss):
+        numbers = range(len(w)) if loss.joint else [own.target]
+        roots = []
+        for t in numbers:
+            target = Target(loss, sample.y[:, t], weight)
+            if loss.joint:
+                target = target._replace(loss=Logistic(), offset=offset_of(scores, t))
+            places = np.flatnonzero(~np.isnan(ridge[t]))
+            working = target.at(scores[t], len(places))
+            roots.append((places, _root(basis, places, sample.X, working.weight, ridge[t, places])))
+
+        def inverse(gradient: Array, roots: list[tuple[Array, Array]] = roots) -> Array:
+            product = np.zeros_like(gradient)
+            for row, given, (places, root) in zip(
+                *np.atleast_2d(product, gradient), roots, strict=True
+            ):
+                row[places] = (root @ given[places]) @ root / 2
+            return product
+
+        which = slice(None) if loss.joint else own.target
+        penalty = PenaltyOperator.of(np.nan_to_num(ridge[which]))
+        objective = RidgeLoss(own, loss if loss.joint else working.target.loss, penalty)
+        noise = working.noise * marginals.weight / marginals.rows
+        step = LBFGS(inverse, _SETTLED * noise * sum(len(places) for places, _ in roots))
+        descent = descend(step, objective.at(w[which]), _MOST_STEPS)
+        w[which] = descent.w + (descent.last.direction if descent.last else 0.0)
+        settled &= descent.stop is not Stop.MAX_ITER
+    return w, settled
+
+
+def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Array) -> Array:
+    """T, with TᵀT the inverse of half the Hessian of these terms."""
+    factors = basis.functions.factors(basis.numbered_factors[places])
+    columns, rows = basis.functions.columns_of(X), np.arange(len(X), dtype=np.int32)
+    matrix = TermMatrix(columns, rows, factors)
+    if basis.are_powers:  # Monomials need the digits of a QR.
+        R = matrix.triangle(weight, np.zeros(len(X)))[: len(places), :-1]
+        lengths = np.linalg.norm(R, axis=0) + 1e-300
+        return np.linalg.pinv(R / lengths).T / lengths
+    jitter = 1e-12
+    if len(places) > _MANY_TERMS and np.abs(columns).max() < _LARGEST_SINGLE:
+        matrix, jitter = matrix._replace(dtype=np.float32), RampDictionary.jitter
+    gram = matrix.gram(weight)
+    gram[np.diag_indices_from(gram)] += ridge + jitter * gram.diagonal() + 1e-300
+    return inverse_factor(gram)
+
+
+def best_shift(target: Target, scores: Array) -> float:
+    """What the constant lacks. With it, the predictions of a Poisson fit add up to the total."""
+    shift = 0.0
+    for _ in range(_MOST_STEPS):
+        working = target.at(scores + shift, 1)
+        step = working.pull.sum() / working.weight.sum()
+        zero = np.zeros(1)
+        shift += step * working.length(np.full(len(scores), step), zero, zero, zero)
+        if step * working.pull.sum() <= _SETTLED**2 * working.noise:
+            break
+    return shift

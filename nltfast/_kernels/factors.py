@@ -1,0 +1,165 @@
+"""Terms that are products of ramps, levels and orthonormal polynomials of single inputs."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nltfast._kernels.arguments import (
+    LEVEL,
+    LINEAR,
+    LOOKUP,
+    RAMP,
+    Factors,
+    Floats,
+    Indices,
+    Matrix,
+    OutFloats,
+    OutMatrix,
+    OutSingles,
+)
+from nltfast._kernels.jit import inlined, kernel, scratch
+from nltfast._kernels.target import LANES
+from nltfast._kernels.vectors import (
+    Vector,
+    absolute,
+    fma,
+    gather,
+    lane_rows,
+    load,
+    splat,
+    store,
+    where_greater,
+)
+from nltfast._support.arrays import Array
+
+_TILE = 4 * LANES
+
+
+def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DTypeLike) -> Array:
+    """The (terms, rows) matrix Zᵀ, with each row of X times its `scale`."""
+    padded = _padded(scale)
+    out = np.empty((len(factors.products), len(padded)), dtype)
+    write = _write_singles if out.dtype == np.float32 else _write_doubles
+    write(X, rows, factors, padded, _tile_for(factors), out)
+    return out[:, : len(rows)]
+
+
+def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
+    """Z·w for each row of w. A term of weight 0 costs nothing."""
+    out = np.empty((len(w), len(rows) + -len(rows) % _TILE))
+    _score(X, rows, factors, np.ascontiguousarray(w), _tile_for(factors), out)
+    return out[:, : len(rows)]
+
+
+def term_sums(X: Array, rows: Array, factors: Factors, r: Array) -> Array:
+    """Zᵀr."""
+    by_lane = np.zeros((len(factors.products), _TILE))
+    _sum(X, rows, factors, _padded(r), _tile_for(factors), by_lane)
+    return by_lane.sum(axis=1)
+
+
+def _padded(values: Array) -> Array:
+    return np.concatenate([values, np.zeros(-len(values) % _TILE)])
+
+
+def _tile_for(factors: Factors) -> Array:
+    """Room for the constant, each factor, and the present input."""
+    return scratch((len(factors.inputs) + 2) * _TILE)
+
+
+@inlined
+def _fill(X: Array, rows: Array, first: int, factors: Factors, tile: Array) -> None:
+    inputs, kinds, numbers, table, _ = factors
+    zero, half, one = splat(0.0, _TILE), splat(0.5, _TILE), splat(1.0, _TILE)
+    x = u = p = q = zero
+    x_place = (len(inputs) + 1) * _TILE
+    store(tile, 0, one)
+    for i in range(len(inputs)):
+        if i == 0 or inputs[i] != inputs[i - 1]:
+            for cell in range(0, _TILE, LANES):
+                starts = lane_rows(X, rows, first + cell)
+                store(tile, x_place + cell, gather(X, starts, inputs[i], 1)[0])
+            x = load(tile, x_place, _TILE)
+        place, kind = (i + 1) * _TILE, kinds[i]
+        a, b = splat(numbers[i, 0], _TILE), splat(numbers[i, 1], _TILE)
+        if kind == RAMP:
+            value = (x - a) * b
+            value = where_greater(value, zero, value, zero)
+            store(tile, place, where_greater(one, value, value, one))
+        elif kind == LEVEL:
+            value = where_greater(half, absolute(x - a), b, splat(numbers[i, 2], _TILE))
+            store(tile, place, where_greater(zero, x, splat(numbers[i, 3], _TILE), value))
+        elif kind == LOOKUP:
+            for cell in range(_TILE):
+                # The test also keeps a gap, which is NaN, from reading beside the table.
+                entry = numbers[i, 0] + tile[x_place + cell]
+                tile[place + cell] = table[int(entry)] if 0 <= entry < len(table) else np.nan
+        else:
+            if kind == LINEAR:
+                u, p, q = (x - a) * b, one, zero
+            linear = fma(splat(numbers[i, 2], _TILE), u, splat(numbers[i, 3], _TILE))
+            p, q = linear * p - splat(numbers[i, 4], _TILE) * q, p
+            store(tile, place, p)
+
+
+@inlined
+def _product(products: Array, k: int, tile: Array) -> Vector:
+    product = load(tile, products[k, 0] * _TILE, _TILE)
+    for place in range(1, products.shape[1]):
+        if products[k, place] == 0:
+            break
+        product = product * load(tile, products[k, place] * _TILE, _TILE)
+    return product
+
+
+@inlined
+def _write(X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, out: Array) -> None:
+    for first in range(0, len(rows), _TILE):
+        _fill(X, rows, first, factors, tile)
+        own = load(scale, first, _TILE)
+        for k in range(len(out)):
+            store(out, k * len(scale) + first, _product(factors.products, k, tile) * own)
+
+
+@kernel
+def _write_singles(
+    X: Matrix, rows: Indices, factors: Factors, scale: Floats, tile: OutFloats, out: OutSingles
+) -> None:
+    _write(X, rows, factors, scale, tile, out)
+
+
+@kernel
+def _write_doubles(
+    X: Matrix, rows: Indices, factors: Factors, scale: Floats, tile: OutFloats, out: OutMatrix
+) -> None:
+    _write(X, rows, factors, scale, tile, out)
+
+
+@kernel
+def _score(
+    X: Matrix, rows: Indices, factors: Factors, w: Matrix, tile: OutFloats, out: OutMatrix
+) -> None:
+    for first in range(0, len(rows), _TILE):
+        _fill(X, rows, first, factors, tile)
+        # Two scores at a time share their products.
+        for t in range(0, len(w), 2):
+            other = min(t + 1, len(w) - 1)
+            score = other_score = splat(0.0, _TILE)
+            for k in range(w.shape[1]):
+                if w[t, k] != 0 or w[other, k] != 0:
+                    product = _product(factors.products, k, tile)
+                    score = fma(product, splat(w[t, k], _TILE), score)
+                    other_score = fma(product, splat(w[other, k], _TILE), other_score)
+            store(out, t * out.shape[1] + first, score)
+            store(out, other * out.shape[1] + first, other_score)
+
+
+@kernel
+def _sum(
+    X: Matrix, rows: Indices, factors: Factors, r: Floats, tile: OutFloats, sums: OutMatrix
+) -> None:
+    for first in range(0, len(rows), _TILE):
+        _fill(X, rows, first, factors, tile)
+        own = load(r, first, _TILE)
+        for k in range(len(sums)):
+            product = _product(factors.products, k, tile)
+            store(sums, k * _TILE, fma(product, own, load(sums, k * _TILE, _TILE)))
