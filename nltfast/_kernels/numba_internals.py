@@ -1,7 +1,8 @@
 """All that we use of Numba's private interfaces. Each only saves time, and may fail.
 
 Numba's own cache misses changes to a callee in another file, raises when it is damaged, and shares
-one index among processes. In ours a kernel is one checksummed file, named after all kernel sources.
+one index among processes. In ours a kernel is one checksummed file, named after the source of its
+module and of all that this imports from the package.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ import numba
 
 from nltfast._kernels.target import LANES
 from nltfast._support.atomic import atomic_write
+
+_IMPORT = re.compile(r"(?:from|import) (nltfast[\w.]*)")
 
 
 def private_options() -> dict[str, bool]:
@@ -32,9 +36,7 @@ def private_options() -> dict[str, bool]:
 def compile_with_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """False if anything fails. The caller then compiles in the public way, and sees real errors."""
     try:
-        dispatcher._cache = _Cache(
-            f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
-        )
+        dispatcher._cache = _Cache(dispatcher.__module__, dispatcher.__name__)
         dispatcher.compile(signature)
     except Exception:
         return False
@@ -42,20 +44,29 @@ def compile_with_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
 
 
 @functools.cache
-def _sources_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+def _sources_digest(module: str) -> str:
+    """Of a module and its imports, at any depth. A package counts as all of its files."""
+    names, sources = [module], {}
+    while names:
+        place = Path(__file__).parents[2].joinpath(*names.pop().split("."))
+        for path in place.rglob("*.py") if place.is_dir() else [place.with_suffix(".py")]:
+            if path not in sources:
+                sources[path] = path.read_text("utf-8")
+                names += _IMPORT.findall(sources[path])
+    return hashlib.sha256("".join(sorted(sources.values())).encode()).hexdigest()
 
 
 class _Cache:
-    def __init__(self, name: str) -> None:
+    def __init__(self, module: str, function: str) -> None:
         # Never beside the package: pip would leave the folder behind, to shadow the next install.
         chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-        self._name, self._folder = name, Path(chosen or Path.home() / ".cache", "nltfast")
+        self._folder = Path(chosen or Path.home() / ".cache", "nltfast")
+        self._name = f"{module.rpartition('.')[2]}.{function}"
+        self._sources = _sources_digest(module)
 
     def _path(self, codegen: Any) -> Path:
         settings = (numba.config.BOUNDSCHECK, numba.config.OPT, LANES)
-        key = repr((_sources_digest(), numba.__version__, codegen.magic_tuple(), settings))
+        key = repr((self._sources, numba.__version__, codegen.magic_tuple(), settings))
         digest = hashlib.sha256(key.encode()).hexdigest()[:20]
         return self._folder / f"{self._name}.{digest}.py{sys.version_info.minor}.nbc"
 

@@ -76,6 +76,28 @@ def test_nothing_is_written_beside_the_package(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("edited", "counts"),
+    [
+        ("_kernels/small", True),
+        ("_kernels/tiles", True),
+        ("_support/arrays", True),
+        ("_kernels/csr", False),
+    ],
+)
+def test_a_cached_kernel_is_named_after_all_that_it_imports(edited, counts, monkeypatch):
+    from nltfast._kernels.numba_internals import _sources_digest
+
+    digest, read = _sources_digest.__wrapped__, Path.read_text
+    before = digest("nltfast._kernels.small")
+
+    def read_edited(path, encoding):
+        return read(path, encoding) + ("#" if path.match(f"{edited}.py") else "")
+
+    monkeypatch.setattr(Path, "read_text", read_edited)
+    assert (digest("nltfast._kernels.small") != before) == counts
+
+
+@pytest.mark.parametrize(
     "removal",
     [
         "numba.core.dispatcher.Dispatcher._cache = property(lambda _: NullCache(), lambda *_: 0)",
