@@ -35,12 +35,12 @@ _EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, 
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
 # Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
 _MOST_DECIMALS = 30_000
-# For more, pairs are quicker, and decimals serve only those that cancel too far for them.
+# For more, double-double is quicker, and decimals serve only those that cancel too far for it.
 _FEW_POLYNOMIALS = 8
 _to_decimal: Callable[[Any], Array] = np.frompyfunc(decimal.Decimal, 1, 1)
 
 
-def _to_pair(decimals: Array) -> Array:
+def _to_dd(decimals: Array) -> Array:
     rounded = decimals.astype(float)
     return np.array([rounded, decimals - _to_decimal(rounded)], float)
 
@@ -106,8 +106,8 @@ class Basis:
 
     @cached_property
     def tree(self) -> Tree:
-        parent, _, _, lines = self.terms.ancestry
-        return Tree.of(parent, factor_numbers(self.terms, self._node_count), lines)
+        parent, _, _, partials = self.terms.ancestry
+        return Tree.of(parent, factor_numbers(self.terms, self._node_count), partials)
 
     @cached_property
     def program(self) -> Program:
@@ -192,7 +192,7 @@ class Basis:
         return _kernels.differentiate(X, self.coordinates, self.tree, w)
 
     def precise_residuals(self, X: Array, y: Array, weight: Array, w: Array) -> tuple[Array, Array]:
-        """y - Z·w, and Zᵀ(weight·that) in double-double. It and w are (2, D) pairs."""
+        """y - Z·w, and Zᵀ(weight·that). That and w are double-double, of shape (2, D)."""
         return _kernels.precise_residuals(X, y, weight, self.coordinates, self.tree, w)
 
     def precise_rounding(self, X: Array, w: Array) -> Array:
@@ -203,16 +203,16 @@ class Basis:
         """The polynomials in the columns of `w`, as powers of (x - centre) / scale."""
         return self._multiply_out(np.array(w, float), centre, scale, np.asarray)
 
-    def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
+    def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
         """The same for double-double weights, rounded once: the change cancels many digits."""
-        if self.terms.D > _MOST_DECIMALS and not pair[1].any():
-            return self.to_monomials(pair[0], centre, scale)
-        result, sure = np.empty(pair.shape[1:]), np.zeros(pair.shape[2], bool)
+        if self.terms.D > _MOST_DECIMALS and not w_dd[1].any():
+            return self.to_monomials(w_dd[0], centre, scale)
+        result, sure = np.empty(w_dd.shape[1:]), np.zeros(w_dd.shape[2], bool)
         with decimal.localcontext(_EXACT):
             if self.mix is None and len(sure) > _FEW_POLYNOMIALS:
-                result, sure = self._multiply_out_pairs(pair, centre, scale)
+                result, sure = self._multiply_out_dd(w_dd, centre, scale)
             if not sure.all():
-                w = _to_decimal(pair[0][:, ~sure]) + _to_decimal(pair[1][:, ~sure])
+                w = _to_decimal(w_dd[0][:, ~sure]) + _to_decimal(w_dd[1][:, ~sure])
                 result[:, ~sure] = self._multiply_out(w, centre, scale, _to_decimal)
         return result
 
@@ -254,13 +254,13 @@ class Basis:
         w *= terms.values_at(gain * number(scale))[:, None]
         return w
 
-    def _multiply_out_pairs(self, pair: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
+    def _multiply_out_dd(self, w_dd: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
         gain = _to_decimal(self.gain)
         shift = (_to_decimal(centre) - _to_decimal(self.centre)) * gain
         nodes = np.zeros((1, self.terms.Q)) if self.nodes is None else self.nodes
         shifts = shift[:, None] - _to_decimal(nodes)
         scales = self.terms.values_at(gain * _to_decimal(scale))
-        return shifted(self.terms, pair, _to_pair(shifts), _to_pair(scales))
+        return shifted(self.terms, w_dd, _to_dd(shifts), _to_dd(scales))
 
     def _substitute(
         self, w: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None

@@ -22,7 +22,7 @@ def nonzero_terms(X: CsrRows, terms: DegreeRange) -> tuple[int, Array]:
 
 
 def count_nonzeros(X: CsrRows, terms: Terms) -> int:
-    """Those of Φ(X). For chosen terms it is a bound: the nonzeros of each line's first input."""
+    """Those of Φ(X). For chosen terms, a bound: those of each partial product's first input."""
     if isinstance(terms, AllTerms):
         return nonzero_terms(X, DegreeRange(terms.d, terms.Q))[0]
     return len(X) + int(np.bincount(terms.ancestry.first, minlength=X.width)[X.columns].sum())
@@ -44,20 +44,20 @@ def expand_range(X: CsrRows, terms: DegreeRange, columns: Array, values: Array) 
 
 
 def expand_chosen(X: CsrRows, terms: Terms) -> Any:
-    """Φ(X) as SciPy's CSC, a degree at a time: each line is its first input times its parent."""
+    """Φ(X) as SciPy's CSC, a degree at a time: each product is its first input times its parent."""
     from scipy.sparse import csc_array, hstack
 
-    parent, first, _, lines = terms.ancestry
+    parent, first, _, partials = terms.ancestry
     inputs, layers, below = X.to_scipy().tocsc(), [csc_array(np.ones((len(X), 1)))], 0
     for layer in terms.by_degree:
         factors = inputs[:, first[layer]]
         layers.append(factors * layers[-1][:, parent[layer] - below] if below else factors)
         below = layer.start
-    return hstack(layers, format="csc")[:, lines]
+    return hstack(layers, format="csc")[:, partials]
 
 
 def chosen_parts(X: CsrRows, terms: Terms) -> list[slice]:
-    """Rows for `expand_chosen`, which takes a copy of a column for each line that it begins."""
+    """Rows for `expand_chosen`, which takes a copy of a column for each product that it begins."""
     cost = 1 + count_nonzeros(X, terms) // max(len(X), 1)
     return list(stretches(len(X), cost, most=max(128, (1 << 20) // cost)))
 

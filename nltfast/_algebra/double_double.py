@@ -9,7 +9,7 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.pairs import as_pair, multiply_pairs
+from nltfast._support.double_double import as_dd, matmul_dd
 from nltfast._support.work import tiles
 
 
@@ -19,21 +19,21 @@ class DoubleDoubleBasis(IndirectBasis):
 
     inner: Basis = dataclasses.field(kw_only=True)
     transform: Array = dataclasses.field(kw_only=True)
-    """A pair of shape (2, D, D), unit upper triangular. Its columns are weights in `inner`."""
+    """Double-double, (2, D, D), unit upper triangular. Its columns are weights in `inner`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DoubleDoubleBasis.of, (self.inner, self.transform)
 
     @classmethod
     def of(cls, basis: Basis, transform: Array) -> "DoubleDoubleBasis":
-        """The polynomials whose weights in `basis` are the columns of the pair `transform`."""
+        """The polynomials whose weights in `basis` are the columns of `transform`."""
         if isinstance(basis, DoubleDoubleBasis):
-            return cls.of(basis.inner, multiply_pairs(basis.transform, transform))
+            return cls.of(basis.inner, matmul_dd(basis.transform, transform))
         frame = basis.terms, basis.centre, basis.gain, basis.mix, basis.nodes
         return cls(*frame, inner=basis, transform=transform)
 
     def over(self, terms: Terms) -> "DoubleDoubleBasis":
-        transform, shared = as_pair(np.eye(terms.D)), min(terms.D, self.terms.D)
+        transform, shared = as_dd(np.eye(terms.D)), min(terms.D, self.terms.D)
         transform[:, :shared, :shared] = self.transform[:, :shared, :shared]
         return self.of(self.inner.over(terms), transform)
 
@@ -42,10 +42,10 @@ class DoubleDoubleBasis(IndirectBasis):
         return _kernels.precise_values(X, self.inner.coordinates, self.inner.tree, by_row)
 
     def _in_inner(self, columns: Array) -> Array:
-        return multiply_pairs(self.transform, columns)
+        return matmul_dd(self.transform, columns)
 
     def evaluate(self, X: Array, w: Array) -> Array:
-        return self._values(X, self._in_inner(as_pair(w.T)))
+        return self._values(X, self._in_inner(as_dd(w.T)))
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out
@@ -53,20 +53,20 @@ class DoubleDoubleBasis(IndirectBasis):
         return out
 
     def differentiate(self, X: Array, w: Array) -> Array:
-        return self.inner.differentiate(X, self._in_inner(as_pair(w[:, None]))[0, :, 0])
+        return self.inner.differentiate(X, self._in_inner(as_dd(w[:, None]))[0, :, 0])
 
     def precise_residuals(self, X: Array, y: Array, weight: Array, w: Array) -> tuple[Array, Array]:
         inner_w = self._in_inner(w[:, :, None])[:, :, 0]
         residuals, gradient = self.inner.precise_residuals(X, y, weight, inner_w.copy())
         transposed = self.transform.transpose(0, 2, 1)
-        return residuals, multiply_pairs(transposed, gradient[:, :, None])[:, :, 0]
+        return residuals, matmul_dd(transposed, gradient[:, :, None])[:, :, 0]
 
     def precise_rounding(self, X: Array, w: Array) -> Array:
         sizes, parts = np.abs(self.transform[0]) @ np.abs(w), tiles(len(X), len(w), len(w))
         return EPS**2 * np.concatenate([np.abs(self.inner.expand(X[p])) @ sizes for p in parts])
 
     def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
-        return self.to_monomials_exactly(as_pair(w), centre, scale)
+        return self.to_monomials_exactly(as_dd(w), centre, scale)
 
-    def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
-        return self.inner.to_monomials_exactly(self._in_inner(pair), centre, scale)
+    def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
+        return self.inner.to_monomials_exactly(self._in_inner(w_dd), centre, scale)

@@ -24,34 +24,34 @@ def horner_program(terms: Terms, nodes: int) -> Program:
 
 
 def factor_numbers(terms: Terms, nodes: int) -> Array:
-    """For each line of the tree, the factor that it has more than its parent."""
+    """For each partial product, the factor that it has more than its parent."""
     _, first, run, _ = terms.ancestry
     return terms.d + first * nodes + run - 1 if nodes else first
 
 
 def _cost(steps: list[Step]) -> int:
-    """A step that stores, or that loads two lines, takes twice as long."""
+    """A step that stores, or that loads two factors, takes twice as long."""
     return sum(1 if step[0] in (FIRST, LEAF) else 2 for step in steps)
 
 
 def _steps(terms: Terms, nodes: int, with_powers: bool) -> list[Step]:
-    parent, first, run, lines = (each.tolist() for each in terms.ancestry)
+    parent, first, run, partials = (each.tolist() for each in terms.ancestry)
     factor, weight = factor_numbers(terms, nodes).tolist(), [terms.D] * len(parent)
-    for term, line in enumerate(lines):
-        weight[line] = term
+    for term, partial in enumerate(partials):
+        weight[partial] = term
     steps: list[Step] = []
     powers: list[int] = []
     children: dict[int, list[int]] = {}
-    for line in range(1, len(parent)):
-        if with_powers and first[line] == 0:
+    for partial in range(1, len(parent)):
+        if with_powers and first[partial] == 0:
             if not powers:
-                powers.append(factor[line])
-            elif run[line] > len(powers):
+                powers.append(factor[partial])
+            elif run[partial] > len(powers):
                 powers.append(terms.d * (1 + nodes) + len(steps))
-                steps.append((POWER, factor[line], powers[-2], powers[-1]))
-            factor[line] = powers[run[line] - 1]
-            parent[line] = parent[parent[line]] if run[line] > 1 else parent[line]
-        children.setdefault(parent[line], []).append(line)
+                steps.append((POWER, factor[partial], powers[-2], powers[-1]))
+            factor[partial] = powers[run[partial] - 1]
+            parent[partial] = parent[parent[partial]] if run[partial] > 1 else parent[partial]
+        children.setdefault(parent[partial], []).append(partial)
 
     pending: list[int | Step] = [0] if children else []
     while pending:

@@ -53,17 +53,17 @@ class Layers:
         """The values of the polynomials in the rows of w, into the rows of `out`."""
         padded = np.pad(w, ((0, 0), (0, 1)))
         panel_w = [padded.take(panel.places, axis=1) for panel in self._panels]
-        for rows, lines in tiles:
+        for rows, partials in tiles:
             out[:, rows] = w[:, :1]
             for (left, right, _), own in zip(self._panels, panel_w, strict=True):
-                out[:, rows] += np.einsum("mln,ln->mn", own @ lines[right], lines[left])
+                out[:, rows] += np.einsum("mln,ln->mn", own @ partials[right], partials[left])
 
     def transposed(self, tiles: Tiles, r: Array) -> Array:
         """Zᵀr for each row of r."""
         sums = [np.zeros((len(r), *panel.places.shape)) for panel in self._panels]
-        for rows, lines in tiles:
+        for rows, partials in tiles:
             for (left, right, _), total in zip(self._panels, sums, strict=True):
-                total += (lines[left] * r[:, None, rows]) @ lines[right].T
+                total += (partials[left] * r[:, None, rows]) @ partials[right].T
         result = np.empty((len(r), self.D + 1))
         result[:, 0] = r.sum(axis=1)
         for panel in reversed(self._panels):

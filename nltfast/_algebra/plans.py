@@ -1,6 +1,6 @@
-"""Which lines of a tile to multiply, so that each distinct sum is taken once.
+"""Which partial products to multiply, so that each distinct sum is taken once.
 
-Every plan pairs left lines with a shrinking prefix of right lines: a staircase. Its result is one
+Every plan pairs left partials with a shrinking prefix of right ones: a staircase. Its result is one
 vector: the distinct entries of ZᵀZ, then Zᵀy for each target, then yᵀy for each.
 """
 
@@ -17,9 +17,9 @@ from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._kernels.arguments import LEFT, RIGHT, TileLayout
 from nltfast._support.arrays import Array, frozen
 
-# Building a line costs as much as this many multiply-adds; it is bound by stores.
-_LINE_COST = 4
-# This many groups of right lines stay in the first-layer cache while the left ones stream by.
+# Building a partial product costs as much as this many multiply-adds; it is bound by stores.
+_PARTIAL_COST = 4
+# This many groups of right partials stay in the first-level cache while the left ones stream by.
 _RESIDENT_GROUPS = 3
 
 
@@ -31,13 +31,13 @@ class Plan(NamedTuple):
 
     @property
     def cost(self) -> int:
-        return len(self.weighted.blocks) * LEFT * RIGHT + _LINE_COST * len(self.weighted.parent)
+        return len(self.weighted.blocks) * LEFT * RIGHT + _PARTIAL_COST * len(self.weighted.parent)
 
 
 class _Staircase(NamedTuple):
-    """Line left[i] meets right[:reach[i]]. The last k lines of the tree are the targets.
+    """Partial product left[i] meets right[:reach[i]]. The last k of the tree are the targets.
 
-    Each line is its parent times a power of a factor.
+    Each is its parent times a power of a factor.
     """
 
     parent: Array
@@ -52,9 +52,9 @@ class _Staircase(NamedTuple):
         return _cost(self.reach, len(self.parent))
 
 
-def _cost(reach: Array, lines: int) -> int:
+def _cost(reach: Array, partials: int) -> int:
     groups = -(-np.sort(reach)[::-LEFT] // RIGHT)
-    return int(groups.sum()) * LEFT * RIGHT + _LINE_COST * lines
+    return int(groups.sum()) * LEFT * RIGHT + _PARTIAL_COST * partials
 
 
 def uses_moments(basis: Basis) -> bool:
@@ -102,15 +102,15 @@ def projection_plan(basis: Basis, targets: int) -> Plan:
 
 @functools.lru_cache(maxsize=4)
 def _term_plan(basis: Basis, targets: int, *, with_gram: bool) -> Plan:
-    parent, factor, lines = basis.tree
-    D, first_target = len(lines), basis.terms.d + len(basis.coordinates.node)
+    parent, factor, partials = basis.tree
+    D, first_target = len(partials), basis.terms.d + len(basis.coordinates.node)
     gram_rows = D if with_gram else 0
     stairs = _Staircase(
         np.r_[parent, np.zeros(targets, int)],
         np.r_[factor, first_target + np.arange(targets)],
         np.ones(len(parent) + targets, int),
-        np.r_[lines[:gram_rows], len(parent) + np.arange(targets)],
-        lines,
+        np.r_[partials[:gram_rows], len(parent) + np.arange(targets)],
+        partials,
         np.r_[1 + np.arange(gram_rows), np.full(targets, D)],
     )
     return _cover(stairs, targets)
@@ -186,21 +186,21 @@ def _likely_divisors(d: int, Q: int) -> Iterator[tuple[int, ...]]:
 
 
 def _divided_cost(divisors: Sequence[int], Q: int, targets: int) -> float:
-    """That of `_divided`, from the number of lines of each degree."""
+    """That of `_divided`, from the number of partials of each degree."""
     degrees = np.arange(2 * Q + 1)
     left = right = (degrees == 0).astype(float)
     for divisor in divisors:
         left = np.convolve(left, degrees % divisor == 0)[: 2 * Q + 1]
         right = np.convolve(right, degrees < divisor)[: 2 * Q + 1]
-    lines, within = left.sum() + right.sum() + targets * left[: Q + 1].sum(), right.cumsum()
-    if lines > (2 + targets) * math.comb(Q + len(divisors), Q):
+    partials, within = left.sum() + right.sum() + targets * left[: Q + 1].sum(), right.cumsum()
+    if partials > (2 + targets) * math.comb(Q + len(divisors), Q):
         return math.inf
     counts = np.concatenate([left, targets * left[: Q + 1]]).astype(int)
-    return _cost(np.concatenate([within[::-1], within[Q::-1]]).repeat(counts), int(lines))
+    return _cost(np.concatenate([within[::-1], within[Q::-1]]).repeat(counts), int(partials))
 
 
 class _Monomials(NamedTuple):
-    """As a tree, whose line 0 is the constant."""
+    """As a tree, whose partial 0 is the constant."""
 
     parent: Array
     factor: Array
@@ -213,34 +213,34 @@ def _monomials(exponents: Sequence[range], top: int) -> _Monomials:
     parts = [np.zeros((4, 1), int)]
     for j, allowed in enumerate(exponents):
         degree = np.concatenate([part[3] for part in parts])
-        lines, count = np.arange(len(degree)), len(degree)
+        partials, count = np.arange(len(degree)), len(degree)
         for _ in allowed[1:]:
             fits = degree + allowed.step <= top
-            lines, degree = lines[fits], degree[fits] + allowed.step
-            parts.append(np.array(np.broadcast_arrays(lines, j, allowed.step, degree)))
-            lines, count = count + np.arange(len(lines)), count + len(lines)
+            partials, degree = partials[fits], degree[fits] + allowed.step
+            parts.append(np.array(np.broadcast_arrays(partials, j, allowed.step, degree)))
+            partials, count = count + np.arange(len(partials)), count + len(partials)
     return _Monomials(*np.hstack(parts))
 
 
 def _divided(divisors: Sequence[int], Q: int, targets: int) -> _Staircase:
     """Each exponent of a moment is a multiple of its input's divisor, plus a remainder.
 
-    The multiples make the left line, and the remainders the right one. So there may be as few as
+    The multiples make the left partial, and the remainders the right one. So there may be as few as
     twice the root of the number of moments.
     """
     d, right = len(divisors), _monomials([range(each) for each in divisors], 2 * Q)
     left = _monomials([range(0, 2 * Q + 1, each) for each in divisors], 2 * Q)
-    right_lines = np.r_[0, len(left.parent) + np.arange(len(right.parent) - 1)]
+    right_partials = np.r_[0, len(left.parent) + np.arange(len(right.parent) - 1)]
     within = np.cumsum(np.bincount(right.degree, minlength=2 * Q + 1))
-    # Each target times the left lines up to degree Q, the bare targets last.
+    # Each target times the left partials up to degree Q, the bare targets last.
     low = np.repeat(np.flatnonzero(left.degree <= Q)[::-1], targets)
     first_low = len(left.parent) + len(right.parent) - 1
     return _Staircase(
-        np.r_[left.parent, right_lines[right.parent[1:]], low],
+        np.r_[left.parent, right_partials[right.parent[1:]], low],
         np.r_[left.factor, right.factor[1:], d + np.arange(len(low)) % targets],
         np.r_[left.power, right.power[1:], np.ones(len(low), int)],
         np.r_[np.arange(len(left.parent)), first_low + np.arange(len(low))],
-        right_lines[np.argsort(right.degree, kind="stable")],
+        right_partials[np.argsort(right.degree, kind="stable")],
         np.r_[within[2 * Q - left.degree], within[Q - left.degree[low]]],
     )
 
@@ -254,15 +254,15 @@ def _steps(reach: Array) -> tuple[Array, Array]:
 def _places(stairs: _Staircase, whole: AllTerms, moment_count: int, D: int) -> Array:
     """Where each product of the staircase belongs in the result."""
 
-    def multiply(moments: Array, lines: Array) -> Array:
-        live = np.flatnonzero(lines)
+    def multiply(moments: Array, partials: Array) -> Array:
+        live = np.flatnonzero(partials)
         while len(live):
-            factor, power = stairs.factor[lines[live]], stairs.power[lines[live]]
+            factor, power = stairs.factor[partials[live]], stairs.power[partials[live]]
             for k in range(power.max()):
                 due = (factor < whole.d) & (power > k)
                 moments[live[due]] = whole.times[moments[live[due]], factor[due]]
-            lines[live] = stairs.parent[lines[live]]
-            live = live[lines[live] > 0]
+            partials[live] = stairs.parent[partials[live]]
+            live = live[partials[live] > 0]
         return moments
 
     left = multiply(np.zeros(len(stairs.left), int), stairs.left.copy())
@@ -303,15 +303,15 @@ def _layout(stairs: _Staircase, blocks: Array, weighted: bool) -> TileLayout:
     root, halves = int(stairs.factor[-1]) + 1, list[tuple[int, int]]()
 
     @functools.cache
-    def line_of(j: int, power: int) -> int:
+    def power_of(j: int, power: int) -> int:
         if power == 1:
             return j
-        halves.append((line_of(j, power // 2), line_of(j, power - power // 2)))
+        halves.append((power_of(j, power // 2), power_of(j, power - power // 2)))
         return root + len(halves)
 
     factor = stairs.factor.copy()
-    for line in np.flatnonzero(stairs.power > 1).tolist():
-        factor[line] = line_of(int(factor[line]), int(stairs.power[line]))
+    for partial in np.flatnonzero(stairs.power > 1).tolist():
+        factor[partial] = power_of(int(factor[partial]), int(stairs.power[partial]))
     built = (stairs.parent > 0) | weighted
     built[0] = False
     place = np.where(built, root + len(halves) + np.cumsum(built), factor)

@@ -17,7 +17,7 @@ from nltfast._features.feature import Feature
 from nltfast._features.powers import Powers
 from nltfast._features.products import Products
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import multiply_pairs
+from nltfast._support.double_double import matmul_dd
 
 # Centring turns a term into all its divisors. It runs in decimals, a microsecond each.
 _MOST_DIVISORS = 100_000
@@ -49,7 +49,7 @@ class ProductForm(NamedTuple):
     def of(cls, basis: Basis, pair: Array) -> "ProductForm":
         """In the basis's own coordinates. `pair` is the (2, targets, D) weights."""
         if isinstance(basis, DoubleDoubleBasis):
-            inner = multiply_pairs(basis.transform, pair.transpose(0, 2, 1))
+            inner = matmul_dd(basis.transform, pair.transpose(0, 2, 1))
             return cls.of(basis.inner, inner.transpose(0, 2, 1))
         if isinstance(basis, FeatureBasis):
             terms = basis.terms
@@ -76,7 +76,7 @@ class ProductForm(NamedTuple):
             basis, by_term = basis.as_monomials(pair.swapaxes(0, 1))
             pair = by_term.swapaxes(0, 1)
         if isinstance(basis, DoubleDoubleBasis):
-            pair, basis = multiply_pairs(basis.transform, pair), basis.inner
+            pair, basis = matmul_dd(basis.transform, pair), basis.inner
         if isinstance(basis.terms, ChosenTerms) and not basis.terms.closed:
             whole = basis.terms.closure(_MOST_DIVISORS)
             if whole is None:

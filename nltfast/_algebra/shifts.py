@@ -4,18 +4,18 @@ import numpy as np
 
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import add_pairs, scale_pairs
+from nltfast._support.double_double import add_dd, multiply_dd
 
 # A sum of this share of its parts' sizes still has more digits than float64 holds.
 _LEAST_SHARE = 1e-12
-# Below this, the second of a pair is subnormal.
+# Below this, the low part of a double-double is subnormal.
 _SMALLEST = 1e-280
 
 
 def shifted(terms: Terms, w: Array, shifts: Array, scales: Array) -> tuple[Array, Array]:
     """The multiplied-out (D, m) weights, and which of the m polynomials kept all their digits.
 
-    The arguments are pairs. The k-th factor v_j of a term means v_j + shifts[:, j, k], and each
+    The arguments are double-double. A term's k-th factor v_j means v_j + shifts[:, j, k], and each
     term's weight is then multiplied by its entry of `scales`.
     """
     w, sizes = np.array(w, order="C"), np.abs(w[0])
@@ -24,9 +24,9 @@ def shifted(terms: Terms, w: Array, shifts: Array, scales: Array) -> tuple[Array
             lower, upper, counts = terms.lowering(j)
             for k in reversed(range(len(counts))):
                 into, taken = lower[: counts[k]], upper[: counts[k]]
-                w[:, into] = add_pairs(w[:, into], scale_pairs(shifts[:, j, k], w[:, taken]))
+                w[:, into] = add_dd(w[:, into], multiply_dd(shifts[:, j, k], w[:, taken]))
                 sizes[into] += abs(shifts[0, j, k]) * sizes[taken]
-        result = scale_pairs(scales[:, :, None], w)[0]
+        result = multiply_dd(scales[:, :, None], w)[0]
         least = np.minimum(np.minimum(np.abs(w[0]), np.abs(result)), np.abs(scales[0, :, None]))
         sure = (np.abs(w[0]) > _LEAST_SHARE * sizes) & (least > _SMALLEST) | (sizes == 0)
     return result, (sure & np.isfinite(result)).all(axis=0)

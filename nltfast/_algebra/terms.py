@@ -18,7 +18,7 @@ Product = tuple[int, ...]
 
 
 class Ancestry(NamedTuple):
-    """Line i is x[first[i]] times line parent[i], and holds that input run[i] times."""
+    """Partial product i is x[first[i]] times number parent[i]. It has that input run[i] times."""
 
     parent: Array
     first: Array
@@ -93,10 +93,10 @@ class Terms(ABC):
     def table(self) -> Array:
         """The (D, d) exponents."""
         table = np.zeros((self.D, self.d), np.int64)
-        parent, first, _, lines = self.ancestry
-        while len(terms := np.flatnonzero(lines)):
-            table[terms, first[lines[terms]]] += 1
-            lines = parent[lines]
+        parent, first, _, partials = self.ancestry
+        while len(terms := np.flatnonzero(partials)):
+            table[terms, first[partials[terms]]] += 1
+            partials = parent[partials]
         return table
 
     @cached_property
@@ -124,7 +124,7 @@ class Terms(ABC):
 
     @cached_property
     def by_degree(self) -> list[slice]:
-        """The lines of each degree above zero."""
+        """The partial products of each degree above zero."""
         highest_parent = np.maximum.accumulate(self.ancestry.parent)
         by_degree, start = [], 1
         while start < len(highest_parent):
@@ -148,11 +148,11 @@ class Terms(ABC):
     def factors_of(self, term: int) -> list[tuple[int, int]]:
         """The (input, exponent) pairs of one term."""
         parent, first, run, terms = self.ancestry
-        line, factors = terms[term], []
-        while line:
-            factors.append((int(first[line]), int(run[line])))
-            for _ in range(run[line]):
-                line = parent[line]
+        partial, factors = terms[term], []
+        while partial:
+            factors.append((int(first[partial]), int(run[partial])))
+            for _ in range(run[partial]):
+                partial = parent[partial]
         return factors
 
     def degree_of(self, term: int) -> int:
@@ -262,10 +262,12 @@ class ChosenTerms(Terms):
     @cached_property
     def ancestry(self) -> Ancestry:
         needed = {term[start:] for term in self.products for start in range(len(term) + 1)}
-        lines = sorted(needed, key=_phi_order)
-        number = {line: k for k, line in enumerate(lines)}
+        partials = sorted(needed, key=_phi_order)
+        number = {partial: k for k, partial in enumerate(partials)}
         rows = [(0, self.d, 0)]
-        rows += [(number[line[1:]], line[0], line.count(line[0])) for line in lines[1:]]
+        rows += [
+            (number[partial[1:]], partial[0], partial.count(partial[0])) for partial in partials[1:]
+        ]
         parent, first, run = np.array(rows, np.int32).T.copy()
         return Ancestry(parent, first, run, np.array([number[t] for t in self.products], np.int32))
 
@@ -360,8 +362,8 @@ def products_in(table: Array) -> list[Product]:
 
 def positions_in(whole: AllTerms, terms: Terms) -> Array:
     """Where each of `terms` stands in Φ_Q."""
-    parent, first, _, lines = terms.ancestry
+    parent, first, _, partials = terms.ancestry
     positions = np.zeros(len(parent), np.int32)
     for layer in terms.by_degree:
         positions[layer] = whole.times[positions[parent[layer]], first[layer]]
-    return positions[lines]
+    return positions[partials]

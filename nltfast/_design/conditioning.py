@@ -6,7 +6,7 @@ from nltfast._algebra.systems import System
 from nltfast._design.design import Design
 from nltfast._design.gram import ChooseNodes
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import as_pair
+from nltfast._support.double_double import as_dd
 
 # Up to this D and this N·D², a pass in double-double takes a second or two.
 _CHEAP_TERMS, _CHEAP_WORK = 300, 2e9
@@ -43,4 +43,4 @@ def affords_double_double(design: Design, essential: bool) -> bool:
 
 def transformed(design: Design, T: Array) -> Design:
     """Z·T, multiplied in double-double."""
-    return design.in_basis(DoubleDoubleBasis.of(design.basis, as_pair(T)))
+    return design.in_basis(DoubleDoubleBasis.of(design.basis, as_dd(T)))

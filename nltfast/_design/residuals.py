@@ -13,7 +13,7 @@ from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.pairs import add_pairs, as_pair
+from nltfast._support.double_double import add_dd, as_dd
 from nltfast._support.work import tiles
 
 NO_TARGET = -1
@@ -61,7 +61,7 @@ class SumResiduals(Job[Residuals]):
         else:
             residuals = self._plainly(block)
             fitted = residuals if held is None else np.where(held, 0.0, residuals)
-            gradient = as_pair(transposed_product(self.basis, block, fitted))
+            gradient = as_dd(transposed_product(self.basis, block, fitted))
         if self.with_rounding:
             rounding = self._rounding(block, residuals)
         squares = np.square(residuals, out=residuals)
@@ -95,13 +95,13 @@ class SumResiduals(Job[Residuals]):
         for i, target in enumerate(self.target):
             y, w = np.zeros(len(block.X)), self.w[:, i].copy()
             if target != NO_TARGET:
-                y, w[:, 0] = block.y[:, target], add_pairs(w[:, 0], as_pair(self.y_centre[target]))
+                y, w[:, 0] = block.y[:, target], add_dd(w[:, 0], as_dd(self.y_centre[target]))
             weight = block.weight_or_ones() * (1.0 if held is None else ~held[i])
             residuals[i], gradient[:, i] = self.basis.precise_residuals(block.X, y, weight, w)
         return residuals, gradient
 
     def merge(self, a: Residuals, b: Residuals) -> Residuals:
-        gradient, rounding = add_pairs(a.gradient, b.gradient), np.maximum(a.rounding, b.rounding)
+        gradient, rounding = add_dd(a.gradient, b.gradient), np.maximum(a.rounding, b.rounding)
         return Residuals(gradient, a.training + b.training, a.held_out + b.held_out, rounding)
 
 

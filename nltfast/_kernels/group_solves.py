@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._kernels.arguments import IndexTable, Matrix, OutFloats, OutMatrix, Tree
+from nltfast._kernels.double_double import add, exact, get_dd, multiply, put_dd
 from nltfast._kernels.group_sums import (
     Frames,
     Grouping,
@@ -20,7 +21,6 @@ from nltfast._kernels.group_sums import (
     sum_residuals,
 )
 from nltfast._kernels.jit import inlined, kernel, scratch
-from nltfast._kernels.pairs import add, exact, get_pair, multiply, put_pair
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, splat, square_root, where_greater
 from nltfast._support.arrays import Array, frozen
@@ -45,7 +45,7 @@ class Solutions(NamedTuple):
     gram: OutMatrix
     """The lower triangle of ZᵀZ, row by row."""
     w: OutMatrix
-    """A pair in the group's own frame: the high parts by target and term, and then the low."""
+    """Double-double, in the group's own frame: the high parts by target and term, then the low."""
     raw_w: OutMatrix
     losses: OutMatrix
     condition: OutMatrix
@@ -113,11 +113,11 @@ def _solve_groups(
             steps = 2 if out.condition[0, own] > _ONE_STEP else steps
         for t in range(y.shape[1]):
             for k in range(D):
-                put_pair(w, k, exact(0.0))
-                put_pair(gradient, k, (get(systems.products, _row_start(D + t) + k), zero))
+                put_dd(w, k, exact(0.0))
+                put_dd(gradient, k, (get(systems.products, _row_start(D + t) + k), zero))
             _take_step(systems, by_term, g)
             y_centre = get_groups(frames.centre, X.shape[1] + t, g)
-            put_pair(w, np.intp(0), add(get_pair(w, np.intp(0)), (y_centre, zero)))
+            put_dd(w, np.intp(0), add(get_dd(w, np.intp(0)), (y_centre, zero)))
             for _ in range(steps):
                 loss = sum_residuals(X, y, t, grouping, g, frames, tree, tiles, w, gradient)
                 put_groups(out.losses, t, g, loss)
@@ -166,8 +166,8 @@ def _take_step(systems: _Systems, by_term: ByTerm, g: int) -> None:
     inverse, scale, work, w = systems.inverse, systems.scale, systems.work, systems.w
     D, zero = len(by_term.kept), splat(0.0, LANES)
     for k in range(D):
-        high, low = get_pair(systems.gradient, k)
-        penalty = get_groups(by_term.ridge, k, g) * get_pair(w, k)[0]
+        high, low = get_dd(systems.gradient, k)
+        penalty = get_groups(by_term.ridge, k, g) * get_dd(w, k)[0]
         put(work, k, (high + low - penalty) * get(scale, k))
     # From the last row up, L⁻¹·work can take the place of work.
     for i in range(D - 1, -1, -1):
@@ -179,7 +179,7 @@ def _take_step(systems: _Systems, by_term: ByTerm, g: int) -> None:
         total = zero
         for i in range(j, D):
             total = fma(get(inverse, _row_start(i) + j), get(work, i), total)
-        put_pair(w, j, add(get_pair(w, j), (total * get(scale, j), zero)))
+        put_dd(w, j, add(get_dd(w, j), (total * get(scale, j), zero)))
 
 
 @inlined
@@ -189,14 +189,14 @@ def _store_weights(
     """The change to raw inputs cancels digits, so it is made in double-double. It overwrites w."""
     D, zero = len(by_term.gain), splat(0.0, LANES)
     for k in range(D):
-        (high, low), gain = get_pair(w, k), get_groups(by_term.gain, k, g)
+        (high, low), gain = get_dd(w, k), get_groups(by_term.gain, k, g)
         put_groups(out.w, t * D + k, g, high)
         put_groups(out.w, len(out.raw_w) + t * D + k, g, low)
-        put_pair(w, k, (high * gain, low * gain))
+        put_dd(w, k, (high * gain, low * gain))
     for shift in range(len(shifts)):
         lower, upper = np.intp(shifts[shift, 0]), np.intp(shifts[shift, 1])
         centre = get_groups(frames.centre, np.intp(shifts[shift, 2]), g)
-        moved = multiply(get_pair(w, upper), (zero - centre, zero))
-        put_pair(w, lower, add(get_pair(w, lower), moved))
+        moved = multiply(get_dd(w, upper), (zero - centre, zero))
+        put_dd(w, lower, add(get_dd(w, lower), moved))
     for k in range(D):
-        put_groups(out.raw_w, t * D + k, g, get_pair(w, k)[0])
+        put_groups(out.raw_w, t * D + k, g, get_dd(w, k)[0])

@@ -16,8 +16,8 @@ from nltfast._kernels.arguments import (
     OutMatrix,
     Tree,
 )
+from nltfast._kernels.double_double import accumulate, exact, get_dd, multiply, put_dd, two_sum
 from nltfast._kernels.jit import inlined, kernel, scratch
-from nltfast._kernels.pairs import accumulate, exact, get_pair, multiply, put_pair, two_sum
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import (
     Vector,
@@ -55,15 +55,15 @@ class Frames(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """Room for tiles of pairs: of the inputs, of the lines, and of one line times the weights."""
+    """Room for double-double tiles: of the inputs, the partial products, and one weighted row."""
 
     factors: OutFloats
-    lines: OutFloats
+    partials: OutFloats
     weighted: OutFloats
 
     @classmethod
-    def of(cls, inputs: int, lines: int) -> "Tiles":
-        return cls(*(scratch(2 * count * STEPS * LANES) for count in (inputs, lines, 1)))
+    def of(cls, inputs: int, partials: int) -> "Tiles":
+        return cls(*(scratch(2 * count * STEPS * LANES) for count in (inputs, partials, 1)))
 
 
 def grouping_of(rows: Array, first: Array, size: Array, weight: Array) -> Grouping:
@@ -85,13 +85,13 @@ def put(vectors: Array, k: Any, vector: Vector) -> None:
 
 
 @inlined
-def get_groups(by_group: Array, line: Any, g: int) -> Vector:
-    return load(by_group, line * by_group.shape[1] + g, LANES)
+def get_groups(by_group: Array, row: Any, g: int) -> Vector:
+    return load(by_group, row * by_group.shape[1] + g, LANES)
 
 
 @inlined
-def put_groups(by_group: Array, line: Any, g: int, vector: Vector) -> None:
-    store(by_group, line * by_group.shape[1] + g, vector)
+def put_groups(by_group: Array, row: Any, g: int, vector: Vector) -> None:
+    store(by_group, row * by_group.shape[1] + g, vector)
 
 
 @inlined
@@ -185,12 +185,12 @@ def sum_gram(
         for a in range(size):
             left = tree.terms[a] if a < D else len(tree.parent) + a - D
             for step in range(STEPS):
-                value = get(tiles.lines, left * STEPS + step)
+                value = get(tiles.partials, left * STEPS + step)
                 put(tiles.weighted, step, value * get(grouping.tile_weights, step))
             for b in range(a + 1):
                 right, total = tree.terms[b] if b < D else len(tree.parent) + b - D, get(out, entry)
                 for step in range(STEPS):
-                    value = get(tiles.lines, right * STEPS + step)
+                    value = get(tiles.partials, right * STEPS + step)
                     total = fma(get(tiles.weighted, step), value, total)
                 put(out, entry, total)
                 entry += 1
@@ -200,22 +200,22 @@ def sum_gram(
 def _fill_tile(
     X: Array, y: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
 ) -> None:
-    """With the lines of the tree, and after them the centred targets."""
+    """With the partial products of the tree, and after them the centred targets."""
     for j in range(X.shape[1]):
         centre, gain = get_groups(frames.centre, j, g), get_groups(frames.gain, j, g)
         for step in range(STEPS):
             put(tiles.factors, j * STEPS + step, (_cells(X, grouping, step, j) - centre) * gain)
     for step in range(STEPS):
-        put(tiles.lines, step, splat(1.0, LANES))
-    for line in range(1, len(tree.parent)):
-        parent, factor = tree.parent[line] * STEPS, tree.factor[line] * STEPS
+        put(tiles.partials, step, splat(1.0, LANES))
+    for partial in range(1, len(tree.parent)):
+        parent, factor = tree.parent[partial] * STEPS, tree.factor[partial] * STEPS
         for step in range(STEPS):
-            value = get(tiles.lines, parent + step) * get(tiles.factors, factor + step)
-            put(tiles.lines, line * STEPS + step, value)
+            value = get(tiles.partials, parent + step) * get(tiles.factors, factor + step)
+            put(tiles.partials, partial * STEPS + step, value)
     for t in range(y.shape[1]):
-        centre, line = get_groups(frames.centre, X.shape[1] + t, g), len(tree.parent) + t
+        centre, partial = get_groups(frames.centre, X.shape[1] + t, g), len(tree.parent) + t
         for step in range(STEPS):
-            put(tiles.lines, line * STEPS + step, _cells(y, grouping, step, t) - centre)
+            put(tiles.partials, partial * STEPS + step, _cells(y, grouping, step, t) - centre)
 
 
 @inlined
@@ -231,25 +231,27 @@ def sum_residuals(
     w: Array,
     gradient: Array,
 ) -> Vector:
-    """For r = y[:, t] - Z·w, sets `gradient` to Zᵀr and returns rᵀr. It and w hold pairs."""
+    """Sets `gradient` to Zᵀr and returns rᵀr, for r = y[:, t] - Z·w, in double-double."""
     D, squares = len(tree.terms), splat(0.0, LANES)
     for k in range(D):
-        put_pair(gradient, k, exact(0.0))
+        put_dd(gradient, k, exact(0.0))
     for start in _tile_starts(grouping, g):
         _start_tile(grouping, g, start)
-        _fill_tile_of_pairs(X, grouping, g, frames, tree, tiles)
+        _fill_tile_dd(X, grouping, g, frames, tree, tiles)
         squares = squares + _weigh_residuals(y, t, grouping, tree, tiles, w)
         for k in range(D):
-            line, total = tree.terms[k] * STEPS, get_pair(gradient, k)
+            partial, total = tree.terms[k] * STEPS, get_dd(gradient, k)
             for step in range(STEPS):
-                share = multiply(get_pair(tiles.lines, line + step), get_pair(tiles.weighted, step))
+                share = multiply(
+                    get_dd(tiles.partials, partial + step), get_dd(tiles.weighted, step)
+                )
                 total = accumulate(total, share)
-            put_pair(gradient, k, total)
+            put_dd(gradient, k, total)
     return squares
 
 
 @inlined
-def _fill_tile_of_pairs(
+def _fill_tile_dd(
     X: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
 ) -> None:
     for j in range(X.shape[1]):
@@ -257,14 +259,14 @@ def _fill_tile_of_pairs(
         gain = get_groups(frames.gain, j, g)
         for step in range(STEPS):
             high, low = two_sum(_cells(X, grouping, step, j), shift)
-            put_pair(tiles.factors, j * STEPS + step, (high * gain, low * gain))
+            put_dd(tiles.factors, j * STEPS + step, (high * gain, low * gain))
     for step in range(STEPS):
-        put_pair(tiles.lines, step, exact(1.0))
-    for line in range(1, len(tree.parent)):
-        parent, factor = tree.parent[line] * STEPS, tree.factor[line] * STEPS
+        put_dd(tiles.partials, step, exact(1.0))
+    for partial in range(1, len(tree.parent)):
+        parent, factor = tree.parent[partial] * STEPS, tree.factor[partial] * STEPS
         for step in range(STEPS):
-            pair = get_pair(tiles.lines, parent + step), get_pair(tiles.factors, factor + step)
-            put_pair(tiles.lines, line * STEPS + step, multiply(pair[0], pair[1]))
+            a, b = get_dd(tiles.partials, parent + step), get_dd(tiles.factors, factor + step)
+            put_dd(tiles.partials, partial * STEPS + step, multiply(a, b))
 
 
 @inlined
@@ -274,16 +276,16 @@ def _weigh_residuals(
     """Leaves weight·r in `tiles.weighted`, and returns the tile's Σ weight·r²."""
     squares = zero = splat(0.0, LANES)
     for step in range(STEPS):
-        put_pair(tiles.weighted, step, (_cells(y, grouping, step, t), zero))
+        put_dd(tiles.weighted, step, (_cells(y, grouping, step, t), zero))
     for k in range(len(tree.terms)):
-        line, (high, low) = tree.terms[k] * STEPS, get_pair(w, k)
+        partial, (high, low) = tree.terms[k] * STEPS, get_dd(w, k)
         for step in range(STEPS):
-            share = multiply(get_pair(tiles.lines, line + step), (zero - high, zero - low))
-            put_pair(tiles.weighted, step, accumulate(get_pair(tiles.weighted, step), share))
+            share = multiply(get_dd(tiles.partials, partial + step), (zero - high, zero - low))
+            put_dd(tiles.weighted, step, accumulate(get_dd(tiles.weighted, step), share))
     for step in range(STEPS):
-        high, low = get_pair(tiles.weighted, step)
+        high, low = get_dd(tiles.weighted, step)
         residual = two_sum(high, low)
         weighted = multiply(residual, (get(grouping.tile_weights, step), zero))
-        put_pair(tiles.weighted, step, weighted)
+        put_dd(tiles.weighted, step, weighted)
         squares = fma(weighted[0], residual[0], squares)
     return squares

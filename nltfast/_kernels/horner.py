@@ -31,10 +31,10 @@ from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
 # Twelve independent registers hide the latency of a multiply-add, and that of finding the next
-# step. LLVM keeps only a power of two of them in one vector, so a line has a head and a tail.
+# step. LLVM keeps only a power of two of them in one vector, so a tile row has two parts.
 _HEAD, _TAIL = 8 * LANES, 4 * LANES
 WIDTH = _HEAD + _TAIL
-Line = tuple[Vector, Vector]
+TileRow = tuple[Vector, Vector]
 _NO_RANGES, _NO_LANES = np.empty((3, 0)), np.empty(0)
 
 
@@ -97,30 +97,30 @@ def horner_scratch(coordinates: Coordinates, program: Program, rows: int) -> tup
 
 
 @inlined
-def _load(array: Array, cell: int) -> Line:
+def _load(array: Array, cell: int) -> TileRow:
     return load(array, cell, _HEAD), load(array, cell + _HEAD, _TAIL)
 
 
 @inlined
-def _store(array: Array, cell: int, line: Line) -> None:
-    store(array, cell, line[0])
-    store(array, cell + _HEAD, line[1])
+def _store(array: Array, cell: int, row: TileRow) -> None:
+    store(array, cell, row[0])
+    store(array, cell + _HEAD, row[1])
 
 
 @inlined
-def _weight(w: Array, term: Any) -> Line:
+def _weight(w: Array, term: Any) -> TileRow:
     weight = w[np.uint32(term)]
     return splat(weight, _HEAD), splat(weight, _TAIL)
 
 
 @inlined
-def _fma(a: Line, b: Line, c: Line) -> Line:
+def _fma(a: TileRow, b: TileRow, c: TileRow) -> TileRow:
     return fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])
 
 
 @inlined
 def horner(steps: Array, w: Array, factors: Array, stack: Array, X: Array, row: int) -> None:
-    """Leave the values in the first line of the stack.
+    """Leave the values in the first row of the stack.
 
     Meanwhile the tile of X from `row` on is fetched, a part at each step.
     """

@@ -83,9 +83,9 @@ def _sum_nonzero_products(
         count = _list_terms(X[row], coordinates, children, room)
         for a in range(count):
             # Unsigned positions spare the loop Numba's handling of negative ones.
-            line, weighted = np.uint64(terms[a] * (terms[a] + 1) // 2), weight[row] * values[a]
+            start, weighted = np.uint64(terms[a] * (terms[a] + 1) // 2), weight[row] * values[a]
             for b in range(np.uint64(a + 1)):
-                sums[line + np.uint64(terms[b])] += weighted * values[b]
+                sums[start + np.uint64(terms[b])] += weighted * values[b]
             for t in range(targets):
                 sums[D * (D + 1) // 2 + t * D + terms[a]] += weighted * y[row, t]
         for t in range(targets):

@@ -44,7 +44,7 @@ def mistakes_along(
 
 @inlined
 def _inner_products(v: Array, factors: Array, sums: Array) -> None:
-    """The last line of `sums` becomes Φ(v)·Φ(u). Two inputs at a time halve the stores."""
+    """The last row of `sums` becomes Φ(v)·Φ(u). Two inputs at a time halve the stores."""
     one = splat(1.0, _STEP)
     for cell in range(0, len(sums), _STEP):
         store(sums, cell, one)

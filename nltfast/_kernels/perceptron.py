@@ -67,8 +67,8 @@ def _perceptron_steps(
         while cell < count and (stack[cell] > 0) == (y[rows[first + cell]] > 0):
             cell += 1
         if cell < count:
-            for line in range(1, len(z)):
-                z[line] = z[tree.parent[line]] * factors[tree.factor[line] * WIDTH + cell]
+            for partial in range(1, len(z)):
+                z[partial] = z[tree.parent[partial]] * factors[tree.factor[partial] * WIDTH + cell]
             label = y[rows[first + cell]]
             for k in range(len(tree.terms)):
                 path[updates + 1, k] = path[updates, k] + label * z[tree.terms[k]]
@@ -82,15 +82,15 @@ def count_mistakes(
     X: Array, y: Array, rows: Array, coordinates: Coordinates, tree: Tree, w: Array
 ) -> Array:
     """How many labels y (±1) of the listed rows each row of `w` gets wrong."""
-    count, lines = len(w), len(tree.parent)
-    padded = np.zeros((-(-count // 4) * 4, lines))
+    count, partials = len(w), len(tree.parent)
+    padded = np.zeros((-(-count // 4) * 4, partials))
     padded[:count, tree.terms] = w
-    in_fours = np.ascontiguousarray(padded.reshape(-1, 4, lines).transpose(0, 2, 1))
+    in_fours = np.ascontiguousarray(padded.reshape(-1, 4, partials).transpose(0, 2, 1))
     factors = scratch(factor_count(coordinates) * _SCORED)
-    tile, labels = scratch(lines * _SCORED), scratch(2 * _SCORED)
+    tile, labels = scratch(partials * _SCORED), scratch(2 * _SCORED)
     mistakes = np.zeros(len(padded))
     for part in stretches(len(rows), padded.size):
-        fours = in_fours.reshape(-1, 4 * lines)
+        fours = in_fours.reshape(-1, 4 * partials)
         _count_mistakes(X, y, rows[part], coordinates, tree, fours, factors, tile, labels, mistakes)
     return mistakes[:count]
 
@@ -109,18 +109,19 @@ def _wrong(labels: Array, scores: tuple[Vector, Vector, Vector]) -> Vector:
 
 
 @inlined
-def _score_four(four: Array, lines: Array, labels: Array, mistakes: Array) -> None:
+def _score_four(four: Array, partials: Array, labels: Array, mistakes: Array) -> None:
     a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = splat(0.0, LANES)
-    for line in range(len(four) // 4):
-        z0, z1 = load(lines, line * _SCORED, LANES), load(lines, line * _SCORED + LANES, LANES)
-        z2 = load(lines, line * _SCORED + 2 * LANES, LANES)
-        w = splat(four[4 * line], LANES)
+    for partial in range(len(four) // 4):
+        z0 = load(partials, partial * _SCORED, LANES)
+        z1 = load(partials, partial * _SCORED + LANES, LANES)
+        z2 = load(partials, partial * _SCORED + 2 * LANES, LANES)
+        w = splat(four[4 * partial], LANES)
         a0, a1, a2 = fma(z0, w, a0), fma(z1, w, a1), fma(z2, w, a2)
-        w = splat(four[4 * line + 1], LANES)
+        w = splat(four[4 * partial + 1], LANES)
         b0, b1, b2 = fma(z0, w, b0), fma(z1, w, b1), fma(z2, w, b2)
-        w = splat(four[4 * line + 2], LANES)
+        w = splat(four[4 * partial + 2], LANES)
         c0, c1, c2 = fma(z0, w, c0), fma(z1, w, c1), fma(z2, w, c2)
-        w = splat(four[4 * line + 3], LANES)
+        w = splat(four[4 * partial + 3], LANES)
         d0, d1, d2 = fma(z0, w, d0), fma(z1, w, d1), fma(z2, w, d2)
     a, b = _wrong(labels, (a0, a1, a2)), _wrong(labels, (b0, b1, b2))
     add_totals(mistakes, 0, a, b, _wrong(labels, (c0, c1, c2)), _wrong(labels, (d0, d1, d2)))
@@ -135,16 +136,16 @@ def _count_mistakes(
     tree: Tree,
     fours: Matrix,
     factors: OutFloats,
-    lines: OutFloats,
+    partials: OutFloats,
     labels: OutFloats,
     mistakes: OutFloats,
 ) -> None:
-    store(lines, 0, splat(1.0, _SCORED))
+    store(partials, 0, splat(1.0, _SCORED))
     for first in range(0, len(rows), _SCORED):
         load_factors(X, rows, first, coordinates, factors, _SCORED)
-        grow(tree, factors, lines, _SCORED, LANES)
+        grow(tree, factors, partials, _SCORED, LANES)
         for cell in range(_SCORED):
             label = y[rows[first + cell]] if first + cell < len(rows) else 0.0
             labels[cell], labels[_SCORED + cell] = label < 0, label > 0
         for n in range(len(fours)):
-            _score_four(fours[n], lines, labels, mistakes[4 * n :])
+            _score_four(fours[n], partials, labels, mistakes[4 * n :])

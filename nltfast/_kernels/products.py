@@ -1,4 +1,4 @@
-"""Sums over rows of products of two lines of a tile: moments, Gram matrices and gradients."""
+"""Sums over rows of products of two rows of a tile: moments, Gram matrices and gradients."""
 
 import numpy as np
 
@@ -44,10 +44,10 @@ def sum_products(
 ) -> Array:
     """Each block's LEFT × RIGHT weighted sums. Targets are y - y_centre."""
     rows = row_numbers(len(X)) if rows is None else rows
-    factors, lines = factor_count(coordinates) + y.shape[1], 1 + len(layout.parent)
+    factors, partials = factor_count(coordinates) + y.shape[1], 1 + len(layout.parent)
     # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
-    width = min(224, max(96, _TILE_BYTES // (8 * (factors + lines)) // 32 * 32))
-    tile = scratch((factors + lines) * width, len(rows))
+    width = min(224, max(96, _TILE_BYTES // (8 * (factors + partials)) // 32 * 32))
+    tile = scratch((factors + partials) * width, len(rows))
     sums = np.zeros(len(layout.blocks) * LEFT * RIGHT)
     column = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
     data = X, y, y_centre, np.ones(len(y_centre)), column
@@ -64,25 +64,25 @@ def _load_targets(
     weight: Array,
     rows: Array,
     first: int,
-    lines: Array,
+    tile: Array,
     width: int,
 ) -> None:
     """And after them the root. That is √weight, which each product then holds twice."""
-    load_columns(y, rows, first, centre, gain, lines, width)
+    load_columns(y, rows, first, centre, gain, tile, width)
     for cell in range(0, width, LANES):
         root = splat(1.0, LANES)
         if len(weight):
             root = square_root(gather(weight, lane_rows(weight, rows, first + cell), 0, 1)[0])
-        store(lines, len(centre) * width + cell, root)
+        store(tile, len(centre) * width + cell, root)
 
 
 @inlined
-def _build_lines(layout: TileLayout, tile: Array, root: int, width: int, used: int) -> None:
+def _build_partials(layout: TileLayout, tile: Array, root: int, width: int, used: int) -> None:
     """Cells past the last row become 0 first, and so do their products."""
     if used < width:
-        for line in range(root + 1):
+        for j in range(root + 1):
             for cell in range(used, width):
-                tile[line * width + cell] = 0.0
+                tile[j * width + cell] = 0.0
     for n in range(len(layout.parent)):
         parent, factor = layout.parent[n] * width, layout.factor[n] * width
         for cell in range(0, width, _STEP):
@@ -91,7 +91,7 @@ def _build_lines(layout: TileLayout, tile: Array, root: int, width: int, used: i
 
 
 @inlined
-def _multiply_blocks(blocks: Array, lines: Array, width: int, sums: Array) -> None:
+def _multiply_blocks(blocks: Array, partials: Array, width: int, sums: Array) -> None:
     for n in range(len(blocks)):
         a0, a1, a2 = blocks[n, 0] * width, blocks[n, 1] * width, blocks[n, 2] * width
         b0, b1 = blocks[n, 3] * width, blocks[n, 4] * width
@@ -99,15 +99,15 @@ def _multiply_blocks(blocks: Array, lines: Array, width: int, sums: Array) -> No
         s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = splat(0.0, LANES)
         cell = 0
         while cell < width:
-            x0, x1 = load(lines, a0 + cell, LANES), load(lines, a1 + cell, LANES)
-            x2 = load(lines, a2 + cell, LANES)
-            z = load(lines, b0 + cell, LANES)
+            x0, x1 = load(partials, a0 + cell, LANES), load(partials, a1 + cell, LANES)
+            x2 = load(partials, a2 + cell, LANES)
+            z = load(partials, b0 + cell, LANES)
             s00, s10, s20 = fma(x0, z, s00), fma(x1, z, s10), fma(x2, z, s20)
-            z = load(lines, b1 + cell, LANES)
+            z = load(partials, b1 + cell, LANES)
             s01, s11, s21 = fma(x0, z, s01), fma(x1, z, s11), fma(x2, z, s21)
-            z = load(lines, b2 + cell, LANES)
+            z = load(partials, b2 + cell, LANES)
             s02, s12, s22 = fma(x0, z, s02), fma(x1, z, s12), fma(x2, z, s22)
-            z = load(lines, b3 + cell, LANES)
+            z = load(partials, b3 + cell, LANES)
             s03, s13, s23 = fma(x0, z, s03), fma(x1, z, s13), fma(x2, z, s23)
             cell += LANES
         add_totals(sums, 12 * n, s00, s01, s02, s03)
@@ -135,5 +135,5 @@ def _sum_products(
         width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
         load_factors(X, rows, first, coordinates, tile, width)
         _load_targets(y, y_centre, y_gain, weight, rows, first, tile[first_target * width :], width)
-        _build_lines(layout, tile, root, width, len(rows) - first)
+        _build_partials(layout, tile, root, width, len(rows) - first)
         _multiply_blocks(layout.blocks, tile, width, sums)

@@ -1,4 +1,4 @@
-"""The first rung of least squares for one small block, with no return to Python between its steps.
+"""The first stage of least squares for one small block, with no return to Python between its steps.
 
 See "Small fits" in docs/numerics.md.
 """
@@ -18,8 +18,8 @@ from nltfast._kernels.arguments import (
     Tree,
     plain_coordinates,
 )
+from nltfast._kernels.double_double import add, get_dd
 from nltfast._kernels.jit import inlined, kernel, row_numbers
-from nltfast._kernels.pairs import add, get_pair
 from nltfast._kernels.precise import add_gradient, add_lanes, padded_targets
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, load, store
@@ -40,7 +40,7 @@ class SmallFit(NamedTuple):
     projections: Array
     """R⁻ᵀZᵀy, as a column."""
     w: Array
-    """A pair of shape (2, D)."""
+    """Double-double, of shape (2, D)."""
     loss: Array
     steps: int
 
@@ -118,7 +118,7 @@ def _factorize(sums: Array, index: Array, norms: Array, factor: Array) -> float:
 
 @inlined
 def _step(inverse: Array, norms: Array, gradient: Array, projections: Array, w: Array) -> float:
-    """Add the step that the gradient asks for to the pair w. Returns what it takes off the loss."""
+    """Add the step that the gradient asks for to w. Returns what it takes off the loss."""
     D, gain = len(norms), 0.0
     for b in range(D):
         projection = 0.0
@@ -144,7 +144,7 @@ def _fit_small(
     limit: float,
     goal: float,
     factors: OutFloats,
-    lines: OutFloats,
+    partials: OutFloats,
     lanes: OutFloats,
     columns: OutMatrix,
     sums: OutFloats,
@@ -152,7 +152,7 @@ def _fit_small(
     vectors: OutMatrix,
     loss: OutFloats,
 ) -> int:
-    """`lanes` holds Zᵀr as pairs, then rᵀr, then ZᵀZ. The residuals of step 0 are the centred y."""
+    """`lanes` holds Zᵀr in double-double, then rᵀr, then ZᵀZ. At step 0, r is the centred y."""
     if not _frame(X, y_and_weight, columns):
         return 0
     D, w, norms, gradient = len(index), vectors[:2], vectors[2], vectors[3:5]
@@ -163,16 +163,16 @@ def _fit_small(
             lanes[cell] = 0.0
         for first in range(0, len(rows), LANES):
             r = add_gradient(
-                X, y_and_weight, rows, first, coordinates, tree, w, factors, lines, lanes
+                X, y_and_weight, rows, first, coordinates, tree, w, factors, partials, lanes
             )
             weight = load(y_and_weight, y_and_weight.shape[1] + first, LANES)
             store(lanes, squares, fma(r * weight, r, load(lanes, squares, LANES)))
             for b in range(0 if step else D):
-                weighted = get_pair(lines, b)[0] * weight
+                weighted = get_dd(partials, b)[0] * weight
                 for a in range(b + 1):
                     cell = gram + (b * D + a) * LANES
                     store(
-                        lanes, cell, fma(get_pair(lines, a)[0], weighted, load(lanes, cell, LANES))
+                        lanes, cell, fma(get_dd(partials, a)[0], weighted, load(lanes, cell, LANES))
                     )
         add_lanes(lanes, gradient)
         if step == 0:

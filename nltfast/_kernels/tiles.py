@@ -1,4 +1,7 @@
-"""A tile holds a few rows along the vector lanes: one line of `width` cells per factor or term."""
+"""A tile holds `width` rows of X along the vector lanes, for each factor or partial product.
+
+A partial product is a term, or a product of some of its factors on the way to it.
+"""
 
 import numpy as np
 
@@ -22,7 +25,7 @@ def _frame(centre: Array, gain: Array, j: int) -> tuple[Vector, Vector]:
 def load_columns(
     X: Array, rows: Array, first: int, centre: Array, gain: Array, tile: Array, width: int
 ) -> None:
-    """Lines of (x - centre) * gain from the ascending rows[first:]. The last row repeats."""
+    """(x - centre) * gain from the ascending rows[first:]. The last row repeats."""
     d, j = len(centre), 0
     whole = min(width, len(rows) - first) // LANES * LANES
     while j + 4 <= d:
@@ -64,25 +67,25 @@ def load_factors(
     centre, gain, mix, node_input, node = coordinates
     d = len(centre)
     load_columns(X, rows, first, centre, gain, factors, width)
-    # The last line first, since each is mixed from those above it.
+    # The last input first, since each is mixed from those above it.
     for j in range(len(mix) - 1, -1, -1):
         for cell in range(0, width, LANES):
             mixed = splat(0.0, LANES)
             for i in range(j + 1):
-                line = load(factors, i * width + cell, LANES)
-                mixed = fma(line, splat(mix[j, i], LANES), mixed)
+                value = load(factors, i * width + cell, LANES)
+                mixed = fma(value, splat(mix[j, i], LANES), mixed)
             store(factors, j * width + cell, mixed)
     for i in range(len(node)):
         for cell in range(0, width, LANES):
-            line = load(factors, node_input[i] * width + cell, LANES)
-            store(factors, (d + i) * width + cell, line - splat(node[i], LANES))
+            value = load(factors, node_input[i] * width + cell, LANES)
+            store(factors, (d + i) * width + cell, value - splat(node[i], LANES))
 
 
 @inlined
-def grow(tree: Tree, factors: Array, lines: Array, width: int, step: int) -> None:
-    """Fill the tree's lines from its root, in vectors of `step` cells (a constant)."""
-    for line in range(1, len(tree.parent)):
-        parent, factor = tree.parent[line] * width, tree.factor[line] * width
+def grow(tree: Tree, factors: Array, partials: Array, width: int, step: int) -> None:
+    """Fill the partial products from its root, in vectors of `step` cells (a constant)."""
+    for partial in range(1, len(tree.parent)):
+        parent, factor = tree.parent[partial] * width, tree.factor[partial] * width
         for cell in range(0, width, step):
-            product = load(lines, parent + cell, step) * load(factors, factor + cell, step)
-            store(lines, line * width + cell, product)
+            product = load(partials, parent + cell, step) * load(factors, factor + cell, step)
+            store(partials, partial * width + cell, product)

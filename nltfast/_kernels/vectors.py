@@ -17,7 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from nltfast._kernels.target import LANES
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import two_product
+from nltfast._support.double_double import two_product
 
 Vector = Any
 _INT = ir.IntType(32)

@@ -26,8 +26,8 @@ from nltfast._model.term_freedom import unbounded_terms
 from nltfast._passes.classes import class_weight_of
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
+from nltfast._support.double_double import as_dd
 from nltfast._support.errors import warn
-from nltfast._support.pairs import as_pair
 
 _COPIES = (
     "Earlier terms give {} to within the rounding of float32, so the weights fit that rounding "
@@ -112,7 +112,7 @@ def assemble(
 ) -> Fitted:
     terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
-    loss, pair = solution.loss or learner.loss, as_pair(solution.w)
+    loss, pair = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:
         pair[1] = solution.w_residue
     report = Report(

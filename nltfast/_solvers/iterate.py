@@ -20,7 +20,7 @@ from nltfast._algebra.systems import Factorization
 from nltfast._design.residuals import Residuals
 from nltfast._design.statistics import Statistics
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.pairs import add_pairs, as_pair
+from nltfast._support.double_double import add_dd, as_dd
 
 # A squared error from moments is measured anew if rounding may exceed this share of it.
 _NOISY = 1e-8
@@ -83,7 +83,7 @@ class Iterate(NamedTuple):
     def w(self) -> Array:
         """In double-double, for the targets as they are."""
         w = self.centred.copy()
-        w[:, :, 0] = add_pairs(w[:, :, 0], as_pair(self.systems.y_centre))
+        w[:, :, 0] = add_dd(w[:, :, 0], as_dd(self.systems.y_centre))
         return w
 
     def refined(self, residuals: Residuals, double_double: bool) -> "Iterate":
@@ -98,7 +98,7 @@ class Iterate(NamedTuple):
         centred, loss = self.centred, residuals.training
         if step < self.last_step:
             change = cholesky.backward(projections)
-            centred = add_pairs(centred, as_pair(change.T))
+            centred = add_dd(centred, as_dd(change.T))
             gain = (2 * change * gradient - projections**2).sum(axis=0)
             loss = np.maximum(loss - (gain + self.factorization.penalty(change.T)), 0.0)
         stalled = not step < self.last_step / 4
@@ -168,7 +168,7 @@ def _nested_iterates(
         sensitivity, *errors = _estimate(factorization, systems, w, training[i], marginals)
         noisy = not (noise[i] <= _NOISY * held_out[i]).all()
         given = problem, systems, factorization, marginals, sensitivity, basis
-        yield Iterate(*given, as_pair(w), training[i], held_out[i], noisy, errors[0], errors[1])
+        yield Iterate(*given, as_dd(w), training[i], held_out[i], noisy, errors[0], errors[1])
 
 
 def _estimate(

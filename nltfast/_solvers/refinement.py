@@ -13,7 +13,7 @@ from nltfast._design.design import Design
 from nltfast._design.residuals import NO_TARGET, Residuals, SumResiduals
 from nltfast._solvers.iterate import Iterate
 from nltfast._support.arrays import Array
-from nltfast._support.pairs import as_pair
+from nltfast._support.double_double import as_dd
 
 
 class Probe(NamedTuple):
@@ -79,7 +79,7 @@ def _residuals(
 ) -> list[Residuals]:
     """One pass for all: first those of each iterate, then those of each probe."""
     owners = active + [each.iterates[-1] for each in probes]
-    weights = [each.centred for each in active] + [as_pair(each.w[None]) for each in probes]
+    weights = [each.centred for each in active] + [as_dd(each.w[None]) for each in probes]
     bases = [each.basis for each in active] + [each.basis for each in probes]
     widest = max(bases, key=lambda each: each.terms.D)
     edges = [0, *itertools.accumulate(each.shape[1] for each in weights)]

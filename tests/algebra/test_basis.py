@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import all_terms
-from nltfast._support.pairs import as_pair
+from nltfast._support.double_double import as_dd
 
 X0 = np.array([0.5, -1.0, 2.0])
 
@@ -35,7 +35,7 @@ def test_changes_of_basis_keep_the_polynomial(basis, random):
     X, w, centre, scale = random.normal(size=(70, 3)), random.normal(size=(20, 1)), X0, X0 + 2
     Z, values = naive.phi((X - centre) / scale, 3), by_definition(basis, X) @ w
     assert_allclose(Z @ basis.to_monomials(w, centre, scale), values, atol=1e-8)
-    assert_allclose(Z @ basis.to_monomials_exactly(as_pair(w), centre, scale), values, atol=1e-8)
+    assert_allclose(Z @ basis.to_monomials_exactly(as_dd(w), centre, scale), values, atol=1e-8)
     from_lower = basis.convert(w[:10, 0], Basis.raw(all_terms(3, 2)))
     assert_allclose(by_definition(basis, X) @ from_lower, naive.phi(X, 2) @ w[:10, 0], atol=1e-8)
 

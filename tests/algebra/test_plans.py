@@ -34,7 +34,7 @@ def test_plans(random, d, Q, weighted):
     assert_allclose(sums(projection_plan(basis, 2)), of_y, atol=1e-11)
 
 
-def test_few_inputs_need_far_fewer_lines_than_terms():
+def test_few_inputs_need_far_fewer_partial_products_than_terms():
     assert len(moments_plan(4, 8, 1).unweighted.parent) < all_terms(4, 8).D / 2
 
 

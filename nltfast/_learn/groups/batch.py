@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     gram: Array
     """The lower triangle of ZᵀZ, row by row."""
     w: Array
-    """(2, targets, D, groups): a pair, in each group's own `frame`."""
+    """(2, targets, D, groups): double-double, in each group's own `frame`."""
     raw_w: Array
     """(targets, D, groups), for raw inputs."""
     kept: Array
@@ -66,11 +66,11 @@ def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
 
 def _terms_at(terms: Terms, points: Array) -> Array:
     """The (D, groups) values of the terms, at a point for each group."""
-    parent, first, _, lines = terms.ancestry
+    parent, first, _, partials = terms.ancestry
     values = np.ones((len(parent), points.shape[1]))
     for layer in terms.by_degree:
         values[layer] = values[parent[layer]] * points[first[layer]]
-    return values[lines]
+    return values[partials]
 
 
 def _ridge(terms: Terms, alpha: float, deviation: Array, gain: Array) -> Array:
