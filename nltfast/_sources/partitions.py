@@ -143,6 +143,8 @@ class DaskReader(PartitionedReader):
     ) -> None:
         """`whole` is the collection that X was chosen from."""
         self._given, self._whole = given, given["X"] if whole is None else whole
+        for array in _stored_arrays(list(given.values())):
+            as_table(array, "the array that Dask reads")  # It refuses absent chunks.
         empty = {role: without_rows(data, _argument(role)) for role, data in given.items()}
         self.shuffled = is_shuffled({_argument(role): data for role, data in given.items()})
         labels = {role: (table.names, table.number_labels) for role, table in empty.items()}
@@ -167,6 +169,24 @@ class DaskReader(PartitionedReader):
         if is_dask(data):
             return super().rounding(role, column)
         return rounding_errors(as_table(data, role).cells(column))
+
+
+def _stored_arrays(collections: Sequence[Any]) -> Iterator[Any]:
+    """The HDF5 and Zarr arrays that they read. One counts only if all its blocks are used."""
+    arrays = [data for data in collections if is_dask(data) and not _is_frame(data)]
+    layers = {name: layer for data in arrays for name, layer in data.dask.layers.items()}
+    for name, layer in layers.items():
+        source = layer.get(name) if name.startswith("original-") else None
+        if library_of(source) in ("h5py", "zarr"):
+            blocks = layers.get(name.removeprefix("original-"))
+            if blocks is not None and blocks.get_output_keys() <= _used_keys(arrays):
+                yield source
+
+
+def _used_keys(arrays: Sequence[Any]) -> set[Any]:
+    flatten = import_extra("dask.core", "dask").flatten
+    graphs = [data.dask.cull(set(flatten(data.__dask_keys__()))) for data in arrays]
+    return set().union(*(graph.get_all_external_keys() for graph in graphs))
 
 
 def _open_part(labels: dict[str, Any], drops_missing: bool, shuffled: bool, *parts: Any) -> Reader:

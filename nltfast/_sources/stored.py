@@ -12,9 +12,14 @@ from numpy.lib.array_utils import byte_bounds
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 
+# So many rows at the end of an array show whether its writing stopped early.
+_LAST_ROWS = 256
+
 
 class _Stored(Table):
     """An array in a file, which may change or shrink while we read."""
+
+    _attributes = "array.attrs"
 
     def __init__(self, data: Any, role: str, path: Any) -> None:
         super().__init__(data, role)
@@ -43,12 +48,19 @@ class _Stored(Table):
         chunks = array.chunks or array.shape
         count = math.prod(_grid(array.shape, chunks)) if array.size else 0
         # NaN is a gap, which a fit refuses or counts.
-        if stored >= count or fill != fill or array.attrs.get("absent_chunks") == "fill":
+        if fill != fill or array.attrs.get("absent_chunks") == "fill":
+            return
+        if stored < count:
+            fault = f"{count - stored} of the {count} chunks of {self.role} are not stored, and "
+            fault += f"would read as {fill}{_first_blank(array, chunks, fill)}"
+        elif (first := _first_unwritten_row(array, fill)) is not None:
+            fault = f"From row {first} on, {self.role} has only the fill value {fill}, as rows "
+            fault += "and chunks that were never written have"
+        else:
             return
         raise ValueError(
-            f"{count - stored} of the {count} chunks of {self.role} are not stored, and would read "
-            f"as {fill}{_first_blank(array, chunks, fill)}. Write the array again. If they are "
-            'meant to hold that value, set array.attrs["absent_chunks"] = "fill", or pass array[:].'
+            f"{fault}. Write the array again. If they are meant to hold that value, "
+            f'set {self._attributes}["absent_chunks"] = "fill", or pass array[:].'
         )
 
 
@@ -62,6 +74,24 @@ def _first_blank(array: Any, chunks: tuple[int, ...], fill: Any) -> str:
         if (array[cells] == fill).all():
             return f", as chunk {list(chunk)} does from row {cells[0].start}"
     return ""
+
+
+def _first_unwritten_row(array: Any, fill: Any) -> int | None:
+    """A file does not record which cells of a chunk were written.
+
+    But two measurements whose values all differ do not end in rows of just the fill value.
+    """
+    if array.ndim != 2 or array.dtype.kind != "f" or not (array[-2:] == fill).all():
+        return None
+    step = max((array.chunks or (0,))[0], 16 * _LAST_ROWS)
+    for start in reversed(range(0, array.shape[0], step)):
+        written = np.flatnonzero((array[start : start + step] != fill).any(axis=1))
+        if len(written):
+            end = start + int(written[-1]) + 1
+            ordered = np.sort(array[max(end - _LAST_ROWS, 0) : end], axis=0)
+            all_differ = (ordered[1:] != ordered[:-1]).all(axis=0)
+            return end if end > 10 and all_differ.sum() >= 2 else None
+    return None
 
 
 class MappedArray(_Stored):
@@ -121,6 +151,8 @@ class Hdf5Dataset(_Stored):
 class ZarrArray(_Stored):
     def __init__(self, data: Any, role: str) -> None:
         super().__init__(data, role, getattr(data.store, "root", None))
+        if data.read_only and hasattr(data, "metadata"):
+            self._attributes = "array.metadata.attributes"
         stored = _chunks_in_shards(data) if getattr(data, "shards", None) else self._at_start[-1]
         self._require_chunks(data, stored, data.fill_value)
 

@@ -146,6 +146,38 @@ def test_absent_chunks_are_refused_unless_they_are_meant(kind, tmp_path, random)
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "zarr"])
+def test_absent_chunks_behind_dask(kind, tmp_path, random):
+    X, array = random.uniform(1, 2, (300, 2)), empty_array(kind, tmp_path)
+    array[:300] = np.c_[X, 5 + X @ [2, 3]]
+    lazy = pytest.importorskip("dask.array").from_array(array, chunks=(100, 1))
+    with pytest.raises(ValueError, match="1 of the 4 chunks of the array that Dask reads"):
+        nlt.fit_linreg(lazy[:, :2], lazy[:, 2])
+    assert_allclose(nlt.fit_linreg(nlt.scan(lazy[:300], target=-1)).w, [5, 2, 3])
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "zarr", "contiguous"])
+def test_writing_that_stopped_within_a_chunk(kind, tmp_path, random):
+    if kind == "contiguous":
+        array = h5py.File(tmp_path / "rows.h5", "w").create_dataset("rows", (350, 3), "f8")
+    else:
+        array = empty_array(kind, tmp_path)
+    array[:320] = random.uniform(1, 2, (320, 3))
+    with pytest.raises(ValueError, match="From row 320 on"):
+        nlt.scan(array, target=-1)
+    array[:320] = random.integers(0, 5, (320, 3))  # Counts may well end in zeros.
+    assert nlt.fit_linreg(nlt.scan(array, target=-1)).report.rows == 350
+
+
+def test_the_remedy_for_a_zarr_array_that_is_read_only(tmp_path, random):
+    empty_array("zarr", tmp_path)[100:] = random.normal(size=(250, 3))
+    array = zarr.open_array(tmp_path / "rows", mode="r")
+    with pytest.raises(ValueError, match="absent_chunks") as refusal:
+        nlt.scan(array, target=-1)
+    exec(str(refusal.value).split("set ")[1].split(", or")[0], {"array": array})
+    assert nlt.fit_linreg(nlt.scan(array, target=-1)).report.rows == 350
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "zarr"])
 def test_absent_chunks_of_nan_are_gaps(kind, tmp_path, random):
     array = empty_array(kind, tmp_path, np.nan)
     array[:300] = random.normal(size=(300, 3))
