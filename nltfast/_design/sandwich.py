@@ -28,10 +28,14 @@ class Weighing(NamedTuple):
     repeats: bool
     unit: float
     """The weight of an average observation: 1 for repeats, and otherwise the mean weight."""
+    whole_rows: bool = False
+    """Whether under one repeat is one observation of that precision, as a short exposure is."""
 
     def split(self, weight: Array) -> tuple[Array, Array]:
         """How many observations each row stands for, and the precision of each, whose mean is 1."""
         ones = np.ones(len(weight))
+        if self.repeats and self.whole_rows:
+            return np.maximum(weight, ones), np.minimum(weight, ones)
         return (weight, ones) if self.repeats else (ones, weight / self.unit)
 
 

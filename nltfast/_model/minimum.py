@@ -37,6 +37,8 @@ class Minimum(NamedTuple):
     kept: Array
     by_qr: bool
     repeats: bool
+    whole_rows: bool = False
+    """As in `Weighing`."""
 
     @property
     def observations(self) -> float:
@@ -44,7 +46,8 @@ class Minimum(NamedTuple):
 
     @property
     def weighing(self) -> Weighing:
-        return Weighing(self.repeats, self.design.marginals.weight / self.observations)
+        unit = self.design.marginals.weight / self.observations
+        return Weighing(self.repeats, unit, self.whole_rows)
 
     def rows(self, function: Callable[..., Any], *arguments: Any) -> RowFunction:
         return RowFunction(self.design.basis, self.w, self.weighing, function, arguments)

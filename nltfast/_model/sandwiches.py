@@ -87,7 +87,10 @@ class _Dispersion(NamedTuple):
 
 def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors:
     y_mean = float(minimum.design.statistics.y_mean[0])
+    minimum = minimum._replace(whole_rows=loss.knows_dispersion)
     sums = _Dispersion(*minimum.sums(_pearson_moments, loss, y_mean))
+    if minimum.repeats:
+        sums = sums._replace(unequal_weights=0.0)
     unpenalized_terms = int(minimum.kept.sum()) if minimum.P is None else 0
     is_known = loss.knows_dispersion and (
         loss.weighs_trials or not sums.is_clear(unpenalized_terms)

@@ -70,7 +70,7 @@ def test_gamma_equals_statsmodels_and_logistic_weights_are_trials(rows):
     assert_allclose(nlt.fit_logreg(X, y > 5, sample_weight=weight).stderr, theirs.bse, rtol=1e-4)
 
 
-@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize("size", [0.02, 0.4, 1, 100])
 def test_rates_weighted_by_their_exposure(size, rows, random):
     X, _, weight = rows
     exposure = size * weight
