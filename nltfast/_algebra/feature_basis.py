@@ -155,8 +155,8 @@ class FeatureBasis(IndirectBasis):
 
     @cached_property
     def are_powers(self) -> bool:
-        """Whether the terms are plain monomials of inputs and levels."""
-        return all(each.are_powers or each.are_indicators for each in self.terms.features)
+        """Whether the terms are products of plain powers of inputs, and of levels."""
+        return all(each.are_raw for each in self.terms.features)
 
     @cached_property
     def functions(self) -> Functions:

@@ -192,6 +192,19 @@ groups = click.option(
     "--groups", metavar="COLUMN", help="Keep rows with one value of this in one fold."
 )
 
+
+def _directions(_context: Any, _flag: Any, given: Sequence[str]) -> dict[str, int] | None:
+    parts = [text.rpartition("=") for text in given]
+    directions = {column: click.INT(direction) for column, _, direction in parts if column}
+    if len(directions) < len(parts):
+        raise click.BadParameter("give COLUMN=+1 or COLUMN=-1, once for each column.")
+    return directions or None
+
+
+def _exponents(_context: Any, _flag: Any, given: str | None) -> list[float] | None:
+    return [click.FLOAT(each) for each in given.split(",")] if given else None
+
+
 sparse = _together(
     click.option(
         "--basis",
@@ -205,5 +218,18 @@ sparse = _together(
     click.option("--max-terms", type=click.IntRange(1), metavar="N", help="Of a sparse fit."),
     click.option(
         "--max-inputs", type=click.IntRange(1), metavar="N", help="In one term of a sparse fit."
+    ),
+    click.option(
+        "--monotone",
+        multiple=True,
+        callback=_directions,
+        metavar="COLUMN=+1|-1",
+        help="A sparse fit never falls, or never rises, along this; repeat it for several.",
+    ),
+    click.option(
+        "--powers",
+        callback=_exponents,
+        metavar="P,P,...",
+        help="Further exponents for --basis raw, as in --powers=-2,-1,0.5.",
     ),
 )

@@ -125,6 +125,11 @@ class Feature(ABC):
         return False
 
     @property
+    def are_raw(self) -> bool:
+        """Whether each is a factor of a raw equation: x to any exponent, or an indicator."""
+        return self.are_powers or self.are_indicators
+
+    @property
     def are_indicators(self) -> bool:
         """Whether each is 0 or 1, and at most one of them is 1 on a row."""
         return False

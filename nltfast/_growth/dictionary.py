@@ -1,6 +1,7 @@
 """What growth asks of a basis. A dictionary holds all the functions that a term may multiply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,11 +26,11 @@ class Inputs(NamedTuple):
 
     @property
     def groups(self) -> Array:
-        """A term holds at most one input of a group: a number never multiplies its own flag."""
+        """A term holds at most one input of a group: a number, its flag and its powers."""
         groups, first = np.arange(len(self.described)), dict[int, int]()
         for j, own in enumerate(self.described):
             first.setdefault(own.column, j)
-            if own.kind == "flag":
+            if own.kind in ("flag", "power"):
                 groups[j] = first[own.column]
         return groups
 
@@ -40,6 +41,8 @@ class Limits(NamedTuple):
     degree: int | None = None
     inputs: int | None = None
     terms: int | None = None
+    directions: Mapping[int, int] = {}
+    """By input: 1 if the score must never fall along it, and -1 if it must never rise."""
 
     def width(self, d: int, usual: int) -> int:
         """The most factors of a term."""
@@ -118,6 +121,10 @@ class Dictionary(ABC):
     @abstractmethod
     def search(self, rows: Array, working: Working, seed: int) -> Search:
         """For these rows, from the working problem of the constant. It may add features."""
+
+    def bounds(self, terms: Array) -> Array | None:
+        """The lowest and the highest weight of each term, if some terms have any."""
+        return None
 
     def numbers(self, terms: Array) -> Array:
         """The factors as numbers of the features' functions, from 1."""

@@ -147,9 +147,9 @@ class Fold:
 
     def settle(self, strength: float, most: int) -> None:
         """Weigh the present terms, of which each score keeps at most so many."""
-        loss = self.train.loss
+        loss, is_bounded = self.train.loss, self.dictionary.bounds(self.fits[0].terms) is not None
         # One descent is all that a loss needs which neither a smoothing nor other classes change.
-        for _ in range(_MOST_STEPS if loss.smoothing or loss.joint else 1):
+        for _ in range(_MOST_STEPS if loss.smoothing or loss.joint or is_bounded else 1):
             if self.advance(strength, False, most) < _SETTLED:
                 return
 

@@ -1,12 +1,14 @@
 """From a sample of the rows to the terms of all targets, in the basis that suits them."""
 
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._features.feature import decode_feature, encode_feature
+from nltfast._features.power import Power
 from nltfast._growth.dictionary import Dictionary, Inputs, Limits
 from nltfast._growth.expansion import basis_of
 from nltfast._growth.fold import Response, Split
@@ -15,6 +17,7 @@ from nltfast._growth.law import MOST_TERMS, find_law
 from nltfast._growth.monomials import MonomialDictionary
 from nltfast._growth.path import Each
 from nltfast._growth.polynomials import PolynomialDictionary, ranks_to_try
+from nltfast._growth.powers import WithPowers
 from nltfast._growth.race import race
 from nltfast._growth.ramps import RampDictionary
 from nltfast._passes.sample import thinned
@@ -67,14 +70,29 @@ def grow(
     seed: int,
     each: Each,
 ) -> Expansion:
-    if basis == "raw":
-        monomials, most = MonomialDictionary(inputs, limits), limits.terms or MOST_TERMS
-        dictionary: Dictionary = monomials
-        grown = [find_law(monomials, response, splits, most, each) for response in responses]
-    else:
-        entries = _entries(inputs, responses[0], basis, limits)
-        dictionary, grown = _grow_the_best(entries, responses, splits, limits, seed, each)
+    entries = _entries(inputs, responses[0], basis, limits)
+    dictionary, grown = _grow_the_best(entries, responses, splits, limits, seed, each)
     return _expansion(dictionary, responses, grown, splits)
+
+
+def find_laws(
+    inputs: Inputs,
+    responses: list[Response],
+    splits: list[Split],
+    powers: Mapping[int, list[Power]],
+    limits: Limits,
+    each: Each,
+) -> Expansion:
+    widened = WithPowers(inputs, powers)
+    dictionary, most = MonomialDictionary(widened.inputs, limits), limits.terms or MOST_TERMS
+    grown = [find_law(dictionary, response, splits, most, each) for response in responses]
+    expansion = _expansion(dictionary, responses, grown, splits)
+    basis = widened.basis_of_origins(expansion.basis(len(widened.inputs.described)))
+    return expansion._replace(features=_as_text(basis))
+
+
+def _as_text(basis: FeatureBasis) -> Array:
+    return np.asarray(json.dumps([encode_feature(basis.terms.features), basis.terms.reads]))
 
 
 def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> list[_Entry]:
@@ -161,7 +179,7 @@ def _expansion(
     w[:, 0] += [response.centre for response in responses]
     # A robust loss does not grow with the square of the scale, as the penalty does.
     ridge *= [[response.loss_unit / response.scale**2] for response in responses]
-    features = json.dumps([encode_feature(basis.terms.features), basis.terms.reads])
+    features = _as_text(basis)
     best_round = max(own.best_round for own in grown)
     parts = features, basis.terms.factors, w, ridge, sizes, losses, best_round, np.vstack(scores)
     return Expansion(*map(np.asarray, parts))

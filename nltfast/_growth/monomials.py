@@ -83,7 +83,24 @@ class MonomialDictionary(VariableDictionary):
         multiples = multiples[allowed]
         multiples = multiples[np.argsort(degrees.complexity(multiples), kind="stable")]
         known = tables.distinct(chosen, divisors, new)
-        return tables.distinct(known, multiples)[: len(known) + _SOURCE_TERMS]
+        known = tables.distinct(known, multiples)[: len(known) + _SOURCE_TERMS]
+        return tables.distinct(known, self._with_other_powers(best))[
+            : len(known) + 4 * _SOURCE_TERMS
+        ]
+
+    def _with_other_powers(self, terms: Array) -> Array:
+        """Each term with one exponent changed. Neighbouring powers are too alike for the scores."""
+        kinds = np.array([own.kind for own in self.inputs.described])
+        groups = self.group[self.first_variable[kinds == "power"]]
+        factors = degrees.factors_up_to(np.minimum(self.degree, 2) * np.isin(self.group, groups))
+        changed = [terms[:0]]
+        for term in terms[1:]:
+            is_same_group = self.group[factors // STRIDE, None] == self.group[term // STRIDE]
+            is_same_group &= term > 0
+            others = np.where(is_same_group, factors[:, None], term)
+            changed.append(tables.ordered(others[is_same_group.any(axis=1)]))
+        found = np.concatenate(changed)
+        return found[degrees.total_degree(found) <= self.most_degree]
 
     def penalties(self, terms: Array, rows: int) -> Array:
         """The extended Bayesian information criterion's: they grow with the like terms."""

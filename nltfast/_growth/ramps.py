@@ -15,6 +15,7 @@ from nltfast._features.ramps import Ramps, Trend, Wording
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit, Inputs, Limits, Line, Proposal, Search
 from nltfast._growth.knots import knots_of, spans
+from nltfast._growth.monotone import bounds_of, function_signs
 from nltfast._growth.working import Working
 from nltfast._kernels.arguments import Candidates
 from nltfast._support.arrays import Array, frozen
@@ -56,6 +57,8 @@ class RampDictionary(Dictionary):
 
     def __init__(self, inputs: Inputs, limits: Limits) -> None:
         super().__init__(inputs)
+        self.directions, self._signs = limits.directions, np.zeros(1)
+        directed = {inputs.described[j].column for j in self.directions}
         self.lines, self._sets = {}, dict[tuple[int, tuple[int, ...]], int]()
         self.widths, self.ridge_scales, self.input_of = np.zeros(0), np.zeros(0), np.zeros(0, int)
         """Of each candidate."""
@@ -69,7 +72,9 @@ class RampDictionary(Dictionary):
         for j, (x, own) in enumerate(zip(columns, inputs.described, strict=True)):
             bins = np.searchsorted(knots[j][1:] / 2 + knots[j][:-1] / 2, x)
             self.bins[:, j] = self.first_bin[j] + bins
-            if len(knots[j]) < 2 or limits.degree == 0:
+            # The hour, the weekday and the month would not keep a date's direction.
+            is_barred = own.column in directed and own.kind != "flag" and j not in self.directions
+            if len(knots[j]) < 2 or limits.degree == 0 or is_barred:
                 continue
             if own.category:
                 first_terms += self._add_levels(
@@ -85,10 +90,15 @@ class RampDictionary(Dictionary):
         self.start = np.vstack([tables.constant(width), tables.singles(factors, width)])
         self.most_terms = limits.terms or len(self.start) + MOST_TERMS
 
+    def bounds(self, terms: Array) -> Array | None:
+        return bounds_of(self._signs[terms]) if self.directions else None
+
     def _add(self, j: int, feature: Feature, widths: Array) -> Array:
         """Returns the numbers of the new candidates."""
         self.features.append(feature)
         self.reads.append(j)
+        signs = function_signs([feature], [j], self.inputs, self.directions)
+        self._signs = np.append(self._signs, signs[1:])
         self.widths = np.append(self.widths, widths)
         self.ridge_scales = np.append(self.ridge_scales, np.ones(len(widths)))
         self.input_of = np.append(self.input_of, np.full(len(widths), j))
@@ -164,6 +174,10 @@ class RampDictionary(Dictionary):
         return _RampSearch(self, rows, offers, working.weight.mean(), seed)
 
 
+def _complements(factors: Array) -> Array:
+    return np.where(factors % 2, factors + 1, factors - 1)
+
+
 def _with_complements(category: Category, sets: list[tuple[int, ...]]) -> LevelSets:
     if category.width == 2:
         return LevelSets(category, ((1,), (0,)), (False, False))
@@ -199,7 +213,7 @@ class _RampSearch(Search):
         """The constant, and a draw from the terms, their divisors and their mirror images."""
         terms, worth = fit.terms, np.abs(fit.w) * np.sqrt(fit.squares) + 1e-300
         divisors = tables.replaced(terms, np.zeros_like(terms))
-        mirrors = tables.replaced(terms, np.where(terms % 2, terms + 1, terms - 1))
+        mirrors = tables.replaced(terms, _complements(terms))
         pool = np.vstack([terms, divisors, mirrors])
         worth = np.concatenate([worth, np.tile(worth.repeat(tables.lengths(terms)), 2)])
         usable = (pool[:, 0] > 0) & (pool[:, -1] == 0)
@@ -213,10 +227,13 @@ class _RampSearch(Search):
     def _candidates(self) -> tuple[Array, Candidates]:
         numbers, entries, cells, values = map(np.concatenate, zip(*self._offers, strict=True))
         sizes = [len(offer.numbers) for offer in self._offers]
+        dictionary, directions = self._dictionary, np.zeros(self._dictionary.bins.shape[1])
+        directions[list(dictionary.directions)] = list(dictionary.directions.values())
         return numbers, Candidates(
-            frozen(self._dictionary.first_bin, np.int32),
+            frozen(dictionary.first_bin, np.int32),
             frozen(np.cumsum([0, *sizes]), np.int32),
-            frozen(self._dictionary.widths[numbers] ** NARROW),
+            frozen(dictionary.widths[numbers] ** NARROW),
+            frozen(directions[dictionary.input_of[numbers]]),
             frozen(np.append(0, entries.cumsum()), np.int32),
             frozen(cells, np.int32),
             frozen(values, float),
@@ -240,5 +257,10 @@ class _RampSearch(Search):
         repeats = groups[(factors[:, :1, None] - 1) // 2] == groups[(parents - 1) // 2]
         gains = np.where(repeats.any(axis=2), 0, gains) / np.sqrt(tables.lengths(parents) + 1)
         order = np.argsort(-gains, axis=None, kind="stable")[: min((gains > 0).sum(), 4 * count)]
-        new = tables.times(parents[order % len(parents)], factors.ravel()[order])
+        parents, factors = parents[order % len(parents)], factors.ravel()[order]
+        if dictionary.directions:  # Of a function and its complement, only one has the right sign.
+            parents = parents.repeat(2, axis=0)
+            factors = np.column_stack([factors, _complements(factors)]).ravel()
+            count *= 2
+        new = tables.times(parents, factors)
         return tables.distinct(fit.terms, new)[len(fit.terms) :][:count]

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from nltfast._algebra.bounded import solve_bounded
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit, Proposal, Search
 from nltfast._growth.selection import backward, forward, inverse_factor
@@ -50,14 +51,17 @@ class Score:
         downhill = matrix.transposed(working.pull) - ridge * w
 
         np.fill_diagonal(gram, self._ridged(squares, ridge))
-        chosen, factor, goal = self._select(gram, w, downhill, ridge, proposal, working.noise, most)
+        bounds = self._dictionary.bounds(pool)
+        chosen, factor, goal = self._select(
+            gram, w, downhill, ridge, bounds, proposal, working.noise, most
+        )
         gram = gram.take(chosen, axis=0).take(chosen, axis=1)
         np.fill_diagonal(gram, squares[chosen])
         spread = np.maximum(squares[chosen] - gram[0] ** 2 / gram[0, 0], 0)
         self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], spread, working.noise)
 
         self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
-        if not (grows and self._dictionary.strengths):
+        if bounds is None and not (grows and self._dictionary.strengths):
             factor = self._settle(target, strength, gram, factor)
         if target.loss.is_quadratic:
             self._gram, self._factor = gram, factor
@@ -84,6 +88,7 @@ class Score:
         w: Array,
         downhill: Array,
         ridge: Array,
+        bounds: Array | None,
         proposal: Proposal,
         noise: float,
         most: int,
@@ -93,12 +98,19 @@ class Score:
         if factor is None or not np.allclose(ridge[:k], self.fit.ridge, 1e-9, 0):
             factor = inverse_factor(gram[:k, :k])
         rules = proposal.price, proposal.batch, proposal.least_merit * noise
-        chosen, factor, merit = forward(gram, factor, downhill, *rules, self._dictionary.dtype)
-        goal = w[chosen] + (factor @ downhill[chosen]) @ factor
-        if len(chosen) <= most and not proposal.useless:
-            return chosen, factor, goal
-        price, floor = proposal.price[chosen], proposal.useless * merit
-        stay, goal = backward(factor.T @ factor, goal, price, floor, min(k + 1, most), most)
+        dtype = self._dictionary.dtype
+        chosen, factor, merit = forward(gram, factor, downhill, *rules, dtype, bounds)
+        goal, stay = w[chosen] + (factor @ downhill[chosen]) @ factor, np.arange(len(chosen))
+        if len(chosen) > most or proposal.useless:
+            price, floor = proposal.price[chosen], proposal.useless * merit
+            stay, goal = backward(factor.T @ factor, goal, price, floor, min(k + 1, most), most)
+        if bounds is not None:
+            kept = chosen[stay]
+            goal = solve_bounded(
+                gram[np.ix_(kept, kept)], np.zeros(len(kept)), goal, *bounds[:, kept]
+            )
+            is_free = (bounds[0, kept] < goal) & (goal < bounds[1, kept])
+            stay, goal = stay[is_free], goal[is_free]
         if len(stay) < len(chosen):
             factor = inverse_factor(gram[np.ix_(chosen[stay], chosen[stay])])
         return chosen[stay], factor, goal

@@ -55,11 +55,13 @@ def forward(
     count: int,
     floor: float,
     dtype: DTypeLike,
+    bounds: Array | None = None,
 ) -> Selected:
     """Up to `count` terms to join the first k, whose `inverse_factor` is given.
 
-    A term's merit is its gain over its price, and must exceed `floor`. This is a Cholesky
-    factorisation of the Schur complement that pivots on the merit.
+    A term's merit is its gain over its price, and must exceed `floor`. Its weight must be free
+    to leave 0 within its `bounds`. This is a Cholesky factorisation of the Schur complement that
+    pivots on the merit.
     """
     k = len(factor)
     border = gram[k:, :k].astype(dtype) @ factor.T.astype(dtype)
@@ -69,7 +71,8 @@ def forward(
     pivot, least = schur.diagonal().copy(), _LEAST_PIVOT * gram.diagonal()[k:]
     L, taken, last = np.zeros((min(count, len(pivot)), len(pivot))), list[int](), 0.0
     for row in range(len(L)):
-        merit = inner**2 / np.where(pivot > least, pivot * price[k:], np.inf)
+        pull = inner if bounds is None else np.clip(inner, *bounds[:, k:])
+        merit = pull**2 / np.where(pivot > least, pivot * price[k:], np.inf)
         # In single precision, so that the first of equal terms wins, whatever the rounding.
         best = int((merit / (merit.max() or 1)).astype(np.float32).argmax())
         if not merit[best] > floor:

@@ -6,24 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._design.design import Design
 from nltfast._design.maps.columns import describe_inputs
-from nltfast._growth import law
 from nltfast._growth.dictionary import Inputs, Limits
 from nltfast._growth.fold import Response, Split
-from nltfast._growth.grow import Expansion, grow, leave_rows_out
+from nltfast._growth.grow import Expansion, find_laws, grow, leave_rows_out
+from nltfast._growth.law_doubts import doubts_of_equation
+from nltfast._growth.monotone import (
+    Directions,
+    basis_bounds,
+    checked_directions,
+    directions_by_input,
+)
+from nltfast._growth.powers import Exponents, checked_exponents, powers_by_input
 from nltfast._growth.spread import held_out_errors
 from nltfast._growth.weights import best_shift, on_all_rows
 from nltfast._growth.working import Target
 from nltfast._losses import Loss
 from nltfast._passes.classes import class_numbers, class_weight_of
 from nltfast._passes.runner import Runner
-from nltfast._passes.sample import Rows, SampleRows, thinned, with_counts_repeated, without_copies
+from nltfast._passes.sample import Rows, SampleRows, with_counts_repeated, without_copies
 from nltfast._passes.splits import CrossValidation
-from nltfast._solvers.doubts import TOLERATED, few_digits
 from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
-from nltfast._support.arrays import EPS, Array
 from nltfast._support.errors import one_of, whole_number
 from nltfast._support.options import option, optional
 
@@ -36,8 +40,6 @@ _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 _ENOUGH_ROWS = 120_000
 # Of the arithmetic of growth, for checkpoints. Raise it with any change to its result.
 _VERSION = 7
-# An equation that is cut short may still end a few terms below the limit.
-_NEARLY_FULL = 0.9
 _UNSETTLED = "The weights from all rows had not settled when the steps ran out. Lower max_terms."
 
 
@@ -47,6 +49,8 @@ class Grow(Solver):
     basis: str = option("auto", one_of, BASES)
     max_terms: int | None = option(None, optional(whole_number), 1)
     max_inputs: int | None = option(None, optional(whole_number), 1)
+    monotone: Directions = option((), checked_directions)
+    powers: Exponents = option((), checked_exponents)
     cv: Any = 5
     """A count of folds, or a `CrossValidation`."""
     seed: int = option(0, whole_number)
@@ -55,27 +59,42 @@ class Grow(Solver):
 
     several_targets = chooses_terms = True
 
+    def __post_init__(self) -> None:
+        if self.monotone and self.basis not in ("auto", "ramps"):
+            raise ValueError(
+                f"monotone needs ramps, since polynomials turn; got basis={self.basis!r}. "
+                "Leave out basis."
+            )
+        if self.powers and self.basis != "raw":
+            raise ValueError('powers are exponents in an equation. Add basis="raw".')
+
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         runner, marginals = design.runner, design.marginals
         loss = loss.for_targets(runner.targets)
         self._require_supported(loss, runner.targets)
+        directions = directions_by_input(self.monotone, runner.reader)
         sample, splits, is_whole = self._sample(runner, loss, design.terms.d, marginals.rows)
         described = describe_inputs(runner.reader, self.maps is None)
         inputs = Inputs(sample.X, sample.weight, described, marginals.low, marginals.high)
+        limits = Limits(self.Q, self.max_inputs, self.max_terms, directions)
+        powers = powers_by_input(self.powers, runner.reader, inputs) if self.powers else {}
         each = functools.partial(runner.each, label="growing terms")
 
         def expand(_: object) -> Expansion:
             ys = [sample.y.T] if loss.joint else sample.y.T[:, None]
             responses = [Response.of(loss, y, sample.weight, self.basis != "raw") for y in ys]
-            limits = Limits(self.Q, self.max_inputs, self.max_terms)
-            return grow(inputs, responses, splits, self.basis, limits, self.seed, each)
+            if self.basis == "raw":
+                return find_laws(inputs, responses, splits, powers, limits, each)
+            basis = "ramps" if directions else self.basis
+            return grow(inputs, responses, splits, basis, limits, self.seed, each)
 
         [grown] = runner.each(expand, [splits], stored_as=Expansion, version=_VERSION)
         basis, w, settled = grown.basis(design.terms.d), grown.w.copy(), True
-        design = design.in_basis(basis)
+        design, bounds = design.in_basis(basis), basis_bounds(basis, inputs, directions)
+        w = np.clip(w, *bounds)
         if not is_whole:
             ridge = grown.ridge * (marginals.weight / marginals.rows)
-            w, settled = on_all_rows(design, loss, sample, w, ridge)
+            w, settled = on_all_rows(design, loss, sample, w, ridge, bounds)
         elif self.basis != "raw" and not loss.joint:
             for row, y, scores in zip(w, sample.y.T, basis.evaluate(sample.X, w), strict=True):
                 row[0] += best_shift(Target(loss, y, sample.weight), scores)
@@ -91,6 +110,9 @@ class Grow(Solver):
             )
         if loss.smoothing and loss.smoothing.width is None:
             loss = loss.smoothed(sample.y[:, 0], basis.evaluate(sample.X, w)[0], sample.weight)
+        doubts = () if settled else (_UNSETTLED,)
+        if self.basis == "raw":
+            doubts += doubts_of_equation(basis, w, inputs, sample.y, loss, limits, bool(powers))
         losses = design.losses(loss, w[None]).total[0, 0]
         return Solution(
             basis,
@@ -99,7 +121,7 @@ class Grow(Solver):
             Stop.CONVERGED,
             "growth" if is_whole else "growth on a sample",
             len(grown.sizes) - 1,
-            doubts=self._doubts(basis, w, sample, loss) + (() if settled else (_UNSETTLED,)),
+            doubts=doubts,
             training_loss=losses,
             rounds=Rounds(
                 tuple(grown.sizes.tolist()), tuple(grown.losses.tolist()), int(grown.best_round)
@@ -117,6 +139,11 @@ class Grow(Solver):
             )
         if loss.classifies and not loss.has_probabilities:
             raise ValueError('For labels, fit_sparse takes loss="logistic".')
+        if loss.joint and self.monotone:
+            raise ValueError(
+                "monotone takes two classes, since more have no one score that rises or falls. "
+                "Fit one class against the rest."
+            )
         if loss.joint and self.basis == "raw":
             raise ValueError(
                 'basis="raw" takes two classes, since more have no one equation each. Use the '
@@ -151,24 +178,3 @@ class Grow(Solver):
             pairs = pairs[: max(2, _ENOUGH_ROWS // len(pairs[0][0]))]
         splits = [Split(train.astype(np.int32), test.astype(np.int32)) for train, test in pairs]
         return sample, splits, is_whole
-
-    def _doubts(self, basis: FeatureBasis, w: Array, sample: Rows, loss: Loss) -> tuple[str, ...]:
-        """An equation may be cut short, and monomials of an input far from 0 can cancel."""
-        if self.basis != "raw" or basis.terms.D == 1:
-            return ()
-        doubts, size = [], np.count_nonzero(w, axis=1).max()
-        if not self.max_terms and size >= _NEARLY_FULL * law.MOST_TERMS:
-            doubts.append(
-                f"The equation has {size} terms and may need more, but a raw fit stops at "
-                f"{law.MOST_TERMS} by default. Raise max_terms, or to predict leave out basis."
-            )
-        Z = basis.expand(thinned(sample.X, 1024))
-        # Behind a link, a score's error counts beside 1, or beside the score if that is large.
-        spread = np.maximum(np.abs(Z @ w.T).max(axis=0), 1)
-        if loss.is_additive:
-            spread = np.ptp(sample.y, axis=0)
-        error = float((EPS * np.abs(Z) @ np.abs(w.T) / np.where(spread > 0, spread, np.inf)).max())
-        if error > TOLERATED:
-            remedy = "Subtract a round number from such inputs, or leave out basis."
-            doubts.append(few_digits(basis.terms.Q, error, remedy))
-        return tuple(doubts)

@@ -30,9 +30,10 @@ class VariableDictionary(Dictionary):
 
         width = limits.width(len(features), MOST_INPUTS)
         self.most_degree = HIGHEST_DEGREE * width if limits.degree is None else limits.degree
-        self.degree = np.minimum(self.degree, self.most_degree) * (widths > is_category).repeat(
-            counts
-        )
+        varies = (widths > is_category).repeat(counts)
+        self.degree = np.minimum(self.degree, self.most_degree) * varies
+        is_power = np.array([own.kind == "power" for own in inputs.described]).repeat(counts)
+        self.degree[is_power] = np.minimum(self.degree[is_power], 1)
         self.start = tables.constant(width)
 
     def numbers(self, terms: Array) -> Array:

@@ -27,12 +27,24 @@ _MANY_TERMS, _LARGEST_SINGLE = 256, 1e12
 
 
 def on_all_rows(
-    design: Design, loss: Loss, sample: Rows, w: Array, ridge: Array
+    design: Design, loss: Loss, sample: Rows, w: Array, ridge: Array, bounds: Array
 ) -> tuple[Array, bool]:
     """And whether they settled. `ridge` is NaN where a score lacks a term.
 
-    The sample's Hessian is near that of all rows, so a pass takes only the gradient.
+    A term whose weight crosses its bound, which is 0, leaves.
     """
+    while True:
+        free, settled = _descended(design, loss, sample, w, ridge)
+        w = np.clip(free, *bounds)
+        if np.array_equal(w, free, equal_nan=True):
+            return w, settled
+        ridge = np.where(w == free, ridge, np.nan)
+
+
+def _descended(
+    design: Design, loss: Loss, sample: Rows, w: Array, ridge: Array
+) -> tuple[Array, bool]:
+    """The sample's Hessian is near that of all rows, so a pass takes only the gradient."""
     basis, marginals = design.basis, design.marginals
     assert isinstance(basis, FeatureBasis)
     weight = sample.weight * (marginals.weight / sample.weight.sum())

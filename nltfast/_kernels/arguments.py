@@ -117,12 +117,14 @@ class Candidates(NamedTuple):
 
     Input j has the bins first_bin[j]:first_bin[j + 1]. Cell bins + i is the sum of bin i and the
     later ones of its input. Of each set, first_function[k]:first_function[k + 1], only the best
-    function is reported. Its gain is multiplied by its `preference`.
+    function is reported. Its gain is multiplied by its `preference`, and is 0 if the sign
+    of its weight would be against its `direction`.
     """
 
     first_bin: Indices
     first_function: Indices
     preference: Floats
+    direction: Floats
     first_entry: Indices
     cells: Indices
     values: Floats

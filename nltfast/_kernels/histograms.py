@@ -108,7 +108,7 @@ def _choose(
     gains: OutMatrix,
     functions: OutMatrix,
 ) -> None:
-    first_bin, first_function, preference, first_entry, places, values = candidates
+    first_bin, first_function, preference, direction, first_entry, places, values = candidates
     zero, one, ridges = splat(0.0, _PARENTS), splat(1.0, _PARENTS), splat(ridge, _PARENTS)
     for group in range(len(histograms)):
         _with_tails(histograms, group, first_bin, cells)
@@ -136,6 +136,7 @@ def _choose(
                 inner, spread = inner - mean * all_residual, square - mean * total
                 spread = where_greater(spread, zero, spread, zero)
                 gain = inner * inner * splat(preference[f], _PARENTS) / (spread + ridges)
+                gain = where_greater(zero, inner * splat(direction[f], _PARENTS), zero, gain)
                 chosen = where_greater(gain, best, number, chosen)
                 best = where_greater(gain, best, gain, best)
             store(gains, k * gains.shape[1] + group * _PARENTS, best)

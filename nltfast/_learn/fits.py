@@ -270,6 +270,8 @@ def fit_sparse(
     missing: str = "indicate",
     max_terms: int | None = None,
     max_inputs: int | None = None,
+    monotone: Any = None,
+    powers: Any = None,
     cv: Any = 5,
     groups: Any = None,
     seed: int = 0,
@@ -310,6 +312,11 @@ def fit_sparse(
     max_inputs : int, optional
         The most inputs in one term: 1 gives an additive model, and 2 one of curves and pairs.
         By default 5 for ramps, and otherwise 10.
+    monotone : dict, optional
+        +1 or -1 by column. The score then never falls, or never rises, along that column, at any
+        values of any columns. For two classes it is the log odds of the second. It takes ramps.
+    powers : sequence of float, or a dict of such by column, optional
+        For ``basis="raw"``, further exponents that an input may have, such as (-2, -1, 0.5).
     cv : int, splitter, or list of (train, test) rows
         As in `sweep_Q`. The reported error and the intervals come from these splits, so give
         ``TimeSeriesSplit()`` for a forecast. Of a count, many rows use only two to four folds.
@@ -337,7 +344,8 @@ def fit_sparse(
     """
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
     own = {"loss": loss, "quantile": quantile, "class_weight": class_weight}
-    learner = Learner.named("sparse", **limits, **own, basis=basis, seed=seed)
+    known = {"monotone": monotone, "powers": powers}
+    learner = Learner.named("sparse", **limits, **own, **known, basis=basis, seed=seed)
     validation = CrossValidation.of(cv, groups, X, y, seed=seed)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing, None, validation)

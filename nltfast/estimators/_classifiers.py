@@ -191,7 +191,7 @@ class SparsePolynomialClassifier(_Logistic):
     ----------
     degree : int, optional
         That function's Q.
-    class_weight, basis, max_terms, max_inputs, maps, missing, threads
+    class_weight, basis, max_terms, max_inputs, monotone, powers, maps, missing, threads
         As in that function.
     n_splits : int
         Its number of folds.
@@ -221,6 +221,8 @@ class SparsePolynomialClassifier(_Logistic):
     basis: str = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
+    monotone: Any = None
+    powers: Any = None
     n_splits: int = 5
     cv: Any = None
     random_state: Any = 0

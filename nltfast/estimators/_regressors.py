@@ -150,7 +150,7 @@ class SparsePolynomialRegressor(_Regressor):
     ----------
     degree : int, optional
         That function's Q.
-    loss, quantile, basis, max_terms, max_inputs, maps, missing, threads
+    loss, quantile, basis, max_terms, max_inputs, monotone, powers, maps, missing, threads
         As in that function.
     n_splits : int
         Its number of folds.
@@ -179,6 +179,8 @@ class SparsePolynomialRegressor(_Regressor):
     basis: str = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
+    monotone: Any = None
+    powers: Any = None
     n_splits: int = 5
     cv: Any = None
     random_state: Any = 0

@@ -96,8 +96,8 @@ class Input(NamedTuple):
     """What a learner that chooses its terms may know of one input."""
 
     column: int
-    kind: Literal["number", "date", "code", "flag"]
-    """The hour, the weekday and the month of a date are numbers."""
+    kind: Literal["number", "date", "code", "flag", "power"]
+    """The hour, weekday and month of a date are numbers. A power is of the number before it."""
     named: bool
     category: Category | None = None
     """Of a code: the levels for which its values 0, 1, ... stand, and their shares."""
