@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import csv
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +39,16 @@ def _lines_to_skip(_context: Any, _flag: Any, text: str | None) -> int | list[in
     return lines if "," in text or "[" in text else lines[0]
 
 
+def _date_formats(_context: Any, _flag: Any, given: Sequence[str]) -> str | dict[str, str] | None:
+    parts = [text.rpartition("=") for text in given]
+    if len(parts) == 1 and not parts[0][1]:
+        return given[0]
+    by_column = {column: date_format for column, _, date_format in parts}
+    if "" in by_column or len(by_column) < len(parts):
+        raise click.BadParameter("give one format for all dates, or COLUMN=FORMAT once for each.")
+    return by_column or None
+
+
 def reading(*, needs_target: bool) -> Decorator:
     """DATA and the options of `scan`, which `open_data` takes."""
     role = "to learn; repeat it for several" if needs_target else "to leave out of the features"
@@ -64,6 +75,14 @@ def reading(*, needs_target: bool) -> Decorator:
             help="With drop, rows with a missing cell are not fitted, and score as missing. With "
             "indicate, a fit fills and flags gaps in the features. Both may be given. A sparse fit "
             "indicates by default.",
+        ),
+        click.option("--exclude", metavar="A,B,...", multiple=True, help="Columns to leave out."),
+        click.option(
+            "--date-format",
+            metavar="FORMAT|COLUMN=FORMAT",
+            multiple=True,
+            callback=_date_formats,
+            help="How dates are written, such as %d/%m/%Y. A model remembers it.",
         ),
         click.option("--header/--no-header", default=None, help="Whether text has column names."),
         click.option(
@@ -93,22 +112,21 @@ def reading(*, needs_target: bool) -> Decorator:
     )
 
 
+def listed(texts: Sequence[str]) -> list[str]:
+    """The names in the values of a flag that takes A,B,..."""
+    lines = [line for text in texts for line in text.splitlines()]
+    return [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
+
+
 def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
-    target, features = flags["target"], flags["features"]
-    lines = [line for text in features for line in text.splitlines()]
-    listed = [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
-    plain = (
-        *("weight", "header", "skip_rows", "delimiter", "decimal", "encoding"),
-        *("skip_footer", "thousands", "na_values", "keep_default_na"),
-    )
-    return scan(
-        list(data),
-        target=target[0] if len(target) == 1 else target or None,
-        features=listed if features else None,
-        missing="drop" if "drop" in flags["missing"] else "error",
-        groups=flags.get("groups"),
-        **{name: flags[name] for name in plain},
-    )
+    """Each option of `scan` is the flag of the same name."""
+    given = {name: flags[name] for name in inspect.signature(scan).parameters if name in flags}
+    target = flags["target"]
+    given["target"] = target[0] if len(target) == 1 else target or None
+    given["features"] = listed(flags["features"]) if flags["features"] else None
+    given["exclude"] = listed(flags["exclude"])
+    given["missing"] = "drop" if "drop" in flags["missing"] else "error"
+    return scan(list(data), **given)
 
 
 def degree(text: str, **settings: Any) -> Decorator:

@@ -17,6 +17,7 @@ from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain, range_limits
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.report import Report
+from nltfast._sources.date_formats import with_model_formats
 from nltfast._sources.labels import positions_by_label
 from nltfast._sources.reader import Reader, match_names
 from nltfast._sources.rounding import EXACT_UP_TO
@@ -39,6 +40,7 @@ class Schema(NamedTuple):
     number_labels: Labels = ()
     """The columns' labels, where those are no names."""
     target_number_labels: Labels = ()
+    date_formats: tuple[str | None, ...] = ()
 
     @classmethod
     def of(cls, reader: Reader) -> "Schema":
@@ -47,7 +49,8 @@ class Schema(NamedTuple):
         if maps:
             width, names = len(maps.types), maps.column_names
         targets = reader.target_shape or (), reader.target_names
-        return cls(width, names, *targets, maps, reader.number_labels, reader.target_number_labels)
+        labels = reader.number_labels, reader.target_number_labels
+        return cls(width, names, *targets, maps, *labels, reader.date_formats)
 
     @property
     def labels(self) -> Labels:
@@ -104,7 +107,7 @@ class Schema(NamedTuple):
 
     def matched_columns(self, reader: Reader, *, with_target: bool) -> Reader:
         """New data with these columns, in this order."""
-        names = self.names
+        names, scanned = self.names, reader
         if not names and positions_by_label(self.number_labels, reader.labels, "X"):
             names = tuple(map(str, self.number_labels))
         reader = reader.select(names, with_target=with_target)
@@ -122,8 +125,8 @@ class Schema(NamedTuple):
         ours = list(map(str, self.target_labels))
         theirs = list(map(str, reader.target_names or reader.target_number_labels))
         if ours != theirs and sorted(ours) == sorted(theirs):
-            return reader.with_targets(match_names(ours, theirs, "y"))
-        return reader
+            reader = reader.with_targets(match_names(ours, theirs, "y"))
+        return with_model_formats(reader, scanned, self.date_formats)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -239,7 +239,10 @@ def running(
     every = non_negative("checkpoint_every", execution.checkpoint_every)
     checkpoint = None
     if execution.checkpoint is not None:
-        checkpoint = Checkpoint(execution.checkpoint, every, reader.fingerprint(), options or {})
+        data = reader.fingerprint()
+        if reader.date_formats:
+            data["date_format"] = repr(reader.date_formats)
+        checkpoint = Checkpoint(execution.checkpoint, every, data, options or {})
     with closing(Progress(execution.progress)) as progress, serial_blas(), refusing_too_much():
         try:
             yield Runner(reader, _Call(threads, progress, checkpoint))

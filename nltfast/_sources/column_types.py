@@ -1,6 +1,7 @@
 """Columns of numbers, dates or levels from any source, as the floats of a piece."""
 
 import datetime
+import functools
 import math
 import re
 import unicodedata
@@ -10,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nltfast._sources.dates import looks_like_date, seconds, seconds_of
+from nltfast._sources.dates import looks_like_date, seconds, seconds_in, seconds_of
 from nltfast._support.arrays import Array
 
 ColumnKind = Literal["number", "date", "category", "text", "unknown"]
@@ -33,7 +34,7 @@ _REMEDIES = {
     "number": "is not a number. Correct it, or make it a missing value, as na_values= does in a "
     f"file. {AS_CATEGORY}",
     "date": "is not a date in ISO form, and the column holds dates. Write them as 2024-01-31 or "
-    f"2024-01-31 09:30. {AS_CATEGORY}",
+    f'2024-01-31 09:30, or give scan their form, as in date_format="%d/%m/%Y". {AS_CATEGORY}',
     "category": "cannot be a level. Use text or numbers.",
 }
 
@@ -46,6 +47,7 @@ class ColumnType(NamedTuple):
     may_be_missing: bool = False
     levels: tuple[str, ...] = ()
     """Those that a model knows. A text file's NA is no gap if it is among them."""
+    date_format: str | None = None
 
 
 class Coded(NamedTuple):
@@ -157,7 +159,7 @@ def as_floats(
     converted, levels = [], []
     for j, (cells, wanted) in enumerate(zip(columns, types, strict=True)):
         try:
-            values, names = _convert(cells, wanted.kind)
+            values, names = _convert(cells, wanted)
             if wanted.positive and (values <= 0).any():
                 row = int((values <= 0).argmax())
                 raise _BadCell(
@@ -176,7 +178,8 @@ class _BadCell(Exception):
     """Its row, and what is wrong with it."""
 
 
-def _convert(cells: Cells, kind: ColumnKind) -> tuple[Array, tuple[str, ...]]:
+def _convert(cells: Cells, wanted: ColumnType) -> tuple[Array, tuple[str, ...]]:
+    kind, remedy = wanted.kind, _REMEDIES[wanted.kind]
     if not isinstance(cells, Coded):
         if kind == "number" and cells.dtype.kind in "biuf":
             return cells.astype(float, copy=False), ()
@@ -190,6 +193,9 @@ def _convert(cells: Cells, kind: ColumnKind) -> tuple[Array, tuple[str, ...]]:
 
     convert: Callable[[Any], float]
     convert = position if kind == "category" else seconds_of if kind == "date" else _number
+    if kind == "date" and wanted.date_format:
+        convert = functools.partial(seconds_in, wanted.date_format)
+        remedy = f"is no date in the date_format {wanted.date_format!r}. Correct it, or the format."
     values, wrong = np.full(len(cells.distinct) + 1, math.nan), []
     for code, cell in enumerate(cells.distinct):
         try:
@@ -198,7 +204,7 @@ def _convert(cells: Cells, kind: ColumnKind) -> tuple[Array, tuple[str, ...]]:
             wrong.append(code)
     # A categorical column may list values that no row has.
     for row in np.flatnonzero(np.isin(cells.codes, wrong))[:1].tolist() if wrong else ():
-        raise _BadCell(row, f"{str(cells.distinct[cells.codes[row]])[:60]!r} {_REMEDIES[kind]}")
+        raise _BadCell(row, f"{str(cells.distinct[cells.codes[row]])[:60]!r} {remedy}")
     return values[cells.codes], tuple(names)
 
 

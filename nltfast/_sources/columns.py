@@ -42,6 +42,7 @@ def choose_columns(
     target: Column | Iterable[Column] | None,
     features: Column | Iterable[Column] | None,
     place: str,
+    exclude: Column | Iterable[Column] | None = None,
     index_columns: int = 0,
     number_labels: Labels = (),
     **others: Column | None,
@@ -76,15 +77,19 @@ def choose_columns(
     targets = () if target is None else positions("target", target)
     given = {role: column for role, column in others.items() if column is not None}
     roles = {role: position(ROLES[role].option, column) for role, column in given.items()}
+    if exclude is not None and not is_list(exclude):
+        exclude = [exclude]  # type: ignore[list-item]
+    excluded = {position("exclude", column) for column in (() if exclude is None else exclude)}
     if features is None:
-        unused = tuple(i for i in range(count) if i not in targets and i not in roles.values())
+        taken = {*targets, *roles.values(), *excluded}
+        unused = tuple(i for i in range(count) if i not in taken)
         inputs = tuple(i for i in unused if i >= index_columns) or unused
     else:
-        inputs = positions("features", features)
+        inputs = tuple(i for i in positions("features", features) if i not in excluded)
     if not inputs:
         raise ValueError(
             f"No column of {place} is left as a feature: it has {count} in all. "
-            "Check target= and weight=, and that the columns were split as you meant."
+            "Check target=, weight= and exclude=, and that the columns were split as you meant."
         )
     for both in set(targets) & set(inputs):
         raise ValueError(

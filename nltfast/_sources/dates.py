@@ -56,6 +56,29 @@ def _parsed(text: str) -> datetime.datetime:
     return datetime.datetime.fromisoformat(text)
 
 
+def date_in(text: str, date_format: str) -> datetime.datetime:
+    text = text.strip()
+    if text.isdecimal():  # Stored as a number, 01022024 has lost its zero.
+        text = text.zfill(len(_EPOCH.strftime(date_format)))
+    try:
+        return datetime.datetime.strptime(text, date_format)
+    except re.error as error:  # A code is there twice.
+        raise ValueError(date_format) from error
+
+
+def seconds_in(date_format: str, cell: object) -> float:
+    """As `seconds_of`, with text in this format. ISO text will do too, if it cannot be both."""
+    if isinstance(cell, _TIME_TYPES):
+        return seconds_of(cell)
+    is_whole = isinstance(cell, float) and cell.is_integer()
+    try:
+        return seconds_of(date_in(f"{cell:.0f}" if is_whole else str(cell), date_format))
+    except ValueError:
+        if re.match(r"%Y\W%d", date_format):
+            raise
+        return seconds_of(cell)
+
+
 def zone_of(cells: Iterable[Any]) -> str | None:
     """The zone of the first date among the cells: its IANA name, or else its offset from UTC."""
     date = next((cell for cell in cells if looks_like_date(cell) and cell == cell), None)

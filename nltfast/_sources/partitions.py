@@ -101,7 +101,7 @@ class PartitionedReader(Reader):
         """With every partition's reader changed, where it lies. `change` also gets its number."""
         parts = [delayed(change, part, number) for number, part in enumerate(self.parts)]
         changed = PartitionedReader(parts, change(self._sample, 0), self.lengths)
-        changed.shuffled = self.shuffled
+        changed.shuffled, changed.date_formats = self.shuffled, self.date_formats
         return changed
 
     def rounding(self, role: str, column: int) -> set[float]:

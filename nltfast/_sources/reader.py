@@ -63,6 +63,8 @@ class Reader(ABC):
     drops_missing: bool = False
     paths: tuple[Path, ...] = ()
     """The files read, which no output may replace."""
+    date_formats: tuple[str | None, ...] = ()
+    """That of each of the source's features, if any has one."""
     maps: Any = None
     """What made the features out of the source's columns, if they are not those columns."""
 
@@ -73,6 +75,7 @@ class Reader(ABC):
         self.roles, self.weighted = source.roles, source.weighted
         self.number_labels, self.drops_missing = source.number_labels, source.drops_missing
         self.length, self.paths = source.length, source.paths
+        self.date_formats = source.date_formats
 
     @property
     def labels(self) -> Labels:

@@ -1,7 +1,7 @@
 """`scan`, and the reader for whatever a public function is given as its data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.columns import Column, Columns, choose_columns
 from nltfast._sources.containers import as_table, whole_table, without_index
+from nltfast._sources.date_formats import with_date_format
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.partitions import DaskReader, FilesOnDask, columns_of, is_dask, without_rows
 from nltfast._sources.reader import Reader
@@ -50,6 +51,8 @@ def scan(
     weight: Column | None = None,
     groups: Column | None = None,
     missing: str = "error",
+    exclude: Column | Sequence[Column] | None = None,
+    date_format: str | Mapping[Column, str] | None = None,
     header: bool | None = None,
     skip_rows: int | Sequence[int] | None = None,
     delimiter: str | None = None,
@@ -78,6 +81,10 @@ def scan(
     missing : {"error", "drop"}
         With "drop", a fit leaves out and counts rows that have a missing cell, and `predict`
         scores them as missing. To fill gaps, pass ``missing="indicate"`` to the fit instead.
+    exclude : name, number or list of them, optional
+        Columns that are no features, such as an ID.
+    date_format : str, or dict of str by feature, optional
+        How dates are written, in the codes of `strptime`, as "%d/%m/%Y". A model remembers it.
     header, delimiter, decimal, encoding : optional
         For text files, where detection is not enough: whether the first row holds names, the
         field separator, "." or ",", and the encoding, which a byte order mark also sets.
@@ -106,6 +113,7 @@ def scan(
     drops = one_of("missing", missing, ("error", "drop")) == "drop"
     choice = {"target": target, "features": features, "weight": weight, "group": groups}
     several = isinstance(data, list | tuple)
+    choice["exclude"] = exclude
     if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
         from nltfast._sources.files import open_files
 
@@ -120,15 +128,16 @@ def scan(
             "na_values": na_values,
             "keep_default_na": keep_default_na,
         }
-        return Source(open_files(data, missing=missing, **choice, **how))
+        return Source(
+            with_date_format(open_files(data, missing=missing, **choice, **how), date_format)
+        )
     if na_values is not None or skip_footer or np.ndim(skip_rows):  # type: ignore[arg-type]
         raise ValueError(
             "na_values=, skip_rows= and skip_footer= apply to files. In a frame or an array, "
             "replace such values with NaN, and slice off such rows."
         )
-    if is_dask(data):
-        return Source(_scan_dask(data, choice, drops))
-    return Source(_scan_table(data, choice, drops))
+    reader = _scan_dask(data, choice, drops) if is_dask(data) else _scan_table(data, choice, drops)
+    return Source(with_date_format(reader, date_format))
 
 
 def _scan_table(data: Any, choice: dict[str, Any], drops: bool) -> Reader:

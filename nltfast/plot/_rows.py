@@ -36,7 +36,7 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
     else:
         reader = schema.matched_columns(reader, with_target=True)
         drops = reader.drops_missing or schema.maps.missing != "error"
-        reader = reader.typed(schema.maps.types, drops)
+        reader = schema.maps.with_types(reader, drops)
     target: Any = "numbers" if fitted.classes is None else "signs"
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)

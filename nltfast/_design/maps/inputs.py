@@ -52,7 +52,15 @@ class InputMaps(ABC):
         """The columns. Plain numbers need no types, and are read faster without."""
         plain = all(each == ColumnType() for each in self.types)
         drops = reader.drops_missing or self.missing == "drop"
-        return reader.typed(None if plain else self.types, drops)
+        return reader.typed(None, drops) if plain else self.with_types(reader, drops)
+
+    def with_types(self, reader: Reader, drops_missing: bool) -> Reader:
+        types = list(self.types)
+        for j, date_format in enumerate(reader.date_formats):
+            types[j] = types[j]._replace(date_format=date_format)
+        typed = reader.typed(types, drops_missing)
+        typed.date_formats = reader.date_formats
+        return typed
 
     def inputs_of(self, typed: Reader, warns: bool = False) -> Reader:
         """With `warns`, for new rows, which may hold what the fit never saw."""

@@ -23,6 +23,7 @@ from nltfast._features.feature import ColumnSummary
 from nltfast._features.rank import SAME_ULPS, rank_knots
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
+from nltfast._sources.date_formats import column_zones
 from nltfast._support.errors import AccuracyWarning, warn
 
 # Text with more levels than this share of its rows names them, once there are enough to tell.
@@ -58,9 +59,10 @@ def with_maps(
     typed = unmapped.typed(reader)
     surveyor = runner.on(unmapped.inputs_of(typed))
     surveyor = surveyor.with_spec(target="labels") if has_labels else surveyor
-    columns = _learn_columns(surveyor, request, unmapped.columns, reader.zones())
+    zones = column_zones(reader)
+    columns = _learn_columns(surveyor, request, unmapped.columns, zones)
     if coded:
-        columns = tuple(map(_coded, columns, reader.zones()))
+        columns = tuple(map(_coded, columns, zones))
     return runner.on(ColumnMaps(columns, reader.names, missing).inputs_of(typed))
 
 

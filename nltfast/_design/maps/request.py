@@ -8,6 +8,7 @@ from nltfast._features.feature import FEATURES, Feature
 from nltfast._features.identity import Identity
 from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import column_label, column_position
+from nltfast._sources.date_formats import column_kinds
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 
@@ -48,7 +49,7 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, reader: Reader, maps: Any, missing: str, may_choose: bool) -> "Request | None":
         """None where the columns are the inputs. Only a learner that `may_choose` takes AUTO."""
-        missing, kinds = one_of("missing", missing, MISSING), reader.kinds()
+        missing, kinds = one_of("missing", missing, MISSING), column_kinds(reader)
         dated = [kind == "date" for kind in kinds]
         if callable(maps):
             if missing == "indicate" and may_choose:  # Its default, which cannot apply here.
@@ -94,7 +95,7 @@ class Request(NamedTuple):
 
 def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRequest]:
     """One map is for all numbers, or if it reads dates, for all of those."""
-    wanted, kinds = _checked("maps", asked, may_choose, False), reader.kinds()
+    wanted, kinds = _checked("maps", asked, may_choose, False), column_kinds(reader)
     if wanted.kind.reads == "date":
         if "date" not in kinds:
             raise ValueError(f"The map {wanted.name!r} is for dates, and X has none. Convert them.")
@@ -111,7 +112,7 @@ def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRe
 def _by_column(
     maps: Mapping[Any, Any], reader: Reader, may_choose: bool
 ) -> dict[int, ColumnRequest]:
-    given, labels, kinds = {}, reader.number_labels, reader.kinds()
+    given, labels, kinds = {}, reader.number_labels, column_kinds(reader)
     for column, asked in maps.items():
         if column in labels and labels.index(column) != column:
             raise ValueError(

@@ -18,7 +18,7 @@ LevelSums = dict[tuple[int, str], tuple[int, float]]
 """The rows of each column and level, and their weight."""
 
 MOST_LEVELS = 1000
-FEWER_LEVELS = "Leave it out of X or with features=, or group its rare levels first."
+FEWER_LEVELS = "Leave it out of X, or with exclude= or features=, or group its rare levels first."
 
 
 @dataclass(frozen=True, eq=False)

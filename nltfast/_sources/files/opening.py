@@ -12,7 +12,7 @@ from nltfast._sources.files.npy import NpyFile
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.parquet import ParquetFile
 from nltfast._sources.files.partitions import Partitions, Values
-from nltfast._sources.files.reader import FileReader
+from nltfast._sources.files.reader import FileReader, later_columns
 from nltfast._sources.files.table_file import Contents, Kind, TableFile
 from nltfast._sources.files.text import TextFile
 from nltfast._support.atomic import PathLike
@@ -35,6 +35,8 @@ def open_files(
 
     first = tables[0]
     choice: dict[str, Any] = {"target": None, "features": None, **given}
+    later = later_columns(first, tables)
+    choice["exclude"] = _excluded_from_first(choice.get("exclude"), later)
     if first.constants:
         choice = {name: _among_own(chosen, len(first.constants)) for name, chosen in choice.items()}
     columns = choose_columns(
@@ -44,7 +46,16 @@ def open_files(
     if not named:
         features = tuple(i for i in columns.features if i not in uniform)
         columns = columns._replace(features=features or columns.features)
-    return FileReader(tables, first, columns, missing == "drop", options, named)
+    return FileReader(tables, first, columns, missing == "drop", options, named or not later)
+
+
+def _excluded_from_first(exclude: Any, later: dict[str, str]) -> list[Any] | None:
+    """Without the columns that only `later` files have, which are taken out of that dict."""
+    if exclude is None:
+        return None
+    is_list = isinstance(exclude, Iterable) and not isinstance(exclude, str)
+    listed = list(exclude) if is_list else [exclude]
+    return [column for column in listed if not later.pop(str(column).strip().casefold(), None)]
 
 
 def _open_tables(paths: list[Path], options: FileOptions) -> list[TableFile]:

@@ -32,7 +32,7 @@ class FileReader(Reader):
         self._tables, self._pattern, self._columns = tables, pattern, columns
         self._options, self._spools = options, spools
         self._matched = [_match_columns(columns, pattern, table) for table in tables]
-        self._left_out = None if named else _column_left_out(pattern, tables)
+        self._left_out = None if named else " ".join([*later_columns(pattern, tables).values()][:3])
         self._spool: Spool | None = None
         _check_labels_agree(tables, self._matched)
         for table, matched in zip(tables, self._matched, strict=True):
@@ -200,17 +200,16 @@ def _match_columns(columns: Columns, pattern: TableFile, table: TableFile) -> Co
     return Columns(find(columns.features), roles, columns.types)
 
 
-def _column_left_out(pattern: TableFile, tables: Sequence[TableFile]) -> str | None:
-    """The complaint about a column that only a later file has."""
+def later_columns(pattern: TableFile, tables: Sequence[TableFile]) -> dict[str, str]:
+    """The complaint about each column that only later files have, by its name in lower case."""
     known = {name.strip().casefold() for name in pattern.names or ()}
-    for table in tables:
-        for name in (table.names or ())[table.index_columns :]:
-            if name.strip().casefold() not in known:
-                return (
-                    f"{table.path} has the column {name!r}, which {pattern.path} lacks. Add it "
-                    "there, or name the columns to use with features=."
-                )
-    return None
+    return {
+        name.strip().casefold(): f"{table.path} has the column {name!r}, which {pattern.path} "
+        "lacks. Add it there, leave it out with exclude=, or name the others with features=."
+        for table in reversed(tables)
+        for name in (table.names or ())[table.index_columns :]
+        if name.strip().casefold() not in known
+    }
 
 
 def _check_labels_agree(tables: Sequence[TableFile], matched: Sequence[Columns]) -> None:

@@ -160,7 +160,7 @@ class TableFile(ABC):
     def if_not_numbers(self, position: int) -> str:
         if position in self.targets:
             return "For labels, use a classifier."
-        return "To leave the column out, name the others with features=."
+        return "Leave the column out with exclude=, or name the others with features=."
 
     def other_remedy(self, row: int, column: int) -> str:
         """What else may explain a missing cell, as sentences that each start with a space."""
