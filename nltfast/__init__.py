@@ -13,6 +13,8 @@ from nltfast._learn.sweep.search import sweep_Q
 from nltfast._learn.transform import transform
 from nltfast._model.conics import Conic, conic
 from nltfast._model.description import Description
+from nltfast._model.effect import Effect
+from nltfast._model.explanation import Explanation
 from nltfast._model.migrations.paths import restore_paths as _restore_paths
 from nltfast._model.model import Model
 from nltfast._model.report import Report
@@ -28,6 +30,8 @@ __all__ = [
     "Conic",
     "ConvergenceWarning",
     "Description",
+    "Effect",
+    "Explanation",
     "ExtrapolationWarning",
     "Groups",
     "Model",

@@ -47,6 +47,13 @@ class FoldSystems:
     def held_out(self, fold: int) -> System:
         return self._system(self._by_fold[fold])
 
+    def term_means(self) -> Array:
+        """The first row of ZᵀZ over its first entry, where that is the constant's."""
+        assert not self.triangular
+        k = np.arange(self.basis.terms.D)
+        sums = self._outside[NO_FOLD][k if uses_moments(self.basis) else k * (k + 1) // 2]
+        return sums / sums[0]
+
     def offset(self) -> Array:
         """The (D, targets) weights of the polynomials that equal `y_centre`."""
         offset = np.zeros((self.basis.terms.D, len(self.y_centre)))

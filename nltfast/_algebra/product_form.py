@@ -1,7 +1,6 @@
 """A model's scores in one form, whatever the basis of its fit."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,12 +11,11 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.terms import ChosenTerms, Terms
 from nltfast._expr.nodes import Expr, total
-from nltfast._features.composed import Composed
 from nltfast._features.feature import Feature
 from nltfast._features.powers import Powers
-from nltfast._features.products import Products
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import matmul_dd
+from nltfast._support.memory import TooLarge
 
 # Centring turns a term into all its divisors. It runs in decimals, a microsecond each.
 _MOST_DIVISORS = 100_000
@@ -34,7 +32,7 @@ class Mix(NamedTuple):
 class ProductForm(NamedTuple):
     """Weighted sums of products. Feature i reads variable `reads[i]`.
 
-    The variables are a model's inputs, or their `mix`; after `by_column`, they are its columns.
+    The variables are a model's inputs, or their `mix`.
     """
 
     features: tuple[Feature, ...]
@@ -55,7 +53,7 @@ class ProductForm(NamedTuple):
             terms = basis.terms
             return cls(terms.features, terms.reads, terms.factors, pair[0]).pruned()
         used = _used(pair[0])
-        inputs, degrees = _factors(basis.terms, used)
+        inputs, degrees = factor_tables(basis.terms, used)
         top = np.zeros(basis.terms.d, int)
         np.maximum.at(top, inputs, degrees)
         centre, gain, mix = basis.centre, basis.gain, None
@@ -80,7 +78,7 @@ class ProductForm(NamedTuple):
         if isinstance(basis.terms, ChosenTerms) and not basis.terms.closed:
             whole = basis.terms.closure(_MOST_DIVISORS)
             if whole is None:
-                raise ValueError(
+                raise TooLarge(
                     f"Centred, these terms would become over {_MOST_DIVISORS:,}. Centre the "
                     "columns yourself, and fit again."
                 )
@@ -123,50 +121,6 @@ class ProductForm(NamedTuple):
         ]
         return np.abs(self.w) @ np.concatenate([*sizes, [1.0]])[self.factors].prod(axis=1)
 
-    def by_column(self, sources: Sequence[tuple[int, Feature, int]]) -> "ProductForm":
-        """With one feature for each column that is used, and at most one factor of it in a term.
-
-        `sources` has for each input its column, and the feature and the function that make it.
-        """
-        assert self.mix is None
-        term, place = np.nonzero(self.factors >= 0)
-        if not len(term):
-            return ProductForm((), (), np.full((len(self.factors), 1), -1), self.w)
-        function = self.factors[term, place]
-        column = np.array([each[0] for each in sources])[self.owners[function]]
-        order = np.lexsort((function, column, term))
-        term, column, function = term[order], column[order], function[order]
-        # A row for each term and column: the column, and then its functions, counted from 1.
-        group, member, heads = runs(term * (column.max() + 1) + column)
-        table = np.zeros((len(heads), 2 + member.max()), int)
-        table[:, 0], table[group, 1 + member] = column[heads], function + 1
-        distinct, numbers = distinct_rows(table)
-        slot = runs(term[heads])[1]
-        factors = np.full((len(self.factors), slot.max() + 1), -1)
-        factors[term[heads], slot] = numbers
-        starts = runs(distinct[:, 0])[2].tolist()
-        firsts = np.cumsum([0, *(each.width for each in self.features)])
-        features = [
-            self._of_column(distinct[start:stop, 1:] - 1, firsts, sources)
-            for start, stop in itertools.pairwise([*starts, len(distinct)])
-        ]
-        return ProductForm(tuple(features), tuple(distinct[starts, 0].tolist()), factors, self.w)
-
-    def _of_column(
-        self, table: Array, firsts: Array, sources: Sequence[tuple[int, Feature, int]]
-    ) -> Feature:
-        """The products in the rows of `table`. Feature i begins at function firsts[i]."""
-        held = table >= 0
-        owners = np.searchsorted(firsts, table[held], "right") - 1
-        own, places = np.unique(owners, return_inverse=True)
-        parts = []
-        for i in own.tolist():
-            _, inner, place = sources[self.reads[i]]
-            parts.append(Composed(inner, self.features[i], place))
-        own_firsts = np.cumsum([0, *(part.width for part in parts)])
-        table[held] += own_firsts[places] - firsts[owners]
-        return Products(tuple(parts), tuple(map(tuple, table.tolist())))
-
 
 def runs(keys: Array) -> tuple[Array, Array, Array]:
     """For sorted keys: each one's run of equals, its place in that, and where the runs begin."""
@@ -191,7 +145,7 @@ def _used(w: Array) -> Array:
     return np.flatnonzero(w.any(axis=0)) if w.any() else np.zeros(1, int)
 
 
-def _factors(terms: Terms, numbers: Array) -> tuple[Array, Array]:
+def factor_tables(terms: Terms, numbers: Array) -> tuple[Array, Array]:
     """`Terms.factors_of` for many terms at once, as tables of the inputs and of their degrees."""
     parent, first, run, lines = terms.ancestry
     without_first = parent.copy()

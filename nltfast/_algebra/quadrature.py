@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,15 @@ class Rule(NamedTuple):
     def times(self, share: float) -> "Rule":
         """As a part of a distribution that has this share of it."""
         return self._replace(probabilities=self.probabilities * share)
+
+    @property
+    def ranks(self) -> Array:
+        """For rising nodes: the probability below each, with its own counted half."""
+        return self.probabilities.cumsum() - self.probabilities / 2
+
+    def quantiles(self, shares: Any) -> Array:
+        """Of a distribution that rising nodes stand for."""
+        return np.interp(shares, self.ranks, self.nodes)
 
 
 @functools.lru_cache(maxsize=64)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.product_form import ProductForm, distinct_rows
+from nltfast._algebra.column_form import ColumnForm
+from nltfast._algebra.product_form import distinct_rows
 from nltfast._algebra.quadrature import Rule
 from nltfast._features.feature import Feature
 from nltfast._support.arrays import Array
@@ -24,13 +25,13 @@ class Decomposition(NamedTuple):
     """And of all terms that hold it."""
 
 
-def decompose(form: ProductForm, columns: int, triangles: list[Array]) -> Decomposition:
-    """Of a form by column, given the `triangle` of each of its features."""
+def decompose(form: ColumnForm, columns: int, triangles: list[Array]) -> Decomposition:
+    """Given the `triangle` of each column that has factors."""
     from scipy import sparse
 
     owner = np.r_[0, form.owners]
     change = _change_of_basis(triangles, len(owner))
-    terms = np.where(form.factors >= 0, form.factors + len(owner), 0)
+    terms = np.where(form.terms >= 0, form.terms + len(owner), 0)
     terms, w = _multiply_out(terms, form.w.T, change)
     held = terms > 0
     counts, squares = held.sum(axis=1), np.square(w)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.precise import precise_values as precise_values
     from nltfast._kernels.products import sum_products as sum_products
     from nltfast._kernels.ranges import column_ranges as column_ranges
+    from nltfast._kernels.shapley import shapley_values as shapley_values
     from nltfast._kernels.small import fit_small as fit_small
 
 _HOMES = {
@@ -48,6 +49,7 @@ _HOMES = {
     "perceptron_steps": "perceptron",
     "precise_residuals": "precise",
     "precise_values": "precise",
+    "shapley_values": "shapley",
     "solve_groups": "group_solves",
     "sum_nonzero_products": "levels",
     "sum_products": "products",

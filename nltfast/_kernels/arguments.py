@@ -112,6 +112,24 @@ class Factors(NamedTuple):
     products: IndexTable
 
 
+class TermRuns(NamedTuple):
+    """Terms in sorted runs of one length and one target, for their Shapley values.
+
+    A row of `spans` is a run's start, stop, length and target. That of `nodes` is a node of Gauss's
+    rule and its weight, so a run is listed once for each node.
+    """
+
+    means: Floats
+    outputs: Indices
+    """For each factor, the place of its column's value for the first target."""
+    terms: IndexTable
+    shared: Indices
+    """How many first factors each term has in common with the next of its run."""
+    w: Floats
+    spans: IndexTable
+    nodes: Matrix
+
+
 class Candidates(NamedTuple):
     """Functions of single inputs, as the rows of a sparse matrix over the cells of a histogram.
 

@@ -11,6 +11,7 @@ from nltfast._algebra.systems import Triangle
 from nltfast._design.design import Design
 from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
+from nltfast._learn.means import with_means
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
 from nltfast._model.covariance import Covariance
@@ -95,7 +96,7 @@ def conclude(
             *solution.deferred_penalty, solution.rows, runner.reader if feasible else None
         )
         fitted = dataclasses.replace(fitted, deferred=deferred)
-    return Outcome(fitted, solution.warnings)
+    return Outcome(with_means(fitted, runner), solution.warnings)
 
 
 def assemble(

@@ -13,6 +13,7 @@ from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
+from nltfast._model.observed import Evidence
 from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import thinned
 from nltfast._solvers.solver import Solution
@@ -58,8 +59,7 @@ def domain_of(
         np.array([each.w for each in combined]).reshape(len(combined), basis.terms.D),
         np.array([each.degree for each in combined], int),
         np.arange(len(combined)) < bool(groups[0]),
-        glimpse=glimpse,
-        covariance=_covariance(systems) if systems and not glimpse else None,
+        evidence=_evidence(systems, glimpse, marginals.rows),
     )
     if not (near and sample):
         return domain, []
@@ -69,6 +69,15 @@ def domain_of(
     domain = domain._replace(relations=domain.relations / np.fmax(1.0, 2 * excess))
     unpenalised = solution.factorization and solution.factorization.P is None
     return domain, _float32_copies(near, basis, thinned(X, 1024)) if unpenalised else []
+
+
+def _evidence(systems: FoldSystems | None, glimpse: Glimpse | None, rows: int) -> Evidence:
+    if systems is None or (glimpse and len(glimpse.X) == rows):
+        return Evidence(glimpse)
+    basis = systems.basis
+    are_powers = type(basis) is Basis and basis.nodes is None
+    term_means = (basis, systems.term_means()) if are_powers and basis.terms.closed else None
+    return Evidence(glimpse, None if glimpse else _covariance(systems), term_means)
 
 
 def _covariance(systems: FoldSystems) -> Array | None:

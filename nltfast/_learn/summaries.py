@@ -128,6 +128,11 @@ def fit_summary(
         solution = dataclasses.replace(solution, doubts=doubts)
         assert solution.training_loss is not None
         domain = domain_of(solution, statistics, systems, None)[0]
+        if not terms.closed:  # Their own sums lack the means of their factors.
+            whole = _pick(summary._terms, statistics, moments, summary._terms)
+            assert domain.evidence is not None
+            evidence = domain.evidence._replace(term_means=(whole.basis, whole.term_means()))
+            domain = domain._replace(evidence=evidence)
         data = solution.training_loss, statistics.marginals, domain, summary._schema
         own = fit_statistics(learner, solution, statistics, None)
         fitted = assemble(learner, solution, own, *data, None, passes=0, missing=summary._missing)

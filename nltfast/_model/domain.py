@@ -7,8 +7,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._model.observed import Observed
-from nltfast._passes.glimpse import Glimpse
+from nltfast._model.observed import Evidence, Observed
 from nltfast._support.arrays import Array
 
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
@@ -62,10 +61,8 @@ class Domain(NamedTuple):
     aliased: Array
     """Marks the relations that come from dropped terms."""
     observed: Observed | None = None
-    """A file has it in place of the next two, unless it is of release 0.1 or 0.2."""
-    glimpse: Glimpse | None = None
-    covariance: Array | None = None
-    """That of the inputs, in any units, where a fit saw no rows."""
+    evidence: Evidence | None = None
+    """A model has one of these two, unless release 0.1 or 0.2 stored it."""
 
     def excess(self, basis: Basis, X: Array) -> Array:
         """The (m, n) sizes of the relations, less what a row's distance explains."""

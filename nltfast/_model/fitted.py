@@ -199,7 +199,7 @@ class Fitted:
     def __getstate__(self) -> dict[str, Any]:
         """Without what is derived, which a pickle may not keep read-only, and without the data."""
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        return {**state, "deferred": None, "domain": self.domain._replace(glimpse=None)}
+        return {**state, "deferred": None, "domain": self.domain._replace(evidence=None)}
 
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""

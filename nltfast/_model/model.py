@@ -6,8 +6,11 @@ import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model import inference, scoring, sensitivity
+from nltfast._model.background import Background
 from nltfast._model.description import Description
+from nltfast._model.effect import Effect, effect
 from nltfast._model.equation import write_equation
+from nltfast._model.explanation import Explanation, explain
 from nltfast._model.export import export
 from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
@@ -57,7 +60,7 @@ class Model:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> State:
-        return model_state(self._as_known)
+        return model_state(self._as_stored)
 
     def __setstate__(self, state: State) -> None:
         self.__dict__["_fitted"] = decode_model(*state)
@@ -175,6 +178,39 @@ class Model:
         with serial_blas():
             return inference.describe(self._as_known, self.term_names, self.w, level)
 
+    def explain(
+        self,
+        X: Any,
+        background: Any = None,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Explanation:
+        """What each column adds to each row's score, as exact Shapley values.
+
+        A column that is not known is drawn from its own distribution among the fitted rows, or
+        among the rows of `background`, independently of the others. With a function as maps, its
+        inputs stand for the columns.
+
+        Examples
+        --------
+        >>> model = nlt.fit_linreg([[0, 0], [0, 1], [2, 0], [2, 1]], [0, 5, 6, 11])
+        >>> explanation = model.explain([[2, 0]])
+        >>> round(explanation.base, 9), explanation.values.round(9)
+        (5.5, array([[ 3. , -2.5]]))
+        """
+        return explain(self._background, X, background, Execution(threads, progress))
+
+    def effect(self, *columns: Any, at: Any = None) -> Effect:
+        """The mean score along a column less the base, or what a pair adds to its columns' effects.
+
+        The other columns are drawn as in `explain`. `at` lists the values of the column; for a pair
+        it holds two such lists, or is a dict of them by column. By default a column has its levels
+        or its few values, or else points over its range, and last its gap.
+        """
+        with serial_blas():
+            return effect(self._background, columns, at)
+
     def sobol(self, inputs: Any = None) -> sensitivity.Sobol:
         """The mean and the variance of the prediction, and each column's share in that variance.
 
@@ -185,7 +221,7 @@ class Model:
         for a category a dict from levels to probabilities.
         """
         with serial_blas():
-            return sensitivity.sobol(self._fitted, inputs)
+            return sensitivity.sobol(self._background, inputs)
 
     def export(
         self,
@@ -312,7 +348,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""
-        write_archive(path, "model", *encode_model(self._as_known))
+        write_archive(path, "model", *encode_model(self._as_stored))
 
     @cached_property
     def _with_covariance(self) -> Fitted:
@@ -322,6 +358,14 @@ class Model:
     def _as_known(self) -> Fitted:
         """With deferred standard errors only if they were asked for."""
         return vars(self).get("_with_covariance", self._fitted)
+
+    @cached_property
+    def _background(self) -> Background:
+        return Background(self._fitted)
+
+    @property
+    def _as_stored(self) -> Fitted:
+        return self._background.stored(self._as_known)
 
     def _open(self, X: Any) -> Reader:
         return self._fitted.schema.matched(open_reader(X), with_target=False)

@@ -1,171 +1,201 @@
-"""What the fitted rows show of the columns: which are far from uniform, and which move together."""
+"""What a model keeps of its columns' distributions, and how a sample of rows gives that."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.quadrature import Rule
+from nltfast._algebra.basis import Basis
 from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._features.cycle import Cycle
 from nltfast._passes.glimpse import Glimpse
 from nltfast._support.arrays import Array
 
-# A column has few values if they are at most this many, and have three rows each on average.
-_FEW_VALUES, _FEWEST_ROWS = 32, 3
-_FEWEST_ON_A_GRID, _EVEN_SHARES = 5, 1.25
-_MOST_WHOLE_NUMBERS = 1000
-# It has a long tail if three quarters of its rows lie in this share of its range at one end, or
-# the middle half in that share anywhere. Neither holds for uniform or normal values.
-_LOPSIDED, _NARROW, _ROWS_TO_JUDGE, _STRETCHES = 0.3, 0.1, 30, 32
+# A column's values are listed if they are at most this many, and have three rows each on average.
+FEW_VALUES, _FEW_WHOLE_NUMBERS, _FEWEST_ROWS = 32, 256, 3
+# Other columns are cut into stretches. Two points do not give back six rows, even in pairs.
+_MOST_STRETCHES, _ALL_STRETCHES, _ROWS_IN_A_STRETCH = 32, 1 << 13, 6
 # Independent columns are taken for correlated ones in about this share of all tables.
 _FALSE_ALARMS = 1e-4
-# Of a code, the commonest levels are tested. Of many inputs, the weightiest are, against all.
-_TESTED_LEVELS, _TESTED_INPUTS = 16, 256
+# Of a category, the commonest levels are tested. Of many columns, the weightiest are, against all.
+_TESTED_LEVELS, _TESTED_COLUMNS, _TESTED_ROWS = 16, 256, 4096
 
 
-class Observed(NamedTuple):
+class Evidence(NamedTuple):
+    """What a fit came by on its way. It is not stored, but becomes `Observed` on demand."""
+
+    glimpse: Glimpse | None = None
+    covariance: Array | None = None
+    """That of the inputs, in any units, where a fit saw no rows."""
+    term_means: tuple[Basis, Array] | None = None
+    """Those of a basis of closed terms and no nodes."""
+    means: Array | None = None
+    """As in `Observed`, where a pass was run for them."""
+
+
+class Points(NamedTuple):
+    """They stand for the `coordinate` of each column that is no category, apart from its gaps."""
+
+    column: Array
+    value: Array
+    share: Array
+    are_listed: Array
+    """For each column, whether its points are its own values."""
+    are_whole: Array
+    """And whether it held whole numbers."""
+    gaps: Array
+    """The share of those in each column."""
+
+
+class Correlations(NamedTuple):
     partner: Array
     """For each column, the one that it is most clearly correlated with."""
     correlation: Array
     """And their correlation, or 0 where chance explains it."""
-    column: Array = np.empty(0, int)
-    value: Array = np.empty(0)
-    share: Array = np.empty(0)
-    """The points that stand for the values of a column that has few, or a long tail."""
-
-    def distribution(self, column: int) -> Rule | None:
-        own = self.column == column
-        return Rule(self.value[own], self.share[own]) if own.any() else None
 
 
-def from_rows(rows: Glimpse, importance: Array, maps: ColumnMaps) -> Observed:
-    """The rows are those of the inputs, each of which has an `importance` to the model."""
-    share = rows.weight / rows.weight.sum()
-    scores, inputs = [], []
-    for j, x in enumerate(np.ascontiguousarray(rows.X.T)):
-        own = _scores(x, share, maps.described[j].kind == "code")
-        scores += own
-        inputs += [j] * len(own)
-    all_scores = np.reshape(scores, (len(inputs), len(share)))
-    tested = np.isin(inputs, np.argsort(-importance)[:_TESTED_INPUTS])
-    weighted = all_scores[tested] * share
-    # Heavy tails and rare levels let a few rows decide a correlation, and then only those count.
-    variance = np.maximum(weighted**2 @ all_scores.T**2, share @ share)
-    owners = maps.owners[np.array(inputs, int)]
-    found = _partners(weighted @ all_scores.T, 1 / variance, owners[tested], owners, maps)
-    points = [
-        (j, *point)
-        for j, (column, at) in enumerate(zip(maps.by_column, maps.inputs_by_column, strict=True))
-        for point in _points(column, rows.X[:, at.start : at.stop], share)
-    ]
-    return Observed(*found, *map(np.array, zip(*points, strict=True)))
+class Observed(NamedTuple):
+    means: Array | None = None
+    """Those of the factors of the model's `ColumnForm`, over all fitted rows."""
+    importance: Array | None = None
+    """The (columns, targets) mean size of the Shapley values."""
+    points: Points | None = None
+    correlations: Correlations | None = None
 
 
-def from_covariance(covariance: Array, reach: Array, rows: int, maps: ColumnMaps) -> Observed:
+def coordinate(column: Column, inputs: Array) -> Array:
+    """One number for each row of a column's inputs: the first of them, a phase, or a level's place.
+
+    A gap has infinity, which sorts last.
+    """
+    x = inputs[:, 0]
+    if column.map.are_indicators:
+        x = inputs.argmax(axis=1)
+    elif isinstance(column.map, Cycle):
+        period = column.map.period
+        phases = np.arctan2(x, inputs[:, 1]) / (2 * np.pi) * period
+        x = np.round(phases % period, 11 - int(np.log10(period))) % period
+    return np.where(inputs[:, -1] == 0, x, np.inf) if column.has_flag else x
+
+
+class Sample:
+    """The coordinates of some rows, with each column sorted."""
+
+    def __init__(self, rows: Glimpse, maps: ColumnMaps) -> None:
+        self._share = rows.weight / rows.weight.sum()
+        self._is_category = np.array([column.levels is not None for column in maps.by_column])
+        self._cells = np.empty((len(maps.by_column), len(rows.X)))
+        for x, column, at in zip(self._cells, maps.by_column, maps.inputs_by_column, strict=True):
+            x[:] = coordinate(column, rows.X[:, at.start : at.stop])
+        self._order = self._cells.argsort(axis=1)
+        self._sorted_share = self._share.take(self._order)
+        self._order += len(rows.X) * np.arange(len(self._cells))[:, None]
+        self._sorted = self._cells.take(self._order)
+        self._is_new = np.ones(self._cells.shape, bool)
+        self._is_new[:, 1:] = self._sorted[:, 1:] != self._sorted[:, :-1]
+
+    def points(self) -> Points:
+        x, (columns, rows) = self._sorted, self._sorted.shape
+        present = np.count_nonzero(x < np.inf, axis=1)
+        are_whole = (x == np.rint(x)).all(axis=1)
+        most = np.minimum(
+            np.where(are_whole, _FEW_WHOLE_NUMBERS, FEW_VALUES), present / _FEWEST_ROWS
+        )
+        are_listed = np.count_nonzero(self._is_new, axis=1) - (present < rows) <= most
+
+        # The stretches are short in the tails. A listed value is a stretch, and so are the gaps.
+        count = min(max(_ALL_STRETCHES // columns, 2), _MOST_STRETCHES)
+        places = (1 - np.cos(np.linspace(0, np.pi, count, endpoint=False))) / 2
+        starts = _ROWS_IN_A_STRETCH * np.outer(present // _ROWS_IN_A_STRETCH, places).astype(int)
+        begins = self._is_new & are_listed[:, None]
+        begins[np.flatnonzero(~are_listed)[:, None], starts[~are_listed]] = True
+        begins[present < rows, present[present < rows]] = True
+        heads = np.flatnonzero(begins)
+        with np.errstate(invalid="ignore"):
+            value, share = _gauss_points(x.ravel(), self._sorted_share.ravel(), heads)
+        column = (heads // rows).repeat(2)
+        kept = np.isfinite(value) & (share > 0) & ~self._is_category[column]
+        column, value, share = column[kept], value[kept], share[kept]
+        share /= np.bincount(column, share)[column]
+        gaps = np.isinf(self._cells) @ self._share if (present < rows).any() else np.zeros(columns)
+        return Points(column, value, share, are_listed, are_whole, gaps)
+
+    def correlations(self, importance: Array) -> Correlations:
+        """Among the columns' ranks, the ranks' distances from the middle, and the levels."""
+        some = slice(None, None, max(len(self._share) // _TESTED_ROWS, 1))
+        numbers = np.flatnonzero(~self._is_category)
+        ranks = self._ranks()[numbers, some]
+        parts, owners = [ranks, np.abs(ranks)], [numbers, numbers]
+        for j in np.flatnonzero(self._is_category).tolist():
+            positions = self._cells[j, some].astype(np.intp)
+            commonest = np.argsort(-np.bincount(positions))[:_TESTED_LEVELS]
+            parts.append(positions == commonest[:, None])
+            owners.append(np.full(len(commonest), j))
+        scores, owner = np.vstack(parts), np.concatenate(owners)
+        share = self._share[some] / self._share[some].sum()
+        scores -= (scores @ share)[:, None]
+        scores *= np.sqrt(share)
+        squares = np.square(scores)
+        sizes = squares.sum(axis=1)
+        sizes[sizes < 1e-18] = np.inf
+        tested = np.isin(owner, np.argsort(-importance)[:_TESTED_COLUMNS])
+        rows = slice(None) if tested.all() else tested
+        units = np.outer(sizes[rows], sizes)
+        # Heavy tails and rare levels let a few rows decide a correlation, and only those count.
+        variance = np.maximum(squares[rows] @ squares.T / units, share @ share)
+        correlation = scores[rows] @ scores.T / np.sqrt(units)
+        return _partners(correlation, 1 / variance, owner[rows], owner, len(self._cells))
+
+    def _ranks(self) -> Array:
+        """From -1/2 to 1/2, with ties counted half."""
+        share, heads = self._sorted_share.ravel(), np.flatnonzero(self._is_new)
+        mass = np.add.reduceat(share, heads)
+        ranks = np.empty(self._cells.shape)
+        in_order = (mass.cumsum() - mass / 2).repeat(np.diff(heads, append=len(share)))
+        ranks.ravel()[self._order.ravel()] = in_order
+        return ranks - np.arange(0.5, len(ranks))[:, None]
+
+
+def _gauss_points(x: Array, share: Array, heads: Array) -> tuple[Array, Array]:
+    """Two for each stretch of sorted values, with its mean, variance and skewness, and shares."""
+    lengths = np.diff(heads, append=len(x))
+    low, high = x[heads], x[heads + lengths - 1]
+    width = np.where(high > low, high - low, 1.0)
+    u = (x - low.repeat(lengths)) / width.repeat(lengths)
+    sums, weighted = [np.add.reduceat(share, heads)], share
+    for _ in range(3):
+        weighted = weighted * u
+        sums.append(np.add.reduceat(weighted, heads))
+    mass, (mean, second, third) = sums[0], np.divide(sums[1:], sums[0])
+    variance = np.maximum(second - mean**2, 0.0)
+    shift = (third - 3 * mean * variance - mean**3) / np.where(variance > 0, 2 * variance, np.inf)
+    radius = np.sqrt(variance + shift**2)
+    upper = (radius - shift) / np.where(radius > 0, 2 * radius, 1.0)
+    nodes = low + width * np.clip([mean + shift - radius, mean + shift + radius], 0, 1)
+    return nodes.T.ravel(), (mass * np.array([1 - upper, upper])).T.ravel()
+
+
+def correlations_in(covariance: Array, reach: Array, rows: int, owners: Array) -> Correlations:
     """Each input's `reach` is the number of deviations from its mean to its farthest row."""
     deviation = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
     correlation = covariance / np.outer(deviation, deviation)
     # One row may be the farthest in both inputs by chance, so its part is left out.
     beyond_doubt = np.maximum(np.abs(correlation) - np.outer(reach, reach) / rows, 0.0)
-    owners = maps.owners
-    return Observed(*_partners(np.sign(correlation) * beyond_doubt, rows, owners, owners, maps))
-
-
-def _scores(x: Array, share: Array, is_code: bool) -> list[Array]:
-    """Of mean 0 and variance 1: the levels; or the rank, and its distance from the middle."""
-    _, places = np.unique(x, return_inverse=True)
-    mass = np.bincount(places, share)
-    if is_code:
-        scores = [places == level for level in np.argsort(-mass)[:_TESTED_LEVELS]]
-    else:
-        ranks = (mass.cumsum() - mass / 2 - 0.5)[places]
-        scores = [ranks, np.abs(ranks)] if len(mass) > 2 else [ranks]
-    centred = [each - share @ each for each in scores]
-    deviations = [np.sqrt(share @ each**2) for each in centred]
-    return [each / size for each, size in zip(centred, deviations, strict=True) if size > 1e-9]
+    return _partners(np.sign(correlation) * beyond_doubt, rows, owners, owners, owners[-1] + 1)
 
 
 def _partners(
-    correlation: Array, rows: Array | int, tested: Array, owners: Array, maps: ColumnMaps
-) -> tuple[Array, Array]:
+    correlation: Array, rows: Array | int, tested: Array, owners: Array, columns: int
+) -> Correlations:
     """By Fisher's test. `tested` and `owners` have the columns along the matrix's two axes."""
-    from scipy.special import ndtri
-
-    partner, strongest = np.zeros(len(maps.by_column), int), np.zeros(len(maps.by_column))
+    partner, strongest = np.zeros(columns, int), np.zeros(columns)
     apart = tested[:, None] != owners
     if not apart.any():
-        return partner, strongest
+        return Correlations(partner, strongest)
     sizes = np.minimum(np.abs(correlation), 1 - 1e-12)
     evidence = np.arctanh(sizes) * np.sqrt(np.maximum(rows - 3, 0))
-    sizes *= apart & (evidence > -ndtri(_FALSE_ALARMS / apart.sum()))
+    sizes *= apart & (evidence > -NormalDist().inv_cdf(_FALSE_ALARMS / apart.sum()))
     for k, other in enumerate(sizes.argmax(axis=1).tolist()):
         if sizes[k, other] > abs(strongest[tested[k]]):
             partner[tested[k]], strongest[tested[k]] = owners[other], correlation[k, other]
-    return partner, strongest
-
-
-def _points(column: Column, inputs: Array, share: Array) -> list[tuple[float, float]]:
-    """Each with its share; or none, where the range of the column says enough."""
-    if column.levels is not None:
-        return []
-    if column.has_flag:
-        inputs, share = inputs[inputs[:, -1] == 0], share[inputs[:, -1] == 0]
-    if 1 < len(np.unique(inputs[:, 0])) <= min(_FEW_VALUES, len(inputs) / _FEWEST_ROWS):
-        rule = _few_values(column, inputs, share / share.sum())
-    else:
-        x = column.map.inverse(inputs[:, 0])
-        if x is None or not _has_long_tail(x):
-            return []
-        rule = _by_stretches(x, share / share.sum())
-    return list(zip(rule.nodes.tolist(), rule.probabilities.tolist(), strict=True)) if rule else []
-
-
-def _few_values(column: Column, inputs: Array, share: Array) -> Rule | None:
-    distinct, places = np.unique(inputs[:, : column.map.width], axis=0, return_inverse=True)
-    values = column.map.inverse(distinct[:, 0])
-    if values is None:
-        values = _whole_numbers(column, distinct)
-    shares = np.bincount(places.ravel(), share)
-    return None if values is None or _is_grid(values, shares) else Rule(values, shares)
-
-
-def _has_long_tail(x: Array) -> bool:
-    if len(x) < _ROWS_TO_JUDGE:
-        return False
-    low, first, third, high = np.quantile(x, [0, 0.25, 0.75, 1])
-    is_lopsided = min(third - low, high - first) < _LOPSIDED * (high - low)
-    return bool(is_lopsided or third - first < _NARROW * (high - low))
-
-
-def _by_stretches(x: Array, share: Array) -> Rule:
-    """Gauss's two points for each stretch of the sorted rows. The stretches are short in the tails.
-
-    They lie within their stretch, and have its mean, its variance and its skewness.
-    """
-    order = np.argsort(x)
-    x, share = x[order], share[order]
-    places = (1 - np.cos(np.linspace(0, np.pi, _STRETCHES, endpoint=False))) / 2
-    starts = _FEWEST_ROWS * np.unique((places * (len(x) // _FEWEST_ROWS)).astype(int))
-    mass = np.add.reduceat(share, starts)
-    mean = np.add.reduceat(share * x, starts) / mass
-    centred = x - mean.repeat(np.diff(starts, append=len(x)))
-    second, third = (np.add.reduceat(share * centred**k, starts) / mass for k in (2, 3))
-    shift = third / np.where(second > 0, 2 * second, 1.0)
-    radius = np.sqrt(second + shift**2)
-    upper = (1 - shift / np.where(radius > 0, radius, 1.0)) / 2
-    nodes = np.r_[mean + shift - radius, mean + shift + radius].clip(x[0], x[-1])
-    return Rule(nodes, np.r_[mass * (1 - upper), mass * upper])
-
-
-def _is_grid(values: Array, shares: Array) -> bool:
-    """Evenly filled points stand for the range that they span, unless they count one by one."""
-    is_even = len(values) >= _FEWEST_ON_A_GRID and shares.max() < _EVEN_SHARES * shares.min()
-    return is_even and not np.allclose(np.diff(np.sort(values)), 1)
-
-
-def _whole_numbers(column: Column, inputs: Array) -> Array | None:
-    """Those that give these inputs, as hours give the sines and the cosines of a cycle."""
-    assert column.ends is not None
-    low, high = column.ends
-    numbers = low + np.arange(min(high - low, _MOST_WHOLE_NUMBERS) + 1)
-    matches = (column.map.values(numbers) == inputs[:, None]).all(axis=2)
-    return numbers[matches.argmax(axis=1)] if matches.any(axis=1).all() else None
+    return Correlations(partner, strongest)

@@ -2,25 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.marginals import two_valued
 from nltfast._algebra.quadrature import Rule, joined
 from nltfast._algebra.variance import decompose, triangle
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._features.feature import Feature
-from nltfast._model.columns import by_column, fitted_range, named_maps, summarized_domain
+from nltfast._model.background import Background
+from nltfast._model.columns import fitted_range, named_maps
 from nltfast._model.distributions import checked, is_distribution, is_value, on_levels, rule_for
 from nltfast._model.fitted import Fitted
-from nltfast._model.observed import Observed
+from nltfast._model.observed import FEW_VALUES, Correlations
 from nltfast._model.tables import Part, as_html, as_text
 from nltfast._sources.columns import column_position
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
 
 _TOLERATED, _DIVERGENT = 1e-6, 0.01
+_FEWEST_ON_A_GRID, _EVEN_SHARES = 5, 1.25
+# A column has a long tail if three quarters of its rows lie in this share of its range at one end,
+# or the middle half in that share anywhere. Neither holds for uniform or normal values.
+_LOPSIDED, _NARROW, _ROWS_TO_JUDGE = 0.3, 0.1, 30
 # The default distributions are checked against the data with this many draws, and this much room.
 _DRAWS, _MARGIN, _ROUNDING = 64, 4.0, 1e-12
 _OUTSIDE = (
@@ -87,7 +91,8 @@ class Sobol:
         ]
 
 
-def sobol(fitted: Fitted, inputs: Any) -> Sobol:
+def sobol(background: Background, inputs: Any) -> Sobol:
+    fitted = background.fitted
     if fitted.classes is not None or fitted.loss.link.name != "identity":
         what = "labels" if fitted.classes is not None else "a polynomial through a link"
         raise ValueError(
@@ -95,18 +100,19 @@ def sobol(fitted: Fitted, inputs: Any) -> Sobol:
             "fit_linreg or fit_sparse to the quantity that you want to explain."
         )
     maps = named_maps(fitted, "sobol")
-    given, form = _given_distributions(inputs, maps), by_column(fitted, maps)
-    observed = summarized_domain(fitted).observed
-    columns = _Columns(fitted, maps, given, observed)
+    given, form = _given_distributions(inputs, maps), background.form
+    columns = _Columns(background, given)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        triangles = list(map(columns.triangle, form.features, form.reads))
+        triangles = list(map(columns.triangle, np.unique(form.owners).tolist()))
         mean, variance, *parts = decompose(form, len(maps.by_column), triangles)
         if not np.isfinite(variance).all():
             raise ValueError("The variance overflows float64. Keep inputs near the fitted ranges.")
         shape = fitted.schema.target_shape
         first, total = (frozen((each / variance).reshape(-1, *shape)) for each in parts)
-    if inputs is None and observed is not None:
-        _require_independence(observed, total.reshape(len(total), -1), maps.columns)
+    if inputs is None and background.observed and background.observed.correlations:
+        _require_independence(
+            background.observed.correlations, total.reshape(len(total), -1), maps.columns
+        )
     if not given and columns.leave_the_data(variance):
         warn(_OUTSIDE, ExtrapolationWarning)
     elif given and not _is_exact(fitted) and _exceeds_y(fitted, variance, _GIVEN_MARGIN):
@@ -117,7 +123,7 @@ def sobol(fitted: Fitted, inputs: Any) -> Sobol:
     )
 
 
-def _require_independence(observed: Observed, total: Array, names: tuple[str, ...]) -> None:
+def _require_independence(observed: Correlations, total: Array, names: tuple[str, ...]) -> None:
     """Unless the correlated columns have too small a part in the variance to change an index."""
     shared = np.nan_to_num(total) * observed.correlation[:, None] ** 2
     if shared.sum(axis=0).max() > _MOST_SHARED:
@@ -130,38 +136,42 @@ def _require_independence(observed: Observed, total: Array, names: tuple[str, ..
         )
 
 
-class _Columns(NamedTuple):
-    fitted: Fitted
-    maps: ColumnMaps
-    given: dict[int, Any]
-    observed: Observed | None
+class _Columns:
+    def __init__(self, background: Background, given: dict[int, Any]) -> None:
+        self._background, self._given = background, given
+        self.fitted, self.maps = background.fitted, background.maps
 
     def distribution(self, column: int) -> Any:
         """Of the cells that have a value, or for a category of all."""
-        if column in self.given:
-            return self.given[column]
-        own, inputs = self.maps.by_column[column], self.maps.inputs_by_column[column]
-        category = self.maps.described[inputs.start].category
-        if own.levels is not None:
-            return on_levels(
-                np.array(category.shares if category else self.fitted.domain.mean[inputs])
-            )
-        ends = fitted_range(self.fitted, self.maps, column)
-        low, high, mean, deviation = (each[inputs.start] for each in self.fitted.domain[:4])
-        is_invertible = own.width == 1 and own.map.inverse(np.empty(0)) is not None
-        if is_invertible and low < high and two_valued(low, high, mean, deviation):
-            return Rule(np.array(ends), np.array([high - mean, mean - low]) / (high - low))
-        return (self.observed and self.observed.distribution(column)) or ends
+        if column in self._given:
+            return self._given[column]
+        if self.maps.by_column[column].levels is not None:
+            return on_levels(self._background.level_shares(column))
+        return self._as_fitted(column) or fitted_range(self.fitted, self.maps, column)
+
+    def _as_fitted(self, column: int) -> Rule | None:
+        """For few values or a long tail. Of other columns, the range says enough."""
+        own, (rule, is_listed) = self.maps.by_column[column], self._background.distribution(column)
+        if rule is None:
+            return None
+        values = rule.nodes if own.map.period else own.map.inverse(rule.nodes)
+        if values is None:
+            return None
+        rule = rule._replace(nodes=values)
+        if is_listed and 1 < len(values) <= FEW_VALUES:
+            return None if _is_grid(rule) else rule
+        return rule if self.fitted.report.rows >= _ROWS_TO_JUDGE and _has_long_tail(rule) else None
 
     def rule(self, feature: Feature, column: int) -> Rule:
         own = self.maps.by_column[column]
         rule = rule_for(feature, self.distribution(column), own.map.period)
-        if column in self.given or not own.has_flag:
+        if column in self._given or not own.has_flag:
             return rule
-        gaps = self.fitted.domain.mean[self.maps.inputs_by_column[column][-1]]
+        gaps = self._background.gap_share(column)
         return joined([rule.times(1 - gaps), Rule(np.array([np.nan]), np.array([gaps]))])
 
-    def triangle(self, feature: Feature, column: int) -> Array:
+    def triangle(self, column: int) -> Array:
+        feature = self._background.form.feature(column, self.maps.sources)
         name, rule = self.maps.columns[column], self.rule(feature, column)
         result = triangle(feature, rule)
         if not (rule.error < _DIVERGENT and np.isfinite(result).all()):
@@ -193,6 +203,19 @@ class _Columns(NamedTuple):
         ]
         broken = domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1
         return bool(broken.mean(axis=1).max() > 0.25)
+
+
+def _is_grid(rule: Rule) -> bool:
+    """Evenly filled points stand for the range that they span, unless they count one by one."""
+    values, shares, _ = rule
+    is_even = len(values) >= _FEWEST_ON_A_GRID and shares.max() < _EVEN_SHARES * shares.min()
+    return is_even and not np.allclose(np.diff(values), 1)
+
+
+def _has_long_tail(rule: Rule) -> bool:
+    low, first, third, high = rule.quantiles([0, 0.25, 0.75, 1])
+    is_lopsided = min(third - low, high - first) < _LOPSIDED * (high - low)
+    return bool(is_lopsided or third - first < _NARROW * (high - low))
 
 
 def _exceeds_y(fitted: Fitted, variance: Array, margin: float) -> bool:

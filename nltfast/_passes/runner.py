@@ -169,7 +169,7 @@ class Runner:
         progress.begin(f"pass {self.passes}: {job.label}", rows)
         progress.advance(sum(tally.rows for _, tally in stack))
         # A pass over the labels leaves X unchecked.
-        sees_all = not (self.spec.subset or self.spec.target == "labels")
+        sees_all = not (self.spec.subset or self.spec.target in ("labels", "none"))
         glimpses = sees_all and self._known.glimpse is None
         leaves = self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint), glimpses)
         with closing(leaves):

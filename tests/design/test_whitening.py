@@ -48,3 +48,10 @@ def test_first_rows_that_mislead_cost_only_a_pass(random, monkeypatch, data, cha
     model, usual = both_ways(monkeypatch, X, y, 6)
     assert model.report.passes == usual.report.passes + 1
     assert np.array_equal(model.E_in, usual.E_in)
+
+
+def test_its_sums_give_the_means_that_explanations_need(data):
+    X, y = data
+    model = nlt.fit_linreg(X, y, 6)
+    assert model.report.solver.startswith("whitened")
+    assert_allclose(model.explain(X[:9]).values, model.explain(X[:9], X).values, atol=1e-7)

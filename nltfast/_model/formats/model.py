@@ -8,7 +8,7 @@ from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._losses import LOSSES, Loss
-from nltfast._model.columns import summarized_domain
+from nltfast._model.background import Background
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.formats.basis import decode_basis, encode_basis
 from nltfast._model.formats.fields import decode_fields, encode_fields, require_shapes
@@ -19,7 +19,7 @@ from nltfast._support.arrays import Array
 
 def encode_model(fitted: Fitted) -> Stored:
     statistics = fitted.statistics.with_pure_error()
-    fitted = dataclasses.replace(fitted, statistics=statistics, domain=summarized_domain(fitted))
+    fitted = Background(fitted).stored(dataclasses.replace(fitted, statistics=statistics))
     maps = fitted.schema.maps
     if isinstance(maps, FunctionMaps):
         maps = maps.without_training_rows()

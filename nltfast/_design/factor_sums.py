@@ -1,0 +1,46 @@
+"""The pass that finds the means of a model's factors."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.column_form import ColumnForm
+from nltfast._passes.glimpse import Glimpse
+from nltfast._passes.job import Job
+from nltfast._passes.mapping import missing_rows
+from nltfast._sources.blocks import Block
+from nltfast._support.arrays import Array
+
+
+class FactorSums(NamedTuple):
+    sums: Array
+    weight: Array
+    glimpse: Glimpse
+
+
+@dataclass(frozen=True, eq=False)
+class SumFactors(Job[FactorSums]):
+    """Over the rows that have no gap."""
+
+    form: ColumnForm
+    rows_per_glimpse: int = 0
+    """So many rows give a `Glimpse` of the usual size. With 0 it stays empty."""
+
+    result, label = FactorSums, "means"
+
+    @property
+    def cost(self) -> int:
+        return self.form.products.size
+
+    def step(self, block: Block) -> FactorSums:
+        X, weight, gaps = block.X, block.weight_or_ones(), missing_rows(block)
+        if len(gaps):
+            X, weight = np.delete(X, gaps, axis=0), np.delete(weight, gaps)
+        glimpse = Glimpse.of(block, self.rows_per_glimpse) if self.rows_per_glimpse else None
+        glimpse = glimpse or Glimpse(X[:0].copy(), np.empty(0))
+        return FactorSums(self.form.sums(X, weight), np.asarray(weight.sum()), glimpse)
+
+    def merge(self, a: FactorSums, b: FactorSums) -> FactorSums:
+        glimpse = Glimpse(*map(np.concatenate, zip(a.glimpse, b.glimpse, strict=True)))
+        return FactorSums(a.sums + b.sums, a.weight + b.weight, glimpse)

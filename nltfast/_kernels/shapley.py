@@ -1,0 +1,77 @@
+"""Shapley values of a sum of products, as integrals of its slopes from the means to the row."""
+
+from nltfast._kernels.arguments import Factors, Indices, Matrix, OutFloats, OutMatrix, TermRuns
+from nltfast._kernels.factors import _TILE, _fill, _product, _tile_for
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
+from nltfast._kernels.vectors import Vector, fma, load, splat, store
+from nltfast._support.arrays import Array
+
+
+def shapley_values(X: Array, factors: Factors, runs: TermRuns, out: Array) -> None:
+    """`out` is (rows, outputs). The products of `factors` are what the terms in `runs` multiply."""
+    centred = scratch(len(runs.means) * _TILE)
+    stack = scratch(2 * runs.terms.shape[1] * _TILE)
+    sums = scratch(out.shape[1] * _TILE)
+    _explain(X, row_numbers(len(X)), factors, runs, _tile_for(factors), centred, stack, sums, out)
+
+
+@inlined
+def _credit(sums: Array, output: int, difference: Vector, slope: Vector) -> None:
+    store(sums, output * _TILE, fma(difference, slope, load(sums, output * _TILE, _TILE)))
+
+
+@inlined
+def _add_run(runs: TermRuns, run: int, centred: Array, stack: Array, sums: Array) -> None:
+    """Horner's rule and its reverse in one walk, over terms that share their first factors.
+
+    `before` is the product of the factors on the stack, and `after` the sum of all that they
+    multiply. The slope by a factor is what stands before it times what comes after it.
+    """
+    means, outputs, terms, shared, w, spans, nodes = runs
+    start, stop, last, target = spans[run, 0], spans[run, 1], spans[run, 2] - 1, spans[run, 3]
+    t, before = splat(nodes[run, 0], _TILE), splat(nodes[run, 1], _TILE)
+    after, depth = splat(0.0, _TILE), 0
+    for k in range(start, stop):
+        while depth < last:
+            i = terms[k, depth]
+            store(stack, 2 * depth * _TILE, before)
+            store(stack, (2 * depth + 1) * _TILE, after)
+            before = before * fma(t, load(centred, i * _TILE, _TILE), splat(means[i], _TILE))
+            after, depth = splat(0.0, _TILE), depth + 1
+        i, weight = terms[k, last], splat(w[k], _TILE)
+        difference = load(centred, i * _TILE, _TILE)
+        _credit(sums, outputs[i] + target, difference, before * weight)
+        after = fma(fma(t, difference, splat(means[i], _TILE)), weight, after)
+        while depth > shared[k]:
+            depth -= 1
+            i, before = terms[k, depth], load(stack, 2 * depth * _TILE, _TILE)
+            difference = load(centred, i * _TILE, _TILE)
+            _credit(sums, outputs[i] + target, difference, before * after)
+            factor = fma(t, difference, splat(means[i], _TILE))
+            after = fma(factor, after, load(stack, (2 * depth + 1) * _TILE, _TILE))
+
+
+@kernel
+def _explain(
+    X: Matrix,
+    rows: Indices,
+    factors: Factors,
+    runs: TermRuns,
+    tile: OutFloats,
+    centred: OutFloats,
+    stack: OutFloats,
+    sums: OutFloats,
+    out: OutMatrix,
+) -> None:
+    for first in range(0, len(rows), _TILE):
+        _fill(X, rows, first, factors, tile)
+        for i in range(len(runs.means)):
+            factor = _product(factors.products, i, tile)
+            store(centred, i * _TILE, factor - splat(runs.means[i], _TILE))
+        for output in range(out.shape[1]):
+            store(sums, output * _TILE, splat(0.0, _TILE))
+        for run in range(len(runs.spans)):
+            _add_run(runs, run, centred, stack, sums)
+        for row in range(min(_TILE, len(rows) - first)):
+            for output in range(out.shape[1]):
+                out[first + row, output] = sums[output * _TILE + row]

@@ -1,0 +1,271 @@
+"""`Model.explain`, and its result. See docs/explaining.md."""
+
+import dataclasses
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nltfast._algebra.shapley import Shapley
+from nltfast._design.factor_sums import SumFactors
+from nltfast._model.background import Background
+from nltfast._model.columns import changes_basis
+from nltfast._model.domain import Findings
+from nltfast._model.fitted import Fitted
+from nltfast._model.scoring import Values
+from nltfast._model.tables import Part, as_html, as_text
+from nltfast._model.units import GAP, ScoreUnit, number_text
+from nltfast._passes.mapping import map_rows
+from nltfast._passes.runner import Execution, running
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.dates import time_text
+from nltfast._sources.frames import is_pandas
+from nltfast._sources.partitions import PartitionedReader
+from nltfast._sources.reader import Piece, Reader
+from nltfast._sources.source import open_reader
+from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
+from nltfast._support.errors import AccuracyWarning, warn
+
+_MOST_COLUMNS, _MOST_REASONS, _MOST_TARGETS = 20, 10, 6
+# Up to this many cells of X are copied, to be shown. Of more, a row is read again when it is.
+_COPIED_CELLS = 1 << 14
+# Of the scores' size: how far the values may be from adding up to them.
+_TOLERATED = 1e-6
+
+
+class Reason(NamedTuple):
+    column: str
+    cell: str
+    value: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """What each column adds to each row's score: `base` + Σ `values` is the score.
+
+    It prints the columns by importance, and `explanation[i]` prints the reasons for row i.
+
+    Attributes
+    ----------
+    columns : tuple of str
+    base : float, or array of shape (k,) for k classes or targets
+        The mean score, with each column drawn from its own distribution.
+    values : array of shape (rows, columns), or (rows, columns, k)
+        The Shapley values. They are NaN in a row that has no prediction, and lazy for Dask's input.
+    importance : array of shape (columns,), or (columns, k)
+        The mean of their sizes.
+    """
+
+    columns: tuple[str, ...]
+    base: Any
+    values: Any
+    _unit: ScoreUnit = dataclasses.field(kw_only=True)
+    _cells: "_Cells | None" = dataclasses.field(kw_only=True)
+    _index: Any = dataclasses.field(kw_only=True)
+
+    @cached_property
+    def importance(self) -> Any:
+        sizes = abs(self.values)
+        counts = (~np.isnan(sizes[:, :1])).sum(axis=0)
+        return np.nansum(sizes, axis=0) / np.where(counts > 0, counts, np.nan)
+
+    def __getitem__(self, row: int) -> "Explanation":
+        """That of one row, by its position."""
+        if not isinstance(self.values, np.ndarray):
+            raise ValueError("These values are lazy. Explain the rows that you want to look at.")
+        row = range(len(self.values))[operator.index(row)]
+        return dataclasses.replace(
+            self,
+            values=self.values[row : row + 1],
+            _cells=self._cells and self._cells.of_row(row),
+            _index=[row] if self._index is None else self._index[row : row + 1],
+        )
+
+    def to_frame(self) -> Any:
+        """The values as a pandas DataFrame. Classes or targets are a level of its columns."""
+        import pandas as pd
+
+        values, columns = np.asarray(self.values), list(self.columns)
+        if values.ndim == 3:
+            columns = pd.MultiIndex.from_product([columns, self._unit.targets])
+        return pd.DataFrame(values.reshape(len(values), len(columns)), self._index, columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the data that a row would be read from."""
+        return {**vars(self), "_cells": None if self._cells and self._cells.reader else self._cells}
+
+    def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[Part]:
+        if not isinstance(self.values, np.ndarray):
+            return [f"Lazy Shapley values of {len(self.columns)} columns. See values.compute()."]
+        if len(self.values) != 1:
+            return importance_parts(self.columns, self.importance, self._unit, len(self.values))
+        if np.isnan(self.values).any():
+            return ["This row has a gap, and so no score to explain."]
+        targets = self._targets_by_score()[:_MOST_TARGETS]
+        return [part for target in targets for part in self._row_parts(target)]
+
+    def _targets_by_score(self) -> list[int]:
+        """Of one row: classes from the likeliest on, and targets as they come."""
+        scores = np.ravel(self.base + self.values[0].sum(axis=0))
+        return np.argsort(-scores * self._unit.are_classes, kind="stable").tolist()
+
+    def _reasons(self, target: int, most: int) -> list[Reason]:
+        """Of one row: the largest first, and last all that remain."""
+        values = self.values[0].reshape(len(self.columns), -1)[:, target]
+        cells = self._cells.texts() if self._cells else [""] * len(values)
+        order = np.argsort(-np.abs(values), kind="stable").tolist()
+        reasons = [Reason(self.columns[j], cells[j], values[j]) for j in order]
+        if len(reasons) <= most + 1:
+            return reasons
+        rest = math.fsum(reason.value for reason in reasons[most:])
+        return [*reasons[:most], Reason(f"{len(reasons) - most} other columns", "", rest)]
+
+    def _row_parts(self, target: int) -> list[Part]:
+        unit, reasons = self._unit, self._reasons(target, _MOST_REASONS)
+        base, scores = np.ravel(self.base)[target], np.ravel(self.base + self.values[0].sum(axis=0))
+        lines = [Reason("base", "", base), *reasons, Reason("score", "", scores[target])]
+        texts = number_text([line.value for line in lines], max(abs(r.value) for r in reasons))
+        texts[1:-1] = [text if text.startswith("-") else f"+{text}" for text in texts[1:-1]]
+        table = [["column", "value", "adds", *unit.factor_title]]
+        table += [
+            [line.column, line.cell, text, *unit.factor_text(line.value)]
+            for line, text in zip(lines, texts, strict=True)
+        ]
+        return [f"The score is {unit.name(target)}.{unit.outcome(scores, target)}", table]
+
+
+def importance_parts(
+    columns: tuple[str, ...], importance: Array, unit: ScoreUnit, rows: int
+) -> list[Part]:
+    by_target = importance.reshape(len(columns), -1)
+    order = np.argsort(-by_target.sum(axis=1), kind="stable")[:_MOST_COLUMNS].tolist()
+    titles = ["importance"] if by_target.shape[1] == 1 else unit.targets[:_MOST_TARGETS]
+    shown = by_target[order, : len(titles)].T
+    texts = [number_text(each, each.max()) for each in shown]
+    table = [[columns[j], *cells] for j, *cells in zip(order, *texts, strict=True)]
+    parts: list[Part] = [
+        f"How far each column moves {unit.name()}, on average over {rows:,} rows.",
+        [["column", *titles], *table],
+    ]
+    if len(columns) > len(order):
+        parts.append(f"{len(columns) - len(order)} further columns move it less.")
+    if by_target.shape[1] > len(titles):
+        parts.append(f"Only {len(titles)} of the {by_target.shape[1]} scores are shown.")
+    return parts
+
+
+class _Cells(NamedTuple):
+    """The rows as the user knows them: a copy of them, or else where they are read."""
+
+    dated: tuple[bool, ...]
+    copy: Piece | None
+    reader: Reader | None = None
+
+    @classmethod
+    def of(cls, background: Background, source: Reader, rows: int) -> "_Cells":
+        schema, columns = background.fitted.schema, background.maps.by_column
+        reader = schema.matched_columns(source, with_target=False)
+        if schema.maps:
+            reader = schema.maps.typed(reader)
+        if schema.maps and not schema.column_maps:
+            reader = schema.maps.inputs_of(reader)
+        cells = cls(tuple(column.dated for column in columns), None, reader)
+        is_small = rows == 1 or 0 < rows * len(columns) <= _COPIED_CELLS
+        return cells._copied(rows, 0) if is_small and rows == reader.length else cells
+
+    def _copied(self, rows: int, skip: int) -> "_Cells":
+        assert self.reader is not None
+        piece = next(iter(self.reader.read(rows, skip)))
+        return _Cells(self.dated, Piece(np.array(piece.X, float), levels=piece.levels))
+
+    def of_row(self, row: int) -> "_Cells":
+        if self.copy is None:
+            return self._copied(1, row)
+        return self._replace(copy=self.copy.cut(slice(row, row + 1)))
+
+    def texts(self) -> list[str]:
+        """Of the first row."""
+        piece, texts = self.of_row(0).copy, []
+        assert piece is not None
+        for j, x in enumerate(piece.X[0].tolist()):
+            if math.isnan(x):
+                texts.append(GAP)
+            elif piece.levels and piece.levels[j]:
+                texts.append(piece.levels[j][int(x)])
+            else:
+                texts.append(time_text(x) if self.dated[j] else f"{x:.9g}")
+        return texts
+
+
+class Contributions(Values):
+    """The Shapley values of each row. Its score is computed too, which checks the row."""
+
+    label, takes_csr = "explain", False
+
+    def __init__(self, fitted: Fitted, shapley: Shapley, columns: int) -> None:
+        super().__init__(fitted)
+        self._scores, self._shapley = Values(fitted), shapley
+        self.shape, self._may_cancel = (columns, *self.shape), changes_basis(fitted)
+
+    @property
+    def cost(self) -> int:
+        return self.D + self._shapley.cost
+
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
+        piece = piece._replace(X=spec.numbers(piece.X, "X", start))
+        values, scores = out[first : first + len(piece.X)], self._scores.allocate(len(piece.X))
+        found = self._scores.fill(spec, piece, start, scores, 0)
+        self._shapley.write(piece.X, values)
+        if spec.drops_missing:
+            values[np.isnan(scores.reshape(len(scores), -1)[:, 0])] = np.nan
+        if self._may_cancel:
+            self._check_sums(values, scores)
+        return found
+
+    def _check_sums(self, values: Array, scores: Array) -> None:
+        size = np.maximum(np.abs(scores), self.fitted.domain.y_size)
+        errors = np.abs(self._shapley.base + values.sum(axis=1) - scores)
+        if (errors > _TOLERATED * size).any():
+            warn(
+                "The columns' values cancel so far that float64 cannot add them up to the score. "
+                'Leave out columns that move with others, lower Q, or use the map "rank".',
+                AccuracyWarning,
+            )
+
+
+def explain(background: Background, X: Any, rows: Any, execution: Execution) -> Explanation:
+    fitted, columns = background.fitted, background.maps.columns
+    shapley = background.shapley if rows is None else _against(background, rows, execution)
+    source = open_reader(X)
+    reader = fitted.schema.matched(source, with_target=False)
+    values = map_rows(reader, Contributions(fitted, shapley, len(columns)), execution)
+    cells = None
+    if not isinstance(source, PartitionedReader):
+        cells = _Cells.of(background, source, len(values))
+    base = shapley.base.copy() if fitted.schema.target_shape else float(shapley.base[0])
+    index = X.index if is_pandas(X) else None
+    unit = ScoreUnit.of(fitted)
+    return Explanation(columns, base, values, _unit=unit, _cells=cells, _index=index)
+
+
+def _against(background: Background, rows: Any, execution: Execution) -> Shapley:
+    try:
+        reader = background.fitted.schema.matched(open_reader(rows), with_target=False)
+        with running(reader, execution) as runner:
+            sums, weight, _ = runner.with_spec(target="none").run(SumFactors(background.form))
+    except ValueError as error:
+        error.add_note("This is about the rows of background, and not those of X.")
+        raise
+    if not weight:
+        raise ValueError("Every row of background has a gap. Pass at least one that is complete.")
+    if not np.isfinite(sums).all():
+        raise ValueError("Powers of background overflow float64. Check its units.")
+    return Shapley(background.form, sums / weight)
