@@ -62,9 +62,11 @@ def make_conic(
     """
     weights = _BOUNDARIES[one_of("kind", kind, list(_BOUNDARIES))]
     N, random = whole_number("N", N, 1), np.random.default_rng(whole_number("seed", seed))
-    if (noise := non_negative("noise", noise)) > 1:
+    noise = non_negative("noise", noise)
+    if noise > 1:
         raise ValueError(f"noise is the share of flipped labels, from 0 to 1; got {noise}.")
-    if (margin := non_negative("margin", margin)) > _WIDEST_MARGIN:
+    margin = non_negative("margin", margin)
+    if margin > _WIDEST_MARGIN:
         raise ValueError(
             f"margin={margin} leaves too little of the square; use {_WIDEST_MARGIN} or less."
         )
@@ -73,7 +75,8 @@ def make_conic(
         points = random.uniform(-1, 1, (min(N - filled, 1 << 16), 2))
         value, slope = _value_and_slope(weights, points)
         clear = np.abs(value) >= margin * slope
-        rows = slice(filled, filled := filled + int(clear.sum()))
+        rows = slice(filled, filled + int(clear.sum()))
+        filled = rows.stop
         X[rows], y[rows] = points[clear], np.where(value[clear] > 0, 1, -1)
     y[random.choice(N, round(noise * N), replace=False)] *= -1
     return X, y

@@ -46,7 +46,8 @@ def ill_conditioned_inputs(terms: Terms, gram: Array) -> Array:
     """Marks the inputs whose own powers are too much alike, whatever the other inputs do."""
     powers: dict[int, list[int]] = {}
     for term in range(1, terms.D):
-        if len(factors := terms.factors_of(term)) == 1:
+        factors = terms.factors_of(term)
+        if len(factors) == 1:
             powers.setdefault(factors[0][0], [0]).append(term)
     marks = np.zeros(terms.d, bool)
     for j, own in powers.items():

@@ -26,7 +26,8 @@ class DegreeRange:
 
     def __post_init__(self) -> None:
         require_degree(self.Q)
-        if (count := sum(self.sizes(self.d))) > np.iinfo(np.int64).max:
+        count = sum(self.sizes(self.d))
+        if count > np.iinfo(np.int64).max:
             # The first sentence is scikit-learn's, which its users may match.
             raise TooLarge(
                 f"The output that would result from the current configuration would have {count} "
@@ -58,5 +59,5 @@ class DegreeRange:
         choose = (
             itertools.combinations if self.distinct else itertools.combinations_with_replacement
         )
-        degrees = [0] * self.bias + list(range(self.lowest, self.Q + 1))
+        degrees = [*([0] if self.bias else []), *range(self.lowest, self.Q + 1)]
         return [product for k in degrees for product in choose(range(self.d), k)]

@@ -74,10 +74,12 @@ def exponents(
     [[0, 0], [1, 0], [0, 1], [1, 1]]
     """
     d, Q = whole_number("d", d, 1), whole_number("Q", Q)
-    if (min_degree := whole_number("min_degree", min_degree)) > Q:
+    min_degree = whole_number("min_degree", min_degree)
+    if min_degree > Q:
         raise ValueError(f"min_degree={min_degree} is above Q={Q}, which leaves no terms.")
     caps = [min(cap, 1 if interaction_only else Q) for cap in _caps(max_power, d, Q)]
-    require_degree(Q := min(Q, max(caps) if powers_only else sum(caps)))
+    Q = min(Q, max(caps) if powers_only else sum(caps))
+    require_degree(Q)
     D = 1 + sum(caps) if powers_only else _count_capped(caps, Q)
     require_memory(16 * D * d, D, "the exponent table", "Lower Q, or choose fewer terms.")
     layer = np.zeros((1, d), np.int64)
@@ -90,7 +92,8 @@ def exponents(
             allowed = first == j if powers_only and degree > 1 else first >= j
             pieces.append(layer[allowed & (layer[:, j] < caps[j])])
             pieces[-1][:, j] += 1
-        by_degree.append(layer := np.concatenate(pieces))
+        layer = np.concatenate(pieces)
+        by_degree.append(layer)
     return np.concatenate([layer[:0], *by_degree[min_degree:]])
 
 

@@ -15,7 +15,10 @@ from nltfast._support.arrays import Array
 
 
 def require_domain(loss: Loss, block: Block) -> None:
-    if loss.y_domain and not (admitted := loss.admits(block.y).all(axis=1)).all():
+    if not loss.y_domain:
+        return
+    admitted = loss.admits(block.y).all(axis=1)
+    if not admitted.all():
         row = int(admitted.argmin())
         raise ValueError(
             f"y is {block.y[row].min():g} in row {block.positions()[row]}, but the "

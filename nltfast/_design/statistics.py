@@ -82,7 +82,8 @@ class SumColumns(Job[ColumnSums]):
         return ColumnSums(extent, centre, scale, sums, np.array(list(map(len, by_fold))), y_squares)
 
     def merge(self, a: ColumnSums, b: ColumnSums) -> ColumnSums:
-        frame = (extent := a.extent.union(b.extent)).frame()
+        extent = a.extent.union(b.extent)
+        frame = extent.frame()
         apart = (a.extent.mean - b.extent.mean)[self.d :]
         between = a.extent.weight / extent.weight * b.extent.weight * apart**2
         sums, y_squares = a.about(*frame) + b.about(*frame), a.y_squares + b.y_squares + between
@@ -127,10 +128,12 @@ class Statistics:
         extent, centre, scale, _, rows, _ = self._columns
         weight, first, second = self._outside[fold]
         d, mean = len(first), first / weight
-        variance = second / weight - (square := mean * mean)
+        square = mean * mean
+        variance = second / weight - square
         # A column that is constant on these rows alone is left with rounding noise.
         deviation = np.sqrt(np.where(variance > 64 * EPS * square, variance, 0.0)) * scale[:d]
-        raw_mean = centre[:d] + (shift := mean * scale[:d])
+        shift = mean * scale[:d]
+        raw_mean = centre[:d] + shift
         residue = shift - (raw_mean - centre[:d])
         size = float(weight[0]), sum(rows.tolist()) - (0 if fold == NO_FOLD else int(rows[fold]))
         return Marginals(*size, raw_mean, residue, deviation, extent.low[:d], extent.high[:d])

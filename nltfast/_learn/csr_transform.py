@@ -28,7 +28,8 @@ _REMEDY = "Lower Q, or take the rows in parts. The learners need no matrix at al
 def csr_transform(
     table: SparseTable, terms: DegreeRange | Terms, dtype: DTypeLike, execution: Execution
 ) -> Any:
-    if (dtype := np.dtype(dtype)).kind != "f" or dtype.itemsize < 4:
+    dtype = np.dtype(dtype)
+    if dtype.kind != "f" or dtype.itemsize < 4:
         raise ValueError(f"A sparse result must be float32 or float64; got dtype={dtype}.")
     X = table.compressed
     BlockSpec(None, False, "none").require_finite_cells(X, 0)
@@ -40,8 +41,8 @@ def csr_transform(
         Z = _of_chosen(X, terms, dtype, execution)
     largest = np.abs(X.values).max(initial=1.0)
     may_overflow = terms.Q * np.log2(largest) >= min(np.finfo(Z.dtype).maxexp, 1024) - 1
-    if may_overflow and not (finite := np.isfinite(Z.data)).all():
-        row = int(np.searchsorted(Z.indptr, finite.argmin(), "right")) - 1
+    if may_overflow and not np.isfinite(Z.data).all():
+        row = int(np.searchsorted(Z.indptr, np.isfinite(Z.data).argmin(), "right")) - 1
         raise overflow(X, row, 0, dtype)
     return table.like(Z)
 

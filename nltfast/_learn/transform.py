@@ -119,7 +119,8 @@ def transform(
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise ValueError("out must be a NumPy array or a memmap that can be written to.")
     expansion = Monomials(chosen, out.dtype)
-    if out.shape != (shape := (row_count(reader), expansion.D)):
+    shape = (row_count(reader), expansion.D)
+    if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
     _require_apart(out, X, reader)
     stream_rows(reader, expansion, execution, out=out)

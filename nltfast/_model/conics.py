@@ -88,7 +88,8 @@ def conic(model_or_w: Any, *, tol: float = 1e-9) -> Conic:
     >>> nlt.conic([1, 0, 0, 1, 0, 1]).kind
     'constant'
     """
-    if (tol := non_negative("tol", tol)) >= 1:
+    tol = non_negative("tol", tol)
+    if tol >= 1:
         raise ValueError(f"tol is a share, so it must be below 1; got {tol}.")
     with decimal.localcontext(_WIDE):
         share = Decimal(tol)
@@ -226,7 +227,8 @@ def _over_fitted_range(fitted: Fitted) -> tuple[_Quadratic, Pair, Pair]:
             f"A conic has degree 2 or less in two inputs, and this model has Q={terms.Q} in "
             f"{terms.d} input(s). Fit two columns with Q=2."
         )
-    if (count := fitted.schema.targets) != 1:
+    count = fitted.schema.targets
+    if count != 1:
         kind = "targets" if fitted.classes is None else "classes"
         raise ValueError(f"The model has {count} {kind}. Fit one alone for its conic.")
     radius = fitted.domain.high / 2 - fitted.domain.low / 2
@@ -249,6 +251,7 @@ def _checked_weights(w: Any) -> list[float]:
         raise ValueError(f"This {type(w).__name__} is no list of real numbers. {wanted}") from None
     if w.shape != (6,):
         raise ValueError(f"The weights have shape {w.shape}. {wanted}")
-    if len(wrong := np.flatnonzero(~np.isfinite(w))):
+    wrong = np.flatnonzero(~np.isfinite(w))
+    if len(wrong):
         raise ValueError(f"Weight {wrong[0]} is {w[wrong[0]]}; all six must be finite.")
     return w.tolist()

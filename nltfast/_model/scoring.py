@@ -93,7 +93,8 @@ class Values(RowFunction):
         block = spec.block(Piece(X), start, ranges)
         assert block is not None
         ordinary = peak < np.inf and not len(missing_rows(block))
-        results = self.compute(block, values := scores.T if ordinary else checked(block, scores.T))
+        values = scores.T if ordinary else checked(block, scores.T)
+        results = self.compute(block, values)
         if scores is not in_place or results is not values:
             rows[...] = results.reshape(rows.shape)
         return fitted.domain.inspect(fitted.basis, X, ranges, start, peak)

@@ -48,7 +48,8 @@ def digits_left(error: float) -> int:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into the package, however deep the cause lies."""
-    if (change := _SUBSTITUTE.get()) and category is change[0]:
+    change = _SUBSTITUTE.get()
+    if change and category is change[0]:
         category = change[1]
     level = 1
     frame: FrameType | None = sys._getframe()

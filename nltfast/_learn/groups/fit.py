@@ -77,10 +77,12 @@ def fit_groups(
     reader = require_in_memory(open_labelled(X, y, sample_weight))
     chosen = choose_terms(reader.width, Q, terms_by_label(terms, reader))
     alpha = non_negative("alpha", alpha)
-    keys, places = number_groups(table := key_table(groups), reader.length)
+    table = key_table(groups)
+    keys, places = number_groups(table, reader.length)
     schema, execution = Schema.of(reader), Execution(threads, progress)
     with serial_blas():
-        if not reader.length or (block := whole_block(reader, "numbers")) is None:
+        block = whole_block(reader, "numbers") if reader.length else None
+        if block is None:
             raise ValueError("The data has no rows with a weight above 0. At least one is needed.")
         keys, data = _grouped(block, keys, places)
         size = 16 * len(keys) * chosen.D * (chosen.D + 4 * reader.targets)
@@ -114,7 +116,8 @@ def _grouped(block: Block, keys: Array, places: Array) -> tuple[Array, GroupedRo
     if (places[1:] >= places[:-1]).all():
         rows = np.arange(len(places), dtype=np.int32)
     else:
-        places = places[rows := np.argsort(places, kind="stable").astype(np.int32)]
+        rows = np.argsort(places, kind="stable").astype(np.int32)
+        places = places[rows]
     first = run_starts(places)
     weight = np.empty((0, 1)) if block.weight is None else block.weight[:, None]
     size = np.diff(first, append=len(places))
@@ -175,7 +178,7 @@ def _warn_of_poor_groups(keys: Array, batch: Batch, alone: dict[int, Outcome]) -
 
     def named(places: Any) -> str:
         first = ", ".join(shown(keys, g) for g in places[:_MOST_NAMED])
-        more = ", and more" * (len(places) > _MOST_NAMED)
+        more = ", and more" if len(places) > _MOST_NAMED else ""
         return f"{len(places):,} of {len(keys):,} groups ({first}{more})"
 
     messages = []
