@@ -1,8 +1,13 @@
 """The parts of a date, from the seconds that its clock has run since 1970-01-01 00:00."""
 
-from nltfast._expr.nodes import Expr, floor
+from nltfast._expr.nodes import Expr, floor, node
 
 _DAY = 86400
+
+
+def clock(instant: Expr, offset: Expr, zone: str | None) -> Expr:
+    """Their sum. The offset lists hundreds of changes, which a language may know by the zone."""
+    return node("clock", instant, offset, data=zone)
 
 
 def hour(seconds: Expr) -> Expr:

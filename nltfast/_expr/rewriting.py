@@ -120,6 +120,8 @@ def simpler(x: Expr) -> Expr:
         case "where":
             difference = u.args[0] if u.args[1].op == "constant" else u.args[0] - u.args[1]
             return choice([(u, x.args[1]), (equal(difference, difference), x.args[2])])
+        case "clock":
+            return total(x.args)
         case "log":
             return choice([(u > 0, node("ln", u))])
         case "power" if x.data in range(2, _MOST_REPEATS + 1):

@@ -53,7 +53,7 @@ def _if_known(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
             return columns[x.data.column]
         case "gap":
             return np.isnan(columns[x.data.column])
-        case "+":
+        case "+" | "clock":
             return functools.reduce(np.add, args)
         case "*":
             return functools.reduce(np.multiply, args)

@@ -80,7 +80,7 @@ class CalendarPart(Feature):
         changes, offsets = _clock(self.zone)
         moves = zip(changes.tolist(), np.diff(offsets).tolist(), strict=True)
         offset = total([offsets[0], *(move * (x >= change) for change, move in moves)])
-        return [self._formula(x + offset)]
+        return [self._formula(calendar.clock(x, offset, self.zone) if len(changes) else x + offset)]
 
     def breaks(self, low: float, high: float) -> Array:
         if (high - low) / self.step > _MOST_BREAKS:

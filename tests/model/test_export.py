@@ -130,6 +130,14 @@ def test_dates(run):
             check(run, model, rows)
 
 
+def test_an_equation_names_a_zone_and_does_not_list_its_changes():
+    times = pd.date_range("2024-03-30", periods=60, freq="3599500ms", tz="Europe/Paris")
+    model = nlt.fit_linreg({"t": times}, times.hour, maps={"t": "hour"})
+    seconds = pd.DataFrame({"t": [*(each.timestamp() for each in times), np.nan]})
+    assert len(model.equation()) < 400
+    assert_allclose(seconds.eval(model.equation()), [*times.hour, np.nan], atol=1e-9)
+
+
 @on_servers
 def test_names_and_levels_are_only_text(run):
     levels = ["a:b", "a.b", "a b", "it's", "A:B", '*/ "x"\n-- /* ??/', "\\", "größe"]

@@ -43,7 +43,9 @@ class Python(Printer):
                 return _broken_line(u, *x.data)
             case "table":
                 return _by_level(u, table_values(x).tolist(), usual_value(table_values(x)))
-            case "broken_line" | "lookup" | "polynomial":
+            case "clock" if u.op in ("cell", "filled"):
+                return node("local_seconds", u, data=x.data) + node("%", u, 1.0)
+            case "broken_line" | "clock" | "lookup" | "polynomial":
                 return simpler(x)
         return x
 
@@ -67,6 +69,12 @@ class Python(Printer):
     def write_clip(self, x: Expr) -> str:
         low, high = (end if math.isfinite(end) else None for end in x.data)
         return f"{self.text(x.args[0])}.clip({low!r}, {high!r})"
+
+    def write_local_seconds(self, x: Expr) -> str:
+        """The whole seconds that the zone's clock shows."""
+        utc = f"{self.text(x.args[0])}.fillna(0).floordiv(1).astype('datetime64[s]')"
+        local = f"{utc}.dt.tz_localize('UTC').dt.tz_convert({x.data!r}).dt.tz_localize(None)"
+        return f"{local}.astype('int64')"
 
     def write_state(self, x: Expr) -> str:
         """The cell's text as a fit names it, which is empty in a gap."""
