@@ -76,6 +76,8 @@ def with_classes(runner: Runner, refuses_proportions: bool = False) -> Runner:
     if runner.reader.targets > 1:
         raise ValueError("y has several columns, and a classifier takes one column of labels.")
     classes = runner.with_spec(target="labels").run(FindLabels())
+    if runner.reader.target_is_whole and classes.dtype.kind == "f" and not len(_fractions(classes)):
+        classes = classes.astype(np.int64) if np.abs(classes).max() < 2**53 else classes
     if len(classes) == 1:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}; a classifier needs rows of two."

@@ -55,7 +55,7 @@ class ArrayReader(Reader):
         if "y" in roles:
             y = roles["y"]
             self.target_shape, self.target_names = y.shape[1:], y.names
-            self.target_number_labels = y.number_labels
+            self.target_number_labels, self.target_is_whole = y.number_labels, y.is_whole
         self.roles, self.weighted = tuple(roles), "weight" in roles
         self.drops_missing = drops_missing
         self.paths = tuple(table.path for table in self._tables if table.path)

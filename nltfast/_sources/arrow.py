@@ -22,6 +22,7 @@ class ArrowColumn(Table):
     def __init__(self, data: Any, role: str, mapping: mmap.mmap | None = None) -> None:
         self.data, self.role, self.shape, self._mapping = data, role, (len(data),), mapping
         self._type = str(data.type)
+        self.is_whole = self._type.startswith(("int", "uint"))
 
     def _part(self, which: slice | Array) -> Any:
         if self._mapping and hasattr(mmap, "MADV_DONTNEED"):

@@ -253,6 +253,7 @@ class NarwhalsColumn(Table):
         self.data, self.role, self.shape = data, role, data.shape
         self.names, self._dtype = names_of([data.name]), data.dtype
         self._is_category = type(self._dtype).__name__ in ("Categorical", "Enum")
+        self.is_whole = self._dtype.is_integer()
 
     def rows(self, which: slice | Array) -> Array:
         part = _sliced(self.data, which)

@@ -55,6 +55,8 @@ class Reader(ABC):
     """The shape of one row's y: () for one target, (k,) for several, None for none."""
     target_names: tuple[str, ...] | None = None
     target_number_labels: Labels = ()
+    target_is_whole: bool = False
+    """Whether y is stored as integers, which a piece with a gap has as floats."""
     weighted: bool = False
     roles: tuple[str, ...] = ()
     """The names of those that its pieces have."""
@@ -72,6 +74,7 @@ class Reader(ABC):
         """For a reader that gives the rows of `source`, though perhaps with other features."""
         self.target_shape, self.target_names = source.target_shape, source.target_names
         self.target_number_labels = source.target_number_labels
+        self.target_is_whole = source.target_is_whole
         self.roles, self.weighted = source.roles, source.weighted
         self.number_labels, self.drops_missing = source.number_labels, source.drops_missing
         self.length, self.paths = source.length, source.paths

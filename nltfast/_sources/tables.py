@@ -103,6 +103,8 @@ class Table:
     """False for tables that checkpoints of the first release know by their values alone."""
     path: Path | None = None
     in_memory = False
+    is_whole = False
+    """For a column of integers that `rows` gives as floats where it has a gap."""
 
     def __init__(self, data: Any, role: str) -> None:
         self.data, self.role = data, role

@@ -236,3 +236,13 @@ def test_bad_class_weights(rows, class_weight, message):
 def test_a_regression_has_no_class_weights(rows):
     with pytest.raises(ValueError, match="for a classifier"):
         nlt.fit_sparse(rows[0], rows[0][:, 0], class_weight="balanced")
+
+
+def test_whole_labels_stay_whole_beside_a_null(tmp_path):
+    pl = pytest.importorskip("polars")
+    rows = pl.DataFrame({"x": np.arange(21.0), "y": [0] * 10 + [None] + [1] * 10})
+    rows.write_csv(tmp_path / "rows.csv")
+    rows.write_parquet(tmp_path / "rows.parquet")
+    for data in (rows, rows.to_arrow(), tmp_path / "rows.csv", tmp_path / "rows.parquet"):
+        model = nlt.fit_logreg(nlt.scan(data, target="y", missing="drop"), alpha=1)
+        assert repr(model.predict([2, 18])) == "array([0, 1])"

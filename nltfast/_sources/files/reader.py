@@ -43,6 +43,7 @@ class FileReader(Reader):
         if columns.target is not None:
             self.target_shape = (len(columns.target),) if isinstance(columns.target, tuple) else ()
             self.target_names = self._names_of(columns.targets)
+            self.target_is_whole = pattern.kinds[columns.targets[0]] == "whole"
         self.roles, self.weighted = tuple(columns.roles), "weight" in columns.roles
         if all(table.length is not None for table in tables):
             self.length = sum(table.length or 0 for table in tables)
