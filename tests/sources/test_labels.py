@@ -103,7 +103,7 @@ def test_times_as_keys_of_groups(times):
     keys, y = pl.DataFrame({"day": times * 20, "site": ["a"] * 40}), K * (1 + K % 2)
     held = [keys, keys.to_pandas(), keys.to_arrow(), keys.rows()]
     for fitted in held:
-        groups = nlt.fit_groups(K, y, fitted)
+        groups = pickle.loads(pickle.dumps(nlt.fit_groups(K, y, fitted)))
         for key in (keys.row(1), tuple(held[1].iloc[1]), groups.keys[1]):
             assert_allclose(groups[key].w, [0, 2], atol=1e-12)
         for new in held:

@@ -176,6 +176,8 @@ def encode_keys(keys: Array) -> Array:
     def plain(key: Any) -> Any:
         if isinstance(key, datetime.date):
             return {"datetime" if isinstance(key, datetime.datetime) else "date": key.isoformat()}
+        if isinstance(key, datetime.timedelta):
+            return {"microseconds": key // datetime.timedelta(microseconds=1)}
         if isinstance(key, np.number | np.bool_) and not isinstance(key, np.timedelta64):
             return key.item()
         raise ValueError(
@@ -189,6 +191,8 @@ def decode_keys(stored: Array) -> Array:
     def key(value: Any) -> Any:
         if isinstance(value, dict):
             [(kind, text)] = value.items()
+            if kind == "microseconds":
+                return datetime.timedelta(microseconds=text)
             return (datetime.date if kind == "date" else datetime.datetime).fromisoformat(text)
         return tuple(map(key, value)) if isinstance(value, list) else value
 
