@@ -1,9 +1,11 @@
-"""The factor of ZZᵀ and a diagonal, with no Z. See "The dual form" in docs/wide.md."""
+"""The factor of ZZᵀ and a diagonal. See "The dual form" in docs/wide.md."""
 
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.terms import AllTerms
 from nltfast._support.arrays import Array
 
 # Three squares of this size stay in the second-level cache.
@@ -24,17 +26,22 @@ def inner_products(left: list[Array], right: list[Array]) -> Array:
 
 
 class DualFactor:
-    """LLᵀ = ZZᵀ + diag(shift), for the monomials of U up to degree Q.
+    """LLᵀ = ZZᵀ + diag(shift). Only for chosen terms is Z built, which is then smaller than ZᵀZ.
 
     Raises LinAlgError where rounding leaves that matrix indefinite. `each` applies a function to
     tiles, on any threads.
     """
 
-    def __init__(self, U: Array, Q: int, shift: Array, each: Map) -> None:
-        self._powers = list(np.cumprod(np.broadcast_to(U, (Q, *U.shape)), axis=0))
-        self._tiles = [slice(first, first + _TILE) for first in range(0, len(U), _TILE)]
+    def __init__(self, basis: Basis, X: Array, shift: Array, each: Map) -> None:
+        self._is_whole = isinstance(basis.terms, AllTerms)
+        if self._is_whole:
+            U = (X - basis.centre) * basis.gain
+            self._powers = list(np.cumprod(np.broadcast_to(U, (basis.terms.Q, *U.shape)), axis=0))
+        else:
+            self._powers = [basis.expand(X)]
+        self._tiles = [slice(first, first + _TILE) for first in range(0, len(X), _TILE)]
         # Each tile of rows holds only what is left of the diagonal.
-        self._L = {rows.start: np.empty((len(U[rows]), rows.start)) for rows in self._tiles}
+        self._L = {rows.start: np.empty((len(X[rows]), rows.start)) for rows in self._tiles}
         self._inverses: list[Array] = []
         for n, columns in enumerate(self._tiles):
             diagonal = self._schur(columns, columns) + np.diag(shift[columns])
@@ -42,7 +49,8 @@ class DualFactor:
             list(each(self._next_column, self._tiles[n + 1 :]))
 
     def _schur(self, rows: slice, columns: slice) -> Array:
-        tile = inner_products(*([each[at] for each in self._powers] for at in (rows, columns)))
+        left, right = ([each[at] for each in self._powers] for at in (rows, columns))
+        tile = inner_products(left, right) if self._is_whole else left[0] @ right[0].T
         tile -= self._L[rows.start][:, : columns.start] @ self._L[columns.start].T
         return tile
 

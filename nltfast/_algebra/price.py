@@ -72,11 +72,6 @@ def iterative_bytes(D: int, targets: int = 1) -> int:
     return (200 + 32 * targets) * D
 
 
-def dual_bytes(N: int, d: int, Q: int) -> int:
-    """That of the dual form: half of an N × N factor, and the powers of the rows."""
-    return 4 * N * N + 8 * (Q + 2) * N * d
-
-
 @dataclass(frozen=True, repr=False)
 class Price:
     """The cost of Φ_Q. `price` makes one.

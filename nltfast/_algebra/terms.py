@@ -324,6 +324,16 @@ class LevelTerms(ChosenTerms):
         return sum(others.isdisjoint(product) for product in self.products)
 
     @cached_property
+    def redundant(self) -> Array:
+        """Marks the terms with a category's last level, which the others give if all are there."""
+        marks = np.zeros(self.D, bool)
+        if self.closed and self.count(1) > self.d:
+            by_column = itertools.groupby(self.indicators, self._owners.__getitem__)
+            last = {j for _, levels in by_column for j in list(levels)[1:][-1:]}
+            marks[:] = [not last.isdisjoint(product) for product in self.products]
+        return marks
+
+    @cached_property
     def children(self) -> Array:
         """children[k, j] is the term whose first input is j and whose parent is term k, or -1."""
         parent, first = self.ancestry[:2]

@@ -20,7 +20,7 @@ from nltfast._algebra.plans import (
     uses_moments,
 )
 from nltfast._algebra.systems import absorb
-from nltfast._algebra.terms import AllTerms, LevelTerms, all_terms
+from nltfast._algebra.terms import AllTerms, LevelTerms, Terms, all_terms
 from nltfast._design.statistics import extent_of
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -33,14 +33,21 @@ from nltfast._support.work import tiles
 _SCATTER = 12
 
 
+def gram_cost(terms: Terms) -> int:
+    """The multiply-adds of ZᵀZ for each row, in the basis of the first pass."""
+    dense = entry_count(terms, isinstance(terms, AllTerms))
+    if isinstance(terms, LevelTerms) and terms.closed:
+        return min(dense, _SCATTER * terms.most_nonzero**2 // 2)
+    return dense
+
+
 def _scatter_cost(basis: Basis) -> int | None:
     """That of summing only the nonzero terms of a row, where that is the cheaper way."""
     terms = basis.terms
-    if not (isinstance(terms, LevelTerms) and terms.closed and basis.is_plain):
+    if not (isinstance(terms, LevelTerms) and basis.is_plain):
         return None
-    cost = _SCATTER * terms.most_nonzero**2 // 2
     keeps_zeros = not basis.centre[terms.indicators].any()
-    return cost if keeps_zeros and cost < terms.D**2 // 2 else None
+    return gram_cost(terms) if keeps_zeros and gram_cost(terms) < terms.D**2 // 2 else None
 
 
 def _sum_plan(

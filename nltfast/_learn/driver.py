@@ -92,7 +92,8 @@ def solve(
         design = solver.first_pass(runner, terms)
         design.statistics.require_finite_powers(terms)
         design.require_domain(learner.loss)
-        if (solution := solver.solve(design, learner.loss, lower)).stop is Stop.CONVERGED:
+        solution = solver.solve(design, learner.loss, lower)
+        if solution.stop is Stop.CONVERGED and not solution.doubts:
             break
     if not (math.isfinite(solution.objective) and np.isfinite(solution.w).all()):
         raise Overflow(f"The {learner.loss.name} loss left float64's range. Rescale X and y.")

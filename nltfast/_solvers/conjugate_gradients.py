@@ -18,7 +18,7 @@ from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
 # Passes for one target. Well-conditioned problems take some tens.
-_MOST_PRODUCTS = 2000
+MOST_PRODUCTS = 2000
 # A gradient that fell this far is taken for converged if it can get no nearer to `tol`.
 GOOD_ENOUGH = 1e-8
 # Below this share of its first size, a gradient is rounding.
@@ -81,7 +81,7 @@ class _ConjugateStep(Step[Point]):
         relative = self.relative_gradient
         stop = Stop.CONVERGED if relative <= GOOD_ENOUGH else Stop.ILL_CONDITIONED
         stalled = point.value >= self._value_before and relative > self._gradient_before / 2
-        if stalled or self.products >= _MOST_PRODUCTS:
+        if stalled or self.products >= MOST_PRODUCTS:
             return stop
         self._value_before, self._gradient_before = point.value, relative
         goal = math.sqrt(2 * move.negligible) / 2
@@ -89,7 +89,7 @@ class _ConjugateStep(Step[Point]):
             # Far from the optimum a rough step does as well as an exact one.
             goal = max(goal, min(0.2, relative**0.5) * relative * self.first_size)
         product = functools.partial(self.objective.hessian_product, self.hessian_at)
-        most = _MOST_PRODUCTS - self.products
+        most = MOST_PRODUCTS - self.products
         step, used = conjugate_gradients(product, self.precondition, -point.gradient, goal, most)
         self.products += used
         gain = -float(np.vdot(point.gradient, step)) / 2

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from nltfast._algebra.csr_products import count_nonzeros
-from nltfast._algebra.plans import entry_count
-from nltfast._algebra.price import dual_bytes, iterative_bytes
+from nltfast._algebra.price import iterative_bytes
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.design import gram_bytes, require_gram_memory
-from nltfast._solvers.conjugate_gradients import ConjugateGradients
+from nltfast._design.gram import gram_cost
+from nltfast._solvers.conjugate_gradients import MOST_PRODUCTS, ConjugateGradients
 from nltfast._solvers.dual import Dual
 from nltfast._solvers.dual_gradients import DualGradients
 from nltfast._solvers.lasso import Lasso
@@ -23,8 +23,10 @@ _ALWAYS_DIRECT = 1000
 _EXPECTED_PRODUCTS = 300
 # A product with a sparse row reaches all over memory, at this many times the cost.
 _SCATTER = 4
-# Below this much memory for a Gram matrix, its sure digits are worth more than their time.
+# Above this much memory for a Gram matrix, even slow conjugate gradients get their chance.
 _MODERATE_BYTES = 2 << 30
+# Newton's method takes about this many factors, and sums the moments for this many.
+_FACTORS, _HESSIANS = 8, 4
 # The lasso takes all terms as its working set if their moments cost no more than this many
 # gradients, about what a few working sets would.
 _LASSO_GRADIENTS = 100
@@ -50,30 +52,32 @@ def by_cost(
     if not isinstance(solver, PenalizedSolver) or not solver.is_penalized:
         return [solver]
     D, options = terms.D, vars(solver)
-    moments = entry_count(terms, isinstance(terms, AllTerms))
+    moments, is_squares = gram_cost(terms), isinstance(solver, LeastSquares)
+    needed, room = gram_bytes(terms, targets), memory_limit() // 2
     if solver.l1:
-        whole = D <= _ALWAYS_DIRECT and moments <= _LASSO_GRADIENTS * 2 * D
+        allowed = _LASSO_GRADIENTS * 2 * D
+        whole = moments <= allowed and needed <= room
+        whole = whole and (D <= _ALWAYS_DIRECT or allowed * rows() >= D**3)
         return [configured(Lasso, {**options, "whole": whole})]
     if D <= _ALWAYS_DIRECT:
         return [solver]
-    N, room, costs = rows(), memory_limit() // 2, dict[Solver, float]()
-    steps = 1 if isinstance(solver, LeastSquares) else 8
-    # A softmax step factors up to a matrix for each class, and then takes conjugate gradients too.
-    softmax = steps > 1 and targets > 2
-    needed = gram_bytes(terms, targets)
-    if needed <= room:
-        costs[solver] = steps * (targets if softmax else 1) * (N * moments + D**3)
+    N, costs = rows(), dict[Solver, float]()
+    if needed <= room and is_squares:
+        costs[solver] = N * moments + D**3
+    elif needed <= room:  # A softmax step factors up to a matrix for each class.
+        costs[solver] = targets * (_HESSIANS * N * moments + _FACTORS * D**3)
+    product, products = 2 * N * D * targets, _EXPECTED_PRODUCTS
     if sparse and not solver.standardize:
         product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
-        costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * product
-        if steps == 1 and N < D:
-            costs[configured(DualGradients, options)] = _EXPECTED_PRODUCTS / 2 * product
-    # With a penalty on raw weights, conjugate gradients alone need too many products.
-    elif (softmax and solver.standardize) or needed > min(room, _MODERATE_BYTES):
-        costs[configured(ConjugateGradients, options)] = _EXPECTED_PRODUCTS * 2 * N * D * targets
-    has_dual = steps == 1 and isinstance(terms, AllTerms) and N < D
-    if has_dual and dual_bytes(N, terms.d, terms.Q) <= room:
-        costs[configured(Dual, options)] = N**2 * (terms.Q * terms.d / 2 + N / 6) + 4 * N * D
+        if is_squares and N < D:
+            costs[configured(DualGradients, options)] = products / 2 * product
+    elif not solver.standardize and needed <= _MODERATE_BYTES:
+        products = MOST_PRODUCTS  # A penalty on raw weights conditions the problem poorly.
+    costs[configured(ConjugateGradients, options)] = products * product
+    # The numbers of a row from which ZZᵀ follows: the powers of its inputs, or else its terms.
+    width = terms.Q * terms.d if isinstance(terms, AllTerms) else D
+    if is_squares and N < D and 4 * N**2 + 8 * N * (width + 2 * terms.d) <= room:
+        costs[configured(Dual, options)] = N**2 * (width / 2 + N / 6) + 4 * N * D
     ranked = sorted(costs, key=costs.__getitem__)
     # Nothing follows a direct solver, which has its own remedies.
     return ranked[: ranked.index(solver) + 1] if solver in costs else ranked

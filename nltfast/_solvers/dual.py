@@ -32,10 +32,9 @@ class Dual(RidgeSolver):
         basis = self.penalty.basis(design.terms, design.marginals)
         rows = design.runner.run(SampleRows(1.0, 0))
         X, y, weight = rows.X, rows.y, rows.weight
-        free = not self.penalize_intercept
+        free = self.penalty.frees_intercept(design.terms)
         try:
-            U = (X - basis.centre) * basis.gain
-            factor = DualFactor(U, basis.terms.Q, self.alpha / weight, design.runner.each)
+            factor = DualFactor(basis, X, self.alpha / weight, design.runner.each)
         except np.linalg.LinAlgError:
             factor = None
         y_centre = design.statistics.y_mean * free
@@ -70,7 +69,7 @@ class Dual(RidgeSolver):
     def _refined(
         self, factor: DualFactor | None, basis: Basis, X: Array, y: Array, weight: Array
     ) -> _Fit:
-        shift, free = self.alpha / weight, not self.penalize_intercept
+        shift, free = self.alpha / weight, self.penalty.frees_intercept(basis.terms)
         w, a = np.zeros((y.shape[1], basis.terms.D)), np.zeros(y.shape)
         y_norm = np.sqrt(weight @ y**2) + 1e-300
         residuals, defect, error, steps = y, y, math.inf, 0

@@ -14,6 +14,7 @@ from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.pair_systems import PairSystems, contrasts
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import System, Triangle
+from nltfast._algebra.terms import LevelTerms
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Move, Point, Step, descend, line_search
@@ -43,7 +44,9 @@ class Quadratic(NamedTuple):
     @classmethod
     def of(cls, systems: FoldSystems, stated: Basis, origin: Array) -> "Quadratic":
         """In the basis `stated`, which is that of the penalty."""
-        A, b, sound = _triangular_form(systems.training(), stated.terms.D)
+        terms = stated.terms
+        redundant = terms.redundant if isinstance(terms, LevelTerms) else None
+        A, b, sound = _triangular_form(systems.training(), terms.D, redundant)
         if systems.basis is not stated:
             A = A @ _change(stated, systems.basis)
         return cls(A, b, origin, sound)
@@ -57,11 +60,15 @@ class Quadratic(NamedTuple):
         return cls(A @ np.kron(change, contrasts(classes).T), b, origin.T.reshape(1, -1), sound)
 
 
-def _triangular_form(system: System, size: int) -> tuple[Array, Array, bool]:
+def _triangular_form(
+    system: System, size: int, redundant: Array | None = None
+) -> tuple[Array, Array, bool]:
+    """The `redundant` terms are known to depend on earlier ones, so no rounding hides them."""
     if isinstance(system, Triangle):
         return system.R[:size, :size], system.R[:size, size:], True
     cholesky = factorize(system.gram())
-    sound = bool(cholesky.kept.all()) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
+    explained = cholesky.kept if redundant is None else cholesky.kept | redundant
+    sound = bool(explained.all()) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
     return *cholesky.least_squares_form(system.projections), sound
 
 

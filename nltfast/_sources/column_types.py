@@ -131,15 +131,22 @@ def kind_of(cells: Iterable[Any]) -> ColumnKind:
 def level_name(cell: Any) -> str:
     """The same for 3, 3.0 and "3", which one source or another makes of each other."""
     cell = _text(cell)
+    if isinstance(cell, str):
+        return _name_of_text(cell)
     if isinstance(cell, _Unhashable):
         raise ValueError(cell)
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return f"{seconds_of(cell):.15g} s"
-    if looks_like_date(cell) and not isinstance(cell, str):
+    if looks_like_date(cell):
         instant = np.datetime64(round(seconds_of(cell) * 1e6), "us")
         return re.sub(r"(T00:00:00)?\.0+$", "", str(instant))
+    return _name_of_text(str(cell))
+
+
+@functools.lru_cache(maxsize=1 << 14)  # Each block of each pass has the same levels.
+def _name_of_text(text: str) -> str:
     # An accent may be stored apart from its letter, and fixed-width exports pad with NUL.
-    text = unicodedata.normalize("NFC", str(cell).rstrip("\0").strip())
+    text = unicodedata.normalize("NFC", str(text).rstrip("\0").strip())
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return {"-0": "0", "true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}.get(
         text, text

@@ -25,6 +25,8 @@ def only():
                 patch.setattr(costs, "_ALWAYS_DIRECT", 0)
                 patch.setattr(costs, "gram_bytes", lambda *_: 1e30)
                 patch.setattr(costs, "_EXPECTED_PRODUCTS", 1e9 if solver == "dual" else 0)
+            if solver == "conjugate gradients":
+                patch.setattr(costs, "Dual", costs.ConjugateGradients)
 
         yield choose
 
@@ -155,7 +157,7 @@ def test_a_wild_y_hides_no_overshoot_from_the_line_search(only):
 
 def test_too_few_products_are_warned_of(only, random, monkeypatch):
     only("conjugate gradients")
-    monkeypatch.setattr(conjugate_gradients, "_MOST_PRODUCTS", 3)
+    monkeypatch.setattr(conjugate_gradients, "MOST_PRODUCTS", 3)
     with pytest.warns(nlt.ConvergenceWarning, match=r"gradient fell to \d\.\de-0\d"):
         model = nlt.fit_linreg(random.normal(size=(99, 4)), random.normal(size=99), 3, alpha=1)
     assert not model.report.converged

@@ -1,5 +1,6 @@
 """The terms in the inputs that stand for given terms in the columns."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -18,6 +19,10 @@ from nltfast._support.memory import TooLarge, format_count
 # Such terms are listed one by one, which takes seconds at this number.
 MOST_TERMS = 500_000
 
+Inputs = tuple[int, ...]
+Choices = tuple[tuple[tuple[Product, ...], ...], ...]
+"""For each column, and each degree from 1 on, the products of its own inputs."""
+
 
 def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
     """What the arguments `Q` and `terms` ask for. A category counts as one input of degree 1.
@@ -30,18 +35,33 @@ def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
         return choose_terms(reader.width, Q, table)
     if np.shape(table)[1:] == (reader.width,) != (len(maps.types),):  # As in `Model.terms`.
         return choose_terms(reader.width, Q, table)
-    if table is None:
-        Q = whole_number("Q", Q)
-        require_degree(Q)
-        _require_few(count_terms(reader, Q, penalized))
-        products = sorted(_up_to(maps, 0, Q, not penalized), key=lambda each: (len(each), each))
-    else:
-        products = list(_from_table(maps, choose_terms(len(maps.types), Q, table), penalized))
+    levels = maps.indicators, tuple(maps.owners.tolist())
+    if table is not None:
+        by_column = choose_terms(len(maps.types), Q, table)
+        return _with_levels(list(_from_table(maps, by_column, penalized)), *levels)
+    Q = whole_number("Q", Q)
+    require_degree(Q)
+    _require_few(count_terms(reader, Q, penalized))
+    choices = tuple(
+        tuple(tuple(_products(column, inputs.start, k, not penalized)) for k in range(1, Q + 1))
+        for column, inputs in zip(maps.by_column, maps.inputs_by_column, strict=True)
+    )
+    return _all_up_to(Q, choices, *levels)
+
+
+@functools.lru_cache(maxsize=4)
+def _all_up_to(Q: int, choices: Choices, indicators: Inputs, owners: Inputs) -> Terms:
+    """Their tables can take longer to make than a fit takes, so like fits share them."""
+    products = sorted(_up_to(choices, Q), key=lambda each: (len(each), each))
+    return _with_levels(products, indicators, owners)
+
+
+def _with_levels(products: list[Product], indicators: Inputs, owners: Inputs) -> Terms:
     if not products:
         raise ValueError("terms has no term left, since its categories have no levels.")
-    if not maps.indicators:
-        return terms_of(reader.width, products)
-    return LevelTerms(reader.width, products, maps.indicators, tuple(maps.owners.tolist()))
+    if not indicators:
+        return terms_of(len(owners), products)
+    return LevelTerms(len(owners), products, indicators, owners)
 
 
 def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
@@ -73,15 +93,12 @@ def _products(column: Column, first: int, degree: int, omits_first_level: bool) 
     return products[1:] if omits_first_level and column.levels is not None else products
 
 
-def _up_to(maps: ColumnMaps, start: int, Q: int, omits_first_level: bool) -> Iterator[Product]:
-    """All terms up to degree Q in the columns from `start` on."""
+def _up_to(choices: Choices, Q: int) -> Iterator[Product]:
     yield ()
-    for j in range(start, len(maps.by_column) if Q else 0):
-        column, first = maps.by_column[j], maps.inputs_by_column[j].start
-        for degree in range(1, Q + 1):
-            heads = _products(column, first, degree, omits_first_level)
+    for j, by_degree in enumerate(choices if Q else ()):
+        for degree, heads in enumerate(by_degree[:Q], 1):
             if heads:
-                rests = list(_up_to(maps, j + 1, Q - degree, omits_first_level))
+                rests = list(_up_to(choices[j + 1 :], Q - degree))
                 yield from (head + rest for head in heads for rest in rests)
 
 

@@ -1,0 +1,59 @@
+"""Fits that must not take a far slower way than their neighbours, and still get the answer."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nltfast as nlt
+from nltfast._solvers import costs
+
+
+@pytest.mark.parametrize("extra", ["level", "gap", "no constant"])
+def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
+    X, options = random.normal(size=(25, 7)), {"Q": 2, "alpha": 0.3, "missing": "indicate"}
+    table = {f"x{j}": column for j, column in enumerate(X.T)}
+    if extra == "level":
+        table["kind"] = random.choice(["a", "b", "c"], len(X))
+    elif extra == "gap":
+        X[3, 2] = np.nan
+    else:
+        options = {"terms": nlt.exponents(7, 2)[1:], "alpha": 0.3}
+    y, weight = random.normal(3, size=len(X)), random.uniform(0.5, 2, len(X))
+    direct = nlt.fit_linreg(table, y, sample_weight=weight, **options)
+    monkeypatch.setattr(costs, "_ALWAYS_DIRECT", 0)
+    dual = nlt.fit_linreg(table, y, sample_weight=weight, **options)
+    assert dual.report.solver == "dual" != direct.report.solver
+    assert_allclose([dual.w, dual.stderr], [direct.w, direct.stderr], rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_classifier_on_few_rows_needs_no_hessian(standardize, random):
+    X = random.normal(size=(60, 45))
+    model = nlt.fit_logreg(X, X[:, 0] > X[:, 1] ** 2 - 1, 2, alpha=1, standardize=standardize)
+    assert model.report.solver == "newton, conjugate gradients" and model.report.converged
+
+
+def test_a_lasso_on_levels_needs_no_qr(random):
+    levels, x = random.integers(12, size=300), random.normal(size=300)
+    y = x + levels % 3 + random.normal(size=300)
+    table = {"x": x, "level": np.array(list("abcdefghijkl"))[levels]}
+    model = nlt.fit_linreg(table, y, l1=10)
+    plain = nlt.fit_linreg(np.c_[x, np.eye(12)[levels]], y, l1=10)
+    assert model.report.solver == "lasso, cholesky"
+    assert_allclose(model.w, plain.w, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
+@pytest.mark.parametrize("copy", [lambda x: 1.8 * x + 32, np.square])
+def test_groups_share_the_search_for_dependent_terms(copy, random):
+    """Group 2 lacks the dependence, and group 5 misses it by little."""
+    keys = np.arange(9).repeat(20)
+    x, y = np.round(random.normal(20, 5, len(keys)), 1), random.normal(size=len(keys))
+    apart = (keys == 2) + 1e-7 * (keys == 5)
+    X = np.c_[x, copy(x) + apart * random.normal(size=len(keys))]
+    groups = nlt.fit_groups(X, y, keys, 2)
+    assert groups._batch.settled[[0, 1, 3, 4, 6, 7, 8]].all() and not groups._batch.settled[5]
+    for key in (0, 2, 5):
+        single = nlt.fit_linreg(X[keys == key], y[keys == key], 2)
+        assert groups[key].report.dropped == single.report.dropped
+        assert_allclose(groups.w[key], single.w, rtol=1e-9)
