@@ -1,9 +1,12 @@
-"""scikit-learn's selectors pick the right columns, or are refused."""
+"""scikit-learn's selectors pick the right columns."""
+
+import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
-from sklearn.feature_selection import RFE, RFECV, SelectFromModel, SequentialFeatureSelector
+from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -32,22 +35,28 @@ def chosen(selector):
     return selector.fit(X, target).get_support(indices=True).tolist()
 
 
-@pytest.mark.parametrize("selector", SELECTORS)
+@pytest.mark.parametrize("selector", ["RFE", "SelectFromModel"])
 @pytest.mark.parametrize(
     "estimator",
     [
         *dense(2),
         estimators.SparsePolynomialRegressor(max_terms=3, n_splits=2),
         estimators.SparsePolynomialClassifier(max_terms=3, n_splits=2),
-        # As many terms as columns, and yet not those.
-        estimators.PolynomialRegressor(terms=np.eye(5, dtype=int)[::-1]),
-        estimators.PolynomialRegressor(1, maps=np.fliplr),
     ],
     ids=lambda each: type(each).__name__,
 )
 def test_terms_are_not_taken_for_columns(selector, estimator):
-    with pytest.raises(ValueError, match="a weight for each term"):
-        chosen(SELECTORS[selector](estimator))
+    assert chosen(SELECTORS[selector](estimator)) == [3, 4]
+
+
+def test_as_many_terms_as_columns_need_not_be_those():
+    reversed_terms = estimators.PolynomialRegressor(terms=np.eye(5, dtype=int)[::-1])
+    assert chosen(SelectFromModel(reversed_terms)) == [3, 4]
+
+
+def test_a_function_as_maps_hides_the_columns():
+    with pytest.raises(ValueError, match="feature_importances_"):
+        chosen(SelectFromModel(estimators.PolynomialRegressor(1, maps=np.fliplr)))
 
 
 @pytest.mark.parametrize("estimator", dense(1), ids=lambda each: type(each).__name__)
@@ -64,27 +73,15 @@ def test_the_last_step_of_a_pipeline(selector, getter):
         return SELECTORS[selector](steps, importance_getter=getter)
 
     assert chosen(selecting(1)) == [3, 4]
-    with pytest.raises(ValueError, match="a weight for each term"):
+    with pytest.raises(AttributeError, match="a weight for each term"):
         chosen(selecting(2))
 
 
-def test_the_remedies_work():
+def test_importances_are_those_of_the_fitted_rows():
     product = 3 * X[:, 3] * X[:, 4]
-    backward = SequentialFeatureSelector(
-        estimators.PolynomialRegressor(2), n_features_to_select=2, direction="backward", cv=2
-    )
-    assert backward.fit(X, product).get_support(indices=True).tolist() == [3, 4]
-    among_terms = make_pipeline(
-        estimators.PolynomialTransformer(2, include_bias=False),
-        SelectFromModel(estimators.PolynomialRegressor(1)),
-    )
-    assert among_terms.fit(X, product).get_feature_names_out().tolist() == ["x3 x4"]
-
-
-def test_importances_by_column_are_read_in_place_of_the_weights():
-    class WithImportances(estimators.PolynomialRegressor):
-        @property
-        def feature_importances_(self):
-            return np.abs(self.model_.gradient(X)).mean(axis=0)
-
-    assert chosen(SelectFromModel(WithImportances(2))) == [3, 4]
+    fitted = estimators.PolynomialRegressor(2).fit(X, np.c_[product, X[:, 0]])
+    expected = fitted.model_.explain(X).importance.mean(axis=1)
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).feature_importances_, expected, atol=1e-12)
+    selector = RFECV(estimators.PolynomialRegressor(2), cv=2).fit(X, product + X[:, 0] ** 3 / 99)
+    assert selector.support_[3:].all()
+    assert not hasattr(estimators.PolynomialRegressor(), "feature_importances_")

@@ -1,10 +1,13 @@
 import io
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from fixtures import write
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import nltfast as nlt
 from nltfast import plot
@@ -35,15 +38,72 @@ def test_curves_and_bands_are_the_models_own(table):
     at = {0: 7.0, "day": "2024-02-01", "site": "b"}
     dose, day, site = plot.effects(model, at=at, level=0.8)
     row = {X.columns[0]: 7.0, "day": pd.Timestamp("2024-02-01"), "site": "b"}
-    for ax, name in zip((dose, day, site), X, strict=True):
+    for ax, name in zip((dose, day), X, strict=False):
         x, curve = ax.lines[0].get_data()
-        rows = pd.DataFrame({**row, name: ["$a$_", "b", "c"] if ax is site else x})
+        rows = pd.DataFrame({**row, name: x})
         assert_allclose(curve, model.predict(rows), rtol=1e-9)
         low, high = model.predict_interval(rows, 0.8, kind="mean")
         heights = np.concatenate([path.vertices[:, 1] for path in ax.collections[0].get_paths()])
         assert_allclose([heights.min(), heights.max()], [low.min(), high.max()], rtol=1e-9)
         assert ax.get_xlabel() == name and ax.get_ylim() == dose.get_ylim()
+    levels, shares = zip(*(each.get_text().split() for each in site.get_yticklabels()), strict=True)
+    ends = [bar.get_x() + bar.get_width() for bar in site.patches]
+    assert_allclose(ends, model.predict(pd.DataFrame({**row, "site": levels})), rtol=1e-9)
+    assert shares == tuple(f"{(X.site == level).mean():.0%}" for level in levels)
     dose.figure.savefig(io.BytesIO())
+
+
+def test_a_curve_is_the_effect_and_its_band_that_of_the_mean_score(random):
+    X = random.uniform(1, 3, (99, 2))
+    model = nlt.fit_linreg(X, X[:, 0] * X[:, 1] ** 2 + random.normal(size=99), 3)
+    ax, pair = plot.effects(model, [0, (0, 1)])
+    x, curve = ax.lines[0].get_data()
+    effect = model.effect(0, at=x)
+    assert_allclose(curve, effect.base + effect.score)
+    Z = np.c_[np.full(99, x[0]), X[:, 1]][:, None] ** model.terms
+    z = Z.prod(axis=2).mean(axis=0)
+    band = ax.collections[0].get_paths()[0].vertices
+    width = np.ptp(band[band[:, 0] == x[0], 1])
+    assert width == pytest.approx(2 * stats.t(89).ppf(0.975) * (z @ model.covariance @ z) ** 0.5)
+    assert ax.patches[0].get_data().values.max() > 0
+    assert_allclose(pair.collections[0].get_array().T, model.effect(0, 1).score)
+    assert len(plot.effects(model)[0].figure.axes) == 3
+
+
+def test_a_model_of_an_older_file_is_drawn_at_the_means():
+    model = nlt.load(Path(__file__).parent / "fixtures/release-0.2/wide-dual.npz")
+    x, curve = plot.effects(model, 0)[0].lines[0].get_data()
+    assert_allclose(curve, model.predict(np.c_[x, np.full(len(x), write.WIDE[:, 1].mean())]))
+
+
+def test_the_hours_of_a_date_are_drawn_as_a_range(random):
+    day = pd.Timestamp("2024") + pd.to_timedelta(random.integers(0, 5000, 600), "h")
+    model = nlt.fit_sparse(pd.DataFrame({"day": day}), 1.0 * (day.hour > 11), basis="ramps", cv=2)
+    [ax] = plot.effects(model)
+    heights = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose(
+        [heights.min(), heights.max(), *ax.lines[0].get_ydata()[:2]], [0, 1, 0.5, 0.5], atol=0.05
+    )
+
+
+def test_bars_of_importance_and_of_one_row(table):
+    X, y = table
+    model = nlt.fit_logreg(X, np.digitize(y, [3, 5]))
+    explained = model.explain(X)
+    order = np.argsort(-explained.importance.sum(axis=1))
+    for ax in (plot.importance(explained), plot.importance(model)):
+        assert [each.get_text() for each in ax.get_yticklabels()] == list(X.columns[order])
+        assert_allclose(
+            [bar.get_width() for bar in ax.patches], explained.importance[order].T.ravel()
+        )
+    ax = plot.explanation(explained, 5, target=2)
+    assert f"site = {X.site[5]}" in [each.get_text() for each in ax.get_yticklabels()]
+    assert ax.patches[0].get_x() == pytest.approx(explained.base[2])
+    end = ax.patches[-1].get_x() + ax.patches[-1].get_width()
+    assert end == pytest.approx(model.decision_function(X)[5, 2])
+    ax.figure.savefig(io.BytesIO())
+    with pytest.raises(ValueError, match="target must be one of"):
+        plot.explanation(explained, target=7)
 
 
 def test_effects_of_other_models(random):

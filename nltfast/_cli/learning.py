@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from nltfast import Groups, Model, Sweep, load, sweep_Q
 from nltfast._cli import maps, options, reports
@@ -185,9 +186,16 @@ def sweep(
 @click.command()
 @click.argument("model", type=options.FILE)
 @options.as_json
-def show(model: Path, as_json: bool) -> None:
-    """Print a saved model: its table of weights, with all their digits, and its equation."""
+@click.option("--plot", type=options.FILE, help="Draw the columns' effects: .png, .svg or .pdf.")
+def show(model: Path, as_json: bool, plot: Path | None) -> None:
+    """Print a saved model: its columns by importance, its weights in full, and its equation."""
     loaded = load(model)
+    if plot and not isinstance(loaded, Model):
+        raise click.UsageError(f"--plot draws a model, and {model} holds groups or a summary.")
+    if plot:
+        draw = _plotter(plot, "effects")
+        prepare_outputs({"--plot": plot}, [model])
+        draw(loaded)
     if isinstance(loaded, Model):
         text = reports.to_json(reports.model_facts(loaded)) if as_json else reports.in_full(loaded)
     else:
@@ -212,15 +220,19 @@ def _refuse_foreign_flags(learner: str, flags: dict[str, Any]) -> None:
 
 def _plotter(path: Path, function: str) -> Callable[[Sweep | Model], None]:
     """Made before the work, so that a missing extra or a wrong ending costs nothing."""
-    figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
+    import_extra("matplotlib.figure", "plot")
     kind = path.suffix.lower().removeprefix(".")
     if kind not in ("png", "svg", "pdf"):
         raise click.UsageError(f"--plot {path} must end in .png, .svg or .pdf.")
 
     def draw(result: Sweep | Model) -> None:
+        from matplotlib import pyplot
+
         from nltfast import plot
 
-        getattr(plot, function)(result, figure.subplots())
+        pyplot.switch_backend("agg")
+        figure = np.ravel(getattr(plot, function)(result))[0].figure
+        pyplot.close(figure)
         with atomic_write(path) as file:
             figure.savefig(file, format=kind, dpi=150)
 

@@ -10,7 +10,9 @@ import numpy as np
 from nltfast import Model, Sweep
 from nltfast._cli.messages import complain, describe
 from nltfast._model.description import heading
+from nltfast._model.explanation import importance_parts
 from nltfast._model.tables import as_text
+from nltfast._model.units import ScoreUnit
 
 # Beyond this, the table would take long and show next to nothing of the model.
 _MOST_TERMS = 2000
@@ -42,12 +44,21 @@ def _stderr(model: Model) -> Any:
         return None
 
 
+def _importance(model: Model) -> dict[str, Any] | None:
+    background = model._background
+    if background.means is None:
+        return None
+    by_column = background.importance().reshape(-1, *model._fitted.schema.target_shape)
+    return dict(zip(background.maps.columns, by_column, strict=True))
+
+
 def model_facts(model: Model) -> dict[str, Any]:
     names = ("Q", "features", "classes", "E_in", "term_names", "w")
     return {
         "learner": model._fitted.learner,
         **{name: getattr(model, name) for name in names},
         "stderr": _stderr(model),
+        "importance": _importance(model),
         "report": dataclasses.asdict(model.report),
     }
 
@@ -74,4 +85,11 @@ def in_full(model: Model) -> str:
     report, table = model.report, as_text(list(model.describe()._parts(None, weight_digits="")))
     solver = f"Solved by {report.solver}, in {report.passes} pass(es) over the data"
     equation = model.equation(steps=report.best_round is not None)
+    background = model._background
+    if background.means is not None:
+        unit, columns = ScoreUnit.of(model._fitted), background.maps.columns
+        ranking = importance_parts(
+            columns, background.importance(), unit, report.rows, len(columns)
+        )
+        table = f"{as_text(ranking)}\n\n{table}"
     return "\n".join([table, solver, "", equation])

@@ -10,11 +10,13 @@ import numpy as np
 
 from nltfast import Groups, Model, load
 from nltfast._algebra.exponents import choose_terms
+from nltfast._algebra.shapley import Shapley
 from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
 from nltfast._learn.transform import Monomials
-from nltfast._model.fitted import Schema
+from nltfast._model.explanation import Contributions
+from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.intervals import KINDS, intervals
 from nltfast._model.scoring import Probabilities, Values, predictions
 from nltfast._passes.mapping import stream_rows
@@ -51,6 +53,9 @@ def load_model(path: Path) -> Model:
     type=click.Choice(KINDS),
     help="What --interval is for: a new y, which is the default, or the mean of y.",
 )
+@click.option(
+    "--explain", is_flag=True, help="Write the score, its base and each column's contribution."
+)
 @options.reading(needs_target=False)
 @options.running
 def predict(
@@ -60,6 +65,7 @@ def predict(
     proba: bool,
     level: float | None,
     kind: str | None,
+    explain: bool,
     **flags: Any,
 ) -> None:
     """Score each row of DATA with a saved model.
@@ -68,6 +74,8 @@ def predict(
     """
     if proba and level:
         raise click.UsageError("--proba is for a classifier and --interval for a regression.")
+    if explain and (proba or level):
+        raise click.UsageError("--explain writes the score. Run --proba or --interval by itself.")
     if kind and not level:
         raise click.UsageError("--kind needs --interval.")
     loaded = load_model(model)
@@ -85,7 +93,12 @@ def predict(
         )
     reader = schema.matched(reader, with_target=False)
     prepare_outputs({"-o": output}, [model, *reader.paths])
-    function, columns = _what_to_write(loaded, proba, level, kind or "new", reader.drops_missing)
+    if explain:
+        function, columns = _explanations(loaded)
+    else:
+        function, columns = _what_to_write(
+            loaded, proba, level, kind or "new", reader.drops_missing
+        )
     with (
         file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
     ):
@@ -125,6 +138,31 @@ class _WithInterval(Values):
     def compute(self, block: Block, values: Array) -> Array:
         middle = self.fitted.loss.inverse_link(values)[..., None]
         return np.concatenate([middle, self._ends.compute(block, values)], axis=-1)
+
+
+def _explanations(model: Model) -> tuple[Values, OutputColumns]:
+    fitted, background = model._fitted, model._background
+    background.known_means("Fit it again, or in Python give explain a background.")
+    is_prediction = fitted.classes is None and fitted.loss.link.name == "identity"
+    contributions = (f"contribution_{column}" for column in background.maps.columns)
+    kinds = ["prediction" if is_prediction else "score", "base", *contributions]
+    function = _WithContributions(fitted, background.shapley, len(background.maps.columns))
+    names = _for_each_target(fitted.schema, *kinds)
+    return function, OutputColumns(names, function.shape, function.dtype)
+
+
+class _WithContributions(Contributions):
+    """For each target, the score, the base, and then the Shapley values."""
+
+    def __init__(self, fitted: Fitted, shapley: Shapley, columns: int) -> None:
+        super().__init__(fitted, shapley, columns)
+        self._columns, self.shape = columns, ((2 + columns) * fitted.schema.targets,)
+
+    def write(self, X: Array, scores: Array, out: Array) -> None:
+        values = np.empty((len(X), self._columns, scores.shape[1]))
+        super().write(X, scores, values)
+        table = out.reshape(len(X), scores.shape[1], -1)
+        table[..., 0], table[..., 1], table[..., 2:] = scores, self.shapley.base, values.mT
 
 
 def _for_each_target(schema: Schema, *kinds: str) -> list[str]:

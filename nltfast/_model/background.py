@@ -69,7 +69,7 @@ class Background:
         if evidence is None:
             return domain.observed
         with serial_blas(), np.errstate(all="ignore"):
-            importance = None if self.means is None else self._importance(evidence.glimpse)
+            importance = None if self.means is None else self._measured_importance(evidence.glimpse)
             observed = Observed(self.means, importance)
             if evidence.glimpse:
                 sample = Sample(evidence.glimpse, self.maps)
@@ -91,7 +91,13 @@ class Background:
         domain = fitted.domain._replace(observed=self.observed, evidence=None)
         return dataclasses.replace(fitted, domain=domain)
 
-    def _importance(self, glimpse: Glimpse | None) -> Array:
+    def importance(self) -> Array:
+        """Of shape (columns, targets), on the fitted rows."""
+        self.known_means("Fit it again, or explain some rows against a background.")
+        assert self.observed is not None and self.observed.importance is not None
+        return self.observed.importance
+
+    def _measured_importance(self, glimpse: Glimpse | None) -> Array:
         """Without rows, on made-up ones that have each input's mean and deviation."""
         domain = self.fitted.domain
         if glimpse is None:

@@ -132,8 +132,9 @@ class Explanation:
         unit, reasons = self._unit, self._reasons(target, _MOST_REASONS)
         base, scores = np.ravel(self.base)[target], np.ravel(self.base + self.values[0].sum(axis=0))
         lines = [Reason("base", "", base), *reasons, Reason("score", "", scores[target])]
-        texts = number_text([line.value for line in lines], max(abs(r.value) for r in reasons))
-        texts[1:-1] = [text if text.startswith("-") else f"+{text}" for text in texts[1:-1]]
+        size = max(abs(reason.value) for reason in reasons)
+        texts = number_text([base, scores[target]], size)
+        texts[1:1] = number_text([reason.value for reason in reasons], size, "+")
         table = [["column", "value", "adds", *unit.factor_title]]
         table += [
             [line.column, line.cell, text, *unit.factor_text(line.value)]
@@ -143,10 +144,14 @@ class Explanation:
 
 
 def importance_parts(
-    columns: tuple[str, ...], importance: Array, unit: ScoreUnit, rows: int
+    columns: tuple[str, ...],
+    importance: Array,
+    unit: ScoreUnit,
+    rows: int,
+    most: int = _MOST_COLUMNS,
 ) -> list[Part]:
     by_target = importance.reshape(len(columns), -1)
-    order = np.argsort(-by_target.sum(axis=1), kind="stable")[:_MOST_COLUMNS].tolist()
+    order = np.argsort(-by_target.sum(axis=1), kind="stable")[:most].tolist()
     titles = ["importance"] if by_target.shape[1] == 1 else unit.targets[:_MOST_TARGETS]
     shown = by_target[order, : len(titles)].T
     texts = [number_text(each, each.max()) for each in shown]
@@ -212,28 +217,29 @@ class Contributions(Values):
 
     def __init__(self, fitted: Fitted, shapley: Shapley, columns: int) -> None:
         super().__init__(fitted)
-        self._scores, self._shapley = Values(fitted), shapley
+        self._scores, self.shapley = Values(fitted), shapley
         self.shape, self._may_cancel = (columns, *self.shape), changes_basis(fitted)
 
     @property
     def cost(self) -> int:
-        return self.D + self._shapley.cost
+        return self.D + self.shapley.cost
 
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
         piece = piece._replace(X=spec.numbers(piece.X, "X", start))
         values, scores = out[first : first + len(piece.X)], self._scores.allocate(len(piece.X))
         found = self._scores.fill(spec, piece, start, scores, 0)
-        self._shapley.write(piece.X, values)
-        if spec.drops_missing:
-            values[np.isnan(scores.reshape(len(scores), -1)[:, 0])] = np.nan
-        if self._may_cancel:
-            self._check_sums(values, scores)
+        self.write(piece.X, scores.reshape(len(scores), -1), values)
         return found
 
-    def _check_sums(self, values: Array, scores: Array) -> None:
+    def write(self, X: Array, scores: Array, out: Array) -> None:
+        self.shapley.write(X, out)
+        out[np.isnan(scores[:, 0])] = np.nan
+        if self._may_cancel:
+            self._check_sums(out.sum(axis=1).reshape(scores.shape), scores)
+
+    def _check_sums(self, sums: Array, scores: Array) -> None:
         size = np.maximum(np.abs(scores), self.fitted.domain.y_size)
-        errors = np.abs(self._shapley.base + values.sum(axis=1) - scores)
-        if (errors > _TOLERATED * size).any():
+        if (np.abs(self.shapley.base + sums - scores) > _TOLERATED * size).any():
             warn(
                 "The columns' values cancel so far that float64 cannot add them up to the score. "
                 'Leave out columns that move with others, lower Q, or use the map "rank".',

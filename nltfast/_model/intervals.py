@@ -1,5 +1,7 @@
 """The two ends of an interval for each row, along the last axis. See docs/inference.md."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nltfast._model.caveats import NO_FREEDOM, term_freedom
@@ -62,21 +64,22 @@ class Intervals(Values):
         return sum(each.root.size for each in self._roots)
 
     def compute(self, block: Block, values: Array) -> Array:
-        return self._means(checked(block, self._score_ends(block.X, values)))
+        ends = self._score_ends(lambda part: self.fitted.basis.expand(block.X[part]), values)
+        return self._means(checked(block, ends))
 
-    def ends(self, X: Array, scores: Array) -> Array:
-        """From the inputs, and their (rows, targets) scores."""
-        return self._means(self._score_ends(X, scores))
+    def ends(self, Z: Array, scores: Array) -> Array:
+        """From rows of Z, and their (rows, targets) scores."""
+        return self._means(self._score_ends(Z.__getitem__, scores))
 
     def _means(self, scores: Array) -> Array:
         # Where the data sets the score no limit, its band may reach 0 or infinity.
         with np.errstate(over="ignore"):
             return self.fitted.loss.inverse_link(scores)
 
-    def _score_ends(self, X: Array, scores: Array) -> Array:
-        variances, critical = np.empty(scores.shape), np.empty((len(X), 1))
-        for part in tiles(len(X), self.D, self.cost):
-            Z = self.fitted.basis.expand(X[part])
+    def _score_ends(self, terms_of: Callable[[slice], Array], scores: Array) -> Array:
+        variances, critical = np.empty(scores.shape), np.empty((len(scores), 1))
+        for part in tiles(len(scores), self.D, self.cost):
+            Z = terms_of(part)
             critical[part, 0] = self._critical_at(Z)
             for root, targets, variance in self._roots:
                 coordinates = Z @ root
@@ -105,14 +108,14 @@ class ClassIntervals(Intervals):
 
         return expit(scores)
 
-    def _score_ends(self, X: Array, scores: Array) -> Array:
+    def _score_ends(self, terms_of: Callable[[slice], Array], scores: Array) -> Array:
         from scipy.special import logsumexp, softmax
 
         assert self.fitted.covariance is not None
         roots, variance, _ = self.fitted.covariance
         ends = np.empty((*scores.shape, 2))
-        for part in tiles(len(X), roots[:, 0].size, self.cost):
-            coordinates = self.fitted.basis.expand(X[part]) @ roots
+        for part in tiles(len(scores), roots[:, 0].size, self.cost):
+            coordinates = terms_of(part) @ roots
             for k, own in enumerate(np.eye(len(roots), dtype=bool)):
                 rest = np.where(own, -np.inf, scores[part])
                 log_odds = scores[part, k] - logsumexp(rest, axis=1)

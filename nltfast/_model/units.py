@@ -63,9 +63,9 @@ class ScoreUnit(NamedTuple):
         return ""
 
 
-def number_text(values: Iterable[float], size: float) -> list[str]:
+def number_text(values: Iterable[float], size: float, sign: str = "-") -> list[str]:
     """All with the decimals that give a number of this size four digits."""
     decimals = _DIGITS - 1 - math.floor(math.log10(size)) if 0 < size < math.inf else _DIGITS
     if abs(decimals) > _MOST_DECIMALS:
-        return [f"{value:.{_DIGITS - 1}e}" for value in values]
-    return [f"{value:z,.{max(decimals, 0)}f}" for value in values]
+        return [f"{value:{sign}.{_DIGITS - 1}e}" for value in values]
+    return [f"{value:{sign}z,.{max(decimals, 0)}f}" for value in values]

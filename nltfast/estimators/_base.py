@@ -98,15 +98,29 @@ class Learning:
         with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):
             return fit(X, y, **options | self._execution | more)
 
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column, the mean size of its Shapley values on the fitted rows.
+
+        Those of several classes or targets are averaged.
+        """
+        validation.check_is_fitted(self)
+        models: list[Model] = vars(self).get("models_") or [vars(self)["model_"]]
+        schema = models[0]._fitted.schema
+        if (schema.maps and not schema.column_maps) or models[0]._background.means is None:
+            raise AttributeError(
+                "There are no feature_importances_ with a function as maps, which hides the "
+                "columns, nor in a pickle of release 0.1 or 0.2. Fit again, with named maps."
+            )
+        return np.hstack([model._background.importance() for model in models]).mean(axis=1)
+
     def _coefficients(self, model: Model) -> Array:
         """The weights of all terms but the constant, along the last axis."""
         if _selector_is_asking() and not _terms_are_columns(model):
-            # A selector turns to feature_importances_ if it finds no coef_.
-            error = AttributeError if hasattr(self, "feature_importances_") else ValueError
-            raise error(
+            # A selector then turns to feature_importances_.
+            raise AttributeError(
                 f"The coef_ of this {type(self).__name__} has a weight for each term, which a "
-                "selector would take for a column. Use SequentialFeatureSelector, or select "
-                "among terms, with degree=1 after a PolynomialTransformer."
+                "selector would take for a column. Give it feature_importances_."
             )
         return model.w[~_constant_term(model)].T
 
@@ -126,7 +140,7 @@ def _constant_term(model: Model) -> Array:
 
 
 def _selector_is_asking() -> bool:
-    """RFE, RFECV and SelectFromModel take coef_ to be by column, and no tag says otherwise."""
+    """RFE, RFECV and SelectFromModel prefer coef_ to feature_importances_, whatever the tags."""
     callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe()))
     return "_get_feature_importances" in callers
 

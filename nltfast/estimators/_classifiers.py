@@ -86,6 +86,8 @@ class PocketClassifier(_Classifier):
     ----------
     models_ : list of nltfast.Model
         One for two classes, and otherwise one for each class against the rest.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How far each column moves the score on the fitted rows, as in `Model.explain`.
     coef_ : ndarray of shape (1, D - 1) for two classes, and otherwise (classes, D - 1)
         The weights without that of the constant term.
     intercept_ : ndarray of shape (1,) or (classes,)
@@ -149,7 +151,7 @@ class PolynomialLogisticRegression(_Logistic):
         It has one, which for three or more classes is softmax.
     n_iter_ : ndarray
         The Newton steps of that model.
-    coef_, intercept_, classes_, n_features_in_, feature_names_in_
+    coef_, intercept_, feature_importances_, classes_, n_features_in_, feature_names_in_
         As in `PocketClassifier`.
 
     Examples
@@ -204,7 +206,7 @@ class SparsePolynomialClassifier(_Logistic):
     ----------
     models_ : list of nltfast.Model
         It has one. Its `term_names` are the terms that were chosen.
-    coef_, intercept_, classes_, n_features_in_, feature_names_in_
+    coef_, intercept_, feature_importances_, classes_, n_features_in_, feature_names_in_
         As in `PocketClassifier`.
 
     Examples

@@ -51,6 +51,8 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     ----------
     model_ : nltfast.Model
         With the weights, the equation, intervals and the report.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How far each column moves the score on the fitted rows, as in `Model.explain`.
     coef_ : ndarray of shape (D - 1,), or (k, D - 1) for k targets
         The model's weights without that of the constant term, as a linear model has them after
         ``PolynomialFeatures(include_bias=False)``.
@@ -98,7 +100,7 @@ class PolynomialGLM(_Regressor):
 
     Attributes
     ----------
-    model_, coef_, intercept_, n_features_in_, feature_names_in_
+    model_, coef_, intercept_, feature_importances_, n_features_in_, feature_names_in_
         As in `PolynomialRegressor`.
     n_iter_ : int
         The Newton steps.
@@ -161,7 +163,7 @@ class SparsePolynomialRegressor(_Regressor):
 
     Attributes
     ----------
-    model_, coef_, intercept_, n_features_in_, feature_names_in_
+    model_, coef_, intercept_, feature_importances_, n_features_in_, feature_names_in_
         As in `PolynomialRegressor`. ``model_.term_names`` has the terms that were chosen.
 
     Examples

@@ -4,15 +4,19 @@ Each function draws on the Axes that it is given, or on a new figure, and return
 taken as the learners take it; of more than 5,000 rows, a fixed random sample is drawn.
 """
 
+from nltfast.plot._bars import explanation, importance, sobol
 from nltfast.plot._boundaries import boundaries, boundary, z_space
 from nltfast.plot._complexity import growth, nested_sets, sweep
-from nltfast.plot._effects import effects, residuals, sobol
+from nltfast.plot._effects import effects
+from nltfast.plot._residuals import residuals
 
 __all__ = [
     "boundaries",
     "boundary",
     "effects",
+    "explanation",
     "growth",
+    "importance",
     "nested_sets",
     "residuals",
     "sobol",

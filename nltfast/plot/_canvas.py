@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nltfast._model.tables import printable
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 pyplot = import_extra("matplotlib.pyplot", "plot")
 
-BLUE, ORANGE, GREEN, INK = "#0072b2", "#d55e00", "#009e73", "#222222"
+BLUE, ORANGE, GREEN, INK, GREY = "#0072b2", "#d55e00", "#009e73", "#222222", "#cccccc"
 # Of classes or targets, in turn.
 COLOURS = ORANGE, BLUE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#777777"
 RING: dict[str, Any] = {"color": INK, "markersize": 14, "fillstyle": "none", "zorder": 3}
@@ -31,8 +32,14 @@ def axes_or_new(ax: Axes | None) -> Axes:
 def new_panels(count: int) -> Array:
     rows = math.ceil(count / _PANELS_IN_A_ROW)
     columns = math.ceil(count / rows)
-    figure = pyplot.figure(figsize=(3.1 * columns, 3.2 * rows), layout="constrained")
+    figure = pyplot.figure(figsize=(4 * columns, 3.2 * rows), layout="constrained")
     return np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)], object)
+
+
+def shortened(name: str, most: int = 20) -> str:
+    """Long names tend to differ at their ends, so the middle goes."""
+    name = printable(name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def span(values: Array, count: int = GRID) -> Array:

@@ -1,0 +1,60 @@
+"""What a model leaves unexplained."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nltfast._model.model import Model
+from nltfast.plot._canvas import BLUE, INK, ORANGE, axes_or_new, label_axes, marker_area
+from nltfast.plot._rows import fitted_of, sample_rows, target_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GROUP = 20
+
+
+def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+    """y less its prediction, against that prediction, with the means of groups of rows.
+
+    A curve in the means calls for more terms, and a fan for ``cov="HC3"`` or a gamma fit. The
+    residuals of Poisson and gamma models are Pearson's, divided by √μ or by μ. In the place of
+    the means, a quantile's model shows that quantile, and Huber's the median.
+
+    Parameters
+    ----------
+    model : Model
+        A regression of one target.
+    X, y
+        The rows to show, as in `fit_linreg`.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from nltfast import datasets, plot
+    >>> X, y = datasets.make_surface(200)
+    >>> plot.residuals(nlt.fit_linreg(X, y, 2), X, y).figure.savefig("residuals.png")
+    """
+    fitted = fitted_of(model)
+    if fitted.classes is not None or fitted.schema.targets > 1:
+        remedy = "Fit one target." if fitted.classes is None else "For classes, see plot.effects."
+        raise ValueError(f"Residuals are drawn for a regression of one target. {remedy}")
+    X, y = sample_rows(fitted, X, y)
+    mean = fitted.loss.inverse_link(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
+    deviation = np.sqrt(fitted.loss.variance(mean))
+    errors, ax = (y - mean) / deviation, axes_or_new(ax)
+    ax.scatter(mean, errors, marker_area(len(y), 1.0), color=BLUE, alpha=0.6, linewidths=0)
+    ax.axhline(0.0, color=INK, linewidth=0.8)
+    if len(y) >= 3 * _GROUP:
+        groups = np.array_split(np.argsort(mean), min(len(y) // _GROUP, _GROUP))
+        middles = [fitted.loss.centre(errors[group]) for group in groups]
+        ax.plot([mean[group].mean() for group in groups], middles, color=ORANGE, lw=2)
+    measure = "residual" if (deviation == 1).all() else "Pearson residual"
+    label_axes(ax, f"predicted {target_name(fitted)}", measure)
+    return ax
