@@ -3,6 +3,7 @@
 The second has no way to choose, so a choice is a sum of values times their conditions.
 """
 
+import collections
 import itertools
 import keyword
 import math
@@ -98,7 +99,8 @@ class Python(Printer):
 
 
 def _is_worth_a_name(x: Expr, uses: int, text: str) -> bool:
-    return uses > 1 and len(text) > 40
+    # numexpr assigns no text. A model with this many tests is too large for it anyway.
+    return uses > (32 if x.op == "state" else 1) and len(text) > 40
 
 
 def _variable(cell: Cell) -> str:
@@ -135,9 +137,19 @@ def _by_level(state: Expr, values: list[float], usual: float) -> Expr:
     dates = spellings.instants(state.data.levels)
     if dates:
         texts = [[date.isoformat(timespec="microseconds")[:-6]] for date in dates]
-    tests = [*map(among, texts), among(["", *itertools.chain(*texts)], True), among([""])]
-    excesses = [value - usual for value in (*by_level, new, usual if math.isnan(gap) else gap)]
-    parts = [weighted(e, [test]) for e, test in zip(excesses, tests, strict=True) if e]
+    # Levels of one value share a test, since each test takes pandas a long time.
+    by_value = collections.defaultdict[float, list[str]](list)
+    for value, own in zip(
+        [*by_level, new if math.isnan(gap) else gap], [*texts, [""]], strict=True
+    ):
+        by_value[value] += own
+    by_value.pop(new, None)
+    tests = {value: among(own) for value, own in by_value.items()}
+    if not tests:
+        usual = new
+    elif new != usual:
+        tests[new] = among(list(itertools.chain(*by_value.values())), True)
+    parts = [weighted(value - usual, [test]) for value, test in tests.items() if value != usual]
     if math.isnan(gap):
         # In a gap, this is 0 / 0. pandas 2 does not divide by a truth value.
         parts.append(0.0 / weighted(1.0, [among([""], True)]))
