@@ -23,7 +23,7 @@ class TermMatrix(NamedTuple):
     rows: Array
     factors: Factors
     dtype: Any = np.float64
-    """That of the tiles."""
+    """That of the tiles. A Gram matrix in float32 skips their zeros."""
 
     @property
     def D(self) -> int:
@@ -58,14 +58,12 @@ class TermMatrix(NamedTuple):
         """ZᵀWZ, given the part of it that belongs to the first terms."""
         k, unit = 0 if known is None else len(known), weight.mean()
         gram = np.empty((self.D, self.D))
-        cross, own = np.zeros((self.D - k, k), self.dtype), np.zeros((self.D - k,) * 2, self.dtype)
-        for _, Z in self.tiles(np.sqrt(weight / unit)) if k < self.D else ():
-            cross += Z[k:] @ Z[:k].T
-            own += Z[k:] @ Z[k:].T
         gram[:k, :k] = known if k else 0.0
-        np.multiply(cross, unit, out=gram[k:, :k])
-        np.multiply(own, unit, out=gram[k:, k:])
-        gram[:k, k:] = gram[k:, :k].T
+        if k < self.D:
+            tiles = (Z for _, Z in self.tiles(np.sqrt(weight / unit)))
+            rows = _kernels.gram_rows if self.dtype == np.float32 else _dense_gram_rows
+            np.multiply(rows(tiles, k), unit, out=gram[k:])
+            gram[:k, k:] = gram[k:, :k].T
         return gram
 
     def triangle(self, weight: Array, y: Array) -> Array:
@@ -76,3 +74,11 @@ class TermMatrix(NamedTuple):
             rows = np.column_stack([Z.T, root[part] * y[part]])
             R = np.linalg.qr(np.vstack([R, rows]), mode="r")
         return R
+
+
+def _dense_gram_rows(tiles: Iterator[Array], known: int) -> Array:
+    cross = own = np.zeros(())
+    for Z in tiles:
+        cross = cross + Z[known:] @ Z[:known].T
+        own = own + Z[known:] @ Z[known:].T
+    return np.hstack([cross, own])

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.factors import term_sums as term_sums
     from nltfast._kernels.factors import term_values as term_values
     from nltfast._kernels.gradient import differentiate as differentiate
+    from nltfast._kernels.gram import gram_rows as gram_rows
     from nltfast._kernels.group_solves import solve_groups as solve_groups
     from nltfast._kernels.group_sums import group_statistics as group_statistics
     from nltfast._kernels.group_sums import grouping_of as grouping_of
@@ -44,6 +45,7 @@ _HOMES = {
     "expand": "monomials",
     "fit_small": "small",
     "mistakes_along": "path",
+    "gram_rows": "gram",
     "group_statistics": "group_sums",
     "grouping_of": "group_sums",
     "perceptron_steps": "perceptron",

@@ -1,4 +1,4 @@
-"""Explicit SIMD vectors of float64, with + - * / and the operations below.
+"""Explicit SIMD vectors of float64 or float32, with + - * / and the operations below.
 
 Each operation is a NumPy function, which defines it and runs when the JIT is off, followed by its
 LLVM form. Arrays are C-ordered and indexed flat, without bounds checks. A vector wider than the
@@ -24,15 +24,16 @@ _INT = ir.IntType(32)
 
 
 class VectorType(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(name=f"float64x{width}")
+    def __init__(self, width: int, single: bool = False) -> None:
+        self.width, self.single = width, single
+        super().__init__(name=f"float{32 if single else 64}x{width}")
 
 
 @register_model(VectorType)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.width))
+        element = ir.FloatType() if vector.single else ir.DoubleType()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
 class Emitter:
@@ -70,7 +71,9 @@ class Emitter:
 
     def call(self, name: str, *vectors: Any) -> Any:
         kind = vectors[0].type
-        return self.intrinsic(f"llvm.{name}.v{kind.count}f64", kind, *vectors)
+        return self.intrinsic(
+            f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors
+        )
 
 
 def lowers(operation: Callable[..., Any], result: Callable[..., Any]) -> Callable[..., Any]:
@@ -101,7 +104,10 @@ def _like_first(first: Any, *others: Any) -> Any:
 
 
 def _of_width(*kinds: Any) -> Any:
-    return VectorType(kinds[-1].literal_value) if isinstance(kinds[-1], types.Literal) else None
+    """In the precision of the first argument, an array or a number."""
+    single = getattr(kinds[0], "dtype", kinds[0]) == types.float32
+    is_known = isinstance(kinds[-1], types.Literal)
+    return VectorType(kinds[-1].literal_value, single) if is_known else None
 
 
 def _nothing(*kinds: Any) -> Any:
@@ -120,7 +126,7 @@ def load(array: Array, index: int, width: int) -> Vector:
 
 @lowers(load, _of_width)
 def _load(code: Emitter, array: Any, index: Any, width: Any) -> Any:
-    return code.builder.load(code.address(array, index, code.result), align=8)
+    return code.builder.load(code.address(array, index, code.result), align=4)
 
 
 def store(array: Array, index: int, vector: Vector) -> None:
@@ -130,7 +136,7 @@ def store(array: Array, index: int, vector: Vector) -> None:
 
 @lowers(store, _nothing)
 def _store(code: Emitter, array: Any, index: Any, vector: Any) -> None:
-    if array.data.type.pointee == ir.FloatType():
+    if array.data.type.pointee != vector.type.element:
         vector = code.builder.fptrunc(vector, ir.VectorType(ir.FloatType(), vector.type.count))
     code.builder.store(vector, code.address(array, index, vector.type), align=4)
 

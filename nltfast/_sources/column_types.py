@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -105,24 +106,25 @@ def _text(cell: Any) -> Any:
     return cell.decode() if isinstance(cell, bytes) else cell
 
 
+def _vote(cell: Any) -> str | None:
+    cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+    text = cell.strip() if isinstance(cell, str) else None
+    if _is_gap(cell) or (text and text.lower() in MISSING_WORDS):
+        return None
+    if text and _MAY_MARK_A_GAP.fullmatch(text):
+        return "mark"
+    if looks_like_date(cell):
+        return "date"
+    return "text" if text and not looks_like_number(text) else "number"
+
+
 def kind_of(cells: Iterable[Any]) -> ColumnKind:
     """What most of the first cells with a value are. The others are refused when they are read."""
-    votes, marks = Counter[ColumnKind](), 0
-    for cell in cells:
-        cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
-        text = cell.strip() if isinstance(cell, str) else None
-        if not cell.__hash__ or _is_gap(cell) or (text and text.lower() in MISSING_WORDS):
-            continue
-        if text and _MAY_MARK_A_GAP.fullmatch(text):
-            marks += 1  # However many, they make no category of a column of numbers.
-        elif looks_like_date(cell):
-            votes["date"] += 1
-        else:
-            votes["text" if text and not looks_like_number(text) else "number"] += 1
-        if marks + votes.total() == _CELLS_TO_JUDGE:
-            break
-    if not votes:
-        return "text" if marks else "unknown"
+    judged = map(functools.cache(_vote), (cell for cell in cells if cell.__hash__))
+    votes = Counter(itertools.islice(filter(None, judged), _CELLS_TO_JUDGE))
+    # However many, marks of gaps make no category of a column of numbers.
+    if votes.keys() <= {"mark"}:
+        return "text" if votes else "unknown"
     # One stray word makes no category, so ties go to the earlier kind.
     kinds: list[ColumnKind] = ["number", "date", "text"]
     return max(kinds, key=votes.__getitem__)

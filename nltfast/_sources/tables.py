@@ -12,6 +12,7 @@ import numpy as np
 from nltfast._sources.column_types import Cells, ColumnKind, kind_of
 from nltfast._sources.dates import zone_of
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 
 Labels = tuple[str | float, ...]
 """Those of a table's columns. Empty if it has none."""
@@ -131,11 +132,15 @@ class Table:
             return tuple(self.columns(j, self.role).kinds()[0] for j in range(width))
         if letter in "mM":
             return ("date",)
+        return (self._kind_of_cells,)
+
+    @cached_property
+    def _kind_of_cells(self) -> ColumnKind:
         for first in range(0, self.shape[0], _ROWS_TO_JUDGE):
             kind = kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))
             if kind != "unknown":
-                return (kind,)
-        return ("unknown",)
+                return kind
+        return "unknown"
 
     def zones(self) -> tuple[str | None, ...]:
         """Each column's time zone."""
