@@ -36,7 +36,7 @@ class InC:
 
 def _as_numbers(model, column):
     """As the comment at the top of the C says."""
-    levels = [name for name in model.inputs if name.startswith(f"{column.name}[")]
+    levels = [name for name in model._fitted.schema.inputs if name.startswith(f"{column.name}[")]
     if levels:
         number = {level: k for k, level in enumerate(levels)}
         return [np.nan if pd.isna(v) else number.get(f"{column.name}[{v}]", -1) for v in column]
