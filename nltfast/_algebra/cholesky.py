@@ -3,6 +3,7 @@
 So the factor for Φ_Q holds the factor of every lower degree as its leading block.
 """
 
+import copy
 import functools
 import math
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def substitute_transposed(R: Array, B: Array) -> Array:
 
 class Cholesky:
     """RᵀR = H / outer(norms, norms), where R is upper triangular and zero in the dropped rows."""
+
+    held: Array | None = None
 
     def __init__(
         self,
@@ -108,7 +111,21 @@ class Cholesky:
 
     def orthonormal(self, D: int) -> Array:
         """The (D, D) weights of polynomials that are orthonormal under H; 0 for a dropped term."""
-        return self._inverse[:D, :D] / self.norms[:D, None]
+        root = self._inverse[:D, :D] / self.norms[:D, None]
+        if self.held is None:
+            return root
+        across = np.linalg.qr((self.held @ root).T)[0]
+        return root - root @ across @ across.T
+
+    def holding(self, held: Array | None) -> "Cholesky":
+        """Its `orthonormal` polynomials span only the weights w for which held·w = 0."""
+        factor = copy.copy(self)
+        factor.held = held
+        return factor
+
+    @property
+    def held_count(self) -> int:
+        return 0 if self.held is None else len(self.held)
 
     def root(self) -> Array:
         """A matrix L with LLᵀ = H."""

@@ -36,7 +36,9 @@ class Factorization(NamedTuple):
     def covariance_root(self, basis: Basis) -> tuple[Array, float]:
         """A root of H⁻¹ZᵀZH⁻¹, and the effective number of terms."""
         root = self.cholesky.orthonormal(basis.terms.D)
-        used = float(np.count_nonzero(self.cholesky.kept[: basis.terms.D]))
+        used = float(
+            np.count_nonzero(self.cholesky.kept[: basis.terms.D]) - self.cholesky.held_count
+        )
         if self.P is not None:
             share = self.system.transformed_gram(root)
             used = float(np.trace(share))

@@ -34,6 +34,8 @@ from nltfast._support.atomic import atomic_write
     help="The prediction (the default), a class's probability, or the polynomial's own value.",
 )
 @click.option("--target", metavar="NAME", help="Which of several targets or classes to give.")
+@click.option("--offset", metavar="COLUMN", help="Add this column to the score.")
+@click.option("--exposure", metavar="COLUMN", help="Multiply the predicted mean by this column.")
 def export(model: Path, language: str | None, output: Path | None, **settings: Any) -> None:
     """Write a saved model as a C function, an SQL expression or an Excel formula."""
     language = language or (output.suffix[1:].lower() if output else "")

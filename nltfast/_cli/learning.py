@@ -34,6 +34,15 @@ def _weights_by_label(_context: Any, _flag: Any, given: Sequence[str]) -> ClassW
     return weights
 
 
+def _bounds_by_term(_context: Any, _flag: Any, given: Sequence[str]) -> dict[str, Any] | None:
+    bounds = {}
+    for term, _, ends in (text.rpartition("=") for text in given):
+        if not term or term in bounds or ends.count(":") != 1:
+            raise click.BadParameter("give TERM=LOW:HIGH once for each term. An end may be empty.")
+        bounds[term] = [click.FLOAT(end) if end else None for end in ends.split(":")]
+    return bounds or None
+
+
 _class_weight = click.option(
     "--class-weight",
     multiple=True,
@@ -51,6 +60,13 @@ _class_weight = click.option(
     "--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The ridge penalty."
 )
 @click.option("--l1", type=click.FloatRange(0), metavar="L", help="The lasso's penalty.")
+@click.option(
+    "--bounds",
+    multiple=True,
+    callback=_bounds_by_term,
+    metavar="TERM=LOW:HIGH",
+    help="Limits on a term's weight, as in area=0: or 1=0:0. Repeat it for several.",
+)
 @click.option("--sigma", metavar="COLUMN", help="The column of each row's known error in y.")
 @click.option(
     "--cov",

@@ -7,8 +7,11 @@ import click
 
 from nltfast._design.maps.request import AUTO, named_maps
 
-_SPELLINGS = [
-    ":".join([name, *map(str.upper, kind.parameters)]) for name, kind in named_maps().items()
+_SPELLINGS = [name for name, kind in named_maps().items() if kind.takes(0)]
+_SPELLINGS += [
+    ":".join([name, *map(str.upper, kind.parameters)])
+    for name, kind in named_maps().items()
+    if kind.parameters
 ]
 _CHOICES = f"{', '.join(_SPELLINGS)}, none, or for --learner sparse {AUTO}"
 
@@ -18,7 +21,9 @@ def _one_map(text: str) -> Any:
         return None if text == "none" else text
     name, *arguments = text.split(":")
     kind = named_maps().get(name)
-    if kind is None or len(arguments) != len(kind.parameters):
+    if kind and kind.reads == "level" and arguments:
+        return name, ":".join(arguments)
+    if kind is None or not kind.takes(len(arguments)):
         raise click.BadParameter(f"{text!r} is no map. Use {_CHOICES}.")
     return (name, *map(_number, arguments, kind.parameters)) if arguments else name
 

@@ -65,9 +65,11 @@ def reading(*, needs_target: bool) -> Decorator:
             "--features",
             metavar="A,B,...",
             multiple=True,
-            help="The input columns. By default, all but the target and the weight.",
+            help="The input columns. By default, all that no other flag names.",
         ),
         click.option("--weight", metavar="COLUMN", help="The column of row weights."),
+        click.option("--offset", metavar="COLUMN", help="A column that is added to the score."),
+        click.option("--exposure", metavar="COLUMN", help="One that multiplies a log link's mean."),
         click.option(
             "--missing",
             type=click.Choice(MISSING),
@@ -174,6 +176,10 @@ learning = _together(
         type=click.FloatRange(0, min_open=True),
         metavar="T",
         help="Of Huber's loss. By default 1.345 robust deviations of the residuals.",
+    ),
+    click.option("--power", type=float, metavar="P", help="Of the Tweedie loss. By default 1.5."),
+    click.option(
+        "--theta", type=float, metavar="T", help="Of the negative binomial loss. By default fitted."
     ),
     click.option(
         "--repeats",

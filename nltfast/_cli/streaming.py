@@ -15,7 +15,7 @@ from nltfast._cli import options
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
 from nltfast._learn.transform import Monomials
-from nltfast._model.explanation import Contributions
+from nltfast._model.explanation import Contributions, explained_columns
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.intervals import KINDS, intervals
 from nltfast._model.scoring import Probabilities, Values, predictions
@@ -91,10 +91,10 @@ def predict(
             f"The data has {reader.width} columns, but the model takes {schema.width}. Choose "
             "them with --features, or leave the target out with --target."
         )
-    reader = schema.matched(reader, with_target=False)
+    reader = fitted.matched(reader, with_target=False)
     prepare_outputs({"-o": output}, [model, *reader.paths])
     if explain:
-        function, columns = _explanations(loaded)
+        function, columns = _explanations(loaded, explained_columns(loaded._background, reader))
     else:
         function, columns = _what_to_write(
             loaded, proba, level, kind or "new", reader.drops_missing
@@ -140,13 +140,13 @@ class _WithInterval(Values):
         return np.concatenate([middle, self._ends.compute(block, values)], axis=-1)
 
 
-def _explanations(model: Model) -> tuple[Values, OutputColumns]:
+def _explanations(model: Model, columns: tuple[str, ...]) -> tuple[Values, OutputColumns]:
     fitted, background = model._fitted, model._background
     background.known_means("Fit it again, or in Python give explain a background.")
     is_prediction = fitted.classes is None and fitted.loss.link.name == "identity"
-    contributions = (f"contribution_{column}" for column in background.maps.columns)
+    contributions = (f"contribution_{column}" for column in columns)
     kinds = ["prediction" if is_prediction else "score", "base", *contributions]
-    function = _WithContributions(fitted, background.shapley, len(background.maps.columns))
+    function = _WithContributions(fitted, background.shapley, len(columns))
     names = _for_each_target(fitted.schema, *kinds)
     return function, OutputColumns(names, function.shape, function.dtype)
 
@@ -158,9 +158,9 @@ class _WithContributions(Contributions):
         super().__init__(fitted, shapley, columns)
         self._columns, self.shape = columns, ((2 + columns) * fitted.schema.targets,)
 
-    def write(self, X: Array, scores: Array, out: Array) -> None:
+    def write(self, X: Array, offset: Array | None, scores: Array, out: Array) -> None:
         values = np.empty((len(X), self._columns, scores.shape[1]))
-        super().write(X, scores, values)
+        super().write(X, offset, scores, values)
         table = out.reshape(len(X), scores.shape[1], -1)
         table[..., 0], table[..., 1], table[..., 2:] = scores, self.shapley.base, values.mT
 

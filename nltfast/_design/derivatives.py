@@ -54,7 +54,8 @@ class SumNewtonSystem(Job[NewtonSums]):
         score = scores_of(self.reduce.basis, block, self.w)
         value, slope, curvature = self.loss.derivatives(y, score)
         total = value.sum() if block.weight is None else value @ block.weight
-        unseparated = np.asarray(np.count_nonzero(y * score <= 0))
+        # Only the polynomial can grow without end, so it must separate the classes by itself.
+        unseparated = np.asarray(np.count_nonzero(y * score <= y * block.offset))
         return NewtonSums(self._system(block, slope, curvature), total, unseparated)
 
     def _system(self, block: Block, slope: Array, curvature: Array) -> Array:

@@ -12,7 +12,10 @@ may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 def scores_of(basis: Basis, block: Block, w: Array) -> Array:
     """What a loss compares with y. The rows take the place of w's last axis."""
-    return product(basis, block, w)
+    scores = product(basis, block, w)
+    if "offset" in block.extras:
+        scores += block.offset
+    return scores
 
 
 def product(basis: Basis, block: Block, w: Array) -> Array:

@@ -25,20 +25,23 @@ class Category(Feature):
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     """Of the fitted rows' weight. If they had gaps, those are one more level, after the others."""
+    has_baseline: bool = False
+    """Whether the user chose the first level, from which the others are then always measured."""
 
     name = "category"
     is_map = True
+    parameters, needs_parameters = ("baseline",), False
     reads = "level"
     are_indicators = True
 
     @classmethod
     def learn(cls, column: ColumnSummary, *arguments: Any) -> "Category":
-        levels = tuple(sorted(column.levels, key=_numbers_first))
+        levels = (*arguments, *sorted(column.levels.keys() - set(arguments), key=_numbers_first))
         weights = [column.levels[level] for level in levels]
         if column.gap_weight:
             weights.append(column.gap_weight)
         total = math.fsum(weights)
-        return cls(levels, tuple(weight / total for weight in weights))
+        return cls(levels, tuple(weight / total for weight in weights), bool(arguments))
 
     @property
     def width(self) -> int:

@@ -158,12 +158,19 @@ class Feature(ABC):
     """Whether `maps=` takes its name."""
     parameters: ClassVar[tuple[str, ...]] = ()
     """What follows the name there, as in ("cycle", period)."""
+    needs_parameters: ClassVar[bool] = True
+    """Whether the name alone is not enough."""
     reads: ClassVar[Literal["number", "positive", "date", "level"]] = "number"
     """What the column must hold. x is a date's seconds, and a level's position."""
     learns_from: ClassVar[Literal["nothing", "summary", "ranks"]] = "summary"
     """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`."""
     levels: tuple[str, ...] | None = None
     """The names of the positions, if it reads levels."""
+
+    @classmethod
+    def takes(cls, count: int) -> bool:
+        """Whether so many arguments may follow its name."""
+        return count == len(cls.parameters) or not (count or cls.needs_parameters)
 
     @classmethod
     def checked(cls, label: str, dated: bool, *arguments: Any) -> tuple[Any, ...]:

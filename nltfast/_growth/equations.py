@@ -79,7 +79,7 @@ class EquationSearch:
         self, dictionary: MonomialDictionary, rows: Array, target: Target, most: int
     ) -> None:
         self._dictionary, self._rows, self._most = dictionary, rows, most
-        self._start = np.atleast_1d(target.loss.start(target.y, target.weight))
+        self._start = target.start()
         self._target = target._replace(loss=restrained(target.loss, len(rows), target.weight.sum()))
 
     def equations(self) -> Equations:

@@ -23,15 +23,19 @@ class Response(NamedTuple):
     loss: Loss
     y: Array
     weight: Array
+    offset: Array
     centre: float = 0.0
     scale: float = 1.0
 
     @classmethod
-    def of(cls, loss: Loss, y: Array, weight: Array, centred: bool = True) -> "Response":
+    def of(
+        cls, loss: Loss, y: Array, weight: Array, centred: bool = True, offset: Array | None = None
+    ) -> "Response":
         """With weights of mean 1, and y of size 1 where the loss allows that."""
         y, weight = np.ascontiguousarray(y), weight / weight.mean()
+        offset = np.zeros(len(weight)) if offset is None else offset
         if not loss.is_additive:
-            return cls(loss, y, weight)
+            return cls(loss, y, weight, offset)
         # The mean of a constant can miss it by rounding.
         centre = float(np.clip(loss.centre(y[0], weight), y.min(), y.max())) if centred else 0.0
         if loss.smoothing:
@@ -39,10 +43,10 @@ class Response(NamedTuple):
         else:
             scale = root_mean_square(y[0] - centre, weight)
         y = np.clip(y - centre, -_WILDEST * scale, _WILDEST * scale) / scale
-        return cls(loss, y, weight, centre, scale)
+        return cls(loss, y, weight, offset, centre, scale)
 
     def on(self, rows: Array) -> "Response":
-        return self._replace(y=self.y[:, rows], weight=self.weight[rows])
+        return self._replace(y=self.y[:, rows], weight=self.weight[rows], offset=self.offset[rows])
 
     @property
     def _as_loss_takes_it(self) -> Array:
@@ -50,17 +54,17 @@ class Response(NamedTuple):
 
     def start(self) -> Array:
         """The constant of each score."""
-        return np.reshape(self.loss.start(self._as_loss_takes_it, self.weight), -1)
+        return Target(self.loss, self._as_loss_takes_it, self.weight, self.offset).start()
 
     def of_score(self, own: int, scores: Array) -> Target:
         """With the others' scores held, a class's softmax loss is the logistic one."""
         loss = Logistic() if self.loss.joint else self.loss
-        return Target(loss, self.y[own], self.weight, offset_of(scores, own))
+        return Target(loss, self.y[own], self.weight, self.offset + offset_of(scores, own))
 
     def errors(self, scores: Array) -> Array:
         """Each row's loss less that of a perfect prediction, times its weight."""
         loss, y = self.loss.held_out, self._as_loss_takes_it
-        scores = np.broadcast_to(scores, self.y.shape).reshape(y.shape)
+        scores = np.broadcast_to(scores + self.offset, self.y.shape).reshape(y.shape)
         with np.errstate(over="ignore", invalid="ignore"):
             excess = loss.value(y, scores).reshape(-1) - loss.least(y)
         return np.fmin(np.maximum(excess, 0), 1e100) * self.weight

@@ -20,7 +20,7 @@ from nltfast._growth.monotone import (
 )
 from nltfast._growth.powers import Exponents, checked_exponents, powers_by_input
 from nltfast._growth.spread import held_out_errors
-from nltfast._growth.weights import best_shift, on_all_rows
+from nltfast._growth.weights import on_all_rows
 from nltfast._growth.working import Target
 from nltfast._losses import Loss
 from nltfast._passes.classes import class_numbers, class_weight_of
@@ -82,7 +82,9 @@ class Grow(Solver):
 
         def expand(_: object) -> Expansion:
             ys = [sample.y.T] if loss.joint else sample.y.T[:, None]
-            responses = [Response.of(loss, y, sample.weight, self.basis != "raw") for y in ys]
+            responses = [
+                Response.of(loss, y, sample.weight, self.basis != "raw", sample.offset) for y in ys
+            ]
             if self.basis == "raw":
                 return find_laws(inputs, responses, splits, powers, limits, each)
             basis = "ramps" if directions else self.basis
@@ -91,22 +93,25 @@ class Grow(Solver):
         [grown] = runner.each(expand, [splits], stored_as=Expansion, version=_VERSION)
         basis, w, settled = grown.basis(design.terms.d), grown.w.copy(), True
         design, bounds = design.in_basis(basis), basis_bounds(basis, inputs, directions)
-        w = np.clip(w, *bounds)
+        w, rows = np.clip(w, *bounds), np.concatenate([split.test for split in splits])
+        if not loss.is_settled:  # The fitted rows would show too little noise.
+            scores = grown.held_out_scores[0] + sample.offset[rows]
+            loss = loss.settled_on(sample.y[rows, 0], scores, sample.weight[rows])
         if not is_whole:
             ridge = grown.ridge * (marginals.weight / marginals.rows)
             w, settled = on_all_rows(design, loss, sample, w, ridge, bounds)
         elif self.basis != "raw" and not loss.joint:
             for row, y, scores in zip(w, sample.y.T, basis.evaluate(sample.X, w), strict=True):
-                row[0] += best_shift(Target(loss, y, sample.weight), scores)
+                row[0] += Target(loss, y, sample.weight, sample.offset).best_shift(scores)
 
         errors = None
         if not loss.classifies:
-            rows = np.concatenate([split.test for split in splits])
             held_out = inputs._replace(X=sample.X[rows], weight=sample.weight[rows])
             drifts = leave_rows_out(splits, len(sample.X))
             by_target = zip(sample.y[rows].T, grown.held_out_scores, strict=True)
             errors = tuple(
-                held_out_errors(held_out, loss, *own, drifts, self.seed, each) for own in by_target
+                held_out_errors(held_out, loss, *own, sample.offset[rows], drifts, self.seed, each)
+                for own in by_target
             )
         if loss.smoothing and loss.smoothing.width is None:
             loss = loss.smoothed(sample.y[:, 0], basis.evaluate(sample.X, w)[0], sample.weight)
@@ -137,6 +142,8 @@ class Grow(Solver):
             raise ValueError(
                 f"y has several columns, and the {loss.name} loss one threshold. Fit each alone."
             )
+        if not loss.is_settled and targets > 1:
+            raise ValueError(f"y has several columns, and the {loss.name} loss one theta. Give it.")
         if loss.classifies and not loss.has_probabilities:
             raise ValueError('For labels, fit_sparse takes loss="logistic".')
         if loss.joint and self.monotone:

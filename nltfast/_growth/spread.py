@@ -21,13 +21,20 @@ _USUAL = 0.98
 
 
 def held_out_errors(
-    inputs: Inputs, loss: Loss, y: Array, scores: Array, drifts: bool, seed: int, each: Each
+    inputs: Inputs,
+    loss: Loss,
+    y: Array,
+    scores: Array,
+    offset: Array,
+    drifts: bool,
+    seed: int,
+    each: Each,
 ) -> HeldOutErrors:
     """From the held-out rows of one target, and their scores.
 
     Where the data `drifts`, the side to which earlier rows missed says nothing of later ones.
     """
-    means = loss.inverse_link(scores)
+    means = loss.inverse_link(scores + offset)
     with np.errstate(divide="ignore", invalid="ignore"):
         residuals = np.nan_to_num((y - means) / np.sqrt(loss.variance(means)))
     X = np.column_stack([inputs.X, scores])

@@ -55,7 +55,7 @@ def _descended(
         numbers = range(len(w)) if loss.joint else [own.target]
         roots = []
         for t in numbers:
-            target = Target(loss, sample.y[:, t], weight)
+            target = Target(loss, sample.y[:, t], weight, sample.offset)
             if loss.joint:
                 target = target._replace(loss=Logistic(), offset=offset_of(scores, t))
             places = np.flatnonzero(~np.isnan(ridge[t]))
@@ -96,16 +96,3 @@ def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Ar
     gram = matrix.gram(weight)
     gram[np.diag_indices_from(gram)] += ridge + jitter * gram.diagonal() + 1e-300
     return inverse_factor(gram)
-
-
-def best_shift(target: Target, scores: Array) -> float:
-    """What the constant lacks. With it, the predictions of a Poisson fit add up to the total."""
-    shift = 0.0
-    for _ in range(_MOST_STEPS):
-        working = target.at(scores + shift, 1)
-        step = working.pull.sum() / working.weight.sum()
-        zero = np.zeros(1)
-        shift += step * working.length(np.full(len(scores), step), zero, zero, zero)
-        if step * working.pull.sum() <= _SETTLED**2 * working.noise:
-            break
-    return shift

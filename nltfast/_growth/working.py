@@ -23,6 +23,8 @@ EXACT = 1e-22
 _LEAST_CURVATURE = 0.25
 # A row of a classifier is left out if it has less than this share of the mean curvature and slope.
 _SATURATED = 0.03
+# The constant's last step is one that gains less than this share of the noise.
+_SHIFTED, _MOST_STEPS = 1e-9, 50
 
 
 class Target(NamedTuple):
@@ -37,6 +39,25 @@ class Target(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             total = self.loss.value(self.y, scores + self.offset) @ self.weight
         return float(total) if np.isfinite(total) else np.inf
+
+    def start(self) -> Array:
+        """The best constant of each score."""
+        start = np.reshape(self.loss.start(self.y, self.weight), -1)
+        if np.any(self.offset):
+            start = start - np.mean(self.offset)
+            start += self.best_shift(np.full(len(self.y), start))
+        return start
+
+    def best_shift(self, scores: Array) -> float:
+        """What the constant lacks. With it, a Poisson fit's predictions add up to the total."""
+        shift, zero = 0.0, np.zeros(1)
+        for _ in range(_MOST_STEPS):
+            working = self.at(scores + shift, 1)
+            step = working.pull.sum() / working.weight.sum()
+            shift += step * working.length(np.full(len(scores), step), zero, zero, zero)
+            if step * working.pull.sum() <= _SHIFTED * working.noise:
+                break
+        return shift
 
     def at(self, scores: Array, terms: int) -> "Working":
         """Near the scores that so many terms give."""

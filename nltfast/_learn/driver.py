@@ -36,12 +36,15 @@ def fit(
     missing: str = "error",
     noise: Noise | None = None,
     validation: CrossValidation | None = None,
+    *,
+    offset: Any = None,
+    exposure: Any = None,
 ) -> Model:
     learner = noise.suited(learner) if noise else learner
-    reader = open_labelled(X, y, sample_weight, **(validation.roles if validation else {}))
+    roles = validation.roles if validation else {}
+    reader = open_labelled(X, y, sample_weight, offset=offset, exposure=exposure, **roles)
     chooses_terms = learner.solver.chooses_terms
-    if not learner.loss.classifies:
-        reader.require_numeric_target()
+    learner.require_roles_suit(reader)
     request = Request.of(reader, maps, missing, chooses_terms)
     Q = 0 if chooses_terms else whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.
@@ -74,7 +77,8 @@ def _fit_small(
     if learner.loss.classifies or not is_small(learner.solver, reader, terms):
         return None
     with np.errstate(all="ignore"):
-        solved = (runner := serial_runner(reader, execution)) and solve_small(runner, terms)
+        runner = serial_runner(reader, execution)
+        solved = runner and solve_small(learner.with_targets(runner), terms)
         return conclude(learner, *solved) if solved else None
 
 

@@ -1,5 +1,7 @@
 """What a fit leaves for `describe`, from sums that it has anyway."""
 
+from typing import Any
+
 import numpy as np
 
 from nltfast._design.replicates import small_table
@@ -23,7 +25,12 @@ def fit_statistics(
     repeats = learner.repeats or loss.weighs_trials
     observations = marginals.weight if repeats else float(marginals.rows)
     of_y = statistics.y_mean, statistics.y_variance
-    own = FitStatistics(penalized, observations, *of_y, _alias_vectors(solution), repeats=repeats)
+    mean_weight = (
+        1.0 if learner.repeats and not loss.weighs_trials else marginals.weight / marginals.rows
+    )
+    weights: dict[str, Any] = {"repeats": repeats, "mean_weight": mean_weight}
+    own = FitStatistics(penalized, observations, *of_y, _alias_vectors(solution), **weights)
+    own = own._replace(has_offsets=bool(runner and runner.has_offsets), bounds=solution.bounds)
     testable = loss.is_quadratic and not (
         loss.classifies or penalized or learner.solver.chooses_terms
     )

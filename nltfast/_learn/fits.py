@@ -23,7 +23,10 @@ def fit_linreg(
     l1: float = 0.0,
     penalize_intercept: bool = False,
     standardize: bool = True,
+    bounds: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     repeats: bool = False,
     terms: Any = None,
     maps: Any = None,
@@ -62,6 +65,14 @@ def fit_linreg(
     standardize : bool
         Whether the penalties are measured on inputs of mean 0 and variance 1, or on raw ones.
         It has no effect on accuracy.
+    bounds : dict of (low, high) by term name, optional
+        Limits on the weights of `Model.w`, such as ``{"area": (0, None), "1": (0, 0)}``. None is
+        no limit, and equal ends fix a weight. A weight that ends at its bound has no test.
+    offset : array of shape (N,), optional
+        A known part of each row's score, which is added to w·Φ(x). A prediction has an offset of 0
+        unless it is given one too.
+    exposure : array of shape (N,), optional
+        For the losses of `fit_glm` that have a log link, and refused by others.
     sample_weight : array of shape (N,), optional
         A row of weight 2 pulls on the fit as two rows do, and one of weight 0 is dropped. For the
         standard errors the weights are relative: scaling them all changes nothing.
@@ -73,7 +84,8 @@ def fit_linreg(
         How columns become the polynomial's inputs; the model keeps it. A map is "log", "rank",
         "clip", ("cycle", period), "category" or None, and a single one is for all numeric
         columns. Text and categorical columns are categories, and dates count in seconds, unless
-        they are named. A function takes an (n, d) array of rows and returns their inputs.
+        they are named. ("category", level) makes that level the baseline. A function
+        takes an (n, d) array of rows and returns their inputs.
     missing : {"error", "drop", "indicate"}
         "drop" leaves out rows that have a gap, and predicts NaN for them. "indicate" fills a gap
         in X with its column's mean, and adds an input that is 1 there. In a category, it makes the
@@ -113,17 +125,20 @@ def fit_linreg(
     [4040100.0, -4020.0, 1.0]
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named("linreg", **ridge, l1=l1, classify=classify, repeats=repeats)
+    learner = Learner.named(
+        "linreg", **ridge, l1=l1, bounds=bounds, classify=classify, repeats=repeats
+    )
     noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
     if isinstance(X, Summary):
-        if maps is not None or missing != "error" or noise:
+        if missing != "error" or noise or any(e is not None for e in (maps, offset, exposure)):
             raise ValueError(
                 "A Summary holds sums of its columns as they were, so it takes neither maps nor "
-                "missing, sigma or cov. Fit the rows themselves."
+                "missing, offset, sigma or cov. Fit the rows themselves."
             )
         return fit_summary(learner, X, y, Q, terms, sample_weight)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, noise)
+    offsets = {"offset": offset, "exposure": exposure}
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, noise, **offsets)
 
 
 def fit_logreg(
@@ -135,7 +150,10 @@ def fit_logreg(
     l1: float = 0.0,
     penalize_intercept: bool = False,
     standardize: bool = True,
+    bounds: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     repeats: bool = False,
     class_weight: Any = None,
     terms: Any = None,
@@ -158,6 +176,8 @@ def fit_logreg(
     ----------
     X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, terms, maps, missing
         As in `fit_linreg`.
+    bounds, offset, exposure
+        Likewise, for two classes. The offset is added to the log odds.
     repeats : bool
         It changes nothing here, since the weights of a logistic fit always count trials.
     y : array of shape (N,)
@@ -192,9 +212,12 @@ def fit_logreg(
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
     weights = {"class_weight": class_weight, "repeats": repeats}
-    learner = Learner.named("logreg", **ridge, **weights, l1=l1, tol=tol, max_iter=max_iter)
+    learner = Learner.named(
+        "logreg", **ridge, **weights, l1=l1, bounds=bounds, tol=tol, max_iter=max_iter
+    )
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
+    offsets = {"offset": offset, "exposure": exposure}
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, **offsets)
 
 
 def fit_pocket(
@@ -265,6 +288,8 @@ def fit_sparse(
     *,
     loss: str = "squared",
     quantile: float = 0.5,
+    power: float = 1.5,
+    theta: float | None = None,
     basis: str = "auto",
     maps: Any = "auto",
     missing: str = "indicate",
@@ -276,6 +301,8 @@ def fit_sparse(
     groups: Any = None,
     seed: int = 0,
     sample_weight: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     class_weight: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -293,11 +320,11 @@ def fit_sparse(
         and `w` is 0 where a target has no use for one.
     Q : int, optional
         The highest total degree of a term. A ramp or a level has the degree 1.
-    loss : {"squared", "logistic", "poisson", "gamma", "huber", "quantile"}
+    loss : str
         As in `fit_logreg` and `fit_glm`. Each of three or more classes gets its own terms, and
         their probabilities are the softmax of the scores.
-    quantile : float
-        For the quantile loss, the share of the rows that are to lie below the prediction.
+    quantile, power, theta, offset, exposure
+        As in `fit_glm`.
     basis : {"auto", "ramps", "orthonormal", "raw"}
         What a term multiplies. "ramps" are local: ``ramp(x, a, b)`` is clip((x - a) / (b - a),
         0, 1), and a category has its levels. "orthonormal" are each input's own polynomials, which
@@ -343,9 +370,10 @@ def fit_sparse(
     (('x4 x7', 'x2^3'), array([ 3., -1.]))
     """
     limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
-    own = {"loss": loss, "quantile": quantile, "class_weight": class_weight}
-    known = {"monotone": monotone, "powers": powers}
+    own = {"loss": loss, "quantile": quantile, "power": power, "theta": theta}
+    known = {"monotone": monotone, "powers": powers, "class_weight": class_weight}
     learner = Learner.named("sparse", **limits, **own, **known, basis=basis, seed=seed)
     validation = CrossValidation.of(cv, groups, X, y, seed=seed)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing, None, validation)
+    options = {"validation": validation, "offset": offset, "exposure": exposure}
+    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing, **options)

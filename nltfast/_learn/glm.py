@@ -18,11 +18,16 @@ def fit_glm(
     loss: str,
     quantile: float = 0.5,
     threshold: float | None = None,
+    power: float = 1.5,
+    theta: float | None = None,
     alpha: float = 0.0,
     l1: float = 0.0,
     penalize_intercept: bool = False,
     standardize: bool = True,
+    bounds: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     repeats: bool = False,
     class_weight: Any = None,
     terms: Any = None,
@@ -42,13 +47,21 @@ def fit_glm(
     Parameters
     ----------
     X, Q, alpha, l1, penalize_intercept, standardize, sample_weight, repeats, terms, maps, missing
-        As in `fit_linreg`. For the logistic loss, the weights always count trials.
+        As in `fit_linreg`. For the logistic and binomial losses, the weights count trials.
+    bounds, offset
+        Likewise.
+    exposure : array of shape (N,), optional
+        Each row's time, area or the like, which multiplies μ. A prediction is for an exposure of 1
+        unless it is given one too.
     y : array of shape (N,)
-    loss : {"poisson", "gamma", "huber", "quantile", "squared", "logistic"}
+    loss : str
         What a miss costs on one row, where μ = exp(w·Φ(x)) and r = y - w·Φ(x):
 
         - "poisson", for counts, is μ - y·ln μ. It needs y ≥ 0, and the model predicts μ.
+        - "negative_binomial" is likewise for counts, with the variance μ + μ²/theta.
         - "gamma", for amounts, is y/μ + ln μ. It needs y > 0, and the model predicts μ.
+        - "tweedie" is likewise for amounts that may be 0, with a variance in step with μ^power.
+        - "binomial" is for proportions, with the trials as weights. It predicts a probability.
         - "huber", for outliers, is r² while |r| is within the threshold t, and then 2t·|r| - t².
         - "quantile" is quantile·r for r > 0, and otherwise (quantile - 1)·r.
         - "squared" and "logistic" are the losses of `fit_linreg` and `fit_logreg`.
@@ -58,6 +71,10 @@ def fit_glm(
         For Huber's loss, the size of r beyond which a row is an outlier. By default it is 1.345
         robust deviations of the fit's own residuals, where a robust deviation is the median of |r|
         divided by 0.6745. The model keeps it as `Model.threshold`.
+    power : float
+        For the Tweedie loss, between 1, which is Poisson's, and 2, which is gamma's.
+    theta : float, optional
+        For the negative binomial loss. By default it is fitted, and kept as `Model.theta`.
     class_weight
         As in `fit_logreg`, for the logistic loss alone.
     tol, max_iter
@@ -83,8 +100,12 @@ def fit_glm(
     array([1., 2.])
     """
     ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    own = {"loss": loss, "quantile": quantile, "threshold": threshold, "class_weight": class_weight}
+    own = {"quantile": quantile, "threshold": threshold, "power": power, "theta": theta}
+    weights = {"class_weight": class_weight, "repeats": repeats}
     limits = {"tol": tol, "max_iter": max_iter}
-    learner = Learner.named("glm", **own, **ridge, **limits, l1=l1, repeats=repeats)
+    learner = Learner.named(
+        "glm", loss=loss, **own, **ridge, **weights, **limits, l1=l1, bounds=bounds
+    )
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing)
+    offsets = {"offset": offset, "exposure": exposure}
+    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, **offsets)

@@ -4,9 +4,22 @@ import functools
 from typing import Any, NamedTuple, cast
 
 from nltfast._algebra.terms import Terms
+from nltfast._design.offsets import require_offsets_suit, with_offsets
 from nltfast._growth.solver import Grow
 from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_class_weight
-from nltfast._losses import Gamma, Huber, Logistic, Loss, Poisson, Quantile, Squared, ZeroOne
+from nltfast._losses import (
+    Binomial,
+    Gamma,
+    Huber,
+    Logistic,
+    Loss,
+    NegativeBinomial,
+    Poisson,
+    Quantile,
+    Squared,
+    Tweedie,
+    ZeroOne,
+)
 from nltfast._passes.classes import with_classes
 from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import require_room
@@ -18,13 +31,14 @@ from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 from nltfast._support.options import configured, option_names
 
+_OTHER_LOSSES = (Poisson, NegativeBinomial, Binomial, Gamma, Tweedie, Huber, Quantile)
 # Among several losses, the option `loss` chooses.
 LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = {
     "linreg": (Squared, LeastSquares),
     "logreg": (Logistic, Newton),
-    "glm": ((Poisson, Gamma, Huber, Quantile, Squared, Logistic), Newton),
+    "glm": ((*_OTHER_LOSSES, Squared, Logistic), Newton),
     "pocket": (ZeroOne, Pocket),
-    "sparse": ((Squared, Logistic, Poisson, Gamma, Huber, Quantile), Grow),
+    "sparse": ((Squared, Logistic, *_OTHER_LOSSES), Grow),
 }
 # The options that belong to neither the loss nor the solver, and the learners that take each.
 _OWN_OPTIONS = {
@@ -80,7 +94,7 @@ class Learner(NamedTuple):
 
     @classmethod
     def named(cls, name: str, **options: Any) -> "Learner":
-        if set(map(type, options.values())) <= {bool, int, float, str}:
+        if set(map(type, options.values())) <= {bool, int, float, str, type(None)}:
             return _remembered(one_of("learner", name, list(LEARNERS)), LEARNERS[name], **options)
         return cls.checked(name, options)
 
@@ -103,11 +117,17 @@ class Learner(NamedTuple):
         named = {"loss": self.loss.name} if len(losses_of(self.name)) > 1 else {}
         return {**named, **vars(self.loss), **vars(self.solver), **own}
 
+    def require_roles_suit(self, reader: Reader) -> None:
+        if not self.loss.classifies:
+            reader.require_numeric_target()
+        require_offsets_suit(reader.roles, self.loss)
+
     def with_targets(self, runner: Runner) -> Runner:
         """The same data, with y as the loss takes it."""
         if not self.loss.classifies:
-            return runner
+            return with_offsets(runner, self.loss)
         runner = with_classes(runner, refuses_proportions=self.loss.has_probabilities)
+        require_offsets_suit(runner.reader.roles, self.loss, runner.spec.classes)
         return with_class_weight(runner, self.class_weight)
 
     def with_options(self, **changes: Any) -> "Learner":

@@ -135,7 +135,15 @@ class Noise(NamedTuple):
                 f"which cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
             )
         design, repeats = design.in_basis(solution.basis), fitted.statistics.repeats
-        minimum = Minimum(design, solution.w[0], factorization.P, fitted.kept, False, repeats)
+        minimum = Minimum(
+            design,
+            solution.w[0],
+            factorization.P,
+            fitted.kept,
+            False,
+            repeats,
+            factorization.cholesky.held,
+        )
         cholesky, weighing, is_HC1 = factorization.cholesky, minimum.weighing, self.cov == "HC1"
         orthonormal, directions = directions_of_terms(minimum, cholesky)
         orthonormal = orthonormal * math.sqrt(weighing.unit)

@@ -22,7 +22,7 @@ from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.minimum import Minimum
 from nltfast._model.model import Model
 from nltfast._model.report import Report
-from nltfast._model.sandwiches import Errors, errors_at
+from nltfast._model.sandwiches import Errors, errors_at, misfit
 from nltfast._model.term_freedom import unbounded_terms
 from nltfast._passes.classes import class_weight_of
 from nltfast._solvers.solver import Solution, Stop
@@ -87,8 +87,10 @@ def conclude(
     )
     if solution.factorization is not None and not loss.is_quadratic:
         fitted = _with_errors(fitted, design.in_basis(solution.basis), solution)
-    if (class_weight := class_weight_of(runner)) is not None:
-        fitted = dataclasses.replace(fitted, class_weight=class_weight)
+    if loss.is_likelihood and not (loss.is_quadratic or loss.classifies):
+        fitted = _with_misfit(fitted, design.in_basis(solution.basis))
+    if loss.classifies:
+        fitted = dataclasses.replace(fitted, class_weight=class_weight_of(runner))
     if solution.deferred_penalty and (loss.is_likelihood or loss.smoothing) and not loss.joint:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)
@@ -158,7 +160,15 @@ def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
         solution.w if loss.joint else solution.w[0],
         isinstance(factorization.system, Triangle),
     )
-    minimum = Minimum(design, w, factorization.P, fitted.kept, by_qr, statistics.repeats)
+    minimum = Minimum(
+        design,
+        w,
+        factorization.P,
+        fitted.kept,
+        by_qr,
+        statistics.repeats,
+        factorization.cholesky.held,
+    )
     passes, errors = design.runner.passes, Errors(fitted.covariance, {})
     if loss.smoothing or (loss.is_likelihood and not loss.weighs_trials):
         errors = errors_at(minimum, loss, fitted.covariance)
@@ -172,6 +182,21 @@ def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
     return dataclasses.replace(
         fitted, covariance=errors.covariance, statistics=statistics, report=report
     )
+
+
+def _with_misfit(fitted: Fitted, design: Design) -> Fitted:
+    """With the deviance and the dispersion, by a pass of their own if the errors took none."""
+    statistics, w = fitted.statistics, fitted.w[0]
+    if statistics.deviance is not None or len(w) > 1:
+        return fitted
+    # The trials of a row share one proportion, which is one observation of its spread.
+    repeats = statistics.repeats and not fitted.loss.weighs_trials
+    minimum = Minimum(design, w[0], None, fitted.kept & (w[0] != 0), False, repeats)
+    statistics = statistics._replace(**misfit(minimum, fitted.loss))
+    if fitted.held_out_errors:  # Terms that were chosen and shrunk leave no known freedom.
+        statistics = statistics._replace(pearson_dispersion=None)
+    report = dataclasses.replace(fitted.report, passes=fitted.report.passes + 1)
+    return dataclasses.replace(fitted, statistics=statistics, report=report)
 
 
 def _covariance(

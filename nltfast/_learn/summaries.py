@@ -25,7 +25,13 @@ from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._solvers.iterate import Subproblem, first_iterates
 from nltfast._solvers.lasso import Lasso
-from nltfast._solvers.least_squares import CHOLESKY_LIMIT, Accuracy, LeastSquares, as_solution
+from nltfast._solvers.least_squares import (
+    CHOLESKY_LIMIT,
+    Accuracy,
+    LeastSquares,
+    as_solution,
+    within,
+)
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
@@ -112,6 +118,7 @@ def fit_summary(
             (terms.Q, solver.alpha),
         )
         doubts: tuple[str, ...]
+        bounds = solver.bounds_on(terms, summary._schema.names, summary._schema.targets)
         if solver.l1:
             solution, sound = configured(Lasso, vars(solver)).from_systems(
                 systems, statistics.marginals
@@ -123,7 +130,7 @@ def fit_summary(
             [[iterate]] = first_iterates(
                 statistics, systems, [Subproblem(*problem)], solver.penalty
             )
-            solution = as_solution(iterate, Accuracy.FULL, _REMEDY)
+            solution = within(bounds, as_solution(iterate, Accuracy.FULL, _REMEDY))
             doubts = solution.doubts or _unproved(summary, iterate.factorization)
         solution = dataclasses.replace(solution, doubts=doubts)
         assert solution.training_loss is not None

@@ -2,22 +2,26 @@
 
 from nltfast._losses.base import LOSSES, SATURATED, Loss, Pearson, Smoothing
 from nltfast._losses.classes import Logistic, Softmax, ZeroOne
-from nltfast._losses.means import Gamma, LogLink, Poisson, Squared
+from nltfast._losses.counts import Binomial, NegativeBinomial, Poisson
+from nltfast._losses.means import Gamma, LogLink, Squared, Tweedie
 from nltfast._losses.robust import Huber, Quantile
 
 __all__ = [
     "LOSSES",
     "SATURATED",
+    "Binomial",
     "Gamma",
     "Huber",
     "LogLink",
     "Logistic",
     "Loss",
+    "NegativeBinomial",
     "Pearson",
     "Poisson",
     "Quantile",
     "Smoothing",
     "Softmax",
     "Squared",
+    "Tweedie",
     "ZeroOne",
 ]

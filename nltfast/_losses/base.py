@@ -20,6 +20,9 @@ MEDIAN_SIZE = 0.6744897501960817
 # Keeps the working response of a row with a slope and no curvature this near its score.
 _LONGEST_STEP = 1e8
 
+Total = Callable[["Loss"], float]
+"""Gives Σ weight·value of any loss, at some scores."""
+
 
 class Smoothing(NamedTuple):
     """How a robust loss is reached through losses that are curved within a width of the fit."""
@@ -59,6 +62,8 @@ class Loss(ABC):
     """Whether it is a negative log-likelihood with a `variance`, which gives standard errors."""
     knows_dispersion: ClassVar[bool] = False
     """Whether y has just that variance, and not an unknown multiple of it."""
+    tests_dispersion: ClassVar[bool] = False
+    """Whether standard errors allow for another dispersion all the same, if the rows show one."""
     weighs_trials: ClassVar[bool] = False
     """Whether a sample weight counts trials, so that its scale bears on the standard errors."""
     deviance_per_loss: ClassVar[float] = 2.0
@@ -152,6 +157,25 @@ class Loss(ABC):
         share = 0.5 / (len(y) + 1)
         return self.link(np.asarray(share if score < 0 else 1 - share))
 
+    # An option that is fitted along with the weights, and bears on the variance.
+
+    @property
+    def is_settled(self) -> bool:
+        """False while it is yet to be fitted."""
+        return True
+
+    def settled(self, total: Total, y_mean: float) -> "Loss":
+        """With the value that suits some scores. One that it has already is only a start."""
+        return self
+
+    def settled_on(self, y: Array, score: Array, weight: Array | None) -> "Loss":
+        """The same, for rows in memory."""
+
+        def mean(loss: Loss) -> float:
+            return float(np.average(loss.value(y, score), weights=weight))
+
+        return self.settled(mean, float(y.mean()))
+
     # Robust losses.
 
     @property
@@ -179,6 +203,10 @@ class Loss(ABC):
     def variance(self, mean: Array) -> Array:
         """That of y at this mean, for a dispersion of 1."""
         return np.ones(np.shape(mean))
+
+    def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
+        """The least value that this share of y does not exceed, for prediction intervals."""
+        raise ValueError(f'The {self.name} loss has no interval for a new y. Use kind="mean".')
 
     def least(self, y: Array) -> Array:
         """The value of a perfect prediction. It is taken as 0 where no finite score makes one."""

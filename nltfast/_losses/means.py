@@ -1,5 +1,7 @@
 """The losses that fit the mean of y."""
 
+import functools
+import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +9,10 @@ import numpy as np
 from nltfast._losses.base import SATURATED, Loss
 from nltfast._losses.links import LARGEST_EXPONENT, LOG
 from nltfast._support.arrays import Array
-from nltfast._support.options import flag
+from nltfast._support.options import flag, option
+
+# The sum of more gamma amounts than this is as good as one gamma amount.
+_MANY_AMOUNTS = 100
 
 
 @dataclass(frozen=True)
@@ -47,24 +52,10 @@ class LogLink(Loss):
         return (y == 0) & (np.exp(score) < SATURATED * (y_mean or 1.0))
 
 
-class Poisson(LogLink):
-    """μ - y·ln μ, for counts."""
+def _gamma_quantile(mean: Array, dispersion: Array | float, share: float) -> Array:
+    from scipy.special import gammaincinv
 
-    name = "poisson"
-    is_likelihood = knows_dispersion = True
-
-    def variance(self, mean: Array) -> Array:
-        return mean
-
-    def value(self, y: Array, score: Array) -> Array:
-        return np.exp(score) - y * score
-
-    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        mean = np.exp(np.maximum(score, -LARGEST_EXPONENT))
-        return mean - y * score, mean - y, mean
-
-    def slope(self, y: Array, score: Array) -> Array:
-        return np.exp(score) - y
+    return mean * dispersion * gammaincinv(1 / dispersion, share)
 
 
 class Gamma(LogLink):
@@ -82,9 +73,78 @@ class Gamma(LogLink):
     def variance(self, mean: Array) -> Array:
         return np.square(mean)
 
+    def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
+        return _gamma_quantile(mean, dispersion, share)
+
     def value(self, y: Array, score: Array) -> Array:
         return y * np.exp(-score) + score
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         ratio = y * np.exp(-score)
         return ratio + score, 1 - ratio, ratio
+
+
+def _between_poisson_and_gamma(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 1 < float(value) < 2:
+        return float(value)
+    raise ValueError(
+        f"{name} must lie between 1 and 2, both excluded; got {value!r}. "
+        'For 1 use loss="poisson", and for 2 loss="gamma".'
+    )
+
+
+@dataclass(frozen=True)
+class Tweedie(LogLink):
+    """y·μ^(1-p)/(p-1) + μ^(2-p)/(2-p), for amounts that are often 0, where p is the power."""
+
+    power: float = option(1.5, _between_poisson_and_gamma)
+
+    name = "tweedie"
+    is_likelihood = True
+
+    def scale(self, mean_loss: float, y_mean: float) -> float:
+        return (y_mean or 1.0) ** (2 - self.power)
+
+    def variance(self, mean: Array) -> Array:
+        return mean**self.power
+
+    def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
+        """y is the sum of a Poisson number of gamma amounts."""
+        spread = dispersion * np.clip(mean, 1e-100, 1e100) ** (self.power - 2)
+        counts, quantiles = _sums_of_amounts((2 - self.power) / (self.power - 1), share)
+        count = 1 / (spread * (2 - self.power))
+        of_many = _gamma_quantile(mean, spread, share)
+        return np.where(count > counts[-1], of_many, mean * np.interp(count, counts, quantiles))
+
+    def value(self, y: Array, score: Array) -> Array:
+        return self.derivatives(y, score)[0]
+
+    def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
+        falling, rising = self._parts(y, score)
+        down, up = self.power - 1, 2 - self.power
+        return falling / down + rising / up, rising - falling, down * falling + up * rising
+
+    def slope(self, y: Array, score: Array) -> Array:
+        falling, rising = self._parts(y, score)
+        return rising - falling
+
+    def _parts(self, y: Array, score: Array) -> tuple[Array, Array]:
+        score = np.maximum(score, -LARGEST_EXPONENT)
+        return y * np.exp((1 - self.power) * score), np.exp((2 - self.power) * score)
+
+
+@functools.lru_cache(maxsize=16)
+def _sums_of_amounts(shape: float, share: float) -> tuple[Array, Array]:
+    """Some mean numbers of amounts, and for each the quantile of their sum over its mean."""
+    from scipy.special import gammainc
+    from scipy.stats import poisson
+
+    fewest = -np.log(share)  # Up to here, that share of the sums is 0.
+    counts = fewest + np.geomspace(fewest / 1000, _MANY_AMOUNTS, 120)
+    k = np.arange(1, 2 * _MANY_AMOUNTS)[:, None]
+    chances, low, step = poisson.pmf(k, counts), np.full(len(counts), -30.0), 30.0
+    while step > 1e-5:  # Bisection, on the quantile's logarithm.
+        sums = np.exp(low + step) * counts * shape
+        below = np.exp(-counts) + np.sum(chances * gammainc(k * shape, sums), axis=0)
+        low, step = low + step * (below < share), step / 2
+    return np.r_[fewest, counts], np.r_[0.0, np.exp(low)]

@@ -74,7 +74,11 @@ def _why_no_errors(fitted: Fitted) -> str:
 
 
 def _notes_on_terms(fitted: Fitted, names: tuple[str, ...]) -> Iterator[str]:
-    freedom = term_freedom(fitted)[fitted.basis.terms.listed]
+    held = fitted.held[fitted.basis.terms.listed]
+    if held.any():
+        listed = abridged([names[k] for k in np.flatnonzero(held)])
+        yield f"These weights are at their bounds, and count as given, with no test: {listed}."
+    freedom = np.where(held, np.inf, term_freedom(fitted)[fitted.basis.terms.listed])
     untested = abridged([names[k] for k in np.flatnonzero(freedom == 0)])
     if untested and fitted.statistics.unbounded:
         yield f"These terms have no test, since the data sets their weights no limit: {untested}."

@@ -9,6 +9,7 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
+from nltfast._design.offsets import with_offsets
 from nltfast._losses import Loss
 from nltfast._model.covariance import Covariance
 from nltfast._model.minimum import Minimum
@@ -63,7 +64,7 @@ class Deferred(NamedTuple):
         with running(reader, Execution()) as runner:
             if classes is not None and not self.rows:
                 runner = with_signs(runner, classes, class_weight)
-            design = Design.of(runner, terms).in_basis(basis)
+            design = Design.of(with_offsets(runner, loss), terms).in_basis(basis)
             marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
             if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
                 raise ValueError("The training data has changed since the fit. Fit it again.")

@@ -46,6 +46,9 @@ class Description:
         number of terms. For a logistic model, `r2` is McFadden's.
     F, F_p : float
         The test of whether all weights but the constant are 0.
+    deviance, dispersion : float
+        Of a fit to counts, amounts or proportions, as in R's `glm`. The dispersion is Pearson's
+        χ² over its degrees of freedom. It is about 1 where counts vary as their loss expects.
     aliases : dict
         From each dropped term's name to the terms and multipliers whose sum it equals on the data.
     lack_of_fit : named tuple or None
@@ -69,6 +72,16 @@ class Description:
     level: float
     notes: tuple[str, ...]
     _fitted: Fitted = field(kw_only=True)
+
+    @property
+    def deviance(self) -> float:
+        deviance = self._fitted.statistics.deviance
+        return math.nan if deviance is None else deviance
+
+    @property
+    def dispersion(self) -> float:
+        dispersion = self._fitted.statistics.pearson_dispersion
+        return math.nan if dispersion is None else dispersion
 
     def __getstate__(self) -> State:
         test = self.lack_of_fit and tuple(self.lack_of_fit)
@@ -136,6 +149,13 @@ class Description:
         if not math.isnan(r2) and not self._fitted.loss.joint:
             text = f"R^2: {r2:.6g}" if self._fitted.classes is None else f"McFadden's R^2: {r2:.6g}"
             yield text if math.isnan(adjusted) else f"{text}, adjusted {adjusted:.6g}"
+        if not math.isnan(self.deviance):
+            text = f"Deviance: {self.deviance:.6g}"
+            yield (
+                text
+                if math.isnan(self.dispersion)
+                else f"{text}, dispersion: {self.dispersion:.6g}"
+            )
         if not math.isnan(own(self.F_p)):
             how = f"F = {own(self.F):.6g}" if allows_F(self._fitted) else "by Bonferroni's bound"
             yield f"All terms against none: {how}, p = {own(self.F_p):.3g}"

@@ -23,6 +23,7 @@ from nltfast._sources.dates import time_text
 from nltfast._sources.frames import is_pandas
 from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Piece, Reader
+from nltfast._sources.roles import offsets_among
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
@@ -120,7 +121,8 @@ class Explanation:
     def _reasons(self, target: int, most: int) -> list[Reason]:
         """Of one row: the largest first, and last all that remain."""
         values = self.values[0].reshape(len(self.columns), -1)[:, target]
-        cells = self._cells.texts() if self._cells else [""] * len(values)
+        cells = self._cells.texts() if self._cells else []
+        cells += [""] * (len(values) - len(cells))
         order = np.argsort(-np.abs(values), kind="stable").tolist()
         reasons = [Reason(self.columns[j], cells[j], values[j]) for j in order]
         if len(reasons) <= most + 1:
@@ -228,11 +230,18 @@ class Contributions(Values):
         piece = piece._replace(X=spec.numbers(piece.X, "X", start))
         values, scores = out[first : first + len(piece.X)], self._scores.allocate(len(piece.X))
         found = self._scores.fill(spec, piece, start, scores, 0)
-        self.write(piece.X, scores.reshape(len(scores), -1), values)
+        block = spec.block(piece, start) if piece.extras else None
+        offset = None if block is None else block.extras["offset"]
+        self.write(piece.X, offset, scores.reshape(len(scores), -1), values)
         return found
 
-    def write(self, X: Array, scores: Array, out: Array) -> None:
-        self.shapley.write(X, out)
+    def write(self, X: Array, offset: Array | None, scores: Array, out: Array) -> None:
+        if offset is None:
+            self.shapley.write(X, out)
+        else:
+            own = np.empty(out[:, :-1].shape)
+            self.shapley.write(X, own)
+            out[:, :-1], out[:, -1].T[...] = own, offset
         out[np.isnan(scores[:, 0])] = np.nan
         if self._may_cancel:
             self._check_sums(out.sum(axis=1).reshape(scores.shape), scores)
@@ -247,11 +256,17 @@ class Contributions(Values):
             )
 
 
-def explain(background: Background, X: Any, rows: Any, execution: Execution) -> Explanation:
-    fitted, columns = background.fitted, background.maps.columns
+def explained_columns(background: Background, rows: Reader) -> tuple[str, ...]:
+    offsets, columns = " and ".join(offsets_among(rows.roles)), background.maps.columns
+    return (*columns, offsets) if offsets else columns
+
+
+def explain(
+    background: Background, X: Any, source: Reader, rows: Any, execution: Execution
+) -> Explanation:
+    fitted, columns = background.fitted, explained_columns(background, source)
     shapley = background.shapley if rows is None else _against(background, rows, execution)
-    source = open_reader(X)
-    reader = fitted.schema.matched(source, with_target=False)
+    reader = fitted.matched(source, with_target=False)
     values = map_rows(reader, Contributions(fitted, shapley, len(columns)), execution)
     cells = None
     if not isinstance(source, PartitionedReader):

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._design.offsets import require_offsets_suit
 from nltfast._expr.languages import LANGUAGES
-from nltfast._expr.nodes import Expr, choice, clip, constant, exp, node, total
+from nltfast._expr.nodes import Cell, Expr, choice, clip, constant, exp, log, node, number, total
 from nltfast._expr.printer import Program
 from nltfast._model.columns import named_maps
 from nltfast._model.fitted import Fitted
 from nltfast._model.trees import accurate_form, scores
+from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of
 
 METHODS = ("predict", "predict_proba", "decision_function")
@@ -19,42 +21,71 @@ _LARGEST_EXPONENT = 700.0
 
 
 def export(
-    fitted: Fitted, language: str, name: str, dialect: str | None, method: str, target: Any
+    fitted: Fitted,
+    language: str,
+    name: str,
+    dialect: str | None,
+    method: str,
+    target: Any,
+    offset: str | None,
+    exposure: str | None,
 ) -> str:
     printer = LANGUAGES[one_of("language", language, list(LANGUAGES))]
     if dialect is not None:
         if not printer.dialects:
             raise ValueError(f"The language {language!r} has no dialects, so leave dialect out.")
         one_of("dialect", dialect, printer.dialects)
-    program = _program(fitted, one_of("method", method, METHODS), target, printer.flat)
+    given = {"offset": offset, "exposure": exposure}
+    offsets = {role: column for role, column in given.items() if column is not None}
+    require_offsets_suit(offsets, fitted.loss, fitted.classes)
+    program = _program(fitted, one_of("method", method, METHODS), target, printer.flat, offsets)
     return printer(program._replace(name=name), dialect).source()
 
 
-def _program(fitted: Fitted, method: str, target: Any, flat: bool) -> Program:
+def _program(
+    fitted: Fitted, method: str, target: Any, flat: bool, offsets: dict[str, str]
+) -> Program:
     maps, form = named_maps(fitted, "export"), accurate_form(fitted)
     if not np.isfinite(form.w).all():
         raise ValueError("The weights overflow float64. Rescale the columns, and fit again.")
     cells = [cell.data for cell in maps.cells()]
+    added = [_offset(role, name, cells) for role, name in offsets.items()]
+
+    def scores_of(w: Array) -> list[Expr]:
+        polynomials = scores(form._replace(w=w), maps.exprs(), flat)
+        return [sum(added, each) for each in polynomials]
+
     classes = [] if fitted.classes is None else fitted.classes.tolist()
     if method == "predict_proba":
         if not (fitted.loss.has_probabilities and classes):
             raise ValueError("Only a logistic model has probabilities. Fit one with fit_logreg.")
         chosen = 1 if target is None and len(classes) == 2 else _chosen_class(classes, target)
-        probability = _probability(scores(form, maps.exprs(), flat), chosen)
+        probability = _probability(scores_of(form.w), chosen)
         return Program(probability, cells, meaning=f"the probability of {classes[chosen]!r}")
     if classes and method == "predict":
         if target is not None:
             raise ValueError("A classifier predicts one label, so leave target out.")
-        return Program(_label(scores(form, maps.exprs(), flat)), cells, labels=classes)
+        return Program(_label(scores_of(form.w)), cells, labels=classes)
     if len(classes) == 2 and target is not None:
         raise ValueError(
             f"Two classes have one score, which is for {classes[1]!r}, so leave target out."
         )
     chosen = _chosen_class(classes, target) if len(classes) > 2 else _chosen_target(fitted, target)
-    [score] = scores(form._replace(w=form.w[[chosen]]), maps.exprs(), flat)
+    [score] = scores_of(form.w[[chosen]])
     if method == "decision_function":
         return Program(score, cells, meaning="the score")
     return Program(_mean(fitted, score), cells)
+
+
+def _offset(role: str, name: Any, cells: list[Cell]) -> Expr:
+    """What that column adds to the score. It joins the cells, unless it is one of them."""
+    if not isinstance(name, str):
+        raise ValueError(f"An export reads its {role} from a column. Give that column's name.")
+    names = [cell.name for cell in cells]
+    cell = number(names.index(name) if name in names else len(cells), name)
+    if name not in names:
+        cells.append(cell.data)
+    return log(cell) if role == "exposure" else cell
 
 
 def _mean(fitted: Fitted, score: Expr) -> Expr:

@@ -44,6 +44,15 @@ class FitStatistics(NamedTuple):
     """Whether the whole covariance is known well enough for Wald's F."""
     unbounded: bool = False
     """Whether the terms without a test are those whose weights grow without bound."""
+    mean_weight: float = 1.0
+    """That of a row, or 1 if weights count copies of rows."""
+    deviance: float | None = None
+    """Σ weight·deviance, of a likelihood of numbers other than squares."""
+    pearson_dispersion: float | None = None
+    """Of the same: Σ weight·(y - μ)² / variance(μ), over the residuals' degrees of freedom."""
+    has_offsets: bool = False
+    bounds: Array | None = None
+    """The (2, D) limits of the raw weights. Both ends of a weight that is held are its value."""
 
     def with_pure_error(self) -> "FitStatistics":
         if self.rows is None:

@@ -10,6 +10,7 @@ from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
+from nltfast._design.offsets import require_offsets_suit
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
 from nltfast._model.covariance import Covariance, ErrorRoot
@@ -148,6 +149,20 @@ class Fitted:
     deferred: Deferred | None = None
     class_weight: Array | None = None
 
+    def matched(self, reader: Reader, *, with_target: bool) -> Reader:
+        """The inputs of rows that are to be scored."""
+        require_offsets_suit(reader.roles, self.loss, self.classes)
+        schema = self.schema
+        if self.classes is not None:  # Its y is one column, however many scores it has.
+            schema = schema._replace(target_shape=(), target_names=None)
+        return schema.matched(reader, with_target=with_target)
+
+    @property
+    def held(self) -> Array:
+        """Marks the terms whose weights are at their bounds."""
+        bounds = self.statistics.bounds
+        return np.zeros(len(self.kept), bool) if bounds is None else bounds[0] == bounds[1]
+
     def error_roots(self) -> list[ErrorRoot]:
         """One for all targets, unless they have robust errors or are the classes of softmax."""
         assert self.covariance is not None
@@ -204,6 +219,8 @@ class Fitted:
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
+        if self.statistics.bounds is not None and not centre.any() and (scale == 1).all():
+            w = np.clip(w, *self.statistics.bounds[..., None])  # They hold but for rounding.
         if self.covariance is None or not np.isfinite(self.covariance.freedom):
             return w + 0.0
         sizes = np.abs(w) * self.term_bounds(centre, scale)[:, None]

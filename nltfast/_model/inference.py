@@ -35,14 +35,14 @@ def _tail_of_F(F: Array, tested: float, freedom: Any) -> Array:
 
 
 def _raw_roots(fitted: Fitted) -> Iterator[ErrorRoot]:
-    """For raw inputs, with NaN for a term that was dropped, or whose rows show no noise."""
+    """For raw inputs, with NaN for a term that is dropped or held, or whose rows show no noise."""
     assert fitted.covariance is not None
     if not fitted.covariance.freedom > 0:
         warn(f"The standard errors are NaN. {NO_FREEDOM}", AccuracyWarning)
     d = fitted.basis.terms.d
     for each in fitted.error_roots():
         root = fitted.basis.to_monomials(each.root, np.zeros(d), np.ones(d))
-        root[~fitted.kept | (term_freedom(fitted) == 0)] = np.nan
+        root[~fitted.kept | fitted.held | (term_freedom(fitted) == 0)] = np.nan
         yield each._replace(root=root)
 
 
@@ -131,7 +131,7 @@ def _test_all_terms(fitted: Fitted, p: Array) -> tuple[Array, Array]:
     """Of whether the constant alone would do. `p` is that of each term, as they are listed."""
     assert fitted.covariance is not None
     tested, F = _tested_terms(fitted), np.full(fitted.schema.targets, np.nan)
-    if not len(tested):
+    if not len(tested) or fitted.held.any():
         return F, F
     freedom = term_freedom(fitted)[tested]
     # Wald's F is the same in any basis.
@@ -154,7 +154,7 @@ def _r2(fitted: Fitted) -> Array:
         total = statistics.y_variance + (0.0 if has_constant else statistics.y_mean**2)
         return np.where(total > 0, 1 - fitted.E_in / total, np.nan)
     is_logistic = fitted.loss.has_probabilities and fitted.classes is not None
-    if is_logistic and not statistics.penalized:
+    if is_logistic and not (statistics.penalized or statistics.has_offsets):
         shares = (1 + statistics.y_mean * (1 if fitted.loss.joint else [-1, 1])) / 2
         mcfadden = 1 + fitted.report.loss / np.sum(shares * np.log(shares))
         return np.full(fitted.schema.targets, mcfadden)
@@ -175,7 +175,7 @@ def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
     """The residuals against noise that is known, or else that replicated runs measure."""
     if fitted.statistics.cov != "classical":
         return None
-    statistics, rank = fitted.statistics.with_pure_error(), fitted.report.rank
+    statistics, rank = fitted.statistics.with_pure_error(), fitted.report.rank - fitted.held.sum()
     if statistics.known_weight is not None:
         tested, freedom = statistics.observations - rank, math.inf
         F = fitted.E_in * statistics.known_weight / np.float64(tested)

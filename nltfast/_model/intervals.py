@@ -23,11 +23,11 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
     covariance, statistics = fitted.covariance, fitted.statistics
     if for_new and fitted.held_out_errors:
         return HeldOutIntervals(fitted, level)
-    if for_new and (covariance is None or not fitted.loss.is_quadratic):
+    if for_new and (covariance is None or not fitted.loss.is_likelihood):
         band = "" if covariance is None else ' kind="mean" gives the band of the mean.'
         raise ValueError(
-            "Only least squares without l1, and fit_sparse, give intervals for a "
-            f"new y. Fits of a low and a high quantile also bound it.{band}"
+            "Fits with l1, by Huber's loss or of a quantile give no interval for a new y, though "
+            f"fit_sparse does. Fits of a low and a high quantile also bound it.{band}"
         )
     if covariance is None:
         raise ValueError(
@@ -45,6 +45,8 @@ def intervals(fitted: Fitted, level: float, kind: str) -> Values:
             'Each row had its own sigma, and a new row\'s is not known. Use kind="mean", and add '
             "the variance of the new row to that of the band."
         )
+    if for_new and not fitted.loss.is_quadratic:
+        return DistributionIntervals(fitted, level)
     return Intervals(fitted, level, for_new)
 
 
@@ -100,6 +102,43 @@ class Intervals(Values):
         return critical
 
 
+class DistributionIntervals(Intervals):
+    """The quantiles of y's own distribution, at a mean that is moved out for the error of the fit.
+
+    It is moved so far that, were y normal, the variances of y and of the fit would add.
+    """
+
+    def __init__(self, fitted: Fitted, level: float) -> None:
+        from scipy.special import ndtr
+
+        super().__init__(fitted, level, for_new=False)
+        statistics, loss, freedom = fitted.statistics, fitted.loss, np.inf
+        if loss.weighs_trials:
+            self._dispersion = 1 / statistics.mean_weight
+        elif loss.knows_dispersion:
+            self._dispersion = max(statistics.dispersion or 1.0, 1.0)
+        elif statistics.pearson_dispersion is None:
+            raise ValueError("This model's file does not hold the spread of y. Fit it again.")
+        else:
+            self._dispersion = max(statistics.pearson_dispersion / statistics.mean_weight, 1e-30)
+            freedom = max(statistics.observations - fitted.report.rank, 1.0)
+        self._tail = float(ndtr(-critical_value(freedom, level)))
+
+    def compute(self, block: Block, values: Array) -> Array:
+        loss = self.fitted.loss
+        ends = self._score_ends(lambda part: self.fitted.basis.expand(block.X[part]), values)
+        half = checked(block, ends)[..., 1] - values
+        with np.errstate(all="ignore"):
+            error = half / self._critical
+            of_mean = (loss.inverse_link(values + error) - loss.inverse_link(values - error)) / 2
+            of_y = np.sqrt(self._dispersion * loss.variance(loss.inverse_link(values)))
+            ratio = np.nan_to_num(of_y / of_mean)
+            shift = half / (np.hypot(ratio, 1) + ratio)
+            low = loss.y_quantile(self._means(values - shift), self._dispersion, self._tail)
+            high = loss.y_quantile(self._means(values + shift), self._dispersion, 1 - self._tail)
+        return np.stack([low, high], axis=-1)
+
+
 class ClassIntervals(Intervals):
     """Of each class's probability under softmax, by way of its log odds against the rest."""
 
@@ -136,7 +175,7 @@ class HeldOutIntervals(Values):
         )
 
     def compute(self, block: Block, values: Array) -> Array:
-        loss, pairs = self.fitted.loss, zip(self._errors, values.T, strict=True)
+        loss, pairs = self.fitted.loss, zip(self._errors, values.T - block.offset, strict=True)
         means = loss.inverse_link(values)
         scales = np.column_stack([own.scales(block.X, scores) for own, scores in pairs])
         ends = means[..., None] + (scales * np.sqrt(loss.variance(means)))[..., None] * self._ends

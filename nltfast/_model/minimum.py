@@ -37,12 +37,18 @@ class Minimum(NamedTuple):
     kept: Array
     by_qr: bool
     repeats: bool
+    held: Array | None = None
+    """As in `Cholesky.holding`, for the weights that are at their bounds."""
     whole_rows: bool = False
     """As in `Weighing`."""
 
     @property
     def observations(self) -> float:
         return self.design.marginals.weight if self.repeats else self.design.marginals.rows
+
+    @property
+    def rank(self) -> int:
+        return int(self.kept.sum()) - (0 if self.held is None else len(self.held))
 
     @property
     def weighing(self) -> Weighing:
@@ -66,14 +72,14 @@ class Minimum(NamedTuple):
         P = None if self.P is None else self.P * math.sqrt(2 / (scale * self.weighing.unit))
         rounding = Rounding.of(self.design.basis, self.design.marginals)
         offset = np.zeros((len(self.kept), 1))
-        return products.system.factorize(P, offset, rounding, ~self.kept).cholesky
+        return products.system.factorize(P, offset, rounding, ~self.kept).cholesky.holding(
+            self.held
+        )
 
     def sandwich(self, cholesky: Cholesky, bread: Products, meat: Products) -> tuple[Array, float]:
         """A root of H⁻¹·meat·H⁻¹, as if u had the mean 1 in both; and the effective terms."""
         inverse = cholesky.orthonormal(len(self.kept))
-        used = (
-            self.kept.sum() if self.P is None else np.trace(bread.system.transformed_gram(inverse))
-        )
+        used = self.rank if self.P is None else np.trace(bread.system.transformed_gram(inverse))
         root = inverse @ factorize(meat.system.transformed_gram(inverse)).root()
         return self.in_use(root, cholesky) * bread.mean / math.sqrt(meat.mean), float(used)
 

@@ -20,8 +20,7 @@ from nltfast._model.report import Report
 from nltfast._passes.classes import with_signs
 from nltfast._passes.mapping import map_rows
 from nltfast._passes.runner import Execution, running
-from nltfast._sources.reader import Reader
-from nltfast._sources.source import open_labelled, open_reader
+from nltfast._sources.source import Source, open_labelled, open_reader
 from nltfast._support.archive import State, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
@@ -36,6 +35,9 @@ class Model:
 
     Every method that takes X accepts what the fits do, matches named columns by name, and takes
     `threads` and `progress` as `fit_linreg` does. On a Dask collection, all but `error` are lazy.
+
+    A score is w·Φ(x), plus the `offset` and the logarithm of the `exposure` where a method is given
+    those, as arrays or by a Source. Without them it is for an offset of 0 and an exposure of 1.
 
     With k targets, results gain an axis of length k after the first. So do the scores, weights and
     gradients of k classes, if they are three or more.
@@ -126,6 +128,11 @@ class Model:
         """The size of residual beyond which Huber's loss sees an outlier. None for other losses."""
         return getattr(self._fitted.loss, "threshold", None)
 
+    @property
+    def theta(self) -> float | None:
+        """Of the negative binomial loss, whose variance is μ + μ²/θ. None for other losses."""
+        return getattr(self._fitted.loss, "theta", None)
+
     @cached_property
     def w(self) -> Array:
         """The weights for raw inputs, of shape (D,), or (D, k) for k targets or classes.
@@ -183,6 +190,8 @@ class Model:
         X: Any,
         background: Any = None,
         *,
+        offset: Any = None,
+        exposure: Any = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Explanation:
@@ -190,7 +199,7 @@ class Model:
 
         A column that is not known is drawn from its own distribution among the fitted rows, or
         among the rows of `background`, independently of the others. With a function as maps, its
-        inputs stand for the columns.
+        inputs stand for the columns. An offset or an exposure is one more column, the last.
 
         Examples
         --------
@@ -199,7 +208,8 @@ class Model:
         >>> round(explanation.base, 9), explanation.values.round(9)
         (5.5, array([[ 3. , -2.5]]))
         """
-        return explain(self._background, X, background, Execution(threads, progress))
+        source = open_reader(X, offset=offset, exposure=exposure)
+        return explain(self._background, X, source, background, Execution(threads, progress))
 
     def effect(self, *columns: Any, at: Any = None) -> Effect:
         """The mean score along a column less the base, or what a pair adds to its columns' effects.
@@ -231,6 +241,8 @@ class Model:
         dialect: str | None = None,
         method: str = "predict",
         target: Any = None,
+        offset: str | None = None,
+        exposure: str | None = None,
     ) -> str:
         """Source text that computes what `method` does from raw columns, without this package.
 
@@ -238,38 +250,59 @@ class Model:
         and "sql" is one expression over the columns by name. Its `dialect` is "sqlite", "duckdb",
         "postgres", "mysql" or "spark"; without one it runs on the first two. `method` may also be
         "predict_proba" or "decision_function". Where that gives several numbers for a row,
-        `target` names the target or the class that is wanted.
+        `target` names the target or the class that is wanted. `offset` and `exposure` name further
+        columns that hold those; in C they follow the model's own.
         """
         with serial_blas():
-            return export(self._fitted, language, name, dialect, method, target)
+            return export(self._fitted, language, name, dialect, method, target, offset, exposure)
 
-    def predict(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
+    def predict(
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
         """The fitted value for each row of X, or for a classifier its label.
 
         A row that `scan` finds missing gives NaN, or None among labels that are not numbers.
         """
-        few = score_few(scoring.predictions(self._fitted, False), X, threads, progress)
-        if few is not None:
-            return few
-        reader = self._open(X)
-        function = scoring.predictions(self._fitted, reader.drops_missing)
-        return map_rows(reader, function, Execution(threads, progress))
+        maps = self._fitted.schema.maps
+        drops = isinstance(X, Source) and open_reader(X).drops_missing
+        function = scoring.predictions(self._fitted, drops or bool(maps and maps.missing == "drop"))
+        return self._map(X, function, threads, progress, offset, exposure)
 
     def decision_function(
-        self, X: Any, *, threads: int | None = None, progress: bool | None = None
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
     ) -> Any:
-        """w·Φ(x) for each row of X.
+        """The score of each row of X.
 
         Of two classes, the positive one is predicted where this is above 0. Three or more have a
         column each, and the highest wins.
         """
-        return self._map(X, scoring.Values(self._fitted), threads, progress)
+        return self._map(X, scoring.Values(self._fitted), threads, progress, offset, exposure)
 
     def predict_proba(
-        self, X: Any, *, threads: int | None = None, progress: bool | None = None
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
     ) -> Any:
         """The (N, classes) probabilities of the `classes`, for a logistic model."""
-        return self._map(X, scoring.Probabilities(self._fitted), threads, progress)
+        return self._map(
+            X, scoring.Probabilities(self._fitted), threads, progress, offset, exposure
+        )
 
     def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
         """The (N, columns) derivatives of w·Φ(x) by each column of X, through its map.
@@ -289,12 +322,15 @@ class Model:
         level: float = 0.95,
         *,
         kind: str = "new",
+        offset: Any = None,
+        exposure: Any = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> tuple[Any, Any]:
         """The lower and the upper ends between which a new y falls with probability `level`.
 
-        This is Student's interval for a regression with normal noise of constant variance.
+        This is Student's interval for a regression with normal noise of constant variance. A count,
+        an amount or a proportion has its loss's distribution, for a row of average weight.
         For `fit_sparse` it has one width for all rows, which covered that share of held-out rows.
         `kind="mean"` gives the confidence band of the prediction itself, which for a logistic model
         is the probability of the positive class, or of each of three or more.
@@ -303,7 +339,8 @@ class Model:
             raise ValueError(
                 'A classifier has no prediction interval. See predict_proba, or kind="mean".'
             )
-        ends = self._map(X, intervals(self._with_covariance, level, kind), threads, progress)
+        function = intervals(self._with_covariance, level, kind)
+        ends = self._map(X, function, threads, progress, offset, exposure)
         return ends[..., 0], ends[..., 1]
 
     def error(
@@ -312,17 +349,17 @@ class Model:
         y: Any = None,
         *,
         sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Any:
         """The same measure as `E_in`, on other rows, with the class weights of the fit."""
         fitted = self._fitted
-        schema, reader = fitted.schema, open_labelled(X, y, sample_weight)
+        reader = open_labelled(X, y, sample_weight, offset=offset, exposure=exposure)
         if fitted.classes is None:
             reader.require_numeric_target()
-        else:  # Its y is one column, however many scores it has.
-            schema = schema._replace(target_shape=(), target_names=None)
-        reader = schema.matched(reader, with_target=True)
+        reader = fitted.matched(reader, with_target=True)
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
                 runner = with_signs(runner, fitted.classes, fitted.class_weight)
@@ -367,15 +404,22 @@ class Model:
     def _as_stored(self) -> Fitted:
         return self._background.stored(self._as_known)
 
-    def _open(self, X: Any) -> Reader:
-        return self._fitted.schema.matched(open_reader(X), with_target=False)
-
     def _map(
-        self, X: Any, function: scoring.Values, threads: int | None, progress: bool | None
+        self,
+        X: Any,
+        function: scoring.Values,
+        threads: int | None,
+        progress: bool | None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Any:
-        if (few := score_few(function, X, threads, progress)) is not None:
-            return few
-        return map_rows(self._open(X), function, Execution(threads, progress))
+        if offset is None and exposure is None:
+            few = score_few(function, X, threads, progress)
+            if few is not None:
+                return few
+        reader = open_reader(X, offset=offset, exposure=exposure)
+        reader = self._fitted.matched(reader, with_target=False)
+        return map_rows(reader, function, Execution(threads, progress))
 
     def _per_target(self, values: Array) -> Any:
         several = self._fitted.schema.target_shape and self._fitted.classes is None

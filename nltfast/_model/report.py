@@ -33,8 +33,8 @@ class Report:
     history : tuple of float
         The progress of the fit, at the start and after each iteration. For the pocket it is E_in,
         and for Newton's method the loss. For `fit_sparse` it is each round's loss on held-out rows,
-        averaged over the folds. With Huber's loss, whose threshold changes from round to round,
-        `fit_sparse` records the absolute error.
+        averaged over the folds. Where a threshold or a theta changes from round to round, that
+        is the absolute error or Poisson's loss.
     sizes, best_round : tuple of float, int or None
         For `fit_sparse`, the number of terms in each round, averaged over the folds; and the round
         that was best.

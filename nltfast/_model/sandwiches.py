@@ -50,7 +50,8 @@ def _pearson_moments(
     squares, _, curvature = Pearson(loss).derivatives(y, score)
     squares, u = precision * squares, precision * curvature
     counted = 1.0 - loss.saturated(y, score, y_mean)
-    return [counted, u, u * u, squares, squares * u, np.square(precision - 1)]
+    deviance = precision * loss.deviance(y, score)
+    return [counted, u, u * u, squares, squares * u, np.square(precision - 1), deviance]
 
 
 class _Dispersion(NamedTuple):
@@ -62,6 +63,18 @@ class _Dispersion(NamedTuple):
     squares: float
     squares_by_u: float
     unequal_weights: float
+    deviance: float
+
+    @classmethod
+    def at(cls, minimum: Minimum, loss: Loss) -> "_Dispersion":
+        y_mean = float(minimum.design.statistics.y_mean[0])
+        return cls(*minimum.sums(_pearson_moments, loss, y_mean))
+
+    def findings(self, minimum: Minimum, used: float) -> dict[str, Any]:
+        """For the weights as they were given."""
+        unit, freedom = minimum.weighing.unit, self.rows - used
+        dispersion = self.squares * unit / freedom if freedom > 0 else None
+        return {"deviance": self.deviance * unit, "pearson_dispersion": dispersion}
 
     def is_clear(self, used: float) -> bool:
         """Dean and Lawless's test, with the skew of a χ²."""
@@ -85,33 +98,39 @@ class _Dispersion(NamedTuple):
         return 1 - slope * u_mean / mean, slope / mean
 
 
+def misfit(minimum: Minimum, loss: Loss) -> dict[str, Any]:
+    """The deviance and the dispersion, of a fit whose errors do not give them."""
+    return _Dispersion.at(minimum, loss).findings(minimum, minimum.rank)
+
+
 def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors:
-    y_mean = float(minimum.design.statistics.y_mean[0])
-    minimum = minimum._replace(whole_rows=loss.knows_dispersion)
-    sums = _Dispersion(*minimum.sums(_pearson_moments, loss, y_mean))
+    minimum = minimum._replace(whole_rows=loss.tests_dispersion)
+    sums = _Dispersion.at(minimum, loss)
     if minimum.repeats:
         sums = sums._replace(unequal_weights=0.0)
-    unpenalized_terms = int(minimum.kept.sum()) if minimum.P is None else 0
-    is_known = loss.knows_dispersion and (
-        loss.weighs_trials or not sums.is_clear(unpenalized_terms)
-    )
-    if is_known and wald:
-        return Errors(wald, {})
+    is_known = loss.knows_dispersion
+    if loss.tests_dispersion:
+        is_known = not sums.is_clear(minimum.rank if minimum.P is None else 0)
+        if is_known and wald:
+            return Errors(wald, sums.findings(minimum, minimum.rank))
     bread = meat = minimum.products(_information, loss)
     level, slope = sums.line() if loss.knows_dispersion and not is_known else (1.0, 0.0)
     if slope:
         meat = minimum.products(_information, loss, level, slope)
     cholesky = minimum.factor(bread)
     if not np.array_equal(cholesky.kept, minimum.kept):
-        return Errors(None, {})
+        return Errors(None, sums.findings(minimum, minimum.rank))
     root, used = minimum.sandwich(cholesky, bread, meat)
-    variance = np.full(1, meat.mean / bread.mean / bread.mean)
+    variance, findings = (
+        np.full(1, meat.mean / bread.mean / bread.mean),
+        sums.findings(minimum, used),
+    )
     if is_known:
-        return Errors(Covariance(root, variance, np.asarray(np.inf)), {})
+        return Errors(Covariance(root, variance, np.asarray(np.inf)), findings)
     if not sums.rows > used:
-        return Errors(Covariance(root, variance * np.nan, np.asarray(0.0)), {})
+        return Errors(Covariance(root, variance * np.nan, np.asarray(0.0)), findings)
     dispersion = sums.squares / (sums.rows - used)
-    findings = own_freedom(minimum, bread, cholesky, measured=False)
+    findings |= own_freedom(minimum, bread, cholesky, measured=False)
     if loss.knows_dispersion:
         findings["dispersion"] = dispersion
     return Errors(Covariance(root, variance * dispersion, np.asarray(np.inf)), findings)

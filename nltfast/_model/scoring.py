@@ -65,7 +65,7 @@ class MeasureError(Job[Measured]):
 
 
 class Values(RowFunction):
-    """w·Φ(x)."""
+    """The score: w·Φ(x), and the offset."""
 
     label, dtype = "predict", np.dtype(np.float64)
 
@@ -90,8 +90,10 @@ class Values(RowFunction):
         basis, w, guard = fitted.for_scoring
         in_place = rows[None] if rows.ndim == len(w) == 1 and rows.dtype == float else None
         scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
-        block = spec.block(Piece(X), start, ranges)
+        block = spec.block(piece._replace(X=X), start, ranges)
         assert block is not None
+        if block.extras:
+            scores += block.offset
         ordinary = peak < np.inf and not len(missing_rows(block))
         values = scores.T if ordinary else checked(block, scores.T)
         results = self.compute(block, values)

@@ -50,13 +50,12 @@ def freedom_from(
     their residuals as they are, which leverage has made too small. `most` bounds any freedom.
     """
     squares, leverage, unseen = shares
-    rank = int(minimum.kept.sum())
-    spare = max(minimum.observations - rank, 1.0)
+    spare = max(minimum.observations - minimum.rank, 1.0)
     freedom = np.clip(1 / np.maximum(squares, 1e-300), 1.0, max(min(spare, most), 1.0))
     freedom[unseen > _MOST_UNSEEN] = 0.0
     few = minimum.kept & (freedom < (ENOUGH_FREEDOM if measured else _ENOUGH_TO_AVERAGE))
     # Wald's F inverts the whole covariance, whose many entries each add their error.
-    tested = rank - minimum.design.terms.has_constant
+    tested = minimum.rank - minimum.design.terms.has_constant
     found: dict[str, Any] = {}
     if measured and tested**2 * squares[minimum.kept].mean() > 1.5:
         found["allows_F"] = False

@@ -15,10 +15,7 @@ MOST_CLASSES = 256
 # Fractions may be labels, as marks out of five are, if they are few and repeat.
 _MOST_FRACTIONS = 20
 _REGRESS = "To predict a quantity use fit_linreg or fit_glm, and otherwise group the labels."
-_PROPORTIONS = (
-    "For proportions of n trials, give each row twice, as a success and as a failure: "
-    "fit_logreg(np.r_[X, X], np.repeat([1, 0], len(y)), sample_weight=np.r_[n * y, n * (1 - y)])."
-)
+_PROPORTIONS = 'For proportions of n trials, use fit_glm(X, y, loss="binomial", sample_weight=n).'
 
 
 @dataclass(frozen=True, eq=False)

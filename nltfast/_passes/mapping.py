@@ -69,8 +69,8 @@ class RowFunction(ABC):
 
 def missing_rows(block: Block) -> Array:
     if isinstance(block.X, CsrRows) or np.isfinite(block.ranges[0]).all():
-        return np.empty(0, np.intp)
-    return np.flatnonzero(np.isnan(block.X).any(axis=1))
+        return np.flatnonzero(np.isnan(block.offset))
+    return np.flatnonzero(np.isnan(block.X).any(axis=1) | np.isnan(block.offset))
 
 
 def require_finite_results(block: Block, results: Array) -> None:

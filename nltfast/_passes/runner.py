@@ -17,6 +17,7 @@ from nltfast._passes.progress import Progress
 from nltfast._passes.threads import Item, ordered_map, thread_count
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Reader
+from nltfast._sources.roles import offsets_among
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
@@ -76,6 +77,11 @@ class Runner:
     def weighted(self) -> bool:
         """Whether rows have weights, of their own or of their class."""
         return self.reader.weighted or hasattr(self.spec, "class_weight")
+
+    @property
+    def has_offsets(self) -> bool:
+        """Whether blocks have any."""
+        return bool(offsets_among(self.reader.roles)) and not self.spec.subtracts_offset
 
     def with_spec(self, kind: type[BlockSpec] | None = None, **changes: Any) -> "Runner":
         """The same data, as another kind of block."""

@@ -30,6 +30,10 @@ class Rows(NamedTuple):
         extras = {**taken.extras, POSITION: taken.positions()}
         return cls(taken.X, taken.y, taken.weight_or_ones(), extras)
 
+    @property
+    def offset(self) -> Array:
+        return self.extras["offset"] if "offset" in self.extras else np.zeros(len(self.X))
+
     def take(self, which: Array) -> "Rows":
         extras = {name: values[which] for name, values in self.extras.items()}
         return Rows(self.X[which], self.y[which], self.weight[which], extras)
@@ -66,6 +70,8 @@ def without_copies(rows: Rows) -> Rows:
     not. Otherwise they may be observations of their own, and all rows stay as they are.
     """
     hashes = row_hashes(rows.X) ^ (row_hashes(rows.y) >> 1)
+    if "offset" in rows.extras:
+        hashes ^= row_hashes(rows.offset[:, None]) >> 2
     _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
     weight = np.bincount(which, rows.weight)
     if len(first) == len(hashes) and weight.min() == weight.max():

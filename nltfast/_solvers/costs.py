@@ -34,7 +34,7 @@ _LASSO_GRADIENTS = 100
 
 def require_room(solver: PenalizedSolver, terms: Terms, targets: int) -> None:
     """Before any pass. Without a penalty, only a factor can tell which terms are dependent."""
-    if solver.is_penalized:
+    if solver.is_penalized and not solver.bounds:
         remedy = "Lower Q, use fewer inputs, or let fit_sparse choose the terms."
         require_memory(iterative_bytes(terms.D, targets), terms.D, "the weights", remedy)
     else:
@@ -49,7 +49,7 @@ def by_cost(
     sparse: SparseTable | None = None,
 ) -> list[Solver]:
     """The solvers to try, each if the one before fails. Costs are in multiply-adds."""
-    if not isinstance(solver, PenalizedSolver) or not solver.is_penalized:
+    if not isinstance(solver, PenalizedSolver) or not solver.is_penalized or solver.bounds:
         return [solver]
     D, options = terms.D, vars(solver)
     moments, is_squares = gram_cost(terms), isinstance(solver, LeastSquares)

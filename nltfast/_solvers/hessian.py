@@ -21,6 +21,7 @@ from nltfast._design.derivatives import NewtonSums, SampleBySaturation, Slopes, 
 from nltfast._design.design import Design
 from nltfast._design.scores import may_overflow
 from nltfast._losses import Loss
+from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.descent import Point
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT
 from nltfast._solvers.objective import Operator, TotalLoss
@@ -45,6 +46,7 @@ class NewtonObjective(TotalLoss):
     penalty_in: Callable[[Basis], Array | None]
     """Gives P for another basis."""
     by_qr: bool
+    bounds: Bounds | None = None
 
     sums_hessian = True
 
@@ -100,7 +102,8 @@ class NewtonObjective(TotalLoss):
         systems, sums = self.design.newton_system(self.loss, w, self.by_qr)
         rounding = Rounding.of(self.design.basis, self.design.marginals)
         factorization = systems.training().factorize(self.P, w[:, None], rounding, ~self.kept)
-        return self._point(w, sums, factorization, systems, self.kept.sum())
+        point = self._point(w, sums, factorization, systems, self.kept.sum())
+        return point.within(self.bounds) if self.bounds and math.isfinite(point.value) else point
 
     def _point(
         self,
@@ -157,6 +160,16 @@ class NewtonPoint(Point):
     system: System
     """ZᵀWZ, in D unknowns whatever the loss."""
     method: str
+    ends: Array | None = None
+    """As in `Nearest`, at the end of the step."""
+
+    def within(self, bounds: Bounds) -> "NewtonPoint":
+        """With the step to the quadratic's minimum within the bounds, and its least gain."""
+        basis, factorization = self.objective.design.basis, self.factorization
+        w, change, ends = bounds.nearest(basis, factorization.cholesky, self.w + self.step)
+        decrement = float(np.sum((factorization.projections[:, 0] + change) ** 2))
+        separates = self.separates and bounds.admit_multiples(basis, self.w)
+        return replace(self, step=w - self.w, decrement=decrement, separates=separates, ends=ends)
 
     @property
     def has_sound_hessian(self) -> bool:

@@ -24,6 +24,7 @@ from nltfast._design.long_tails import qr_of_long_tails
 from nltfast._design.whitening import whitened_design
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
+from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.rank_check import RankCheck
@@ -59,7 +60,25 @@ class LeastSquares(PenalizedSolver):
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         assert loss.is_quadratic, "Other losses need another solver, such as Newton."
-        return solve_one(design, self.alpha, self.penalty, Accuracy.FULL)
+        bounds = self.bounds_on(design.terms, design.runner.reader.names, design.runner.targets)
+        return within(bounds, solve_one(design, self.alpha, self.penalty, Accuracy.FULL))
+
+
+def within(bounds: Bounds | None, free: Solution) -> Solution:
+    """The minimum within the bounds follows from the free one's factor, with no pass."""
+    if bounds is None:
+        return free
+    assert free.factorization is not None
+    w, change, ends = bounds.nearest(free.basis, free.factorization.cholesky, free.w[0])
+    factorization = bounds.holding(free.basis, free.factorization, ends)
+    solution = dataclasses.replace(free, factorization=factorization, bounds=ends)
+    if not change.any():
+        return solution
+    objective = free.objective + float(change @ change)
+    loss = np.maximum([objective - factorization.penalty(w)], 0.0)
+    return dataclasses.replace(
+        solution, w=w[None], w_residue=None, objective=objective, training_loss=loss
+    )
 
 
 def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:

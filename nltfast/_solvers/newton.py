@@ -10,6 +10,7 @@ from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Factorization, Triangle
 from nltfast._design.design import Design
 from nltfast._losses import Loss
+from nltfast._losses.links import LOG
 from nltfast._solvers import quasi_newton
 from nltfast._solvers.descent import VISIBLE, Descent, Move, Step, descend, line_search
 from nltfast._solvers.doubts import REMEDY, few_digits
@@ -58,7 +59,7 @@ class NewtonStep(Step[NewtonPoint]):
         if point.condition <= MOST_CONDITION and point.is_settled():
             return Stop.CONVERGED
         if point.is_unbounded():
-            return Stop.UNBOUNDED if point.objective.loss.classifies else Stop.VANISHING
+            return Stop.VANISHING if point.objective.loss.link is LOG else Stop.UNBOUNDED
         hidden = point.condition > MOST_CONDITION or point.decrement <= _NOISE * point.scale
         return Stop.NO_PROGRESS if hidden else None
 
@@ -73,6 +74,7 @@ def _longest_downhill(point: NewtonPoint) -> NewtonPoint | None:
     """Where values show no gain, slopes still do."""
     # A step that only the floor of the curvature bounds can be far too long.
     for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
+        lengths = lengths[lengths <= 1] if point.objective.bounds else lengths
         # The slope starts at twice the decrement. A little uphill lets the whole step through.
         allowed = np.where(lengths == 1, 0.2 * point.decrement, 0.0)
         downhill = lengths[point.along(lengths).slopes <= allowed]
@@ -98,6 +100,8 @@ class Newton(SmoothSolver):
             factorization = ridge.factorization if basis is ridge.basis else None
         if factorization and math.isfinite(point.condition):
             w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
+        if objective.bounds and point.ends is not None:
+            factorization = objective.bounds.holding(basis, point.factorization, point.ends)
         return Solution(
             basis,
             w,
@@ -111,6 +115,7 @@ class Newton(SmoothSolver):
             factorization=factorization,
             training_loss=_training_loss(objective, w, history[-1]),
             class_roots=class_roots(point, factorization) if loss.joint else None,
+            bounds=point.ends,
         )
 
     def _objective(self, design: Design, loss: Loss, ridge: Solution) -> NewtonObjective:
@@ -124,7 +129,8 @@ class Newton(SmoothSolver):
             kind = SoftmaxObjective
         elif loss.joint:
             kind = HessianFreeObjective
-        return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr)
+        bounds = self.bounds_on(design.terms, design.runner.reader.names, design.runner.targets)
+        return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr, bounds)
 
     def _best_descent(
         self, objective: NewtonObjective, ridge: Solution, lower: Solution | None
@@ -133,26 +139,30 @@ class Newton(SmoothSolver):
         design, loss, warm = objective.design, objective.loss, None
         gram = ridge.factorization
         assert gram is not None
+
+        def descent_from(w: Array) -> Descent[NewtonPoint]:
+            if objective.bounds:
+                w = objective.bounds.nearest(design.basis, gram.cholesky, w).w
+            start = objective.at(w)
+            return descend(NewtonStep(start, self.tol), start, self.max_iter).finished()
+
         if lower and lower.stop is Stop.CONVERGED:
             w = weights_of(lower, design, loss)
             w = quasi_newton.approach(objective, w, gram, self.tol, warm=True)
-            warm = self._descend(objective.at(w))
+            warm = descent_from(w)
             if warm.stop is Stop.CONVERGED:
                 return warm
         w = constant_start(design, loss, self.penalty)
-        if loss.parabola:  # Then the ridge fit is the first step from 0.
+        if loss.parabola and not design.runner.has_offsets:  # The ridge fit is the step from 0.
             w = loss.parabola[1] * ridge.w[0]
         w = quasi_newton.approach(objective, w, gram, self.tol, warm=False)
-        descent = self._descend(objective.at(w))
+        descent = descent_from(w)
         # Where there is no minimum, a start from the degree below keeps the losses in order.
         if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
-            warm = warm or self._descend(objective.at(weights_of(lower, design, loss)))
+            warm = warm or descent_from(weights_of(lower, design, loss))
             if descent.stop is not Stop.CONVERGED or warm.stop is Stop.CONVERGED:
                 descent = min(descent, warm, key=lambda each: each.history[-1])
         return descent
-
-    def _descend(self, start: NewtonPoint) -> Descent[NewtonPoint]:
-        return descend(NewtonStep(start, self.tol), start, self.max_iter).finished()
 
 
 def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array | None:

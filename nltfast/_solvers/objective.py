@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast._algebra.penalty import Penalty, PenaltyOperator
 from nltfast._design.design import Design
+from nltfast._design.offsets import typical_offset
 from nltfast._design.products import SumHessianProduct, SumSlopes
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Objective, Point
@@ -74,6 +75,8 @@ def constant_start(design: Design, loss: Loss, penalty: Penalty) -> Array:
         return w
     if loss.joint:
         w[:, 0] = loss.link(means)
-    elif not loss.classifies:
+        return w
+    if not loss.classifies:
         w[0] = np.nan_to_num(loss.link(means)[design.target], posinf=0.0, neginf=0.0)
+    w[0] -= typical_offset(design.runner, loss)
     return w

@@ -121,6 +121,8 @@ def advance(point: NewtonPoint, tol: float) -> NewtonPoint | None:
 
 
 def _is_worthwhile(objective: NewtonObjective) -> bool:
+    if objective.bounds:  # Only Newton's own steps keep within them.
+        return False
     design = objective.design
     work = design.marginals.rows * objective.costs[1]
     return work >= _LEAST_WORK and not isinstance(design.basis, DoubleDoubleBasis)
@@ -140,7 +142,7 @@ def _from_sample(
     rows = design.runner.run(SampleByLeverage(size / weight, design.basis, probes))
     if len(rows.X) < D:
         return None
-    reader = open_labelled(rows.X, rows.y, rows.weight)
+    reader = open_labelled(rows.X, rows.y, rows.weight, offset=rows.extras.get("offset"))
     with running(reader, Execution(threads=1, progress=False)) as runner:
         sample = replace(objective, design=replace(design, runner=runner))
         first = sample.measure(_steps_by_gram(sample, w, gram, _SAMPLE_DIGITS))

@@ -18,7 +18,7 @@ from nltfast._support.arrays import EPS, Array
 # A threshold or a width shrinks by this factor from one fit to the next.
 _SHRINK = 8.0
 # The `tol` of a fit that only leads to another.
-_ROUGH = 1e-6
+ROUGH = 1e-6
 _THRESHOLD_TOLERANCE = 1e-8
 # A threshold below this share of a typical y is as good as 0.
 _COLLAPSED = 1e-8
@@ -46,7 +46,7 @@ class Series:
         self.floor = float(1e3 * EPS * self.y_size)
 
     def fit(self, loss: Loss, *, rough: bool = True) -> Solution:
-        tol = max(self.solver.tol, _ROUGH) if rough else self.solver.tol
+        tol = max(self.solver.tol, ROUGH) if rough else self.solver.tol
         self.last = self.minimize(tol, loss, self.extrapolated(loss.unit))
         self.recent = [*self.recent[-1:], (loss.unit, self.last)]
         self.iterations += self.last.iterations
@@ -139,7 +139,8 @@ def _towards_kink(series: Series, loss: Loss, smoothing: Smoothing) -> Solution:
             break
         width = max(min(width / _SHRINK, median), series.floor)
     limit = _with_objective(series, loss, series.extrapolated(0.0))
-    best = min(exact, limit, key=lambda each: each.objective)
+    # The limit may lie beyond a bound.
+    best = exact if series.solver.bounds else min(exact, limit, key=lambda each: each.objective)
     return series.result(replace(best, method=f"{best.method}, smoothed"))
 
 

@@ -33,7 +33,9 @@ _MOST_WORK, _MOST_TERMS = 2e6, 64
 def is_small(solver: Solver, reader: Reader, terms: Terms) -> bool:
     if type(solver) is not LeastSquares or solver.is_penalized or reader.targets > 1:
         return False
-    if not (isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length):
+    if solver.bounds or not (
+        isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length
+    ):
         return False
     return reader.length * terms.D**2 <= _MOST_WORK
 

@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
 from nltfast._losses import Loss
-from nltfast._solvers import robust
+from nltfast._solvers import robust, settling
 from nltfast._solvers.descent import Descent, Point
 from nltfast._solvers.objective import TotalLoss, constant_start
 from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
@@ -30,8 +30,10 @@ class SmoothSolver(IterativeSolver):
 
         if loss.smoothing:
             return robust.solve(robust.Series(self, minimize_to, design, lower), loss)
-        solution = self._without_minimum(design, loss) or self.minimize(design, loss, lower)
-        return replace(solution, loss=loss)
+        solution = self._without_minimum(design, loss)
+        if not (solution or loss.is_settled):
+            return settling.solve(self, minimize_to, design, loss, lower)
+        return replace(solution or self.minimize(design, loss, lower), loss=loss)
 
     def starts(self, objective: TotalLoss, lower: Solution | None) -> tuple[Point, Point]:
         """The constant, and the better of that and a neighbour's minimum."""
@@ -44,7 +46,7 @@ class SmoothSolver(IterativeSolver):
 
     def _without_minimum(self, design: Design, loss: Loss) -> Solution | None:
         """Where every y needs an infinite score, as counts of 0 do, and the constant is free."""
-        held = self.penalize_intercept and self.is_penalized
+        held = self.bounds or (self.penalize_intercept and self.is_penalized)
         if held or loss.classifies or not design.terms.has_constant:
             return None
         low, high = design.statistics.y_low, design.statistics.y_high

@@ -17,6 +17,7 @@ from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
+from nltfast._solvers.bounds import Bounds, Given, checked_bounds
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, non_negative, whole_number
@@ -106,6 +107,8 @@ class Solution:
     """The loss that was fitted, which the data may settle: softmax, or Huber's threshold."""
     class_roots: Array | None = None
     """Of a softmax fit: the rows for each class of a root of the inverse of half its Hessian."""
+    bounds: Array | None = None
+    """The (2, D) limits of the raw weights. Both ends of a weight that is held are its value."""
 
     @property
     def rank(self) -> int:
@@ -171,6 +174,19 @@ class PenalizedSolver(RidgeSolver):
     """One that `costs.by_cost` may replace by a cheaper one, and does if l1 is above 0."""
 
     l1: float = option(0.0, non_negative)
+    bounds: Given | None = option(None, checked_bounds)
+
+    def require_suitable(self, reader: Reader, terms: Terms) -> None:
+        self.bounds_on(terms, reader.names, reader.targets)
+
+    def bounds_on(self, terms: Terms, inputs: tuple[str, ...] | None, scores: int) -> Bounds | None:
+        if not self.bounds:
+            return None
+        if self.l1:
+            raise ValueError("bounds do not go with l1. Leave out one of them, or use an alpha.")
+        if scores > 1:
+            raise ValueError("bounds are for one target, or two classes. Fit each score alone.")
+        return Bounds.of(self.bounds, terms, inputs)
 
     @property
     def is_penalized(self) -> bool:

@@ -13,7 +13,7 @@ from nltfast._sources.column_types import ColumnKind, ColumnType, as_floats
 from nltfast._sources.columns import column_label
 from nltfast._sources.csr import SparseTable
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
-from nltfast._sources.roles import ROLES
+from nltfast._sources.roles import OFFSETS, ROLES
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 from nltfast._support.csr import CsrRows
@@ -98,7 +98,7 @@ class ArrayReader(Reader):
             present = list(map(str, whole.labels))
             if whole.names or set(names) <= set(present):
                 X = whole.columns(match_names(names, present, "X"), "X")
-        roles = self._roles if with_target else {}
+        roles = {role: own for role, own in self._roles.items() if with_target or role in OFFSETS}
         return ArrayReader(X, roles, drops_missing=self.drops_missing, whole=whole)
 
     def with_targets(self, order: Sequence[int]) -> "ArrayReader":

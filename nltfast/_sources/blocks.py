@@ -10,7 +10,7 @@ from nltfast import _kernels
 from nltfast._sources.column_types import AS_CATEGORY, Levels, on_shared_levels
 from nltfast._sources.folds import Folds, RowIds, Subset
 from nltfast._sources.reader import Piece
-from nltfast._sources.roles import POSITION, ROLES
+from nltfast._sources.roles import POSITION, ROLES, offsets_among
 from nltfast._support.arrays import Array, all_finite
 from nltfast._support.csr import CsrRows
 
@@ -49,6 +49,11 @@ class Block(NamedTuple):
     @property
     def ids(self) -> RowIds:
         return RowIds(self.start, self.stop, self.kept, self.extras)
+
+    @property
+    def offset(self) -> Array | float:
+        """What is added to each row's score."""
+        return self.extras.get("offset", 0.0)
 
     def take(self, rows: Array) -> "Block":
         """Those at these places. The ranges stay those of the whole block."""
@@ -94,6 +99,8 @@ class BlockSpec:
     subset: Subset | None = None
     place: str = ""
     """Follows a row's number in messages."""
+    subtracts_offset: bool = False
+    """Whether the offset comes off y, and is then no role of the block."""
 
     @property
     def drops_rows(self) -> bool:
@@ -105,6 +112,9 @@ class BlockSpec:
         stop, at = start + len(piece.X), piece.extras.get(POSITION, start)
         X, ranges = self._features(piece.X, at, measured)
         extras = {name: self._extra(name, values, at) for name, values in piece.extras.items()}
+        offsets = [extras.pop(role) for role in offsets_among(extras)]
+        if offsets:
+            extras["offset"] = sum(offsets[1:], offsets[0])
         keep = None if self.subset is None else self.subset.mask(RowIds(start, stop, None, extras))
         y, y_ranges, weight = _NOTHING, None, None
         if piece.weight is not None:
@@ -112,6 +122,8 @@ class BlockSpec:
             keep = weight > 0 if keep is None else keep & (weight > 0)
         if piece.y is not None and self.target == "numbers":
             y, y_ranges = self._targets(piece.y, at)
+            if self.subtracts_offset:
+                y, y_ranges = y - extras.pop("offset")[:, None], None
         elif piece.y is not None:
             y = self._labels(piece.y, at, keep)
         block = Block(X, y, weight, ranges, start, stop, y_ranges, None, piece.levels, extras)
@@ -152,7 +164,13 @@ class BlockSpec:
             self.require_labels(values, role.argument, start)
         else:
             values = self.numbers(values, role.argument, start)
-            self.require_finite(values, role.argument, start)
+            self.require_finite(values, role.argument, start, self.drops_missing)
+        if role.is_positive and (values <= 0).any():
+            row = int((values <= 0).argmax())
+            raise ValueError(
+                f"{role.argument} is {values[row]:g} in {self.row(start, row)}; it must be "
+                "positive. Correct it, or remove the row."
+            )
         return values if role.convert is None else role.convert(values)
 
     def numbers(self, values: Array, role: str, start: Start) -> Array:

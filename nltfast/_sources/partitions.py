@@ -15,7 +15,7 @@ from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.containers import as_table
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
-from nltfast._sources.roles import ROLES
+from nltfast._sources.roles import ROLES, offsets_among
 from nltfast._sources.shuffles import in_order_of_values, is_shuffled, shuffles_in
 from nltfast._sources.tables import Table, library_of
 from nltfast._support.arrays import Array
@@ -161,8 +161,10 @@ class DaskReader(PartitionedReader):
             return super().select(names, with_target=with_target)
         # Chosen here and not in each task, so that Dask reads no other column.
         X = columns_of(whole, match_names(names, present, "X"))
-        given = {**self._given, "X": X} if with_target else {"X": X}
-        return DaskReader(given, self.drops_missing, whole)
+        kept = self.roles if with_target else offsets_among(self.roles)
+        return DaskReader(
+            {"X": X, **{role: self._given[role] for role in kept}}, self.drops_missing, whole
+        )
 
     def rounding(self, role: str, column: int) -> set[float]:
         data = self._given[role]

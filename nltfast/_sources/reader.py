@@ -106,7 +106,7 @@ class Reader(ABC):
         """The same rows for scoring: the features that a model names, in its order.
 
         Where either side has no names the features stay as they are. Without `with_target`
-        only X is read.
+        only X and the offsets are read.
         """
 
     def with_targets(self, order: Sequence[int]) -> "Reader":

@@ -1,7 +1,7 @@
 """The roles that a row's values play beside X. Readers carry them by name, and know no others."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Role(NamedTuple):
     """The option of `scan` that names its column."""
     holds_labels: bool = False
     """Whether cells may be text, so that a reader must give them as they are."""
+    is_positive: bool = False
     convert: Callable[[Array], Array] | None = None
     """From its cells, none of them missing, to what a block holds."""
 
@@ -42,6 +43,14 @@ ROLES = {
     "y": Role("y", "target", holds_labels=True),
     "weight": Role("sample_weight", "weight"),
     "group": Role("groups", "groups", holds_labels=True, convert=label_keys),
+    "offset": Role("offset", "offset"),
+    "exposure": Role("exposure", "exposure", is_positive=True, convert=np.log),
 }
+OFFSETS = ("offset", "exposure")
+"""The roles that add to a row's score, and so serve predictions too. A block holds their sum."""
 POSITION = "position"
 """Carried like a role once rows are dropped or sampled: a row's number in the data as given."""
+
+
+def offsets_among(roles: Iterable[str]) -> list[str]:
+    return [role for role in roles if role in OFFSETS]

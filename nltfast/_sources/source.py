@@ -13,7 +13,7 @@ from nltfast._sources.date_formats import with_date_format
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.partitions import DaskReader, FilesOnDask, columns_of, is_dask, without_rows
 from nltfast._sources.reader import Reader
-from nltfast._sources.roles import ROLES
+from nltfast._sources.roles import ROLES, offsets_among
 from nltfast._sources.tables import Table, are_positions
 from nltfast._support.errors import one_of
 from nltfast._support.printing import encodable
@@ -50,6 +50,8 @@ def scan(
     features: Sequence[Column] | None = None,
     weight: Column | None = None,
     groups: Column | None = None,
+    offset: Column | None = None,
+    exposure: Column | None = None,
     missing: str = "error",
     exclude: Column | Sequence[Column] | None = None,
     date_format: str | Mapping[Column, str] | None = None,
@@ -73,11 +75,13 @@ def scan(
     target : name, number or list of them, optional
         The column or columns of y. Numbers count from 0, or from the end if negative.
     features : list of names or numbers, optional
-        By default, all columns but the target, the weight and the groups.
+        By default, all columns that no other option names.
     weight : name or number, optional
         The column of sample weights.
     groups : name or number, optional
         The column of keys whose rows cross-validation keeps in one fold.
+    offset, exposure : name or number, optional
+        The columns of those options of `fit_glm`. Predictions use them too.
     missing : {"error", "drop"}
         With "drop", a fit leaves out and counts rows that have a missing cell, and `predict`
         scores them as missing. To fill gaps, pass ``missing="indicate"`` to the fit instead.
@@ -112,6 +116,7 @@ def scan(
     """
     drops = one_of("missing", missing, ("error", "drop")) == "drop"
     choice = {"target": target, "features": features, "weight": weight, "group": groups}
+    choice |= {"offset": offset, "exposure": exposure}
     several = isinstance(data, list | tuple)
     choice["exclude"] = exclude
     if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
@@ -183,8 +188,8 @@ def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any)
     if isinstance(X, Source):
         if roles:
             raise ValueError(
-                "A Source carries its own y and weights: name them with scan(..., target=, "
-                "weight=), and pass the degree by name, as in Q=2."
+                "A Source carries its own y, weights and offsets: name them with scan(..., "
+                "target=, weight=, offset=, exposure=), and pass the degree by name, as in Q=2."
             )
         return X._reader
     require_one_order({"X": X, **{ROLES[role].argument: data for role, data in roles.items()}})
@@ -196,7 +201,10 @@ def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any)
 
 
 def open_labelled(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Reader:
+    """A caller that can use offsets says so by passing them, if only as None."""
     reader = open_reader(X, y, sample_weight, **others)
+    for role in set(offsets_among(reader.roles)) - others.keys():
+        raise ValueError(f"This function cannot use an {role}. Leave {role}= out of scan.")
     if reader.target_shape is None:
         raise ValueError("There is no target: pass y, or name its column with scan(..., target=).")
     return reader

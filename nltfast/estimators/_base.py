@@ -61,21 +61,21 @@ class Learning:
     """The mixin of an estimator whose parameters are those of a function that fits a `Model`."""
 
     get_params: Callable[..., dict[str, Any]]
-    predict: Callable[[Any], Array]
+    predict: Callable[..., Array]
     _execution: dict[str, Any]
     missing: str
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> float:
         """R² for a regressor and the accuracy for a classifier, as in scikit-learn."""
         require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
         y, sample_weight = complete(y, "y"), complete(sample_weight, "sample_weight")
-        if self.missing != "drop":
-            return super().score(X, y, sample_weight)  # type: ignore[misc]
-        # A row with a gap has no prediction, and is left out as in `Model.error`.
-        predicted = self.predict(X)
-        scored = ~is_missing(predicted).reshape(len(predicted), -1).any(axis=1)
-        y, predicted = np.asarray(y)[scored], np.array(predicted[scored].tolist())
-        sample_weight = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        predicted = self.predict(X, offset, *([] if exposure is None else [exposure]))
+        if self.missing == "drop":  # A row with a gap is left out, as in `Model.error`.
+            scored = ~is_missing(predicted).reshape(len(predicted), -1).any(axis=1)
+            y, predicted = np.asarray(y)[scored], np.array(predicted[scored].tolist())
+            sample_weight = None if sample_weight is None else np.asarray(sample_weight)[scored]
         measure = metrics.accuracy_score if base.is_classifier(self) else metrics.r2_score
         return float(measure(y, predicted, sample_weight=sample_weight))
 

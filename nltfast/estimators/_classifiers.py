@@ -28,15 +28,17 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
         classes = np.unique(y)
         self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
         """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
         X = new_rows(self, X)
-        scores = [model.decision_function(X, **self._execution) for model in self.models_]
+        scores = [
+            model.decision_function(X, offset=offset, **self._execution) for model in self.models_
+        ]
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, offset: Any = None) -> Array:
         """The class of each row. One that `missing="drop"` cannot score gives NaN or None."""
-        scores = self.decision_function(X)
+        scores = self.decision_function(X, offset)
         numbers = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
         gaps = np.isnan(scores.reshape(len(scores), -1)[:, 0])
         if gaps.any():
@@ -55,18 +57,18 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
 
 
 class _Logistic(_Classifier):
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`, with its digits where that rounds to 0 or 1."""
-        scores = self.decision_function(X)
+        scores = self.decision_function(X, offset)
         if scores.ndim == 1:
             return log_expit(np.column_stack([-scores, scores]))
         if len(self.models_) > 1:  # An old pickle has a model for each class against the rest.
             scores = log_expit(scores)
         return log_softmax(scores, axis=1)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The probability of each class."""
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(self.predict_log_proba(X, offset))
 
 
 @dataclass(eq=False, repr=False)
@@ -140,7 +142,7 @@ class PolynomialLogisticRegression(_Logistic):
     alpha : float
         The ridge penalty, which with ``standardize=False`` is scikit-learn's 1 / (2·C). The default
         stands for C=1. The function's default of 0 would leave separable classes with no optimum.
-    l1, penalize_intercept, standardize, terms, tol, max_iter, class_weight
+    l1, penalize_intercept, standardize, bounds, terms, tol, max_iter, class_weight
         As in that function.
     repeats, maps, missing, threads
         Likewise.
@@ -168,6 +170,7 @@ class PolynomialLogisticRegression(_Logistic):
     l1: float = 0.0
     penalize_intercept: bool = False
     standardize: bool = True
+    bounds: Any = None
     terms: Any = None
     tol: float = TOL
     max_iter: int = MAX_ITER
@@ -177,10 +180,10 @@ class PolynomialLogisticRegression(_Logistic):
     missing: str = "error"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Rows of weight 0 are left out."""
         X, y, weights = training_rows(self, X, y, sample_weight)
-        self._fit(fit_logreg, X, y, sample_weight=weights)
+        self._fit(fit_logreg, X, y, sample_weight=weights, offset=offset)
         self.n_iter_ = np.array([model.report.iterations for model in self.models_])
         return self
 
@@ -232,8 +235,12 @@ class SparsePolynomialClassifier(_Logistic):
     missing: str = "indicate"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
         """Rows of weight 0 are left out."""
         X, y, weights = training_rows(self, X, y, sample_weight)
-        self._fit(fit_sparse, X, y, loss="logistic", sample_weight=weights, groups=groups)
+        self._fit(
+            fit_sparse, X, y, loss="logistic", sample_weight=weights, offset=offset, groups=groups
+        )
         return self

@@ -3,27 +3,27 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
 from sklearn import base
 from sklearn.utils import validation
 
 from nltfast._learn.fits import fit_linreg, fit_sparse
 from nltfast._learn.glm import fit_glm
+from nltfast._losses import LOSSES, Loss, Squared
 from nltfast._model.model import Model
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
 from nltfast.estimators._base import Estimator, Learning
 from nltfast.estimators._inputs import new_rows, training_rows
 
-_POSITIVE = ("poisson", "gamma")
-
 
 class _Regressor(Learning, base.RegressorMixin, Estimator):
     model_: Model
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The fitted value for each row, with a column for each target if y had columns."""
         X = new_rows(self, X)
-        return self.model_.predict(X, **self._execution)
+        return self.model_.predict(X, offset=offset, exposure=exposure, **self._execution)
 
     @property
     def coef_(self) -> Array:
@@ -36,6 +36,24 @@ class _Regressor(Learning, base.RegressorMixin, Estimator):
         return self._intercept(self.model_)
 
 
+class _ChoosesLoss(_Regressor):
+    loss: str
+
+    @property
+    def _loss(self) -> Loss:
+        """It is the fit that refuses an unknown name."""
+        return LOSSES.get(str(self.loss), Squared)()
+
+    def _refuse_labels(self, classifier: str) -> None:
+        if self._loss.classifies:
+            raise ValueError(f"The {self.loss} loss is for labels. Use {classifier}.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = not self._loss.admits(-np.ones(1)).all()
+        return tags
+
+
 @dataclass(eq=False, repr=False)
 class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
@@ -44,7 +62,7 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     ----------
     degree : int
         That function's Q.
-    alpha, l1, penalize_intercept, standardize, terms, repeats, maps, missing, threads
+    alpha, l1, penalize_intercept, standardize, bounds, terms, repeats, maps, missing, threads
         As in that function.
 
     Attributes
@@ -72,30 +90,35 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     l1: float = 0.0
     penalize_intercept: bool = False
     standardize: bool = True
+    bounds: Any = None
     terms: Any = None
     repeats: bool = False
     maps: Any = None
     missing: str = "error"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Self:
         """Fit one target, or one for each column of y."""
         X, y, weights = training_rows(self, X, y, sample_weight, multi_output=True)
-        self.model_ = self._fitted_by(fit_linreg, X, y, sample_weight=weights)
+        self.model_ = self._fitted_by(
+            fit_linreg, X, y, sample_weight=weights, offset=offset, exposure=exposure
+        )
         return self
 
 
 @dataclass(eq=False, repr=False)
-class PolynomialGLM(_Regressor):
-    """Poisson, gamma, Huber or quantile regression on the polynomial terms, by `nltfast.fit_glm`.
+class PolynomialGLM(_ChoosesLoss):
+    """A fit of counts, amounts, outliers or a quantile to the terms, by `nltfast.fit_glm`.
 
     Parameters
     ----------
     degree : int
         That function's Q.
-    loss, quantile, threshold, alpha, l1, penalize_intercept, standardize, terms, tol, max_iter
+    loss, quantile, threshold, power, theta, alpha, l1, penalize_intercept, standardize, terms
         As in that function.
-    repeats, maps, missing, threads
+    bounds, tol, max_iter, repeats, maps, missing, threads
         Likewise.
 
     Attributes
@@ -117,10 +140,13 @@ class PolynomialGLM(_Regressor):
     loss: str = "poisson"
     quantile: float = 0.5
     threshold: float | None = None
+    power: float = 1.5
+    theta: float | None = None
     alpha: float = 0.0
     l1: float = 0.0
     penalize_intercept: bool = False
     standardize: bool = True
+    bounds: Any = None
     terms: Any = None
     tol: float = TOL
     max_iter: int = MAX_ITER
@@ -129,31 +155,31 @@ class PolynomialGLM(_Regressor):
     missing: str = "error"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Self:
         """Fit one target."""
-        if self.loss == "logistic":
-            raise ValueError("The logistic loss is for labels. Use PolynomialLogisticRegression.")
+        self._refuse_labels("PolynomialLogisticRegression")
         X, y, weights = training_rows(self, X, y, sample_weight)
-        self.model_ = self._fitted_by(fit_glm, X, y, sample_weight=weights)
+        self.model_ = self._fitted_by(
+            fit_glm, X, y, sample_weight=weights, offset=offset, exposure=exposure
+        )
         self.n_iter_ = self.model_.report.iterations
         return self
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in _POSITIVE
-        return tags
-
 
 @dataclass(eq=False, repr=False)
-class SparsePolynomialRegressor(_Regressor):
+class SparsePolynomialRegressor(_ChoosesLoss):
     """A sum of terms that are chosen by held-out error, by `nltfast.fit_sparse`.
 
     Parameters
     ----------
     degree : int, optional
         That function's Q.
-    loss, quantile, basis, max_terms, max_inputs, monotone, powers, maps, missing, threads
+    loss, quantile, power, theta, basis, max_terms, max_inputs, monotone, powers
         As in that function.
+    maps, missing, threads
+        Likewise.
     n_splits : int
         Its number of folds.
     cv : splitter, or list of (train, test) rows, optional
@@ -178,6 +204,8 @@ class SparsePolynomialRegressor(_Regressor):
     _: KW_ONLY
     loss: str = "squared"
     quantile: float = 0.5
+    power: float = 1.5
+    theta: float | None = None
     basis: str = "auto"
     max_terms: int | None = None
     max_inputs: int | None = None
@@ -190,19 +218,27 @@ class SparsePolynomialRegressor(_Regressor):
     missing: str = "indicate"
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Fit one target, or with the squared loss one for each column of y."""
-        if self.loss == "logistic":
-            raise ValueError("The logistic loss is for labels. Use SparsePolynomialClassifier.")
+        self._refuse_labels("SparsePolynomialClassifier")
         X, y, weights = training_rows(
-            self, X, y, sample_weight, multi_output=self.loss == "squared"
+            self, X, y, sample_weight, multi_output=self._loss.is_quadratic
         )
         validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
-        self.model_ = self._fitted_by(fit_sparse, X, y, sample_weight=weights, groups=groups)
+        self.model_ = self._fitted_by(
+            fit_sparse, X, y, sample_weight=weights, offset=offset, exposure=exposure, groups=groups
+        )
         return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in _POSITIVE
-        tags.target_tags.multi_output = self.loss == "squared"
+        tags.target_tags.multi_output = self._loss.is_quadratic
         return tags

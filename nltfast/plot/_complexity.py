@@ -66,8 +66,8 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
         *ax.plot(best["d_vc"], best["E_val"], "o", **RING, label=choice),
     ]
     if not sweep._shows_error_rates:
-        loss = sweep._shown.name
-        ax.set_ylabel("mean squared error" if loss == "squared" else f"mean {loss} loss")
+        loss = sweep._shown
+        ax.set_ylabel(f"mean {loss.measure}" if loss.is_quadratic else f"mean {loss.name} loss")
         errors = np.concatenate([E_in, E_val])
         if 0 < 20 * np.nanmin(errors) < np.nanmax(errors):
             ax.set_yscale("log")

@@ -132,11 +132,11 @@ def test_proportions_are_no_classes(fit, options, values):
 
 def test_the_remedy_for_proportions_gives_the_binomial_fit():
     k = np.arange(40)
-    X, n, y = k / 10, 4, np.minimum(4, (k + 3 * (k % 4)) // 10) / 4
+    X, n, y = k / 10, np.full(40, 4), np.minimum(4, (k + 3 * (k % 4)) // 10) / 4
     with pytest.raises(ValueError) as refusal:
         nlt.fit_logreg(X, y)
-    remedy = re.search(r"fit_logreg\(.*\]\)", str(refusal.value))[0]
-    model = eval(f"nlt.{remedy}", {"nlt": nlt, "np": np, "X": X, "n": n, "y": y})
+    remedy = re.search(r"fit_glm\(.*\)", str(refusal.value))[0]
+    model = eval(f"nlt.{remedy}", {"nlt": nlt, "X": X, "n": n, "y": y})
     assert_allclose(model.w, [-2.65931327, 1.36375039], rtol=1e-7)  # Those of statsmodels.
     assert_allclose(model.stderr, [0.45567839, 0.21068271], rtol=1e-5)
 

@@ -352,3 +352,14 @@ def test_a_new_level_or_gap_gets_the_mean_by_weight(fit, last):
         model = fit(X, y, sample_weight=weight, missing="indicate")
         with pytest.warns(nlt.ExtrapolationWarning):
             assert_allclose(model.predict(new), np.average(y, weights=weight), rtol=1e-3)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-9])
+def test_a_chosen_baseline_is_the_level_that_others_are_measured_from(alpha):
+    X, y = np.array([1.0, 1, 2, 2, 3, 3]), [5, 7, 1, 3, 9, 11]
+    model = nlt.fit_linreg(X, y, maps={0: ("category", 2)}, alpha=alpha)
+    assert model.term_names == ("1", "x0[1]", "x0[3]")
+    assert_allclose(model.w, [2, 4, 8])
+    assert_allclose(model.predict([1, 2, 3]), [6, 2, 10])
+    with pytest.raises(ValueError, match=r"no level '4'.*'1', '2', '3'"):
+        nlt.fit_linreg(X, y, maps={0: ("category", 4)})

@@ -90,8 +90,6 @@ def test_counts_and_amounts(loss, rows, random):
     model = nlt.fit_glm(X, y, 2, loss=loss)
     family = getattr(sm.families, loss.capitalize())(sm.families.links.Log())
     check(model, sm.GLM(y, matrix(X, model), family).fit(tol=1e-13), X, 1e-4)
-    with pytest.raises(ValueError, match='kind="mean"'):
-        model.predict_interval(X)
 
 
 def test_known_errors():

@@ -80,6 +80,8 @@ def _learn_columns(
         if wanted.default_for:
             levels = survey.levels(j, survey.level_rows)
             _check_levels(names[j], levels, int(survey.present[j]), wanted.default_for)
+        if wanted.kind is Category:
+            _require_levels(names[j], wanted.arguments, summary)
         if wanted.dated:
             _warn_if_blurred(names[j], summary.low, summary.high)
         column = _learned(wanted, summary)._replace(flagged=summary.gap_weight > 0)
@@ -114,6 +116,15 @@ def _coded(column: Column, zone: str | None) -> Column:
     if column.dated and not column.named:
         return column._replace(further=(Hour(zone), Weekday(zone), Month(zone)))
     return column
+
+
+def _require_levels(name: str, baselines: tuple[str, ...], column: ColumnSummary) -> None:
+    for level in set(baselines) - column.levels.keys():
+        some = ", ".join(map(repr, sorted(column.levels)[:8]))
+        raise ValueError(
+            f"Column {name!r} has no level {level!r} to be its baseline. Choose one of its "
+            f"{len(column.levels)} levels, such as {some}."
+        )
 
 
 def _check_levels(name: str, levels: dict[str, int], rows: int, default_for: str) -> None:

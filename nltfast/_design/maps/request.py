@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nltfast._design.maps.columns import column_type
 from nltfast._features.feature import FEATURES, Feature
 from nltfast._features.identity import Identity
-from nltfast._sources.column_types import ColumnKind, ColumnType
+from nltfast._sources.column_types import ColumnKind, ColumnType, level_name
 from nltfast._sources.columns import column_label, column_position
 from nltfast._sources.date_formats import column_kinds
 from nltfast._sources.reader import Reader
@@ -131,11 +131,13 @@ def _checked(label: str, asked: Any, may_choose: bool, dated: bool) -> ColumnReq
     if asked is None or (may_choose and isinstance(asked, str) and asked == AUTO):
         return ColumnRequest(asked)
     name, *arguments = asked if isinstance(asked, tuple | list) and asked else [asked]
-    if isinstance(name, str) and name in kinds and len(arguments) == len(kinds[name].parameters):
+    if isinstance(name, str) and name in kinds and kinds[name].takes(len(arguments)):
+        if kinds[name].reads == "level":
+            arguments = list(map(level_name, arguments))
         return ColumnRequest(name, kinds[name].checked(label, dated, *arguments))
-    choices = [
-        f"({name!r}, {', '.join(kind.parameters)})" if kind.parameters else repr(name)
-        for name, kind in kinds.items()
+    choices = [repr(name) for name, kind in kinds.items() if kind.takes(0)]
+    choices += [
+        f"({n!r}, {', '.join(kind.parameters)})" for n, kind in kinds.items() if kind.parameters
     ]
     if may_choose:
         choices.append(repr(AUTO))

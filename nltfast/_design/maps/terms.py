@@ -11,6 +11,7 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms, require_degree
 from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._features.category import Category
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import whole_number
@@ -28,7 +29,8 @@ def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
     """What the arguments `Q` and `terms` ask for. A category counts as one input of degree 1.
 
     All its levels add up to 1, so the first is left out: the others are measured from it. A
-    penalty would pull them towards that one level, and so a `penalized` fit keeps all.
+    penalty would pull them towards that one level, and so a `penalized` fit keeps all, unless
+    the user chose it.
     """
     maps, table = reader.maps, terms_by_label(table, reader)
     if not _has_several_inputs(maps):
@@ -43,7 +45,10 @@ def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
     require_degree(Q)
     _require_few(count_terms(reader, Q, penalized))
     choices = tuple(
-        tuple(tuple(_products(column, inputs.start, k, not penalized)) for k in range(1, Q + 1))
+        tuple(
+            tuple(_products(column, inputs.start, k, _has_baseline(column, penalized)))
+            for k in range(1, Q + 1)
+        )
         for column, inputs in zip(maps.by_column, maps.inputs_by_column, strict=True)
     )
     return _all_up_to(Q, choices, *levels)
@@ -70,7 +75,13 @@ def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
         return all_terms(reader.width, Q).D
     counts = np.array([1], object)
     for column in reader.maps.by_column:
-        own = [1, *(len(_products(column, 0, k, not penalized)) for k in range(1, Q + 1))]
+        own = [
+            1,
+            *(
+                len(_products(column, 0, k, _has_baseline(column, penalized)))
+                for k in range(1, Q + 1)
+            ),
+        ]
         counts = np.convolve(counts, np.array(own, object))[: Q + 1]
     return int(counts.sum())
 
@@ -85,6 +96,10 @@ def _require_few(D: int) -> None:
             f"With these levels there would be D = {format_count(D)} terms, and the limit is "
             f"{MOST_TERMS:,}. Lower Q, group rare levels, or let fit_sparse choose the terms."
         )
+
+
+def _has_baseline(column: Column, penalized: bool) -> bool:
+    return not penalized or (isinstance(column.map, Category) and column.map.has_baseline)
 
 
 def _products(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
@@ -114,7 +129,10 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
                     f"terms has the power {degree} of {maps.columns[j]!r}, which is a category and "
                     "has none above 1. Remove that term, or give the column the map None."
                 )
-            omits = not penalized and tuple(f for f in factors if f[0] != j) in present
+            omits = (
+                _has_baseline(maps.by_column[j], penalized)
+                and tuple(f for f in factors if f[0] != j) in present
+            )
             first = maps.inputs_by_column[j].start
             choices.append(_products(maps.by_column[j], first, degree, omits))
         count += math.prod(map(len, choices))

@@ -9,6 +9,7 @@ from nltfast._passes.runner import Runner
 from nltfast._passes.splits import CrossValidation, Split
 from nltfast._sources.folds import Folds
 from nltfast._sources.reader import Reader
+from nltfast._sources.roles import offsets_among
 from nltfast._sources.source import Source, open_labelled
 
 
@@ -36,14 +37,21 @@ class Holdout(NamedTuple):
         return "leave-one-out" if self.rows is None else "the validation rows"
 
 
-def open_validation(validation: Any) -> Reader | None:
+def open_validation(validation: Any, training: Reader) -> Reader | None:
     if validation is None:
         return None
     if isinstance(validation, Source):
         validation = (validation, None)
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
-    return open_labelled(*validation)
+    X, y = validation
+    reader = open_labelled(X, y, offset=None, exposure=None)
+    if bool(offsets_among(reader.roles)) != bool(offsets_among(training.roles)):
+        raise ValueError(
+            "The training and the validation rows must both have an offset or an exposure, or "
+            "neither. Name its column with validation=scan(..., offset=, exposure=)."
+        )
+    return reader
 
 
 def filled_folds(design: Design) -> list[int]:

@@ -41,6 +41,8 @@ def sweep_Q(
     metric: str | None = None,
     cv: Any = 5,
     groups: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     shuffle: bool = True,
     validation: Any = None,
     rule: str = "one_se",
@@ -79,6 +81,8 @@ def sweep_Q(
         For least squares, "loo" needs no refits, and standardizes a penalty once on all rows.
     groups : array of shape (N,), optional
         Each row's group. A count of folds keeps each group whole, and a splitter is given them.
+    offset, exposure
+        As in `fit_glm`. Rows of `validation` then need theirs too, so give those as a Source.
     shuffle : bool
         For a count of k folds. If True, the rows are taken k at a time, and one of them goes to
         each fold, at random. If False, each fold is one stretch of consecutive rows.
@@ -96,7 +100,8 @@ def sweep_Q(
         As in `fit_linreg`.
     **learner_options
         Other options of the learner's own function, such as `loss`, `sample_weight` or `repeats`,
-        but not `sigma` or `cov`. With `terms`, each degree takes those of the table up to it.
+        but not `sigma`, `cov` or `bounds`. With `terms`, each degree takes those of the
+        table up to it.
 
     Returns
     -------
@@ -115,7 +120,8 @@ def sweep_Q(
     metric = None if metric is None else one_of("metric", metric, ("error", "loss"))
     scheme = CrossValidation.of(cv, groups, X, y, shuffle=shuffle, seed=seed)
     patience = None if patience is None else whole_number("patience", patience, 1)
-    reader = open_labelled(X, y, learner_options.pop("sample_weight", None), **scheme.roles)
+    roles = {"offset": offset, "exposure": exposure, **scheme.roles}
+    reader = open_labelled(X, y, learner_options.pop("sample_weight", None), **roles)
     table = learner_options.pop("terms", None)
     request, penalized = Request.of(reader, maps, missing, False), any(penalties + lassos)
     # With maps, the inputs and so the terms are known only after a pass.
@@ -123,10 +129,9 @@ def sweep_Q(
     if table is not None:
         asked = np.array(table) if request else terms_for(reader, 0, table, penalized)
     swept = _learner(learner, learner_options, {"alpha": penalties, "l1": lassos}, seed)
-    held_out = open_validation(validation)
-    if not swept.loss.classifies:
-        for each in filter(None, (reader, held_out)):
-            each.require_numeric_target()
+    held_out = open_validation(validation, reader)
+    for each in filter(None, (reader, held_out)):
+        swept.require_roles_suit(each)
     options = {
         **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": asked, "alphas": penalties},
         **scheme.options,
@@ -189,6 +194,8 @@ def _learner(name: str, given: dict[str, Any], tried: dict[str, list[float]], se
             f"A sweep has no option {option!r}, which is for the standard errors of one fit. "
             "Choose Q without it, and then pass it to fit_linreg."
         )
+    if given.get("bounds"):
+        raise ValueError("A sweep takes no bounds, since each degree has other terms. Fit one Q.")
     if np.ndim(given.get("init", "")):
         raise ValueError("A sweep takes no weights as init, since each degree has other terms.")
     return Learner.named(name, **given, **({"seed": seed} if "seed" in known else {}))

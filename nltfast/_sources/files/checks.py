@@ -5,13 +5,14 @@ import numpy as np
 from nltfast._sources.columns import Columns
 from nltfast._sources.files.table_file import TableFile, as_tuple
 from nltfast._sources.reader import Piece
+from nltfast._sources.roles import ROLES
 from nltfast._support.arrays import Array
 
 
 def check_values(
     table: TableFile, columns: Columns, piece: Piece, places: Array, drops_missing: bool
 ) -> None:
-    """Refuse the first infinity, negative weight or unwanted missing cell, by its place."""
+    """Refuse the first infinity, wrong sign or unwanted missing cell, by its place."""
     faults: list[tuple[int, int, object]] = []
     fills_gaps = any(each.may_be_missing for each in columns.types or ())
     for role, values in {"X": piece.X, **piece.roles}.items():
@@ -23,6 +24,8 @@ def check_values(
             bad = np.isinf(values) if takes_gaps else ~np.isfinite(values)
         if role == "weight":
             bad |= values < 0
+        elif role != "X" and ROLES[role].is_positive:
+            bad |= values <= 0
         if bad.any():
             row, at = divmod(int(bad.argmax()), len(positions))
             faults.append((row, positions[at], values.reshape(len(values), -1)[row, at]))
@@ -36,6 +39,8 @@ def check_values(
         problem += table.other_remedy(int(places[row]), column)
     elif value in (np.inf, -np.inf):
         problem = "the value is infinite. Correct it, or remove the row."
+    elif column == columns.roles.get("exposure"):
+        problem = f"the exposure {value} is not positive. Correct it, or remove the row."
     else:
         problem = f"the weight {value} is negative. Weights must be 0 or more."
     raise ValueError(f"{table.locate(int(places[row]), column)}: {problem}")

@@ -11,6 +11,7 @@ from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.spool import Spool
 from nltfast._sources.files.table_file import Contents, TableFile, as_tuple, bounded_rows, one_line
 from nltfast._sources.reader import Piece, Reader, match_names, rounding_errors
+from nltfast._sources.roles import offsets_among
 
 
 class FileReader(Reader):
@@ -80,7 +81,9 @@ class FileReader(Reader):
     def select(self, names: Sequence[str] | None, *, with_target: bool) -> "FileReader":
         columns, pattern = self._columns, self._pattern
         if not with_target:
-            columns = columns._replace(roles={})
+            columns = columns._replace(
+                roles={role: columns.roles[role] for role in offsets_among(columns.roles)}
+            )
         if names is not None and pattern.names is not None and tuple(names) != self.names:
             features = tuple(match_names(names, pattern.names, pattern.place))
             columns = columns._replace(features=features)
