@@ -23,9 +23,10 @@ from nltfast._kernels.arguments import (
     Program,
 )
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
-from nltfast._kernels.ranges import add_rows, clear_lanes, finish_ranges, new_lanes
+from nltfast._kernels.ranges import add_rows, clear_lanes, column_ranges, finish_ranges, new_lanes
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_factors
+from nltfast._kernels.unrolled import unrolled
 from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store, where_greater
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
@@ -46,14 +47,22 @@ def evaluate(
     out: Array | None = None,
     ranges: Array = _NO_RANGES,
     guard: Guard = NO_GUARD,
+    unrolls: bool = False,
 ) -> tuple[Array, float]:
     """The (m, n) values of m polynomials, one to a row of `w`, on the n rows of X.
 
-    `ranges` receives what `column_ranges` gives. The second result is the largest size of the
-    polynomial `guard`, or infinity if a value is not finite. Each saves a read.
+    `ranges` receives what `column_ranges` gives, though a finite sum may be given as 0. The second
+    result is the largest size of the polynomial `guard`, or infinity if a value is not finite. Each
+    saves a read. `unrolls` allows code that is made for the program.
     """
-    out = np.empty((len(w), len(X))) if out is None else out
-    polynomials, rows = (coordinates, program, _padded(w), guard), row_numbers(len(X))
+    out, padded = np.empty((len(w), len(X))) if out is None else out, _padded(w)
+    code = unrolled(X, coordinates, program, w, guard, ranges.size > 0) if unrolls else None
+    if code:
+        low, high, peak = code(X, coordinates, padded, guard, out)
+        if ranges.size:
+            ranges[:] = (np.zeros_like(low), low, high) if peak < math.inf else column_ranges(X)
+        return out, peak
+    polynomials, rows = (coordinates, program, padded, guard), row_numbers(len(X))
     lanes, peaks = new_lanes(X) if ranges.size else _NO_LANES, np.zeros(2 * LANES)
     memory = horner_scratch(coordinates, program, len(X))
     for part in stretches(len(X), 2 * w.size):

@@ -12,10 +12,12 @@ import os
 import pickle
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding, ir
 
 from nltfast._kernels.target import LANES
 from nltfast._support.atomic import atomic_write
@@ -43,6 +45,27 @@ def compile_with_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     return True
 
 
+def machine_code(module: str, key: Any, emit: Callable[[], ir.Module]) -> tuple[Any, int] | None:
+    """The function "main" for Numba's CPU: what keeps it in memory, and its address."""
+    try:
+        from numba.core.registry import cpu_target
+
+        codegen = cpu_target.target_context.codegen()
+        triple, cpu, features = codegen.magic_tuple()
+        cache = _Cache(module, "main", key)
+    except Exception:
+        return None
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
+    code = cache.load(codegen)
+    if code is None:
+        code = machine.emit_object(binding.parse_assembly(str(emit())))
+        cache.save(codegen, code)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine, engine.get_function_address("main")
+
+
 @functools.cache
 def _sources_digest(module: str) -> str:
     """Of a module and its imports, at any depth. A package counts as all of its files."""
@@ -57,36 +80,40 @@ def _sources_digest(module: str) -> str:
 
 
 class _Cache:
-    def __init__(self, module: str, function: str) -> None:
+    def __init__(self, module: str, function: str, key: Any = None) -> None:
         # Never beside the package: pip would leave the folder behind, to shadow the next install.
         chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
         self._folder = Path(chosen or Path.home() / ".cache", "nltfast")
         self._name = f"{module.rpartition('.')[2]}.{function}"
-        self._sources = _sources_digest(module)
+        self._key = _sources_digest(module), key
 
     def _path(self, codegen: Any) -> Path:
         settings = (numba.config.BOUNDSCHECK, numba.config.OPT, LANES)
-        key = repr((self._sources, numba.__version__, codegen.magic_tuple(), settings))
+        key = repr((self._key, numba.__version__, codegen.magic_tuple(), settings))
         digest = hashlib.sha256(key.encode()).hexdigest()[:20]
         return self._folder / f"{self._name}.{digest}.py{sys.version_info.minor}.nbc"
+
+    def load(self, codegen: Any) -> bytes | None:
+        try:
+            stored = self._path(codegen).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = stored[:32], stored[32:]
+        return payload if hashlib.sha256(payload).digest() == checksum else None
+
+    def save(self, codegen: Any, payload: bytes) -> None:
+        with contextlib.suppress(OSError):  # With nowhere to write, every process compiles.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with atomic_write(self._path(codegen)) as file:
+                file.write(hashlib.sha256(payload).digest() + payload)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         from numba.core.compiler import CompileResult
 
-        try:
-            stored = self._path(context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = stored[:32], stored[32:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return CompileResult._rebuild(context, *pickle.loads(payload))
+        payload = self.load(context.codegen())
+        return payload and CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         from numba.core.serialize import dumps
 
-        payload = dumps(result._reduce())
-        with contextlib.suppress(OSError):  # With nowhere to write, every process compiles.
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with atomic_write(self._path(result.codegen)) as file:
-                file.write(hashlib.sha256(payload).digest() + payload)
+        self.save(result.codegen, dumps(result._reduce()))

@@ -1,12 +1,16 @@
 """Holds each kernel against the oracle. test_platforms.py runs it for other CPUs and settings."""
 
 import sys
+from unittest import mock
 
 import naive
+import numba
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
+from nltfast._kernels import unrolled
 
 
 def check(rows, d, Q):
@@ -72,6 +76,28 @@ def check_groups_and_levels():
     assert_allclose(nlt.fit_linreg(table, y, 2).predict(table), Z @ np.linalg.lstsq(Z, y, None)[0])
 
 
+def check_unrolled(X, Q, targets, **options):
+    """Code made for the shape gives the kernel's bits, warnings and errors."""
+    y = np.random.default_rng(0).normal(size=(len(X), targets))
+    model, far, gap = nlt.fit_linreg(X, y, Q, **options), X.copy(), X.copy()
+    far[-1, -1], gap[0, -1] = 1e5, np.nan
+
+    def outcomes():
+        with pytest.warns(nlt.ExtrapolationWarning) as caught:
+            scores = [model.predict(each) for each in (X, far)]
+        with pytest.raises(ValueError, match=f"NaN .* row 0, column {X.shape[1] - 1}"):
+            model.predict(gap)
+        return np.array(scores).tobytes(), [str(each.message) for each in caught]
+
+    expected = outcomes()
+    with (
+        mock.patch.multiple(unrolled, _LEAST_WORK=0, _LEAST_ROWS=unrolled.ROWS),
+        mock.patch.object(unrolled, "stretches", wraps=unrolled.stretches) as used,
+    ):
+        assert outcomes() == expected
+    assert used.called != bool(numba.config.DISABLE_JIT)
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         from nltfast._kernels import target
@@ -82,6 +108,11 @@ if __name__ == "__main__":
     a, b = np.random.default_rng(1).normal(size=(2, 67))
     check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")
     check_other_coordinates(np.c_[np.exp(1.5 * a), b], 6, "nodes")
+    a, b, *others = np.random.default_rng(2).normal(size=(7, 1003))
+    check_unrolled(np.c_[a, a + b / 300], 4, 1)
+    check_unrolled(np.c_[np.exp(1.5 * a), b], 8, 1)
+    check_unrolled(np.transpose([a, b, *others[1:], a > 0]), 2, 3)
+    check_unrolled(a[:, None], 9, 1)
     check_chosen_terms()
     check_double_double()
     check_the_path()
