@@ -36,10 +36,11 @@ class InC:
 
 def _as_numbers(model, column):
     """As the comment at the top of the C says."""
-    levels = [name for name in model._fitted.schema.inputs if name.startswith(f"{column.name}[")]
+    maps = model._fitted.schema.column_maps
+    levels = maps and maps.by_column[maps.columns.index(column.name)].levels
     if levels:
         number = {level: k for k, level in enumerate(levels)}
-        return [np.nan if pd.isna(v) else number.get(f"{column.name}[{v}]", -1) for v in column]
+        return [np.nan if pd.isna(v) else number.get(str(v), -1) for v in column]
     if column.dtype.kind == "M":
         return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     return column.astype(float)
