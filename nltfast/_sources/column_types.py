@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ _MAY_MARK_A_GAP = re.compile(r"[\W_]+|\.[a-z]|#[A-Z/0]+[!?]")
 _NUMBER = re.compile(
     r"[-+−]?((\d[\d.,'\xa0\u202f]*\d|\d+\.?|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)", re.IGNORECASE
 )
+_CODE = re.compile(r"\d+[DE]\d+")
 _UNIT_SIGNS = "$€£¥% "
 _CELLS_TO_JUDGE = 200
 AS_CATEGORY = 'If it holds levels, a fit with named maps can make it a "category", through maps=.'
@@ -98,6 +99,17 @@ def looks_like_number(text: str) -> bool:
     return is_number(text.strip().strip(_UNIT_SIGNS))
 
 
+def may_be_codes(cells: Collection[str]) -> bool:
+    """Whether only zeros in front tell two apart, as 007 and 07; or all are written as 3E1.
+
+    That is how seats and wells are named, unless all are powers of ten.
+    """
+    present = {cell for cell in cells if cell.lower() not in MISSING_WORDS}
+    if all(map(str.isdecimal, present)):
+        return len({cell.lstrip("0") for cell in present}) < len(present)
+    return all(map(_CODE.fullmatch, present)) and any(cell[:2] != "1E" for cell in present)
+
+
 def _is_gap(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str | bytes) else cell is None or cell != cell
 
@@ -120,8 +132,12 @@ def _vote(cell: Any) -> str | None:
 
 def kind_of(cells: Iterable[Any]) -> ColumnKind:
     """What most of the first cells with a value are. The others are refused when they are read."""
-    judged = map(functools.cache(_vote), (cell for cell in cells if cell.__hash__))
-    votes = Counter(itertools.islice(filter(None, judged), _CELLS_TO_JUDGE))
+    vote = functools.cache(_vote)
+    with_value = (cell for cell in cells if cell.__hash__ and vote(cell))
+    judged = list(itertools.islice(with_value, _CELLS_TO_JUDGE))
+    if all(isinstance(cell, str) for cell in judged) and may_be_codes(judged):
+        return "text"
+    votes = Counter(map(vote, judged))
     # However many, marks of gaps make no category of a column of numbers.
     if votes.keys() <= {"mark"}:
         return "text" if votes else "unknown"

@@ -538,7 +538,9 @@ def fit(path, maps=None, **options):
     return nlt.fit_linreg(nlt.scan(path, target="y", **options), maps=maps)
 
 
-@pytest.mark.parametrize("codes", ["1D2 1E2 2D1 3E1", "1E2 10E1 2E1 3E1", "1D2 100 20 30"])
+@pytest.mark.parametrize(
+    "codes", ["1D2 1E2 2D1 3E1", "1E2 10E1 2E1 3E1", "1D2 100 20 30", "007 07 7 010"]
+)
 def test_codes_are_not_taken_for_numbers(save, codes):
     path = save("code,y\n" + "".join(map("{},{}\n".format, codes.split(), [1, 7, 3, 5])) * 10)
     with pytest.raises(ValueError, match='"category"'):
@@ -546,7 +548,18 @@ def test_codes_are_not_taken_for_numbers(save, codes):
     assert_allclose(fit(path, {"code": "category"}).predict(nlt.scan(path))[:4], [1, 7, 3, 5])
 
 
+@pytest.mark.parametrize("codes", ["1E2 10E1 2E1 3E1", "007 07 7 010"])
+def test_codes_that_are_stored_as_text_are_levels(codes, tmp_path):
+    rows, y = {"code": codes.split()}, [1, 7, 3, 5]
+    assert_allclose(nlt.fit_linreg({"code": rows["code"] * 10}, y * 10).predict(rows), y)
+    for code, value in zip(rows["code"], y, strict=True):
+        (tmp_path / f"code={code}").mkdir()
+        (tmp_path / f"code={code}" / "a.csv").write_text("y\n" + f"{value}\n" * 10)
+    assert_allclose(fit(tmp_path).predict(rows), y)
+
+
 def test_exponents_that_are_no_codes(save):
+    assert read(save("x\n01\n02\n10\n"))[0].tolist() == [[1], [2], [10]]
     assert read(save("x\n1E2\n1E3\n"))[0].tolist() == [[100], [1000]]
     assert read(save("x\n5E2\n1E3\n"), decimal=".")[0].tolist() == [[500], [1000]]
 

@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nltfast._sources.column_types import MISSING_WORDS
 from nltfast._sources.files.cells import arrow, tidied
 
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([ed][-+]?\d+)?", re.IGNORECASE)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_CODE = re.compile(r"\d+[DE]\d+")
 # A spreadsheet's space is one that does not break.
 _SEPARATORS = {" ": " \xa0\u202f", "'": "'’"}
 
@@ -77,12 +75,6 @@ def _respelled(cells: Any) -> Any:
 def _without_bare_d(cells: Any) -> Any:
     """The rarer forms of such an exponent. With neither point nor sign, as in 1D2, it is a code."""
     return arrow().compute.replace_substring_regex(cells, r"(\.\d*)[dD]|d([-+])", r"\1e\2")
-
-
-def may_be_codes(cells: Collection[str]) -> bool:
-    """Whether all are written as 3E1, as seats and wells are, and not all are powers of ten."""
-    are_alike = all(_CODE.fullmatch(cell) or cell.lower() in MISSING_WORDS for cell in cells)
-    return are_alike and any(_CODE.fullmatch(cell) and cell[:2] != "1E" for cell in cells)
 
 
 def _grouping(thousands: str) -> tuple[str, str]:

@@ -8,14 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._sources.column_types import AS_CATEGORY, MISSING_WORDS, Cells, Coded, ColumnType
+from nltfast._sources.column_types import (
+    AS_CATEGORY,
+    MISSING_WORDS,
+    Cells,
+    Coded,
+    ColumnType,
+    may_be_codes,
+)
 from nltfast._sources.columns import Columns, column_label
 from nltfast._sources.dates import looks_like_date
 from nltfast._sources.files.cells import arrow, tidied, to_numpy, without
 from nltfast._sources.files.decoding import read_lines
 from nltfast._sources.files.dialect import column_kind, split_sample
 from nltfast._sources.files.header import find_top
-from nltfast._sources.files.notation import Evidence, Notation, decimal_mark, may_be_codes
+from nltfast._sources.files.notation import Evidence, Notation, decimal_mark
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.splitting import Record, split_records
 from nltfast._sources.files.table_file import Batch, Contents, Kind, TableFile, used_columns
@@ -157,7 +164,7 @@ class TextFile(TableFile):
         pa, (table, notation) = arrow(), batch.data
         if position in self._codes and not self._options.decimal:
             raise ValueError(
-                f"Column {column_label(self.names, position)} of {self.path} has only cells such "
+                f"Column {column_label(self.names, position)} of {self.path} has cells such "
                 f"as {table[position][0].as_py()!r}, which may be codes or numbers. {AS_CATEGORY} "
                 'If they are numbers, pass decimal=".".'
             )
