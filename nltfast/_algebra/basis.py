@@ -23,7 +23,7 @@ from nltfast._kernels.arguments import (
     Tree,
     plain_coordinates,
 )
-from nltfast._support.arrays import Array, frozen
+from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
@@ -204,10 +204,12 @@ class Basis:
         """What even double-double may get wrong on each row, where that can matter."""
         return np.zeros(len(X))
 
+    @may_overflow  # The weights of raw inputs can be beyond float64.
     def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
         """The polynomials in the columns of `w`, as powers of (x - centre) / scale."""
         return self._multiply_out(np.array(w, float), centre, scale, np.asarray)
 
+    @may_overflow
     def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
         """The same for double-double weights, rounded once: the change cancels many digits."""
         if self.terms.D > _MOST_DECIMALS and not w_dd[1].any():

@@ -11,12 +11,13 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.moments import split_sums
 from nltfast._algebra.plans import gram_index, uses_moments
 from nltfast._algebra.systems import NormalEquations, System, Triangle, absorb
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.caching import cached_property
 
 NO_FOLD = -1
 
 
+@may_overflow
 def outside_each(by_fold: Array, join: Callable[[Array, Array], Array]) -> list[Array]:
     """All folds but the i-th, and last all of them. Subtracting a fold would cancel digits."""
     if len(by_fold) == 1:

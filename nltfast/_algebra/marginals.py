@@ -6,7 +6,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 
 def two_valued(low: Array, high: Array, mean: Array, deviation: Array) -> Array:
@@ -35,6 +35,7 @@ class Marginals(NamedTuple):
         return two_valued(self.low, self.high, self.mean, self.deviation)
 
     @property
+    @may_overflow
     def has_light_far_row(self) -> bool:
         """Weighted norms overlook such a row. One of average weight is within √N deviations."""
         limit = 10 * self.rows**0.5 * self.deviation

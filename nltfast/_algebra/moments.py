@@ -8,6 +8,8 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._support.arrays import Array
 
+_LARGEST_EXPONENT = 1023
+
 
 class Extent(NamedTuple):
     """The total weight of some rows, and each column's weighted mean, minimum and maximum."""
@@ -34,7 +36,8 @@ class Extent(NamedTuple):
         grid = np.frexp(margin)[1] - 5
         centre = np.where(margin > 0, np.ldexp(np.rint(np.ldexp(mean, -grid)), grid), mean)
         radius = np.maximum(self.high - centre, centre - self.low)
-        return centre, np.where(radius > 0, np.ldexp(1.0, np.frexp(radius * 0.75)[1]), 0.0)
+        exponent = np.minimum(np.frexp(radius * 0.75)[1], _LARGEST_EXPONENT)
+        return centre, np.where(radius > 0, np.ldexp(1.0, exponent), 0.0)
 
 
 class Moments(NamedTuple):

@@ -8,7 +8,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
-from nltfast._support.arrays import EPS, Array
+from nltfast._support.arrays import EPS, Array, may_overflow
 
 _MARGIN = 32
 # Inputs that differ only by their own rounding count as dependent: with no remark where it is
@@ -104,6 +104,7 @@ def independent_on(X: Array, terms: Terms) -> Array:
     return marks
 
 
+@may_overflow  # A row of zeros, or one that overflows, becomes 0.
 def equal_rows(X: Array, terms: Terms) -> Array:
     """Z, for inputs centred and scaled by medians, with each row scaled to the size 1."""
     centre = np.median(X, axis=0) * terms.closed

@@ -9,12 +9,12 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._design.scores import may_overflow, product, scores_of, targets_of
+from nltfast._design.scores import product, scores_of, targets_of
 from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
 from nltfast._sources.blocks import Block
-from nltfast._support.arrays import EPS, Array
+from nltfast._support.arrays import EPS, Array, may_overflow
 
 # A row has settled if a step changes its curvature by less than this share.
 _SETTLED = 1e-3

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.scores import may_overflow, scores_of
+from nltfast._design.scores import scores_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 
 def require_domain(loss: Loss, block: Block) -> None:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nltfast._design.scores import may_overflow
 from nltfast._losses import Loss
 from nltfast._losses.links import LOG
 from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._sources.roles import offsets_among
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 
 def require_offsets_suit(roles: Collection[str], loss: Loss, classes: Array | None = None) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.plans import uses_moments
 from nltfast._design.gram import transposed_product
-from nltfast._design.scores import may_overflow, product, scores_of, targets_of
+from nltfast._design.scores import product, scores_of, targets_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.csr import CsrRows
 
 # Above this D, matrix products beat the kernel's plan, whose tables would also grow large.
@@ -41,10 +41,6 @@ class _AtPoint(Job[State]):
     @property
     def takes_csr(self) -> bool:
         return self.basis.is_raw
-
-    @may_overflow
-    def merge(self, a: State, b: State) -> State:
-        return super().merge(a, b)
 
     def y_and_score(self, block: Block) -> tuple[Array, Array]:
         return targets_of(block, self.w, self.target), scores_of(self.basis, block, self.w)

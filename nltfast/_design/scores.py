@@ -6,9 +6,6 @@ from nltfast._algebra.basis import Basis
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 
-may_overflow = np.errstate(over="ignore", invalid="ignore")
-"""Decorates what sums a loss at trial weights. Whoever tries them rejects what is not finite."""
-
 
 def scores_of(basis: Basis, block: Block, w: Array) -> Array:
     """What a loss compares with y. The rows take the place of w's last axis."""

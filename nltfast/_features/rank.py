@@ -71,13 +71,18 @@ class Rank(Feature):
         return self._points[0]
 
 
+def tie_margin(x: Array) -> Array:
+    """Values within this of x are taken for x. The largest float has no spacing of its own."""
+    return 2 * SAME_ULPS * np.spacing(np.abs(x) / 2)
+
+
 def rank_knots(
     x: Array, weight: Array, tolerance: float | None = None, most: int = MOST_KNOTS
 ) -> tuple[Array, Array]:
     """From the two ends on, add the value whose rank is missed worst, until none is missed."""
     order = np.argsort(x)
     x = x[order]
-    firsts = np.flatnonzero(np.diff(x, prepend=-np.inf) > SAME_ULPS * np.spacing(np.abs(x)))
+    firsts = np.flatnonzero(np.diff(x, prepend=-np.inf) > tie_margin(x))
     distinct, mass = x[firsts], np.add.reduceat(weight[order], firsts)
     share = mass / mass.sum()
     rank = np.cumsum(share) - share / 2

@@ -25,7 +25,7 @@ from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.atomic import same_file
 from nltfast._support.errors import one_of, whole_number
 from nltfast._support.work import stretches
@@ -42,6 +42,7 @@ class Monomials(RowFunction):
         self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)
         self.shape = (self.D,)
 
+    @may_overflow
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> None:
         block = spec.block(piece, start)
         assert block is not None

@@ -31,9 +31,13 @@ def _logit(probability: Array) -> Array:
     return np.log(probability / (1 - probability))
 
 
+@np.errstate(over="ignore")
+def _exp(score: Array) -> Array:
+    return np.exp(score)
+
+
 def _expit(score: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-score))
+    return 1 / (1 + _exp(-score))
 
 
 def _centred_logs(mean: Array) -> Array:
@@ -51,6 +55,6 @@ def _softmax(score: Array) -> Array:
 
 
 IDENTITY = Link("identity", _same, _same)
-LOG = Link("log", np.log, np.exp)
+LOG = Link("log", np.log, _exp)
 LOGIT = Link("logit", _logit, _expit)
 SOFTMAX = Link("softmax", _centred_logs, _softmax)

@@ -36,6 +36,7 @@ def columns_of(fitted: Fitted) -> ColumnMaps:
     )
 
 
+@np.errstate(over="ignore")
 def changes_basis(fitted: Fitted) -> bool:
     """Whether its own terms are no products of single inputs' functions that float64 holds."""
     basis, low, high = fitted.basis, fitted.domain.low, fitted.domain.high

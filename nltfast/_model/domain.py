@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._model.observed import Evidence, Observed
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 # The most that a long tail widens the range, as a ratio of the two sides of the mean.
 _MOST_SKEW = 5.0
@@ -24,6 +24,7 @@ _CAUSES = (
 )
 
 
+@may_overflow  # A limit may be infinite.
 def range_limits(low: Array, high: Array, mean: Array) -> tuple[Array, Array]:
     """A width beyond each end, and more along a long tail. A constant may have been rounded."""
     width = high - low + 1e-6 * np.abs(high) * (high == low)
@@ -64,6 +65,7 @@ class Domain(NamedTuple):
     evidence: Evidence | None = None
     """A model has one of these two, unless release 0.1 or 0.2 stored it."""
 
+    @may_overflow
     def excess(self, basis: Basis, X: Array) -> Array:
         """The (m, n) sizes of the relations, less what a row's distance explains."""
         u = (X - self.mean) / np.where(self.deviation > 0, self.deviation, np.inf)
@@ -81,6 +83,7 @@ class Domain(NamedTuple):
             first = np.where(breaches, start + broken.argmax(axis=1), np.inf)
         return Findings(ranges[1], ranges[2], breaches, first)
 
+    @may_overflow
     def warning(
         self, basis: Basis, names: Sequence[str], found: Findings, maps: ColumnMaps | None = None
     ) -> str:

@@ -23,7 +23,7 @@ from nltfast._sources.labels import positions_by_label
 from nltfast._sources.reader import Reader, match_names
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._sources.tables import Labels
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.caching import cached_property
 
 _DERIVED = ("for_scoring", "for_few_rows")
@@ -216,6 +216,7 @@ class Fitted:
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
         return {**state, "deferred": None, "domain": self.domain._replace(evidence=None)}
 
+    @may_overflow  # Model.w warns of it.
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
@@ -237,6 +238,7 @@ class Fitted:
         assert self.covariance is not None
         return np.hypot.reduce(self.basis.to_monomials(self.covariance.root, centre, scale), axis=1)
 
+    @may_overflow
     def term_bounds(self, centre: Array, scale: Array) -> Array:
         """The largest size of each of those powers on the fitted ranges."""
         low, high = self.domain[:2]

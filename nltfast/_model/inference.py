@@ -11,7 +11,7 @@ from nltfast._model.caveats import NO_FREEDOM, allows_F, notes_on, term_freedom,
 from nltfast._model.covariance import ErrorRoot
 from nltfast._model.description import Description, LackOfFit
 from nltfast._model.fitted import Fitted
-from nltfast._support.arrays import Array, frozen
+from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
 
@@ -46,6 +46,7 @@ def _raw_roots(fitted: Fitted) -> Iterator[ErrorRoot]:
         yield each._replace(root=root)
 
 
+@may_overflow
 def standard_errors(fitted: Fitted) -> Array:
     """Of shape (D, targets), in Φ order."""
     return np.hstack(
@@ -56,6 +57,7 @@ def standard_errors(fitted: Fitted) -> Array:
     )
 
 
+@may_overflow  # In raw units, a variance can be beyond float64.
 def covariance_matrices(fitted: Fitted) -> Array:
     terms, matrices = fitted.basis.terms, []
     needed = 16 * fitted.schema.targets * terms.D**2

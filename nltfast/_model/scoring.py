@@ -14,7 +14,7 @@ from nltfast._passes.job import Job
 from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.errors import ExtrapolationWarning, warn
 
 
@@ -106,6 +106,7 @@ class Values(RowFunction):
         return values
 
 
+@may_overflow
 def checked(block: Block, results: Array) -> Array:
     if not np.isfinite(results.sum()):
         require_finite_results(block, results)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._sources.blocks import Block
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 # About this many rows are kept. Wide data gives fewer, and the widest none.
 _MOST_ROWS, _FEWEST_ROWS, _CELLS, _WIDEST = 4096, 256, 1 << 18, 20_000
@@ -18,6 +18,7 @@ class Glimpse(NamedTuple):
     weight: Array
 
     @classmethod
+    @may_overflow  # Weights whose sum overflows are refused after the pass.
     def of(cls, block: Block, all_rows: int | None) -> "Glimpse | None":
         """The block's part: one row at random from each of some equal stretches."""
         if not isinstance(block.X, np.ndarray) or block.X.shape[1] > _WIDEST:
@@ -35,6 +36,7 @@ def _wanted(X: Array) -> int:
     return min(max(_CELLS // max(X.shape[1], 1), _FEWEST_ROWS), _MOST_ROWS)
 
 
+@may_overflow
 def joined(a: Glimpse | None, b: Glimpse | None) -> Glimpse | None:
     """Too many are drawn again, by their weights."""
     if a is None or b is None:

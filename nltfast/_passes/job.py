@@ -7,6 +7,7 @@ import numpy as np
 
 from nltfast._passes.glimpse import Glimpse, joined
 from nltfast._sources.blocks import Block
+from nltfast._support.arrays import may_overflow
 
 State = TypeVar("State")
 
@@ -61,6 +62,7 @@ class Job(ABC, Generic[State]):
     @abstractmethod
     def step(self, block: Block) -> State: ...
 
+    @may_overflow
     def merge(self, a: Any, b: Any) -> State:
         """By default, results add."""
         return self.result(*map(np.add, a, b)) if isinstance(a, tuple) else a + b

@@ -65,7 +65,8 @@ def _solve(
     w, condition = _nested_solutions(R, norms, right_side, sizes)
     held_out, noise = systems.held_out(fold).squared_errors(w)
     # As under "The error of a solution" in docs/numerics.md, with a residual as large as y.
-    length = np.linalg.norm(w * norms, axis=2) / np.sqrt(system.squares)
+    with np.errstate(divide="ignore", invalid="ignore"):  # A constant y is left to the stages.
+        length = np.linalg.norm(w * norms, axis=2) / np.sqrt(system.squares)
     errors = EPS * (condition[:, None] + 1) * (length + 2)
     easy = (condition <= _CONDITION) & ((errors <= _ERROR) & (noise <= _NOISE * held_out)).all(1)
     w += offset.T

@@ -19,13 +19,12 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.conditioning import MOST_SWEEPS, affords_double_double, transformed
 from nltfast._design.derivatives import NewtonSums, SampleBySaturation, Slopes, SumSlopesAlong
 from nltfast._design.design import Design
-from nltfast._design.scores import may_overflow
 from nltfast._losses import Loss
 from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.descent import Point
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT
 from nltfast._solvers.objective import Operator, TotalLoss
-from nltfast._support.arrays import EPS, Array
+from nltfast._support.arrays import EPS, Array, may_overflow
 
 # Above this condition of the weighted Z, scores in float64 lose their ninth digit.
 _QR_LIMIT = 1e7

@@ -12,7 +12,6 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.systems import Factorization
 from nltfast._design.design import Design
 from nltfast._design.leverage_sample import SampleByLeverage
-from nltfast._design.scores import may_overflow
 from nltfast._passes.runner import Execution, running
 from nltfast._solvers.descent import Move, Objective, Point, Step, descend
 from nltfast._solvers.hessian import NewtonObjective, NewtonPoint
@@ -20,7 +19,7 @@ from nltfast._solvers.lbfgs import LBFGS
 from nltfast._solvers.objective import Operator, TotalLoss
 from nltfast._solvers.solver import Stop
 from nltfast._sources.source import open_labelled
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 # Below this many multiply-adds for a Hessian, or this many gradients, Newton's own steps are best.
 _LEAST_WORK, _LEAST_PRICE = 1e8, 1.5

@@ -7,7 +7,7 @@ only for such a column are the cells read again, so ordinary data pays nothing.
 import numpy as np
 
 from nltfast._sources.reader import Reader
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.errors import AccuracyWarning, warn
 
 EXACT_UP_TO = 2.0**53
@@ -15,6 +15,7 @@ _NEGLIGIBLE = 1e-10
 """As a share of the range: the ten digits that a fit promises."""
 
 
+@may_overflow  # An infinite range hides any rounding.
 def warn_if_rounded(reader: Reader, low: Array, high: Array) -> tuple[str, ...]:
     """`low` and `high` are the ranges of the features, and then of any numeric targets.
 

@@ -1,4 +1,4 @@
-"""Names for the array types that signatures use."""
+"""The type of an array, and what float64 can hold."""
 
 from typing import Any
 
@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 EPS = float(np.finfo(np.float64).eps)
+
+may_overflow = np.errstate(over="ignore", invalid="ignore")
+"""Decorates a function whose infinities and NaN are expected, and checked by whoever calls it."""
 
 
 def frozen(values: Any, dtype: Any = None) -> Array:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._design.maps.inputs import InputMaps, Unseen
-from nltfast._features.rank import SAME_ULPS
+from nltfast._features.rank import tie_margin
 from nltfast._passes.job import Job
 from nltfast._passes.sample import Rows, SampleRows
 from nltfast._sources.blocks import Block
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import Piece
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 LevelSums = dict[tuple[int, str], tuple[int, float]]
 """The rows of each column and level, and their weight."""
@@ -77,6 +77,7 @@ class SurveyColumns(Job[Survey]):
 
     result, label, cost, version = Survey, "maps", 1, 2
 
+    @may_overflow
     def step(self, block: Block) -> Survey:
         X, weight, width = np.asarray(block.X, float), block.weight_or_ones(), len(self.columns)
         sums, levels = np.empty((6, width)), LevelSums()
@@ -93,6 +94,7 @@ class SurveyColumns(Job[Survey]):
                     levels[j, block.levels[j][k]] = int(counts[k]), float(weights[k])
         return Survey(np.asarray(len(X)), *sums, *self._as_arrays(levels))  # type: ignore[call-arg]
 
+    @may_overflow
     def merge(self, a: Survey, b: Survey) -> Survey:
         levels = a.level_sums()
         for level, (rows, weight) in b.level_sums().items():
@@ -143,12 +145,13 @@ class WeighAroundKnots(Job[Array]):
 
     label, cost = "ranks", 1
 
+    @may_overflow
     def step(self, block: Block) -> Array:
         X, weights = np.asarray(block.X, float), []
         for j, knots in zip(self.columns, self.knots, strict=True):
             rows = present_cells(X, self.width, j)
             x = X[rows, j]
-            slack = SAME_ULPS * np.spacing(np.abs(knots))
+            slack = tie_margin(knots)
             places = np.searchsorted(knots - slack, x, "right") + np.searchsorted(knots + slack, x)
             weights.append(np.bincount(places, block.weight_or_ones()[rows], 2 * len(knots) + 1))
         return np.concatenate(weights)

@@ -14,7 +14,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.rank import Rounding, multiples_of
 from nltfast._algebra.terms import Terms
-from nltfast._support.arrays import EPS, Array, frozen
+from nltfast._support.arrays import EPS, Array, frozen, may_overflow
 
 # The condition of Z up to which two steps of refinement give the last digit.
 _MOST_CONDITION = 3e4
@@ -97,6 +97,7 @@ def _ridge(terms: Terms, alpha: float, deviation: Array, gain: Array) -> Array:
     return ridge
 
 
+@may_overflow  # A group that overflows is not settled, and goes to the usual fit.
 def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
     """The groups must be in order of size.
 

@@ -23,7 +23,7 @@ from nltfast._passes.job import Job
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.memory import memory_limit
 
 # The error that is allowed in the mean held-out loss, as a share of its scale: none to speak of
@@ -52,6 +52,7 @@ class SumHeldOut(Job[Array]):
     def cost(self) -> int:
         return 4 * self.basis.terms.D
 
+    @may_overflow
     def step(self, block: Block) -> Array:
         totals = np.zeros((len(self.losses), len(self.w)))
         for fold, rows in enumerate(block.rows_by_fold(self.folds)):
@@ -82,6 +83,7 @@ class SumGradientsOutside(Job[Array]):
     def outputs(self) -> int:
         return 16 + len(self.w)
 
+    @may_overflow
     def step(self, block: Block) -> Array:
         slopes, y = scores_of(self.basis, block, self.w), np.ascontiguousarray(block.y[:, 0])
         for row, held in zip(slopes, block.rows_by_fold(self.folds), strict=True):
@@ -152,6 +154,7 @@ class NearbyFolds(NamedTuple):
         cholesky, D = factor.cholesky, self.design.terms.D
         return cholesky.kept.sum() == self.whole.rank and cholesky.inverse_norm(D) <= _CONDITION
 
+    @may_overflow
     def _iterate(self, factors: list[Factorization], w: Array, allowed: float) -> Array | None:
         """More steps with the same Hessians, for as long as each is under half the one before."""
         design, w = self.design, w.copy()

@@ -11,7 +11,7 @@ from nltfast._learn.outcome import Outcome
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._sources.folds import SeededFolds
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 FULL_LEVERAGE = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
 FEW_ROWS = (
@@ -20,6 +20,7 @@ FEW_ROWS = (
 _PARTS = SeededFolds(10, 0)
 
 
+@may_overflow  # An infinite error has no standard error, and is never chosen.
 def _scatter(means: Array) -> float:
     return float(np.std(means, ddof=1) / np.sqrt(len(means)))
 
@@ -39,11 +40,13 @@ class Estimate(NamedTuple):
         mean = float(totals[counts].sum() / weight.sum())
         return cls(mean, _scatter(means[counts]), tuple(means.tolist()), tuple(weight.tolist()))
 
+    @may_overflow
     def without(self, folds: Sequence[int]) -> "Estimate":
         weight = np.array(self.fold_weight)
         weight[list(folds)] = 0.0
         return self.from_folds(weight * self.by_fold, weight)
 
+    @may_overflow
     def paired_error(self, other: "Estimate") -> float:
         """The standard error of the difference, without what a hard fold adds to both."""
         differences = np.subtract(self.by_fold, other.by_fold)
@@ -51,6 +54,7 @@ class Estimate(NamedTuple):
         return _scatter(differences) if len(differences) > 1 else other.standard_error
 
     @classmethod
+    @may_overflow
     def from_rows(cls, total: float, squares: float, weight: float, rows: int) -> "Estimate":
         mean = total / weight
         return cls(
