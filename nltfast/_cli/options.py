@@ -120,13 +120,15 @@ def listed(texts: Sequence[str]) -> list[str]:
     return [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
 
 
-def open_data(data: Sequence[str], flags: Mapping[str, Any]) -> Source:
+def open_data(
+    data: Sequence[str], flags: Mapping[str, Any], also_excluded: Sequence[str] = ()
+) -> Source:
     """Each option of `scan` is the flag of the same name."""
     given = {name: flags[name] for name in inspect.signature(scan).parameters if name in flags}
     target = flags["target"]
     given["target"] = target[0] if len(target) == 1 else target or None
     given["features"] = listed(flags["features"]) if flags["features"] else None
-    given["exclude"] = listed(flags["exclude"])
+    given["exclude"] = [*listed(flags["exclude"]), *also_excluded]
     given["missing"] = "drop" if "drop" in flags["missing"] else "error"
     return scan(list(data), **given)
 

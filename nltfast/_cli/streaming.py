@@ -56,6 +56,12 @@ def load_model(path: Path) -> Model:
 @click.option(
     "--explain", is_flag=True, help="Write the score, its base and each column's contribution."
 )
+@click.option(
+    "--keep",
+    metavar="COLUMN",
+    multiple=True,
+    help="Copy this column, such as an ID, as it is written; repeat it for several.",
+)
 @options.reading(needs_target=False)
 @options.running
 def predict(
@@ -85,7 +91,10 @@ def predict(
         # Only a fit learns to fill gaps. Where it did not, their rows score as missing.
         flags["missing"] = ("drop",)
     fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
-    schema = fitted.schema
+    schema, keep = fitted.schema, flags["keep"]
+    kept = reader.kept(keep) if keep else None  # type: ignore[attr-defined]
+    if keep and not (schema.names and reader.names) and reader.width > schema.width:
+        reader = open_reader(options.open_data(data, flags, also_excluded=keep))
     if not (schema.names and reader.names) and reader.width > schema.width:
         raise ValueError(
             f"The data has {reader.width} columns, but the model takes {schema.width}. Choose "
@@ -99,6 +108,7 @@ def predict(
         function, columns = _what_to_write(
             loaded, proba, level, kind or "new", reader.drops_missing
         )
+    columns = columns.beside(kept)
     with (
         file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
     ):

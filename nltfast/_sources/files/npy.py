@@ -12,6 +12,7 @@ from numpy.lib import format as npy_format
 
 from nltfast._sources.column_types import ColumnType, Levels
 from nltfast._sources.columns import Columns
+from nltfast._sources.files.cells import arrow
 from nltfast._sources.files.table_file import Batch, Kind, TableFile, bounded_rows, used_columns
 from nltfast._support.arrays import Array
 
@@ -76,6 +77,14 @@ class NpyFile(TableFile):
         if self.kinds[position] == "whole":
             for block, _ in self._blocks([position], self.length, 0):
                 yield block[:, position].tolist()
+
+    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
+        native = self._dtype.newbyteorder("=")
+        for block, _ in self._blocks(list(positions), self.length or 1, 0):
+            yield [arrow().array(block[:, position].astype(native)) for position in positions]
+
+    def written_type(self, position: int) -> Any:
+        return arrow().from_numpy_dtype(self._dtype.newbyteorder("="))
 
     def _blocks(self, used: list[int], rows: int, skip: int) -> Iterator[Batch]:
         """Views of one buffer."""

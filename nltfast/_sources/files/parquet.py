@@ -1,7 +1,7 @@
 """Parquet files, a batch of rows at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,8 @@ class ParquetFile(TableFile):
         fields.sort(key=lambda field: field.name not in index)
         self.index_columns = sum(field.name in index for field in fields)
         self.names, self.width = tuple(field.name for field in fields), len(fields)
-        self.kinds = tuple(_kind(field.type) for field in fields)
+        self._types = tuple(field.type for field in fields)
+        self.kinds = tuple(map(_kind, self._types))
         for position, field in enumerate(fields):
             if str(field.type).startswith("dictionary") or field.name in categorical:
                 self._contents[position] = Contents("category")
@@ -96,6 +97,14 @@ class ParquetFile(TableFile):
     def stored(self, position: int) -> Iterator[list[Any]]:
         for batch, _ in self._batches([self.names[position]], 4096, 0):
             yield batch.column(0).to_pylist()
+
+    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
+        names = [self.names[position] for position in positions]
+        for batch, _ in self._batches(names, 1 << 14, 0):
+            yield [_decoded(batch.column(name)) for name in names]
+
+    def written_type(self, position: int) -> Any:
+        return self._types[position]
 
     def _batches(self, names: list[str], rows: int, skip: int) -> Iterator[Batch]:
         start = 0

@@ -7,6 +7,7 @@ from typing import Any
 from nltfast._sources.column_types import ColumnKind, ColumnType
 from nltfast._sources.columns import Columns, column_label
 from nltfast._sources.files.checks import check_values
+from nltfast._sources.files.kept import KeptColumns
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.spool import Spool
 from nltfast._sources.files.table_file import Contents, TableFile, as_tuple, bounded_rows, one_line
@@ -110,6 +111,9 @@ class FileReader(Reader):
         shared = self._pattern, self._columns, self.drops_missing, self._options
         named = not self._left_out
         return [FileReader([table], *shared, named, spools=False) for table in self._tables]
+
+    def kept(self, columns: Sequence[str]) -> KeptColumns:
+        return KeptColumns(self._tables, columns)
 
     def kinds(self) -> tuple[ColumnKind, ...]:
         return tuple(self._contents(j).kind for j in range(self.width))

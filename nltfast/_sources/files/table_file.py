@@ -86,6 +86,13 @@ class TableFile(ABC):
     def stored(self, position: int) -> Iterator[list[Any]]:
         """Runs of a column's values as they are stored, before any becomes a float."""
 
+    @abstractmethod
+    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
+        """Arrow arrays of these columns, with the cells untouched, for each row that is scored."""
+
+    @abstractmethod
+    def written_type(self, position: int) -> Any: ...
+
     def add_constant(self, name: str, value: Any, kind: Kind, contents: Contents) -> None:
         self.constants[self.width], self._contents[self.width] = value, contents
         self.names = self.names and (*self.names, name)

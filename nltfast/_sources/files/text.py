@@ -94,6 +94,13 @@ class TextFile(TableFile):
             cells = without(table[position], self.na_words(position))
             yield notation.parse(cells, arrow().string()).to_pylist()
 
+    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
+        for table, _ in self._rows.batches(keeps_empty=True):
+            yield [table[position] for position in positions]
+
+    def written_type(self, position: int) -> Any:
+        return arrow().string()
+
     def locate(self, row: int, column: int) -> str:
         return f"{self.path}, line {row}, column {column_label(self.names, column)}"
 
