@@ -13,10 +13,11 @@ from nltfast._cli.learning import fit, show, sweep
 from nltfast._cli.messages import complain, describe, one_line_warnings
 from nltfast._cli.signals import sigterm_interrupts
 from nltfast._cli.streaming import predict, transform
+from nltfast._cli.summaries import summarize
 
 
 @click.group(
-    commands=[demo, fit, sweep, predict, transform, show, export],
+    commands=[demo, fit, sweep, summarize, predict, transform, show, export],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -8,13 +8,14 @@ import click
 import numpy as np
 
 from nltfast import Groups, Model, Sweep, load, sweep_Q
-from nltfast._cli import maps, options, reports
+from nltfast._cli import maps, options, reports, summaries
 from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._learn import driver
 from nltfast._learn.class_weight import ClassWeight
 from nltfast._learn.learners import LEARNERS, Learner, options_of
 from nltfast._learn.noise import Noise
+from nltfast._learn.summaries import fit_summary
 from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._passes.checkpoint import held_until_saved
 from nltfast._passes.runner import Execution
@@ -55,7 +56,7 @@ _class_weight = click.option(
 @click.command()
 @options.degree("The degree, by default 1. For --learner sparse, the highest, by default any.")
 @options.output("Save the model here.")
-@options.reading(needs_target=True)
+@options.reading(needs_target=True, takes_summaries=True)
 @click.option(
     "--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The ridge penalty."
 )
@@ -90,9 +91,18 @@ def fit(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Fit a polynomial of degree Q to DATA."""
+    """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
     _refuse_foreign_flags(learner, {**flags, "alpha": flags["alpha"] or None})
     chosen = Learner.named(learner, **_given(flags, *options_of(learner)))
+    if not flags["target"]:
+        paths = summaries.summary_paths(data)
+        summaries.refuse_flags_for_rows()
+        prepare_outputs({"-o": output}, paths)
+        stated = {**_given(flags, "Q"), "missing": (*flags["missing"], "error")[0]}
+        model = fit_summary(chosen, summaries.added(paths), **stated)
+        if output:
+            model.save(output)
+        return _print_model(model, as_json)
     for name, value in (("plot", plot), ("cv", flags["cv"]), ("groups", flags["groups"])):
         if value and not chosen.solver.chooses_terms:
             raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
@@ -112,6 +122,10 @@ def fit(
             model.save(output)
         if draw:
             draw(model)
+    return _print_model(model, as_json)
+
+
+def _print_model(model: Model, as_json: bool) -> None:
     click.echo(reports.to_json(reports.model_facts(model)) if as_json else reports.outline(model))
 
 

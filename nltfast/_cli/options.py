@@ -49,7 +49,7 @@ def _date_formats(_context: Any, _flag: Any, given: Sequence[str]) -> str | dict
     return by_column or None
 
 
-def reading(*, needs_target: bool) -> Decorator:
+def reading(*, needs_target: bool, takes_summaries: bool = False) -> Decorator:
     """DATA and the options of `scan`, which `open_data` takes."""
     role = "to learn; repeat it for several" if needs_target else "to leave out of the features"
     return _together(
@@ -58,7 +58,7 @@ def reading(*, needs_target: bool) -> Decorator:
             "--target",
             metavar="COLUMN",
             multiple=True,
-            required=needs_target,
+            required=needs_target and not takes_summaries,
             help=f"The column {role}. A name, or a number from 0; -1 is the last.",
         ),
         click.option(
@@ -154,6 +154,27 @@ running = _together(
     ),
 )
 
+resuming = _together(
+    click.option("--checkpoint", type=FILE, help="The same command resumes from this file."),
+    click.option(
+        "--checkpoint-every",
+        type=click.FloatRange(0),
+        default=CHECKPOINT_SECONDS,
+        show_default=True,
+        metavar="SECONDS",
+        help="The time between two writes of the checkpoint.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster."),
+    running,
+)
+
+repeats = click.option(
+    "--repeats",
+    is_flag=True,
+    default=None,
+    help="For standard errors, --weight counts copies of a row. By default it is relative.",
+)
+
 learning = _together(
     click.option(
         "--learner",
@@ -183,12 +204,7 @@ learning = _together(
     click.option(
         "--theta", type=float, metavar="T", help="Of the negative binomial loss. By default fitted."
     ),
-    click.option(
-        "--repeats",
-        is_flag=True,
-        default=None,
-        help="For standard errors, --weight counts copies of a row. By default it is relative.",
-    ),
+    repeats,
     maps.option,
     click.option(
         "--max-updates", type=click.IntRange(0), metavar="N", help="The pocket's limit of updates."
@@ -200,17 +216,7 @@ learning = _together(
         metavar="N",
         help="Fixes the pocket's order, and the folds.",
     ),
-    click.option("--checkpoint", type=FILE, help="The same command resumes from this file."),
-    click.option(
-        "--checkpoint-every",
-        type=click.FloatRange(0),
-        default=CHECKPOINT_SECONDS,
-        show_default=True,
-        metavar="SECONDS",
-        help="The time between two writes of the checkpoint.",
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster."),
-    running,
+    resuming,
     as_json,
 )
 

@@ -33,7 +33,7 @@ def load_model(path: Path) -> Model:
             f"{path} holds groups, not a model. In Python, save one of them by its key."
         )
     if not isinstance(loaded, Model):
-        raise ValueError(f"{path} is a summary, not a model. Solve it with nltfast.fit_linreg.")
+        raise ValueError(f"{path} is a summary, not a model. Solve it with nltfast fit.")
     return loaded
 
 

@@ -110,14 +110,15 @@ class Statistics:
         self.require_moderate_targets(1e140)
 
     @classmethod
-    def within(cls, moments: Moments, d: int) -> "Statistics":
-        """Moments hold them, among the terms 1, x_j and x_j²."""
+    def within(cls, moments: Moments, d: int, places: Array | None = None) -> "Statistics":
+        """Moments hold them, among the terms 1, x_j and x_j², or else at these `places`."""
+        places = pure_powers(d) if places is None else places
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
         about_centre = np.add.reduce(sums[:, d - len(centre) :])
         with np.errstate(over="ignore"):  # Such a y is refused, by its span.
             y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
-        return cls(ColumnSums(extent, centre, scale, sums.take(pure_powers(d), 1), rows, y_squares))
+        return cls(ColumnSums(extent, centre, scale, sums.take(places, 1), rows, y_squares))
 
     @cached_property
     def marginals(self) -> Marginals:

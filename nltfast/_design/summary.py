@@ -1,4 +1,4 @@
-"""The pass behind a summary: moments, and the values of the columns that have only a few.
+"""The passes behind a summary: moments, and the values of the inputs that have only a few.
 
 Moments cannot tell a 0/1 column from two distant clusters, and a summary gets no second look.
 """
@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.moments import Moments
-from nltfast._algebra.terms import AllTerms
-from nltfast._design.gram import SumMoments
+from nltfast._algebra.moments import Extent, Moments, frame_basis
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._design.conversion import in_gaps
+from nltfast._design.gram import SumMoments, SumProducts
+from nltfast._design.statistics import Statistics, extent_of
 from nltfast._passes.job import Job
+from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 
@@ -20,13 +23,52 @@ _MOST_LEVELS = 16
 
 class Summed(NamedTuple):
     moments: Moments
+    """For terms other than Φ_Q, their sums begin with the lower triangle of ZᵀZ."""
     levels: Array
-    """For each column, its distinct values with the last repeated, or NaN if it has too many."""
+    """For each input, its distinct values with the last repeated, or NaN if it has too many."""
 
     def level_counts(self) -> Array:
-        """How many values each column takes; infinity for many."""
+        """How many values each input takes; infinity for many."""
         counts = 1 + np.count_nonzero(np.diff(self.levels, axis=1), axis=1)
         return np.where(np.isnan(self.levels[:, 0]), np.inf, counts)
+
+
+def summed_over(runner: Runner, terms: Terms) -> Summed:
+    """Φ_Q takes one pass. Other terms take one more, which finds their centre."""
+    if isinstance(terms, AllTerms):
+        return runner.run(Summarize(terms, runner.targets))
+    extent, rows, levels = runner.run(FindRanges())
+    centre, scale = frame_for(terms, extent)
+    basis = frame_basis(terms, centre, scale)
+    sums = runner.run(SumProducts(basis, centre[terms.d :]))
+    # A fill is no value of its column, and it moves when summaries add.
+    maps = runner.reader.maps
+    is_filled = np.array([each.has_flag for each in maps.by_column])[maps.owners]
+    is_filled[list(terms.indicators)] = False
+    for j, fill in zip(np.flatnonzero(is_filled), in_gaps(maps)[is_filled], strict=True):
+        levels[j, levels[j] == fill] = levels[j, 0]
+    return Summed(Moments(extent, centre, scale, sums, rows), joined_levels(levels))
+
+
+def frame_for(terms: Terms, extent: Extent) -> tuple[Array, Array]:
+    """Levels and flags stay 0 or 1."""
+    centre, scale = extent.frame()
+    centre[list(terms.indicators)], scale[list(terms.indicators)] = 0.0, 1.0
+    return centre, scale
+
+
+def statistics_of(moments: Moments, terms: Terms) -> Statistics:
+    if isinstance(terms, AllTerms):
+        return Statistics.within(moments, terms.d)
+    linear = np.arange(1, terms.d + 1)
+    row_starts = linear * (linear + 1) // 2
+    return Statistics.within(
+        moments, terms.d, np.array([0 * linear, row_starts, row_starts + linear])
+    )
+
+
+def joined_levels(*parts: Array) -> Array:
+    return _levels(np.hstack(parts).T)
 
 
 def _levels(table: Array) -> Array:
@@ -62,5 +104,21 @@ class Summarize(Job[Summed]):
         return Summed(self._moments.step(block), _levels(block.X))
 
     def merge(self, a: Summed, b: Summed) -> Summed:
-        levels = _levels(np.hstack([a.levels, b.levels]).T)
-        return Summed(self._moments.merge(a.moments, b.moments), levels)
+        return Summed(self._moments.merge(a.moments, b.moments), joined_levels(a.levels, b.levels))
+
+
+class Ranges(NamedTuple):
+    extent: Extent
+    rows: Array
+    levels: Array
+
+
+@dataclass(frozen=True, eq=False)
+class FindRanges(Job[Ranges]):
+    result, label, cost = Ranges, "ranges", 1
+
+    def step(self, block: Block) -> Ranges:
+        return Ranges(extent_of(block), np.array([len(block.X)]), _levels(block.X))
+
+    def merge(self, a: Ranges, b: Ranges) -> Ranges:
+        return Ranges(a.extent.union(b.extent), a.rows + b.rows, joined_levels(a.levels, b.levels))

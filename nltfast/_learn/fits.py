@@ -130,12 +130,12 @@ def fit_linreg(
     )
     noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
     if isinstance(X, Summary):
-        if missing != "error" or noise or any(e is not None for e in (maps, offset, exposure)):
+        if noise or any(each is not None for each in (maps, offset, exposure)):
             raise ValueError(
-                "A Summary holds sums of its columns as they were, so it takes neither maps nor "
-                "missing, offset, sigma or cov. Fit the rows themselves."
+                "A Summary has the maps that summarize was given, and takes no others. For "
+                "offset, sigma or cov, fit the rows themselves."
             )
-        return fit_summary(learner, X, y, Q, terms, sample_weight)
+        return fit_summary(learner, X, y, Q, terms, sample_weight, missing)
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
     offsets = {"offset": offset, "exposure": exposure}
     return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, noise, **offsets)

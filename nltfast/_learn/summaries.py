@@ -1,4 +1,4 @@
-"""Least squares from a single pass: `summarize`, and the solution of a summary."""
+"""Least squares from sums alone: `summarize`, and the solution of a summary."""
 
 import dataclasses
 from typing import Any
@@ -7,14 +7,19 @@ import numpy as np
 
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.moments import Moments, reframed, split_sums, truncated
-from nltfast._algebra.plans import gram_index
+from nltfast._algebra.moments import truncated
 from nltfast._algebra.rank import Rounding, doubtful_drops
 from nltfast._algebra.systems import Factorization
-from nltfast._algebra.terms import AllTerms, Terms, all_terms, positions_in
+from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._design.design import require_gram_memory
+from nltfast._design.maps.columns import ColumnMaps
+from nltfast._design.maps.learning import learn_columns
+from nltfast._design.maps.request import Request
+from nltfast._design.maps.terms import ReaderOutline, every_term, terms_for
 from nltfast._design.statistics import Statistics
-from nltfast._design.summary import Summarize
+from nltfast._design.summary import statistics_of, summed_over
+from nltfast._features.category import Category
+from nltfast._features.feature import ColumnSummary
 from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, assemble
@@ -32,14 +37,15 @@ from nltfast._solvers.least_squares import (
     as_solution,
     within,
 )
-from nltfast._sources.labels import terms_by_label
+from nltfast._sources.columns import column_label
+from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 from nltfast._support.options import configured
 
-_REMEDY = "One pass cannot give more: fit the rows themselves, or lower Q."
+_REMEDY = "Sums cannot give more: fit the rows themselves, or lower Q."
 _BLURRED = f"Moments cannot tell some terms apart, so the weights may be inexact. {_REMEDY}"
 
 
@@ -50,20 +56,24 @@ def summarize(
     *,
     sample_weight: Any = None,
     repeats: bool = False,
+    maps: Any = None,
+    missing: str = "error",
     threads: int | None = None,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
 ) -> Summary:
-    """Reduce rows, in one pass, to the sums that least squares up to degree Q needs.
+    """Reduce rows to the sums that least squares up to degree Q needs.
 
-    Summaries can be added and saved, and `fit_linreg` takes one as X. The rows must be plain
-    numbers, with no text or dates.
+    Summaries can be added and saved, and `fit_linreg` takes one as X. The result is that of one
+    fit of all their rows, also where a level or a gap occurs in only some of them.
 
     Parameters
     ----------
-    X, y, Q, sample_weight, threads, progress, checkpoint, checkpoint_every
+    X, y, Q, sample_weight, missing, threads, progress, checkpoint, checkpoint_every
         As in `fit_linreg`.
+    maps : map or dict of maps, optional
+        Likewise, but not "rank", "clip" or a function.
     repeats : bool
         Whether every fit of this summary counts its weights as repeats, as `fit_linreg` can.
 
@@ -81,19 +91,62 @@ def summarize(
     """
     reader = open_labelled(X, y, sample_weight)
     reader.require_numeric_target()
-    terms = choose_terms(reader.width, Q, None)
-    summed_terms = all_terms(terms.d, max(terms.Q, 1))  # A penalty needs the deviations.
-    require_gram_memory(summed_terms, reader.targets)
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    with running(reader, execution, {"learner": "summarize", "Q or terms": terms}) as runner:
-        summed = runner.run(Summarize(summed_terms, reader.targets))
-        statistics = Statistics.within(summed.moments, terms.d)  # Refuses sums that overflowed.
+    Q = choose_terms(reader.width, Q, None).Q
+    request = Request.of(reader, maps, missing, may_choose=False)
+    options = {"learner": "summarize", "Q or terms": all_terms(reader.width, Q)}
+    options |= {"maps or missing": _without_passes(request, reader) if request else None}
+    execution, schema = (
+        Execution(threads, progress, checkpoint, checkpoint_every),
+        Schema.of(reader),
+    )
+    with running(reader, execution, options) as runner:
+        terms: Terms = all_terms(reader.width, max(Q, 1))  # A penalty needs the deviations.
+        if request:
+            columns, typed = learn_columns(runner, request, has_labels=False, fills=True)
+            learned = ColumnMaps(columns, reader.names, missing)
+            schema, terms = schema._replace(maps=learned), every_term(learned, terms.Q)
+            runner = runner.on(_as_fitted(learned).inputs_of(typed))
+        require_gram_memory(terms, reader.targets)
+        summed = summed_over(runner, terms)
+        statistics = statistics_of(summed.moments, terms)  # Refuses sums that overflowed.
         runner.check_rounding(*statistics.ranges)
-        return Summary(terms.Q, Schema.of(reader), summed, runner.missing, bool(repeats))
+        return Summary(Q, schema, summed, runner.missing, bool(repeats))
+
+
+def _without_passes(request: Request, reader: Reader) -> Request:
+    """Refuse a map that other rows would have made another function."""
+    if request.function:
+        raise ValueError("A summary cannot keep a function as its maps. Apply it to X first.")
+    for j, wanted in enumerate(request.by_column):
+        kind, other_rows = wanted.kind, ColumnSummary(low=2.0, high=4.0, mean=3.0)
+        if kind is not Category and (
+            kind.learns_from == "ranks"
+            or kind.learn(ColumnSummary(), *wanted.arguments)
+            != kind.learn(other_rows, *wanted.arguments)
+        ):
+            raise ValueError(
+                f"The map {wanted.name!r} of column {column_label(reader.names, j)} is learned "
+                'from all rows, so its summaries would not add. Use one such as "log", or fit rows.'
+            )
+    return request
+
+
+def _as_fitted(maps: ColumnMaps) -> ColumnMaps:
+    """A summary knows each column's fill, which only missing="indicate" may use."""
+    if maps.missing == "indicate":
+        return maps
+    columns = tuple(column._replace(fill=None) for column in maps.by_column)
+    return dataclasses.replace(maps, by_column=columns)
 
 
 def fit_summary(
-    learner: Learner, summary: Summary, y: Any, Q: int, table: Any, sample_weight: Any
+    learner: Learner,
+    summary: Summary,
+    y: Any = None,
+    Q: int = 1,
+    table: Any = None,
+    sample_weight: Any = None,
+    missing: str = "error",
 ) -> Model:
     """The first stage of least squares, with no pass."""
     if y is not None or sample_weight is not None or learner.loss.classifies:
@@ -101,8 +154,15 @@ def fit_summary(
             "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
             "sample_weight and classify, and pass the degree by name, as in Q=2."
         )
-    table = terms_by_label(table, summary._schema)
-    terms, solver = choose_terms(summary._schema.width, Q, table), learner.solver
+    if missing not in ("error", summary._maps.missing):
+        raise ValueError(
+            f"Give missing={missing!r} to summarize: these sums were taken without it."
+        )
+    schema, solver = summary._schema, learner.solver
+    schema = schema._replace(maps=schema.column_maps and _as_fitted(schema.column_maps))
+    labels = schema.inputs if schema.maps else schema.labels
+    outline = ReaderOutline(schema.maps, summary._terms.d, labels, schema.number_labels)
+    terms = terms_for(outline, Q, table, solver.is_penalized)
     if terms.Q > summary.Q:
         raise ValueError(
             f"This summary reaches degree {summary.Q}, and the fit needs {terms.Q}. "
@@ -111,14 +171,11 @@ def fit_summary(
     assert isinstance(solver, LeastSquares)
     learner = learner._replace(repeats=learner.repeats or summary._repeats)
     with serial_blas():
-        statistics = Statistics.within(moments := summary._summed.moments, terms.d)
+        statistics = statistics_of(summary._summed.moments, summary._terms)
         statistics.require_finite_powers(terms)
-        systems, problem = (
-            _pick(terms, statistics, moments, summary._terms),
-            (terms.Q, solver.alpha),
-        )
+        systems = _systems(summary, terms, statistics)
         doubts: tuple[str, ...]
-        bounds = solver.bounds_on(terms, summary._schema.names, summary._schema.targets)
+        bounds = solver.bounds_on(terms, schema.inputs, schema.targets)
         if solver.l1:
             solution, sound = configured(Lasso, vars(solver)).from_systems(
                 systems, statistics.marginals
@@ -128,7 +185,7 @@ def fit_summary(
             )
         else:
             [[iterate]] = first_iterates(
-                statistics, systems, [Subproblem(*problem)], solver.penalty
+                statistics, systems, [Subproblem(terms.Q, solver.alpha)], solver.penalty
             )
             solution = within(bounds, as_solution(iterate, Accuracy.FULL, _REMEDY))
             doubts = solution.doubts or _unproved(summary, iterate.factorization)
@@ -136,27 +193,24 @@ def fit_summary(
         assert solution.training_loss is not None
         domain = domain_of(solution, statistics, systems, None)[0]
         if not terms.closed:  # Their own sums lack the means of their factors.
-            whole = _pick(summary._terms, statistics, moments, summary._terms)
+            whole = _systems(summary, summary._terms, statistics)
             assert domain.evidence is not None
             evidence = domain.evidence._replace(term_means=(whole.basis, whole.term_means()))
             domain = domain._replace(evidence=evidence)
-        data = solution.training_loss, statistics.marginals, domain, summary._schema
+        data = solution.training_loss, statistics.marginals, domain, schema
         own = fit_statistics(learner, solution, statistics, None)
         fitted = assemble(learner, solution, own, *data, None, passes=0, missing=summary._missing)
     return Outcome(fitted, solution.warnings).model()
 
 
-def _pick(terms: Terms, statistics: Statistics, moments: Moments, whole: AllTerms) -> FoldSystems:
-    """The sums of some terms, out of those of Φ_Q."""
+def _systems(summary: Summary, terms: Terms, statistics: Statistics) -> FoldSystems:
+    """The sums of some terms, out of those of all."""
     basis, y_centre = statistics.basis(terms), statistics.y_centre(terms)
-    if isinstance(terms, AllTerms):
-        return FoldSystems(basis, y_centre, truncated(moments, whole, terms.Q).sums)
-    scale = np.r_[1 / basis.gain, moments.scale[terms.d :]]
-    moments = reframed(moments, whole, np.r_[basis.centre, y_centre], scale)
-    entries, projections, squares = split_sums(moments.sums[0], whole, len(y_centre))
-    places = positions_in(whole, terms)
-    gram = entries[gram_index(whole, True)[np.ix_(places, places)][np.tril_indices(terms.D)]]
-    return FoldSystems(basis, y_centre, np.r_[gram, projections[:, places].ravel(), squares][None])
+    if isinstance(terms, AllTerms) and isinstance(summary._terms, AllTerms):
+        sums = truncated(summary._summed.moments, summary._terms, terms.Q).sums
+    else:
+        sums = summary._conversion(summary._maps).sums(basis, y_centre)
+    return FoldSystems(basis, y_centre, sums)
 
 
 def _only_flags_depend(summary: Summary, systems: FoldSystems, statistics: Statistics) -> bool:
@@ -174,16 +228,28 @@ def _unproved(summary: Summary, factorization: Factorization) -> tuple[str, ...]
     terms = rounding.terms
     zero, levels = system.column_norms() == 0, summary._summed.level_counts()
     doubtful = doubtful_drops(cholesky, terms.D, rounding, zero)
+    rare = _inputs_with_a_rare_level(summary, terms)
     names = [
         terms.name(term, summary._schema.inputs)
         for term in cholesky.dropped[doubtful]
         if not (terms.closed and _follows_from_levels(terms.factors_of(term), levels))
+        and rare.isdisjoint(j for j, _ in terms.factors_of(term))
     ]
     message = (
         f"{', '.join(names[:5])} got weight 0, but may differ from earlier terms in digits that "
         f"moments do not hold. {_REMEDY}"
     )
     return (message,) if names else ()
+
+
+def _inputs_with_a_rare_level(summary: Summary, terms: Terms) -> set[int]:
+    """Those of each column in which some level, or the gap, has fewer rows than terms."""
+    if not terms.indicators:
+        return set()
+    owners, rows = summary._maps.owners, summary.rows * summary._summed.moments.extent.mean
+    uses = np.bincount([j for k in range(terms.D) for j, _ in terms.factors_of(k)], None, terms.d)
+    rare = [owners[j] for j in terms.indicators if rows[j] < uses[owners == owners[j]].max()]
+    return {j for j in terms.indicators if owners[j] in rare}
 
 
 def _follows_from_levels(factors: list[tuple[int, int]], levels: Array) -> bool:

@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.moments import Extent, Moments
+from nltfast._algebra.moments import Extent, Moments, frame_basis
 from nltfast._algebra.plans import entry_count
-from nltfast._algebra.terms import all_terms
-from nltfast._design.summary import Summarize, Summed
+from nltfast._algebra.terms import AllTerms
+from nltfast._design.conversion import Conversion
+from nltfast._design.design import require_gram_memory
+from nltfast._design.maps.columns import Column, ColumnMaps
+from nltfast._design.maps.formats import decode_maps, encode_maps
+from nltfast._design.maps.joining import joined_column, parts_of
+from nltfast._design.maps.terms import every_term
+from nltfast._design.summary import Summarize, Summed, frame_for, joined_levels
 from nltfast._model.fitted import Schema
 from nltfast._model.formats.fields import require_shapes
 from nltfast._model.formats.model import decode_schema, encode_schema
@@ -22,14 +28,16 @@ from nltfast._support.blas import serial_blas
 class Summary:
     """All that least squares up to degree Q needs of some rows. `summarize` makes one.
 
-    Summaries of the same columns and degree add, with ``a + b`` or ``sum``, and
-    ``fit_linreg(summary, Q=...)`` solves one.
+    Summaries of the same columns, maps and degree add, with ``a + b`` or ``sum``, whatever their
+    levels and gaps. ``fit_linreg(summary, Q=...)`` solves one.
     """
 
     def __init__(self, Q: int, schema: Schema, summed: Summed, missing: int, repeats: bool) -> None:
         self._Q, self._schema, self._summed, self._missing = Q, schema, summed, missing
         self._repeats = repeats
-        self._terms = all_terms(schema.width, max(Q, 1))
+        # Each column has its fill, whatever `missing` is, since a later summary may have gaps.
+        self._maps = schema.column_maps or _plain_maps(schema, summed.moments.extent)
+        self._terms = every_term(self._maps, max(Q, 1))
 
     @property
     def Q(self) -> int:
@@ -54,9 +62,10 @@ class Summary:
                     "with the same options and the same columns, in the same order."
                 )
         schema = self._schema.joined(other._schema)
+        maps = self._joined_maps(other, schema)
+        schema = schema._replace(maps=maps if schema.maps else None)
         with serial_blas():
-            job = Summarize(self._terms, schema.targets)
-            summed = job.merge(self._summed, other._summed)
+            summed = self._joined_sums(other, maps)
         return Summary(self.Q, schema, summed, self._missing + other._missing, self._repeats)
 
     def __radd__(self, other: object) -> "Summary":
@@ -65,7 +74,37 @@ class Summary:
     def _traits(self) -> list[object]:
         width, names, target_shape, target_names = self._schema[:4]
         folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
-        return [self.Q, self._repeats, width, target_shape, *folded]
+        missing = None if self._maps.missing == "error" else self._maps.missing
+        return [self.Q, self._repeats, missing, width, target_shape, *folded]
+
+    def _joined_maps(self, other: "Summary", schema: Schema) -> ColumnMaps:
+        parts = (parts_of(each._maps, each._summed.moments.extent) for each in (self, other))
+        columns = tuple(map(joined_column, schema.columns, *parts))
+        missing = other._maps.missing if self._maps.missing == "error" else self._maps.missing
+        return ColumnMaps(columns, schema.names, missing)
+
+    def _joined_sums(self, other: "Summary", maps: ColumnMaps) -> Summed:
+        terms, targets = every_term(maps, self._terms.Q), self._schema.targets
+        if isinstance(terms, AllTerms):
+            return Summarize(terms, targets).merge(self._summed, other._summed)
+        require_gram_memory(terms, targets, remedy="Lower Q, or group rare levels.")
+        ours, theirs = self._conversion(maps), other._conversion(maps)
+        extent = ours.extent().union(theirs.extent())
+        centre, scale = frame_for(terms, extent)
+        frame = frame_basis(terms, centre, scale), centre[terms.d :]
+        rows = self._summed.moments.rows + other._summed.moments.rows
+        moments = Moments(extent, centre, scale, ours.sums(*frame) + theirs.sums(*frame), rows)
+        # An input that one side lacks is constant there, or else has only gaps.
+        a, b = self._summed.levels[ours.origin.source], other._summed.levels[theirs.origin.source]
+        a[ours.origin.source < 0] = b[ours.origin.source < 0]
+        b[theirs.origin.source < 0] = a[theirs.origin.source < 0]
+        ends = np.array([extent.low, extent.high]).T[list(terms.indicators)]
+        for levels in (a, b):
+            levels[list(terms.indicators)] = ends.repeat(levels.shape[1] // 2, axis=1)
+        return Summed(moments, joined_levels(a, b))
+
+    def _conversion(self, maps: ColumnMaps) -> Conversion:
+        return Conversion(self._summed.moments, self._terms, self._maps, maps)
 
     def save(self, path: PathLike) -> None:
         """Write the summary to `path`, whole or not at all, for `load`."""
@@ -79,10 +118,12 @@ class Summary:
 
     def _encode(self) -> Stored:
         header = {"Q": self.Q, "schema": encode_schema(self._schema), "missing": self._missing}
-        header["repeats"] = self._repeats
+        header |= {"repeats": self._repeats, "maps": encode_maps(self._schema.maps)}
         arrays = self._summed.moments._asdict()
         # The values of a column in which none repeats are no levels, but the cells of a few rows.
-        are_cells = (self._summed.level_counts() == self.rows) & (self.rows > 2)
+        gap_shares = [part.gap_share for part in parts_of(self._maps, self._summed.moments.extent)]
+        cells = np.rint(self.rows * (1 - np.array(gap_shares)))[self._maps.owners]
+        are_cells = (self._summed.level_counts() >= cells) & (self._summed.level_counts() > 2)
         arrays["levels"] = np.where(are_cells[:, None], np.nan, self._summed.levels)
         return header, arrays.pop("extent")._asdict() | arrays
 
@@ -90,6 +131,7 @@ class Summary:
 _TRAITS = (
     "Q",
     "repeats",
+    "missing",
     "the number of features",
     "the shape of y",
     "the features",
@@ -97,12 +139,21 @@ _TRAITS = (
 )
 
 
+def _plain_maps(schema: Schema, extent: Extent) -> ColumnMaps:
+    mean, low, high = (each[: schema.width].tolist() for each in extent[1:])
+    columns = (Column(fill=m, ends=(a, b)) for m, a, b in zip(mean, low, high, strict=True))
+    return ColumnMaps(tuple(columns), schema.names)
+
+
 def decode_summary(version: int, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
     header, arrays = upgraded("summary", version, header, arrays)
     schema = decode_schema(header["schema"])
-    terms, targets = all_terms(schema.width, max(header["Q"], 1)), schema.targets
-    require_shapes(arrays, {"sums": (1, entry_count(terms, True) + targets * (terms.D + 1))})
+    schema = schema._replace(maps=decode_maps(header["maps"], schema.names, None))
     extent = Extent(*(arrays[name] for name in Extent._fields))
     moments = Moments(extent, *(arrays[name] for name in Moments._fields[1:]))
     summed = Summed(moments, arrays["levels"])
-    return Summary(header["Q"], schema, summed, header["missing"], header["repeats"])
+    summary = Summary(header["Q"], schema, summed, header["missing"], header["repeats"])
+    terms = summary._terms
+    entries = entry_count(terms, isinstance(terms, AllTerms)) + schema.targets * (terms.D + 1)
+    require_shapes(arrays, {"sums": (1, entries), "centre": (terms.d + schema.targets,)})
+    return summary

@@ -24,6 +24,7 @@ from nltfast._features.rank import SAME_ULPS, rank_knots
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
 from nltfast._sources.date_formats import column_zones
+from nltfast._sources.reader import Reader
 from nltfast._support.errors import AccuracyWarning, warn
 
 # Text with more levels than this share of its rows names them, once there are enough to tell.
@@ -55,21 +56,31 @@ def with_maps(
         typed = own.typed(reader)
         own = own.tried_on(typed)
         return runner.on(own.inputs_of(typed), role=repr(own.example))
-    unmapped = Unmapped(request.types, reader.names, missing)
-    typed = unmapped.typed(reader)
-    surveyor = runner.on(unmapped.inputs_of(typed))
-    surveyor = surveyor.with_spec(target="labels") if has_labels else surveyor
-    zones = column_zones(reader)
-    columns = _learn_columns(surveyor, request, unmapped.columns, zones)
+    columns, typed = learn_columns(runner, request, has_labels, missing == "indicate")
     if coded:
-        columns = tuple(map(_coded, columns, zones))
+        columns = tuple(map(_coded, columns, column_zones(reader)))
     return runner.on(ColumnMaps(columns, reader.names, missing).inputs_of(typed))
 
 
+def learn_columns(
+    runner: Runner, request: Request, has_labels: bool, fills: bool
+) -> tuple[tuple[Column, ...], Reader]:
+    """And the reader of the columns that they take. With `fills`, each has its fill."""
+    reader = runner.reader
+    unmapped = Unmapped(request.types, reader.names, request.missing)
+    typed = unmapped.typed(reader)
+    surveyor = runner.on(unmapped.inputs_of(typed))
+    surveyor = surveyor.with_spec(target="labels") if has_labels else surveyor
+    return _learn_columns(surveyor, request, unmapped.columns, column_zones(reader), fills), typed
+
+
 def _learn_columns(
-    runner: Runner, request: Request, names: tuple[str, ...], zones: tuple[str | None, ...]
+    runner: Runner,
+    request: Request,
+    names: tuple[str, ...],
+    zones: tuple[str | None, ...],
+    fills: bool,
 ) -> tuple[Column, ...]:
-    fills = request.missing == "indicate"
     needs_data = any(each.dated or each.kind.learns_from != "nothing" for each in request.by_column)
     if not (fills or needs_data):
         return tuple(_learned(wanted, ColumnSummary()) for wanted in request.by_column)
@@ -84,13 +95,17 @@ def _learn_columns(
             _require_levels(names[j], wanted.arguments, summary)
         if wanted.dated:
             _warn_if_blurred(names[j], summary.low, summary.high)
-        column = _learned(wanted, summary)._replace(flagged=summary.gap_weight > 0)
-        if column.levels is None:
-            column, fill = column._replace(ends=(summary.low, summary.high)), summary.mean
-        else:
-            fill = len(column.levels) if column.flagged else UNSEEN
-        columns.append(column._replace(fill=float(fill)) if fills else column)
+        columns.append(with_gaps_and_ends(_learned(wanted, summary), summary, fills))
     return tuple(columns)
+
+
+def with_gaps_and_ends(column: Column, summary: ColumnSummary, fills: bool) -> Column:
+    column = column._replace(flagged=summary.gap_weight > 0)
+    if column.levels is None:
+        column, fill = column._replace(ends=(summary.low, summary.high)), summary.mean
+    else:
+        fill = len(column.levels) if column.flagged else UNSEEN
+    return column._replace(fill=float(fill)) if fills else column
 
 
 def _learned(wanted: ColumnRequest, summary: ColumnSummary) -> Column:

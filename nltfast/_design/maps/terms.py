@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._features.category import Category
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
+from nltfast._sources.tables import Labels
 from nltfast._support.errors import whole_number
 from nltfast._support.memory import TooLarge, format_count
 
@@ -25,7 +26,16 @@ Choices = tuple[tuple[tuple[Product, ...], ...], ...]
 """For each column, and each degree from 1 on, the products of its own inputs."""
 
 
-def terms_for(reader: Reader, Q: int, table: Any, penalized: bool) -> Terms:
+class ReaderOutline(NamedTuple):
+    """All that terms need to know of a reader."""
+
+    maps: Any
+    width: int
+    labels: Labels = ()
+    number_labels: Labels = ()
+
+
+def terms_for(reader: Reader | ReaderOutline, Q: int, table: Any, penalized: bool) -> Terms:
     """What the arguments `Q` and `terms` ask for. A category counts as one input of degree 1.
 
     All its levels add up to 1, so the first is left out: the others are measured from it. A
@@ -69,7 +79,23 @@ def _with_levels(products: list[Product], indicators: Inputs, owners: Inputs) ->
     return LevelTerms(len(owners), products, indicators, owners)
 
 
-def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
+def every_term(maps: ColumnMaps, Q: int) -> Terms:
+    """Those up to degree Q with all levels, of which any fit's terms are some."""
+    d = len(maps.owners)
+    if not _has_several_inputs(maps):
+        return all_terms(d, Q)
+    columns = tuple(
+        each._replace(map=Category(each.map.levels, each.map.shares))
+        if isinstance(each.map, Category)
+        else each
+        for each in maps.by_column
+    )
+    return terms_for(
+        ReaderOutline(ColumnMaps(columns, maps.column_names), d), Q, None, penalized=True
+    )
+
+
+def count_terms(reader: Reader | ReaderOutline, Q: int, penalized: bool) -> int:
     """D for the degree Q, without a list."""
     if not _has_several_inputs(reader.maps):
         return all_terms(reader.width, Q).D

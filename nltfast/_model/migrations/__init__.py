@@ -13,7 +13,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Array]], Store
     ("model", 2): models.to_version_3,
     # Groups make their models on demand, and those keep the errors that they had.
     ("groups", 1): lambda header, arrays: ({**header, "repeats": True}, arrays),
-    ("summary", 1): lambda header, arrays: ({**header, "repeats": False}, arrays),
+    ("summary", 1): lambda header, arrays: ({**header, "repeats": False, "maps": None}, arrays),
 }
 _UNVERSIONED = {
     "sweep": pickles.sweep_state,

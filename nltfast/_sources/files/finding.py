@@ -56,7 +56,7 @@ def _expand(path: Path, partitions: Partitions) -> list[Path]:
             f"{path} is a pipe or a device, which cannot be read twice. Save it first."
         )
     found: set[Path] = set()
-    for match in map(Path.absolute, [path] if path.exists() else _matches(path)):
+    for match in map(Path.absolute, matching(path)):
         found.update(_tables_under(match, partitions) if match.is_dir() else [match])
     if not found:
         raise FileNotFoundError(
@@ -69,8 +69,10 @@ def _expand(path: Path, partitions: Partitions) -> list[Path]:
     return sorted(current, key=_natural_order)
 
 
-def _matches(pattern: Path) -> list[Path]:
+def matching(pattern: Path) -> list[Path]:
     """Brackets stand for themselves where a name has them, and else for a set of characters."""
+    if pattern.exists():
+        return [pattern]
     folder = next(parent for parent in pattern.parents if parent.is_dir())
     rest = pattern.relative_to(folder)
     for spelling in (str(rest).replace("[", "[[]"), str(rest)):
