@@ -228,12 +228,12 @@ def _unproved(summary: Summary, factorization: Factorization) -> tuple[str, ...]
     terms = rounding.terms
     zero, levels = system.column_norms() == 0, summary._summed.level_counts()
     doubtful = doubtful_drops(cholesky, terms.D, rounding, zero)
-    rare = _inputs_with_a_rare_level(summary, terms)
+    levels_that_depend = _dependent_levels(summary, terms)
     names = [
         terms.name(term, summary._schema.inputs)
         for term in cholesky.dropped[doubtful]
         if not (terms.closed and _follows_from_levels(terms.factors_of(term), levels))
-        and rare.isdisjoint(j for j, _ in terms.factors_of(term))
+        and levels_that_depend.isdisjoint(j for j, _ in terms.factors_of(term))
     ]
     message = (
         f"{', '.join(names[:5])} got weight 0, but may differ from earlier terms in digits that "
@@ -242,14 +242,16 @@ def _unproved(summary: Summary, factorization: Factorization) -> tuple[str, ...]
     return (message,) if names else ()
 
 
-def _inputs_with_a_rare_level(summary: Summary, terms: Terms) -> set[int]:
-    """Those of each column in which some level, or the gap, has fewer rows than terms."""
+def _dependent_levels(summary: Summary, terms: Terms) -> set[int]:
+    """The last of a full set of levels, and all of a column where one has fewer rows than terms."""
     if not terms.indicators:
         return set()
     owners, rows = summary._maps.owners, summary.rows * summary._summed.moments.extent.mean
     uses = np.bincount([j for k in range(terms.D) for j, _ in terms.factors_of(k)], None, terms.d)
     rare = [owners[j] for j in terms.indicators if rows[j] < uses[owners == owners[j]].max()]
-    return {j for j in terms.indicators if owners[j] in rare}
+    columns = zip(summary._maps.by_column, summary._maps.inputs_by_column, strict=True)
+    last = {at[-1] for column, at in columns if column.levels is not None and uses[at].all()}
+    return last | {j for j in terms.indicators if owners[j] in rare}
 
 
 def _follows_from_levels(factors: list[tuple[int, int]], levels: Array) -> bool:

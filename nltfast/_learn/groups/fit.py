@@ -5,25 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.exponents import choose_terms
-from nltfast._algebra.terms import Terms
+from nltfast._algebra.terms import ChosenTerms, LevelTerms, Terms
+from nltfast._design.maps.learning import with_maps
+from nltfast._design.maps.request import Request
+from nltfast._design.maps.terms import terms_for
 from nltfast._learn.driver import solve
 from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
+from nltfast._learn.groups.gaps import fill_by_group, schema_of_group, unused_terms
 from nltfast._learn.groups.keys import key_table, number_groups, run_starts
-from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_block
+from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_piece
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, conclude
 from nltfast._model.fitted import Schema
 from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution, running
 from nltfast._passes.threads import ordered_map, thread_count
-from nltfast._sources.blocks import Block
+from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.columns import column_label
 from nltfast._sources.frames import require_one_order
-from nltfast._sources.labels import terms_by_label
+from nltfast._sources.reader import Reader
+from nltfast._sources.roles import POSITION
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array, frozen
-from nltfast._support.blas import serial_blas
 from nltfast._support.errors import AccuracyWarning, Overflow, non_negative, warn
 from nltfast._support.memory import require_memory
 
@@ -42,6 +46,7 @@ def fit_groups(
     terms: Any = None,
     sample_weight: Any = None,
     repeats: bool = False,
+    missing: str = "error",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Groups:
@@ -50,11 +55,12 @@ def fit_groups(
     Parameters
     ----------
     X, y : arrays or frames of numbers, in memory
+        X may hold dates too, which count in seconds.
     groups : array, list, series or frame, of length N
         Each row's key: a number, text, a date or a tuple. The rows of a group may stand anywhere,
         and groups may differ in size.
-    Q, alpha, terms, sample_weight, repeats, threads, progress
-        As in `fit_linreg`. The penalty is on inputs that are standardized within the group.
+    Q, alpha, terms, sample_weight, repeats, missing, threads, progress
+        As in `fit_linreg`. The penalty's standardization and a gap's fill are the group's own.
 
     Returns
     -------
@@ -75,16 +81,28 @@ def fit_groups(
     """
     require_one_order({"X": X, "groups": groups})
     reader = require_in_memory(open_labelled(X, y, sample_weight))
-    chosen = choose_terms(reader.width, Q, terms_by_label(terms, reader))
+    request = _request(reader, missing)
     alpha = non_negative("alpha", alpha)
     table = key_table(groups)
     keys, places = number_groups(table, reader.length)
-    schema, execution = Schema.of(reader), Execution(threads, progress)
-    with serial_blas():
-        block = whole_block(reader, "numbers") if reader.length else None
-        if block is None:
-            raise ValueError("The data has no rows with a weight above 0. At least one is needed.")
-        keys, data = _grouped(block, keys, places)
+    execution = Execution(threads, progress)
+    with running(reader, Execution(threads, False)) as runner:
+        reader = with_maps(runner, request, has_labels=False).reader
+        schema, chosen = Schema.of(reader), terms_for(reader, Q, terms, penalized=False)
+        if isinstance(chosen, LevelTerms):  # Each group centres its flags like any other input.
+            chosen = ChosenTerms(chosen.d, chosen.as_listed())
+        piece = whole_piece(reader, "numbers")
+        block = piece and BlockSpec(reader.names, False, "numbers").block(piece, 0)
+        if not (piece and block):
+            raise ValueError("The data has no complete rows with a weight above 0. One is needed.")
+        dropped = np.bincount(places, minlength=len(keys))
+        places = places[piece.extras.get(POSITION, slice(None))]
+        dropped -= np.bincount(places, minlength=len(keys))
+        places = places if block.kept is None else places[block.kept]
+        if schema.column_maps:
+            fill_by_group(block, places, schema.column_maps)
+        fitted_groups, data = _grouped(block, places, len(keys))
+        keys, dropped = keys[fitted_groups], dropped[fitted_groups]
         size = 16 * len(keys) * chosen.D * (chosen.D + 4 * reader.targets)
         require_memory(size, chosen.D, f"{len(keys):,} groups", "Lower Q, or fit them in parts.")
         batch = _solve_batches(data, chosen, alpha, execution)
@@ -92,10 +110,11 @@ def fit_groups(
     alone, learner = {}, Learner.named("linreg", alpha=alpha, repeats=repeats)
     for g in np.flatnonzero(~batch.settled).tolist():
         try:
-            alone[g] = _fit_alone(*data.of_group(g), schema, chosen, learner, threads)
+            own = schema_of_group(schema, batch.pick(g))
+            alone[g] = _fit_alone(*data.of_group(g), own, chosen, learner, threads)
         except Overflow as error:
             raise Overflow(f"In group {shown(keys, g)}: {error}") from None
-    _warn_of_poor_groups(keys, batch, alone)
+    _warn_of_poor_groups(keys, batch, alone, unused_terms(schema, chosen, batch))
     return Groups(
         frozen(keys),
         table.labels,
@@ -105,14 +124,25 @@ def fit_groups(
         learner.repeats,
         batch,
         {g: e.fitted for g, e in alone.items()},
+        dropped,
     )
 
 
-def _grouped(block: Block, keys: Array, places: Array) -> tuple[Array, GroupedRows]:
-    """The keys of the groups that have any weight, and their rows."""
-    places = places if block.kept is None else places[block.kept]
+def _request(reader: Reader, missing: str) -> Request | None:
+    request = Request.of(reader, None, missing, may_choose=False)
+    for j, wanted in enumerate(request.by_column if request else ()):
+        if wanted.kind.reads == "level":
+            raise ValueError(
+                f"Column {column_label(reader.names, j)} of X holds levels, and fits by group take "
+                "numbers and dates. Make it a part of the key, or give each level a 0/1 column."
+            )
+    return request
+
+
+def _grouped(block: Block, places: Array, count: int) -> tuple[Array, GroupedRows]:
+    """Which of the `count` groups have any rows, and those rows."""
     # Up to 16 bits, NumPy sorts by counting.
-    places = places.astype(np.min_scalar_type(len(keys)), copy=False)
+    places = places.astype(np.min_scalar_type(count), copy=False)
     if (places[1:] >= places[:-1]).all():
         rows = np.arange(len(places), dtype=np.int32)
     else:
@@ -121,7 +151,7 @@ def _grouped(block: Block, keys: Array, places: Array) -> tuple[Array, GroupedRo
     first = run_starts(places)
     weight = np.empty((0, 1)) if block.weight is None else block.weight[:, None]
     size = np.diff(first, append=len(places))
-    return keys[places[first]], GroupedRows(block.X, block.y, rows, first, size, weight)
+    return places[first], GroupedRows(block.X, block.y, rows, first, size, weight)
 
 
 def _solve_batches(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
@@ -160,20 +190,27 @@ def _fit_alone(
     threads: int | None,
 ) -> Outcome:
     reader = open_labelled(X, y.reshape(len(y), *schema.target_shape), weight)
-    reader.names, reader.target_names = schema.names, schema.target_names
+    reader.names, reader.target_names = (
+        schema.inputs if schema.maps else schema.names,
+        schema.target_names,
+    )
+    reader.maps, reader.date_formats = schema.maps, schema.date_formats
     reader.number_labels = schema.number_labels
     reader.target_number_labels = schema.target_number_labels
     with running(reader, Execution(threads, False)) as runner:
         return conclude(learner, *solve(learner, runner, terms))
 
 
-def _warn_of_poor_groups(keys: Array, batch: Batch, alone: dict[int, Outcome]) -> None:
+def _warn_of_poor_groups(
+    keys: Array, batch: Batch, alone: dict[int, Outcome], unused: Array
+) -> None:
     """Terms that all groups lose, such as the square of a flag, are no fault of any group."""
     ranks = batch.kept.sum(axis=0)
     for g, outcome in alone.items():
         ranks[g] = outcome.fitted.report.rank
-    D = len(batch.kept)
-    short = (ranks < ranks.max()) | ((ranks < D) & (batch.rows < D))
+    D = len(batch.kept) - unused
+    lost = np.maximum(D - ranks, 0)  # A penalty drops none.
+    short = (lost > lost.min()) | ((lost > 0) & (batch.rows < D))
     inexact = [g for g, outcome in alone.items() if outcome.warnings and not short[g]]
 
     def named(places: Any) -> str:

@@ -8,7 +8,9 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
+from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._learn.groups.batch import Batch
+from nltfast._learn.groups.gaps import schema_of_group
 from nltfast._learn.groups.keys import (
     decode_keys,
     encode_keys,
@@ -25,11 +27,11 @@ from nltfast._model.formats.fields import decode_fields, encode_fields, require_
 from nltfast._model.formats.model import decode_model, decode_schema, encode_model, encode_schema
 from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
-from nltfast._passes.mapping import require_finite_results
+from nltfast._model.scoring import checked
 from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.frames import require_one_order
-from nltfast._sources.reader import Reader
+from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._sources.tables import Labels
 from nltfast._support.archive import VERSIONS, State, Stored, write_archive
@@ -62,6 +64,8 @@ class Groups:
     _batch: Batch
     _alone: Mapping[int, Fitted]
     """The groups that needed a fit of their own."""
+    _missing: Array
+    """How many rows of each group were dropped for a gap."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -76,15 +80,19 @@ class Groups:
         g = self._place(key)
         if g < 0:
             raise KeyError(f"No group has the key {key!r}. See the attribute keys.")
-        if g in self._alone:
-            return Model(self._alone[g])
+        fitted = self._alone.get(g) or self._from_batch(g)
+        report = dataclasses.replace(fitted.report, missing=int(self._missing[g]))
+        return Model(dataclasses.replace(fitted, report=report))
+
+    def _from_batch(self, g: int) -> Fitted:
         with serial_blas():
             own = Batch(*map(np.array, self._batch.pick(g)))
-            fitted = fitted_in_batch(own, self._terms, self._alpha, self._repeats, self._schema)
+            schema = schema_of_group(self._schema, own)
+            fitted = fitted_in_batch(own, self._terms, self._alpha, self._repeats, schema)
         d = self._terms.d
         if not own.deviation[:d].any() and (own.low < own.high)[:d].any():
             fitted = _without_relations(fitted)
-        return Model(fitted)
+        return fitted
 
     def __repr__(self) -> str:
         terms = self._terms
@@ -116,15 +124,15 @@ class Groups:
     def predict(self, X: Any, groups: Any) -> Array:
         """The fitted value for each row of X, by the polynomial of its key in `groups`."""
         require_one_order({"X": X, "groups": groups})
-        reader = self._schema.matched(open_reader(X), with_target=False)
-        out = np.empty((require_in_memory(reader).length, self._schema.targets))
+        reader = require_in_memory(open_reader(X))
+        out = np.empty((reader.length, self._schema.targets))
         wanted, places = number_groups(key_table(groups, self._key_names), len(out))
         places = self._known(wanted, places)
         with serial_blas():
-            block = whole_block(reader, "none") if len(out) else None
+            block = self._inputs(reader, places)
             if block:
                 self._evaluate(block.X, places, out)
-                require_finite_results(block, out)
+                checked(block, out)
                 self._warn_if_outside(block.X, places)
         return out.reshape(len(out), *self._schema.target_shape)
 
@@ -152,6 +160,18 @@ class Groups:
                 "the fit has it. Leave out such rows, or fit that group too."
             )
         return places
+
+    def _inputs(self, reader: Reader, places: Array) -> Block | None:
+        inputs, maps = self._schema.matched(reader, with_target=False), self._schema.column_maps
+        piece = whole_piece(inputs, "none")
+        if piece is None:
+            return None
+        if maps and maps.missing == "indicate":
+            columns = maps.typed(self._schema.matched_columns(reader, with_target=False))
+            rows, gaps = np.nonzero(np.isnan(next(columns.read(len(places))).X))
+            filled = np.array([at[0] for at in maps.inputs_by_column])[gaps]
+            piece.X[rows, filled] = self._batch.mean[filled, places[rows]]
+        return BlockSpec(inputs.names, inputs.drops_missing, "none").block(piece, 0)
 
     def _evaluate(self, X: Array, places: Array, out: Array) -> None:
         (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
@@ -181,12 +201,13 @@ class Groups:
 
     def _encode(self) -> Stored:
         header, arrays = encode_fields(_without_single_rows(self._batch, self._terms))
-        arrays |= encode_terms(self._terms)
+        arrays |= {**encode_terms(self._terms), "missing": self._missing}
         header |= {
             "Q": self._terms.Q,
             "alpha": self._alpha,
             "repeats": self._repeats,
             "schema": encode_schema(self._schema),
+            "maps": encode_maps(self._schema.maps),
             "key_names": self._key_names,
             "model_version": VERSIONS["model"],
             "alone": {},
@@ -208,7 +229,8 @@ class Groups:
         keys = decode_keys(arrays["keys"]) if keys is None else keys
         key_names = header["key_names"] and tuple(header["key_names"])
         schema = decode_schema(header["schema"])
-        terms = decode_terms(schema.width, header["Q"], arrays)
+        schema = schema._replace(maps=decode_maps(header["maps"], schema.names, None))
+        terms = decode_terms(len(schema.inputs), header["Q"], arrays)
         require_shapes(arrays, {"w": (2, schema.targets, terms.D, len(keys))})
         members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
         for name, array in arrays.items():
@@ -221,7 +243,9 @@ class Groups:
         }
         batch = decode_fields(Batch, header, arrays)
         options = header["alpha"], header["repeats"]
-        return cls(frozen(keys), key_names, schema, terms, *options, batch, alone)
+        return cls(
+            frozen(keys), key_names, schema, terms, *options, batch, alone, arrays["missing"]
+        )
 
 
 def _without_single_rows(batch: Batch, terms: Terms) -> Batch:
@@ -253,20 +277,16 @@ def shown(keys: Array, place: int) -> str:
 
 
 def require_in_memory(reader: Reader) -> ArrayReader:
-    if not isinstance(reader, ArrayReader) or reader.drops_missing:
+    if not isinstance(reader, ArrayReader):
         raise ValueError(
-            "Fits by group take arrays and frames with no gaps, and not files or Dask collections. "
+            "Fits by group take arrays and frames, and not files or Dask collections. "
             "Load the rows into a frame, in parts of whole groups if they are many."
         )
     return reader
 
 
-class _WithoutGaps(BlockSpec):
-    def _remedy_for_gap(self, role: str) -> str:
-        return "Fill it, or remove the row."
-
-
-def whole_block(reader: Reader, target: Any) -> Block | None:
-    """All rows, checked. None if none has any weight."""
-    piece = require_in_memory(reader).take(slice(None))
-    return _WithoutGaps(reader.names, False, target).block(piece, 0)
+def whole_piece(reader: Reader, target: Any) -> Piece | None:
+    """All rows, less any that a fit drops for a gap. None if none is left."""
+    rows, spec = reader.length or 1, BlockSpec(reader.names, reader.drops_missing, target)
+    pieces = list(CompletePieces(reader.read(rows), spec, rows))
+    return pieces[0] if pieces else None

@@ -7,12 +7,17 @@ from nltfast._model.migrations import models, pickles
 from nltfast._support.archive import VERSIONS, State, Stored
 from nltfast._support.arrays import Array
 
+
+def _groups_to_version_2(header: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+    """Groups make their models on demand, and with `repeats` those keep their errors."""
+    return {**header, "repeats": True, "maps": None}, {**arrays, "missing": 0 * arrays["rows"]}
+
+
 # For a kind and a version, the step to the next version. It may change its arguments.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Array]], Stored]] = {
     ("model", 1): models.to_version_2,
     ("model", 2): models.to_version_3,
-    # Groups make their models on demand, and those keep the errors that they had.
-    ("groups", 1): lambda header, arrays: ({**header, "repeats": True}, arrays),
+    ("groups", 1): _groups_to_version_2,
     ("summary", 1): lambda header, arrays: ({**header, "repeats": False, "maps": None}, arrays),
 }
 _UNVERSIONED = {
