@@ -35,7 +35,9 @@ def finished_passes():
 
 def test_the_job_on_a_cluster_is_killed_and_resumed(capfd):
     loopback = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **loopback) as cluster:
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", **loopback
+    ) as cluster:
         there = ["--scheduler", cluster.scheduler_address, "--checkpoint-every", "0"]
         with subprocess.Popen([sys.executable, "-m", "nltfast", *FIT, *there]) as job:
             while job.poll() is None and finished_passes() < 2:
@@ -49,7 +51,10 @@ def test_the_job_on_a_cluster_is_killed_and_resumed(capfd):
     assert main(PREDICT) == main(FIT_SUMMARIES) == 0
     assert capfd.readouterr().err == "" and not list(Path().glob("*.ckpt*"))
 
-    rows, scores = pd.read_csv("days/3.csv", dtype={"policy": str}), pd.read_parquet("scores.parquet")
+    rows, scores = (
+        pd.read_csv("days/3.csv", dtype={"policy": str}),
+        pd.read_parquet("scores.parquet"),
+    )
     assert scores.policy.tolist() == rows.policy.tolist()
     assert scores.prediction.sum() == pytest.approx(rows.claims.sum(), rel=0.15)
     parts = scores.drop(columns=["policy", "prediction"]).sum(axis=1)

@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -47,6 +48,18 @@ def test_a_released_summary_adds_to_a_new_one():
     total = nlt.load(FIXTURES / "summary-v1.npz") + nlt.summarize([20, 30], [401, 901], 2)
     assert total.rows == 12
     assert_allclose(nlt.fit_linreg(total, Q=2).w, [1, 0, 1], atol=1e-11)
+    total += nlt.summarize([np.nan], [5], 2, missing="indicate")
+    assert_allclose(nlt.fit_linreg(total, Q=2).predict([3, np.nan]), [10, 5])
+
+
+def test_stored_summaries_and_groups_of_a_table():
+    """Both hold y = 2x + (g == "b") on x = 0..8 and a gap, in which 2x is 7."""
+    rows = pd.DataFrame({"g": ["b", "b", "a"], "x": [3, np.nan, 4]})
+    groups = nlt.load(FIXTURES / "groups-v2.npz")
+    assert_allclose(groups.predict(rows, rows.g), [7, 8, 8])
+    new = nlt.summarize(pd.DataFrame({"g": ["c", "c"], "x": [1, 12]}), [7, 29])
+    model = nlt.fit_linreg(nlt.load(FIXTURES / "summary-v2.npz") + new)
+    assert_allclose(model.predict(rows.assign(g=["c", "b", "a"])), [11, 8, 8])
 
 
 def test_a_released_checkpoint_knows_its_call(tmp_path):

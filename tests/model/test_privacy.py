@@ -67,6 +67,9 @@ FITS = {
     "growth": lambda: nlt.fit_sparse(X, y, max_terms=3, cv=2, basis="raw"),
     "summary": lambda: nlt.summarize(X, y, 2),
     "summary of few rows": lambda: nlt.summarize(X[:9], y[:9], 2),
+    "summary with gaps": lambda: nlt.summarize(
+        np.where(np.arange(12)[:, None] % 4, X[:12], np.nan), y[:12], missing="indicate"
+    ),
     "model of few rows": lambda: nlt.fit_linreg(X[:9], y[:9], alpha=1),
     "groups": lambda: nlt.fit_groups(X, y, np.arange(40) % 2),
     "groups of one row": lambda: nlt.fit_groups(X, y, np.minimum(np.arange(40), 5)),
