@@ -54,7 +54,7 @@ def load_model(path: Path) -> Model:
     help="What --interval is for: a new y, which is the default, or the mean of y.",
 )
 @click.option(
-    "--explain", is_flag=True, help="Write the score, its base and each column's contribution."
+    "--explain", is_flag=True, help="Also write the score's base, and each column's contribution."
 )
 @click.option(
     "--keep",
@@ -153,25 +153,30 @@ class _WithInterval(Values):
 def _explanations(model: Model, columns: tuple[str, ...]) -> tuple[Values, OutputColumns]:
     fitted, background = model._fitted, model._background
     background.known_means("Fit it again, or in Python give explain a background.")
-    is_prediction = fitted.classes is None and fitted.loss.link.name == "identity"
+    leading = ["score"]
+    if fitted.classes is None:
+        leading = ["prediction"] if fitted.loss.link.name == "identity" else ["prediction", "score"]
     contributions = (f"contribution_{column}" for column in columns)
-    kinds = ["prediction" if is_prediction else "score", "base", *contributions]
-    function = _WithContributions(fitted, background.shapley, len(columns))
+    kinds = [*leading, "base", *contributions]
+    function = _WithContributions(fitted, background.shapley, len(columns), len(kinds))
     names = _for_each_target(fitted.schema, *kinds)
     return function, OutputColumns(names, function.shape, function.dtype)
 
 
 class _WithContributions(Contributions):
-    """For each target, the score, the base, and then the Shapley values."""
+    """For each target: the prediction if it is not the score, that, the base, and the values."""
 
-    def __init__(self, fitted: Fitted, shapley: Shapley, columns: int) -> None:
+    def __init__(self, fitted: Fitted, shapley: Shapley, columns: int, width: int) -> None:
         super().__init__(fitted, shapley, columns)
-        self._columns, self.shape = columns, ((2 + columns) * fitted.schema.targets,)
+        self._columns, self.shape = columns, (width * fitted.schema.targets,)
 
     def write(self, X: Array, offset: Array | None, scores: Array, out: Array) -> None:
         values = np.empty((len(X), self._columns, scores.shape[1]))
         super().write(X, offset, scores, values)
         table = out.reshape(len(X), scores.shape[1], -1)
+        if table.shape[2] > 2 + self._columns:
+            table[..., 0] = self.fitted.loss.inverse_link(scores)
+            table = table[..., 1:]
         table[..., 0], table[..., 1], table[..., 2:] = scores, self.shapley.base, values.mT
 
 

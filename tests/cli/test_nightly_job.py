@@ -57,6 +57,6 @@ def test_the_job_on_a_cluster_is_killed_and_resumed(capfd):
     )
     assert scores.policy.tolist() == rows.policy.tolist()
     assert scores.prediction.sum() == pytest.approx(rows.claims.sum(), rel=0.15)
-    parts = scores.drop(columns=["policy", "prediction"]).sum(axis=1)
-    assert_allclose(np.exp(parts) * rows.years, scores.prediction)
+    parts = scores.base + scores.filter(like="contribution").sum(axis=1)
+    assert_allclose(np.exp(parts), scores.prediction)
     assert nlt.load("trend.npz").report.rows == 400
