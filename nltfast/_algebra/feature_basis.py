@@ -240,8 +240,8 @@ class FeatureBasis(IndirectBasis):
         plain, w = self.as_monomials(w)
         return plain.to_monomials(w, centre, scale)[plain.terms.listed]
 
-    def to_monomials_exactly(self, pair: Array, centre: Array, scale: Array) -> Array:
-        plain, w = self.as_monomials(pair.swapaxes(0, 1))
+    def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
+        plain, w = self.as_monomials(w_dd.swapaxes(0, 1))
         return plain.to_monomials_exactly(w.swapaxes(0, 1), centre, scale)[plain.terms.listed]
 
 

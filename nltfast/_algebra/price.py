@@ -47,7 +47,8 @@ def _log_growth_per_row(d: int, n: int) -> float:
         # n times the entropy of d / n, to within a logarithm that no longer shows.
         share = min(d / n, 0.5)
         return share * (math.log(n) - math.log(min(d, n // 2))) - (1 - share) * math.log1p(-share)
-    if n < 10**15 and (tail := special.betainc(n - d, d + 1, 0.5)) > 1e-280:
+    tail = special.betainc(n - d, d + 1, 0.5) if n < 10**15 else 0.0
+    if tail > 1e-280:
         return math.log(2) + math.log(tail) / n
     if n > d * 10**15:
         return (d * math.log(n) - math.lgamma(d + 1)) * (1 / n)

@@ -44,15 +44,15 @@ class ProductForm(NamedTuple):
     mix: Mix | None = None
 
     @classmethod
-    def of(cls, basis: Basis, pair: Array) -> "ProductForm":
-        """In the basis's own coordinates. `pair` is the (2, targets, D) weights."""
+    def of(cls, basis: Basis, w_dd: Array) -> "ProductForm":
+        """In the basis's own coordinates. `w_dd` is the (2, targets, D) weights."""
         if isinstance(basis, DoubleDoubleBasis):
-            inner = matmul_dd(basis.transform, pair.transpose(0, 2, 1))
+            inner = matmul_dd(basis.transform, w_dd.transpose(0, 2, 1))
             return cls.of(basis.inner, inner.transpose(0, 2, 1))
         if isinstance(basis, FeatureBasis):
             terms = basis.terms
-            return cls(terms.features, terms.reads, terms.factors, pair[0]).pruned()
-        used = _used(pair[0])
+            return cls(terms.features, terms.reads, terms.factors, w_dd[0]).pruned()
+        used = _used(w_dd[0])
         inputs, degrees = factor_tables(basis.terms, used)
         top = np.zeros(basis.terms.d, int)
         np.maximum.at(top, inputs, degrees)
@@ -64,17 +64,17 @@ class ProductForm(NamedTuple):
             nodes = np.zeros(top[j]) if basis.nodes is None else basis.nodes[j, : top[j]]
             features.append(Powers(float(centre[j]), float(gain[j]), tuple(nodes.tolist())))
         factors = np.where(degrees > 0, (top.cumsum() - top)[inputs] + degrees - 1, -1)
-        return cls(tuple(features), tuple(reads), factors, pair[0][:, used], mix)
+        return cls(tuple(features), tuple(reads), factors, w_dd[0][:, used], mix)
 
     @classmethod
-    def in_powers(cls, basis: Basis, pair: Array, low: Array, high: Array) -> "ProductForm":
+    def in_powers(cls, basis: Basis, w_dd: Array, low: Array, high: Array) -> "ProductForm":
         """In plain powers of inputs that run from -1 to 1, with each weight rounded only once."""
-        pair = pair.transpose(0, 2, 1)
+        w_dd = w_dd.transpose(0, 2, 1)
         if isinstance(basis, FeatureBasis):
-            basis, by_term = basis.as_monomials(pair.swapaxes(0, 1))
-            pair = by_term.swapaxes(0, 1)
+            basis, by_term = basis.as_monomials(w_dd.swapaxes(0, 1))
+            w_dd = by_term.swapaxes(0, 1)
         if isinstance(basis, DoubleDoubleBasis):
-            pair, basis = matmul_dd(basis.transform, pair), basis.inner
+            w_dd, basis = matmul_dd(basis.transform, w_dd), basis.inner
         if isinstance(basis.terms, ChosenTerms) and not basis.terms.closed:
             whole = basis.terms.closure(_MOST_DIVISORS)
             if whole is None:
@@ -83,12 +83,12 @@ class ProductForm(NamedTuple):
                     "columns yourself, and fit again."
                 )
             places = {product: k for k, product in enumerate(whole.products)}
-            spread = np.zeros((2, whole.D, pair.shape[2]))
-            spread[:, [places[product] for product in basis.terms.products]] = pair
-            basis, pair = dataclasses.replace(basis, terms=whole), spread
+            spread = np.zeros((2, whole.D, w_dd.shape[2]))
+            spread[:, [places[product] for product in basis.terms.products]] = w_dd
+            basis, w_dd = dataclasses.replace(basis, terms=whole), spread
         # A power of 2, so that the gain is its exact inverse.
         centre, scale = low / 2 + high / 2, np.ldexp(1.0, np.frexp(high / 2 - low / 2)[1])
-        w = basis.to_monomials_exactly(pair, centre, scale)
+        w = basis.to_monomials_exactly(w_dd, centre, scale)
         return cls.of(Basis(basis.terms, centre, 1 / scale), w.T[None])
 
     @property
@@ -147,11 +147,11 @@ def _used(w: Array) -> Array:
 
 def factor_tables(terms: Terms, numbers: Array) -> tuple[Array, Array]:
     """`Terms.factors_of` for many terms at once, as tables of the inputs and of their degrees."""
-    parent, first, run, lines = terms.ancestry
+    parent, first, run, partials = terms.ancestry
     without_first = parent.copy()
     for layer in terms.by_degree:
         without_first[layer] = np.where(run[layer] > 1, without_first[parent[layer]], parent[layer])
-    by_place = [lines[numbers]]
+    by_place = [partials[numbers]]
     while (rest := without_first[by_place[-1]]).any():
         by_place.append(rest)
     table = np.column_stack(by_place)

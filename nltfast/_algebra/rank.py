@@ -94,14 +94,13 @@ def independent_on(X: Array, terms: Terms) -> Array:
     """
     marks = _clearly_independent(X, terms)
     # Among all their divisors the terms can be centred, which an offset may call for.
-    if (
-        isinstance(terms, ChosenTerms)
-        and not terms.closed
-        and (whole := terms.closure(CHEAP_FACTOR_TERMS))
-    ):
-        among = _clearly_independent(X, whole)[list(map(whole.products.index, terms.products))]
-        return max(marks, among, key=np.count_nonzero)
-    return marks
+    if terms.closed or not isinstance(terms, ChosenTerms):
+        return marks
+    whole = terms.closure(CHEAP_FACTOR_TERMS)
+    if whole is None:
+        return marks
+    among = _clearly_independent(X, whole)[list(map(whole.products.index, terms.products))]
+    return max(marks, among, key=np.count_nonzero)
 
 
 @may_overflow  # A row of zeros, or one that overflows, becomes 0.
@@ -136,11 +135,8 @@ def zeroing_of_dropped(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
     """
     terms = basis.terms
     plain = isinstance(terms, AllTerms) and basis.mix is None
-    if (
-        plain
-        or not terms.closed
-        or not len(dropped := cholesky.dropped[cholesky.dropped < terms.D])
-    ):
+    dropped = cholesky.dropped[cholesky.dropped < terms.D]
+    if plain or not terms.closed or not len(dropped):
         return np.zeros(w.shape)
     centre = basis.centre if isinstance(terms, AllTerms) else np.zeros(terms.d)
     vectors = cholesky.null_vectors(terms.D)

@@ -39,7 +39,7 @@ class Weighing(NamedTuple):
         return (weight, ones) if self.repeats else (ones, weight / self.unit)
 
 
-class RowFunction(NamedTuple):
+class RowValues(NamedTuple):
     """function(y, score, precision, *arguments) on the rows of a fit."""
 
     basis: Basis
@@ -71,7 +71,7 @@ class RowFunction(NamedTuple):
 class SumRows(Job[Array]):
     """The sums over all observations of a function that gives several values."""
 
-    rows: RowFunction
+    rows: RowValues
 
     label, outputs = "noise", 16
 
@@ -98,7 +98,7 @@ class SumWeightedProducts(Job[WeightedProducts]):
     """Σ u·zzᵀ and Σ u over all observations, where the function gives u."""
 
     reduce: SumProducts | Triangularize
-    rows: RowFunction
+    rows: RowValues
 
     result, label, outputs = WeightedProducts, "standard errors", 16
 
@@ -135,7 +135,7 @@ def _shares(q: Array, count: Array, directions: Array) -> Array:
 class SumShares(Job[Array]):
     """The function gives each observation's weight u, and Σ u·qqᵀ = I for q = orthonormalᵀz."""
 
-    rows: RowFunction
+    rows: RowValues
     orthonormal: Array
     directions: Array
 
@@ -186,10 +186,8 @@ class SumMeat(Job[Meat]):
         return self.orthonormal.size * (1 + len(self.w))
 
     def step(self, block: Block) -> Meat:
-        (targets, D), (counts, precision) = (
-            self.w.shape,
-            self.weighing.split(block.weight_or_ones()),
-        )
+        targets, D = self.w.shape
+        counts, precision = self.weighing.split(block.weight_or_ones())
         residuals = (block.y.T - scores_of(self.basis, block, self.w)) * np.sqrt(precision)
         products, shares = np.zeros((targets, D, D)), np.zeros((3, D))
         for part in tiles(len(block.X), D, self.cost):

@@ -49,7 +49,8 @@ def fit(
     Q = 0 if chooses_terms else whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.
     chosen = None if request else _suitable_terms(learner, reader, Q, terms)
-    if chosen and not noise and (small := _fit_small(learner, reader, chosen, execution)):
+    small = _fit_small(learner, reader, chosen, execution) if chosen and not noise else None
+    if small:
         return small.model()
     asked = chosen or (Q, np.array(terms if terms is not None else []))
     options = {"learner": learner.name, "Q or terms": asked, **learner.options}

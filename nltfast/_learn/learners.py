@@ -58,7 +58,9 @@ def losses_of(name: str) -> tuple[type[Loss], ...]:
 
 def options_of(name: str) -> tuple[str, ...]:
     losses = losses_of(name)
-    names = option_names(LEARNERS[name][1]) + ("loss",) * (len(losses) > 1)
+    names = option_names(LEARNERS[name][1])
+    if len(losses) > 1:
+        names += ("loss",)
     names += tuple(option for loss in losses for option in option_names(loss))
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
@@ -67,7 +69,8 @@ def options_of(name: str) -> tuple[str, ...]:
 
 def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
     """Squares are the default where they come first. Otherwise the loss must be named."""
-    if len(losses := losses_of(name)) == 1:
+    losses = losses_of(name)
+    if len(losses) == 1:
         return cast(Loss, configured(losses[0], options))
     by_name = {loss.name: loss for loss in losses}
     default = Squared.name if losses[0] is Squared else None
@@ -100,7 +103,8 @@ class Learner(NamedTuple):
 
     @classmethod
     def checked(cls, name: str, options: dict[str, Any]) -> "Learner":
-        if unknown := sorted(options.keys() - (known := options_of(name))):
+        known = options_of(name)
+        if unknown := sorted(options.keys() - known):
             raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
         loss, solver = _chosen_loss(name, options), configured(LEARNERS[name][1], options)
         class_weight = checked_class_weight(options.get("class_weight"))

@@ -115,9 +115,9 @@ def assemble(
 ) -> Fitted:
     terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
-    loss, pair = solution.loss or learner.loss, as_dd(solution.w)
+    loss, w_dd = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:
-        pair[1] = solution.w_residue
+        w_dd[1] = solution.w_residue
     report = Report(
         solver=solution.method,
         passes=passes,
@@ -140,7 +140,7 @@ def assemble(
         loss=loss,
         schema=schema,
         basis=solution.basis,
-        w=pair,
+        w=w_dd,
         kept=kept,
         domain=domain,
         classes=classes,
@@ -156,10 +156,8 @@ def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
     """With the covariance and the corrections of its tests that take passes of their own."""
     loss, statistics, factorization = fitted.loss, fitted.statistics, solution.factorization
     assert factorization is not None
-    w, by_qr = (
-        solution.w if loss.joint else solution.w[0],
-        isinstance(factorization.system, Triangle),
-    )
+    w = solution.w if loss.joint else solution.w[0]
+    by_qr = isinstance(factorization.system, Triangle)
     minimum = Minimum(
         design,
         w,

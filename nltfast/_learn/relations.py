@@ -113,7 +113,8 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
     if not factorization or not len(factorization.cholesky.dropped) or solution.warnings:
         return []
     cholesky, relations = factorization.cholesky, []
-    if not len(dropped := cholesky.dropped[cholesky.dropped < terms.D]):
+    dropped = cholesky.dropped[cholesky.dropped < terms.D]
+    if not len(dropped):
         return []
     own = ~np.isin(dropped, multiples_of(dropped, factorization.rounding.terms))
     vectors = cholesky.null_vectors(terms.D, own).T
@@ -141,7 +142,8 @@ def _near_relations(
     telling = own.cholesky if own and own.P is None and fit.basis.is_plain else None
     if telling and telling.inverse_norm(fit.basis.terms.D) <= _LINEAR:
         return []  # No distance is below the reciprocal of that.
-    if not (terms := fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)) or terms.D < 3:
+    terms = fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)
+    if not terms or terms.D < 3:
         return []
     linear = terms.count(1)
     if telling and _all_apart(telling, linear, terms.D):
@@ -161,7 +163,7 @@ def _near_relations(
     close &= enough
     if not close.any():
         return []
-    # Products with a 0/1 flag are sparse by nature. Those with a close input repeat its relation.
+    # Products with a 0/1 flag are mostly 0. Those with a close input repeat its relation.
     plain = marginals.two_valued & (marginals.low == 0) & (marginals.high == 1)
     plain[terms.subset(np.r_[0, np.flatnonzero(close[:linear])]).inputs] = True
     polynomials = cholesky.orthonormal(terms.D) * math.sqrt(marginals.weight) / limits

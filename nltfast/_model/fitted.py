@@ -98,7 +98,8 @@ class Schema(NamedTuple):
         return self.maps if isinstance(self.maps, ColumnMaps) else None
 
     def dropped_names(self, terms: Terms, kept: Array) -> tuple[str, ...]:
-        inputs = self.inputs if (dropped := (~kept).nonzero()[0].tolist()) else ()
+        dropped = (~kept).nonzero()[0].tolist()
+        inputs = self.inputs if dropped else ()
         return tuple(terms.name(term, inputs) for term in dropped)
 
     def matched(self, reader: Reader, *, with_target: bool) -> Reader:
@@ -137,7 +138,7 @@ class Fitted:
     schema: Schema
     basis: Basis
     w: Array
-    """A pair of shape (2, targets, D), in the basis."""
+    """Double-double, of shape (2, targets, D), in the basis."""
     kept: Array
     domain: Domain
     classes: Array | None

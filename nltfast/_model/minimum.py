@@ -11,7 +11,7 @@ from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding, zeroing_of_dropped
 from nltfast._algebra.systems import System
 from nltfast._design.design import Design
-from nltfast._design.sandwich import RowFunction, SumRows, SumWeightedProducts, Weighing
+from nltfast._design.sandwich import RowValues, SumRows, SumWeightedProducts, Weighing
 from nltfast._support.arrays import Array
 
 
@@ -22,7 +22,7 @@ def precision_of(y: Array, score: Array, precision: Array, power: int = 1) -> Ar
 class Products(NamedTuple):
     """Σ u·zzᵀ over the observations, where `rows` gives u."""
 
-    rows: RowFunction
+    rows: RowValues
     system: System
     mean: float
     """Of u."""
@@ -55,8 +55,8 @@ class Minimum(NamedTuple):
         unit = self.design.marginals.weight / self.observations
         return Weighing(self.repeats, unit, self.whole_rows)
 
-    def rows(self, function: Callable[..., Any], *arguments: Any) -> RowFunction:
-        return RowFunction(self.design.basis, self.w, self.weighing, function, arguments)
+    def rows(self, function: Callable[..., Any], *arguments: Any) -> RowValues:
+        return RowValues(self.design.basis, self.w, self.weighing, function, arguments)
 
     def sums(self, function: Callable[..., Any], *arguments: Any) -> list[float]:
         return list(map(float, self.design.runner.run(SumRows(self.rows(function, *arguments)))))

@@ -121,10 +121,8 @@ def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors
     if not np.array_equal(cholesky.kept, minimum.kept):
         return Errors(None, sums.findings(minimum, minimum.rank))
     root, used = minimum.sandwich(cholesky, bread, meat)
-    variance, findings = (
-        np.full(1, meat.mean / bread.mean / bread.mean),
-        sums.findings(minimum, used),
-    )
+    variance = np.full(1, meat.mean / bread.mean / bread.mean)
+    findings = sums.findings(minimum, used)
     if is_known:
         return Errors(Covariance(root, variance, np.asarray(np.inf)), findings)
     if not sums.rows > used:

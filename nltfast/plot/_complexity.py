@@ -152,7 +152,7 @@ def nested_sets(d: int = 2, Q: int = 3, ax: Axes | None = None) -> Axes:
         label = f"$H_{degree}$:  $d_\\mathrm{{VC}}$ ≤ {format_count(dimension(d, degree))}"
         ax.text(0, height - 0.55, label, ha="center", va="center", color=INK)
     ax.set(xlim=(-0.52 * (Q + 1), 0.52 * (Q + 1)), ylim=(-0.02 * (Q + 1), 1.02 * (Q + 1)))
-    ax.set_title(f"Nested hypothesis sets, for {d} input{'s' * (d > 1)}")
+    ax.set_title(f"Nested hypothesis sets, for {d} input{'s' if d > 1 else ''}")
     ax.set_axis_off()
     return ax
 

@@ -146,7 +146,8 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, allowed: Array) -> Bat
     of_X = _kernels.group_statistics(X, grouping, terms.Q + 1)
     sums = np.concatenate([of_X, _kernels.group_statistics(y, grouping, 1)], axis=1)
     weight, first, second, origin, low, high, distinct = sums
-    mean = origin + (shift := first / weight)
+    shift = first / weight
+    mean = origin + shift
     deviation = np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
     rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
     frames = np.vstack([centre, mean[terms.d :] * terms.has_constant]), gain

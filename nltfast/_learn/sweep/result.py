@@ -152,11 +152,9 @@ class Sweep:
 
     def __setstate__(self, state: State) -> None:
         header, arrays = unpickled("sweep", state)
-        self._rule, self._method, self._measure = (
-            header["rule"],
-            header["method"],
-            header["measure"],
-        )
+        self._rule = header["rule"]
+        self._method = header["method"]
+        self._measure = header["measure"]
         self._shown = decode_loss(header["shown"])
         self._candidates = [_Row.decode(**row) for row in header["rows"]]
         self.table = frozen(arrays["table"])
