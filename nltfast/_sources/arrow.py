@@ -60,15 +60,23 @@ class ArrowColumn(Table):
         return (cell.as_py() for cell in self.data)
 
 
-def arrow_table(data: Any, role: str, mapping: mmap.mmap | None = None) -> Table:
-    """As in a Parquet file, an index from pandas comes first, and one without a name not at all."""
-    names = data.column_names
-    index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+def columns_in_order(schema: Any) -> tuple[list[int], int]:
+    """Their positions, and how many of the first hold an index from pandas.
+
+    pandas stores its index last, where target=-1 would pick it. One without a name is left out.
+    """
+    names, index = schema.names, (schema.pandas_metadata or {}).get("index_columns", [])
     kept = [j for j, name in enumerate(names) if not name.startswith("__index_level_")]
     kept.sort(key=lambda j: names[j] not in index)
+    return kept, sum(names[j] in index for j in kept)
+
+
+def arrow_table(data: Any, role: str, mapping: mmap.mmap | None = None) -> Table:
+    kept, index_columns = columns_in_order(data.schema)
+    names = data.column_names
     members = [ArrowColumn(data.column(j), role, mapping) for j in kept]
     table = SeparateColumns([names[j] for j in kept], members, role)
-    table.index_columns = sum(names[j] in index for j in kept)
+    table.index_columns = index_columns
     return table
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._sources.arrow import columns_in_order
 from nltfast._sources.column_types import Cells, Coded, ColumnType
 from nltfast._sources.columns import Columns
 from nltfast._sources.files.cells import arrow, to_numpy
@@ -35,16 +36,13 @@ class ParquetFile(TableFile):
         super().__init__(path)
         with self._opened() as file:
             schema, self.length = file.schema_arrow, file.metadata.num_rows
-        from_pandas = schema.pandas_metadata or {}
-        index, described = from_pandas.get("index_columns", []), from_pandas.get("columns", [])
+        described = (schema.pandas_metadata or {}).get("columns", [])
         # Parquet itself keeps only a dictionary of text.
         categorical = {
             c.get("field_name") for c in described if c.get("pandas_type") == "categorical"
         }
-        # pandas stores its index last, where target=-1 would pick it.
-        fields = [field for field in schema if not field.name.startswith("__index_level_")]
-        fields.sort(key=lambda field: field.name not in index)
-        self.index_columns = sum(field.name in index for field in fields)
+        kept, self.index_columns = columns_in_order(schema)
+        fields = [schema.field(j) for j in kept]
         self.names, self.width = tuple(field.name for field in fields), len(fields)
         self._types = tuple(field.type for field in fields)
         self.kinds = tuple(map(_kind, self._types))
