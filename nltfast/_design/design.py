@@ -13,17 +13,11 @@ from nltfast._algebra.pair_systems import PairSystems
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._design.derivatives import (
-    NewtonSums,
-    SumNewtonSystem,
-    SumPairSystems,
-)
+from nltfast._design.derivatives import NewtonSums, SumNewtonSystem, SumPairSystems
 from nltfast._design.gram import SumMoments, SumProducts, Triangularize
 from nltfast._design.losses import LossSums, RequireDomain, SumLosses
 from nltfast._design.median import median_size
-from nltfast._design.products import (
-    SumGradient,
-)
+from nltfast._design.products import SumGradient
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner

@@ -114,7 +114,7 @@ class RowLosses(NamedTuple):
 
 
 # Below this, 1 - leverage is rounding: the row alone decides its own fit.
-_FREE_SHARE = 1e-10
+FREE_SHARE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ class LeaveOneOut(Job[RowLosses]):
             X, y, weight = block.X[part], block.y[part].T, all_weight[part]
             free = 1 - weight * (within @ np.square(self.basis.expand(X) @ self.orthonormal).T)
             fitted = self.basis.evaluate(X, self.w.reshape(-1, D)).reshape(fits, targets, -1)
-            residuals = (y - fitted) / np.maximum(free, _FREE_SHARE)[:, None]
+            residuals = (y - fitted) / np.maximum(free, FREE_SHARE)[:, None]
             losses = self.loss.value(y, y - residuals).mean(axis=1)
-            sums += [losses @ weight, losses**2 @ weight, (free <= _FREE_SHARE).sum(axis=1)]
+            sums += [losses @ weight, losses**2 @ weight, (free <= FREE_SHARE).sum(axis=1)]
         return RowLosses(*sums)

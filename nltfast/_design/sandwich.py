@@ -8,14 +8,13 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
+from nltfast._design.residuals import FREE_SHARE
 from nltfast._design.scores import scores_of, targets_of
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 from nltfast._support.work import tiles
 
-# Below this, 1 - leverage is rounding: the row alone decides its own fit.
-_FREE_SHARE = 1e-10
 # Below this, a residual shows next to nothing of its row's noise.
 _SEEN = 1e-5
 # Rows of less leverage cannot carry a term. So many random polynomials estimate it.
@@ -195,8 +194,8 @@ class SumMeat(Job[Meat]):
             q *= np.sqrt(precision[part, None])
             leverage, count, noise = np.einsum("ij,ij->i", q, q), counts[part], residuals[:, part]
             if self.leave_one_out:
-                noise = noise / np.maximum(1 - leverage, _FREE_SHARE)
-            noise = np.where(1 - leverage > _FREE_SHARE, noise, self.deviation[:, None])
+                noise = noise / np.maximum(1 - leverage, FREE_SHARE)
+            noise = np.where(1 - leverage > FREE_SHARE, noise, self.deviation[:, None])
             for total, r in zip(products, noise * np.sqrt(count), strict=True):
                 scaled = q * r[:, None]
                 total += scaled.T @ scaled
