@@ -6,7 +6,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 _LARGEST_EXPONENT = 1023
 
@@ -26,6 +26,7 @@ class Extent(NamedTuple):
             weight, mean, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         )
 
+    @may_overflow
     def frame(self) -> tuple[Array, Array]:
         """A centre near the mean, and a power of two that covers the range (0 if there is none).
 
@@ -65,6 +66,7 @@ def split_sums(sums: Array, terms: Terms, targets: int) -> tuple[Array, Array, A
     return sums[..., :entries], projections, sums[..., -targets:]
 
 
+@may_overflow  # Sums that overflow are refused after the pass.
 def merge_moments(a: Moments, b: Moments, terms: AllTerms) -> Moments:
     extent = a.extent.union(b.extent)
     centre, scale = extent.frame()

@@ -16,13 +16,14 @@ from nltfast._algebra.terms import Terms, all_terms
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
-from nltfast._support.arrays import EPS, Array, all_finite
+from nltfast._support.arrays import EPS, Array, all_finite, may_overflow
 from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow
 from nltfast._support.work import tiles
 
 
+@may_overflow  # Whatever overflows in the first pass is refused by `Statistics`.
 def extent_of(block: Block) -> Extent:
     y_ranges = _kernels.column_ranges(block.y) if block.y_ranges is None else block.y_ranges
     total, low, high = np.concatenate([block.column_ranges(), y_ranges], axis=1)
@@ -65,6 +66,7 @@ class SumColumns(Job[ColumnSums]):
     def takes_csr(self) -> bool:
         return self.folds is None
 
+    @may_overflow
     def step(self, block: Block) -> ColumnSums:
         extent, weight = extent_of(block), block.weight_or_ones()
         centre, scale = extent.frame()
@@ -81,6 +83,7 @@ class SumColumns(Job[ColumnSums]):
                 total[1:] += weight[rows] @ u, weight[rows] @ (u * u)
         return ColumnSums(extent, centre, scale, sums, np.array(list(map(len, by_fold))), y_squares)
 
+    @may_overflow
     def merge(self, a: ColumnSums, b: ColumnSums) -> ColumnSums:
         extent = a.extent.union(b.extent)
         frame = extent.frame()
@@ -105,19 +108,19 @@ class Statistics:
         self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
         self.ranges = columns.extent.low, columns.extent.high
         self.y_mean, self.y_low, self.y_high = [each[d:] for each in columns.extent[1:]]
+        require_finite_sums(self._outside[NO_FOLD])
         self.y_variance = columns.y_squares / columns.extent.weight
-        require_finite_sums(columns.sums)
         self.require_moderate_targets(1e140)
 
     @classmethod
+    @may_overflow
     def within(cls, moments: Moments, d: int, places: Array | None = None) -> "Statistics":
         """Moments hold them, among the terms 1, x_j and x_j², or else at these `places`."""
         places = pure_powers(d) if places is None else places
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
         about_centre = np.add.reduce(sums[:, d - len(centre) :])
-        with np.errstate(over="ignore"):  # Such a y is refused, by its span.
-            y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
+        y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
         return cls(ColumnSums(extent, centre, scale, sums.take(places, 1), rows, y_squares))
 
     @cached_property
@@ -152,6 +155,7 @@ class Statistics:
     def y_centre(self, terms: Terms) -> Array:
         return self._columns.centre[terms.d :] * terms.has_constant
 
+    @may_overflow
     def require_moderate_targets(self, limit: float) -> None:
         """Their squares, and in a sweep the squares of those, must stay within float64."""
         for width in (self.y_high - self.y_low).tolist():

@@ -77,7 +77,7 @@ def _fit_small(
 ) -> Outcome | None:
     if learner.loss.classifies or not is_small(learner.solver, reader, terms):
         return None
-    with np.errstate(all="ignore"):
+    with np.errstate(under="ignore"):
         runner = serial_runner(reader, execution)
         solved = runner and solve_small(learner.with_targets(runner), terms)
         return conclude(learner, *solved) if solved else None

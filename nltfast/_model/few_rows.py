@@ -20,7 +20,7 @@ _PLAIN = (float, int, list, tuple, np.float64)
 _NOTHING = np.empty((3, 0))
 
 
-@np.errstate(all="ignore")
+@np.errstate(under="ignore")
 def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Array | None:
     """What `map_rows` would give."""
     fitted = function.fitted

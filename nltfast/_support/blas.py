@@ -101,10 +101,10 @@ after_fork_in_child(_limit.after_fork)
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Serial BLAS, and no NumPy warnings: we check results ourselves."""
+    """Underflow is harmless here, so it is ignored whatever the caller has told NumPy."""
     _limit.acquire()
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(under="ignore"):
             yield
     finally:
         _limit.release()

@@ -17,10 +17,11 @@ from nltfast._design.maps.survey import (
     WeighAroundKnots,
     present_cells,
 )
+from nltfast._design.statistics import require_finite_sums
 from nltfast._features.calendar import Hour, Month, Weekday
 from nltfast._features.category import UNSEEN, Category, Code
 from nltfast._features.feature import ColumnSummary
-from nltfast._features.rank import SAME_ULPS, rank_knots
+from nltfast._features.rank import rank_knots, tie_margin
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
 from nltfast._sources.date_formats import column_zones
@@ -186,6 +187,7 @@ def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, dict[s
     ranked = [j for j in range(width) if wanted[j] and survey.present[j]]
     if not ranked:
         return {}
+    require_finite_sums(survey.weight)
     sample = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))
     X, weight = sample.X, sample.weight
     all_knots = []
@@ -195,7 +197,7 @@ def _ranks(runner: Runner, request: Request, survey: Survey) -> dict[int, dict[s
         if len(x):
             knots = np.r_[knots, rank_knots(x, weight[rows], _RANK_TOLERANCE, _MOST_KNOTS)[0]]
         knots = np.unique(knots)
-        apart = np.diff(knots, prepend=-np.inf) > 2 * SAME_ULPS * np.spacing(np.abs(knots))
+        apart = np.diff(knots, prepend=-np.inf) > 2 * tie_margin(knots)
         all_knots.append(knots[apart])
     weights = runner.run(WeighAroundKnots(width, tuple(ranked), tuple(all_knots)))
     parts = np.split(weights, np.cumsum([2 * len(knots) + 1 for knots in all_knots])[:-1])
