@@ -8,7 +8,6 @@ import numpy as np
 
 from nltfast._algebra.quadrature import Rule, joined
 from nltfast._algebra.variance import decompose, triangle
-from nltfast._design.maps.columns import ColumnMaps
 from nltfast._features.feature import Feature
 from nltfast._model.background import Background
 from nltfast._model.columns import fitted_range, named_maps
@@ -100,7 +99,7 @@ def sobol(background: Background, inputs: Any) -> Sobol:
             "fit_linreg or fit_sparse to the quantity that you want to explain."
         )
     maps = named_maps(fitted, "sobol")
-    given, form = _given_distributions(inputs, maps), background.form
+    given, form = _given_distributions(inputs, background), background.form
     columns = _Columns(background, given)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         triangles = list(map(columns.triangle, np.unique(form.owners).tolist()))
@@ -232,14 +231,17 @@ def _is_exact(fitted: Fitted) -> bool:
     return has_rows_to_spare and bool(all(fitted.E_in <= (_ROUNDING * fitted.domain.y_size) ** 2))
 
 
-def _given_distributions(inputs: Any, maps: ColumnMaps) -> dict[int, Any]:
+def _given_distributions(inputs: Any, background: Background) -> dict[int, Any]:
     """By the number of the column. One that is left out gets the default."""
+    maps, numbers = background.maps, background.fitted.schema.number_labels
     width, names, labels = len(maps.by_column), maps.column_names, maps.columns
     is_list = isinstance(inputs, list | tuple | np.ndarray)
     if inputs is None:
         return {}
     if isinstance(inputs, Mapping):
-        given = {column_position("inputs", c, names, width, "X"): v for c, v in inputs.items()}
+        given = {
+            column_position("inputs", c, names, width, "X", numbers): v for c, v in inputs.items()
+        }
         if len(given) < len(inputs):
             raise ValueError("inputs names a column twice. Give each one distribution.")
     elif is_distribution(inputs) or (is_list and len(inputs) == 2 and all(map(is_value, inputs))):

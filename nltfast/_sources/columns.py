@@ -57,14 +57,7 @@ def choose_columns(
         return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes) and not is_label
 
     def position(option: str, column: Any) -> int:
-        if column not in number_labels or number_labels.index(column) == column:
-            return column_position(option, column, names, count, place)
-        if column in range(-count, count):
-            raise ValueError(
-                f"{option}={column} may mean the column at that position or the one with that "
-                "label. Give the columns text names, as with .rename(columns=str)."
-            )
-        return number_labels.index(column)
+        return column_position(option, column, names, count, place, number_labels)
 
     def positions(option: str, chosen: Any) -> tuple[int, ...]:
         found = tuple(position(option, each) for each in (chosen if is_list(chosen) else [chosen]))
@@ -109,8 +102,24 @@ def column_label(names: Sequence[str] | None, position: int) -> str:
 
 
 def column_position(
-    option: str, column: object, names: Sequence[str] | None, count: int, place: str
+    option: str,
+    column: object,
+    names: Sequence[str] | None,
+    count: int,
+    place: str,
+    number_labels: Labels = (),
 ) -> int:
+    if (
+        isinstance(column, numbers.Real)
+        and column in number_labels
+        and number_labels.index(column) != column
+    ):
+        if column in range(-count, count):
+            raise ValueError(
+                f"{option}={column} may mean the column at that position or the one with that "
+                "label. Give the columns text names, as with .rename(columns=str)."
+            )
+        return number_labels.index(column)
     if isinstance(column, tuple):
         column = label_name(column)
     if isinstance(column, str):

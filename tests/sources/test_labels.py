@@ -60,6 +60,14 @@ def test_a_label_that_is_absent_or_unclear_is_refused():
         nlt.summarize(labelled([0, 1]), Y) + nlt.summarize(labelled([1, 0]), Y)
 
 
+def test_options_name_columns_by_number_labels():
+    model = nlt.fit_linreg(labelled([2020, 2021]), Y, maps={2021: "clip"})
+    assert model.inputs == ("x0", "clip(x1)")
+    assert_allclose(model.sobol({2020: (0, 0)}).first, [0, 1], atol=1e-12)
+    with pytest.raises(ValueError, match="inputs=1 may mean"):
+        nlt.fit_linreg(labelled([1, 2]), Y).sobol({1: (0, 0)})
+
+
 def test_number_labels_in_every_kind_of_call(tmp_path):
     from nltfast.estimators import PolynomialTransformer
 

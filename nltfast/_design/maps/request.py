@@ -114,12 +114,7 @@ def _by_column(
 ) -> dict[int, ColumnRequest]:
     given, labels, kinds = {}, reader.number_labels, column_kinds(reader)
     for column, asked in maps.items():
-        if column in labels and labels.index(column) != column:
-            raise ValueError(
-                f"maps has the key {column}, which may mean the column at that position or the one "
-                "with that label. Give the columns text names, as with X.rename(columns=str)."
-            )
-        j = column_position("maps", column, reader.names, reader.width, "X")
+        j = column_position("maps", column, reader.names, reader.width, "X", labels)
         if j in given:
             raise ValueError(f"maps names column {column_label(reader.names, j)} twice.")
         given[j] = _checked(f"maps[{column!r}]", asked, may_choose, kinds[j] == "date")
