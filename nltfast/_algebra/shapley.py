@@ -5,7 +5,8 @@ With mᵢ the mean of fᵢ, the term w·f₁⋯fₖ gives the column of fⱼ the
     w·(fⱼ - mⱼ)·∫ Π (mᵢ + t·(fᵢ - mᵢ)) dt,    over i ≠ j, and t from 0 to 1.
 
 This is the diagonal formula of Owen, "Multilinear extensions of games", 1972. The integrand has
-the degree k - 1, so Gauss's rule with ⌈k/2⌉ nodes is exact.
+the degree k - 1, so Gauss's rule with ⌈k/2⌉ nodes is exact. In products of fᵢ - mᵢ, whose means are
+0, each column gets 1/k of the term, which takes one node.
 """
 
 import itertools
@@ -15,18 +16,27 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.column_form import ColumnForm
-from nltfast._algebra.product_form import runs
+from nltfast._algebra.product_form import distinct_rows, runs
 from nltfast._algebra.quadrature import legendre
+from nltfast._features.powers import Powers
 from nltfast._kernels.arguments import TermRuns
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.work import stretches
 
+# Centring more weights than this would take longer than most calls.
+_MOST_CENTRED = 100_000
+
 
 class Shapley:
-    """For a form, and the means of its factors."""
+    """For a form, and the means of its factors. With `for_many_rows`, its set-up takes longer."""
 
-    def __init__(self, form: ColumnForm, means: Array) -> None:
-        self._form, self._runs = form, _term_runs(form, means)
+    def __init__(self, form: ColumnForm, means: Array, for_many_rows: bool = True) -> None:
+        self._form, self._means = form, frozen(means, float)
+        centred = _centred(form, means) if for_many_rows else None
+        if centred is None:
+            self._runs = _term_runs(form, form.terms, form.w, means)
+        else:
+            self._runs = _term_runs(form, *centred, np.zeros_like(means))
         self.base = form.w @ form.term_means(means)
         spans = self._runs.spans
         self.cost = 4 * int((spans[:, 1] - spans[:, 0]).sum()) + len(means) + 1
@@ -34,24 +44,48 @@ class Shapley:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The tables are rebuilt on arrival, since a pickle may not keep them read-only."""
-        return Shapley, (self._form, self._runs.means)
+        return Shapley, (self._form, self._means)
 
     def write(self, X: Array, out: Array) -> None:
         """The values for some rows of the inputs, into a (rows, columns, ...) array in C order."""
         form, flat = self._form, out.reshape(len(out), -1)
         for rows in stretches(len(X), self.cost):
             inputs = form.functions.columns_of(X[rows])
-            _kernels.shapley_values(inputs, form.kernel_factors, self._runs, flat[rows])
+            _kernels.shapley_values(
+                inputs, form.kernel_factors, self._means, self._runs, flat[rows]
+            )
 
 
-def _term_runs(form: ColumnForm, means: Array) -> TermRuns:
+def _centred(form: ColumnForm, means: Array) -> tuple[Array, Array] | None:
+    """The terms and the weights for the factors less their means, if the terms stay as few."""
+    count, longest = form.terms.shape
+    are_powers = all(isinstance(each, Powers) for each in form.by_input.features)
+    if longest <= 2 or not are_powers or form.w.size > _MOST_CENTRED:
+        return None
+    # Centred factors are numbered from 1, and the others after them, so that those sort last.
+    others = len(means) + 1
+    terms, w = np.sort(np.where(form.terms >= 0, form.terms + others, 0), axis=1), form.w.T
+    for _ in range(longest):
+        split = terms[:, -1] >= others
+        factors, shorter = terms[split, -1] - others, terms[split]
+        terms[split, -1], shorter[:, -1] = factors + 1, 0
+        parts = np.vstack([w, w[split] * means[factors, None]])
+        terms, places = distinct_rows(np.sort(np.vstack([terms, shorter]), axis=1))
+        if len(terms) > count * longest**2:
+            return None
+        w = np.zeros((len(terms), w.shape[1]))
+        np.add.at(w, places, parts)
+    return (terms - 1, w.T) if len(terms) <= 2 * count else None
+
+
+def _term_runs(form: ColumnForm, terms: Array, w: Array, means: Array) -> TermRuns:
     # With the commonest factors first, more terms begin alike.
-    counts = np.bincount(form.terms[form.terms >= 0], minlength=len(means))
-    rarity = -np.append(counts, 0)[form.terms]
-    terms = np.take_along_axis(form.terms, rarity.argsort(axis=1, kind="stable"), axis=1)
+    counts = np.bincount(terms[terms >= 0], minlength=len(means))
+    rarity = -np.append(counts, 0)[terms]
+    terms = np.take_along_axis(terms, rarity.argsort(axis=1, kind="stable"), axis=1)
     lengths = (terms >= 0).sum(axis=1)
     order = np.lexsort((*terms.T[::-1], lengths))
-    terms, lengths, w = terms[order], lengths[order], form.w[:, order]
+    terms, lengths, w = terms[order], lengths[order], w[:, order]
 
     targets, chosen = np.nonzero(w * (lengths > 0))
     terms, lengths, w = terms[chosen], lengths[chosen], w[targets, chosen]
@@ -61,8 +95,10 @@ def _term_runs(form: ColumnForm, means: Array) -> TermRuns:
     spans, nodes = [], []
     for start, stop in itertools.pairwise(edges):
         shared[stop - 1] = 0
-        for node in zip(*legendre(-(-int(lengths[start]) // 2)), strict=True):
-            spans.append((start, stop, lengths[start], targets[start]))
+        length = int(lengths[start])
+        rule = legendre(-(-length // 2)) if means.any() else ([1.0], [1 / length])
+        for node in zip(*rule, strict=True):
+            spans.append((start, stop, length, targets[start]))
             nodes.append(node)
     return TermRuns(
         frozen(means, float),

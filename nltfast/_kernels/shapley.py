@@ -1,18 +1,30 @@
 """Shapley values of a sum of products, as integrals of its slopes from the means to the row."""
 
-from nltfast._kernels.arguments import Factors, Indices, Matrix, OutFloats, OutMatrix, TermRuns
+from nltfast._kernels.arguments import (
+    Factors,
+    Floats,
+    Indices,
+    Matrix,
+    OutFloats,
+    OutMatrix,
+    TermRuns,
+)
 from nltfast._kernels.factors import _TILE, _fill, _product, _tile_for
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.vectors import Vector, fma, load, splat, store
 from nltfast._support.arrays import Array
 
 
-def shapley_values(X: Array, factors: Factors, runs: TermRuns, out: Array) -> None:
-    """`out` is (rows, outputs). The products of `factors` are what the terms in `runs` multiply."""
-    centred = scratch(len(runs.means) * _TILE)
+def shapley_values(X: Array, factors: Factors, means: Array, runs: TermRuns, out: Array) -> None:
+    """`out` is (rows, outputs). The products of `factors` have these means.
+
+    The terms in `runs` multiply them, with the means of `runs` in the place of those.
+    """
+    centred = scratch(len(means) * _TILE)
     stack = scratch(2 * runs.terms.shape[1] * _TILE)
     sums = scratch(out.shape[1] * _TILE)
-    _explain(X, row_numbers(len(X)), factors, runs, _tile_for(factors), centred, stack, sums, out)
+    rows, tile = row_numbers(len(X)), _tile_for(factors)
+    _explain(X, rows, factors, means, runs, tile, centred, stack, sums, out)
 
 
 @inlined
@@ -56,6 +68,7 @@ def _explain(
     X: Matrix,
     rows: Indices,
     factors: Factors,
+    means: Floats,
     runs: TermRuns,
     tile: OutFloats,
     centred: OutFloats,
@@ -65,9 +78,9 @@ def _explain(
 ) -> None:
     for first in range(0, len(rows), _TILE):
         _fill(X, rows, first, factors, tile)
-        for i in range(len(runs.means)):
+        for i in range(len(means)):
             factor = _product(factors.products, i, tile)
-            store(centred, i * _TILE, factor - splat(runs.means[i], _TILE))
+            store(centred, i * _TILE, factor - splat(means[i], _TILE))
         for output in range(out.shape[1]):
             store(sums, output * _TILE, splat(0.0, _TILE))
         for run in range(len(runs.spans)):

@@ -8,6 +8,7 @@ from nltfast._algebra.column_form import ColumnForm
 from nltfast._algebra.marginals import two_valued
 from nltfast._algebra.quadrature import Rule
 from nltfast._algebra.shapley import Shapley
+from nltfast._design.maps.columns import ColumnMaps
 from nltfast._features.category import Category, Code
 from nltfast._model.columns import column_form, columns_of
 from nltfast._model.fitted import Fitted
@@ -24,7 +25,11 @@ _IMPORTANCE_WORK, _FEWEST_ROWS = 2e9, 64
 
 class Background:
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.maps = fitted, columns_of(fitted)
+        self.fitted = fitted
+
+    @cached_property
+    def maps(self) -> ColumnMaps:
+        return columns_of(self.fitted)
 
     @cached_property
     def form(self) -> ColumnForm:
@@ -103,10 +108,11 @@ class Background:
         if glimpse is None:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FEWEST_ROWS, len(domain.mean)))
             glimpse = Glimpse(domain.mean + signs * domain.deviation, np.ones(_FEWEST_ROWS))
-        rows = max(int(_IMPORTANCE_WORK / self.shapley.cost), _FEWEST_ROWS)
+        shapley = Shapley(self.form, self.known_means(""), for_many_rows=False)
+        rows = max(int(_IMPORTANCE_WORK / shapley.cost), _FEWEST_ROWS)
         X, weight = (thinned(each, rows) for each in glimpse)
         values = np.empty((len(X), len(self.maps.by_column), self.fitted.schema.targets))
-        self.shapley.write(X, values)
+        shapley.write(X, values)
         return np.tensordot(weight / weight.sum(), np.abs(values, out=values), 1)
 
     @property
