@@ -45,6 +45,7 @@ nav:
       - wide.md
       - groups.md
       - inference.md
+      - explaining.md
       - sensitivity.md
       - export.md
       - large-data.md

@@ -14,6 +14,7 @@ from . import (
     contests,
     csr,
     digits,
+    explaining,
     files,
     groups,
     losses,
@@ -282,6 +283,24 @@ def sobol(arguments):
     print(f"\nIshigami from 200 runs: every index within {sensitivity.ishigami_error():.0e}")
 
 
+def explain(arguments):
+    def cell(ours, predict):
+        return f"{ours / predict:.1f} ({1e6 * ours:.2g} µs)"
+
+    def rows():
+        for name, X, y in explaining.tables(arguments.csv):
+            ours, predict, terms = explaining.grown(X, y)
+            peer = explaining.catboost(X, y) if importlib.util.find_spec("catboost") else np.nan
+            yield (
+                name,
+                [f"{terms:,}", cell(ours, predict), f"{peer / ours:,.0f}× ({1e6 * peer:,.0f} µs)"],
+            )
+
+    label = "`explain`, time over `predict`'s"
+    table("(d, Q)", SHAPES, [(label, (cell(*explaining.dense(shape)) for shape in SHAPES))])
+    table("`fit_sparse` on", ["Terms", label, "CatBoost's SHAP values, over ours"], rows())
+
+
 def levels(arguments):
     print("Categories against `Z.T @ Z`:", faster(categories.against_the_matrix()))
     print(*(f"{rows:,} rows: {size:.0f} MB" for rows, size in categories.megabytes().items()))
@@ -296,7 +315,7 @@ if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pocket, outside, tiny
     functions += pipelines, small, memory, accuracy
     functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
-    functions += glm, glm_memory, levels, grouped
+    functions += glm, glm_memory, levels, grouped, explain
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
@@ -304,6 +323,7 @@ if __name__ == "__main__":
     parser.add_argument("--nist", type=Path, help="a folder of NIST's linear regression files")
     parser.add_argument("--uci", type=Path, help="for `boosting`, a folder of the UCI sets")
     parser.add_argument("--data", type=Path, help="a folder that holds tables/, course/ and uci/")
+    parser.add_argument("--csv", type=Path, help="for `explain`, a folder of tables that end in y")
     parser.add_argument("--split", type=int, default=0, help="which test mask or fifth to use")
     arguments = parser.parse_args()
     for name in arguments.tables:

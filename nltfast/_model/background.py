@@ -38,20 +38,26 @@ class Background:
     @cached_property
     def means(self) -> Array | None:
         """Of the form's factors. None for a model that release 0.1 or 0.2 stored."""
-        domain, evidence = self.fitted.domain, self.fitted.domain.evidence
-        if domain.observed:
-            return domain.observed.means
-        if evidence is None or evidence.means is not None:
-            return evidence and evidence.means
+        domain = self.fitted.domain
+        if domain.observed is None and domain.evidence is None:
+            return None
+        if self._kept_means is not None or not self.form.needs_two_moments:
+            return self._kept_means
+        return self.form.sums(domain.mean + np.outer([-1, 1], domain.deviation), np.full(2, 0.5))
+
+    @cached_property
+    def _kept_means(self) -> Array | None:
+        """Those that do not follow from the rest of the model."""
+        observed, evidence = self.fitted.domain.observed, self.fitted.domain.evidence
+        if evidence is None:
+            return observed.means if observed else None
+        if evidence.means is not None:
+            return evidence.means
         if evidence.glimpse and len(evidence.glimpse.X) == self.fitted.report.rows:
             X, weight = evidence.glimpse
             return self.form.sums(X, weight / weight.sum())
-        if evidence.term_means:
+        if evidence.term_means and not self.form.needs_two_moments:
             return self.form.means_from_terms(*evidence.term_means)
-        if self.form.needs_two_moments:
-            return self.form.sums(
-                domain.mean + np.outer([-1, 1], domain.deviation), np.full(2, 0.5)
-            )
         return None
 
     def known_means(self, remedy: str) -> Array:
@@ -74,12 +80,14 @@ class Background:
         if evidence is None:
             return domain.observed
         with serial_blas(), np.errstate(all="ignore"):
-            importance = None if self.means is None else self._measured_importance(evidence.glimpse)
-            observed = Observed(self.means, importance)
-            if evidence.glimpse:
-                sample = Sample(evidence.glimpse, self.maps)
-                observed = observed._replace(points=sample.points())
-                if importance is not None and has_sobol_indices(self.fitted):
+            observed = Observed(self._kept_means)
+            if evidence.glimpse and self.means is not None:
+                sample, importance = (
+                    Sample(evidence.glimpse, self.maps),
+                    self._importance_on(evidence.glimpse),
+                )
+                observed = observed._replace(importance=importance, points=sample.points())
+                if has_sobol_indices(self.fitted):
                     correlations = sample.correlations(importance.sum(axis=1))
                     observed = observed._replace(correlations=correlations)
             elif evidence.covariance is not None:
@@ -97,18 +105,18 @@ class Background:
         return dataclasses.replace(fitted, domain=domain)
 
     def importance(self) -> Array:
-        """Of shape (columns, targets), on the fitted rows."""
-        self.known_means("Fit it again, or explain some rows against a background.")
-        assert self.observed is not None and self.observed.importance is not None
-        return self.observed.importance
-
-    def _measured_importance(self, glimpse: Glimpse | None) -> Array:
-        """Without rows, on made-up ones that have each input's mean and deviation."""
+        """Of shape (columns, targets). Without a sample of the fitted rows, on made-up ones."""
+        if self.observed and self.observed.importance is not None:
+            return self.observed.importance
         domain = self.fitted.domain
-        if glimpse is None:
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FEWEST_ROWS, len(domain.mean)))
-            glimpse = Glimpse(domain.mean + signs * domain.deviation, np.ones(_FEWEST_ROWS))
-        shapley = Shapley(self.form, self.known_means(""), for_many_rows=False)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FEWEST_ROWS, len(domain.mean)))
+        return self._importance_on(
+            Glimpse(domain.mean + signs * domain.deviation, np.ones(len(signs)))
+        )
+
+    def _importance_on(self, glimpse: Glimpse) -> Array:
+        means = self.known_means("Fit it again, or explain some rows against a background.")
+        shapley = Shapley(self.form, means, for_many_rows=False)
         rows = max(int(_IMPORTANCE_WORK / shapley.cost), _FEWEST_ROWS)
         X, weight = (thinned(each, rows) for each in glimpse)
         values = np.empty((len(X), len(self.maps.by_column), self.fitted.schema.targets))

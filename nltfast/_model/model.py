@@ -62,7 +62,11 @@ class Model:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> State:
-        return model_state(self._as_stored)
+        """It is made once, and again if deferred standard errors have been asked for since."""
+        name = "_state" if self._as_known is self._fitted else "_state_with_errors"
+        if name not in vars(self):
+            vars(self)[name] = model_state(self._as_stored)
+        return vars(self)[name]
 
     def __setstate__(self, state: State) -> None:
         self.__dict__["_fitted"] = decode_model(*state)

@@ -56,7 +56,8 @@ class Correlations(NamedTuple):
 
 class Observed(NamedTuple):
     means: Array | None = None
-    """Those of the factors of the model's `ColumnForm`, over all fitted rows."""
+    """Those of the factors of the model's `ColumnForm`, over all fitted rows, where they are more
+    than the inputs' means and deviations give."""
     importance: Array | None = None
     """The (columns, targets) mean size of the Shapley values."""
     points: Points | None = None

@@ -66,12 +66,12 @@ class Curves:
 
     def most_important(self, most: int) -> list[int]:
         """Of the columns that the model uses. Few keep their order."""
-        used, observed = np.unique(self.background.form.owners).tolist(), self.background.observed
+        used = np.unique(self.background.form.owners).tolist()
         if len(used) <= most:
             return used or [0]
-        if observed is None or observed.importance is None:
+        if self.background.means is None:
             return sorted(used, key=self.size, reverse=True)[:most]
-        return np.argsort(-observed.importance.sum(axis=1), kind="stable")[:most].tolist()
+        return np.argsort(-self.background.importance().sum(axis=1), kind="stable")[:most].tolist()
 
     def size(self, *columns: int) -> float:
         """The mean size of the effect of a column or a pair."""
