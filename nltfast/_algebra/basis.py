@@ -118,15 +118,15 @@ class Basis:
         if isinstance(X, CsrRows):
             return csr_products.evaluate(X, self.terms, w)
         if not self._is_wide(_WIDE_FOR_HORNER):
-            return self._by_horner(X, w)[0]
+            return _kernels.evaluate(X, self.coordinates, self.program, w, unrolls=self._unrolls)[0]
         out = np.empty((len(w), len(X)))
         layers_of(self.terms).evaluate(self._lower_tiles(X), w, out)
         return out
 
-    def _by_horner(self, X: Array, w: Array, **options: Any) -> tuple[Array, float]:
+    @property
+    def _unrolls(self) -> bool:
         """Only Φ_Q comes up so often that code of its own is worth making and keeping."""
-        unrolls = isinstance(self.terms, AllTerms) and self.terms.Q > 0
-        return _kernels.evaluate(X, self.coordinates, self.program, w, unrolls=unrolls, **options)
+        return isinstance(self.terms, AllTerms) and self.terms.Q > 0
 
     def transposed(self, X: Array, r: Array) -> Array:
         """The (m, D) products Zᵀr, for the m rows of r."""
@@ -168,7 +168,7 @@ class Basis:
 
     def evaluator(self, w: Array, guard: Guard) -> Evaluator:
         """For a few dense rows at a time, with no ranges: see `evaluate_and_watch`."""
-        return _kernels.evaluator(self.coordinates, self.program, w, guard)
+        return _kernels.evaluator(self.coordinates, self.program, w, guard, self._unrolls)
 
     def evaluate_and_watch(
         self, X: Array, w: Array, guard: Guard, out: Array | None = None
@@ -182,7 +182,9 @@ class Basis:
         if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
             return self.evaluate(X, w), _kernels.column_ranges(X), np.inf
         ranges = np.empty((3, X.shape[1]))
-        values, peak = self._by_horner(X, w, out=out, ranges=ranges, guard=guard)
+        values, peak = _kernels.evaluate(
+            X, self.coordinates, self.program, w, out, ranges, guard, self._unrolls
+        )
         return values, ranges, peak
 
     def expand(self, X: Array, out: Array | None = None) -> Array:

@@ -26,7 +26,7 @@ from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.ranges import add_rows, clear_lanes, column_ranges, finish_ranges, new_lanes
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_factors
-from nltfast._kernels.unrolled import unrolled
+from nltfast._kernels.unrolled import ROWS, Call, unrolled
 from nltfast._kernels.vectors import Vector, fma, load, prefetch, splat, store, where_greater
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
@@ -56,12 +56,9 @@ def evaluate(
     saves a read. `unrolls` allows code that is made for the program.
     """
     out, padded = np.empty((len(w), len(X))) if out is None else out, _padded(w)
-    code = unrolled(X, coordinates, program, w, guard, ranges.size > 0) if unrolls else None
-    if code:
-        low, high, peak = code(X, coordinates, padded, guard, out)
-        if ranges.size:
-            ranges[:] = (np.zeros_like(low), low, high) if peak < math.inf else column_ranges(X)
-        return out, peak
+    code = unrolls and unrolled(coordinates, program, padded, guard, len(X), ranges.size > 0)
+    if code and len(X):
+        return out, _run_unrolled(code, X, out, ranges, w.size)
     polynomials, rows = (coordinates, program, padded, guard), row_numbers(len(X))
     lanes, peaks = new_lanes(X) if ranges.size else _NO_LANES, np.zeros(2 * LANES)
     memory = horner_scratch(coordinates, program, len(X))
@@ -70,17 +67,41 @@ def evaluate(
     return out, _peak(peaks)
 
 
+def _run_unrolled(code: Call, X: Array, out: Array, ranges: Array, cost: int) -> float:
+    """Every input is in the values, so they show a cell that is not finite."""
+    assert all(each.dtype == float and each.flags.c_contiguous for each in (X, out))
+    d = ranges.shape[1]
+    watched = scratch((2 + 2 * d) * ROWS, len(X)).reshape(-1, ROWS)
+    watched[:2], watched[2 : 2 + d], watched[2 + d :] = 0.0, np.inf, -np.inf
+    for part in stretches(len(X), cost):
+        first = max(min(part.start, len(X) - ROWS), 0)
+        code(X[first : part.stop], out, first, watched)
+    peak = _peak(watched[:2].ravel())
+    if d and peak < math.inf:
+        ranges[0], ranges[1], ranges[2] = 0.0, watched[2 : 2 + d].min(1), watched[2 + d :].max(1)
+    elif d:
+        ranges[:] = column_ranges(X)
+    return peak
+
+
 def evaluator(
-    coordinates: Coordinates, program: Program, w: Array, guard: Guard
+    coordinates: Coordinates, program: Program, w: Array, guard: Guard, unrolls: bool
 ) -> Callable[[Array], tuple[Array, float]]:
     """`evaluate` with all that can be prepared, for many calls on a few rows each."""
     padded, count = _padded(w), len(w)
     factors, stack = map(len, horner_scratch(coordinates, program, 0))
 
+    code = unrolls and unrolled(coordinates, program, padded, guard, 1, False)
+
     def call(X: Array) -> tuple[Array, float]:
-        out, peaks, rows = np.empty((count, len(X))), np.zeros(2 * LANES), row_numbers(len(X))
-        memory = np.empty(factors), np.empty(stack), _NO_LANES, _NO_RANGES
-        _evaluate(X, rows, coordinates, program, padded, guard, *memory, peaks, out)
+        out, peaks = np.empty((count, len(X))), np.zeros(2 * ROWS)
+        if code:
+            code(X, out, 0, peaks)
+        else:
+            memory = np.empty(factors), np.empty(stack), _NO_LANES, _NO_RANGES
+            _evaluate(
+                X, row_numbers(len(X)), coordinates, program, padded, guard, *memory, peaks, out
+            )
         return out, _peak(peaks)
 
     return call

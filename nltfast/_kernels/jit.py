@@ -12,13 +12,14 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
-from nltfast._kernels.numba_internals import compile_with_cache, private_options
+from nltfast._kernels.numba_internals import compile_with_cache, part_options, private_options
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.forks import compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", **private_options()}
+_PART_OPTIONS = {"forceinline": True, **_OPTIONS, **part_options()}
 _SCALARS = {int: types.intp, bool: types.boolean, float: types.float64}
 _FEW_ROWS = 256
 
@@ -63,7 +64,7 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A part of a kernel."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**_PART_OPTIONS)(function))
 
 
 def scratch(size: int, rows: int = _FEW_ROWS) -> Array:

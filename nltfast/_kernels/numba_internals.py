@@ -35,6 +35,39 @@ def private_options() -> dict[str, bool]:
     return {name: value for name, value in wanted.items() if hasattr(CPUTargetOptions, name)}
 
 
+def part_options() -> dict[str, Any]:
+    """A part is only ever inlined, so it needs neither optimising nor machine code of its own."""
+    try:
+        from numba.core.codegen import JITCodeLibrary
+        from numba.core.compiler import Compiler
+    except ImportError:
+        return {}
+    if not hasattr(JITCodeLibrary, "_finalize_final_module"):
+        return {}
+
+    class Unoptimized(JITCodeLibrary):
+        def _optimize_functions(self, module: Any) -> None:
+            pass
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            whole, self._final_module = self._final_module, self._final_module.clone()
+            for function in self._final_module.functions:
+                if not function.is_declaration:
+                    function.linkage = "available_externally"
+            super()._finalize_final_module()
+            self._final_module = whole
+
+    class PartCompiler(Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = Unoptimized(self.state.targetctx.codegen(), function.__name__)
+            return super().compile_extra(function)
+
+    return {"pipeline_class": PartCompiler}
+
+
 def compile_with_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """False if anything fails. The caller then compiles in the public way, and sees real errors."""
     try:

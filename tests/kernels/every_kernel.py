@@ -1,5 +1,6 @@
 """Holds each kernel against the oracle. test_platforms.py runs it for other CPUs and settings."""
 
+import copy
 import sys
 from unittest import mock
 
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._kernels import unrolled
+from nltfast._kernels import horner, unrolled
 
 
 def check(rows, d, Q):
@@ -76,26 +77,26 @@ def check_groups_and_levels():
     assert_allclose(nlt.fit_linreg(table, y, 2).predict(table), Z @ np.linalg.lstsq(Z, y, None)[0])
 
 
-def check_unrolled(X, Q, targets, **options):
+def check_unrolled(X, Q, targets):
     """Code made for the shape gives the kernel's bits, warnings and errors."""
     y = np.random.default_rng(0).normal(size=(len(X), targets))
-    model, far, gap = nlt.fit_linreg(X, y, Q, **options), X.copy(), X.copy()
+    model, far, gap = nlt.fit_linreg(X, y, Q), X.copy(), X.copy()
     far[-1, -1], gap[0, -1] = 1e5, np.nan
 
     def outcomes():
+        fresh = copy.deepcopy(model)
         with pytest.warns(nlt.ExtrapolationWarning) as caught:
-            scores = [model.predict(each) for each in (X, far)]
+            scores = [fresh.predict(each) for each in (X, far, X[:3], far[-2:])]
         with pytest.raises(ValueError, match=f"NaN .* row 0, column {X.shape[1] - 1}"):
-            model.predict(gap)
-        return np.array(scores).tobytes(), [str(each.message) for each in caught]
+            fresh.predict(gap)
+        return np.vstack(scores).tobytes(), [str(each.message) for each in caught]
 
-    expected = outcomes()
-    with (
-        mock.patch.multiple(unrolled, _LEAST_WORK=0, _LEAST_ROWS=unrolled.ROWS),
-        mock.patch.object(unrolled, "stretches", wraps=unrolled.stretches) as used,
-    ):
-        assert outcomes() == expected
-    assert used.called != bool(numba.config.DISABLE_JIT)
+    with mock.patch.object(unrolled, "_MOST_STEPS", 0):
+        expected = outcomes()
+    without_kernel = mock.patch.object(horner, "_evaluate", None)
+    if not numba.config.DISABLE_JIT:
+        with mock.patch.object(unrolled, "_LEAST_WORK", 0), without_kernel:
+            assert outcomes() == expected
 
 
 if __name__ == "__main__":
