@@ -166,7 +166,8 @@ class Model:
         measure the scatter of the weights and not their bias. A wide fit computes them now, and
         says so if it cannot.
         """
-        if (fitted := self._with_covariance).covariance is None:
+        fitted = self._with_covariance
+        if fitted.covariance is None:
             return None
         with serial_blas():
             return self._per_term(inference.standard_errors(fitted))
@@ -174,7 +175,8 @@ class Model:
     @cached_property
     def covariance(self) -> Array | None:
         """The (D, D) covariance of `w`, or (k, D, D) for k targets. Otherwise as `stderr`."""
-        if (fitted := self._with_covariance).covariance is None:
+        fitted = self._with_covariance
+        if fitted.covariance is None:
             return None
         with serial_blas():
             return frozen(inference.covariance_matrices(fitted))
