@@ -49,7 +49,7 @@ class Rounding(NamedTuple):
         if isinstance(self.terms, AllTerms) and 0 < term <= self.terms.d:
             # A column computed from others, like °F from °C, also carries its own rounding.
             own = np.minimum(self.inputs[:term], _COARSE if coarse else _FINE)
-            tolerance += 4 * np.vecdot(np.abs(null_vector[1 : term + 1]), own, axis=0)
+            tolerance += 4 * np.vecdot(np.abs(null_vector[1 : term + 1]).T, own.T)
         return tolerance
 
 

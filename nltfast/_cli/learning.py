@@ -220,9 +220,9 @@ def sweep(
 def show(model: Path, as_json: bool, plot: Path | None) -> None:
     """Print a saved model: its columns by importance, its weights in full, and its equation."""
     loaded = load(model)
-    if plot and not isinstance(loaded, Model):
-        raise click.UsageError(f"--plot draws a model, and {model} holds groups or a summary.")
     if plot:
+        if not isinstance(loaded, Model):
+            raise click.UsageError(f"--plot draws a model, and {model} holds groups or a summary.")
         draw = _plotter(plot, "effects")
         prepare_outputs({"--plot": plot}, [model])
         draw(loaded)

@@ -56,11 +56,14 @@ def choose_columns(
         is_label = isinstance(chosen, tuple) and label_name(chosen) in (names or ())
         return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes) and not is_label
 
+    def listed(chosen: Any) -> Iterable[Any]:
+        return chosen if is_list(chosen) else [chosen]
+
     def position(option: str, column: Any) -> int:
         return column_position(option, column, names, count, place, number_labels)
 
     def positions(option: str, chosen: Any) -> tuple[int, ...]:
-        found = tuple(position(option, each) for each in (chosen if is_list(chosen) else [chosen]))
+        found = tuple(position(option, each) for each in listed(chosen))
         if not found:
             raise ValueError(f"{option}= is empty. Name at least one column of {place}.")
         if len(set(found)) < len(found):
@@ -70,9 +73,7 @@ def choose_columns(
     targets = () if target is None else positions("target", target)
     given = {role: column for role, column in others.items() if column is not None}
     roles = {role: position(ROLES[role].option, column) for role, column in given.items()}
-    if exclude is not None and not is_list(exclude):
-        exclude = [exclude]  # type: ignore[list-item]
-    excluded = {position("exclude", column) for column in (() if exclude is None else exclude)}
+    excluded = set() if exclude is None else {position("exclude", each) for each in listed(exclude)}
     if features is None:
         taken = {*targets, *roles.values(), *excluded}
         unused = tuple(i for i in range(count) if i not in taken)

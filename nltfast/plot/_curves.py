@@ -89,10 +89,10 @@ class Curves:
             x = self._by_density(j, x) if is_number else self._commonest(j, x)
             shares = np.nan_to_num(row_shares(background, j, x), nan=1 / len(x))
             self._coarse[j] = x, shares, factors_at(background, j, x)
-        _, shares, factors = zip(*(self._coarse[j] for j in columns), strict=True)
+        _, all_shares, factors = zip(*(self._coarse[j] for j in columns), strict=True)
         score = added_score(background, self._means, columns, factors)
         sizes = np.abs(score)
-        for each in shares:
+        for each in all_shares:
             sizes = np.tensordot(each, sizes, 1)
         return score, sizes
 
@@ -155,6 +155,7 @@ class Curves:
         is_logarithmic = own.map.reads == "positive" and not own.dated
         spaced = np.geomspace if is_logarithmic else np.linspace
         x, marks = np.union1d(spaced(low, high, GRID), grid), spaced(low, high, 2 * _BINS + 1)
+        ends: Array | None
         if own.further and high - low > 4 * np.ptp(_WEEK):
             heights, ends = self._by_week(column, x)
         else:
@@ -184,7 +185,8 @@ class Curves:
         self, column: int, x: Array, band: Intervals | None
     ) -> tuple[Array, Array | None]:
         scores = self._scores(column, x)
-        return self._linked(scores), band and band.ends(self._mean_terms(column, x), scores)
+        ends = band.ends(self._mean_terms(column, x), scores) if band else None
+        return self._linked(scores), ends
 
     def _mean_terms(self, column: int, x: Array) -> Array:
         """The rows of Z that give `_scores`. In a mixed basis, with others at their means."""

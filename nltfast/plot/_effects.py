@@ -76,11 +76,10 @@ def effects(
     if targets > _MOST_CURVES:
         raise ValueError(f"{targets} curves do not fit in a picture. Fit up to {_MOST_CURVES}.")
     curves = Curves(model._background, at or {})
-    chosen = (
-        [(j,) for j in curves.most_important(_MOST_PANELS)]
-        if columns is None
-        else _chosen(curves, columns)
-    )
+    if columns is not None:
+        chosen = _chosen(curves, columns)
+    else:
+        chosen = [(j,) for j in curves.most_important(_MOST_PANELS)]
     given = None if axes is None else np.array(axes, object).reshape(-1)
     if not chosen or (given is not None and len(given) != len(chosen)):
         raise ValueError(
@@ -195,7 +194,8 @@ def _draw_numbers(ax: Axes, curve: Curve) -> None:
         drawstyle, step = ("steps-mid", "mid") if curve.has_steps else ("default", None)
         ax.plot(x, curve.heights[:, t], line, color=colour, drawstyle=drawstyle)
         if curve.ends is not None:
-            ax.fill_between(x, *curve.ends[:, t].T, color=colour, alpha=0.2, lw=0, step=step)  # type: ignore[arg-type]
+            low, high = curve.ends[:, t].T
+            ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0, step=step)  # type: ignore[arg-type]
     if curve.at_gap is not None:
         for t, height in enumerate(curve.at_gap):
             ax.axhline(height, color=_style(t, targets)[0], linestyle=":", linewidth=1)

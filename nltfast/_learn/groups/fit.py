@@ -80,11 +80,11 @@ def fit_groups(
     array([3.5, 4. ])
     """
     require_one_order({"X": X, "groups": groups})
-    reader = require_in_memory(open_labelled(X, y, sample_weight))
+    reader: Reader = require_in_memory(open_labelled(X, y, sample_weight))
     request = _request(reader, missing)
     alpha = non_negative("alpha", alpha)
     table = key_table(groups)
-    keys, places = number_groups(table, reader.length)
+    keys, places = number_groups(table, reader.length or 0)
     execution = Execution(threads, progress)
     with running(reader, Execution(threads, False)) as runner:
         reader = with_maps(runner, request, has_labels=False).reader

@@ -43,7 +43,7 @@ class KeptColumns:
 
     def take(self, rows: int) -> Any:
         """The next rows."""
-        parts = [] if self._waiting is None else [self._waiting]
+        parts: list[Any] = [] if self._waiting is None else [self._waiting]
         while sum(map(len, parts)) < rows:
             part = next(self._batches, None)
             if part is None:
