@@ -27,10 +27,7 @@ class Panel(NamedTuple):
 class Layers:
     def __init__(self, terms: AllTerms) -> None:
         self.D, self.lower = terms.D, all_terms(terms.d, (terms.Q + 1) // 2)
-        parent, first = self.lower.ancestry[:2]
-        last = first * (np.arange(len(first)) > 0)
-        for layer in self.lower.by_degree[1:]:
-            last[layer] = last[parent[layer]]
+        first, last = self.lower.ancestry.first, self.lower.last_inputs()
         layers, self._panels = [slice(0, 1), *self.lower.by_degree], list[Panel]()
         for degree in range(1, terms.Q + 1):
             left, right = layers[degree // 2], layers[degree - degree // 2]

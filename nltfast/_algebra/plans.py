@@ -166,12 +166,8 @@ def _cut_after_Q(d: int, Q: int, targets: int) -> _Staircase:
 
 def _reach_of_cuts(terms: AllTerms) -> Array:
     """For each term, how many of the last terms can follow it. All can follow the constant."""
-    parent, first = terms.ancestry[:2]
-    last = first.copy()
-    for layer in terms.by_degree[1:]:
-        last[layer] = last[parent[layer]]
-    top = first[terms.count(terms.Q - 1) :]
-    reach = len(top) - np.searchsorted(top, last)
+    top = terms.ancestry.first[terms.count(terms.Q - 1) :]
+    reach = len(top) - np.searchsorted(top, terms.last_inputs())
     reach[0] = terms.D
     return reach
 

@@ -203,6 +203,15 @@ class AllTerms(Terms):
     def identity(self) -> tuple[int, int]:
         return self.d, self.Q
 
+    def last_inputs(self) -> Array:
+        """The highest input of each term, and 0 for the constant."""
+        parent, first = self.ancestry[:2]
+        last = first.copy()
+        last[0] = 0
+        for layer in self.by_degree[1:]:
+            last[layer] = last[parent[layer]]
+        return last
+
     @cached_property
     def times(self) -> Array:
         """times[k, j] is term k times x_j, for the terms below the top degree."""
