@@ -160,7 +160,7 @@ class Terms(ABC):
 
     def name(self, term: int, inputs: Any) -> str:
         """`inputs` gives the name of an input by its number."""
-        factors = {j: inputs[j] + f"^{power}" * (power > 1) for j, power in self.factors_of(term)}
+        factors = {j: f"{inputs[j]}^{k}" if k > 1 else inputs[j] for j, k in self.factors_of(term)}
         return product_name(factors, inputs)
 
 
@@ -274,9 +274,7 @@ class ChosenTerms(Terms):
         partials = sorted(needed, key=_phi_order)
         number = {partial: k for k, partial in enumerate(partials)}
         rows = [(0, self.d, 0)]
-        rows += [
-            (number[partial[1:]], partial[0], partial.count(partial[0])) for partial in partials[1:]
-        ]
+        rows += [(number[each[1:]], each[0], each.count(each[0])) for each in partials[1:]]
         parent, first, run = np.array(rows, np.int32).T.copy()
         return Ancestry(parent, first, run, np.array([number[t] for t in self.products], np.int32))
 
