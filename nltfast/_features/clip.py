@@ -27,7 +27,7 @@ class Clip(Feature):
         return cls(column.low, column.high)
 
     def values(self, x: Array) -> Array:
-        return np.clip(x, self.low, self.high)[:, None]
+        return np.minimum(np.maximum(x, self.low), self.high)[:, None]
 
     def slopes(self, x: Array) -> Array:
         within = (self.low <= x) & (x <= self.high) & (self.low < self.high)

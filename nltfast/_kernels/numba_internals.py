@@ -46,6 +46,8 @@ def part_options() -> dict[str, Any]:
         return {}
 
     class Unoptimized(JITCodeLibrary):
+        _final_module: Any
+
         def _optimize_functions(self, module: Any) -> None:
             pass
 

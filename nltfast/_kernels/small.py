@@ -41,32 +41,41 @@ class SmallFit(NamedTuple):
     """R⁻ᵀZᵀy, as a column."""
     w: Array
     """Double-double, of shape (2, D)."""
+    ridge: Array
+    """The penalty on each squared weight."""
     loss: Array
     steps: int
 
 
 def fit_small(
-    X: Array, y: Array, weight: Array | None, tree: Tree, index: Array, limit: float, goal: float
+    X: Array,
+    y: Array,
+    weight: Array | None,
+    tree: Tree,
+    index: Array,
+    limit: float,
+    goal: float,
+    alpha: float,
 ) -> SmallFit | None:
     """None unless ‖R⁻¹‖ is within the limit, and refinement brings the error to the goal.
 
-    `index` has the place of each entry of ZᵀZ among the moments.
+    `index` has the place of each entry of ZᵀZ among the moments. A penalty `alpha` is on
+    standardized inputs, and leaves the constant free. It is diagonal, since the centre is the mean.
     """
     (n, d), D = X.shape, len(index)
-    columns, factor, vectors = np.empty((6, d + 1)), np.zeros((2 * D, D)), np.zeros((7, D))
+    columns, factor, vectors = np.empty((6, d + 1)), np.zeros((2 * D, D)), np.zeros((8, D))
     coordinates = plain_coordinates(columns[3, :d], columns[5, :d])
     sums, loss = np.empty(int(index[-1, -1]) + D + 2), np.empty(1)
     tiles = np.empty(2 * d * LANES), np.empty(2 * D * LANES), np.empty((D + 6) * D * LANES)
     data = X, padded_targets(y, 1.0 if weight is None else weight), row_numbers(n)
     results = columns, sums, factor, vectors, loss
-    if not (steps := _fit_small(*data, coordinates, tree, index, limit, goal, *tiles, *results)):
-        return None
-    parts = factor[:D], factor[D:], vectors[2], vectors[5, :, None], vectors[:2]
-    return SmallFit(columns[:5], coordinates, sums, *parts, loss, steps)
+    steps = _fit_small(*data, coordinates, tree, index, limit, goal, alpha, *tiles, *results)
+    parts = factor[:D], factor[D:], vectors[2], vectors[5, :, None], vectors[:2], vectors[7]
+    return SmallFit(columns[:5], coordinates, sums, *parts, loss, steps) if steps else None
 
 
 @inlined
-def _frame(X: Array, y_and_weight: Array, columns: Array) -> bool:
+def _frame(X: Array, y_and_weight: Array, columns: Array, rounds: bool) -> bool:
     """As `Extent.frame`, with the gains last. False for a column that hardly varies."""
     n, d = X.shape
     for j in range(d + 1):
@@ -80,7 +89,7 @@ def _frame(X: Array, y_and_weight: Array, columns: Array) -> bool:
         if not margin > 1e-100:
             return False
         grid = math.ldexp(1.0, math.frexp(margin)[1] - 5)
-        centre = np.rint(mean / grid) * grid
+        centre = np.rint(mean / grid) * grid if rounds else mean
         radius = high - centre if high - centre > centre - low else centre - low
         scale = math.ldexp(1.0, math.frexp(radius * 0.75)[1])
         columns[0, j], columns[1, j], columns[2, j] = mean, low, high
@@ -97,13 +106,13 @@ def _total(lanes: Array, cell: int) -> float:
 
 
 @inlined
-def _factorize(sums: Array, index: Array, norms: Array, factor: Array) -> float:
+def _factorize(sums: Array, index: Array, ridge: Array, norms: Array, factor: Array) -> float:
     """The R of the equilibrated ZᵀZ, with R⁻¹ below it. Returns ‖R⁻¹‖, or NaN if there is no R."""
     D, growth = len(index), 0.0
     for b in range(D):
-        norms[b] = np.sqrt(sums[index[b, b]])
+        norms[b] = np.sqrt(sums[index[b, b]] + ridge[b])
         for a in range(b + 1):
-            rest = sums[index[a, b]] / norms[a] / norms[b]
+            rest = (sums[index[a, b]] + ridge[b] * (a == b)) / norms[a] / norms[b]
             for k in range(a):
                 rest -= factor[k, a] * factor[k, b]
             factor[a, b] = rest / factor[a, a] if a < b else np.sqrt(rest)
@@ -143,6 +152,7 @@ def _fit_small(
     index: IndexTable,
     limit: float,
     goal: float,
+    alpha: float,
     factors: OutFloats,
     partials: OutFloats,
     lanes: OutFloats,
@@ -153,9 +163,10 @@ def _fit_small(
     loss: OutFloats,
 ) -> int:
     """`lanes` holds Zᵀr in double-double, then rᵀr, then ZᵀZ. At step 0, r is the centred y."""
-    if not _frame(X, y_and_weight, columns):
+    if not _frame(X, y_and_weight, columns, alpha == 0):
         return 0
     D, w, norms, gradient = len(index), vectors[:2], vectors[2], vectors[3:5]
+    ridge = vectors[7]
     squares, gram, contraction = 2 * D * LANES, (2 * D + 1) * LANES, 0.0
     w[0, 0] = columns[3, X.shape[1]]
     for step in range(_MOST_STEPS + 1):
@@ -181,10 +192,17 @@ def _fit_small(
                 sums[len(sums) - 1 - D + b] = gradient[0, b]
                 for a in range(b + 1):
                     sums[index[a, b]] = _total(lanes, gram + (b * D + a) * LANES)
-            condition = _factorize(sums, index, norms, factor)
+            ridge[0] = alpha
+            for b in range(1, D):
+                linear = tree.factor[b] + 1
+                ridge[b] = ridge[tree.parent[b]] * sums[index[linear, linear]] / sums[0]
+            ridge[0] = 0.0
+            condition = _factorize(sums, index, ridge, norms, factor)
             if not condition <= limit:
                 return 0
             contraction = 8 * EPS * condition * (1 + condition)
+        for b in range(D):
+            gradient[0, b] -= ridge[b] * w[0, b]
         gain = _step(factor[D:], norms, gradient[0], vectors[6 if step else 5], w)
         if step and np.sqrt(gain / sums[-1]) * contraction <= goal:
             loss[0] = _total(lanes, squares) - gain

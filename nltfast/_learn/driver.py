@@ -79,7 +79,7 @@ def _fit_small(
         return None
     with np.errstate(under="ignore"):
         runner = serial_runner(reader, execution)
-        solved = runner and solve_small(learner.with_targets(runner), terms)
+        solved = runner and solve_small(learner.with_targets(runner), terms, learner.solver)
         return conclude(learner, *solved) if solved else None
 
 

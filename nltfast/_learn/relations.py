@@ -11,6 +11,7 @@ from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
+from nltfast._algebra.systems import Factorization
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
 from nltfast._model.observed import Evidence
@@ -133,15 +134,24 @@ def _all_apart(cholesky: Cholesky, linear: int, D: int) -> bool:
     )
 
 
+def _least_square_distance(own: Factorization, D: int) -> float:
+    """A bound for the equilibrated terms: the least eigenvalue, less the penalty's part."""
+    penalty = 0.0 if own.P is None else np.square(own.P / own.cholesky.norms).sum()
+    if penalty and len(own.cholesky.dropped):
+        return 0.0
+    return float(1 / max(own.cholesky.inverse_norm(D), 1.0) ** 2 - penalty)
+
+
 def _near_relations(
     systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
 ) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
     # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
     own = fit.factorization
-    telling = own.cholesky if own and own.P is None and fit.basis.is_plain else None
-    if telling and telling.inverse_norm(fit.basis.terms.D) <= _LINEAR:
-        return []  # No distance is below the reciprocal of that.
+    own = own if fit.basis.is_plain else None
+    if own and _least_square_distance(own, fit.basis.terms.D) >= _LINEAR**-2:
+        return []
+    telling = own.cholesky if own and own.P is None else None
     terms = fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)
     if not terms or terms.D < 3:
         return []

@@ -4,6 +4,7 @@ It only tells that nothing needs to be said of the rows. Wherever something may,
 or a far value, it gives None, and the usual pass finds the error or the warning.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nltfast._model.domain import SAFE_PEAK
 from nltfast._model.fitted import Fitted
 from nltfast._model.scoring import Values
 from nltfast._sources.blocks import Block
+from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array
 
 # Up to this many multiply-adds, no BLAS starts its threads, and we need none either.
@@ -29,7 +31,13 @@ def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Array | 
     X = _few_rows(X, fitted.schema.width, _MOST_WORK // function.cost)
     if X is None or fitted.for_few_rows is None:
         return None
-    lowest, highest, evaluate = fitted.for_few_rows
+    features, floors, lowest, highest, evaluate = fitted.for_few_rows
+    if features:
+        cells = zip(X.ravel().tolist(), itertools.cycle(floors))
+        if not all(floor < cell < EXACT_UP_TO for cell, floor in cells):
+            return None
+        X = np.concatenate([each.values(X[:, j]) for j, each in features], axis=1, dtype=float)
+        X = np.ascontiguousarray(X)
     if np.count_nonzero((lowest <= X) & (highest >= X)) < X.size:
         return None
     scores, peak = evaluate(X)

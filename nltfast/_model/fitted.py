@@ -11,6 +11,7 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
 from nltfast._design.offsets import require_offsets_suit
+from nltfast._features.feature import Feature
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
 from nltfast._model.covariance import Covariance, ErrorRoot
@@ -131,6 +132,17 @@ class Schema(NamedTuple):
         return with_model_formats(reader, scanned, self.date_formats)
 
 
+class ForFewRows(NamedTuple):
+    features: list[tuple[int, Feature]]
+    """Those that give the inputs, each with its column. A model without maps has none."""
+    floors: list[float]
+    """What the cells of each column must exceed for that."""
+    lowest: Array
+    highest: Array
+    """The limits within which an input needs no word on its size or rounding."""
+    evaluate: Evaluator
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     learner: str
@@ -199,13 +211,16 @@ class Fitted:
         )
 
     @cached_property
-    def for_few_rows(self) -> tuple[Array, Array, Evaluator] | None:
-        """The limits within which a row needs no word on its size or rounding, and its scores."""
+    def for_few_rows(self) -> ForFewRows | None:
         lowest, highest = range_limits(*self.domain[:3])
-        if self.schema.maps or not np.abs([lowest, highest]).max() < EXACT_UP_TO:
+        maps, features, floors = self.schema.column_maps, [], []
+        if maps and all(each.kind == "number" for each in maps.types):
+            features = [(j, feature) for j, feature, place in maps.sources if place == 0]
+            floors = [0.0 if each.positive else -EXACT_UP_TO for each in maps.types]
+        if (self.schema.maps and not features) or not np.abs([lowest, highest]).max() < EXACT_UP_TO:
             return None
         basis, w, guard = self.for_scoring
-        return lowest, highest, basis.evaluator(w, guard)
+        return ForFewRows(features, floors, lowest, highest, basis.evaluator(w, guard))
 
     @property
     def takes_csr(self) -> bool:

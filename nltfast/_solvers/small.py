@@ -1,4 +1,4 @@
-"""Plain least squares on a few rows, where Python would take most of the time.
+"""Least squares and ridge on a few rows, where Python would take most of the time.
 
 One kernel takes the first pass and the first stage. Whatever that would not answer without a
 remark goes through the usual stages, from their start.
@@ -12,6 +12,7 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky
 from nltfast._algebra.moments import Extent, Moments
+from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.plans import gram_index
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.systems import Factorization, NormalEquations
@@ -28,14 +29,15 @@ from nltfast._support.arrays import Array, frozen
 
 # Beyond this N·D², the kernels of the passes win back their overhead, and BLAS may start threads.
 _MOST_WORK, _MOST_TERMS = 2e6, 64
+_CENTRED = 3e-15
 
 
 def is_small(solver: Solver, reader: Reader, terms: Terms) -> bool:
-    if type(solver) is not LeastSquares or solver.is_penalized or reader.targets > 1:
+    if type(solver) is not LeastSquares or solver.l1 or solver.bounds or reader.targets > 1:
         return False
-    if solver.bounds or not (
-        isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length
-    ):
+    if solver.alpha and solver.penalty != Penalty():
+        return False
+    if not (isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length):
         return False
     return reader.length * terms.D**2 <= _MOST_WORK
 
@@ -45,16 +47,20 @@ def _tables(terms: Terms) -> tuple[Tree, Array, Rounding]:
     return Basis.raw(terms).tree, frozen(gram_index(terms, True)), Rounding.none(terms)
 
 
-def solve_small(runner: Runner, terms: Terms) -> tuple[Design, Solution] | None:
+def solve_small(runner: Runner, terms: Terms, solver: Solver) -> tuple[Design, Solution] | None:
     """What the first pass and `LeastSquares.solve` would give, to within rounding."""
-    block = runner.array_block()
+    assert isinstance(solver, LeastSquares)
+    block, alpha = runner.array_block(), solver.alpha
     if block is None:
         return None
     (tree, index, settled), d = _tables(terms), terms.d
     fit = _kernels.fit_small(
-        block.X, block.y[:, 0], block.weight, tree, index, INVERSE_LIMIT, LAST_DIGIT
+        block.X, block.y[:, 0], block.weight, tree, index, INVERSE_LIMIT, LAST_DIGIT, alpha
     )
     if fit is None or max(map(abs, fit.columns[1:3].ravel().tolist())) >= EXACT_UP_TO:
+        return None
+    # The penalty needs the centre at the mean, which an offset may round.
+    if alpha and max(map(abs, fit.sums[1 : d + 1].tolist())) > _CENTRED * fit.sums[0]:
         return None
     mean, low, high, centre, scale = fit.columns
     extent = Extent(fit.sums[0, ...], mean, low, high)
@@ -67,16 +73,17 @@ def solve_small(runner: Runner, terms: Terms) -> tuple[Design, Solution] | None:
     kept, loss = fit.norms > 0, np.maximum(fit.loss, 0.0)
     cholesky = Cholesky(fit.R, fit.norms, kept, inverse=fit.inverse)
     system = NormalEquations(fit.sums, index, fit.sums[-1 - terms.D : -1, None], fit.sums[-1:])
+    P = np.diag(np.sqrt(fit.ridge)) if alpha else None
     runner.count_passes(1 + fit.steps)
     return design, Solution(
         basis,
         fit.w[:1],
-        float(loss[0]),
+        float(loss[0] + fit.ridge.dot(fit.w[0] ** 2)),
         Stop.CONVERGED,
         "cholesky + refinement",
         fit.steps,
         w_residue=fit.w[1:],
         kept=kept,
         training_loss=loss,
-        factorization=Factorization(system, None, settled, cholesky, fit.projections),
+        factorization=Factorization(system, P, settled, cholesky, fit.projections),
     )

@@ -20,6 +20,10 @@ def models():
         nlt.fit_linreg(np.c_[X[:, 0], 2 * X[:, 0]], y[:, 0], 2),
         nlt.fit_linreg(X, y[:, 0], terms=[[0, 0], [2, 0]]),
         nlt.fit_linreg(X, y[:, 0], 2, maps={0: "clip"}),
+        nlt.fit_linreg(np.exp(X), y[:, 0], 2, maps={0: "rank", 1: "log"}),
+        nlt.fit_linreg(np.where(y > 1, np.nan, X), y[:, 0], 2, missing="indicate"),
+        nlt.fit_linreg(X.round(), y[:, 0], maps={0: "category", 1: ("cycle", 7)}),
+        nlt.fit_linreg(X, y[:, 0], maps={1: ("cycle", 7)}),
         nlt.fit_logreg(X, np.where(y[:, 0] > 0, "yes", "no"), 2),
         nlt.fit_logreg(X, y.argmax(axis=1) + (X[:, 0] > y[:, 0]), 1),
     ]
@@ -65,9 +69,10 @@ def test_results_warnings_and_errors_are_those_of_the_pass(models, monkeypatch, 
 
 
 def test_an_ordinary_row_opens_no_reader(models, monkeypatch):
-    expected = models[0].predict(np.ones((5000, 2)))[:1]
+    expected, mapped = (models[k].predict(np.ones((5000, 2)))[:1] for k in (0, 5))
     monkeypatch.delattr(model_module, "open_reader")
     assert models[0].predict([[1, 1]]) == expected
+    assert models[5].predict([[1, 1]]) == mapped
     assert pickle.loads(pickle.dumps(models[0])).predict([[1, 1]]) == expected
 
 

@@ -82,6 +82,27 @@ def test_it_has_the_last_digit_without_the_usual_stages(random, monkeypatch):
     assert (model.report.solver, model.report.passes) == ("cholesky + refinement", 2)
 
 
+@pytest.mark.parametrize("alpha", [1e-9, 0.3, 1e6])
+@pytest.mark.parametrize("kind", KINDS)
+def test_ridge_is_the_usual_answer(kind, alpha, random):
+    X, y = KINDS[kind](random.normal(1, size=(40, 2))), random.normal(size=40)
+    options = {"alpha": alpha, "sample_weight": random.random(40)}
+    (ours, said), (theirs, expected) = (outcome(X, y, 2, short=s, **options) for s in (True, False))
+    assert said == expected and (ours is None) == (theirs is None)
+    if ours is not None:
+        assert ours.report.solver.split()[0] == theirs.report.solver.split()[0]
+        assert_allclose([*ours.w, ours.E_in], [*theirs.w, theirs.E_in], rtol=1e-10)
+        assert_allclose(ours.stderr, theirs.stderr, rtol=1e-7)
+        assert ours.report.loss == pytest.approx(theirs.report.loss, rel=1e-12)
+
+
+def test_ridge_needs_no_usual_stages(random, monkeypatch):
+    monkeypatch.delattr(driver, "running")
+    X, y = random.uniform(0, 10, (40, 1)), random.normal(size=40)
+    model = nlt.fit_linreg(X, y, 3, alpha=2)
+    assert_allclose(model.predict(X), naive.ridge(X, y, 3, 2)(X), atol=1e-13)
+
+
 @pytest.mark.parametrize("option", [{"threads": 0}, {"checkpoint_every": -1}])
 def test_options_are_still_checked(option):
     with pytest.raises(ValueError, match=next(iter(option))):
