@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
 from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._design.scores import product, scores_of, targets_of
+from nltfast._design.scores import ScoringJob, product, scores_of, targets_of
 from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import Job
 from nltfast._passes.sample import thinned
@@ -122,11 +121,9 @@ class Slopes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SumSlopesAlong(Job[Slopes]):
+class SumSlopesAlong(ScoringJob[Slopes]):
     """A slope shows gains that are far too small to change the sum of the losses."""
 
-    basis: Basis
-    w: Array
     direction: Array
     lengths: Array
     loss: Loss
@@ -164,18 +161,12 @@ class Saturation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SampleBySaturation(Job[Saturation]):
-    basis: Basis
-    w: Array
+class SampleBySaturation(ScoringJob[Saturation]):
     loss: Loss
     y_mean: float
     size: int
 
     result, label, outputs, version = Saturation, "sample", 8, 2
-
-    @property
-    def cost(self) -> int:
-        return 4 * self.w.size
 
     def step(self, block: Block) -> Saturation:
         score = scores_of(self.basis, block, self.w)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
-from nltfast._design.scores import scores_of
+from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -47,11 +46,9 @@ class LossSums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SumLosses(Job[LossSums]):
+class SumLosses(ScoringJob[LossSums]):
     """`w` is (fits, targets, D), or (fits, folds, targets, D) where each fold has its own."""
 
-    basis: Basis
-    w: Array
     loss: Loss
     folds: Folds | None = None
 

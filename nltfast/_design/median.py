@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.scores import scores_of
-from nltfast._passes.job import Job
+from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -26,19 +25,13 @@ class Histogram(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class CountResiduals(Job[Histogram]):
+class CountResiduals(ScoringJob[Histogram]):
     """The bins divide the floats from `low` to `high` evenly, so they are about logarithmic."""
 
-    basis: Basis
-    w: Array
     low: float
     high: float
 
     result, label, outputs = Histogram, "median", 8
-
-    @property
-    def cost(self) -> int:
-        return 4 * len(self.w)
 
     @property
     def takes_csr(self) -> bool:

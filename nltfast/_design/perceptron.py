@@ -8,6 +8,7 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms
+from nltfast._design.scores import ScoringJob
 from nltfast._passes.job import Job
 from nltfast._passes.sample import PickRows, Rows
 from nltfast._sources.blocks import Block
@@ -19,11 +20,9 @@ _MOST_DOUBT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class CountMistakes(Job[Array]):
+class CountMistakes(ScoringJob[Array]):
     """Counts are exact below `enough`. An iterate that reaches it is scored no further."""
 
-    basis: Basis
-    w: Array
     enough: float
     seen: Array = field(compare=False)
 

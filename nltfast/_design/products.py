@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
 from nltfast._algebra.plans import uses_moments
 from nltfast._design.gram import transposed_product
-from nltfast._design.scores import product, scores_of, targets_of
+from nltfast._design.scores import ScoringJob, product, scores_of, targets_of
 from nltfast._losses import Loss
-from nltfast._passes.job import Job, State
+from nltfast._passes.job import State
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array, may_overflow
 from nltfast._support.csr import CsrRows
@@ -20,11 +19,9 @@ _LARGEST_PLAN = 3000
 
 
 @dataclass(frozen=True, eq=False)
-class _AtPoint(Job[State]):
+class _AtPoint(ScoringJob[State]):
     """The loss of one target at the weights w, or a joint loss where w has a row for each."""
 
-    basis: Basis
-    w: Array
     loss: Loss
     target: int
 

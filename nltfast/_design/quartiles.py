@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
-from nltfast._design.scores import scores_of
-from nltfast._passes.job import Job
+from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._passes.sample import SampleRows
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -18,16 +16,10 @@ _SAMPLE = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class CountSignedResiduals(Job[Array]):
-    basis: Basis
-    w: Array
+class CountSignedResiduals(ScoringJob[Array]):
     typical: float
 
     label, outputs = "quartiles", 4
-
-    @property
-    def cost(self) -> int:
-        return 4 * len(self.w)
 
     def step(self, block: Block) -> Array:
         residuals = block.y[:, 0] - scores_of(self.basis, block, self.w)

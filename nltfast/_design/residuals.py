@@ -8,6 +8,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import generic_vector
 from nltfast._design.gram import transposed_product
+from nltfast._design.scores import ScoringJob
 from nltfast._losses import Loss
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -30,11 +31,9 @@ class Residuals(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SumResiduals(Job[Residuals]):
+class SumResiduals(ScoringJob[Residuals]):
     """Polynomial i, w[:, i] in double-double, fits y[:, target[i]] - y_centre outside fold[i]."""
 
-    basis: Basis
-    w: Array
     y_centre: Array
     target: Array
     fold: Array

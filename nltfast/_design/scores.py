@@ -1,10 +1,25 @@
 """The one place where a job turns a block's rows into scores."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._passes.job import Job, State
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringJob(Job[State]):
+    """A pass that evaluates the weights w on every row."""
+
+    basis: Basis
+    w: Array
+
+    @property
+    def cost(self) -> int:
+        return 4 * self.w.size
 
 
 def scores_of(basis: Basis, block: Block, w: Array) -> Array:

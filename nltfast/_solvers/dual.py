@@ -60,7 +60,6 @@ class Dual(RidgeSolver):
             "dual + refinement" if steps > 1 else "dual",
             max(steps - 1, 0),
             doubts=tuple(doubts),
-            estimated_error=error,
             training_loss=losses,
             deferred_penalty=(self.alpha, self.penalty),
             rows=rows,

@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis, IndirectBasis
+from nltfast._algebra.basis import IndirectBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.systems import Factorization, NormalEquations
 from nltfast._design.derivatives import SumNewtonSystem
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.gram import SumProducts, transposed_product
-from nltfast._design.scores import scores_of
+from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._learn.sweep.validation import Estimate
 from nltfast._losses import Loss
-from nltfast._passes.job import Job
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
@@ -38,11 +37,9 @@ class _SumNewtonSystemByFold(SumNewtonSystem):
 
 
 @dataclass(frozen=True, eq=False)
-class SumHeldOut(Job[Array]):
+class SumHeldOut(ScoringJob[Array]):
     """Σ weight·loss for each loss and fold, where a fold is scored with its own row of w."""
 
-    basis: Basis
-    w: Array
     losses: tuple[Loss, ...]
     folds: Folds
 
@@ -65,19 +62,13 @@ class SumHeldOut(Job[Array]):
 
 
 @dataclass(frozen=True, eq=False)
-class SumGradientsOutside(Job[Array]):
+class SumGradientsOutside(ScoringJob[Array]):
     """For each fold, the gradient of the losses of all other rows, at its own row of w."""
 
-    basis: Basis
-    w: Array
     loss: Loss
     folds: Folds
 
     label = "gradients of the folds"
-
-    @property
-    def cost(self) -> int:
-        return 4 * self.w.size
 
     @property
     def outputs(self) -> int:
