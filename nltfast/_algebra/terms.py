@@ -312,21 +312,21 @@ class LevelTerms(ChosenTerms):
         self, d: int, products: Sequence[Product], indicators: Sequence[int], owners: Sequence[int]
     ) -> None:
         super().__init__(d, products)
-        self.indicators, self._owners = list(indicators), owners
+        self.indicators, self.owners = list(indicators), owners
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LevelTerms, (self.d, self.as_listed(), self.indicators, self._owners)
+        return LevelTerms, (self.d, self.as_listed(), self.indicators, self.owners)
 
     def up_to(self, degree: int) -> Terms:
         if degree >= self.Q:
             return self
         products = [each for each in self.as_listed() if len(each) <= degree]
-        return LevelTerms(self.d, products, self.indicators, self._owners)
+        return LevelTerms(self.d, products, self.indicators, self.owners)
 
     @cached_property
     def most_nonzero(self) -> int:
         """About the most terms that are not 0 on one row: those with each column's last level."""
-        last = {self._owners[j]: j for j in self.indicators}
+        last = {self.owners[j]: j for j in self.indicators}
         others = set(self.indicators) - set(last.values())
         return sum(others.isdisjoint(product) for product in self.products)
 
@@ -335,18 +335,10 @@ class LevelTerms(ChosenTerms):
         """Marks the terms with a category's last level, which the others give if all are there."""
         marks = np.zeros(self.D, bool)
         if self.closed and self.count(1) > self.d:
-            by_column = itertools.groupby(self.indicators, self._owners.__getitem__)
+            by_column = itertools.groupby(self.indicators, self.owners.__getitem__)
             last = {j for _, levels in by_column for j in list(levels)[1:][-1:]}
             marks[:] = [not last.isdisjoint(product) for product in self.products]
         return marks
-
-    @cached_property
-    def children(self) -> Array:
-        """children[k, j] is the term whose first input is j and whose parent is term k, or -1."""
-        parent, first = self.ancestry[:2]
-        children = np.full((max(self.count(self.Q - 1), 1), self.d), -1, np.int32)
-        children[parent[1:], first[1:]] = np.arange(1, self.D)
-        return children
 
 
 def _phi_order(product: Product) -> tuple[int, Product]:

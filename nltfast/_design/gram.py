@@ -10,6 +10,7 @@ from nltfast import _kernels
 from nltfast._algebra import csr_products
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.conditioning import leja_points
+from nltfast._algebra.level_plans import LevelPlan, level_plan
 from nltfast._algebra.moments import Moments, frame_basis, merge_moments
 from nltfast._algebra.plans import (
     Plan,
@@ -30,7 +31,7 @@ from nltfast._support.csr import CsrRows
 from nltfast._support.work import tiles
 
 # Adding a product to its own place in memory costs as much as this many in a tile's registers.
-_SCATTER = 12
+_SCATTER = 6
 
 
 def gram_cost(terms: Terms) -> int:
@@ -41,13 +42,21 @@ def gram_cost(terms: Terms) -> int:
     return dense
 
 
-def _scatter_cost(basis: Basis) -> int | None:
-    """That of summing only the nonzero terms of a row, where that is the cheaper way."""
+def plan_of_levels(basis: Basis) -> LevelPlan | None:
+    """For summing only the nonzero terms of a row, where that is the cheaper way."""
     terms = basis.terms
     if not (isinstance(terms, LevelTerms) and basis.is_plain):
         return None
     keeps_zeros = not basis.centre[terms.indicators].any()
-    return gram_cost(terms) if keeps_zeros and gram_cost(terms) < terms.D**2 // 2 else None
+    return level_plan(terms) if keeps_zeros and gram_cost(terms) < terms.D**2 // 2 else None
+
+
+def _sum_levels(
+    plan: LevelPlan, basis: Basis, block: Block, y: Array, rows: Array | None = None
+) -> Array:
+    data = block.X, y, block.weight_or_ones(), basis.coordinates
+    pairs, singles = _kernels.sum_by_cells(*data, plan.layout, plan.cost, rows)
+    return np.r_[pairs.take(plan.products), singles[:, plan.projections].ravel(), singles[:, -1]]
 
 
 def _sum_plan(
@@ -62,7 +71,11 @@ def _sum_plan(
 def transposed_product(basis: Basis, block: Block, r: Array) -> Array:
     """Σ weight·r·z over a block, for each row of r, by the kernel of the Gram matrix."""
     count, as_targets = len(r), block._replace(y=np.ascontiguousarray(r.T))
-    sums = _sum_plan(projection_plan(basis, count), basis, as_targets, np.zeros(count))
+    plan = plan_of_levels(basis)
+    if plan:
+        sums = _sum_levels(plan.without_products(), basis, block, as_targets.y)
+    else:
+        sums = _sum_plan(projection_plan(basis, count), basis, as_targets, np.zeros(count))
     return sums[:-count].reshape(count, basis.terms.D)
 
 
@@ -72,10 +85,9 @@ def _sum_by_fold(
     def sums(rows: Array | None) -> Array:
         if isinstance(basis, IndirectBasis):
             return _sum_by_tiles(basis, block, y_centre, rows)
-        cost, terms = _scatter_cost(basis), basis.terms
-        if cost and isinstance(terms, LevelTerms):
-            data = block.X, block.y - y_centre, block.weight_or_ones(), basis.coordinates
-            return _kernels.sum_nonzero_products(*data, terms.children, terms.D, cost, rows)
+        plan = plan_of_levels(basis)
+        if plan:
+            return _sum_levels(plan, basis, block, block.y - y_centre, rows)
         return _sum_plan(products_plan(basis, len(y_centre)), basis, block, y_centre, rows)
 
     if folds is None:
@@ -152,7 +164,8 @@ class SumProducts(Job[Array]):
 
     @property
     def cost(self) -> int:
-        return _scatter_cost(self.basis) or entry_count(self.basis.terms, uses_moments(self.basis))
+        plan = plan_of_levels(self.basis)
+        return plan.cost if plan else entry_count(self.basis.terms, uses_moments(self.basis))
 
     @property
     def takes_csr(self) -> bool:

@@ -1,17 +1,16 @@
 """What a fit needs to know of its rows' offsets. `scores_of` adds them to the scores."""
 
+import functools
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
 from nltfast._losses import Loss
 from nltfast._losses.links import LOG
-from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._sources.roles import offsets_among
-from nltfast._support.arrays import Array, may_overflow
+from nltfast._support.arrays import Array
 
 
 def require_offsets_suit(roles: Collection[str], loss: Loss, classes: Array | None = None) -> None:
@@ -35,25 +34,17 @@ def with_offsets(runner: Runner, loss: Loss) -> Runner:
     return runner
 
 
-@dataclass(frozen=True, eq=False)
-class _SumOffsets(Job[Array]):
-    label, cost, takes_csr = "offsets", 1, True
-
-    @may_overflow
-    def step(self, block: Block) -> Array:
-        offset, weight = block.extras["offset"], block.weight_or_ones()
-        return np.array([weight.sum(), weight @ offset, weight @ np.exp(offset)])
-
-
-def _offset_sums(runner: Runner) -> Array:
-    return runner.run(_SumOffsets())
+def _typical(loss: Loss, block: Block) -> float:
+    offset = block.extras["offset"]
+    if loss.link is not LOG:
+        return float(np.average(offset, weights=block.weight))
+    top = offset.max()
+    return float(top + np.log(np.average(np.exp(offset - top), weights=block.weight)))
 
 
 def typical_offset(runner: Runner, loss: Loss) -> float:
-    """For the start of a descent: what the constant must make up for."""
+    """What the constant must make up for. It only starts a descent, so the first block will do."""
     if not runner.has_offsets:
         return 0.0
-    weight, total, exposure = runner.remembered(_offset_sums, np.ndarray)
-    if loss.link is LOG and 0 < exposure < np.inf:
-        return float(np.log(exposure / weight))
-    return float(total / weight)
+    found = (visit(functools.partial(_typical, loss)) for visit in runner.visits())
+    return next(each for each in found if each is not None)

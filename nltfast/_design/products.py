@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.plans import uses_moments
-from nltfast._design.gram import transposed_product
+from nltfast._design.gram import plan_of_levels, transposed_product
 from nltfast._design.scores import ScoringJob, product, scores_of, targets_of
 from nltfast._losses import Loss
 from nltfast._passes.job import State
@@ -45,7 +45,8 @@ class _AtPoint(ScoringJob[State]):
     def transposed(self, block: Block, r: Array) -> Array:
         """Σ weight·r·z, in the shape of w."""
         basis, r = self.basis, _weighted(block, r)
-        if isinstance(block.X, CsrRows) or not uses_moments(basis) or basis.terms.D > _LARGEST_PLAN:
+        has_plan = basis.terms.D <= _LARGEST_PLAN and (uses_moments(basis) or plan_of_levels(basis))
+        if isinstance(block.X, CsrRows) or not has_plan:
             return basis.transposed(block.X, r).reshape(self.w.shape)
         return transposed_product(basis, block._replace(weight=None), r).reshape(self.w.shape)
 

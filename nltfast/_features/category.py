@@ -60,6 +60,12 @@ class Category(Feature):
             return matches
         return np.where(unseen[:, None], self._shares[chosen], matches)
 
+    def write(self, x: Array, zeros: Array) -> None:
+        if len(x) and x.min() >= 0 and x.max() < self.width:
+            zeros[np.arange(len(x)), x.astype(np.intp)] = 1.0
+        else:
+            super().write(x, zeros)
+
     def slopes(self, x: Array) -> Array:
         return np.zeros((len(x), self.width))
 

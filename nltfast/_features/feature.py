@@ -90,6 +90,10 @@ class Feature(ABC):
         """Those columns of `values`. A wide Feature computes no others."""
         return self.values(x)[:, chosen]
 
+    def write(self, x: Array, zeros: Array) -> None:
+        """Put the `values` in the place of these zeros."""
+        zeros[:] = self.values(x)
+
     def chosen_slopes(self, x: Array, chosen: Array) -> Array:
         return self.slopes(x)[:, chosen]
 

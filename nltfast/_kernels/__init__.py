@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.histograms import best_candidates as best_candidates
     from nltfast._kernels.horner import evaluate as evaluate
     from nltfast._kernels.horner import evaluator as evaluator
-    from nltfast._kernels.levels import sum_nonzero_products as sum_nonzero_products
+    from nltfast._kernels.levels import sum_by_cells as sum_by_cells
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.path import mistakes_along as mistakes_along
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
@@ -53,7 +53,7 @@ _HOMES = {
     "precise_values": "precise",
     "shapley_values": "shapley",
     "solve_groups": "group_solves",
-    "sum_nonzero_products": "levels",
+    "sum_by_cells": "levels",
     "sum_products": "products",
     "term_scores": "factors",
     "term_sums": "factors",

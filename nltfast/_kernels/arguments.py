@@ -21,6 +21,8 @@ OutSingles = Annotated[Array, "float32", 2, True]
 
 # Twelve sums and four operands fill the sixteen registers of AVX2.
 LEFT, RIGHT = 3, 4
+# The kernel of levels adds this many neighbouring sums at once.
+LEVEL_RUN = 8
 
 # The steps of Horner's rule on an accumulator a, with the line x and the weights w and v:
 # push a, a = x·v + w;  a = x·a + w;  a += x·w;  a = x·a + pop. Before them all, each POWER step
@@ -71,6 +73,22 @@ class TileLayout(NamedTuple):
     parent: Indices
     factor: Indices
     blocks: IndexTable
+
+
+class LevelLayout(NamedTuple):
+    """Each cell, and each pair of cells, has a run of sums: one for each of the first monomials.
+
+    children[k, j] is cell k times the earlier level j, or -1. Monomial k is monomial parent[k]
+    times the input factor[k]. The pairs are in the order of a lower triangle.
+    """
+
+    levels: Indices
+    children: IndexTable
+    parent: Indices
+    factor: Indices
+    lengths: Longs
+    starts: Longs
+    pair_starts: Longs
 
 
 class Program(NamedTuple):

@@ -1,92 +1,111 @@
-"""ZᵀZ for terms with levels, from only those terms that are not 0 on a row."""
+"""ZᵀZ and Zᵀy for terms with levels, from only those cells in which a row lies."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._kernels.arguments import (
+    LEVEL_RUN,
     Coordinates,
     Floats,
-    IndexTable,
     Indices,
+    LevelLayout,
     Matrix,
     OutFloats,
     OutLongs,
+    OutMatrix,
 )
-from nltfast._kernels.jit import inlined, kernel, row_numbers
+from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
+from nltfast._kernels.vectors import fma, load, splat, store
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
 
 class _Room(NamedTuple):
-    """For the number and the value of each input, and then each term, that is not 0."""
+    """For one row: its inputs and monomials, and the number and value of each of its cells."""
 
-    inputs: OutLongs
-    factors: OutFloats
-    terms: OutLongs
+    inputs: OutFloats
+    monomials: OutFloats
+    cells: OutLongs
     values: OutFloats
 
 
-def sum_nonzero_products(
+def sum_by_cells(
     X: Array,
     y: Array,
     weight: Array,
     coordinates: Coordinates,
-    children: Array,
-    D: int,
+    layout: LevelLayout,
     cost: int,
     rows: Array | None = None,
-) -> Array:
-    """The lower triangle of ZᵀZ row by row, then Zᵀy for each target, then yᵀy for each."""
-    rows, d = row_numbers(len(X)) if rows is None else rows, X.shape[1]
-    sums = np.zeros(D * (D + 1) // 2 + y.shape[1] * (D + 1))
-    room = _Room(np.empty(d, np.int64), np.empty(d), np.empty(D, np.int64), np.empty(D))
+) -> tuple[Array, Array]:
+    """The runs of the pairs, and then a 0; and for each target those of the cells, and yᵀy."""
+    rows, count = row_numbers(len(X)) if rows is None else rows, len(layout.lengths)
+    pairs, singles = (
+        np.zeros(layout.pair_starts[-1] + 1),
+        np.zeros((y.shape[1], layout.starts[-1] + 1)),
+    )
+    monomials = scratch(len(layout.parent) + LEVEL_RUN)
+    monomials[:] = 1.0
+    room = _Room(np.empty(X.shape[1]), monomials, np.empty(count, np.int64), np.empty(count))
     for part in stretches(len(rows), cost):
-        _sum_nonzero_products(X, y, weight, rows[part], coordinates, children, room, sums)
-    return sums
+        _sum_by_cells(X, y, weight, rows[part], coordinates, layout, room, pairs, singles)
+    return pairs, singles
 
 
 @inlined
-def _list_terms(x: Array, coordinates: Coordinates, children: Array, room: _Room) -> int:
-    """Lists a row's nonzero terms in Φ order, one degree from the last, and counts them."""
-    count = 0
-    for j in range(len(x)):
-        factor = (x[j] - coordinates.centre[j]) * coordinates.gain[j]
-        room.inputs[count], room.factors[count] = j, factor
-        count += factor != 0
-    room.terms[0], room.values[0] = 0, 1.0
-    below, end = 0, 1
-    while below < end and room.terms[below] < len(children):
-        parents, below = range(below, end), end
-        for a in range(count):
-            for p in parents:
-                child = children[room.terms[p], room.inputs[a]]
-                if child >= 0:
-                    room.terms[end], room.values[end] = child, room.values[p] * room.factors[a]
-                    end += 1
+def _list_cells(layout: LevelLayout, room: _Room) -> int:
+    """Each level that the row has multiplies the cells of its later levels."""
+    room.cells[0], room.values[0], end = 0, 1.0, 1
+    for j in layout.levels[::-1]:
+        for p in range(end if room.inputs[j] else 0):
+            if room.cells[p] < len(layout.children) and layout.children[room.cells[p], j] >= 0:
+                room.cells[end] = layout.children[room.cells[p], j]
+                room.values[end] = room.values[p] * room.inputs[j]
+                end += 1
     return end
 
 
+@inlined
+def _add_run(sums: Array, start: int, length: int, times: float, monomials: Array) -> None:
+    if length == 1:
+        sums.flat[start] += times
+        return
+    for k in range(0, length, LEVEL_RUN):
+        so_far = load(sums, start + k, LEVEL_RUN)
+        store(sums, start + k, fma(splat(times, LEVEL_RUN), load(monomials, k, LEVEL_RUN), so_far))
+
+
 @kernel
-def _sum_nonzero_products(
+def _sum_by_cells(
     X: Matrix,
     y: Matrix,
     weight: Floats,
     rows: Indices,
     coordinates: Coordinates,
-    children: IndexTable,
+    layout: LevelLayout,
     room: _Room,
-    sums: OutFloats,
+    pairs: OutFloats,
+    singles: OutMatrix,
 ) -> None:
-    terms, values, D, targets = room.terms, room.values, len(room.terms), y.shape[1]
+    inputs, monomials, cells, values = room
     for row in rows:
-        count = _list_terms(X[row], coordinates, children, room)
-        for a in range(count):
+        for j in range(len(inputs)):
+            inputs[j] = (X[row, j] - coordinates.centre[j]) * coordinates.gain[j]
+        for k in range(1, len(layout.parent)):
             # Unsigned positions spare the loop Numba's handling of negative ones.
-            start, weighted = np.uint64(terms[a] * (terms[a] + 1) // 2), weight[row] * values[a]
-            for b in range(np.uint64(a + 1)):
-                sums[start + np.uint64(terms[b])] += weighted * values[b]
-            for t in range(targets):
-                sums[D * (D + 1) // 2 + t * D + terms[a]] += weighted * y[row, t]
-        for t in range(targets):
-            sums[len(sums) - targets + t] += weight[row] * y[row, t] * y[row, t]
+            parent, factor = np.uint32(layout.parent[k]), np.uint32(layout.factor[k])
+            monomials[k] = monomials[parent] * inputs[factor]
+        count = _list_cells(layout, room)
+        for t in range(y.shape[1]):
+            pull, first = weight[row] * y[row, t], t * singles.shape[1]
+            singles[t, -1] += pull * y[row, t]
+            for a in range(count):
+                start, length = first + layout.starts[cells[a]], layout.lengths[cells[a]]
+                _add_run(singles, start, length, pull * values[a], monomials)
+        for a in range(count if len(layout.pair_starts) > 1 else 0):
+            for b in range(a + 1):
+                high, low = max(cells[a], cells[b]), min(cells[a], cells[b])
+                pair = np.uint64(high * (high + 1) // 2 + low)
+                start, stop = layout.pair_starts[pair], layout.pair_starts[pair + np.uint64(1)]
+                _add_run(pairs, start, stop - start, weight[row] * values[a] * values[b], monomials)

@@ -34,6 +34,8 @@ _AGAIN_LIMIT = 1e4
 MOST_CONDITION = 1e11
 # What a loss and its derivatives cost on one row, in multiply-adds.
 ROW_COST = 300
+# And what it costs a map to make one input, in every pass.
+_MAPPING_COST = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,10 @@ class NewtonObjective(TotalLoss):
     @property
     def costs(self) -> tuple[float, float]:
         """Of a gradient and of a Hessian, in multiply-adds for each row."""
-        D = self.design.terms.D
-        system = self.design.newton_reduction(self.by_qr).cost + 6 * D
-        return 4 * D + ROW_COST, 2 * D + ROW_COST + system + D**3 / self.design.marginals.rows
+        design, D = self.design, self.design.terms.D
+        row = ROW_COST + (_MAPPING_COST * design.terms.d if design.runner.reader.maps else 0)
+        system = design.newton_reduction(self.by_qr).cost + 6 * D
+        return 4 * D + row, 2 * D + row + system + D**3 / design.marginals.rows
 
     def penalty(self, w: Array) -> float:
         return 0.0 if self.P is None else float(np.sum(np.square(w @ self.P.T)))

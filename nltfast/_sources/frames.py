@@ -16,6 +16,8 @@ from nltfast._sources.tables import Table, library_of, names_of, number_labels_o
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
+_FEW_LEVELS = 256
+
 
 def column_names(frame: Any) -> tuple[str, ...] | None:
     return names_of(frame.columns)
@@ -189,7 +191,15 @@ class PandasColumn(Table):
             return ("date",)
         return ("number",) if dtype.kind in "biufc" else super().kinds()
 
+    @cached_property
+    def _few_categories(self) -> list[Any] | None:
+        """A block would convert many of them in vain."""
+        categories = getattr(self.data.dtype, "categories", None)
+        return None if categories is None or len(categories) > _FEW_LEVELS else categories.tolist()
+
     def by_column(self, which: slice) -> list[Cells]:
+        if self._few_categories:
+            return [Coded(self.data.array.codes[which], self._few_categories)]
         part = self.data.iloc[which]
         if part.dtype.name.startswith("period"):
             part = part.dt.to_timestamp()

@@ -363,3 +363,17 @@ def test_a_chosen_baseline_is_the_level_that_others_are_measured_from(alpha):
     assert_allclose(model.predict([1, 2, 3]), [6, 2, 10])
     with pytest.raises(ValueError, match=r"no level '4'.*'1', '2', '3'"):
         nlt.fit_linreg(X, y, maps={0: ("category", 4)})
+
+
+@pytest.mark.parametrize(("numbers", "Q"), [(0, 2), (1, 3), (4, 2)])
+def test_sums_by_cells_are_those_of_the_plain_matrix(numbers, Q, random):
+    X = np.c_[random.integers(0, [6, 2, 5], (3000, 3)), random.normal(size=(3000, numbers))]
+    Y, weight = random.poisson(3, (3000, 2)), random.uniform(0, 2, 3000)
+    options = {"maps": dict.fromkeys(range(3), "category"), "sample_weight": weight}
+    model = nlt.fit_linreg(X, Y, Q, **options)
+    inputs = np.c_[*(X[:, [j]] == np.arange(n) for j, n in enumerate([6, 2, 5])), X[:, 3:]]
+    Z = np.prod(inputs[:, None] ** model.terms, axis=2)
+    assert model.report.solver.startswith("cholesky") and model.report.iterations <= 2
+    assert_allclose(model.w, np.linalg.solve(Z.T * weight @ Z, Z.T * weight @ Y), atol=1e-8)
+    wide = nlt.fit_glm(X, Y[:, 0], Q, loss="poisson", l1=1e-7, **options)
+    assert_allclose(weight * (wide.predict(X) - Y[:, 0]) @ Z, 0, atol=1e-3)

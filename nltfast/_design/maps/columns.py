@@ -81,12 +81,17 @@ class Column(NamedTuple):
             return None
         return [time_text(each) if self.dated else f"{each:.6g}" for each in values.tolist()]
 
-    def write(self, x: Array, out: Array, slopes: bool = False) -> None:
+    def write(self, x: Array, out: Array, slopes: bool = False, is_zero: bool = False) -> None:
         """The inputs of the values x, or their derivatives. A gap that is not filled gives NaN."""
+        if not is_zero:
+            out[:] = 0.0
         start = 0
         for feature in self.features:
-            results = feature.slopes(x) if slopes else feature.values(x)
-            out[:, start : start + feature.width] = results
+            own = out[:, start : start + feature.width]
+            if slopes:
+                own[:] = feature.slopes(x)
+            else:
+                feature.write(x, own)
             start += feature.width
         if self.fill is None and not slopes:
             out[np.isnan(x)] = np.nan
@@ -221,9 +226,9 @@ class ColumnMaps(InputMaps):
 
     def inputs(self, values: list[Array], slopes: bool = False) -> Array:
         """The (n, d) inputs from the n values of each column, or their slopes by those."""
-        out = np.empty((len(values[0]), len(self.owners)))
+        out = np.zeros((len(values[0]), len(self.owners)))
         for x, column, at in zip(values, self.by_column, self.inputs_by_column, strict=True):
-            column.write(x, out[:, at.start : at.stop], slopes)
+            column.write(x, out[:, at.start : at.stop], slopes, is_zero=True)
         return out
 
 
