@@ -32,6 +32,7 @@ nav:
       - how-to/surrogate.md
       - how-to/equation.md
       - how-to/calibration.md
+      - how-to/tariff.md
       - how-to/batch-job.md
       - how-to/textbook.md
       - how-to/coming-from.md
