@@ -195,9 +195,9 @@ def _near_relations(
 
 def _float32_copies(relations: list[Relation], basis: Basis, X: Array) -> list[int]:
     """Whole numbers that float32 holds exactly were not rounded."""
-    rounded = (X.astype(np.float32) == X).all(axis=0) & ((X % 1 != 0) | (abs(X) > 2**24)).any(
-        axis=0
-    )
+    with np.errstate(over="ignore"):
+        is_float32 = (X.astype(np.float32) == X).all(axis=0)
+    rounded = is_float32 & ((X % 1 != 0) | (abs(X) > 2**24)).any(axis=0)
     copies = []
     for term, _, w in relations if rounded.any() else ():
         rounding = np.abs(basis.differentiate(X, w) * X) @ (_FLOAT32 * rounded)
