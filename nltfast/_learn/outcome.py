@@ -168,7 +168,7 @@ def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
         factorization.cholesky.held,
     )
     passes, errors = design.runner.passes, Errors(fitted.covariance, {})
-    if loss.smoothing or (loss.is_likelihood and not loss.weighs_trials):
+    if loss.smoothing or (loss.is_likelihood and not loss.classifies):
         errors = errors_at(minimum, loss, fitted.covariance)
     statistics = statistics._replace(**errors.findings)
     if errors.covariance and solution.stop in (Stop.UNBOUNDED, Stop.VANISHING):

@@ -29,6 +29,8 @@ class Errors(NamedTuple):
 
 def errors_at(minimum: Minimum, loss: Loss, wald: Covariance | None = None) -> Errors:
     """For any loss with standard errors but squares. `wald` is for a dispersion of 1, if known."""
+    if loss.weighs_trials and not loss.classifies:
+        return _proportions(minimum, loss, wald or _likelihood(minimum, loss, None).covariance)
     if loss.smoothing is None:
         return _likelihood(minimum, loss, wald)
     if loss.smoothing.width:
@@ -132,6 +134,26 @@ def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors
     if loss.knows_dispersion:
         findings["dispersion"] = dispersion
     return Errors(Covariance(root, variance * dispersion, np.asarray(np.inf)), findings)
+
+
+def _is_fraction(y: Array, score: Array, precision: Array) -> list[Array]:
+    return [(y > 0) * (y < 1) * 1.0]
+
+
+def _proportions(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors:
+    """Wald's, scaled as by R's quasibinomial if the rows clearly vary more than trials would."""
+    by_row = minimum._replace(repeats=False)
+    # Rows of just 0 and 1 may count each outcome apart, and so say nothing of the dispersion.
+    if wald is None or not by_row.sums(_is_fraction)[0]:
+        return Errors(wald, {})
+    sums, trials = _Dispersion.at(by_row, loss), by_row.weighing.unit
+    powers = {"u": 1, "u_squared": 2, "squares": 1, "squares_by_u": 2}
+    scaled = {name: getattr(sums, name) * trials**power for name, power in powers.items()}
+    sums = sums._replace(**scaled, unequal_weights=0.0)
+    if not sums.is_clear(minimum.rank):
+        return Errors(wald, {})
+    dispersion = max(sums.squares / (sums.rows - minimum.rank), sums.squares_by_u / sums.u)
+    return Errors(wald._replace(variance=wald.variance * dispersion), {"dispersion": dispersion})
 
 
 def _huber_moments(y: Array, score: Array, precision: Array, threshold: float) -> list[Array]:

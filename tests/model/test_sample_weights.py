@@ -119,3 +119,16 @@ def test_deferred_errors(loss, rows, monkeypatch):
     assert "once `stderr` is read" in heavy.describe().notes[1]
     assert_allclose(heavy.stderr, plain.stderr, rtol=1e-4)
     assert (repeated.stderr < plain.stderr / 10).all()
+
+
+def test_proportions_that_vary_more_than_their_trials_explain(random):
+    x, trials = random.normal(size=100), np.full(100, 30)
+    for chance, scale in [(0.5, None), (random.beta(2, 2, 100), "X2")]:
+        y = random.binomial(trials, chance) / trials
+        theirs = sm.GLM(y, naive.phi(x[:, None], 1), sm.families.Binomial(), var_weights=trials)
+        model = nlt.fit_glm(x, y, loss="binomial", sample_weight=trials)
+        assert_allclose(model.stderr, theirs.fit(scale=scale).bse, rtol=1e-4)
+    counted = {"X": [0, 0, 1, 1], "y": [0, 1, 0, 1], "sample_weight": [30, 10, 15, 25]}
+    assert_allclose(
+        nlt.fit_glm(**counted, loss="binomial").stderr, nlt.fit_logreg(**counted).stderr, 1e-5
+    )
