@@ -135,8 +135,9 @@ def added_score(
 
 
 def position_of(background: Background, option: str, column: Any) -> int:
-    names = background.maps.columns
-    return column_position(option, column, names, len(names), "the model")
+    names, schema = background.maps.columns, background.fitted.schema
+    labels = schema.number_labels if schema.maps is schema.column_maps else ()
+    return column_position(option, column, names, len(names), "the model", labels)
 
 
 def effect(background: Background, chosen: tuple[Any, ...], at: Any) -> Effect:

@@ -337,7 +337,7 @@ class Model:
 
         This is Student's interval for a regression with normal noise of constant variance. A count,
         an amount or a proportion has its loss's distribution, for a row of average weight.
-        For `fit_sparse` it has one width for all rows, which covered that share of held-out rows.
+        For `fit_sparse` its ends follow the noise at each row, as found on held-out rows.
         `kind="mean"` gives the confidence band of the prediction itself, which for a logistic model
         is the probability of the positive class, or of each of three or more.
         """

@@ -296,3 +296,26 @@ def test_the_default_points_of_a_part_of_a_date(day):
 def test_bad_effects_are_refused(columns, at, message):
     with pytest.raises(ValueError, match=message):
         nlt.fit_linreg(*table(99), 2).effect(*columns, at=at)
+
+
+def test_a_frames_numbers_are_labels(random):
+    X = pd.DataFrame(random.normal(size=(30, 2)), columns=[1, 2021])
+    model = nlt.fit_linreg(X, 3 * X[1] + 5 * X[2021])
+    assert_allclose([np.diff(model.effect(j, at=[0, 1]).score)[0] for j in (0, 2021)], [3, 5])
+    with pytest.raises(ValueError, match="may mean"):
+        model.effect(1)
+
+
+def test_an_exposure_is_one_more_column(random):
+    X, exposure = random.normal(size=(99, 2)), random.uniform(1, 9, 99)
+    model = nlt.fit_glm(X, random.poisson(exposure), 3, loss="poisson", exposure=exposure)
+    explanation = model.explain(X, X, exposure=exposure)
+    assert_allclose(explanation.values, np.c_[model.explain(X).values, np.log(exposure)], atol=1e-9)
+
+
+def test_the_tables_of_a_worker_are_rebuilt(random):
+    X = random.normal(size=(40, 3))
+    model, values = nlt.fit_linreg(X, X.prod(axis=1), 3), np.empty((40, 3))
+    expected = model.explain(X).values
+    pickle.loads(pickle.dumps(model._background.shapley, 4)).write(X, values)
+    assert_array_equal(values, expected)
