@@ -38,6 +38,8 @@ class Response(NamedTuple):
             return cls(loss, y, weight, offset)
         # The mean of a constant can miss it by rounding.
         centre = float(np.clip(loss.centre(y[0], weight), y.min(), y.max())) if centred else 0.0
+        if loss.degree is None:
+            return cls(loss, y - centre, weight, offset, centre)
         if loss.smoothing:
             scale = robust_deviation(y[0] - centre, weight) or 1.0
         else:
@@ -71,15 +73,14 @@ class Response(NamedTuple):
 
     @property
     def loss_unit(self) -> float:
-        """The loss in the units of y, over that of the scaled y. A kink's grows only in step."""
-        has_kink = self.loss.smoothing and self.loss.smoothing.width == 0
-        return self.scale if has_kink else self.scale**2
+        """The loss in the units of y, over that of the scaled y."""
+        return self.scale ** (self.loss.degree or 0)
 
     def mean_losses(self, errors: Array) -> Array:
         """In the units of y, from sums of `errors` over these rows."""
         loss, means = self.loss.held_out, errors / self.weight.sum()
-        if loss.is_additive:
-            return means * self.scale ** (2 if loss.is_quadratic else 1)
+        if loss.degree:
+            return means * self.scale**loss.degree
         return means + np.average(loss.least(self._as_loss_takes_it), weights=self.weight)
 
 

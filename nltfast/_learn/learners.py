@@ -7,19 +7,7 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.offsets import require_offsets_suit, with_offsets
 from nltfast._growth.solver import Grow
 from nltfast._learn.class_weight import ClassWeight, checked_class_weight, with_class_weight
-from nltfast._losses import (
-    Binomial,
-    Gamma,
-    Huber,
-    Logistic,
-    Loss,
-    NegativeBinomial,
-    Poisson,
-    Quantile,
-    Squared,
-    Tweedie,
-    ZeroOne,
-)
+from nltfast._losses import LOSSES, Logistic, Loss, Squared, ZeroOne
 from nltfast._passes.classes import with_classes
 from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import require_room
@@ -31,14 +19,19 @@ from nltfast._sources.reader import Reader
 from nltfast._support.errors import one_of
 from nltfast._support.options import configured, option_names
 
-_OTHER_LOSSES = (Poisson, NegativeBinomial, Binomial, Gamma, Tweedie, Huber, Quantile)
-# Among several losses, the option `loss` chooses.
-LEARNERS: dict[str, tuple[type[Loss] | tuple[type[Loss], ...], type[Solver]]] = {
+
+class AnyLoss(NamedTuple):
+    """In place of one loss: the option `loss` chooses among all that are offered."""
+
+    default: str | None = None
+
+
+LEARNERS: dict[str, tuple[type[Loss] | AnyLoss, type[Solver]]] = {
     "linreg": (Squared, LeastSquares),
     "logreg": (Logistic, Newton),
-    "glm": ((*_OTHER_LOSSES, Squared, Logistic), Newton),
+    "glm": (AnyLoss(), Newton),
     "pocket": (ZeroOne, Pocket),
-    "sparse": ((Squared, Logistic, *_OTHER_LOSSES), Grow),
+    "sparse": (AnyLoss("squared"), Grow),
 }
 # The options that belong to neither the loss nor the solver, and the learners that take each.
 _OWN_OPTIONS = {
@@ -52,8 +45,10 @@ def _own_options(name: str) -> tuple[str, ...]:
 
 
 def losses_of(name: str) -> tuple[type[Loss], ...]:
-    losses = LEARNERS[one_of("learner", name, list(LEARNERS))][0]
-    return losses if isinstance(losses, tuple) else (losses,)
+    loss = LEARNERS[one_of("learner", name, list(LEARNERS))][0]
+    if isinstance(loss, AnyLoss):
+        return tuple(LOSSES[each] for each in sorted(LOSSES) if LOSSES[each].is_offered)
+    return (loss,)
 
 
 def options_of(name: str) -> tuple[str, ...]:
@@ -61,22 +56,21 @@ def options_of(name: str) -> tuple[str, ...]:
     names = option_names(LEARNERS[name][1])
     if len(losses) > 1:
         names += ("loss",)
-    names += tuple(option for loss in losses for option in option_names(loss))
+    names += tuple(dict.fromkeys(option for loss in losses for option in option_names(loss)))
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
     return names + _own_options(name)
 
 
 def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
-    """Squares are the default where they come first. Otherwise the loss must be named."""
-    losses = losses_of(name)
-    if len(losses) == 1:
-        return cast(Loss, configured(losses[0], options))
-    by_name = {loss.name: loss for loss in losses}
-    default = Squared.name if losses[0] is Squared else None
-    chosen = by_name[one_of("loss", options.get("loss", default), list(by_name))]
-    for other in set(losses) - {chosen}:
-        for option, value in vars(configured(other, options)).items():
+    entry = LEARNERS[name][0]
+    if not isinstance(entry, AnyLoss):
+        return cast(Loss, configured(entry, options))
+    by_name = {loss.name: loss for loss in losses_of(name)}
+    chosen = by_name[one_of("loss", options.get("loss", entry.default), list(by_name))]
+    foreign = {option: options[option] for option in options.keys() - option_names(chosen)}
+    for other in by_name.values():
+        for option, value in vars(configured(other, foreign)).items():
             if value != getattr(other(), option):
                 raise ValueError(
                     f"{option} is an option of the {other.name} loss, and the loss is "

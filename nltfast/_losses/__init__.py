@@ -1,5 +1,8 @@
 """The loss of one row, as a function of its target y and its score w·Φ(x)."""
 
+import importlib
+import pkgutil
+
 from nltfast._losses.base import LOSSES, SATURATED, Loss, Pearson, Smoothing
 from nltfast._losses.classes import Logistic, Softmax, ZeroOne
 from nltfast._losses.counts import Binomial, NegativeBinomial, Poisson
@@ -25,3 +28,7 @@ __all__ = [
     "Tweedie",
     "ZeroOne",
 ]
+
+# A loss enters itself in LOSSES when its file is imported.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

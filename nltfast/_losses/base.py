@@ -11,7 +11,7 @@ import numpy as np
 from nltfast._losses.links import IDENTITY, Link
 from nltfast._support.arrays import EPS, Array
 
-# Each subclass with a name enters itself, so that a saved model can name its loss.
+# Each subclass with a name enters itself, so that options and saved models can name it.
 LOSSES: dict[str, type["Loss"]] = {}
 # A row is saturated if its loss has less curvature than this, where 1 is typical.
 SATURATED = 1e-6
@@ -45,6 +45,8 @@ class Loss(ABC):
     """
 
     name: ClassVar[str]
+    is_offered: ClassVar[bool] = True
+    """Whether the option `loss` takes its name."""
     measure: ClassVar[str] = "loss"
     """What reports call its value."""
     link: ClassVar[Link] = IDENTITY
@@ -56,6 +58,8 @@ class Loss(ABC):
     """Whether the inverse link gives those of the classes."""
     is_quadratic: ClassVar[bool] = False
     """Whether it is (score - y)², which one linear system minimizes."""
+    degree: ClassVar[int | None] = None
+    """p, if multiplying y and the score by c multiplies the loss by c^p. A fit may then scale y."""
     parabola: ClassVar[tuple[float, float] | None] = None
     """(a, b), if near a score of 0 the loss is a·(score - b·y)² and a constant."""
     is_likelihood: ClassVar[bool] = False

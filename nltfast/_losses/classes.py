@@ -62,6 +62,7 @@ class Softmax(Loss):
     """
 
     name, link = "softmax", SOFTMAX
+    is_offered = False
     classifies = has_probabilities = is_likelihood = knows_dispersion = joint = True
     weighs_trials = True
 
@@ -104,6 +105,7 @@ class ZeroOne(Loss):
     """
 
     name, title = "zero-one", "The pocket algorithm"
+    is_offered = False
     classifies = True
 
     def value(self, y: Array, score: Array) -> Array:

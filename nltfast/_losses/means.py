@@ -23,7 +23,7 @@ class Squared(Loss):
 
     name, title, measure = "squared", "Least squares", "squared error"
     is_quadratic = is_likelihood = True
-    parabola, deviance_per_loss = (1.0, 1.0), 1.0
+    degree, parabola, deviance_per_loss = 2, (1.0, 1.0), 1.0
 
     @property
     def classifies(self) -> bool:

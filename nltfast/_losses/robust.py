@@ -24,7 +24,7 @@ class Huber(Loss):
     threshold: float | None = option(None, optional(positive))
     """None until a solver has found one. The methods need it."""
 
-    name = "huber"
+    name, degree = "huber", 2  # With a threshold that follows the scale of y.
 
     @property
     def smoothing(self) -> Smoothing:
@@ -63,7 +63,7 @@ class Quantile(Loss):
 
     quantile: float = option(0.5, probability)
 
-    name = "quantile"
+    name, degree = "quantile", 1
 
     @property
     def smoothing(self) -> Smoothing:
@@ -115,7 +115,7 @@ class SmoothedQuantile(Loss):
 class Absolute(Loss):
     """|r|."""
 
-    measure = "absolute error"
+    measure, degree = "absolute error", 1
 
     def value(self, y: Array, score: Array) -> Array:
         return np.abs(y - score)

@@ -187,7 +187,7 @@ def test_a_y_outside_the_domain_is_refused_by_row(loss, wrong):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": "cauchy"}, "loss must be one of 'poisson'"),
+        ({"loss": "cauchy"}, "loss must be one of 'binomial', 'gamma'"),
         ({"loss": "quantile", "quantile": 1}, "quantile must lie between 0 and 1"),
         ({"loss": "huber", "threshold": 0}, "threshold must be a finite number above 0"),
         ({"loss": "poisson", "threshold": 1}, "threshold is an option of the huber loss"),

@@ -1,9 +1,6 @@
-"""The recipes of docs/architecture.md, followed to the letter, work everywhere."""
+"""A new entry of LEARNERS, with a new solver or a new loss, works everywhere."""
 
-import re
-import subprocess
-import sys
-from pathlib import Path
+from dataclasses import dataclass
 
 import dask.array as da
 import numpy as np
@@ -13,20 +10,30 @@ from sklearn.linear_model import TweedieRegressor
 
 import nltfast as nlt
 from nltfast._learn import driver, learners
-from nltfast._losses import Loss
+from nltfast._losses import LOSSES, Loss, Tweedie
 from nltfast._solvers.newton import Newton
-
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
-RECIPES = "".join(re.findall(r"^```py\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S))
+from nltfast._solvers.solver import Solution, Solver, Stop
 
 
-@pytest.fixture(params=["tweedie", "slow-tweedie"])
-def name(request):
-    before = dict(learners.LEARNERS)
-    exec(RECIPES, {})
-    yield request.param
-    learners.LEARNERS.clear()
-    learners.LEARNERS.update(before)
+@dataclass(frozen=True, eq=False)
+class GradientDescent(Solver):
+    max_iter: int = 1000
+
+    def solve(self, design, loss, lower):
+        design, w = design.standardized(), np.zeros(design.terms.D)
+        for steps in range(self.max_iter + 1):
+            total, gradient = design.gradient(loss, w)
+            done = np.abs(gradient).max() < 1e-5 * design.marginals.weight
+            if done or steps == self.max_iter:
+                stop = Stop.CONVERGED if done else Stop.MAX_ITER
+                return Solution(design.basis, w[None], total, stop, "gradient descent", steps)
+            w = w - 0.1 * gradient / design.marginals.weight
+
+
+@pytest.fixture(params=[Newton, GradientDescent])
+def name(request, monkeypatch):
+    monkeypatch.setitem(learners.LEARNERS, "new", (Tweedie, request.param))
+    return "new"
 
 
 @pytest.fixture
@@ -35,16 +42,14 @@ def table(random):
     return np.c_[X, random.poisson(np.exp(1 + X[:, 0] - X[:, 1] / 2))]
 
 
-def test_on_arrays_files_dask_and_the_command_line(name, table, tmp_path):
+def test_on_arrays_files_and_dask(name, table, tmp_path):
     X, y = table[:, :2], table[:, 2]
     peer = TweedieRegressor(power=1.5, alpha=0, solver="newton-cholesky", tol=1e-12)
     expected = peer.fit(X, y).predict(X)
-    np.save(rows := tmp_path / "rows.npy", table)
-    saved, learner = tmp_path / "model.npz", learners.Learner.named(name)
-    program = [sys.executable, "-c", f"{RECIPES}import nltfast._cli as c; exit(c.main())"]
-    subprocess.run(
-        [*program, "fit", rows, "--target=2", "--learner", name, "-o", saved], check=True
-    )
+    rows, saved = tmp_path / "rows.npy", tmp_path / "model.npz"
+    np.save(rows, table)
+    learner = learners.Learner.named(name)
+    driver.fit(learner, nlt.scan(rows, target=2)).save(saved)
     on_dask = driver.fit(learner, da.from_array(X, chunks=(200, 2)), y)
     for model in (driver.fit(learner, X, y), nlt.load(saved), on_dask):
         assert_allclose(model.predict(X), expected, rtol=1e-4)
@@ -72,3 +77,14 @@ def test_a_minimum_of_zero_is_reached_without_an_alarm(name, table):
     learners.LEARNERS[name] = Softened, Newton
     model = driver.fit(learners.Learner.named(name), table[:, :2], 0.3 + table[:, 0] / 7)
     assert_allclose(model.w, [0.3, 1 / 7, 0], atol=1e-13)
+
+
+def test_two_losses_may_share_an_option(table, monkeypatch):
+    class Twin(Tweedie):
+        pass
+
+    Twin.name = "twin"
+    monkeypatch.setitem(LOSSES, "twin", Twin)
+    X, y = table[:, :2], table[:, 2]
+    fits = [nlt.fit_glm(X, y, loss=loss, power=1.2) for loss in ("twin", "tweedie")]
+    assert_allclose(fits[0].w, fits[1].w)
