@@ -23,7 +23,7 @@ from nltfast._model.summary import Summary
 from nltfast._sources.source import Source, scan
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, ExtrapolationWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AccuracyWarning",
