@@ -14,9 +14,9 @@ from nltfast._support.arrays import Array
 
 # A round makes progress if it takes this share off the least held-out error so far.
 PROGRESS = 0.002
-# Growth stops after this many rounds without progress. Once a fold's rows × terms² exceeds this,
-# the next round costs as much as all before it, and fewer are tried.
-PATIENCE, COSTLY_PATIENCE, COSTLY = 5, 2, 2e8
+# Growth stops after this many rounds without progress, and after one fewer for each of these
+# that a fold's rows × terms² exceeds. A round then costs as much as all before it.
+PATIENCE, COSTLY = 5, (3e7, 2e8, 1e9)
 # On separable data the loss falls for ever, by ever less. A classifier's must fall by this in all.
 _LEAST_GAIN = 0.25
 # A model at its most terms goes on exchanging them while its error falls to this share.
@@ -67,7 +67,7 @@ class Path:
         if not self.errors:
             return False
         size, rows = max(self.sizes[-1]), len(self.folds[0].split.train)
-        patience = COSTLY_PATIENCE if rows * size**2 > COSTLY else PATIENCE
+        patience = PATIENCE - sum(rows * size**2 > work for work in COSTLY)
         before = min(map(sum, self.errors[:-1]), default=math.inf)
         is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)

@@ -23,7 +23,8 @@ from nltfast._support.caching import cached_property
 
 # Without `max_inputs`, and beside the first terms without `max_terms`.
 MOST_INPUTS, MOST_TERMS = 5, 900
-# A round adds this share of the grown terms, so that all rounds cost a few times the last.
+# A round adds this share of the grown terms, so that all rounds cost a few times the last. Many
+# first terms make each round costly, so a third of them count as grown.
 GROWTH, LEAST_BATCH = 0.35, 8
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
 SHORTLIST_BATCHES, SHORTLIST_EXTRA = 2, 60
@@ -200,7 +201,8 @@ class _RampSearch(Search):
         return self._unit * np.where((lengths == 1) & (first % 2 == 1), scales, lengths > 0)
 
     def propose(self, fit: Fit, working: Working) -> Proposal:
-        batch = max(LEAST_BATCH, int(GROWTH * (len(fit.w) - len(self._dictionary.start))))
+        first = len(self._dictionary.start)
+        batch = max(LEAST_BATCH, int(GROWTH * max(len(fit.w) - first, first / 3)))
         new = fit.terms[:0]
         if self._offers:
             new = self._shortlist(fit, working, int(SHORTLIST_BATCHES * batch) + SHORTLIST_EXTRA)
