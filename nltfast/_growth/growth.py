@@ -85,6 +85,11 @@ class Growth:
     def grown_terms(self) -> int:
         return max(fold.size for fold in self._folds) - len(self._start)
 
+    def rounds_to_reach(self, terms: float) -> int:
+        """So many grown ones, counting the round that does."""
+        sizes = self._by_round([path.sizes for path in self.paths]).max(axis=1)
+        return 1 + int(np.count_nonzero(sizes - len(self._start) < terms))
+
     def _by_round(self, series: list[list[list[float]]] | list[list[list[int]]]) -> Array:
         """Of shape (rounds, folds). A path that has stopped stays at its last round."""
         rounds = max(map(len, series))

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from nltfast._features.rank import SAME_ULPS
+from nltfast._features.rank import tie_margin
 from nltfast._support.arrays import Array
 
 KNOTS = 64
@@ -22,9 +22,7 @@ def knots_of(x: Array, low: float, high: float) -> Array:
     """
     distinct, counts = np.unique(np.append(x, [low, high]), return_counts=True)
     counts[[0, -1]] -= 1
-    firsts = np.flatnonzero(
-        np.diff(distinct, prepend=-np.inf) > 4 * SAME_ULPS * np.spacing(abs(distinct))
-    )
+    firsts = np.flatnonzero(np.diff(distinct, prepend=-np.inf) > 4 * tie_margin(distinct))
     distinct, counts = distinct[firsts], np.add.reduceat(counts, firsts)
     chosen = np.arange(len(distinct))
     if len(distinct) > KNOTS + 1:

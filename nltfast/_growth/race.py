@@ -5,6 +5,7 @@ import numpy as np
 from nltfast._growth.growth import Growth
 from nltfast._growth.path import Each, advance
 from nltfast._growth.working import EXACT
+from nltfast._support.arrays import Array
 
 # The race ends once a fold's rows × grown terms² reaches this: some tenths of a second.
 _TRIAL_WORK = 1 << 27
@@ -17,37 +18,31 @@ def race(contestants: list[list[Growth]], handicaps: list[float], folds: int, ea
 
     Its error is multiplied by its handicap.
     """
-    left, rounds = list(range(len(contestants))), 0
+    left, rounds = np.arange(len(contestants)), 0
     rows = len(contestants[0][0].paths[0].folds[0].split.train)
     while len(left) > 1:
-        growths = [growth for number in left for growth in contestants[number]]
-        paths = [path for growth in growths for path in growth.growing]
-        if paths:
-            advance(paths, each)
+        growths = [growth for k in left for growth in contestants[k]]
+        advance([path for growth in growths for path in growth.growing], each)
         rounds += 1
-        now, hope = np.transpose(
-            [_standing(contestants[k], folds) + np.log(handicaps[k]) for k in left]
-        )
-        if (
-            not paths
-            or rows
-            * min(
-                g.grown_terms for g in growths if g.growing or not any(h.growing for h in growths)
-            )
-            ** 2
-            >= _TRIAL_WORK
-        ):
-            return left[int(now.argmin())]
+        size = min((growth.grown_terms for growth in growths if growth.growing), default=np.inf)
+        is_over = rows * size**2 >= _TRIAL_WORK
+        # Dictionaries add terms at different rates, so the verdict compares equal sizes.
+        standings = [_standing(contestants[k], folds, size if is_over else np.inf) for k in left]
+        now, hope = np.transpose(standings) + np.log(handicaps)[left]
+        if is_over:
+            return int(left[now.argmin()])
         if rounds > _LEAST_ROUNDS:
-            left = [k for k, own in zip(left, hope, strict=True) if own <= now.min()]
-    return left[0]
+            left = left[hope <= now.min()]
+    return int(left[0])
 
 
-def _standing(growths: list[Growth], folds: int) -> np.ndarray:
+def _standing(growths: list[Growth], folds: int, most_terms: float) -> Array:
     """The logarithm of the least error, and of what it may yet become. Means over the targets."""
     standings = []
     for growth in growths:
-        errors = np.log(growth.least_errors(folds) + EXACT)
-        fall = errors[-_RECENT_ROUNDS - 1 :][0] - errors[-1] if growth.growing else 0.0
+        errors, fall = np.log(growth.least_errors(folds) + EXACT), 0.0
+        if growth.growing:
+            errors = errors[: growth.rounds_to_reach(most_terms)]
+            fall = errors[-_RECENT_ROUNDS - 1 :][0] - errors[-1]
         standings.append((errors[-1], errors[-1] - 2 * fall))
-    return np.mean(standings, axis=0)
+    return np.asarray(np.mean(standings, axis=0))
