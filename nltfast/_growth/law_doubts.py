@@ -4,10 +4,10 @@ import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._features.power import Power
+from nltfast._growth import law
 from nltfast._growth.dictionary import Inputs, Limits
 from nltfast._growth.equations import EquationSearch
 from nltfast._growth.fold import Response
-from nltfast._growth.law import MOST_TERMS
 from nltfast._growth.monomials import MonomialDictionary
 from nltfast._growth.powers import WithPowers, number_inputs
 from nltfast._losses import Loss
@@ -44,13 +44,13 @@ def doubts_of_equation(
             f"would fit as well. Add powers={_USUAL_POWERS}.",
         )
     doubts = []
-    if not limits.terms and sizes.max() >= _NEARLY_FULL * MOST_TERMS:
+    if not limits.terms and sizes.max() >= _NEARLY_FULL * law.MOST_TERMS:
         remedy = "Raise max_terms"
         if not has_powers and _positive_inputs(basis, inputs):
             remedy = f"Try powers={_USUAL_POWERS}, raise max_terms"
         doubts.append(
             f"The equation has {sizes.max()} terms and may need more, but a raw fit stops at "
-            f"{MOST_TERMS} by default. {remedy}, or to predict leave out basis."
+            f"{law.MOST_TERMS} by default. {remedy}, or to predict leave out basis."
         )
     Z = basis.expand(thinned(inputs.X, 1024))
     # Behind a link, a score's error counts beside 1, or beside the score if that is large.

@@ -22,7 +22,7 @@ def first_inputs(option: str, columns: Sequence[object], reader: Reader) -> list
         names, count = maps.column_names, len(maps.by_column)
     inputs = []
     for column in columns:
-        j = column_position(option, column, names, count, "X")
+        j = column_position(option, column, names, count, "X", reader.number_labels)
         label = column_label(names, j)
         if isinstance(maps, ColumnMaps):
             _require_order(option, label, maps, j)

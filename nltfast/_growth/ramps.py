@@ -20,6 +20,7 @@ from nltfast._growth.working import Working
 from nltfast._kernels.arguments import Candidates
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.caching import cached_property
+from nltfast._support.errors import Overflow
 
 # Without `max_inputs`, and beside the first terms without `max_terms`.
 MOST_INPUTS, MOST_TERMS = 5, 900
@@ -41,6 +42,7 @@ PRIOR_ROWS = 20
 SET_WIDTH = 0.25
 # A trend is measured from its lowest value where that is this many times its range from 0.
 FAR_FROM_ZERO = 1e3
+LARGEST = np.finfo(float).max / 4
 
 
 class Offer(NamedTuple):
@@ -63,6 +65,12 @@ class RampDictionary(Dictionary):
         self.lines, self._sets = {}, dict[tuple[int, tuple[int, ...]], int]()
         self.widths, self.ridge_scales, self.input_of = np.zeros(0), np.zeros(0), np.zeros(0, int)
         """Of each candidate."""
+        largest = np.abs([inputs.low, inputs.high]).max(axis=0)
+        if largest.max() > LARGEST:
+            raise Overflow(
+                f"Column {inputs.described[largest.argmax()].column} (counting from 0) holds "
+                f"±{largest.max():g}, whose differences overflow. Make it NaN if it marks a gap."
+            )
         columns = np.ascontiguousarray(inputs.X.T)
         knots = [
             np.arange(own.category.width) if own.category else knots_of(*column)
