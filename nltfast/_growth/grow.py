@@ -1,7 +1,7 @@
 """From a sample of the rows to the terms of all targets, in the basis that suits them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._features.feature import decode_feature, encode_feature
 from nltfast._features.power import Power
+from nltfast._growth.components import Components, few_components
 from nltfast._growth.dictionary import Dictionary, Inputs, Limits
 from nltfast._growth.expansion import basis_of
 from nltfast._growth.fold import Response, Split
@@ -70,9 +71,18 @@ def grow(
     seed: int,
     each: Each,
 ) -> Expansion:
-    entries = _entries(inputs, responses[0], basis, limits)
-    dictionary, grown = _grow_the_best(entries, responses, splits, limits, seed, each)
-    return _expansion(dictionary, responses, grown, splits)
+    # A sum of components has all their terms, and may turn where none of the targets does.
+    components = None if limits.terms or limits.directions else few_components(responses)
+    wanted = components.responses if components else responses
+    entries = _entries(inputs, wanted[0], basis, limits)
+    tried = thinned(np.arange(1 if components else len(wanted)), _TRIAL_TARGETS).tolist()
+    dictionary, results = _grow_the_best(entries, wanted, tried, splits, limits, seed, each)
+    grown = []
+    for result in results:
+        grown.append(result)
+        if components and components.suffice(grown, sum(len(split.test) for split in splits)):
+            break
+    return _expansion(dictionary, responses, grown, splits, components)
 
 
 def find_laws(
@@ -116,11 +126,13 @@ def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> 
 def _grow_the_best(
     entries: list[_Entry],
     responses: list[Response],
+    tried: list[int],
     splits: list[Split],
     limits: Limits,
     seed: int,
     each: Each,
-) -> tuple[Dictionary, list[Grown]]:
+) -> tuple[Dictionary, Iterator[Grown]]:
+    """The dictionary that suits the `tried` responses, and each response's growth on demand."""
     all_splits = splits + _further_splits(splits, len(responses[0].weight), seed)
     held_out = np.cumsum([len(split.test) for split in splits])
     trial = min(len(splits), 1 + int(np.searchsorted(held_out, _TRIAL_ROWS)))
@@ -130,18 +142,17 @@ def _grow_the_best(
         growth.add(all_splits if entry.dictionary.strengths else all_splits[:trial])
         return growth
 
-    tried = thinned(np.arange(len(responses)), _TRIAL_TARGETS).tolist()
     contestants = [[started(entry, responses[t]) for t in tried] for entry in entries]
     winner = race(contestants, [entry.handicap for entry in entries], trial, each)
     entry, begun = entries[winner], dict(zip(tried, contestants[winner], strict=True))
     contestants.clear()
 
-    grown = []
-    for t, response in enumerate(responses):
-        growth = begun.pop(t, None) or started(entry, response)
+    def finished(t: int) -> Grown:
+        growth = begun.pop(t, None) or started(entry, responses[t])
         growth.add([] if entry.dictionary.strengths else all_splits[trial:])
-        grown.append(growth.result(each, len(splits)))
-    return entry.dictionary, grown
+        return growth.result(each, len(splits))
+
+    return entry.dictionary, map(finished, range(len(responses)))
 
 
 def leave_rows_out(splits: list[Split], rows: int) -> bool:
@@ -153,33 +164,41 @@ def leave_rows_out(splits: list[Split], rows: int) -> bool:
 def _further_splits(splits: list[Split], rows: int, seed: int) -> list[Split]:
     if not leave_rows_out(splits, rows):
         return []
-    part, numbers = (
-        np.random.default_rng(seed).permutation(rows) % 5,
-        np.arange(rows, dtype=np.int32),
-    )
+    part = np.random.default_rng(seed).permutation(rows) % 5
+    numbers = np.arange(rows, dtype=np.int32)
     return [Split(numbers[part != k], numbers[:0]) for k in range(_FURTHER_FOLDS)]
 
 
 def _expansion(
-    dictionary: Dictionary, responses: list[Response], grown: list[Grown], splits: list[Split]
+    dictionary: Dictionary,
+    responses: list[Response],
+    grown: list[Grown],
+    splits: list[Split],
+    components: Components | None = None,
 ) -> Expansion:
     """In the units of y. The sizes of several targets add, and their losses are averaged."""
     held_out = np.concatenate([split.test for split in splits])
     rounds = max(len(own.sizes) for own in grown)
-    sizes, losses, scores = np.zeros(rounds), np.zeros(rounds), []
-    for response, own in zip(responses, grown, strict=True):
-        padding = (0, rounds - len(own.sizes))
-        sizes += np.pad(own.sizes, padding, "edge")
-        losses += np.pad(response.on(held_out).mean_losses(own.errors), padding, "edge") / len(
-            grown
-        )
-        scores.append(own.held_out_scores * response.scale + response.centre)
+
+    def by_round(series: list[Array]) -> Array:
+        return np.array([np.pad(own, (0, rounds - len(own)), "edge") for own in series])
+
+    fitted = components.responses[: len(grown)] if components else responses
+    by_response = zip(fitted, grown, strict=True)
+    losses = by_round([each.on(held_out).mean_losses(own.errors) for each, own in by_response])
+    scores = np.vstack([own.held_out_scores for own in grown])
     basis, w, ridge = basis_of(dictionary, [fit for own in grown for fit in own.fits])
-    w *= [[response.scale] for response in responses]
-    w[:, 0] += [response.centre for response in responses]
+    centres = np.array([[each.centre] for each in responses])
+    scales = np.array([[each.scale] for each in responses])
+    if components:
+        w, scores = components.mixed(w), components.mixed(scores)
+        losses, ridge = components.mean_losses(losses), np.nanmin(ridge, axis=0)
+    else:
+        w, scores, losses = w * scales, scores * scales, losses.mean(axis=0)
+    w[:, :1] += centres
     # A robust loss does not grow with the square of the scale, as the penalty does.
-    ridge *= [[response.loss_unit / response.scale**2] for response in responses]
-    features = _as_text(basis)
-    best_round = max(own.best_round for own in grown)
-    parts = features, basis.terms.factors, w, ridge, sizes, losses, best_round, np.vstack(scores)
-    return Expansion(*map(np.asarray, parts))
+    ridge = ridge * [[each.loss_unit / each.scale**2] for each in responses]
+    sizes = by_round([own.sizes for own in grown]).sum(axis=0)
+    best_round = np.asarray(max(own.best_round for own in grown))
+    terms = _as_text(basis), basis.terms.factors
+    return Expansion(*terms, w, ridge, sizes, losses, best_round, scores + centres)

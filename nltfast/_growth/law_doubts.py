@@ -70,7 +70,7 @@ def _size_with_powers(
     basis: FeatureBasis, w: Array, inputs: Inputs, y: Array, loss: Loss
 ) -> int | None:
     """That of an equation with at most half the terms, if one has as low an error."""
-    size, positive = np.count_nonzero(w), _positive_inputs(basis, inputs)
+    size, positive = int(np.count_nonzero(w)), _positive_inputs(basis, inputs)
     if size < _LEAST_SIZE or not positive or not loss.is_quadratic:
         return None
     rows = thinned(np.arange(len(y)), _TRIAL_ROWS)

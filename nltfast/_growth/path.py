@@ -86,6 +86,8 @@ class Path:
         for _ in range(0 if self.errors else _MOST_MOVES):
             if not move:
                 break
+            # The weights are solved for again, so a second step need not be accurate.
+            self._set_strength(self._strength * math.exp(move))
             results, previous = each(self.grow, self.folds), move
             move = self._move_ridge(results)
             if move * previous < 0:
@@ -123,11 +125,17 @@ class Path:
         scale = without_outliers(np.concatenate(present), bool(self._loss.smoothing))
         tie = TIE * scale if self.errors else 0.0
         best = int(np.argmin(totals - tie * np.arange(3)))
-        self._strength = float(tries[best])
-        for fold in self.folds if moves[best] else ():
+        return self._set_strength(float(tries[best]))
+
+    def _set_strength(self, wanted: float) -> float:
+        """Within its limits. Returns the logarithm of the factor."""
+        assert self._strengths
+        strength = min(max(wanted, self._strengths[0]), self._strengths[2])
+        move, self._strength = math.log(strength / self._strength), strength
+        for fold in self.folds if move else ():
             for score in fold.scores:
-                score.move_ridge(moves[best])
-        return float(moves[best])
+                score.move_ridge(move)
+        return move
 
 
 def advance(paths: list[Path], each: Each) -> None:

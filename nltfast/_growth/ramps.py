@@ -237,7 +237,7 @@ class _RampSearch(Search):
     def _candidates(self) -> tuple[Array, Candidates]:
         numbers, entries, cells, values = map(np.concatenate, zip(*self._offers, strict=True))
         sizes = [len(offer.numbers) for offer in self._offers]
-        dictionary, directions = self._dictionary, np.zeros(self._dictionary.bins.shape[1])
+        dictionary, directions = self._dictionary, np.zeros(len(self._dictionary.groups))
         directions[list(dictionary.directions)] = list(dictionary.directions.values())
         return numbers, Candidates(
             frozen(dictionary.first_bin, np.int32),

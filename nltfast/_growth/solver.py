@@ -108,14 +108,11 @@ class Grow(Solver):
         if not loss.classifies:
             held_out = inputs._replace(X=sample.X[rows], weight=sample.weight[rows])
             drifts = leave_rows_out(splits, len(sample.X))
-            by_target = zip(sample.y[rows].T, grown.held_out_scores, strict=True)
-            errors = tuple(
-                held_out_errors(held_out, loss, *own, sample.offset[rows], drifts, self.seed, each)
-                for own in by_target
-            )
+            observed = sample.y[rows].T, grown.held_out_scores, sample.offset[rows]
+            errors = tuple(held_out_errors(held_out, loss, *observed, drifts, self.seed, each))
         if loss.smoothing and loss.smoothing.width is None:
             loss = loss.smoothed(sample.y[:, 0], basis.evaluate(sample.X, w)[0], sample.weight)
-        doubts = () if settled else (_UNSETTLED,)
+        doubts: tuple[str, ...] = () if settled else (_UNSETTLED,)
         if self.basis == "raw":
             doubts += doubts_of_equation(basis, w, inputs, sample.y, loss, limits, bool(powers))
         losses = design.losses(loss, w[None]).total[0, 0]

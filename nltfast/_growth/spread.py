@@ -1,9 +1,13 @@
 """How far new rows miss a model, from its held-out rows. See "Intervals" in docs/growth.md."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nltfast._algebra.conformal import HeldOutErrors, Tail
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._design.maps.columns import Input
+from nltfast._growth.components import MANY_TARGETS
 from nltfast._growth.dictionary import Fit, Inputs, Limits
 from nltfast._growth.expansion import basis_of
 from nltfast._growth.fold import Response, Split
@@ -29,38 +33,48 @@ def held_out_errors(
     drifts: bool,
     seed: int,
     each: Each,
-) -> HeldOutErrors:
-    """From the held-out rows of one target, and their scores.
+) -> Iterator[HeldOutErrors]:
+    """Of each target, from the held-out rows. y and the scores have a row for each target.
 
     Where the data `drifts`, the side to which earlier rows missed says nothing of later ones.
     """
     means = loss.inverse_link(scores + offset)
     with np.errstate(divide="ignore", invalid="ignore"):
         residuals = np.nan_to_num((y - means) / np.sqrt(loss.variance(means)))
-    X = np.column_stack([inputs.X, scores])
+    sizes = np.abs(residuals - np.median(residuals, axis=1, keepdims=True))
+    sizes = np.minimum(sizes, np.quantile(sizes, _USUAL, axis=1, keepdims=True))
+    sizes /= np.maximum(sizes.mean(axis=1, keepdims=True), 1e-300)
+    shared = None
+    if len(y) >= MANY_TARGETS:  # They share one model, which their scores have no part in.
+        shared = _size_model(inputs, 0 * scores[0], sizes.mean(axis=0), drifts, seed, each)
+    is_symmetric = drifts and (not loss.smoothing or loss.smoothing.quantile == 0.5)
+    for own_residuals, own_scores, own_sizes in zip(residuals, scores, sizes, strict=True):
+        basis, w = shared or _size_model(inputs, own_scores, own_sizes, drifts, seed, each)
+        spreads = np.exp(basis.evaluate(np.column_stack([inputs.X, own_scores]), w[None])[0])
+        standardized, weight = own_residuals / spreads, inputs.weight
+        if is_symmetric:
+            standardized, weight = np.append(standardized, -standardized), np.tile(weight, 2)
+        yield HeldOutErrors(Tail.of(-standardized, weight), Tail.of(standardized, weight), basis, w)
+
+
+def _size_model(
+    inputs: Inputs, scores: Array, sizes: Array, drifts: bool, seed: int, each: Each
+) -> tuple[FeatureBasis, Array]:
+    """The logarithm of the residuals' size, as a sum of ramps of the inputs and the score."""
+    rows = thinned(np.arange(len(scores)), _ROWS)
+    seen = np.column_stack([inputs.X[rows], scores[rows]])
     described = (*inputs.described, Input(-1, "number", True))
-    rows = thinned(np.arange(len(X)), _ROWS)
-    seen = X[rows]
     if drifts:  # An input may only have marked the time, so the score alone sets the width.
         seen[:, :-1], described = 0.0, (described[-1],) * len(described)
     some = Inputs(seen, inputs.weight[rows], described, seen.min(axis=0), seen.max(axis=0))
-    dictionary = RampDictionary(some, Limits(None, 1, _TERMS))
-
-    sizes = np.abs(residuals[rows] - np.median(residuals))
-    sizes = np.minimum(sizes, np.quantile(sizes, _USUAL))
-    zero = np.zeros(1)
+    dictionary, zero = RampDictionary(some, Limits(None, 1, _TERMS)), np.zeros(1)
     fit = Fit(dictionary.start[:1], zero, zero, zero, 1.0)
-    if sizes.any():
+    if sizes[rows].any():
         # Poisson's loss gives the mean size under a log link, and admits a residual of 0.
-        response = Response.of(Poisson(), sizes[None] / sizes.mean(), some.weight)
+        response = Response.of(Poisson(), sizes[None, rows], some.weight)
         growth = Growth(dictionary, response, dictionary.start[:1], seed, False)
         halves = [np.arange(first, len(rows), 2, dtype=np.int32) for first in (0, 1)]
         growth.add([Split(*halves), Split(*halves[::-1])])
         [fit] = growth.result(each, 2).fits
     basis, [w], _ = basis_of(dictionary, [fit], with_trends=False)
-    standardized = residuals / np.exp(basis.evaluate(X, w[None])[0])
-    weight = inputs.weight
-    if drifts and (not loss.smoothing or loss.smoothing.quantile == 0.5):
-        standardized, weight = np.append(standardized, -standardized), np.tile(weight, 2)
-    tails = Tail.of(-standardized, weight), Tail.of(standardized, weight)
-    return HeldOutErrors(*tails, basis, w)
+    return basis, w

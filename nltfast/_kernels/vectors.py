@@ -151,7 +151,7 @@ def _prefetch(code: Emitter, array: Any, index: Any) -> None:
     code.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
 
-def splat(value: float, width: int) -> Vector:
+def splat(value: float | np.float32, width: int) -> Vector:
     return np.full(width, value)
 
 

@@ -237,3 +237,32 @@ def test_the_description_names_the_maps_that_the_fit_chose(random):
     y = np.log(X.income) + random.normal(size=300)
     text = str(nlt.fit_sparse(X, y, basis="orthonormal").describe())
     assert "Replaced by their ranks: income\n" in text
+
+
+def test_many_outputs_share_a_few_components(random):
+    """One output is pure noise, and must not end the search before the faint component."""
+    X, t = random.uniform(size=(500, 3)), np.linspace(0, 1, 40)
+    truth = (
+        5 + np.outer(X[:, 0] ** 2, 1 + 9 * t) + 0.05 * np.outer(X[:, 1] * X[:, 2], np.sin(9 * t))
+    )
+    y = truth + random.normal(0, 1e-3, truth.shape)
+    y[:, 0] = random.normal(size=500)
+    model = nlt.fit_sparse(X[:300], y[:300], cv=3)
+    new = np.clip(X[300:], X[:300].min(axis=0), X[:300].max(axis=0))
+    inside = (new == X[300:]).all(axis=1)
+    assert np.std((model.predict(new) - truth[300:])[inside, 1:], axis=0).max() < 1e-3
+    assert model.report.history[model.report.best_round] == pytest.approx(1 / 40, rel=0.2)
+    low, high = model.predict_interval(new, 0.9)
+    assert 0.85 < np.mean((low <= y[300:]) & (y[300:] <= high)) < 0.97
+
+
+def test_rare_levels_are_shrunk_towards_the_rest(random):
+    level = np.append(random.integers(0, 10, 1000), 10 + np.arange(400) // 2)
+    effect = random.normal(size=210)
+    y = effect[level] + 2 * random.normal(size=1400)
+    names = np.char.add("L", np.arange(210).astype(str))
+    found = nlt.fit_sparse({"g": names[level]}, y, cv=3).predict({"g": names})
+    means = np.bincount(level, y) / np.bincount(level)
+    # With two rows of this noise, the best estimate is a third of the mean.
+    assert 0.2 < np.polyfit(means[10:], found[10:], 1)[0] < 0.5
+    np.testing.assert_allclose(found[:10], means[:10], atol=0.2)
