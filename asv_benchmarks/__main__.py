@@ -20,9 +20,9 @@ from . import (
     losses,
     overhead,
     ratios,
+    real_tables,
     sensitivity,
     sparse,
-    sparse_tables,
     startup,
     wide,
 )
@@ -197,29 +197,46 @@ def boosting(arguments):
     table("set", ["RMSE", "boosting", "ratio", "terms", "seconds", "1,000 trees"], rows)
 
 
-def classes(arguments):
-    sparse.noise()
-    shares = []
+def real(arguments):
+    """Errors and times over CatBoost's. Each mean is geometric."""
+    fits = ["CatBoost", *(arguments.fits or real_tables.installed_fits()[1:])]
+    real_tables.Tables().track_log_loss()  # Loads the kernels.
+    by_kind = {"numbers or two classes": [], "several classes": []}
 
-    def cells(X, y):
-        ours, theirs, terms, taken = sparse_tables.log_losses(X, y)
-        shares.append(ours / theirs)
-        return f"{ours:.3g} {theirs:.3g} {shares[-1]:.2f} {terms:.0f} {taken:.1f}".split()
+    def cells(shares):
+        return [f"{error:.3f} ({fit:.2f}, {predict:.2f})" for error, fit, predict in shares]
 
-    rows = ((name, cells(X, y)) for name, X, y in sparse_tables.labelled_sets(arguments.data))
-    table("set", ["log loss", "boosting", "ratio", "terms", "seconds"], rows)
-    print(f"\nThe median ratio: {np.median(shares):.2f}")
+    def rows():
+        for path in sorted(arguments.csv.glob("*.csv*")):
+            data = real_tables.split(path, arguments.split)
+            peer, *others = (real_tables.contest(real_tables.FITS[name], *data) for name in fits)
+            several = real_tables.has_labels(data[1]) and data[1].nunique() > 2
+            shares = np.divide(others, peer)
+            by_kind["several classes" if several else "numbers or two classes"] += [shares]
+            yield path.name.partition(".")[0], [f"{peer[0]:.4g} ({peer[1]:.1f} s)", *cells(shares)]
+        for kind, shares in by_kind.items():
+            if shares:
+                yield f"mean, {kind}", ["", *cells(np.exp(np.log(shares).mean(axis=0)))]
+
+    table("error (time of the fit, of predicting)", fits, rows())
 
 
-def bikeshare(arguments):
-    sparse.noise()
+def directions(arguments):
+    def cells(name):
+        errors = real_tables.with_directions(arguments.csv / f"{name}.csv.gz", arguments.split)
+        return [f"{errors[1] / errors[0]:.3f}", f"{errors[3] / errors[2]:.3f}"]
 
-    def cells(loss):
-        ours, theirs, terms, taken = sparse_tables.bikeshare(arguments.data, arguments.split, loss)
-        return f"{ours:.1f} {theirs:.1f} {ours / theirs:.2f} {terms} {taken:.1f}".split()
+    rows = ((name, cells(name)) for name in real_tables.DIRECTIONS)
+    table("error with directions, over that without", ["nltfast", "LightGBM"], rows)
 
-    rows = ((loss, cells(loss)) for loss in ("squared", "poisson"))
-    table("loss", ["RMSE", "boosting", "ratio", "terms", "seconds"], rows)
+
+def scale(arguments):
+    def cell(*case):
+        figures = in_a_new_process(real_tables.many_rows, *case)
+        return "{:.3f}, {:.1f} s, {:.0f} MB".format(*figures)
+
+    rows = ((f"{n:,}", (cell(n, peer) for peer in (False, True))) for n in (10**5, 10**6, 10**7))
+    table("rows", ["nltfast", "LightGBM"], rows)
 
 
 def equations(arguments):
@@ -314,7 +331,7 @@ def grouped(arguments):
 if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pocket, outside, tiny
     functions += pipelines, small, memory, accuracy
-    functions += boosting, classes, bikeshare, equations, penalties, matrices, sobol
+    functions += boosting, real, directions, scale, equations, penalties, matrices, sobol
     functions += glm, glm_memory, levels, grouped, explain
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
@@ -322,9 +339,9 @@ if __name__ == "__main__":
     parser.add_argument("--plot", type=Path, help="where to draw the headline ratios")
     parser.add_argument("--nist", type=Path, help="a folder of NIST's linear regression files")
     parser.add_argument("--uci", type=Path, help="for `boosting`, a folder of the UCI sets")
-    parser.add_argument("--data", type=Path, help="a folder that holds tables/, course/ and uci/")
-    parser.add_argument("--csv", type=Path, help="for `explain`, a folder of tables that end in y")
-    parser.add_argument("--split", type=int, default=0, help="which test mask or fifth to use")
+    parser.add_argument("--fits", nargs="+", choices=real_tables.FITS, help="for `real`")
+    parser.add_argument("--csv", type=Path, help="a folder of tables whose last column is y")
+    parser.add_argument("--split", type=int, default=0, help="which test mask or order of rows")
     arguments = parser.parse_args()
     for name in arguments.tables:
         tables[name](arguments)

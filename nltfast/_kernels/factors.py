@@ -31,7 +31,7 @@ from nltfast._kernels.vectors import (
 )
 from nltfast._support.arrays import Array
 
-_TILE = 4 * LANES
+TILE = 4 * LANES
 
 
 def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DTypeLike) -> Array:
@@ -39,85 +39,85 @@ def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DT
     padded = _padded(scale)
     out = np.empty((len(factors.products), len(padded)), dtype)
     write = _write_singles if out.dtype == np.float32 else _write_doubles
-    write(X, rows, factors, padded, _tile_for(factors), out)
+    write(X, rows, factors, padded, tile_for(factors), out)
     return out[:, : len(rows)]
 
 
 def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
     """Z·w for each row of w. A term of weight 0 costs nothing."""
-    out = np.empty((len(w), len(rows) + -len(rows) % _TILE))
-    _score(X, rows, factors, np.ascontiguousarray(w), _tile_for(factors), out)
+    out = np.empty((len(w), len(rows) + -len(rows) % TILE))
+    _score(X, rows, factors, np.ascontiguousarray(w), tile_for(factors), out)
     return out[:, : len(rows)]
 
 
 def term_sums(X: Array, rows: Array, factors: Factors, r: Array) -> Array:
     """Zᵀr."""
-    by_lane = np.zeros((len(factors.products), _TILE))
-    _sum(X, rows, factors, _padded(r), _tile_for(factors), by_lane)
+    by_lane = np.zeros((len(factors.products), TILE))
+    _sum(X, rows, factors, _padded(r), tile_for(factors), by_lane)
     return by_lane.sum(axis=1)
 
 
 def _padded(values: Array) -> Array:
-    return np.concatenate([values, np.zeros(-len(values) % _TILE)])
+    return np.concatenate([values, np.zeros(-len(values) % TILE)])
 
 
-def _tile_for(factors: Factors) -> Array:
+def tile_for(factors: Factors) -> Array:
     """Room for the constant, each factor, and the present input."""
-    return scratch((len(factors.inputs) + 2) * _TILE)
+    return scratch((len(factors.inputs) + 2) * TILE)
 
 
 @inlined
-def _fill(X: Array, rows: Array, first: int, factors: Factors, tile: Array) -> None:
+def fill_tile(X: Array, rows: Array, first: int, factors: Factors, tile: Array) -> None:
     inputs, kinds, numbers, table, _ = factors
-    zero, half, one = splat(0.0, _TILE), splat(0.5, _TILE), splat(1.0, _TILE)
+    zero, half, one = splat(0.0, TILE), splat(0.5, TILE), splat(1.0, TILE)
     x = u = p = q = zero
-    x_place = (len(inputs) + 1) * _TILE
+    x_place = (len(inputs) + 1) * TILE
     store(tile, 0, one)
     for i in range(len(inputs)):
         if i == 0 or inputs[i] != inputs[i - 1]:
-            for cell in range(0, _TILE, LANES):
+            for cell in range(0, TILE, LANES):
                 starts = lane_rows(X, rows, first + cell)
                 store(tile, x_place + cell, gather(X, starts, inputs[i], 1)[0])
-            x = load(tile, x_place, _TILE)
-        place, kind = (i + 1) * _TILE, kinds[i]
-        a, b = splat(numbers[i, 0], _TILE), splat(numbers[i, 1], _TILE)
+            x = load(tile, x_place, TILE)
+        place, kind = (i + 1) * TILE, kinds[i]
+        a, b = splat(numbers[i, 0], TILE), splat(numbers[i, 1], TILE)
         if kind == RAMP:
             value = (x - a) * b
             value = where_greater(value, zero, value, zero)
             store(tile, place, where_greater(one, value, value, one))
         elif kind == LEVEL:
-            value = where_greater(half, absolute(x - a), b, splat(numbers[i, 2], _TILE))
-            store(tile, place, where_greater(zero, x, splat(numbers[i, 3], _TILE), value))
+            value = where_greater(half, absolute(x - a), b, splat(numbers[i, 2], TILE))
+            store(tile, place, where_greater(zero, x, splat(numbers[i, 3], TILE), value))
         elif kind == LOOKUP:
-            for cell in range(_TILE):
+            for cell in range(TILE):
                 # The test also keeps a gap, which is NaN, from reading beside the table.
                 entry = numbers[i, 0] + tile[x_place + cell]
                 tile[place + cell] = table[int(entry)] if 0 <= entry < len(table) else np.nan
         else:
             if kind == LINEAR:
                 u, p, q = (x - a) * b, one, zero
-            linear = fma(splat(numbers[i, 2], _TILE), u, splat(numbers[i, 3], _TILE))
-            p, q = linear * p - splat(numbers[i, 4], _TILE) * q, p
+            linear = fma(splat(numbers[i, 2], TILE), u, splat(numbers[i, 3], TILE))
+            p, q = linear * p - splat(numbers[i, 4], TILE) * q, p
             store(tile, place, p)
 
 
 @inlined
-def _product(products: Array, k: int, tile: Array) -> Vector:
-    product = load(tile, products[k, 0] * _TILE, _TILE)
+def tile_product(products: Array, k: int, tile: Array) -> Vector:
+    product = load(tile, products[k, 0] * TILE, TILE)
     for place in range(1, products.shape[1]):
         if products[k, place] == 0:
             break
-        product = product * load(tile, products[k, place] * _TILE, _TILE)
+        product = product * load(tile, products[k, place] * TILE, TILE)
     return product
 
 
 @inlined
 def _write(X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, out: Array) -> None:
-    for first in range(0, len(rows), _TILE):
-        _fill(X, rows, first, factors, tile)
-        own = load(scale, first, _TILE)
+    for first in range(0, len(rows), TILE):
+        fill_tile(X, rows, first, factors, tile)
+        own = load(scale, first, TILE)
         for k in range(len(out)):
-            store(out, k * len(scale) + first, _product(factors.products, k, tile) * own)
+            store(out, k * len(scale) + first, tile_product(factors.products, k, tile) * own)
 
 
 @kernel
@@ -138,17 +138,17 @@ def _write_doubles(
 def _score(
     X: Matrix, rows: Indices, factors: Factors, w: Matrix, tile: OutFloats, out: OutMatrix
 ) -> None:
-    for first in range(0, len(rows), _TILE):
-        _fill(X, rows, first, factors, tile)
+    for first in range(0, len(rows), TILE):
+        fill_tile(X, rows, first, factors, tile)
         # Two scores at a time share their products.
         for t in range(0, len(w), 2):
             other = min(t + 1, len(w) - 1)
-            score = other_score = splat(0.0, _TILE)
+            score = other_score = splat(0.0, TILE)
             for k in range(w.shape[1]):
                 if w[t, k] != 0 or w[other, k] != 0:
-                    product = _product(factors.products, k, tile)
-                    score = fma(product, splat(w[t, k], _TILE), score)
-                    other_score = fma(product, splat(w[other, k], _TILE), other_score)
+                    product = tile_product(factors.products, k, tile)
+                    score = fma(product, splat(w[t, k], TILE), score)
+                    other_score = fma(product, splat(w[other, k], TILE), other_score)
             store(out, t * out.shape[1] + first, score)
             store(out, other * out.shape[1] + first, other_score)
 
@@ -157,9 +157,9 @@ def _score(
 def _sum(
     X: Matrix, rows: Indices, factors: Factors, r: Floats, tile: OutFloats, sums: OutMatrix
 ) -> None:
-    for first in range(0, len(rows), _TILE):
-        _fill(X, rows, first, factors, tile)
-        own = load(r, first, _TILE)
+    for first in range(0, len(rows), TILE):
+        fill_tile(X, rows, first, factors, tile)
+        own = load(r, first, TILE)
         for k in range(len(sums)):
-            product = _product(factors.products, k, tile)
-            store(sums, k * _TILE, fma(product, own, load(sums, k * _TILE, _TILE)))
+            product = tile_product(factors.products, k, tile)
+            store(sums, k * TILE, fma(product, own, load(sums, k * TILE, TILE)))

@@ -9,7 +9,7 @@ from nltfast._kernels.arguments import (
     OutMatrix,
     TermRuns,
 )
-from nltfast._kernels.factors import _TILE, _fill, _product, _tile_for
+from nltfast._kernels.factors import TILE, fill_tile, tile_for, tile_product
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.vectors import Vector, fma, load, splat, store
 from nltfast._support.arrays import Array
@@ -20,16 +20,16 @@ def shapley_values(X: Array, factors: Factors, means: Array, runs: TermRuns, out
 
     The terms in `runs` multiply them, with the means of `runs` in the place of those.
     """
-    centred = scratch(len(means) * _TILE)
-    stack = scratch(2 * runs.terms.shape[1] * _TILE)
-    sums = scratch(out.shape[1] * _TILE)
-    rows, tile = row_numbers(len(X)), _tile_for(factors)
+    centred = scratch(len(means) * TILE)
+    stack = scratch(2 * runs.terms.shape[1] * TILE)
+    sums = scratch(out.shape[1] * TILE)
+    rows, tile = row_numbers(len(X)), tile_for(factors)
     _explain(X, rows, factors, means, runs, tile, centred, stack, sums, out)
 
 
 @inlined
 def _credit(sums: Array, output: int, difference: Vector, slope: Vector) -> None:
-    store(sums, output * _TILE, fma(difference, slope, load(sums, output * _TILE, _TILE)))
+    store(sums, output * TILE, fma(difference, slope, load(sums, output * TILE, TILE)))
 
 
 @inlined
@@ -41,26 +41,26 @@ def _add_run(runs: TermRuns, run: int, centred: Array, stack: Array, sums: Array
     """
     means, outputs, terms, shared, w, spans, nodes = runs
     start, stop, last, target = spans[run, 0], spans[run, 1], spans[run, 2] - 1, spans[run, 3]
-    t, before = splat(nodes[run, 0], _TILE), splat(nodes[run, 1], _TILE)
-    after, depth = splat(0.0, _TILE), 0
+    t, before = splat(nodes[run, 0], TILE), splat(nodes[run, 1], TILE)
+    after, depth = splat(0.0, TILE), 0
     for k in range(start, stop):
         while depth < last:
             i = terms[k, depth]
-            store(stack, 2 * depth * _TILE, before)
-            store(stack, (2 * depth + 1) * _TILE, after)
-            before = before * fma(t, load(centred, i * _TILE, _TILE), splat(means[i], _TILE))
-            after, depth = splat(0.0, _TILE), depth + 1
-        i, weight = terms[k, last], splat(w[k], _TILE)
-        difference = load(centred, i * _TILE, _TILE)
+            store(stack, 2 * depth * TILE, before)
+            store(stack, (2 * depth + 1) * TILE, after)
+            before = before * fma(t, load(centred, i * TILE, TILE), splat(means[i], TILE))
+            after, depth = splat(0.0, TILE), depth + 1
+        i, weight = terms[k, last], splat(w[k], TILE)
+        difference = load(centred, i * TILE, TILE)
         _credit(sums, outputs[i] + target, difference, before * weight)
-        after = fma(fma(t, difference, splat(means[i], _TILE)), weight, after)
+        after = fma(fma(t, difference, splat(means[i], TILE)), weight, after)
         while depth > shared[k]:
             depth -= 1
-            i, before = terms[k, depth], load(stack, 2 * depth * _TILE, _TILE)
-            difference = load(centred, i * _TILE, _TILE)
+            i, before = terms[k, depth], load(stack, 2 * depth * TILE, TILE)
+            difference = load(centred, i * TILE, TILE)
             _credit(sums, outputs[i] + target, difference, before * after)
-            factor = fma(t, difference, splat(means[i], _TILE))
-            after = fma(factor, after, load(stack, (2 * depth + 1) * _TILE, _TILE))
+            factor = fma(t, difference, splat(means[i], TILE))
+            after = fma(factor, after, load(stack, (2 * depth + 1) * TILE, TILE))
 
 
 @kernel
@@ -76,15 +76,15 @@ def _explain(
     sums: OutFloats,
     out: OutMatrix,
 ) -> None:
-    for first in range(0, len(rows), _TILE):
-        _fill(X, rows, first, factors, tile)
+    for first in range(0, len(rows), TILE):
+        fill_tile(X, rows, first, factors, tile)
         for i in range(len(means)):
-            factor = _product(factors.products, i, tile)
-            store(centred, i * _TILE, factor - splat(means[i], _TILE))
+            factor = tile_product(factors.products, i, tile)
+            store(centred, i * TILE, factor - splat(means[i], TILE))
         for output in range(out.shape[1]):
-            store(sums, output * _TILE, splat(0.0, _TILE))
+            store(sums, output * TILE, splat(0.0, TILE))
         for run in range(len(runs.spans)):
             _add_run(runs, run, centred, stack, sums)
-        for row in range(min(_TILE, len(rows) - first)):
+        for row in range(min(TILE, len(rows) - first)):
             for output in range(out.shape[1]):
-                out[first + row, output] = sums[output * _TILE + row]
+                out[first + row, output] = sums[output * TILE + row]

@@ -62,7 +62,9 @@ def test_the_equation_and_the_gradient_see_through_the_maps(model):
         model.predict(X),
         atol=1e-9,
     )
-    assert_allclose(X.eval(model.equation(steps=True))["score"], model.predict(X), atol=1e-9)
+    assert_allclose(
+        X.eval(model.equation(steps=True), engine="python")["score"], model.predict(X), atol=1e-9
+    )
     for j, step in enumerate([0.01, 1e-6]):
         above, below = (model.predict(X + sign * step * np.eye(4)[j]) for sign in (1, -1))
         assert_allclose(model.gradient(X)[:, j] * step, (above - below) / 2, rtol=1e-4, atol=1e-13)
@@ -159,8 +161,8 @@ def test_a_line_through_a_few_points(rows, basis):
     model = nlt.fit_sparse(frame, 2 * frame["u0"] + 1, basis=basis)
     *_, last_line = model.equation(steps=True).splitlines()
     for predicted in (
-        frame.eval(model.equation()),
-        frame.eval(model.equation(steps=True))[last_line.partition(" = ")[0]],
+        frame.eval(model.equation(), engine="python"),
+        frame.eval(model.equation(steps=True), engine="python")[last_line.partition(" = ")[0]],
     ):
         assert_allclose(predicted, 2 * frame["u0"] + 1)
 

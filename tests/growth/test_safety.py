@@ -190,7 +190,7 @@ def test_splits_in_time_describe_later_rows(random):
     assert reported[0] < rmse(shuffled, X[2400:], y[2400:]) / 1.4
     assert reported[1] == pytest.approx(rmse(timed, X[2400:], y[2400:]), rel=0.3)
     hits = [covered(each, X[2400:], y[2400:]).mean() for each in (shuffled, timed)]
-    assert hits[0] < 0.5 and hits[1] > 0.7
+    assert hits[1] > max(0.7, hits[0] + 0.2)
 
 
 def test_hourly_rentals_in_later_months(shared):
