@@ -83,12 +83,21 @@ def test_the_demo_needs_no_extras_and_no_files(run):
     extras = ["pandas", "pyarrow", "dask", "matplotlib", "sklearn"]
     status, out, err = python(f"sys.modules.update(dict.fromkeys({extras}))", "demo")
     assert (status, err, files()) == (0, "", {})
-    line, conic = map(float, re.findall(r"E_in = ([\d.]+)%", out))
-    assert line > 30 and conic < 8
-    assert re.search(r"^ ?2 .* <- best", out, re.M)
-    best, top = (re.search(rf"^ ?{Q} +0 .*", out, re.M)[0].split()[4:6] for Q in (2, 10))
-    assert float(top[0]) < float(best[0]) and float(top[1]) > 2 * float(best[1])
+    line, conic = map(float, re.findall(r"([\d.]+)% wrong", out))
+    assert line > 30 and conic < 8 and "Q=2 is best" in out
     assert re.search(r"in [\d.]+ s\b.*needed 2.02 GB", out, re.S)
+    assert 38 < int(re.search(r"On new flats the error is (\d+)", out)[1]) < 50
+    assert re.search(r"^district +harbour +[+-]\d", out, re.M) and "'plot' extra" in out
+
+
+def test_the_demo_leaves_a_picture_and_replaces_no_file(run):
+    image = pytest.importorskip("matplotlib.image")
+    Path("nltfast-demo.png").write_text("mine")
+    Path("nltfast-demo-2.png").symlink_to("absent")
+    status, out, _ = run("demo")
+    assert status == 0 and out.endswith("nltfast-demo-3.png\n")
+    assert Path("nltfast-demo.png").read_text() == "mine" and not Path("absent").exists()
+    assert image.imread("nltfast-demo-3.png")[..., :3].std() > 0.1
 
 
 def test_version_and_help(run):
