@@ -69,6 +69,8 @@ def split_sums(sums: Array, terms: Terms, targets: int) -> tuple[Array, Array, A
 @may_overflow  # Sums that overflow are refused after the pass.
 def merge_moments(a: Moments, b: Moments, terms: AllTerms) -> Moments:
     extent = a.extent.union(b.extent)
+    if a.centre.tobytes() == b.centre.tobytes() and a.scale.tobytes() == b.scale.tobytes():
+        return Moments(extent, a.centre, a.scale, a.sums + b.sums, a.rows + b.rows)
     centre, scale = extent.frame()
     sums = reframed(a, terms, centre, scale).sums + reframed(b, terms, centre, scale).sums
     return Moments(extent, centre, scale, sums, a.rows + b.rows)

@@ -133,7 +133,7 @@ class SumMoments(Job[Moments]):
     folds: Folds | None = None
 
     result, label = Moments, "moments"
-    version = 2
+    version = 3
 
     @property
     def cost(self) -> int:

@@ -166,6 +166,7 @@ def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
         by_qr,
         statistics.repeats,
         factorization.cholesky.held,
+        half_hessian=factorization.system,
     )
     passes, errors = design.runner.passes, Errors(fitted.covariance, {})
     if loss.smoothing or (loss.is_likelihood and not loss.classifies):

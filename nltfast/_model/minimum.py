@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding, zeroing_of_dropped
-from nltfast._algebra.systems import System
+from nltfast._algebra.systems import NormalEquations, System
 from nltfast._design.design import Design
 from nltfast._design.sandwich import RowValues, SumRows, SumWeightedProducts, Weighing
 from nltfast._support.arrays import Array
@@ -41,6 +41,8 @@ class Minimum(NamedTuple):
     """As in `Cholesky.holding`, for the weights that are at their bounds."""
     whole_rows: bool = False
     """As in `Weighing`."""
+    half_hessian: System | None = None
+    """That of the loss alone, if the solver has left it."""
 
     @property
     def observations(self) -> float:
@@ -66,6 +68,16 @@ class Minimum(NamedTuple):
         sums, total = self.design.runner.run(SumWeightedProducts(reduce, rows))
         system = FoldSystems(self.design.basis, reduce.y_centre, sums).training()
         return Products(rows, system, float(total) / self.observations)
+
+    def known_products(
+        self, total: float, function: Callable[..., Any], *arguments: Any
+    ) -> Products:
+        """As `products`, for a function that gives the loss's own curvature, and has this sum."""
+        system = self.half_hessian
+        if not isinstance(system, NormalEquations):
+            return self.products(function, *arguments)
+        system = system._replace(entries=system.entries * (2 / self.weighing.unit))
+        return Products(self.rows(function, *arguments), system, total / self.observations)
 
     def factor(self, products: Products, scale: float = 1.0) -> Cholesky:
         """Of the Hessian over `scale`, where that of the loss alone is scale·products."""

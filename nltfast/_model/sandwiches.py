@@ -46,6 +46,12 @@ def _information(
     return u * (level + slope * u)
 
 
+def _is_canonical(loss: Loss) -> bool:
+    """Whether its curvature is the same for any y, and so is the one that it expects."""
+    curvature = loss.derivatives(np.array([0.25, 0.5]), np.zeros(2))[2]
+    return bool(curvature[0] == curvature[1])
+
+
 def _pearson_moments(
     y: Array, score: Array, precision: Array, loss: Loss, y_mean: float
 ) -> list[Array]:
@@ -115,7 +121,10 @@ def _likelihood(minimum: Minimum, loss: Loss, wald: Covariance | None) -> Errors
         is_known = not sums.is_clear(minimum.rank if minimum.P is None else 0)
         if is_known and wald:
             return Errors(wald, sums.findings(minimum, minimum.rank))
-    bread = meat = minimum.products(_information, loss)
+    if _is_canonical(loss):
+        bread = meat = minimum.known_products(sums.u, _information, loss)
+    else:
+        bread = meat = minimum.products(_information, loss)
     level, slope = sums.line() if loss.knows_dispersion and not is_known else (1.0, 0.0)
     if slope:
         meat = minimum.products(_information, loss, level, slope)

@@ -68,7 +68,7 @@ class RowFunction(ABC):
 
 
 def missing_rows(block: Block) -> Array:
-    if isinstance(block.X, CsrRows) or np.isfinite(block.ranges[0]).all():
+    if isinstance(block.X, CsrRows) or np.isfinite(block.column_ranges()[0]).all():
         return np.flatnonzero(np.isnan(block.offset))
     return np.flatnonzero(np.isnan(block.X).any(axis=1) | np.isnan(block.offset))
 

@@ -4,13 +4,13 @@ import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.engines import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
 from nltfast._passes.engines import Execution as Execution
-from nltfast._passes.engines import Visit, engine_for, rows_for_job
+from nltfast._passes.engines import Visit, engine_for, is_in_memory, rows_for_job
 from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
@@ -39,6 +39,8 @@ class _Known:
 
     counts: Tally | None = None
     glimpse: Glimpse | None = None
+    X_is_sound: bool = False
+    """Whether a pass has checked all of X, which lies in memory and so needs no more checks."""
     rounding: tuple[str, ...] | None = None
     remembered: dict[Any, Any] = field(default_factory=dict)
 
@@ -177,7 +179,8 @@ class Runner:
         # A pass over the labels leaves X unchecked.
         sees_all = not (self.spec.subset or self.spec.target in ("labels", "none"))
         glimpses = sees_all and self._known.glimpse is None
-        leaves = self._engine.leaves(job, self.spec, tree.leaves, bool(checkpoint), glimpses)
+        spec = replace(self.spec, checks_X=False) if self._known.X_is_sound else self.spec
+        leaves = self._engine.leaves(job, spec, tree.leaves, bool(checkpoint), glimpses)
         with closing(leaves):
             for count, tally in leaves:
                 tree.add(tally, count)
@@ -188,6 +191,7 @@ class Runner:
                 if checkpoint and count:
                     checkpoint.record(key, tree.stack)
         total: Tally = tree.total()
+        self._known.X_is_sound |= sees_all and is_in_memory(self.reader)
         if checkpoint:
             checkpoint.record(key, [(tree.leaves, total)], finished=True)
         return total

@@ -41,6 +41,10 @@ def require_room(solver: PenalizedSolver, terms: Terms, targets: int) -> None:
         require_gram_memory(terms, targets)
 
 
+def is_always_direct(terms: Terms) -> bool:
+    return terms.D <= _ALWAYS_DIRECT
+
+
 def by_cost(
     solver: Solver,
     terms: Terms,
@@ -57,9 +61,9 @@ def by_cost(
     if solver.l1:
         allowed = _LASSO_GRADIENTS * 2 * D
         whole = moments <= allowed and needed <= room
-        whole = whole and (D <= _ALWAYS_DIRECT or allowed * rows() >= D**3)
+        whole = whole and (is_always_direct(terms) or allowed * rows() >= D**3)
         return [configured(Lasso, {**options, "whole": whole})]
-    if D <= _ALWAYS_DIRECT:
+    if is_always_direct(terms):
         return [solver]
     N, costs = rows(), dict[Solver, float]()
     if needed <= room and is_squares:

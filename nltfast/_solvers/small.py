@@ -21,6 +21,7 @@ from nltfast._design.design import Design
 from nltfast._design.statistics import Statistics
 from nltfast._kernels.arguments import Tree
 from nltfast._passes.runner import Runner
+from nltfast._solvers.costs import is_always_direct
 from nltfast._solvers.least_squares import INVERSE_LIMIT, LAST_DIGIT, LeastSquares
 from nltfast._solvers.solver import Solution, Solver, Stop
 from nltfast._sources.reader import Reader
@@ -35,7 +36,7 @@ _CENTRED = 3e-15
 def is_small(solver: Solver, reader: Reader, terms: Terms) -> bool:
     if type(solver) is not LeastSquares or solver.l1 or solver.bounds or reader.targets > 1:
         return False
-    if solver.alpha and solver.penalty != Penalty():
+    if solver.alpha and not (solver.penalty == Penalty() and is_always_direct(terms)):
         return False
     if not (isinstance(terms, AllTerms) and 1 < terms.D <= _MOST_TERMS and reader.length):
         return False

@@ -35,7 +35,7 @@ class Block(NamedTuple):
     y: Array
     weight: Array | None
     ranges: Array
-    """The sum, minimum and maximum of each column of X. For `CsrRows`, see `column_ranges`."""
+    """The sum, minimum and maximum of each column of X. If empty, see `column_ranges`."""
     start: int
     stop: int
     y_ranges: Array | None = None
@@ -67,8 +67,10 @@ class Block(NamedTuple):
         )
 
     def column_ranges(self) -> Array:
-        """Those of compressed rows cost too much to be found in every pass."""
-        return self.X.ranges() if isinstance(self.X, CsrRows) else self.ranges
+        """Compressed rows, and rows that were checked before, have them only on demand."""
+        if isinstance(self.X, CsrRows):
+            return self.X.ranges()
+        return _kernels.column_ranges(self.X) if self.ranges is _NOTHING else self.ranges
 
     def positions(self) -> Array:
         return self.ids.positions()
@@ -101,6 +103,7 @@ class BlockSpec:
     """Follows a row's number in messages."""
     subtracts_offset: bool = False
     """Whether the offset comes off y, and is then no role of the block."""
+    checks_X: bool = True
 
     @property
     def drops_rows(self) -> bool:
@@ -143,6 +146,8 @@ class BlockSpec:
         if self.target == "labels":
             return X, _NOTHING
         X = self.numbers(X, "X", start)
+        if not self.checks_X:
+            return X, _NOTHING
         ranges = _kernels.column_ranges(X) if measured is None else measured
         if not all_finite(ranges[0]):
             self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
@@ -244,9 +249,10 @@ class BlockSpec:
             return y
         assert self.classes is not None
         members = np.array([y == label for label in self.classes])
-        unknown = ~members.any(axis=0)
-        rows = np.flatnonzero(unknown if keep is None else unknown & keep)
-        if len(rows):
+        known = members.any(axis=0)
+        known = known if keep is None else known | ~keep
+        if not known.all():
+            rows = np.flatnonzero(~known)
             self.require_labels(y, "y", start)
             raise ValueError(
                 f"y has the label {y[rows[:1]].tolist()[0]!r} in {self.row(start, rows[0])}, "
