@@ -246,6 +246,6 @@ def on_shared_levels(parts: Sequence[Array], levels: Sequence[Levels]) -> tuple[
     return X, tuple(shared)
 
 
-def looked_up(positions: Array, table: Sequence[float], if_missing: float = math.nan) -> Array:
+def looked_up(positions: Array, table: Sequence[float]) -> Array:
     """table[position] for a column of levels."""
-    return np.array([*table, if_missing]).take(np.nan_to_num(positions, nan=-1).astype(np.intp))
+    return np.array([*table, math.nan]).take(np.nan_to_num(positions, nan=-1).astype(np.intp))

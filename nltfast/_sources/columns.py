@@ -35,6 +35,15 @@ class Columns(NamedTuple):
         return self.target if isinstance(self.target, tuple) else (self.target,)
 
 
+def is_several(given: Any) -> bool:
+    """For an option that takes one value, which may be text, or a list of them."""
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes)
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if is_several(given) else [given]
+
+
 def choose_columns(
     names: Sequence[str] | None,
     count: int,
@@ -54,7 +63,7 @@ def choose_columns(
 
     def is_list(chosen: object) -> bool:
         is_label = isinstance(chosen, tuple) and label_name(chosen) in (names or ())
-        return isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes) and not is_label
+        return is_several(chosen) and not is_label
 
     def listed(chosen: Any) -> Iterable[Any]:
         return chosen if is_list(chosen) else [chosen]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from nltfast._sources.columns import as_list
 from nltfast._sources.files.partitions import Partitions
 from nltfast._support.atomic import PathLike
 
@@ -20,7 +21,7 @@ _NO_DATA = r"readme[^.]*|licen[cs]e|notes|makefile|.*(~|\.(bak|old|orig|tmp|crc|
 
 def find_files(data: PathLike | Iterable[PathLike], partitions: Partitions) -> list[Path]:
     """Absolute paths, since workers and later passes may have another working directory."""
-    entries = list(data) if isinstance(data, Iterable) and not isinstance(data, str) else [data]
+    entries = as_list(data)
     if not entries or not all(isinstance(entry, str | os.PathLike) and entry for entry in entries):
         raise ValueError("The data must be a path, a list of paths, a folder or a glob.")
     return [file for entry in entries for file in _expand(Path(entry).expanduser(), partitions)]

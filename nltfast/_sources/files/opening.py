@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nltfast._sources.columns import choose_columns
+from nltfast._sources.columns import as_list, choose_columns, is_several
 from nltfast._sources.files.dialect import NoRows, column_kind, is_word
 from nltfast._sources.files.finding import FOREIGN_TABLES, binary_format, find_files, is_part
 from nltfast._sources.files.npy import NpyFile
@@ -53,8 +53,7 @@ def _excluded_from_first(exclude: Any, later: dict[str, str]) -> list[Any] | Non
     """Without the columns that only `later` files have, which are taken out of that dict."""
     if exclude is None:
         return None
-    is_list = isinstance(exclude, Iterable) and not isinstance(exclude, str)
-    listed = list(exclude) if is_list else [exclude]
+    listed = as_list(exclude)
     return [column for column in listed if not later.pop(str(column).strip().casefold(), None)]
 
 
@@ -111,6 +110,6 @@ def _judged(values: list[Any]) -> tuple[Kind, Contents]:
 
 def _among_own(chosen: Any, partitions: int) -> Any:
     """Partitions come last, but -1 is still the last column of the file itself."""
-    if isinstance(chosen, Iterable) and not isinstance(chosen, str):
+    if is_several(chosen):
         return tuple(_among_own(each, partitions) for each in chosen)
     return int(chosen) - partitions if re.fullmatch(r"-[0-9]+", str(chosen)) else chosen

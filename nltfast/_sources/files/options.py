@@ -3,11 +3,11 @@
 import codecs
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nltfast._sources.columns import Column, column_position
+from nltfast._sources.columns import Column, as_list, column_position, is_several
 from nltfast._support.errors import one_of, whole_number
 
 
@@ -109,7 +109,7 @@ class FileOptions(NamedTuple):
 
 
 def _lines_to_skip(skip_rows: Any) -> int | tuple[int, ...]:
-    if isinstance(skip_rows, Iterable) and not isinstance(skip_rows, str):
+    if is_several(skip_rows):
         return tuple(sorted({whole_number("Each of skip_rows", line) for line in skip_rows}))
     return 0 if skip_rows is None else whole_number("skip_rows", skip_rows)
 
@@ -127,9 +127,8 @@ def _na_values(given: Any) -> tuple[tuple[Column | None, tuple[str, ...]], ...]:
         return ()
     found = []
     for column, values in given.items() if isinstance(given, Mapping) else [(None, given)]:
-        listed = [values] if isinstance(values, str) or not isinstance(values, Iterable) else values
         words = set()
-        for value in listed:
+        for value in as_list(values):
             if not isinstance(value, str | numbers.Real):
                 raise ValueError(
                     "na_values must be a number or a word, a list of them, or a dict of such by "
