@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.column_form import ColumnForm
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import Job
 from nltfast._passes.mapping import missing_rows
+from nltfast._passes.subsample import Subsample
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 
@@ -16,7 +16,7 @@ from nltfast._support.arrays import Array
 class FactorSums(NamedTuple):
     sums: Array
     weight: Array
-    glimpse: Glimpse
+    subsample: Subsample
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class SumFactors(Job[FactorSums]):
     """Over the rows that have no gap."""
 
     form: ColumnForm
-    rows_per_glimpse: int = 0
-    """So many rows give a `Glimpse` of the usual size. With 0 it stays empty."""
+    rows_per_subsample: int = 0
+    """So many rows give a `Subsample` of the usual size. With 0 it stays empty."""
 
     result, label = FactorSums, "means"
 
@@ -37,10 +37,10 @@ class SumFactors(Job[FactorSums]):
         X, weight, gaps = block.X, block.weight_or_ones(), missing_rows(block)
         if len(gaps):
             X, weight = np.delete(X, gaps, axis=0), np.delete(weight, gaps)
-        glimpse = Glimpse.of(block, self.rows_per_glimpse) if self.rows_per_glimpse else None
-        glimpse = glimpse or Glimpse(X[:0].copy(), np.empty(0))
-        return FactorSums(self.form.sums(X, weight), np.asarray(weight.sum()), glimpse)
+        drawn = Subsample.of(block, self.rows_per_subsample) if self.rows_per_subsample else None
+        subsample = drawn or Subsample(X[:0].copy(), np.empty(0))
+        return FactorSums(self.form.sums(X, weight), np.asarray(weight.sum()), subsample)
 
     def merge(self, a: FactorSums, b: FactorSums) -> FactorSums:
-        glimpse = Glimpse(*map(np.concatenate, zip(a.glimpse, b.glimpse, strict=True)))
-        return FactorSums(a.sums + b.sums, a.weight + b.weight, glimpse)
+        subsample = Subsample(*map(np.concatenate, zip(a.subsample, b.subsample, strict=True)))
+        return FactorSums(a.sums + b.sums, a.weight + b.weight, subsample)

@@ -11,7 +11,7 @@ from nltfast._model.fitted import Fitted
 from nltfast._model.observed import Evidence
 from nltfast._passes.runner import Runner
 
-# Growth takes long enough to afford a glimpse of this many times the usual size.
+# Growth takes long enough to afford a subsample of this many times the usual size.
 _LARGER = 8
 
 
@@ -25,8 +25,8 @@ def with_means(fitted: Fitted, runner: Runner) -> Fitted:
     is_grown = isinstance(fitted.basis, FeatureBasis)
     passes = runner.passes
     found = runner.run(SumFactors(background.form, -(-rows // _LARGER) if is_grown else rows))
-    glimpse = found.glimpse if len(found.glimpse.X) else None
-    domain = fitted.domain._replace(evidence=Evidence(glimpse, means=found.sums / found.weight))
+    subsample = found.subsample if len(found.subsample.X) else None
+    domain = fitted.domain._replace(evidence=Evidence(subsample, means=found.sums / found.weight))
     passes = fitted.report.passes + runner.passes - passes
     report = dataclasses.replace(fitted.report, passes=passes)
     fitted = dataclasses.replace(fitted, domain=domain, report=report)
@@ -36,7 +36,8 @@ def with_means(fitted: Fitted, runner: Runner) -> Fitted:
 def _has_enough(background: Background) -> bool:
     fitted, evidence = background.fitted, background.fitted.domain.evidence
     assert evidence is not None
-    if evidence.term_means or (evidence.glimpse and len(evidence.glimpse.X) == fitted.report.rows):
+    has_all_rows = evidence.subsample and len(evidence.subsample.X) == fitted.report.rows
+    if evidence.term_means or has_all_rows:
         return True
     if isinstance(fitted.basis, FeatureBasis):
         return False

@@ -63,7 +63,7 @@ def conclude(
     schema = schema if classes is None else schema.of_scores(classes)
     systems = design.gram() if design.for_gram else None
     domain, copies = domain_of(
-        solution, design.statistics, systems, design.sample, runner.glimpse()
+        solution, design.statistics, systems, design.sample, runner.subsample()
     )
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])

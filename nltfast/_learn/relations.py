@@ -15,8 +15,8 @@ from nltfast._algebra.systems import Factorization
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
 from nltfast._model.observed import Evidence
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import thinned
+from nltfast._passes.subsample import Subsample
 from nltfast._solvers.solver import Solution
 from nltfast._support.arrays import Array
 
@@ -44,7 +44,7 @@ def domain_of(
     statistics: Statistics,
     systems: FoldSystems | None,
     sample: Sampler | None,
-    glimpse: Glimpse | None = None,
+    subsample: Subsample | None = None,
 ) -> tuple[Domain, list[int]]:
     """And the kept terms that differ from earlier ones only by the rounding of float32."""
     marginals, basis = statistics.marginals, solution.basis
@@ -60,7 +60,7 @@ def domain_of(
         np.array([each.w for each in combined]).reshape(len(combined), basis.terms.D),
         np.array([each.degree for each in combined], int),
         np.arange(len(combined)) < bool(groups[0]),
-        evidence=_evidence(systems, glimpse, marginals.rows),
+        evidence=_evidence(systems, subsample, marginals.rows),
     )
     if not (near and sample):
         return domain, []
@@ -72,13 +72,13 @@ def domain_of(
     return domain, _float32_copies(near, basis, thinned(X, 1024)) if unpenalised else []
 
 
-def _evidence(systems: FoldSystems | None, glimpse: Glimpse | None, rows: int) -> Evidence:
-    if systems is None or (glimpse and len(glimpse.X) == rows):
-        return Evidence(glimpse)
+def _evidence(systems: FoldSystems | None, subsample: Subsample | None, rows: int) -> Evidence:
+    if systems is None or (subsample and len(subsample.X) == rows):
+        return Evidence(subsample)
     basis = systems.basis
     are_powers = type(basis) is Basis and basis.nodes is None
     term_means = (basis, systems.term_means()) if are_powers and basis.terms.closed else None
-    return Evidence(glimpse, None if glimpse else _covariance(systems), term_means)
+    return Evidence(subsample, None if subsample else _covariance(systems), term_means)
 
 
 def _covariance(systems: FoldSystems) -> Array | None:

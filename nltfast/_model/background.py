@@ -13,8 +13,8 @@ from nltfast._features.category import Category, Code
 from nltfast._model.columns import column_form, columns_of
 from nltfast._model.fitted import Fitted
 from nltfast._model.observed import Observed, Points, Sample, correlations_in
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import thinned
+from nltfast._passes.subsample import Subsample
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
 from nltfast._support.caching import cached_property
@@ -53,8 +53,8 @@ class Background:
             return observed.means if observed else None
         if evidence.means is not None:
             return evidence.means
-        if evidence.glimpse and len(evidence.glimpse.X) == self.fitted.report.rows:
-            X, weight = evidence.glimpse
+        if evidence.subsample and len(evidence.subsample.X) == self.fitted.report.rows:
+            X, weight = evidence.subsample
             return self.form.sums(X, weight / weight.sum())
         if evidence.term_means and not self.form.needs_two_moments:
             return self.form.means_from_terms(*evidence.term_means)
@@ -81,10 +81,10 @@ class Background:
             return domain.observed
         with serial_blas(), np.errstate(all="ignore"):
             observed = Observed(self._kept_means)
-            if evidence.glimpse and self.means is not None:
+            if evidence.subsample and self.means is not None:
                 sample, importance = (
-                    Sample(evidence.glimpse, self.maps),
-                    self._importance_on(evidence.glimpse),
+                    Sample(evidence.subsample, self.maps),
+                    self._importance_on(evidence.subsample),
                 )
                 observed = observed._replace(importance=importance, points=sample.points())
                 if has_sobol_indices(self.fitted):
@@ -111,14 +111,14 @@ class Background:
         domain = self.fitted.domain
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FEWEST_ROWS, len(domain.mean)))
         return self._importance_on(
-            Glimpse(domain.mean + signs * domain.deviation, np.ones(len(signs)))
+            Subsample(domain.mean + signs * domain.deviation, np.ones(len(signs)))
         )
 
-    def _importance_on(self, glimpse: Glimpse) -> Array:
+    def _importance_on(self, subsample: Subsample) -> Array:
         means = self.known_means("Fit it again, or explain some rows against a background.")
         shapley = Shapley(self.form, means, for_many_rows=False)
         rows = max(int(_IMPORTANCE_WORK / shapley.cost), _FEWEST_ROWS)
-        X, weight = (thinned(each, rows) for each in glimpse)
+        X, weight = (thinned(each, rows) for each in subsample)
         values = np.empty((len(X), len(self.maps.by_column), self.fitted.schema.targets))
         shapley.write(X, values)
         return np.tensordot(weight / weight.sum(), np.abs(values, out=values), 1)

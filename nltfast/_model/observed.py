@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._features.cycle import Cycle
-from nltfast._passes.glimpse import Glimpse
+from nltfast._passes.subsample import Subsample
 from nltfast._support.arrays import Array
 
 # A column's values are listed if they are at most this many, and have three rows each on average.
@@ -24,7 +24,7 @@ _TESTED_LEVELS, _TESTED_COLUMNS, _TESTED_ROWS = 16, 256, 4096
 class Evidence(NamedTuple):
     """What a fit came by on its way. It is not stored, but becomes `Observed` on demand."""
 
-    glimpse: Glimpse | None = None
+    subsample: Subsample | None = None
     covariance: Array | None = None
     """That of the inputs, in any units, where a fit saw no rows."""
     term_means: tuple[Basis, Array] | None = None
@@ -82,7 +82,7 @@ def coordinate(column: Column, inputs: Array) -> Array:
 class Sample:
     """The coordinates of some rows, with each column sorted."""
 
-    def __init__(self, rows: Glimpse, maps: ColumnMaps) -> None:
+    def __init__(self, rows: Subsample, maps: ColumnMaps) -> None:
         self._share = rows.weight / rows.weight.sum()
         self._is_category = np.array([column.levels is not None for column in maps.by_column])
         self._cells = np.empty((len(maps.by_column), len(rows.X)))

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, get_origin
 
 import numpy as np
 
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import Tally
+from nltfast._passes.subsample import Subsample
 from nltfast._support.archive import read_archive, write_archive
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike, followed, remove_drafts
@@ -65,11 +65,11 @@ def _rebuild(kind: Any, arrays: Iterator[Array]) -> Any:
 
 
 def _tally(kind: type, rows: int, missing: int, arrays: list[Array]) -> Tally:
-    """The arrays are those of the result, and then those of any glimpse."""
+    """The arrays are those of the result, and then those of any subsample."""
     left = iter(arrays)
     state = _rebuild(kind, left) if arrays else None
-    glimpse = list(left)
-    return Tally(state, rows, missing, Glimpse(*glimpse) if glimpse else None)
+    subsample = list(left)
+    return Tally(state, rows, missing, Subsample(*subsample) if subsample else None)
 
 
 class _Pass(NamedTuple):
@@ -130,7 +130,7 @@ class Checkpoint:
 
     def record(self, key: str, stack: Stack, *, finished: bool = False) -> None:
         stored = [
-            (leaves, t.rows, t.missing, _flatten((t.state, t.glimpse))) for leaves, t in stack
+            (leaves, t.rows, t.missing, _flatten((t.state, t.subsample))) for leaves, t in stack
         ]
         self._passes[key] = _Pass(stored, finished)
         if time.monotonic() - self._saved_at >= self._every:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, csr_block_rows, merge_tallies
+from nltfast._passes.subsample import Subsample
 from nltfast._passes.threads import ordered_map
 from nltfast._sources.arrays import ArrayReader, CsrReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
@@ -73,11 +73,11 @@ class Engine(ABC):
 
     @abstractmethod
     def leaves(
-        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
         """Those after the first `done`. `in_stages` asks for some before all are ready.
 
-        With `glimpses`, each has a `Glimpse` of its rows.
+        With `subsamples`, each has a `Subsample` of its rows.
         """
 
     @abstractmethod
@@ -124,7 +124,7 @@ class Threads(Engine):
         return Tally(None, sum(len(piece.X) for piece in pieces), pieces.missing)
 
     def leaves(
-        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
         reader, rows = _read_for(self._reader, job), rows_for_job(self._reader, job, spec)
         # Where rows are dropped, a block's place in the file is found only by reading up to it.
@@ -136,8 +136,8 @@ class Threads(Engine):
             block = self._block(spec, piece, number * rows)
             if block is None:
                 return Tally(None, len(piece.X))
-            glimpse = Glimpse.of(block, reader.length) if glimpses else None
-            return Tally(job.step(block), len(piece.X), glimpse=glimpse)
+            subsample = Subsample.of(block, reader.length) if subsamples else None
+            return Tally(job.step(block), len(piece.X), subsample=subsample)
 
         numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
         for tally in ordered_map(step, numbered, self._threads, is_in_memory(reader)):
@@ -218,7 +218,7 @@ class Dask(Engine):
         return self._before_each(spec)[-1]
 
     def leaves(
-        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, glimpses: bool
+        self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
         parts = self._reader.parts
         is_known = self._reader.lengths is not None and not spec.drops_rows
@@ -231,7 +231,7 @@ class Dask(Engine):
         for first in range(done, len(parts), stage):
             tree = MergeTree(lambda a, b: delayed(_merge, shared, a, b))
             for number in range(first, min(first + stage, len(parts))):
-                reduce = functools.partial(_reduce_partition, number, before[number], glimpses)
+                reduce = functools.partial(_reduce_partition, number, before[number], subsamples)
                 tree.add(delayed(reduce, shared, parts[number]))
             yield tree.leaves, compute(tree.total())[0]
 
@@ -276,7 +276,7 @@ def _merge(shared: tuple[Job[Any], BlockSpec], a: Tally, b: Tally) -> Tally:
 def _reduce_partition(
     number: int,
     before: Tally | None,
-    glimpses: bool,
+    subsamples: bool,
     shared: tuple[Job[Any], BlockSpec],
     reader: Reader,
 ) -> Tally:
@@ -285,7 +285,7 @@ def _reduce_partition(
         spec, before = dataclasses.replace(spec, place=f" of partition {number}"), _NO_ROWS
     tree = MergeTree(functools.partial(merge_tallies, job))
     with serial_blas():
-        for leaves, tally in Threads(reader, 1, before).leaves(job, spec, 0, False, glimpses):
+        for leaves, tally in Threads(reader, 1, before).leaves(job, spec, 0, False, subsamples):
             tree.add(tally, leaves)
         return tree.total()
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nltfast._passes.glimpse import Glimpse, joined
+from nltfast._passes.subsample import Subsample, joined
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import may_overflow
 
@@ -77,7 +77,7 @@ class Tally(NamedTuple):
     state: Any = None
     rows: int = 0
     missing: int = 0
-    glimpse: Glimpse | None = None
+    subsample: Subsample | None = None
 
     def counted_with(self, other: "Tally", state: Any = None) -> "Tally":
         return Tally(state, self.rows + other.rows, self.missing + other.missing)
@@ -88,7 +88,7 @@ def merge_tallies(job: Job[Any], a: Tally, b: Tally) -> Tally:
         state = b.state if a.state is None else a.state
     else:
         state = job.merge(a.state, b.state)
-    return a.counted_with(b, state)._replace(glimpse=joined(a.glimpse, b.glimpse))
+    return a.counted_with(b, state)._replace(subsample=joined(a.subsample, b.subsample))
 
 
 class MergeTree:

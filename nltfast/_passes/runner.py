@@ -11,9 +11,9 @@ from nltfast._passes.checkpoint import Checkpoint, Stack, digest
 from nltfast._passes.engines import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
 from nltfast._passes.engines import Execution as Execution
 from nltfast._passes.engines import Visit, engine_for, is_in_memory, rows_for_job
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
+from nltfast._passes.subsample import Subsample
 from nltfast._passes.threads import Item, ordered_map, thread_count
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Reader
@@ -38,7 +38,7 @@ class _Known:
     """What has been found of a reader's rows, whatever the spec."""
 
     counts: Tally | None = None
-    glimpse: Glimpse | None = None
+    subsample: Subsample | None = None
     X_is_sound: bool = False
     """Whether a pass has checked all of X, which lies in memory and so needs no more checks."""
     rounding: tuple[str, ...] | None = None
@@ -105,12 +105,12 @@ class Runner:
     def only_block(self) -> Block | None:
         return self._engine.only_block(self.spec, self.rows())
 
-    def glimpse(self) -> Glimpse | None:
+    def subsample(self) -> Subsample | None:
         """Rows from all over the data, unless they are sparse or very wide."""
-        if self._known.glimpse is None:
+        if self._known.subsample is None:
             block = self._engine.array_block(self.spec)
-            self._known.glimpse = block and Glimpse.of(block, None)
-        return self._known.glimpse
+            self._known.subsample = block and Subsample.of(block, None)
+        return self._known.subsample
 
     def head(self, rows: int) -> Block | None:
         return self._engine.head(self.spec, rows)
@@ -154,8 +154,8 @@ class Runner:
             if block is not None:
                 return job.step(block)
         total = self._total(job)
-        self._known.counts = total._replace(state=None, glimpse=None)
-        self._known.glimpse = self._known.glimpse or total.glimpse
+        self._known.counts = total._replace(state=None, subsample=None)
+        self._known.subsample = self._known.subsample or total.subsample
         if total.state is None:
             reason = f": all {total.missing} have a missing value" if total.missing else ""
             reason = " with a weight above 0" if total.rows else reason
@@ -178,9 +178,9 @@ class Runner:
         progress.advance(sum(tally.rows for _, tally in stack))
         # A pass over the labels leaves X unchecked.
         sees_all = not (self.spec.subset or self.spec.target in ("labels", "none"))
-        glimpses = sees_all and self._known.glimpse is None
+        subsamples = sees_all and self._known.subsample is None
         spec = replace(self.spec, checks_X=False) if self._known.X_is_sound else self.spec
-        leaves = self._engine.leaves(job, spec, tree.leaves, bool(checkpoint), glimpses)
+        leaves = self._engine.leaves(job, spec, tree.leaves, bool(checkpoint), subsamples)
         with closing(leaves):
             for count, tally in leaves:
                 tree.add(tally, count)

@@ -79,7 +79,7 @@ FITS = {
 
 @pytest.fixture(scope="module", params=FITS)
 def fit(request):
-    """On more rows than a fit keeps a glimpse of."""
+    """On more rows than a fit keeps a subsample of."""
     X, y = table(4500)
     X = with_gaps(X)
     return FITS[request.param](X, y), X

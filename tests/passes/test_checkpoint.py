@@ -153,7 +153,8 @@ def test_many_interruptions_with_any_threads(kind, missing, table, tmp_path, che
         interrupt(blocks, lambda n=threads: call(checkpoint=checkpoint, threads=n), at=17)
     resumed = call(checkpoint=checkpoint)
     assert bits(resumed) == bits(unbroken)
-    assert np.array_equal(*(each._fitted.domain.evidence.glimpse.X for each in (resumed, unbroken)))
+    subsamples = (each._fitted.domain.evidence.subsample.X for each in (resumed, unbroken))
+    assert np.array_equal(*subsamples)
     assert unbroken.report.missing == (429 if missing == "drop" else 0)
 
 

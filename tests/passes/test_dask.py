@@ -280,8 +280,8 @@ def test_each_partition_is_read_once_a_pass_and_only_sums_return(function, rando
     assert sorted(reads) == sorted([*range(8)] * passes)
     assert len(scheduler.results) == passes
     [first], *later = scheduler.results
-    assert len(first.glimpse.X) <= 8192
-    assert all(len(pickle.dumps(each)) < 4000 for each in [first._replace(glimpse=None), *later])
+    assert len(first.subsample.X) <= 8192
+    assert all(len(pickle.dumps(each)) < 4000 for each in [first._replace(subsample=None), *later])
 
 
 def test_bad_input_names_its_place(rows, scheduler):

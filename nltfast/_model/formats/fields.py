@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._passes.glimpse import Glimpse
 from nltfast._passes.sample import Rows
+from nltfast._passes.subsample import Subsample
 from nltfast._sources.reader import Reader
 from nltfast._support.archive import Stored
 from nltfast._support.arrays import Array, frozen
@@ -24,7 +24,7 @@ def encode_fields(record: Any, prefix: str = "", without: Collection[str] = ()) 
         value = getattr(record, name)
         if name in without:
             continue
-        if isinstance(value, Rows | Glimpse | Reader):
+        if isinstance(value, Rows | Subsample | Reader):
             header[name] = None
         elif isinstance(value, np.ndarray):
             arrays[prefix + name] = value

@@ -11,7 +11,7 @@ from nltfast._support.arrays import Array, may_overflow
 _MOST_ROWS, _FEWEST_ROWS, _CELLS, _WIDEST = 4096, 256, 1 << 18, 20_000
 
 
-class Glimpse(NamedTuple):
+class Subsample(NamedTuple):
     """Each row has the weight of all that it stands for. No saved model holds them."""
 
     X: Array
@@ -19,7 +19,7 @@ class Glimpse(NamedTuple):
 
     @classmethod
     @may_overflow  # Weights whose sum overflows are refused after the pass.
-    def of(cls, block: Block, all_rows: int | None) -> "Glimpse | None":
+    def of(cls, block: Block, all_rows: int | None) -> "Subsample | None":
         """The block's part: one row at random from each of some equal stretches."""
         if not isinstance(block.X, np.ndarray) or block.X.shape[1] > _WIDEST:
             return None
@@ -37,15 +37,15 @@ def _wanted(X: Array) -> int:
 
 
 @may_overflow
-def joined(a: Glimpse | None, b: Glimpse | None) -> Glimpse | None:
+def joined(a: Subsample | None, b: Subsample | None) -> Subsample | None:
     """Too many are drawn again, by their weights."""
     if a is None or b is None:
         return a or b
     X, weight = map(np.concatenate, zip(a, b, strict=True))
     count = _wanted(X)
     if len(X) <= 2 * count:
-        return Glimpse(X, weight)
+        return Subsample(X, weight)
     step = weight.sum() / count
     marks = step * (np.arange(count) + np.random.default_rng(len(X)).random(count))
     chosen, times = np.unique(np.searchsorted(weight.cumsum()[:-1], marks), return_counts=True)
-    return Glimpse(X[chosen], step * times)
+    return Subsample(X[chosen], step * times)
