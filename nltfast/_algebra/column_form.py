@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ class ColumnForm:
             # Each power of the unmixed inputs is a polynomial in the mixed ones.
             zeros, ones = np.zeros(self.d), np.ones(self.d)
             unmixed = Basis(basis.terms, zeros, ones, np.tril(np.linalg.inv(basis.mix)))
-            chosen = np.arange(len(short))[:, None] == np.flatnonzero(short)
+            chosen = np.arange(len(degrees))[:, None] == np.flatnonzero(short)
             means = term_means @ unmixed.to_monomials(chosen, zeros, ones)
         keys = map(_powers_key, inputs[short].tolist(), degrees[short].tolist())
         known = dict(zip(keys, means.tolist(), strict=True))
@@ -159,5 +160,5 @@ def _coefficients(feature: Feature, centre: float, gain: float) -> list[list[flo
     """Of each function, in rising powers of (x - centre)·gain."""
     assert isinstance(feature, Powers)
     slope, shift = feature.gain / gain, (centre - feature.centre) * feature.gain
-    lines = ([shift - node, slope] for node in feature.nodes)
-    return [np.asarray(each).tolist() for each in itertools.accumulate(lines, np.convolve)]
+    factors: list[Any] = [[shift - node, slope] for node in feature.nodes]
+    return [np.asarray(each).tolist() for each in itertools.accumulate(factors, np.convolve)]
