@@ -5,6 +5,8 @@ theme:
   name: readthedocs
   highlightjs: false
 
+exclude_docs: images/*.py
+
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -29,11 +31,12 @@ nav:
   - Start: index.md
   - How to:
       - how-to/table.md
+      - how-to/forecast.md
+      - how-to/tariff.md
+      - how-to/batch-job.md
       - how-to/surrogate.md
       - how-to/equation.md
       - how-to/calibration.md
-      - how-to/tariff.md
-      - how-to/batch-job.md
       - how-to/textbook.md
       - how-to/coming-from.md
   - Topics:
