@@ -18,7 +18,7 @@ from nltfast._sources.files.text import TextFile
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import one_of
 
-_NO_TEXT = (*FOREIGN_TABLES, ".json", ".tar", ".tgz", ".npz", ".h5", ".hdf5", ".mat", ".pkl")
+_NO_TEXT = (*FOREIGN_TABLES, ".json", ".tar", ".tgz", ".h5", ".hdf5", ".mat", ".pkl")
 
 
 def open_files(
@@ -74,6 +74,11 @@ def _open_table(path: Path, options: FileOptions) -> TableFile:
         raise NoRows(f"{path} is empty. Write it again, or leave it out.")
     if binary:
         return NpyFile(path) if binary == "npy" else ParquetFile(path)
+    if suffix == ".npz":
+        raise ValueError(
+            f"{path} is a .npz file, which cannot be scanned. Save a table as CSV, Parquet or "
+            ".npy. A summary is fitted with no target."
+        )
     if suffix in _NO_TEXT:
         raise ValueError(
             f"{path} is a {suffix} file, which cannot be scanned. Save the table as CSV, Parquet "
