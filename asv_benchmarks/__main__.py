@@ -11,6 +11,7 @@ import numpy as np
 from . import (
     calls,
     categories,
+    cliffs,
     contests,
     csr,
     digits,
@@ -131,6 +132,28 @@ def tiny(arguments):
         ("The same with a map", cell(overhead.one_row(maps="clip"))),
     ]
     table("Small calls", ["time over NumPy's"], rows)
+
+
+def neighbours(arguments):
+    rows = (
+        (label, [longer(cliffs.against_its_neighbour(case))])
+        for label, case in cliffs.CLIFFS.items()
+    )
+    table("fit", ["time over its neighbour's"], rows)
+
+
+def main_figures(arguments):
+    """Those that a change to the dense fits should be held against, in about three minutes."""
+    rows = ((label, map(faster, map(AGAINST[label], SHAPES))) for label in list(AGAINST)[:2])
+    table("(d, Q)", SHAPES, rows)
+    logistic = map(faster, map(contests.logreg, ratios.LOGISTIC_SHAPES))
+    table("(d, Q)", ratios.LOGISTIC_SHAPES, [("`fit_logreg` against scikit-learn", logistic)])
+    print("\nPoisson at (20, 2):", faster(losses.against_scikit_learn("poisson", (20, 2))))
+    for shape, kind in ((10, 3), "flags"), ((2, 10), "skewed"):
+        print(f"Inputs {kind} at {shape}:", faster(contests.linreg(shape, kind)))
+    print(f"A first fit and prediction: {startup.Startup().track_first_ever_fit():.1f} s")
+    for figures in tiny, outside, neighbours:
+        figures(arguments)
 
 
 def pipelines(arguments):
@@ -329,7 +352,7 @@ def grouped(arguments):
 
 
 if __name__ == "__main__":
-    functions = headline, shapes, sweeps, inputs, pocket, outside, tiny
+    functions = headline, shapes, sweeps, inputs, pocket, outside, tiny, neighbours, main_figures
     functions += pipelines, small, memory, accuracy
     functions += boosting, real, directions, scale, equations, penalties, matrices, sobol
     functions += glm, glm_memory, levels, grouped, explain

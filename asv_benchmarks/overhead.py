@@ -9,6 +9,8 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 import nltfast as nlt
+from nltfast._kernels import horner
+from nltfast._kernels.unrolled import unrolled
 
 from .measure import seconds
 from .workloads import SHAPES, regression, rows_for
@@ -56,6 +58,10 @@ def _outside_kernels(call):
 
         return run
 
+    def timed_code(*arguments):
+        code = unrolled(*arguments)
+        return code and timed(code)
+
     def measure():
         inside.clear()
         start = time.perf_counter()
@@ -64,6 +70,7 @@ def _outside_kernels(call):
 
     call()
     with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(horner, "unrolled", timed_code))
         for home, name in KERNELS.items():
             module = importlib.import_module(f"nltfast._kernels.{home}")
             stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name))))

@@ -1,4 +1,4 @@
-"""A new process that imports and fits N = 1,000, d = 2, Q = 3."""
+"""A new process that imports, fits and predicts at N = 1,000, d = 2, Q = 3."""
 
 import os
 import subprocess
@@ -8,11 +8,12 @@ import tempfile
 from .measure import seconds
 
 DATA = "import numpy as np; X = np.random.default_rng(0).normal(size=(1000, 2)); y = X[:, 0] ** 4"
-NLTFAST = f"{DATA}; import nltfast; nltfast.fit_linreg(X, y, 3)"
+NLTFAST = f"{DATA}; import nltfast; nltfast.fit_linreg(X, y, 3).predict(X)"
 SCIKIT_LEARN = f"""{DATA}
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
-LinearRegression().fit(PolynomialFeatures(3).fit_transform(X), y)
+Z = PolynomialFeatures(3).fit_transform(X)
+LinearRegression().fit(Z, y).predict(Z)
 """
 
 
