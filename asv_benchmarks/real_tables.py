@@ -2,6 +2,7 @@
 
 import importlib.util
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ def text_columns(X):
 
 
 def ours(X, y, **options):
+    warnings.simplefilter("ignore", nlt.ExtrapolationWarning)  # Test rows have new levels.
     loss = "logistic" if has_labels(y) else "squared"
     model = nlt.fit_sparse(X, y, loss=loss, threads=1, **options)
     predict = model.predict_proba if has_labels(y) else model.predict
