@@ -37,10 +37,13 @@ def level_plan(terms: LevelTerms) -> LevelPlan:
         ChosenTerms(terms.d, [tuple(j for j in each if marks[j]) for each in terms.products])
         for marks in (is_level, ~is_level)
     )
-    cell, monomial = cells.listed, monomials.listed
+    cell, monomial = np.asarray(cells.listed), np.asarray(monomials.listed)
     two = itertools.product(monomials.products, repeat=2)
     squared = ChosenTerms(terms.d, [tuple(sorted(a + b)) for a, b in two])
-    (parent, factor), times = squared.ancestry[:2], squared.listed.reshape(monomials.D, -1)
+    (parent, factor), times = (
+        squared.ancestry[:2],
+        np.reshape(np.asarray(squared.listed), (monomials.D, -1)),
+    )
     lengths = np.zeros(cells.D, np.int64)
     np.maximum.at(lengths, cell, times[0, monomial] + 1)
     starts = _starts(lengths)

@@ -54,7 +54,8 @@ class SmoothSolver(IterativeSolver):
         if (low != high).any() or np.isfinite(perfect).any():
             return None
         w = np.eye(1, design.terms.D) * np.copysign(np.log(TOL), perfect)
-        return Solution(design.basis, w, TOL * design.marginals.weight, Stop.VANISHING, "none")
+        stop = Stop.UNBOUNDED if low.any() else Stop.VANISHING
+        return Solution(design.basis, w, TOL * design.marginals.weight, stop, "none")
 
 
 def joined(basis: Basis, descents: Sequence[Descent[Point]], method: str) -> Solution:

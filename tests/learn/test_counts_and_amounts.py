@@ -129,6 +129,7 @@ def test_a_sweep_and_a_sparse_fit_find_the_curve(loss, random):
     ("loss", "y", "message"),
     [
         ("binomial", [0, 0, 1, 1], "separable"),
+        ("binomial", [1, 1, 1, 1], "separable"),
         ("tweedie", [0, 0, 0, 1.5], "no finite minimum"),
         ("negative_binomial", [0, 0, 0, 3], "no finite minimum"),
     ],
