@@ -69,16 +69,16 @@ def evaluate(
 
 def _run_unrolled(code: Call, X: Array, out: Array, ranges: Array, cost: int) -> float:
     """Every input is in the values, so they show a cell that is not finite."""
-    assert all(each.dtype == float and each.flags.c_contiguous for each in (X, out))
     d = ranges.shape[1]
-    watched = scratch((2 + 2 * d) * ROWS, len(X)).reshape(-1, ROWS)
-    watched[:2], watched[2 : 2 + d], watched[2 + d :] = 0.0, np.inf, -np.inf
+    watched = scratch((2 + 2 * d) * ROWS, len(X))
+    peaks, extremes = watched[: 2 * ROWS], watched[2 * ROWS :].reshape(2, d, ROWS)
+    peaks[:], extremes[0], extremes[1] = 0.0, np.inf, -np.inf
     for part in stretches(len(X), cost):
         first = max(min(part.start, len(X) - ROWS), 0)
         code(X[first : part.stop], out, first, watched)
-    peak = _peak(watched[:2].ravel())
+    peak = _peak(peaks)
     if d and peak < math.inf:
-        ranges[0], ranges[1], ranges[2] = 0.0, watched[2 : 2 + d].min(1), watched[2 + d :].max(1)
+        ranges[0], ranges[1], ranges[2] = 0.0, extremes[0].min(axis=1), extremes[1].max(axis=1)
     elif d:
         ranges[:] = column_ranges(X)
     return peak
@@ -90,7 +90,6 @@ def evaluator(
     """`evaluate` with all that can be prepared, for many calls on a few rows each."""
     padded, count = _padded(w), len(w)
     factors, stack = map(len, horner_scratch(coordinates, program, 0))
-
     code = unrolls and unrolled(coordinates, program, padded, guard, 1, False)
 
     def call(X: Array) -> tuple[Array, float]:
@@ -99,9 +98,8 @@ def evaluator(
             code(X, out, 0, peaks)
         else:
             memory = np.empty(factors), np.empty(stack), _NO_LANES, _NO_RANGES
-            _evaluate(
-                X, row_numbers(len(X)), coordinates, program, padded, guard, *memory, peaks, out
-            )
+            polynomials = coordinates, program, padded, guard
+            _evaluate(X, row_numbers(len(X)), *polynomials, *memory, peaks, out)
         return out, _peak(peaks)
 
     return call

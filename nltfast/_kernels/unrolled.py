@@ -92,6 +92,7 @@ def unrolled(
     numbers = np.concatenate([centre, gain, mix.ravel(), node, guard.w, w.ravel()]).tobytes()
 
     def call(X: Array, out: Array, first: int, watched: Array) -> None:
+        assert X.dtype == out.dtype == float and X.flags.c_contiguous and out.flags.c_contiguous
         places = X.ctypes.data, out.ctypes.data + first * out.itemsize, watched.ctypes.data
         function(numbers, *places, len(X), *w.shape, out.shape[1])
 

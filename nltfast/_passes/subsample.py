@@ -28,8 +28,11 @@ class Subsample(NamedTuple):
         if count >= rows:
             return cls(block.X.copy(), block.weight_or_ones().copy())
         edges = np.arange(count + 1) * rows // count
-        chosen = block.take(np.random.default_rng(block.start).integers(edges[:-1], edges[1:]))
-        return cls(chosen.X, chosen.weight_or_ones() * np.diff(edges))
+        lengths = edges[1:] - edges[:-1]
+        steps = np.random.default_rng(block.start).random(count) * lengths
+        chosen = edges[:-1] + steps.astype(int)
+        weight = 1.0 if block.weight is None else block.weight.take(chosen)
+        return cls(block.X.take(chosen, axis=0), weight * lengths)
 
 
 def _wanted(X: Array) -> int:
