@@ -25,6 +25,7 @@ from . import (
     sensitivity,
     sparse,
     startup,
+    tariffs,
     wide,
 )
 from .measure import in_a_new_process, seconds, track
@@ -346,6 +347,11 @@ def levels(arguments):
     print(*(f"{rows:,} rows: {size:.0f} MB" for rows, size in categories.megabytes().items()))
 
 
+def glum(arguments):
+    rows = ((loss, [faster(tariffs.against_glum(loss))]) for loss in tariffs.LOSSES)
+    table("loss", ["`fit_glm` against glum, in CPU time"], rows)
+
+
 def grouped(arguments):
     for order, shuffled in (("in order", False), ("shuffled", True)):
         print(f"Groups, {order}, against batched QR:", faster(groups.against_batched_qr(shuffled)))
@@ -355,7 +361,7 @@ if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pocket, outside, tiny, neighbours, main_figures
     functions += pipelines, small, memory, accuracy
     functions += boosting, real, directions, scale, equations, penalties, matrices, sobol
-    functions += glm, glm_memory, levels, grouped, explain
+    functions += glm, glm_memory, glum, levels, grouped, explain
     tables = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
