@@ -101,7 +101,8 @@ def _leave_picture(model: Model, explanation: Explanation) -> None:
         return
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     figure.suptitle("The reasons for one flat's rent, and what three columns do to all rents")
-    above, below = figure.subfigures(2)
+    halves = figure.add_gridspec(2)
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     plot.explanation(explanation, 0, ax=above.subplots())
     plot.effects(model, ["area", "built", "district"], axes=below.subplots(1, 3))
     picture = io.BytesIO()
