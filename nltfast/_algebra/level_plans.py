@@ -40,10 +40,8 @@ def level_plan(terms: LevelTerms) -> LevelPlan:
     cell, monomial = np.asarray(cells.listed), np.asarray(monomials.listed)
     two = itertools.product(monomials.products, repeat=2)
     squared = ChosenTerms(terms.d, [tuple(sorted(a + b)) for a, b in two])
-    (parent, factor), times = (
-        squared.ancestry[:2],
-        np.reshape(np.asarray(squared.listed), (monomials.D, -1)),
-    )
+    parent, factor = squared.ancestry[:2]
+    times = np.reshape(np.asarray(squared.listed), (monomials.D, -1))
     lengths = np.zeros(cells.D, np.int64)
     np.maximum.at(lengths, cell, times[0, monomial] + 1)
     starts = _starts(lengths)

@@ -226,7 +226,7 @@ def test_a_stored_model_with_every_map():
 
 
 def test_a_summary_takes_no_maps():
-    with pytest.raises(ValueError, match="neither maps nor missing"):
+    with pytest.raises(ValueError, match="takes no others"):
         nlt.fit_linreg(nlt.summarize([1, 2, 3], [1, 2, 3]), maps="log")
 
 
