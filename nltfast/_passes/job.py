@@ -13,7 +13,7 @@ State = TypeVar("State")
 
 # A block costs about half a millisecond of Python, so it should take several to compute.
 _BLOCK_BYTES = 10 << 20
-_BLOCK_WORK = 150_000_000
+_BLOCK_WORK = 300_000_000
 LEAST_ROWS = 256
 
 
