@@ -115,6 +115,8 @@ def _factorize(sums: Array, index: Array, ridge: Array, norms: Array, factor: Ar
             rest = (sums[index[a, b]] + ridge[b] * (a == b)) / norms[a] / norms[b]
             for k in range(a):
                 rest -= factor[k, a] * factor[k, b]
+            if a == b and not rest > 0:
+                return math.nan
             factor[a, b] = rest / factor[a, a] if a < b else np.sqrt(rest)
         for a in range(b + 1):
             rest = 1.0 if a == b else 0.0
