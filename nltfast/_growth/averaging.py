@@ -9,9 +9,8 @@ from nltfast._growth.fold import Fold, Response, Split
 from nltfast._growth.path import PATIENCE, Each, Path
 from nltfast._growth.polynomials import PRECISE, ROW_SHARE
 from nltfast._growth.score import mean_fit
-from nltfast._growth.selection import backward, inverse_factor
+from nltfast._growth.selection import backward, ridged_factor
 from nltfast._growth.working import EXACT
-from nltfast._support.arrays import Array
 
 # A fold whose terms leave this many times the median fold's noise has missed what the others found.
 _FAR_WORSE = 10.0
@@ -38,10 +37,10 @@ class Averaging:
         fold.settle(self._paths[0].best_strength, max(len(fit.w) for fit in fits))
         return fold.fits
 
-    def mean(self, each: Each, judges: int) -> list[Fit]:
+    def mean(self, each: Each, tested: int) -> list[Fit]:
         """Each fold's terms are weighed by all rows, of which some had no part in their choice."""
         chosen = [fits for path in self._paths for fits in path.best_fits]
-        by_fold = each(self.refitted, chosen[judges:] or chosen)
+        by_fold = each(self.refitted, chosen[tested:] or chosen)
         noises = [np.mean([fit.noise for fit in fits]) for fits in by_fold]
         usual = _FAR_WORSE * np.median(noises) + EXACT
         by_fold = [fits for fits, noise in zip(by_fold, noises, strict=True) if noise <= usual]
@@ -52,7 +51,7 @@ class Averaging:
             return self._pruned(fits, _LEAST_WORKING_LOSS)
 
         # Held-out rows say what is noise: the fits' own residuals are too small by selection.
-        errors = [path.least / len(path.folds[0].split.test) for path in self._paths[:judges]]
+        errors = [path.least / len(path.folds[0].split.test) for path in self._paths[:tested]]
         fit = fits[0]._replace(noise=float(np.median(errors)))
         if fit.noise < PRECISE and len(self._rows) <= _FEW_ROWS:
             fit = self._grown_on_all_rows(fit, [own[0] for own in by_fold])
@@ -62,10 +61,6 @@ class Averaging:
         searches = [score.search for score in self._paths[0].folds[0].scores]
         return Fold.on_all_rows(self._dictionary, self._response, fits, searches)
 
-    def _ridged_factor(self, gram: Array, fit: Fit) -> Array:
-        jitter = self._dictionary.jitter * gram.diagonal() + 1e-300
-        return inverse_factor(gram + np.diag(fit.ridge + jitter))
-
     def _pruned(self, fits: list[Fit], floor: float, noise: float | None = None) -> list[Fit]:
         """Without the terms that the others stand in for, to within that share of the noise."""
         fold, pruned = self._on_all_rows(fits), []
@@ -73,7 +68,7 @@ class Averaging:
         for own, fit in enumerate(fits):
             working = fold.train.of_score(own, values).at(values[own], len(fit.w))
             gram = self._dictionary.matrix(fit.terms, self._rows).gram(working.weight)
-            factor = self._ridged_factor(gram, fit)
+            factor = ridged_factor(gram, fit.ridge, self._dictionary.jitter)
             most = self._dictionary.most_terms if self._is_short else len(fit.w)
             least = max(floor * (noise or working.noise), EXACT * len(self._rows))
             stay, w = backward(factor.T @ factor, fit.w, np.ones(len(fit.w)), least, 1, most)
@@ -104,7 +99,7 @@ class Averaging:
         """With the correction of Chapelle, Vapnik and Bengio (2002) for many terms on few rows."""
         n, k, root = len(self._rows), len(fit.w), np.sqrt(self._response.weight)
         [(_, Z)] = self._dictionary.matrix(fit.terms, self._rows).tiles(root, n)
-        factor = self._ridged_factor(Z @ Z.T, fit)
+        factor = ridged_factor(Z @ Z.T, fit.ridge, self._dictionary.jitter)
         free = np.maximum(1 - np.sum((factor @ Z) ** 2, axis=0), 1e-12)
         y = self._response.y[0] - self._response.offset
         error = np.mean(((root * y - fit.w @ Z) / free) ** 2)

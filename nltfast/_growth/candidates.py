@@ -47,23 +47,24 @@ def shortlist(
     """
     active = working.active()
     weight = working.weight[active]
-    residual = working.pull[active] / np.sqrt(weight)
+    residual = working.weighted_residual[active] / np.sqrt(weight)
     residual /= np.abs(residual).max() or 1
     scorer = _Scorer(dictionary, rows[active], np.sqrt(weight / weight.mean()), residual)
 
     degree = dictionary.degree
     reach = np.minimum(degree, degrees.highest_degrees(chosen, len(degree)) + DEGREE_STEP)
-    groups = [
-        (tables.distinct(chosen, degrees.lowered(chosen, STRIDE)), degrees.factors_up_to(reach))
-    ]
+    with_divisors = tables.distinct(chosen, degrees.lowered(chosen, STRIDE))
+    groups = [(with_divisors, degrees.factors_up_to(reach))]
     if explore:
         groups += [(dictionary.start, degrees.factors_up_to(degree)), scorer.simple_products()]
 
     found, scores = [chosen[:0]], [np.empty(0, np.float32)]
     for parents, factors in groups:
+        if not len(factors):
+            continue
         free = (parents[:, -1] == 0) & (degrees.total_degree(parents) < dictionary.most_degree)
-        parents, step = parents[free], max(1, _SCORED_CELLS // max(len(factors), 1))
-        for first in range(0, len(parents) if len(factors) else 0, step):
+        parents, step = parents[free], max(1, _SCORED_CELLS // len(factors))
+        for first in range(0, len(parents), step):
             some = parents[first : first + step]
             score = (scorer.gains(some, factors) * scorer.preference(some, factors)).ravel()
             best = _largest(score, _SURPLUS * count)

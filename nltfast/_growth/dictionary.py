@@ -84,13 +84,21 @@ class Search(ABC):
         """The penalty of each term's squared weight, before the folds scale it."""
 
 
-class Line(NamedTuple):
+class LinearFactor(NamedTuple):
     """A factor that is linear in its input over the range, as offset + gain·(a Feature of it)."""
 
     factor: int
     feature: Feature
     offset: float = 0.0
     gain: float = 1.0
+
+
+class Strengths(NamedTuple):
+    """The scales of a ridge that held-out rows choose."""
+
+    least: float
+    first: float
+    most: float
 
 
 class Dictionary(ABC):
@@ -100,22 +108,19 @@ class Dictionary(ABC):
     """The terms before the first round."""
     most_terms: int
     """Of one score on one fold."""
-    lines: dict[int, Line]
-    """For each input that might have a trend."""
 
     dtype: ClassVar[Any] = np.float64
     """That in which Gram matrices are summed."""
     jitter: ClassVar[float] = 1e-12
     """This share of a term's own square keeps a Cholesky factorisation clear of that rounding."""
-    strengths: ClassVar[tuple[float, float, float] | None] = None
-    """The least, the first and the largest scale of the ridge, if held-out rows choose it.
-
-    The folds then grow in step. Otherwise the ridge follows the noise, and each fold goes its way.
-    """
+    strengths: ClassVar[Strengths | None] = None
+    """With these, the folds grow in step. Otherwise each goes its way, at a ridge set by noise."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.features, self.reads = inputs, list[Feature](), list[int]()
         self.groups = inputs.groups
+        self.linear_factors: dict[int, LinearFactor] = {}
+        """For each input that might have a trend."""
         self._compiled: tuple[int, Functions, Array] | None = None
 
     @abstractmethod

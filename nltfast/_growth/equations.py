@@ -21,6 +21,8 @@ from nltfast._support.arrays import Array
 _FULLEST = 2 / 3
 # Each round reaches one input or two degrees further, so these reach any term that can be read.
 _MOST_ROUNDS = 12
+# Several terms can imitate a law of this many so well that no single move leads from them to it.
+_SHORT = 3
 # The sizes tried beyond the best, which show the held-out error levelling off.
 _EXTRA_SIZES = 3
 # The last Newton step is one that gains less than this share of the noise.
@@ -47,8 +49,8 @@ class Restrained(Loss):
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         value, slope, curvature = self.loss.derivatives(y, score)
-        pull = self.penalty * score
-        return value + pull * score, slope + 2 * pull, curvature + 2 * self.penalty
+        scaled = self.penalty * score
+        return value + scaled * score, slope + 2 * scaled, curvature + 2 * self.penalty
 
 
 def restrained(loss: Loss, rows: int, weight: float) -> Loss:
@@ -91,7 +93,7 @@ class EquationSearch:
     def _triangle(self, terms: Array, working: Working) -> Array:
         y = working.target.y
         if not working.target.loss.is_quadratic:
-            y = working.scores + working.pull / working.weight
+            y = working.scores + working.weighted_residual / working.weight
         return self._dictionary.matrix(terms, self._rows).triangle(working.weight, y)
 
     def _search_on(self, pool: Array, R: Array) -> tuple[SubsetSearch, Array]:
@@ -103,7 +105,7 @@ class EquationSearch:
         return search, lengths[-1] / lengths[:-1]
 
     def _best_subset(self, search: SubsetSearch, present: Array, fewest: int = 1) -> Subset:
-        """Single moves get stuck, so they also start from what is left of two larger subsets."""
+        """Single moves get stuck, so they also start from two larger subsets, and from one term."""
         room = max(1, int(_FULLEST * search.n))
         ahead = search.forward(present, min(2 * len(present) + LOOK_AHEAD, room))
         simplest = search.forward(present[:0], room, simplest=True)
@@ -111,6 +113,8 @@ class EquationSearch:
         fits = [
             search.descend(start, fewest, self._most) for start in starts if len(start) >= fewest
         ]
+        if fewest == 1:
+            fits.append(search.descend(search.forward(present[:0], 1), 1, min(_SHORT, self._most)))
         return min(fits, key=lambda fit: fit.criterion)
 
     def _by_squares(self) -> Equations:
@@ -136,35 +140,45 @@ class EquationSearch:
     def _by_reweighting(self) -> Equations:
         best = constant = self._fitted(self._dictionary.start, self._start)
         for _ in range(_MOST_ROUNDS):
-            working = best.working
-            pool = self._dictionary.pool(self._rows, working, best.terms)
-            R = self._triangle(pool, working)
-            if len(R) > len(
-                pool
-            ):  # Outliers and saturated rows distort the working problem's error.
-                R[-1, -1] = np.sqrt((len(self._rows) - len(pool)) * working.noise)
-            search, scale = self._search_on(pool, R)
-            present = tables.places(best.terms, pool)
-            columns = self._best_subset(search, present, fewest=len(present)).columns
-            subset = search.fit(
-                search.forward(columns, min(len(present) + _LEAST_PROPOSED, self._most))
-            )
-            proposal = self._fitted(pool[subset.columns], subset.w * scale[subset.columns])
-            for smaller in self._ever_fewer(proposal):
-                if not self._is_better(smaller, proposal):
-                    break
-                proposal = smaller
-            if not self._is_better(proposal, best):
+            better = (each for each in self._proposals(best) if self._is_better(each, best))
+            proposal = next(better, None)
+            if proposal is None:
                 break
             best = proposal
         fits = [constant, *reversed(list(self._ever_fewer(best))), best]
         return _table([(fit.terms, fit.w) for fit in fits], len(best.w))
 
+    def _proposals(self, present: _Equation) -> Iterator[_Equation]:
+        """First one that starts from more terms, and then a shorter one that may replace many."""
+        working, count = present.working, len(present.w)
+        pool = self._dictionary.pool(self._rows, working, present.terms)
+        R = self._triangle(pool, working)
+        # Outliers and saturated rows distort the working problem's error.
+        if len(R) > len(pool):
+            R[-1, -1] = np.sqrt((len(self._rows) - len(pool)) * working.noise)
+        search, scale = self._search_on(pool, R)
+        places = tables.places(present.terms, pool)
+
+        def fitted(subset: Subset) -> _Equation:
+            return self._fitted(pool[subset.columns], subset.w * scale[subset.columns])
+
+        columns = self._best_subset(search, places, fewest=count).columns
+        columns = search.forward(columns, min(count + _LEAST_PROPOSED, self._most))
+        proposal = fitted(search.fit(columns))
+        for smaller in self._ever_fewer(proposal):
+            if not self._is_better(smaller, proposal):
+                break
+            proposal = smaller
+        yield proposal
+        shorter = self._best_subset(search, places)
+        if len(shorter.columns) < count:
+            yield fitted(shorter)
+
     def _is_better(self, new: _Equation, old: _Equation) -> bool:
         """By the information criterion, with the loss and the noise of the closer fit."""
-        judge = min(new.working, old.working, key=lambda working: working.noise)
+        closer = min(new.working, old.working, key=lambda working: working.noise)
         criteria = [
-            judge.target.total(each.working.scores) / judge.noise
+            closer.target.total(each.working.scores) / closer.noise
             + self._dictionary.penalties(each.terms, len(self._rows)).sum()
             for each in (new, old)
         ]
@@ -190,7 +204,8 @@ class EquationSearch:
         working, gain = self._target.at(np.zeros(len(self._rows)), k), np.inf
         for _ in range(_MOST_STEPS):
             change = self._scores(terms, goal) - working.scores
-            if length := working.length(change, w, goal - w, np.zeros(k)):
+            length = working.length(change, w, goal - w, np.zeros(k))
+            if length:
                 w = w + length * (goal - w)
                 working = self._target.at(working.scores + length * change, k)
             if gain <= _SETTLED * working.noise:

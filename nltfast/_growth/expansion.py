@@ -23,15 +23,16 @@ def basis_of(
         terms = dictionary.numbers(fit.terms).astype(np.int32)
         w, ridge = fit.w.copy(), fit.ridge.copy()
         for j, place in (plain_trends(dictionary, fit) if with_trends else {}).items():
-            line = dictionary.lines[j]
+            linear = dictionary.linear_factors[j]
             if j not in trend_numbers:
-                features.append(line.feature)
+                features.append(linear.feature)
                 reads.append(j)
-                trend_numbers[j] = count = count + 1
-            terms[place, 0] = trend_numbers.get(j, terms[place, 0])
-            w[0] += line.offset * w[place]
-            w[place] *= line.gain
-            ridge[place] /= line.gain**2
+                count += 1
+                trend_numbers[j] = count
+            terms[place, 0] = trend_numbers[j]
+            w[0] += linear.offset * w[place]
+            w[place] *= linear.gain
+            ridge[place] /= linear.gain**2
         numbered.append(terms)
         weights.append(w)
         ridges.append(ridge)
@@ -42,13 +43,9 @@ def basis_of(
         places = tables.places(own, terms)
         w[score, places], ridge[score, places] = weights[score], ridges[score]
     features, reads, factors = _without_unused(features, reads, terms - 1)
-    basis = FeatureBasis.of(len(dictionary.inputs.described), features, reads, factors)
-    order = basis.terms.dense_order()
-    return (
-        FeatureBasis.of(basis.terms.d, features, reads, factors[order]),
-        w[:, order],
-        ridge[:, order],
-    )
+    d = len(dictionary.inputs.described)
+    order = FeatureBasis.of(d, features, reads, factors).terms.dense_order()
+    return FeatureBasis.of(d, features, reads, factors[order]), w[:, order], ridge[:, order]
 
 
 def _without_unused(

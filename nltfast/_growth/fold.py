@@ -14,7 +14,7 @@ from nltfast._support.arrays import Array
 # Given terms have settled once a Newton step gains less than this share of the noise for each.
 _SETTLED, _MOST_STEPS = 0.2, 20
 # A robust fit is the same if y is held to this many times its usual size, and sums keep digits.
-_WILDEST = 1e10
+_LARGEST_Y = 1e10
 
 
 class Response(NamedTuple):
@@ -44,7 +44,7 @@ class Response(NamedTuple):
             scale = robust_deviation(y[0] - centre, weight) or 1.0
         else:
             scale = root_mean_square(y[0] - centre, weight)
-        y = np.clip(y - centre, -_WILDEST * scale, _WILDEST * scale) / scale
+        y = np.clip(y - centre, -_LARGEST_Y * scale, _LARGEST_Y * scale) / scale
         return cls(loss, y, weight, offset, centre, scale)
 
     def on(self, rows: Array) -> "Response":
@@ -162,6 +162,8 @@ class Fold:
         """Of shape (1, scores, rows), or with 2 for their derivatives by the ridge's logarithm."""
         by_score = []
         for score in self.scores:
-            w = np.array([score.fit.w, score.drift] if len(score.drift) else [score.fit.w])
+            w = score.fit.w[None]
+            if self.dictionary.strengths:
+                w = np.vstack([w, score.w_derivative])
             by_score.append(self.dictionary.held_out_scores(score.fit, w, *self.split))
         return np.stack(by_score, axis=1)

@@ -13,7 +13,7 @@ from nltfast._growth.components import Components, few_components
 from nltfast._growth.dictionary import Dictionary, Inputs, Limits
 from nltfast._growth.expansion import basis_of
 from nltfast._growth.fold import Response, Split
-from nltfast._growth.growth import Grown, Growth
+from nltfast._growth.growth import Grown, Growth, by_round
 from nltfast._growth.law import MOST_TERMS, find_law
 from nltfast._growth.monomials import MonomialDictionary
 from nltfast._growth.path import Each
@@ -118,7 +118,8 @@ def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> 
         ranked = PolynomialDictionary(inputs, limits, ranks).without_copies()
         entries.append(_Entry(ranked, ranked.start))
     # Where many inputs each matter a little, no few of them lower the held-out error.
-    if 2 < len(linear := plain.linear_terms()) <= plain.most_terms:
+    linear = plain.linear_terms()
+    if 2 < len(linear) <= plain.most_terms:
         entries.append(_Entry(plain, linear, _LINEAR_HANDICAP))
     return entries
 
@@ -149,7 +150,8 @@ def _grow_the_best(
 
     def finished(t: int) -> Grown:
         growth = begun.pop(t, None) or started(entry, responses[t])
-        growth.add([] if entry.dictionary.strengths else all_splits[trial:])
+        if not entry.dictionary.strengths:
+            growth.add(all_splits[trial:])
         return growth.result(each, len(splits))
 
     return entry.dictionary, map(finished, range(len(responses)))
@@ -178,14 +180,9 @@ def _expansion(
 ) -> Expansion:
     """In the units of y. The sizes of several targets add, and their losses are averaged."""
     held_out = np.concatenate([split.test for split in splits])
-    rounds = max(len(own.sizes) for own in grown)
-
-    def by_round(series: list[Array]) -> Array:
-        return np.array([np.pad(own, (0, rounds - len(own)), "edge") for own in series])
-
     fitted = components.responses[: len(grown)] if components else responses
     by_response = zip(fitted, grown, strict=True)
-    losses = by_round([each.on(held_out).mean_losses(own.errors) for each, own in by_response])
+    losses = by_round([each.on(held_out).mean_losses(own.errors) for each, own in by_response]).T
     scores = np.vstack([own.held_out_scores for own in grown])
     basis, w, ridge = basis_of(dictionary, [fit for own in grown for fit in own.fits])
     centres = np.array([[each.centre] for each in responses])
@@ -198,7 +195,7 @@ def _expansion(
     w[:, :1] += centres
     # A robust loss does not grow with the square of the scale, as the penalty does.
     ridge = ridge * [[each.loss_unit / each.scale**2] for each in responses]
-    sizes = by_round([own.sizes for own in grown]).sum(axis=0)
+    sizes = by_round([own.sizes for own in grown]).sum(axis=1)
     best_round = np.asarray(max(own.best_round for own in grown))
-    terms = _as_text(basis), basis.terms.factors
-    return Expansion(*terms, w, ridge, sizes, losses, best_round, scores + centres)
+    features, factors = _as_text(basis), basis.terms.factors
+    return Expansion(features, factors, w, ridge, sizes, losses, best_round, scores + centres)

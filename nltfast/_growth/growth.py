@@ -14,7 +14,7 @@ from nltfast._growth.polynomials import ROW_SHARE
 from nltfast._support.arrays import Array
 
 # The terms must beat the constant by this in rows × log(squared error): a likelihood ratio of 150.
-EVIDENCE = 10.0
+_EVIDENCE = 10.0
 
 
 class Grown(NamedTuple):
@@ -29,10 +29,16 @@ class Grown(NamedTuple):
     """Of shape (scores, the test rows of all splits in turn)."""
 
 
+def by_round(series: list[Array]) -> Array:
+    """Side by side, with a row for each round. One that has stopped stays at its last round."""
+    rounds = np.arange(max(map(len, series)))
+    return np.column_stack([own.take(rounds, axis=0, mode="clip") for own in series])
+
+
 def beats_the_constant(response: Response, constant: float, errors: Array) -> bool:
     """From the constant's summed held-out error, and a model's error on each of those rows."""
     is_robust = bool(response.loss.smoothing)
-    evidence = EVIDENCE / (2 if is_robust else 1) / len(errors)
+    evidence = _EVIDENCE / (2 if is_robust else 1) / len(errors)
     return constant - errors.sum() > without_outliers(errors, is_robust) * math.expm1(evidence)
 
 
@@ -53,7 +59,7 @@ class Growth:
             for number, split in enumerate(splits)
         ]
         if dictionary.strengths:
-            self.paths += [Path(folds, dictionary.most_terms)] if folds else []
+            self.paths.append(Path(folds, dictionary.most_terms))
             return
         for fold in folds:
             affordable = max(int(ROW_SHARE * len(fold.split.train)), len(self._start))
@@ -74,48 +80,51 @@ class Growth:
 
     def rounds_to_reach(self, terms: float) -> int:
         """So many grown ones, counting the round that does."""
-        sizes = self._by_round([path.sizes for path in self.paths]).max(axis=1)
-        return 1 + int(np.count_nonzero(sizes - len(self._start) < terms))
+        grown = self._sizes.max(axis=1) - len(self._start)
+        return 1 + int(np.count_nonzero(grown < terms))
 
-    def _by_round(self, series: list[list[list[float]]] | list[list[list[int]]]) -> Array:
-        """Of shape (rounds, folds). A path that has stopped stays at its last round."""
-        rounds = max(map(len, series))
-        return np.hstack([np.pad(own, ((0, rounds - len(own)), (0, 0)), "edge") for own in series])
+    @property
+    def _sizes(self) -> Array:
+        return by_round([np.array(path.sizes) for path in self.paths])
+
+    @property
+    def _errors(self) -> Array:
+        return by_round([np.array(path.errors) for path in self.paths])
 
     def least_errors(self, folds: int) -> Array:
         """After each round, on the first folds. One that is far off the others must not decide."""
-        errors = self._by_round([path.errors for path in self.paths])[:, :folds]
+        errors = self._errors[:, :folds]
         typical = 2 * folds * np.median(np.minimum.accumulate(errors), axis=1)
         least = np.minimum.accumulate(errors.sum(axis=1))
         return np.minimum(least, typical) if folds > 2 else least
 
-    def result(self, each: Each, judges: int) -> Grown:
-        """The first `judges` folds have held-out rows. Any others give the terms in their place."""
+    def result(self, each: Each, tested: int) -> Grown:
+        """The first `tested` folds have held-out rows. Any others give the terms instead."""
         while self.growing:
             advance(self.growing, each)
-        folds, response = self._folds[:judges], self._response
+        folds, response = self._folds[:tested], self._response
         held_out = response.on(np.concatenate([fold.split.test for fold in folds]))
         constants = np.hstack([np.tile(f.train.start()[:, None], len(f.split.test)) for f in folds])
         constant = float(held_out.errors(constants).sum())
-        sizes = self._by_round([path.sizes for path in self.paths]).mean(axis=1)
-        errors = self._by_round([path.errors for path in self.paths]).sum(axis=1)
+        sizes = self._sizes.mean(axis=1)
+        errors = self._errors.sum(axis=1)
         best_round = int(np.median([path.best_round for path in self.paths]))
         if len(self._start) > 1:
             sizes, errors = np.append(1, sizes), np.append(constant, errors)
             best_round += 1
 
-        scores = np.hstack([own for path in self.paths for own in path.best_scores][:judges])
+        scores = np.hstack([own for path in self.paths for own in path.best_scores][:tested])
         averaging = Averaging(self.dictionary, response, self.paths, self._is_short)
-        if not self._beats(held_out, constant, scores, judges):
+        if not self._beats(held_out, constant, scores):
             zeros, terms = np.zeros(1), tables.constant(self._start.shape[1])
             fits = [Fit(terms, np.array([w]), zeros, zeros, 1.0) for w in response.start()]
             return Grown(averaging.refitted(fits), sizes, errors, 0, constants)
-        return Grown(averaging.mean(each, judges), sizes, errors, best_round, scores)
+        return Grown(averaging.mean(each, tested), sizes, errors, best_round, scores)
 
-    def _beats(self, held_out: Response, constant: float, scores: Array, judges: int) -> bool:
+    def _beats(self, held_out: Response, constant: float, scores: Array) -> bool:
         errors = held_out.errors(scores)
         if len(self.paths) > 1:
             # Each fold's own best round flatters it, unless that is by far.
-            common = self._by_round([path.errors for path in self.paths]).sum(axis=1).min()
+            common = self._errors.sum(axis=1).min()
             errors = errors * min(common / (errors.sum() or 1.0), 2.0)
         return beats_the_constant(held_out, constant, errors)

@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._features.rank import tie_margin
 from nltfast._support.arrays import Array
 
-KNOTS = 64
+_KNOTS = 64
 # Two more knots set this share of the rows at either end apart.
 _TAIL = 0.003
 # Rounding moves a knot by at most about this share of its distance from the next.
@@ -25,7 +25,7 @@ def knots_of(x: Array, low: float, high: float) -> Array:
     firsts = np.flatnonzero(np.diff(distinct, prepend=-np.inf) > 4 * tie_margin(distinct))
     distinct, counts = distinct[firsts], np.add.reduceat(counts, firsts)
     chosen = np.arange(len(distinct))
-    if len(distinct) > KNOTS + 1:
+    if len(distinct) > _KNOTS + 1:
         chosen = np.union1d(_at_quantiles(counts), [0, len(distinct) - 1])
     knots = distinct[chosen]
     return _rounded(knots, counts[chosen] == 1) if len(knots) > 2 else knots
@@ -33,13 +33,13 @@ def knots_of(x: Array, low: float, high: float) -> Array:
 
 def _at_quantiles(counts: Array) -> Array:
     below = np.cumsum(counts)
-    shares = np.append(np.arange(1, KNOTS) / KNOTS, [_TAIL, 1 - _TAIL])
+    shares = np.append(np.arange(1, _KNOTS) / _KNOTS, [_TAIL, 1 - _TAIL])
     chosen = np.unique(np.searchsorted(below, shares * below[-1]))
-    if len(chosen) >= KNOTS // 2:
+    if len(chosen) >= _KNOTS // 2:
         return chosen
     # One value holds most rows, so the others share the spare knots.
     below = np.cumsum(np.minimum(counts, np.quantile(counts, 0.95)))
-    spare = np.searchsorted(below, np.linspace(0, below[-1], KNOTS - len(chosen)))
+    spare = np.searchsorted(below, np.linspace(0, below[-1], _KNOTS - len(chosen)))
     return np.union1d(chosen, np.minimum(spare, len(below) - 1))
 
 
@@ -64,8 +64,8 @@ def spans(knots: int) -> Array:
     Its ends are 1, 2, 4, … knots apart, or one of them is an end of the range.
     """
     last = knots - 1
-    pairs = {(0, last)}
+    ends = {(0, last)}
     for width in (2**power for power in range(last.bit_length())):
-        pairs |= {(a, min(a + width, last)) for a in range(0, last, max(1, width // 4))}
-    pairs |= {(a, last) for a in range(0, last, 2)} | {(0, b) for b in range(1, last, 2)}
-    return np.array(sorted(pairs, key=lambda pair: (pair[1] - pair[0], pair))).T
+        ends |= {(a, min(a + width, last)) for a in range(0, last, max(1, width // 4))}
+    ends |= {(a, last) for a in range(0, last, 2)} | {(0, b) for b in range(1, last, 2)}
+    return np.array(sorted(ends, key=lambda own: (own[1] - own[0], own))).T

@@ -9,7 +9,7 @@ from nltfast._growth.dictionary import Inputs, Limits
 from nltfast._growth.equations import EquationSearch
 from nltfast._growth.fold import Response
 from nltfast._growth.monomials import MonomialDictionary
-from nltfast._growth.powers import WithPowers, number_inputs
+from nltfast._growth.powers import WithPowers, positive_inputs
 from nltfast._losses import Loss
 from nltfast._passes.sample import thinned
 from nltfast._solvers.doubts import TOLERATED, few_digits
@@ -18,7 +18,7 @@ from nltfast._support.arrays import EPS, Array
 # An equation that is cut short may still end a few terms below the limit.
 _NEARLY_FULL = 0.9
 # These are tried for an equation of at least so many terms, on so many rows, with so many terms.
-_USUAL_POWERS, _LEAST_SIZE, _TRIAL_ROWS, _TRIAL_TERMS = (-2, -1, -0.5, 0.5), 4, 1000, 6
+_USUAL_POWERS, _LEAST_SIZE, _TRIAL_ROWS, _TRIAL_TERMS = (-2, -1, -0.5, 0.5, 1.5), 4, 1000, 6
 # An error of this share of the constant's is rounding.
 _ROUNDING = 1e-24
 
@@ -63,7 +63,7 @@ def doubts_of_equation(
 
 
 def _positive_inputs(basis: FeatureBasis, inputs: Inputs) -> list[int]:
-    return [j for j in number_inputs(inputs) if inputs.low[j] > 0 and j in basis.terms.inputs]
+    return [j for j in positive_inputs(inputs, _USUAL_POWERS) if j in basis.terms.inputs]
 
 
 def _size_with_powers(
@@ -83,7 +83,7 @@ def _size_with_powers(
     found = EquationSearch(dictionary, every, target, min(size // 2, _TRIAL_TERMS)).equations()
     error = response.errors(dictionary.matrix(found.terms, every).times(found.w[found.best])).sum()
     present = response.errors(basis.evaluate(some.X, w[None]) / response.scale).sum()
-    # Each term fits one row's worth of the noise.
-    allowed = present * len(y) / (len(y) - size)
+    # Akaike's final prediction error: what the present terms would leave on new rows.
+    allowed = present * (len(y) + size) / (len(y) - size)
     is_inexact = present > _ROUNDING * len(rows)
     return found.best if is_inexact and error <= allowed else None

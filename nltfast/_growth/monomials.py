@@ -49,8 +49,8 @@ class MonomialDictionary(VariableDictionary):
         raise TypeError("An equation is chosen among subsets, and is not grown in rounds.")
 
     def finished(self, fits: list[Fit]) -> list[Feature]:
-        pairs = zip(self.inputs.described, self.features, strict=True)
-        return [own.category or Powers.plain(feature.width) for own, feature in pairs]
+        by_input = zip(self.inputs.described, self.features, strict=True)
+        return [own.category or Powers.plain(feature.width) for own, feature in by_input]
 
     def in_raw_units(self, terms: Array, w: Array) -> Array:
         """The weights for the `finished` features."""
@@ -70,9 +70,8 @@ class MonomialDictionary(VariableDictionary):
         chosen, scorer = tables.distinct(self.start, terms), self._orthonormal
         # A skewed input has fewer orthonormal polynomials than powers.
         excess = np.maximum(chosen % STRIDE - scorer.degree[chosen // STRIDE], 0).astype(np.int32)
-        new = shortlist(
-            scorer, rows, working, tables.distinct(chosen - excess), _SOURCE_TERMS, True
-        )
+        scored = tables.distinct(chosen - excess)
+        new = shortlist(scorer, rows, working, scored, _SOURCE_TERMS, explore=True)
         # A monomial of inputs far from 0 looks like its divisors, and they like their multiples.
         best = np.vstack([chosen, new[:LOOK_AHEAD]])
         divisors = degrees.with_divisors(best, len(chosen) + LOOK_AHEAD + _SOURCE_TERMS)
@@ -84,9 +83,8 @@ class MonomialDictionary(VariableDictionary):
         multiples = multiples[np.argsort(degrees.complexity(multiples), kind="stable")]
         known = tables.distinct(chosen, divisors, new)
         known = tables.distinct(known, multiples)[: len(known) + _SOURCE_TERMS]
-        return tables.distinct(known, self._with_other_powers(best))[
-            : len(known) + 4 * _SOURCE_TERMS
-        ]
+        pool = tables.distinct(known, self._with_other_powers(best))
+        return pool[: len(known) + 4 * _SOURCE_TERMS]
 
     def _with_other_powers(self, terms: Array) -> Array:
         """Each term with one exponent changed. Neighbouring powers are too alike for the scores."""
@@ -105,10 +103,8 @@ class MonomialDictionary(VariableDictionary):
     def penalties(self, terms: Array, rows: int) -> Array:
         """The extended Bayesian information criterion's: they grow with the like terms."""
         d, penalties = int(np.count_nonzero(self.degree)), []
-        sizes = zip(
-            tables.lengths(terms).tolist(), degrees.total_degree(terms).tolist(), strict=True
-        )
-        for length, degree in sizes:
+        lengths, totals = tables.lengths(terms).tolist(), degrees.total_degree(terms).tolist()
+        for length, degree in zip(lengths, totals, strict=True):
             alike = math.comb(d, length) * math.comb(degree - 1, length - 1) if length else 1
             penalties.append(math.log(rows) + 2 * math.log(alike * (1 + degree)))
         return np.array(penalties)

@@ -1,5 +1,6 @@
 """Scores that only rise or fall along some columns. See "Directions" in docs/growth.md."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,15 +18,15 @@ Directions = tuple[tuple[str | int, int], ...]
 
 def checked_directions(name: str, given: Any) -> Directions:
     """From a dict, or from its items."""
-    items = given.items() if isinstance(given, Mapping) else given
     try:
-        directions = dict(items or ())
+        directions = dict(() if given is None else given)
     except (TypeError, ValueError):
         raise ValueError(
             f'{name} is a dict of +1 or -1 by column, such as {{"area": 1}}; got {given!r}.'
         ) from None
     for column, direction in directions.items():
-        if isinstance(direction, str | bool) or direction not in (1, -1):
+        is_number = isinstance(direction, numbers.Real) and not isinstance(direction, bool)
+        if not is_number or direction not in (1, -1):
             raise ValueError(
                 f"{name}[{column!r}] must be +1 to rise or -1 to fall; got {direction!r}. "
                 "Leave out a column that may do both."

@@ -13,10 +13,10 @@ from nltfast._losses.base import robust_deviation
 from nltfast._support.arrays import Array
 
 # A round makes progress if it takes this share off the least held-out error so far.
-PROGRESS = 0.002
+_PROGRESS = 0.002
 # Growth stops after this many rounds without progress, and after one fewer for each of these
 # that a fold's rows × terms² exceeds. A round then costs as much as all before it.
-PATIENCE, COSTLY = 5, (3e7, 2e8, 1e9)
+PATIENCE, _COSTLY = 5, (3e7, 2e8, 1e9)
 # On separable data the loss falls for ever, by ever less. A classifier's must fall by this in all.
 _LEAST_GAIN = 0.25
 # A model at its most terms goes on exchanging them while its error falls to this share.
@@ -24,14 +24,14 @@ _WORTH_EXCHANGING = 0.97
 # A residual of more robust deviations than this is an outlier, which no further term will fit.
 _OUTLIER = 3.0
 # The ridge moves by this factor in a round, or stays. A weaker one must gain this share.
-RIDGE_STEP, TIE = 1.6, 0.001
+_RIDGE_STEP, _TIE = 1.6, 0.001
 # Under a robust loss, only the ridge holds a term that a single outlier reaches.
 _LEAST_ROBUST_STRENGTH = 0.3
 # The most moves in which the first terms find their ridge.
 _MOST_MOVES = 24
 # A later round is taken if its error is within this share of the least. The mean of several folds
 # gains more from further terms than each of them does.
-TOLERANCE = 0.004
+_TOLERANCE = 0.004
 
 Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Applies a function to some items, on any threads, and returns the results in order."""
@@ -49,9 +49,9 @@ class Path:
     def __init__(self, folds: list[Fold], most: int) -> None:
         self.folds, self._most = folds, most
         self._strengths, self._loss = folds[0].dictionary.strengths, folds[0].test.loss
-        self._strength = self._strengths[1] if self._strengths else 1.0
+        self._strength = self._strengths.first if self._strengths else 1.0
         if self._strengths and self._loss.smoothing:
-            self._strengths = _LEAST_ROBUST_STRENGTH, *self._strengths[1:]
+            self._strengths = self._strengths._replace(least=_LEAST_ROBUST_STRENGTH)
         self._idle = 0
         self.sizes: list[list[int]] = []
         self.errors: list[list[float]] = []
@@ -67,7 +67,7 @@ class Path:
         if not self.errors:
             return False
         size, rows = max(self.sizes[-1]), len(self.folds[0].split.train)
-        patience = PATIENCE - sum(rows * size**2 > work for work in COSTLY)
+        patience = PATIENCE - sum(rows * size**2 > work for work in _COSTLY)
         before = min(map(sum, self.errors[:-1]), default=math.inf)
         is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)
@@ -83,28 +83,35 @@ class Path:
     def record(self, results: list[Array], each: Each) -> None:
         """The results of `grow` on each fold."""
         move = self._move_ridge(results)
-        for _ in range(0 if self.errors else _MOST_MOVES):
-            if not move:
-                break
-            # The weights are solved for again, so a second step need not be accurate.
-            self._set_strength(self._strength * math.exp(move))
-            results, previous = each(self.grow, self.folds), move
-            move = self._move_ridge(results)
-            if move * previous < 0:
-                break
+        if not self.errors:
+            results, move = self._find_first_ridge(results, move, each)
         scores = [result[0] + move * result[-1] for result in results]
         by_fold = [fold.test.errors(own) for fold, own in zip(self.folds, scores, strict=True)]
         total = sum(float(errors.sum()) for errors in by_fold)
-        wanted = PROGRESS * self.scale + (_LEAST_GAIN if self._loss.classifies else 0.0)
+        wanted = _PROGRESS * self.scale + (_LEAST_GAIN if self._loss.classifies else 0.0)
         self._idle = 0 if not self.errors or self.least - total > wanted else self._idle + 1
         if total < self.least:
             self.least = total
             self.scale = without_outliers(np.concatenate(by_fold), bool(self._loss.smoothing))
-        if total <= self.least + (TOLERANCE * self.scale if self._takes_later_rounds else 0.0):
+        if total <= self.least + (_TOLERANCE * self.scale if self._takes_later_rounds else 0.0):
             self.best_round, self.best_strength = len(self.errors), self._strength
             self.best_fits, self.best_scores = [fold.fits for fold in self.folds], scores
         self.errors.append([float(errors.sum()) for errors in by_fold])
         self.sizes.append([fold.size for fold in self.folds])
+
+    def _find_first_ridge(
+        self, results: list[Array], move: float, each: Each
+    ) -> tuple[list[Array], float]:
+        """Go on from a first move until the ridge stays or turns. Returns the last of both."""
+        previous = 0.0
+        for _ in range(_MOST_MOVES):
+            if not move or move * previous < 0:
+                break
+            # The weights are solved for again, so a second step need not be accurate.
+            self._set_strength(self._strength * math.exp(move))
+            results = each(self.grow, self.folds)
+            previous, move = move, self._move_ridge(results)
+        return results, move
 
     @property
     def _takes_later_rounds(self) -> bool:
@@ -115,26 +122,28 @@ class Path:
         """Returns the logarithm of the factor."""
         if not self._strengths:
             return 0.0
-        tries = np.clip(self._strength * RIDGE_STEP ** np.arange(-1.0, 2), *self._strengths[::2])
+        tries = self._strength * _RIDGE_STEP ** np.arange(-1.0, 2)
+        tries = np.clip(tries, self._strengths.least, self._strengths.most)
         moves, totals = np.log(tries / self._strength), np.zeros(3)
         present = []
-        for fold, (scores, drift) in zip(self.folds, results, strict=True):
-            errors = [fold.test.errors(scores + move * drift) for move in moves]
+        for fold, (scores, derivative) in zip(self.folds, results, strict=True):
+            errors = [fold.test.errors(scores + move * derivative) for move in moves]
             totals += np.sum(errors, axis=1)
             present.append(errors[1])
         scale = without_outliers(np.concatenate(present), bool(self._loss.smoothing))
-        tie = TIE * scale if self.errors else 0.0
+        tie = _TIE * scale if self.errors else 0.0
         best = int(np.argmin(totals - tie * np.arange(3)))
         return self._set_strength(float(tries[best]))
 
     def _set_strength(self, wanted: float) -> float:
         """Within its limits. Returns the logarithm of the factor."""
         assert self._strengths
-        strength = min(max(wanted, self._strengths[0]), self._strengths[2])
+        strength = min(max(wanted, self._strengths.least), self._strengths.most)
         move, self._strength = math.log(strength / self._strength), strength
-        for fold in self.folds if move else ():
-            for score in fold.scores:
-                score.move_ridge(move)
+        if move:
+            for fold in self.folds:
+                for score in fold.scores:
+                    score.move_ridge(move)
         return move
 
 

@@ -14,14 +14,14 @@ from nltfast._growth import degrees
 from nltfast._growth import terms as tables
 from nltfast._growth.candidates import DEGREE_STEP, shortlist
 from nltfast._growth.degrees import HIGHEST_DEGREE, STRIDE
-from nltfast._growth.dictionary import Fit, Inputs, Limits, Line, Proposal, Search
+from nltfast._growth.dictionary import Fit, Inputs, Limits, LinearFactor, Proposal, Search
 from nltfast._growth.stieltjes import Polynomials, orthonormal
 from nltfast._growth.variables import VariableDictionary
 from nltfast._growth.working import Working
 from nltfast._support.arrays import Array
 
 # Without `max_terms`. The time grows with its square.
-MOST_TERMS = 700
+_MOST_TERMS = 700
 # With more terms than this share of the rows, the residual no longer tells which to add.
 ROW_SHARE = 0.8
 # Standardized inputs that differ by less than this on every row are copies.
@@ -76,15 +76,12 @@ def ranks_to_try(inputs: Inputs, y: Array) -> dict[int, Rank]:
             continue
         x = inputs.X[:, j]
         rank = Rank.of(x, inputs.weight)
-        line = np.interp(
-            rank.knots,
-            rank.knots[:: len(rank.knots) - 1 or 1],
-            rank.heights[:: len(rank.knots) - 1 or 1],
-        )
+        ends = slice(None, None, max(len(rank.knots) - 1, 1))
+        line = np.interp(rank.knots, rank.knots[ends], rank.heights[ends])
         if np.abs(line - rank.heights).max() <= _UNEVEN / np.sqrt(n):
             continue
-        pair = np.array([x / np.abs(x).max(), rank.values(x)[:, 0]])
-        raw, ranked = np.abs(pair @ centred) / (n * pair.std(axis=1))
+        both = np.array([x / np.abs(x).max(), rank.values(x)[:, 0]])
+        raw, ranked = np.abs(both @ centred) / (n * both.std(axis=1))
         if raw <= ranked + _CLOSER * 2 / np.sqrt(n):
             ranks[j] = rank
     return ranks
@@ -104,11 +101,12 @@ class PolynomialDictionary(VariableDictionary):
             feature = self._polynomials[j].feature
             features.append(Composed(ranks[j], feature) if j in ranks else feature)
         super().__init__(inputs, limits, features)
-        self.most_terms = limits.terms or MOST_TERMS
+        self.most_terms = limits.terms or _MOST_TERMS
         for j, (feature, _, values) in self._polynomials.items():
             if feature.width and len(values) > 2 and j not in ranks:
                 linear = replace(feature, recurrence=feature.recurrence[:1])
-                self.lines[j] = Line(int(self.first_variable[j]) * STRIDE + 1, linear)
+                factor = int(self.first_variable[j]) * STRIDE + 1
+                self.linear_factors[j] = LinearFactor(factor, linear)
         self._ranges: dict[int, tuple[Array, Array]] = {}
 
     def without_copies(self) -> "PolynomialDictionary":
@@ -125,9 +123,8 @@ class PolynomialDictionary(VariableDictionary):
         # Copies have the same product with a random vector, so sorting brings them together.
         marks = np.abs([probe @ standardized(j) for j in varying]) / np.sqrt(len(X))
         order = np.argsort(marks)
-        for alike in np.split(
-            varying[order], 1 + np.flatnonzero(np.diff(marks[order]) > _SAME_INPUT)
-        ):
+        breaks = 1 + np.flatnonzero(np.diff(marks[order]) > _SAME_INPUT)
+        for alike in np.split(varying[order], breaks):
             for j in np.sort(alike)[1:]:
                 a, b = standardized(alike.min()), standardized(j)
                 if np.abs(a - np.sign(a @ b) * b).max() <= _SAME_INPUT:
@@ -144,8 +141,10 @@ class PolynomialDictionary(VariableDictionary):
         if fit.noise < _POLYNOMIAL and highest.max() <= _LOW_DEGREE:
             return np.full(limits.shape, [[-np.inf], [np.inf]])
         limits[:, self.is_level[self.first_variable]] = [[-np.inf], [np.inf]]
+        if fit.noise >= PRECISE:
+            return limits
         steps = np.linspace(0, min(_GAPS / rows, _FARTHEST), _GAPS + 1)
-        for j in self._polynomials if fit.noise < PRECISE else ():
+        for j in self._polynomials:
             points = limits[:, j, None] + np.outer([-1, 1], steps * (high[j] - low[j]))
             values = self.features[j].chosen_values(points.ravel(), np.arange(highest[j]))
             variances = fit.noise * np.sum(values**2, axis=1).reshape(2, -1) / rows
@@ -158,19 +157,20 @@ class PolynomialDictionary(VariableDictionary):
         if id(train) not in self._ranges:
             seen = self.inputs.X[train]
             self._ranges[id(train)] = seen.min(axis=0), seen.max(axis=0)
-        X, lines = self.inputs.X[test], [line.factor for line in self.lines.values()]
+        X = self.inputs.X[test]
         held = np.clip(X, *self._limits(fit, *self._ranges[id(train)], len(train)))
-        is_line = np.isin(fit.terms[:, 0], lines) & (tables.lengths(fit.terms) == 1)
-        curved = self.scores_at(held, fit.terms, w * ~is_line)
-        return curved + self.scores_at(X, fit.terms, w * is_line)
+        factors = [linear.factor for linear in self.linear_factors.values()]
+        is_linear = np.isin(fit.terms[:, 0], factors) & (tables.lengths(fit.terms) == 1)
+        curved = self.scores_at(held, fit.terms, w * ~is_linear)
+        return curved + self.scores_at(X, fit.terms, w * is_linear)
 
     def finished(self, fits: list[Fit]) -> list[Feature]:
         X, features = self.inputs.X, list(self.features)
         limits = np.array([self._limits(fit, X.min(axis=0), X.max(axis=0), len(X)) for fit in fits])
         low, high = limits[:, 0].max(axis=0).tolist(), limits[:, 1].min(axis=0).tolist()
         highest = degrees.highest_degrees(np.vstack([fit.terms for fit in fits]), len(self.degree))
-        for j, (feature, calm_degree, values) in self._polynomials.items():
-            if highest[self.first_variable[j]] > calm_degree:
+        for j, (feature, stable_degree, values) in self._polynomials.items():
+            if highest[self.first_variable[j]] > stable_degree:
                 between = Interpolated(feature, tuple(values.tolist()))
                 features[j] = Composed(self._ranks[j], between) if j in self._ranks else between
             elif j not in self._ranks and np.isfinite(low[j]):

@@ -1,7 +1,7 @@
 """Further exponents in a raw fit. Each power of an input is searched as one more input."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from nltfast._features.power import Power, refuse_outside_domain
 from nltfast._growth.dictionary import Inputs
 from nltfast._growth.named_inputs import first_inputs
 from nltfast._sources.reader import Reader
+from nltfast._support.arrays import Array
+from nltfast._support.errors import Overflow
 
 Exponents = tuple[tuple[str | int | None, tuple[float, ...]], ...]
 """By column. None stands for all columns of numbers."""
@@ -42,7 +44,7 @@ def _items(given: Any) -> list[Any]:
 
 def powers_by_input(exponents: Exponents, reader: Reader, inputs: Inputs) -> dict[int, list[Power]]:
     by_column = dict(exponents)
-    by_input = dict.fromkeys(number_inputs(inputs), by_column.pop(None, ()))
+    by_input = dict.fromkeys(_number_inputs(inputs), by_column.pop(None, ()))
     named = first_inputs("powers", list(by_column), reader)
     by_input.update(zip(named, by_column.values(), strict=True))
     names = reader.maps.input_names if reader.maps else reader.names
@@ -53,17 +55,34 @@ def powers_by_input(exponents: Exponents, reader: Reader, inputs: Inputs) -> dic
         for exponent in own:
             remedy = "Give powers as a dict of exponents for the columns that can have them."
             refuse_outside_domain(x, exponent, label, remedy)
+            if _overflows(x, exponent):
+                raise Overflow(
+                    f"{label} overflows at the power {exponent:g}. Give it in other units."
+                )
         powers[j] = [Power(exponent, label) for exponent in own]
     return powers
 
 
-def number_inputs(inputs: Inputs) -> list[int]:
-    """Those that are a column's only number: no part of a date or a cycle."""
+def _overflows(x: Array, exponent: float) -> bool:
+    with np.errstate(over="ignore"):
+        return bool(np.isinf(np.power(x, exponent)).any())
+
+
+def positive_inputs(inputs: Inputs, exponents: Sequence[float]) -> list[int]:
+    """The inputs that are positive, and have all these powers."""
+    ends = np.column_stack([inputs.low, inputs.high])
+    positive = [j for j in _number_inputs(inputs) if inputs.low[j] > 0]
+    return [j for j in positive if not any(_overflows(ends[j], each) for each in exponents)]
+
+
+def _number_inputs(inputs: Inputs) -> list[int]:
+    """Those that are a column's only number: no part of a date or a cycle, and no boolean."""
+    is_boolean = np.all((inputs.X == 0) | (inputs.X == 1), axis=0)
     columns = [own.column for own in inputs.described if own.kind != "flag"]
     return [
         j
         for j, own in enumerate(inputs.described)
-        if own.kind == "number" and columns.count(own.column) == 1
+        if own.kind == "number" and columns.count(own.column) == 1 and not is_boolean[j]
     ]
 
 

@@ -28,11 +28,11 @@ def race(contestants: list[list[Growth]], handicaps: list[float], folds: int, ea
         is_over = rows * size**2 >= _TRIAL_WORK
         # Dictionaries add terms at different rates, so the verdict compares equal sizes.
         standings = [_standing(contestants[k], folds, size if is_over else np.inf) for k in left]
-        now, hope = np.transpose(standings) + np.log(handicaps)[left]
+        present, projected = np.transpose(standings) + np.log(handicaps)[left]
         if is_over:
-            return int(left[now.argmin()])
+            return int(left[present.argmin()])
         if rounds > _LEAST_ROUNDS:
-            left = left[hope <= now.min()]
+            left = left[projected <= present.min()]
     return int(left[0])
 
 

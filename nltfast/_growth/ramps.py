@@ -13,7 +13,16 @@ from nltfast._features.feature import Feature
 from nltfast._features.levels import LevelSets
 from nltfast._features.ramps import Ramps, Trend, Wording
 from nltfast._growth import terms as tables
-from nltfast._growth.dictionary import Dictionary, Fit, Inputs, Limits, Line, Proposal, Search
+from nltfast._growth.dictionary import (
+    Dictionary,
+    Fit,
+    Inputs,
+    Limits,
+    LinearFactor,
+    Proposal,
+    Search,
+    Strengths,
+)
 from nltfast._growth.knots import knots_of, spans
 from nltfast._growth.monotone import bounds_of, function_signs
 from nltfast._growth.working import Working
@@ -23,26 +32,26 @@ from nltfast._support.caching import cached_property
 from nltfast._support.errors import Overflow
 
 # Without `max_inputs`, and beside the first terms without `max_terms`.
-MOST_INPUTS, MOST_TERMS = 5, 900
+_MOST_INPUTS, _MOST_TERMS = 5, 900
 # A round adds this share of the grown terms, so that all rounds cost a few times the last. Many
 # first terms make each round costly, so a third of them count as grown.
-GROWTH, LEAST_BATCH = 0.35, 8
+_GROWTH, _LEAST_BATCH = 0.35, 8
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
-SHORTLIST_BATCHES, SHORTLIST_EXTRA = 2, 60
-PARENTS = 96
+_SHORTLIST_BATCHES, _SHORTLIST_EXTRA = 2, 60
+_PARENTS = 96
 # A ramp's gain is scaled by this power of the share of the knots that it spans.
-NARROW = 0.25
+_NARROW = 0.25
 # A parent offers its best ramp of each input that spans less than this share, and its best other.
-WIDE = 0.2
+_WIDE = 0.2
 # A category with more levels than this also offers sets of them, cut at so many places.
-FEW_LEVELS, CUTS = 3, 16
+_FEW_LEVELS, _CUTS = 3, 16
 # Levels are ordered by their mean residual, as if each had this many more rows at 0.
-PRIOR_ROWS = 20
+_PRIOR_ROWS = 20
 # A set is chosen for its residuals, so it pays the price of a ramp that spans this share.
-SET_WIDTH = 0.25
+_SET_WIDTH = 0.25
 # A trend is measured from its lowest value where that is this many times its range from 0.
-FAR_FROM_ZERO = 1e3
-LARGEST = np.finfo(float).max / 4
+_FAR_FROM_ZERO = 1e3
+_LARGEST = np.finfo(float).max / 4
 
 
 class Offer(NamedTuple):
@@ -56,17 +65,18 @@ class Offer(NamedTuple):
 
 
 class RampDictionary(Dictionary):
-    dtype, jitter, strengths = np.float32, 3e-6, (1e-3, 30.0, 3000.0)
+    dtype, jitter = np.float32, 3e-6
+    strengths = Strengths(least=1e-3, first=30.0, most=3000.0)
 
     def __init__(self, inputs: Inputs, limits: Limits) -> None:
         super().__init__(inputs)
         self.directions, self._signs = limits.directions, np.zeros(1)
         directed = {inputs.described[j].column for j in self.directions}
-        self.lines, self._sets = {}, dict[tuple[int, tuple[int, ...]], int]()
+        self._sets: dict[tuple[int, tuple[int, ...]], int] = {}
         self.widths, self.ridge_scales, self.input_of = np.zeros(0), np.zeros(0), np.zeros(0, int)
         """Of each candidate."""
         largest = np.abs([inputs.low, inputs.high]).max(axis=0)
-        if largest.max() > LARGEST:
+        if largest.max() > _LARGEST:
             raise Overflow(
                 f"Column {inputs.described[largest.argmax()].column} (counting from 0) holds "
                 f"±{largest.max():g}, whose differences overflow. Make it NaN if it marks a gap."
@@ -77,7 +87,9 @@ class RampDictionary(Dictionary):
             for own, *column in zip(inputs.described, columns, inputs.low, inputs.high, strict=True)
         ]
         self.first_bin = np.cumsum([0, *map(len, knots)])
-        self.bins, self._offers, first_terms = np.empty(inputs.X.shape, np.int32), list[Offer](), []
+        self.bins = np.empty(inputs.X.shape, np.int32)
+        self._offers: list[Offer] = []
+        first_terms = []
         for j, (x, own) in enumerate(zip(columns, inputs.described, strict=True)):
             bins = np.searchsorted(knots[j][1:] / 2 + knots[j][:-1] / 2, x)
             self.bins[:, j] = self.first_bin[j] + bins
@@ -86,18 +98,17 @@ class RampDictionary(Dictionary):
             if len(knots[j]) < 2 or limits.degree == 0 or is_barred:
                 continue
             if own.category:
-                first_terms += self._add_levels(
-                    j, own.category, np.bincount(bins, None, len(knots[j]))
-                )
+                counts = np.bincount(bins, minlength=len(knots[j]))
+                first_terms += self._add_levels(j, own.category, counts)
             else:
                 first_terms.append(self._add_ramps(j, knots[j], x))
 
-        width = limits.width(len(columns), MOST_INPUTS)
+        width = limits.width(len(columns), _MOST_INPUTS)
         if limits.terms and len(first_terms) >= limits.terms / 2:
             first_terms = []
         factors = 2 * np.array(first_terms, int) + 1
         self.start = np.vstack([tables.constant(width), tables.singles(factors, width)])
-        self.most_terms = limits.terms or len(self.start) + MOST_TERMS
+        self.most_terms = limits.terms or len(self.start) + _MOST_TERMS
 
     def bounds(self, terms: Array) -> Array | None:
         return bounds_of(self._signs[terms]) if self.directions else None
@@ -123,24 +134,25 @@ class RampDictionary(Dictionary):
 
     def _add_ramps(self, j: int, knots: Array, x: Array) -> int:
         """Returns the one that spans all knots, which is the input itself on these rows."""
-        kind, (first, last) = self.inputs.described[j].kind, spans(len(knots))
+        kind = self.inputs.described[j].kind
+        first, last = spans(len(knots))
         wording: Wording = "date" if kind == "date" else "flag" if kind == "flag" else "number"
-        ends, widths = np.column_stack([knots[first], knots[last]]), (last - first) / last[-1]
-        feature = Ramps(
-            tuple(ends.ravel().tolist()), tuple(ends[:, ::-1].ravel().tolist()), wording
-        )
-        numbers = self._add(j, feature, widths)
+        ends = np.column_stack([knots[first], knots[last]])
+        widths = (last - first) / last[-1]
+        zeros_at, ones_at = tuple(ends.ravel().tolist()), tuple(ends[:, ::-1].ravel().tolist())
+        numbers = self._add(j, Ramps(zeros_at, ones_at, wording), widths)
         values = np.clip((knots - ends[:, :1]) / np.diff(ends), 0, 1)
-        for own in filter(np.any, [widths < WIDE, widths >= WIDE]):
+        for own in filter(np.any, [widths < _WIDE, widths >= _WIDE]):
             self._offers.append(self._offer(j, numbers[own], values[own], last[own]))
 
         # A linear term's ridge is that of a standardized input, however long its tail.
         low, span = float(knots[0]), float(knots[-1] - knots[0])
         self.ridge_scales[-1] = max(float(np.var((x - low) / span)), 1e-4)
         if len(knots) > 2:
-            origin = low if kind == "date" or abs(low) > FAR_FROM_ZERO * span else 0.0
+            origin = low if kind == "date" or abs(low) > _FAR_FROM_ZERO * span else 0.0
             factor = 2 * int(numbers[-1]) + 1
-            self.lines[j] = Line(factor, Trend(origin, wording), (origin - low) / span, 1 / span)
+            trend = Trend(origin, wording)
+            self.linear_factors[j] = LinearFactor(factor, trend, (origin - low) / span, 1 / span)
         return int(numbers[-1])
 
     def _add_levels(self, j: int, category: Category, rows: Array) -> list[int]:
@@ -155,19 +167,16 @@ class RampDictionary(Dictionary):
     def _offer_sets(self, j: int, category: Category, rows: Array, working: Working) -> list[Offer]:
         """The levels of the lowest or the highest residuals, which can then interact as one."""
         codes, count = self.inputs.X[rows, j].astype(np.intp), category.width
-        weight, prior = (
-            np.bincount(codes, working.weight, count),
-            PRIOR_ROWS * working.weight.mean(),
-        )
-        order = np.argsort(
-            np.bincount(codes, working.pull, count) / (weight + prior), kind="stable"
-        )
-        shares = np.arange(1, CUTS) / CUTS
+        weight = np.bincount(codes, working.weight, count)
+        sums = np.bincount(codes, working.weighted_residual, count)
+        order = np.argsort(sums / (weight + _PRIOR_ROWS * working.weight.mean()), kind="stable")
+        shares = np.arange(1, _CUTS) / _CUTS
         cuts = np.unique(1 + np.searchsorted(weight[order].cumsum(), shares * weight.sum()))
         sides = [min(order[:cut], order[cut:], key=len) for cut in cuts.tolist()]
         sets = [tuple(sorted(side.tolist())) for side in sides if len(side) > 1]
-        if new := [each for each in sets if (j, each) not in self._sets]:
-            numbers = self._add(j, _with_complements(category, new), np.full(len(new), SET_WIDTH))
+        new = [each for each in sets if (j, each) not in self._sets]
+        if new:
+            numbers = self._add(j, _with_complements(category, new), np.full(len(new), _SET_WIDTH))
             self._sets.update(zip([(j, each) for each in new], numbers.tolist(), strict=True))
         if not sets:
             return []
@@ -177,8 +186,8 @@ class RampDictionary(Dictionary):
 
     def search(self, rows: Array, working: Working, seed: int) -> Search:
         offers = list(self._offers)
-        for j, own in enumerate(self.inputs.described if offers else ()):
-            if own.category and own.category.width > FEW_LEVELS:
+        for j, own in enumerate(self.inputs.described):
+            if offers and own.category and own.category.width > _FEW_LEVELS:
                 offers += self._offer_sets(j, own.category, rows, working)
         return _RampSearch(self, rows, offers, working.weight.mean(), seed)
 
@@ -210,14 +219,14 @@ class _RampSearch(Search):
 
     def propose(self, fit: Fit, working: Working) -> Proposal:
         first = len(self._dictionary.start)
-        batch = max(LEAST_BATCH, int(GROWTH * max(len(fit.w) - first, first / 3)))
+        batch = max(_LEAST_BATCH, int(_GROWTH * max(len(fit.w) - first, first / 3)))
         new = fit.terms[:0]
         if self._offers:
-            new = self._shortlist(fit, working, int(SHORTLIST_BATCHES * batch) + SHORTLIST_EXTRA)
+            new = self._shortlist(fit, working, int(_SHORTLIST_BATCHES * batch) + _SHORTLIST_EXTRA)
         pool = np.vstack([fit.terms, new])
         lengths = np.maximum(tables.lengths(pool), 1)
         widths = np.append(self._dictionary.widths, 1.0)[(pool - 1) // 2].prod(axis=1)
-        return Proposal(new, batch, np.sqrt(lengths) * widths ** (-NARROW / lengths))
+        return Proposal(new, batch, np.sqrt(lengths) * widths ** (-_NARROW / lengths))
 
     def _parents(self, fit: Fit) -> Array:
         """The constant, and a draw from the terms, their divisors and their mirror images."""
@@ -231,7 +240,7 @@ class _RampSearch(Search):
         _, first, which = np.unique(tables.keys(pool), return_index=True, return_inverse=True)
         # The largest of these are a draw without replacement, with chances that follow the worth.
         marks = np.log(np.bincount(which, worth)) + self._random.gumbel(size=len(first))
-        return np.vstack([terms[:1], pool[first[np.argsort(-marks)[: PARENTS - 1]]]])
+        return np.vstack([terms[:1], pool[first[np.argsort(-marks)[: _PARENTS - 1]]]])
 
     @cached_property
     def _candidates(self) -> tuple[Array, Candidates]:
@@ -242,7 +251,7 @@ class _RampSearch(Search):
         return numbers, Candidates(
             frozen(dictionary.first_bin, np.int32),
             frozen(np.cumsum([0, *sizes]), np.int32),
-            frozen(dictionary.widths[numbers] ** NARROW),
+            frozen(dictionary.widths[numbers] ** _NARROW),
             frozen(directions[dictionary.input_of[numbers]]),
             frozen(np.append(0, entries.cumsum()), np.int32),
             frozen(cells, np.int32),
@@ -253,7 +262,8 @@ class _RampSearch(Search):
         """The best products of a parent and a candidate that are not yet terms."""
         dictionary, parents, active = self._dictionary, self._parents(fit), working.active()
         rows, root = self._rows[active], np.sqrt(working.weight[active] / self._unit)
-        residual, (numbers, candidates) = working.pull[active] / self._unit / root, self._candidates
+        residual = working.weighted_residual[active] / self._unit / root
+        numbers, candidates = self._candidates
         tiles = dictionary.matrix(parents, rows).tiles(root)
         gains, best = _kernels.best_candidates(
             ((rows[part], Z, residual[part]) for part, Z in tiles),

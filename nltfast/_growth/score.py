@@ -7,14 +7,21 @@ import numpy as np
 from nltfast._algebra.bounded import solve_bounded
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit, Proposal, Search
-from nltfast._growth.selection import backward, forward, inverse_factor
-from nltfast._growth.working import PenalizedLoss, Target, Working
+from nltfast._growth.selection import (
+    backward,
+    forward,
+    inverse_factor,
+    newton_step,
+    ridged_diagonal,
+    ridged_factor,
+)
+from nltfast._growth.working import EXACT, PenalizedLoss, Target, Working
 from nltfast._solvers.descent import descend
 from nltfast._solvers.lbfgs import LBFGS
 from nltfast._support.arrays import Array
 
 # The weights have settled once a step would gain less than this share of the noise, for each term.
-SETTLED = 0.02
+_SETTLED = 0.02
 # Or after this many steps. The next round goes on from there.
 _MOST_STEPS = 8
 # The weights are solved for again once a ridge has fallen to this share of what they assumed.
@@ -31,7 +38,7 @@ class Score:
     ) -> None:
         self._dictionary, self.search, self._rows = dictionary, search, rows
         self.fit, self.values = fit, values
-        self.drift = self._value_drift = np.zeros(0)
+        self.w_derivative = self._values_derivative = np.zeros(0)
         """The derivatives of w and of the values by the logarithm of the ridge."""
         self._gram: Array | None = None
         self._factor: Array | None = None
@@ -44,49 +51,43 @@ class Score:
         proposal = Proposal(fit.terms[:0], 0, np.ones(k))
         if grows:
             proposal = self.search.propose(fit, working)
-        pool, w = np.vstack([fit.terms, proposal.terms]), np.pad(fit.w, (0, len(proposal.terms)))
+        pool = np.vstack([fit.terms, proposal.terms])
+        w = np.pad(fit.w, (0, len(proposal.terms)))
         matrix, active = self._dictionary.matrix(pool, self._rows), working.active()
         gram = matrix._replace(rows=self._rows[active]).gram(working.weight[active], self._gram)
-        squares, ridge = gram.diagonal().copy(), strength * self.search.ridge(pool, working)
-        downhill = matrix.transposed(working.pull) - ridge * w
+        squares = gram.diagonal().copy()
+        ridge = strength * self.search.ridge(pool, working)
+        correlations = matrix.transposed(working.weighted_residual) - ridge * w
 
-        np.fill_diagonal(gram, self._ridged(squares, ridge))
+        np.fill_diagonal(gram, ridged_diagonal(squares, ridge, self._dictionary.jitter))
         bounds = self._dictionary.bounds(pool)
         chosen, factor, goal = self._select(
-            gram, w, downhill, ridge, bounds, proposal, working.noise, most
+            gram, w, correlations, ridge, bounds, proposal, working.noise, most
         )
         gram = gram.take(chosen, axis=0).take(chosen, axis=1)
         np.fill_diagonal(gram, squares[chosen])
-        spread = np.maximum(squares[chosen] - gram[0] ** 2 / gram[0, 0], 0)
-        self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], spread, working.noise)
+        centred_squares = np.maximum(squares[chosen] - gram[0] ** 2 / gram[0, 0], 0)
+        self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
 
         self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
         if bounds is None and not (grows and self._dictionary.strengths):
             factor = self._settle(target, strength, gram, factor)
         if target.loss.is_quadratic:
             self._gram, self._factor = gram, factor
-        return float(downhill[chosen] @ (goal - w[chosen])) / working.noise
+        return float(correlations[chosen] @ (goal - w[chosen])) / working.noise
 
     def move_ridge(self, logarithm: float) -> None:
         """To first order. The next step makes up for the rest."""
-        w, ridge = self.fit.w + logarithm * self.drift, self.fit.ridge * np.exp(logarithm)
-        self.fit, self._factor = self.fit._replace(w=w, ridge=ridge), None
-        self.values = self.values + logarithm * self._value_drift
-
-    def _ridged(self, squares: Array, ridge: Array) -> Array:
-        """A term that is 0 on these rows still needs a pivot."""
-        return squares + ridge + self._dictionary.jitter * squares + 1e-300
-
-    def _factor_of(self, gram: Array, ridge: Array) -> Array:
-        ridged = gram.copy()
-        np.fill_diagonal(ridged, self._ridged(gram.diagonal(), ridge))
-        return inverse_factor(ridged)
+        w = self.fit.w + logarithm * self.w_derivative
+        self.fit = self.fit._replace(w=w, ridge=self.fit.ridge * np.exp(logarithm))
+        self._factor = None
+        self.values = self.values + logarithm * self._values_derivative
 
     def _select(
         self,
         gram: Array,
         w: Array,
-        downhill: Array,
+        correlations: Array,
         ridge: Array,
         bounds: Array | None,
         proposal: Proposal,
@@ -97,10 +98,12 @@ class Score:
         k, factor = len(self.fit.w), self._factor
         if factor is None or not np.allclose(ridge[:k], self.fit.ridge, 1e-9, 0):
             factor = inverse_factor(gram[:k, :k])
-        rules = proposal.price, proposal.batch, proposal.least_merit * noise
-        dtype = self._dictionary.dtype
-        chosen, factor, merit = forward(gram, factor, downhill, *rules, dtype, bounds)
-        goal, stay = w[chosen] + (factor @ downhill[chosen]) @ factor, np.arange(len(chosen))
+        floor, dtype = proposal.least_merit * noise, self._dictionary.dtype
+        chosen, factor, merit = forward(
+            gram, factor, correlations, proposal.price, proposal.batch, floor, dtype, bounds
+        )
+        goal = w[chosen] + (factor @ correlations[chosen]) @ factor
+        stay = np.arange(len(chosen))
         if len(chosen) > most or proposal.useless:
             price, floor = proposal.price[chosen], proposal.useless * merit
             stay, goal = backward(factor.T @ factor, goal, price, floor, min(k + 1, most), most)
@@ -116,26 +119,26 @@ class Score:
         return chosen[stay], factor, goal
 
     def _step(self, working: Working, goal: Array, factor: Array, lost_terms: bool) -> None:
-        terms, w, ridge = self.fit[:3]
+        terms, w, ridge, _, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
         if lost_terms:
             working = working._replace(scores=matrix.times(w))
-        drift = (factor @ (-ridge * goal)) @ factor
-        change, value_drift = matrix.times(np.array([goal - w, drift]))
+        derivative = (factor @ (-ridge * goal)) @ factor
+        change, values_derivative = matrix.times(np.array([goal - w, derivative]))
         length = working.length(change, w, goal - w, ridge)
         self.fit = self.fit._replace(w=w + length * (goal - w))
         self.values = working.scores + length * change if length else working.scores
         if self._dictionary.strengths:
-            self.drift, self._value_drift = drift, value_drift
+            self.w_derivative, self._values_derivative = derivative, values_derivative
 
     def _settle(self, target: Target, strength: float, gram: Array, factor: Array) -> Array:
         """Descend with one Gram matrix, for as long as the ridge falls with the noise."""
-        terms, w, ridge, spread, _ = self.fit
+        terms, w, ridge, centred_squares, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
         working = target.at(self.values, len(w))
         for _ in range(4 * _MOST_STEPS):
             objective = PenalizedLoss(matrix, working.target, ridge)
-            step = LBFGS(functools.partial(newton_step, factor), SETTLED * len(w) * working.noise)
+            step = LBFGS(functools.partial(newton_step, factor), _SETTLED * len(w) * working.noise)
             descent = descend(step, objective.at(w), _MOST_STEPS)
             if len(descent.history) > 1:
                 w, self.values = descent.w, matrix.times(descent.w)
@@ -145,8 +148,8 @@ class Score:
                 lower = lower * self._share_without_ridge(working, gram)
                 if not (lower < _STALE_RIDGE * ridge).any():
                     break
-            ridge, factor = lower, self._factor_of(gram, lower)
-        self.fit = Fit(terms, w, ridge, spread, working.noise)
+            ridge, factor = lower, ridged_factor(gram, lower, self._dictionary.jitter)
+        self.fit = Fit(terms, w, ridge, centred_squares, working.noise)
         return factor
 
     def _share_without_ridge(self, working: Working, gram: Array) -> float:
@@ -154,26 +157,24 @@ class Score:
         free = len(self._rows) - len(gram)
         if self._dictionary.strengths or not working.target.loss.is_quadratic:
             return 1.0
-        if not 0 < free < _SCARCE_ROWS or working.is_exact:
+        if not 0 < free < _SCARCE_ROWS or working.noise <= EXACT:
             return 1.0
-        pull = self._dictionary.matrix(self.fit.terms, self._rows).transposed(working.pull)
-        gain = np.sum((self._factor_of(gram, np.zeros(len(gram))) @ pull) ** 2)
+        matrix = self._dictionary.matrix(self.fit.terms, self._rows)
+        factor = ridged_factor(gram, np.zeros(len(gram)), self._dictionary.jitter)
+        gain = np.sum((factor @ matrix.transposed(working.weighted_residual)) ** 2)
         share = max(1 - gain / working.target.total(working.scores), 1e-6)
         return share if share < _FAR_LOWER and share ** (free / 2) < _BY_CHANCE else 1.0
-
-
-def newton_step(factor: Array, gradient: Array) -> Array:
-    """The inverse Hessian times a gradient, from the `inverse_factor` of half the Hessian."""
-    return (factor @ gradient) @ factor / 2
 
 
 def mean_fit(fits: list[Fit]) -> Fit:
     """A term that few of them have gets a stronger ridge, as its mean weight is smaller."""
     terms = tables.distinct(*(fit.terms for fit in fits))
-    sums, count = np.zeros((3, len(terms))), np.zeros(len(terms))
+    w, ridge, squares, count = np.zeros((4, len(terms)))
     for fit in fits:
         places = tables.places(fit.terms, terms)
-        sums[:, places] += fit[1:4]
+        w[places] += fit.w
+        ridge[places] += fit.ridge
+        squares[places] += fit.squares
         count[places] += 1
-    w, ridge, squares = sums / [np.full(len(terms), len(fits)), count**2 / len(fits), count]
-    return Fit(terms, w, ridge, squares, float(np.mean([fit.noise for fit in fits])))
+    noise = float(np.mean([fit.noise for fit in fits]))
+    return Fit(terms, w / len(fits), ridge / (count**2 / len(fits)), squares / count, noise)

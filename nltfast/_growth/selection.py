@@ -1,4 +1,4 @@
-"""Forward selection and backward elimination on a Gram matrix, which includes the ridge.
+"""Forward selection and backward elimination on a Gram matrix, and its Cholesky factor.
 
 NumPy's own linear algebra serves, because SciPy's holds the interpreter lock.
 """
@@ -15,11 +15,39 @@ from nltfast._support.work import stretches
 _LEAST_PIVOT = 1e-9
 # Halving a triangle pays down to about this size.
 _SMALL = 48
+# Shares of the diagonal, from above the rounding of doubles to far above that of singles.
+_SHIFTS = (1e-11, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2)
 
 
 def inverse_factor(gram: Array) -> Array:
-    """L⁻¹, where L is the lower Cholesky factor."""
-    return _invert_lower(np.linalg.cholesky(gram))
+    """L⁻¹, where L is the lower Cholesky factor.
+
+    Rounded sums of dependent terms may have none. Their diagonal is then raised until they do.
+    """
+    shifted = gram
+    for shift in _SHIFTS:
+        try:
+            return _invert_lower(np.linalg.cholesky(shifted))
+        except np.linalg.LinAlgError:
+            shifted = gram + np.diag(shift * gram.diagonal())
+    return _invert_lower(np.linalg.cholesky(shifted))
+
+
+def ridged_diagonal(squares: Array, ridge: Array, jitter: float) -> Array:
+    """A term that is 0 on these rows still needs a pivot."""
+    return squares + ridge + jitter * squares + 1e-300
+
+
+def ridged_factor(gram: Array, ridge: Array, jitter: float) -> Array:
+    """The `inverse_factor` of a Gram matrix that lacks its ridge."""
+    ridged = gram.copy()
+    np.fill_diagonal(ridged, ridged_diagonal(gram.diagonal(), ridge, jitter))
+    return inverse_factor(ridged)
+
+
+def newton_step(factor: Array, gradient: Array) -> Array:
+    """The inverse Hessian times a gradient, from the `inverse_factor` of half the Hessian."""
+    return (factor @ gradient) @ factor / 2
 
 
 def _invert_lower(L: Array) -> Array:
@@ -50,7 +78,7 @@ class Selected(NamedTuple):
 def forward(
     gram: Array,
     factor: Array,
-    downhill: Array,
+    correlations: Array,
     price: Array,
     count: int,
     floor: float,
@@ -59,20 +87,20 @@ def forward(
 ) -> Selected:
     """Up to `count` terms to join the first k, whose `inverse_factor` is given.
 
-    A term's merit is its gain over its price, and must exceed `floor`. Its weight must be free
-    to leave 0 within its `bounds`. This is a Cholesky factorisation of the Schur complement that
-    pivots on the merit.
+    `gram` includes the ridge, and `correlations` is Zᵀr less the ridge times w. A term's merit is
+    its gain over its price, and must exceed `floor`. Its weight must be free to leave 0 within
+    its `bounds`. This is a Cholesky factorisation of the Schur complement, pivoted on the merit.
     """
     k = len(factor)
     border = gram[k:, :k].astype(dtype) @ factor.T.astype(dtype)
     schur = gram[k:, k:] - border @ border.T
     border = border.astype(float)
-    inner = downhill[k:] - border @ (factor @ downhill[:k])
+    inner = correlations[k:] - border @ (factor @ correlations[:k])
     pivot, least = schur.diagonal().copy(), _LEAST_PIVOT * gram.diagonal()[k:]
     L, taken, last = np.zeros((min(count, len(pivot)), len(pivot))), list[int](), 0.0
     for row in range(len(L)):
-        pull = inner if bounds is None else np.clip(inner, *bounds[:, k:])
-        merit = pull**2 / np.where(pivot > least, pivot * price[k:], np.inf)
+        feasible = inner if bounds is None else np.clip(inner, *bounds[:, k:])
+        merit = feasible**2 / np.where(pivot > least, pivot * price[k:], np.inf)
         # In single precision, so that the first of equal terms wins, whatever the rounding.
         best = int((merit / (merit.max() or 1)).astype(np.float32).argmax())
         if not merit[best] > floor:

@@ -91,9 +91,11 @@ class Grow(Solver):
             return grow(inputs, responses, splits, basis, limits, self.seed, each)
 
         [grown] = runner.each(expand, [splits], stored_as=Expansion, version=_VERSION)
-        basis, w, settled = grown.basis(design.terms.d), grown.w.copy(), True
-        design, bounds = design.in_basis(basis), basis_bounds(basis, inputs, directions)
-        w, rows = np.clip(w, *bounds), np.concatenate([split.test for split in splits])
+        basis = grown.basis(design.terms.d)
+        design = design.in_basis(basis)
+        bounds = basis_bounds(basis, inputs, directions)
+        w, settled = np.clip(grown.w, *bounds), True
+        rows = np.concatenate([split.test for split in splits])
         if not loss.is_settled:  # The fitted rows would show too little noise.
             scores = grown.held_out_scores[0] + sample.offset[rows]
             loss = loss.settled_on(sample.y[rows, 0], scores, sample.weight[rows])
@@ -175,10 +177,9 @@ class Grow(Solver):
         drawn, sample = len(sample.X), without_copies(sample)
         if is_count and loss.classifies and (runner.weighted or len(sample.X) < drawn):
             sample = with_counts_repeated(sample, class_weight_of(runner), size)
-        pairs = scheme.on_sample(
-            runner, sample, class_numbers(sample.y) if loss.classifies else None
-        )
+        classes = class_numbers(sample.y) if loss.classifies else None
+        folds = scheme.on_sample(runner, sample, classes)
         if is_count:
-            pairs = pairs[: max(2, _ENOUGH_ROWS // len(pairs[0][0]))]
-        splits = [Split(train.astype(np.int32), test.astype(np.int32)) for train, test in pairs]
+            folds = folds[: max(2, _ENOUGH_ROWS // len(folds[0][0]))]
+        splits = [Split(train.astype(np.int32), test.astype(np.int32)) for train, test in folds]
         return sample, splits, is_whole

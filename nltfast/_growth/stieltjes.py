@@ -24,7 +24,7 @@ _CONSTANT_ULPS = 4
 
 class Polynomials(NamedTuple):
     feature: Orthonormal
-    calm_degree: int
+    stable_degree: int
     """Those of higher degrees swing between the values, and hold only at them."""
     values: Array
 
@@ -41,7 +41,7 @@ def orthonormal(x: Array, weight: Array, highest: int) -> Polynomials:
     wide = np.flatnonzero(np.diff(u) > 2 * _WIDE_GAP)
     u = np.append(u, u[1:] / 2 + u[:-1] / 2)
     p, q, norm = np.ones_like(u), np.zeros_like(u), 0.0
-    recurrence, calm_degree = [], 0
+    recurrence, stable_degree = [], 0
     for k in range(min(highest, HIGHEST_DEGREE if repeat else SMOOTH_DEGREE)):
         following = u * p
         mean = float(following[:n] * p[:n] @ share)
@@ -50,17 +50,16 @@ def orthonormal(x: Array, weight: Array, highest: int) -> Polynomials:
         if not norm > _LEAST_NORM:
             break
         p, q = following / norm, p
-        if k == calm_degree and (k == 0 or _is_calm(p[:n], p[n:], wide)):
-            calm_degree += 1
+        if k == stable_degree and (k == 0 or _is_stable(p[:n], p[n:], wide)):
+            stable_degree += 1
         elif not repeat:
             break
         recurrence.append((1 / norm, -mean / norm, last_norm / norm))
-    return Polynomials(
-        Orthonormal(float(centre), float(gain), tuple(recurrence)), calm_degree, values
-    )
+    feature = Orthonormal(float(centre), float(gain), tuple(recurrence))
+    return Polynomials(feature, stable_degree, values)
 
 
-def _is_calm(at_values: Array, halfway: Array, wide: Array) -> bool:
+def _is_stable(at_values: Array, halfway: Array, wide: Array) -> bool:
     sides = at_values[[wide, wide + 1]]
     bulges = np.abs(halfway[wide] - sides.mean(axis=0)) / np.abs(sides).max(axis=0, initial=1.0)
     swing = np.sqrt(halfway @ halfway / len(at_values))

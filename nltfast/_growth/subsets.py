@@ -14,7 +14,7 @@ from nltfast._support.work import stretches
 # A column of whose length the others leave less than this depends on them, but for rounding.
 LEAST_LENGTH = 1e-12
 # The rounding of a sum of terms, against the sum of their sizes. A smaller residual is no better.
-ROUNDING = 64 * EPS
+_ROUNDING = 64 * EPS
 # A move must lower the criterion by more than rounding can, or equal subsets would take turns.
 LEAST_PROGRESS = 1e-3
 # No search needs this many moves for each column that it may choose.
@@ -60,7 +60,8 @@ class SubsetSearch(NamedTuple):
                 break
             gain = 0 if simplest else (residual @ rest) ** 2 / np.where(free, squares, 1)
             after = self._criteria(residual @ residual - gain, fit) + self.penalty
-            taken.append(best := _first_least(np.where(free, after, np.inf)))
+            best = _first_least(np.where(free, after, np.inf))
+            taken.append(best)
             direction = rest[:, best] / np.sqrt(squares[best])
             rest -= np.outer(direction, direction @ rest)
             rest[:, best], residual = 0, residual - direction * (direction @ residual)
@@ -108,7 +109,9 @@ class SubsetSearch(NamedTuple):
         table += np.append(self.penalty, 0) - np.append(self.penalty[fit.columns], 0)[:, None]
         table[:, :-1][~free | (k > most)] = np.inf
         if k >= most:
-            table[-1, : None if k > most else -1] = np.inf
+            table[-1, :-1] = np.inf
+        if k > most:
+            table[-1, -1] = np.inf
         if k <= fewest:
             table[:-1, -1] = np.inf
         out, into = divmod(_first_least(table.ravel()), table.shape[1])
@@ -125,7 +128,7 @@ class SubsetSearch(NamedTuple):
         return self.n * np.log(np.maximum(squares, 0) + self._rounding(fit.w))
 
     def _rounding(self, w: Array) -> float:
-        return (ROUNDING * (1 + np.abs(w).sum())) ** 2
+        return (_ROUNDING * (1 + np.abs(w).sum())) ** 2
 
 
 def _first_least(criteria: Array) -> int:

@@ -22,9 +22,10 @@ def plain_trends(dictionary: Dictionary, fit: Fit) -> dict[int, int]:
     lone = np.flatnonzero(tables.lengths(fit.terms) == 1)
     places = dict(zip(fit.terms[lone, 0].tolist(), lone.tolist(), strict=True))
     reads = np.repeat([-1, *dictionary.reads], [1, *(each.width for each in dictionary.features)])
-    inputs, trends = reads[dictionary.numbers(fit.terms)], {}
-    for j, line in dictionary.lines.items():
-        place = places.get(line.factor)
+    inputs = reads[dictionary.numbers(fit.terms)]
+    trends = {}
+    for j, linear in dictionary.linear_factors.items():
+        place = places.get(linear.factor)
         if place is None or fit.w[place] ** 2 * fit.squares[place] < _SIGNIFICANT**2 * fit.noise:
             continue
         own = np.flatnonzero((inputs == j).any(axis=1))
@@ -49,10 +50,7 @@ def _follows_line(dictionary: Dictionary, j: int, terms: Array, w: Array) -> boo
         return False
     for end in np.split(np.arange(_POINTS), 2):
         centred = line[end] - line[end].mean()
-        if (
-            not 1 / _FACTOR
-            <= curves[:, end].mean(axis=0) @ centred / (centred @ centred)
-            <= _FACTOR
-        ):
+        relative_slope = curves[:, end].mean(axis=0) @ centred / (centred @ centred)
+        if not 1 / _FACTOR <= relative_slope <= _FACTOR:
             return False
     return True

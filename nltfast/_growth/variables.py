@@ -10,7 +10,7 @@ from nltfast._growth.dictionary import Dictionary, Inputs, Limits
 from nltfast._support.arrays import Array
 
 # Without `max_inputs`. A product of more inputs is nearly 0 on all but a few rows.
-MOST_INPUTS = 10
+_MOST_INPUTS = 10
 
 
 class VariableDictionary(Dictionary):
@@ -18,7 +18,7 @@ class VariableDictionary(Dictionary):
 
     def __init__(self, inputs: Inputs, limits: Limits, features: list[Feature]) -> None:
         super().__init__(inputs)
-        self.features, self.reads, self.lines = features, list(range(len(features))), {}
+        self.features, self.reads = features, list(range(len(features)))
         widths = np.array([feature.width for feature in features])
         is_category = np.array([own.category is not None for own in inputs.described])
         counts = np.where(is_category, widths, 1)
@@ -28,7 +28,7 @@ class VariableDictionary(Dictionary):
         self.degree = np.where(is_category, 1, widths).repeat(counts)
         self._functions_before = np.cumsum(self.degree) - self.degree
 
-        width = limits.width(len(features), MOST_INPUTS)
+        width = limits.width(len(features), _MOST_INPUTS)
         self.most_degree = HIGHEST_DEGREE * width if limits.degree is None else limits.degree
         varies = (widths > is_category).repeat(counts)
         self.degree = np.minimum(self.degree, self.most_degree) * varies

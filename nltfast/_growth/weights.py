@@ -1,14 +1,17 @@
 """The weights that all rows give to terms which were chosen on a sample of them."""
 
+import functools
+
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._algebra.term_matrix import TermMatrix
 from nltfast._design.design import Design
+from nltfast._growth.dictionary import Dictionary
 from nltfast._growth.equations import restrained
 from nltfast._growth.ramps import RampDictionary
-from nltfast._growth.selection import inverse_factor
+from nltfast._growth.selection import newton_step, ridged_factor
 from nltfast._growth.working import Target, offset_of
 from nltfast._losses import Logistic, Loss
 from nltfast._passes.sample import Rows
@@ -62,23 +65,24 @@ def _descended(
             working = target.at(scores[t], len(places))
             roots.append((places, _root(basis, places, sample.X, working.weight, ridge[t, places])))
 
-        def inverse(gradient: Array, roots: list[tuple[Array, Array]] = roots) -> Array:
-            product = np.zeros_like(gradient)
-            for row, given, (places, root) in zip(
-                *np.atleast_2d(product, gradient), roots, strict=True
-            ):
-                row[places] = (root @ given[places]) @ root / 2
-            return product
-
         which = slice(None) if loss.joint else own.target
         penalty = PenaltyOperator.of(np.nan_to_num(ridge[which]))
         objective = RidgeLoss(own, loss if loss.joint else working.target.loss, penalty)
         noise = working.noise * marginals.weight / marginals.rows
-        step = LBFGS(inverse, _SETTLED * noise * sum(len(places) for places, _ in roots))
+        terms = sum(len(places) for places, _ in roots)
+        step = LBFGS(functools.partial(_newton_steps, roots), _SETTLED * noise * terms)
         descent = descend(step, objective.at(w[which]), _MOST_STEPS)
         w[which] = descent.w + (descent.last.direction if descent.last else 0.0)
         settled &= descent.stop is not Stop.MAX_ITER
     return w, settled
+
+
+def _newton_steps(roots: list[tuple[Array, Array]], gradient: Array) -> Array:
+    """Each score takes its own, from the places of its terms and their `_root`."""
+    steps = np.zeros_like(gradient)
+    for step, own, (places, root) in zip(*np.atleast_2d(steps, gradient), roots, strict=True):
+        step[places] = newton_step(root, own[places])
+    return steps
 
 
 def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Array) -> Array:
@@ -90,9 +94,7 @@ def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Ar
         R = matrix.triangle(weight, np.zeros(len(X)))[: len(places), :-1]
         lengths = np.linalg.norm(R, axis=0) + 1e-300
         return np.linalg.pinv(R / lengths).T / lengths
-    jitter = 1e-12
+    jitter = Dictionary.jitter
     if len(places) > _MANY_TERMS and np.abs(columns).max() < _LARGEST_SINGLE:
         matrix, jitter = matrix._replace(dtype=np.float32), RampDictionary.jitter
-    gram = matrix.gram(weight)
-    gram[np.diag_indices_from(gram)] += ridge + jitter * gram.diagonal() + 1e-300
-    return inverse_factor(gram)
+    return ridged_factor(matrix.gram(weight), ridge, jitter)

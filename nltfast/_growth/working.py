@@ -53,9 +53,9 @@ class Target(NamedTuple):
         shift, zero = 0.0, np.zeros(1)
         for _ in range(_MOST_STEPS):
             working = self.at(scores + shift, 1)
-            step = working.pull.sum() / working.weight.sum()
+            step = working.weighted_residual.sum() / working.weight.sum()
             shift += step * working.length(np.full(len(scores), step), zero, zero, zero)
-            if step * working.pull.sum() <= _SHIFTED * working.noise:
+            if step * working.weighted_residual.sum() <= _SHIFTED * working.noise:
                 break
         return shift
 
@@ -65,13 +65,15 @@ class Target(NamedTuple):
         value, slope, curvature = loss.working_derivatives(self.y, scores + self.offset)
         if self.loss.smoothing:
             curvature = np.maximum(curvature, _LEAST_CURVATURE * curvature.mean())
-        weight, pull = self.weight * curvature / 2, self.weight * slope / -2
+        weight = self.weight * curvature / 2
+        weighted_residual = self.weight * slope / -2
         if loss.classifies:
             noise = 0.5  # Half the mean of χ² with one degree of freedom.
         else:
-            noise = slope @ pull / (-2 * weight.sum()) * len(slope) / max(len(slope) - terms, 1)
+            noise = slope @ weighted_residual / (-2 * weight.sum())
+            noise = noise * len(slope) / max(len(slope) - terms, 1)
         noise = max(noise, _LOSS_ROUNDING * np.abs(value).mean(), 1e-300)
-        return Working(self._replace(loss=loss), scores, weight, pull, noise, terms)
+        return Working(self._replace(loss=loss), scores, weight, weighted_residual, noise, terms)
 
 
 class Working(NamedTuple):
@@ -79,21 +81,16 @@ class Working(NamedTuple):
     """With a loss that has derivatives."""
     scores: Array
     weight: Array
-    pull: Array
-    """The working weight times the working residual."""
+    weighted_residual: Array
     noise: float
     """What a useless term takes off the summed loss by chance: for squares, the variance."""
     terms: int
-
-    @property
-    def is_exact(self) -> bool:
-        return self.noise <= EXACT
 
     def active(self) -> Array | slice:
         """The rows that count. A classifier is sure of the others, and rightly."""
         if not self.target.loss.classifies:
             return slice(None)
-        size = self.weight + np.abs(self.pull)
+        size = self.weight + np.abs(self.weighted_residual)
         return np.flatnonzero(size >= _SATURATED * size.mean())
 
     def length(self, change: Array, w: Array, step: Array, ridge: Array) -> float:
@@ -101,7 +98,7 @@ class Working(NamedTuple):
         if self.target.loss.is_quadratic:
             return 1.0
         start = _Along(self, change, w, step, ridge).at(np.zeros(1))
-        gain = self.pull @ change - (ridge * w) @ step
+        gain = self.weighted_residual @ change - (ridge * w) @ step
         reached = line_search(start, Move(np.ones(1), max(gain, 0.0), 0.0))
         return float(reached.w[0]) if reached else 0.0
 
@@ -134,9 +131,8 @@ class PenalizedLoss(Objective):
         with np.errstate(over="ignore", invalid="ignore"):
             value, slope, _ = loss.derivatives(y, self.matrix.times(w) + offset)
             total = float(value @ weight + self.ridge @ w**2)
-            return Point(
-                self, w, total, self.matrix.transposed(slope * weight) + 2 * self.ridge * w
-            )
+            gradient = self.matrix.transposed(slope * weight) + 2 * self.ridge * w
+        return Point(self, w, total, gradient)
 
 
 def offset_of(scores: Array, own: int) -> Array | float:

@@ -71,7 +71,12 @@ def test_a_date_keeps_its_direction_within_a_week():
     when = pd.date_range("2024-01-01", periods=400, freq="D")
     y = np.arange(400) / 100 + (when.day_of_week >= 5)
     frame = pd.DataFrame({"when": when})
-    assert np.diff(nlt.fit_sparse(frame, y, monotone={"when": 1}).predict(frame)).min() >= 0
+    assert (
+        np.diff(
+            nlt.fit_sparse(frame, y, monotone=pd.Series({"when": 1}), cv=2).predict(frame)
+        ).min()
+        >= 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,6 +85,7 @@ def test_a_date_keeps_its_direction_within_a_week():
         ({"monotone": {"town": 1}}, "'town', a category"),
         ({"monotone": {"aera": 1}}, "aera"),
         ({"monotone": {"area": 0}}, r"must be \+1 to rise"),
+        ({"monotone": {"area": np.ones(2)}}, r"must be \+1 to rise"),
         ({"monotone": [1, 0]}, "is a dict"),
         ({"monotone": {"area": 1, 0: 1}}, "twice"),
         ({"monotone": {"area": 1}, "basis": "raw"}, "needs ramps"),

@@ -82,6 +82,13 @@ def test_no_single_move_improves_a_subset(seed):
     assert criterion(found) <= min(map(criterion, filter(None, moves))) + 0.01
 
 
+def test_dependent_terms_have_a_factor_whatever_their_sums_lost(random):
+    Z = random.uniform(size=(50, 4))[:, [0, 1, 2, 3, 0, 1]]
+    gram = Z.T @ Z * (1 - 2e-5 * np.eye(6))
+    factor, y = inverse_factor(gram), Z @ np.arange(6)
+    assert_allclose(Z @ (factor.T @ factor @ (y @ Z)), y, rtol=1e-3)
+
+
 def test_a_smooth_function_gets_many_digits(random):
     X = random.uniform(-np.pi, np.pi, (1100, 3))
     y = np.sin(X[:, 0]) * (1 + 0.1 * X[:, 2] ** 4) + 7 * np.sin(X[:, 1]) ** 2
