@@ -1,10 +1,12 @@
 """The policy for every kernel: serial, nogil, no allocation, one signature, compiled late."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -34,6 +36,18 @@ def _numba_type(annotation: Any) -> Any:
     return types.Array(getattr(types, dtype), dimensions, "C", readonly=not writable)
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba makes so many objects that looking for garbage takes a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _compile(function: Callable[..., Any]) -> Any:
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(_numba_type(each.annotation) for each in parameters)
@@ -55,7 +69,7 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         nonlocal dispatcher
         if dispatcher is None:
-            with compiling:
+            with compiling, _without_collections():
                 dispatcher = dispatcher or _compile(function)
         return dispatcher(*arguments)
 

@@ -110,6 +110,12 @@ def test_numba_may_remove_a_private_interface(removal, tmp_path):
     assert output(child) == "25.0" and not list(tmp_path.rglob("*.nbc"))
 
 
+@pytest.mark.parametrize(("setting", "after"), [("enable", "True"), ("disable", "False")])
+def test_loading_a_kernel_leaves_the_garbage_collector_as_it_was(setting, after):
+    program = f"import gc; gc.{setting}(); {PROGRAM}; print(gc.isenabled())"
+    assert output(start("-c", program)).split() == ["25.0", after]
+
+
 def test_importing_loads_no_compiler_and_no_extra():
     heavy = {
         "numba",
