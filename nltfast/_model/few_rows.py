@@ -23,8 +23,8 @@ _NOTHING = np.empty((3, 0))
 
 
 @np.errstate(under="ignore")
-def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Array | None:
-    """What `map_rows` would give."""
+def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Any:
+    """What `map_rows` would give, or None."""
     fitted = function.fitted
     if progress or not (threads is None or (type(threads) is int and threads > 0)):
         return None
@@ -44,7 +44,7 @@ def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Array | 
     if peak > SAFE_PEAK and not _pass_a_closer_look(fitted, X, scores):
         return None
     results = function.compute(Block(X, _NOTHING, None, _NOTHING, 0, len(X)), scores.T)
-    return np.ascontiguousarray(results).reshape((len(X), *function.shape))
+    return function.finish(np.ascontiguousarray(results).reshape((len(X), *function.shape)))
 
 
 def _pass_a_closer_look(fitted: Fitted, X: Array, scores: Array) -> bool:

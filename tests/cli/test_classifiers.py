@@ -92,7 +92,8 @@ def test_class_weights_and_the_metric(run, frame, target, flags, class_weight):
 
 def test_the_band_of_the_mean(run, frame):
     (model := nlt.fit_glm(frame[["a"]], frame.u**2, loss="poisson")).save("model")
-    assert '--kind="mean" gives' in run("predict model data.csv --interval 0.9", 1)
+    run("predict model data.csv --interval 0.9 -o counts.csv")
+    assert_allclose(read("counts.csv")[1][:, 1:].T, model.predict_interval(frame, 0.9))
     run("predict model data.csv --interval 0.9 --kind mean -o out.csv")
     assert_allclose(read("out.csv")[1][:, 1:].T, model.predict_interval(frame, 0.9, kind="mean"))
 

@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._kernels import horner, unrolled
 
 
 def check(rows, d, Q):
@@ -79,6 +78,8 @@ def check_groups_and_levels():
 
 def check_unrolled(X, Q, targets):
     """Code made for the shape gives the kernel's bits, warnings and errors."""
+    from nltfast._kernels import horner, unrolled  # Not before the number of lanes is set.
+
     y = np.random.default_rng(0).normal(size=(len(X), targets))
     model, far, gap = nlt.fit_linreg(X, y, Q), X.copy(), X.copy()
     far[-1, -1], gap[0, -1] = 1e5, np.nan

@@ -116,7 +116,10 @@ def test_poisson_counts_raise_no_alarm(mean, random):
     for _ in range(15):
         x = random.normal(size=200)
         model = nlt.fit_glm(x, random.poisson(mean * np.exp(x / 2)), loss="poisson")
-        assert "dispersion" not in str(model.describe()) and not model.describe().notes
+        assert not model.describe().notes
+        Z = np.column_stack([np.ones(200), x])
+        information = Z.T @ (model.predict(x)[:, None] * Z)
+        assert model.stderr == pytest.approx(np.linalg.inv(information).diagonal() ** 0.5, rel=1e-3)
 
 
 @pytest.mark.parametrize("level", ["z", "a"], ids=["level", "baseline"])
