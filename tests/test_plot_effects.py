@@ -86,6 +86,16 @@ def test_the_hours_of_a_date_are_drawn_as_a_range(random):
     )
 
 
+@pytest.mark.parametrize("is_by_hour", [True, False])
+def test_a_pair_with_a_date_shows_what_it_changes_with(is_by_hour, random):
+    hours, shop = random.integers(0, 5000, 600), random.choice([-1.0, 1.0], 600)
+    X = pd.DataFrame({"day": pd.Timestamp("2024") + pd.to_timedelta(hours, "h"), "shop": shop})
+    y = shop * (hours % 24 > 11 if is_by_hour else hours > 2500)
+    [ax] = plot.effects(nlt.fit_sparse(X, y, basis="ramps", cv=2), [("day", "shop")])
+    signs = np.sign(ax.collections[0].get_array()[0])
+    assert np.count_nonzero(np.diff(signs)) in ((13, 14) if is_by_hour else (1,))
+
+
 def test_bars_of_importance_and_of_one_row(table):
     X, y = table
     model = nlt.fit_logreg(X, np.digitize(y, [3, 5]))

@@ -58,9 +58,9 @@ def load_model(path: Path) -> Model:
 )
 @click.option(
     "--keep",
-    metavar="COLUMN",
+    metavar="A,B,...",
     multiple=True,
-    help="Copy this column, such as an ID, as it is written; repeat it for several.",
+    help="Copy these columns, such as an ID, as they are written.",
 )
 @options.reading(needs_target=False)
 @options.running
@@ -91,7 +91,7 @@ def predict(
         # Only a fit learns to fill gaps. Where it did not, their rows score as missing.
         flags["missing"] = ("drop",)
     fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
-    schema, keep = fitted.schema, flags["keep"]
+    schema, keep = fitted.schema, options.listed(flags["keep"])
     kept = reader.kept(keep) if keep else None  # type: ignore[attr-defined]
     if keep and not (schema.names and reader.names) and reader.width > schema.width:
         reader = open_reader(options.open_data(data, flags, also_excluded=keep))

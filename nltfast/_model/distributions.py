@@ -1,5 +1,6 @@
 """The distribution of one column for `Model.sobol`, as a rule of quadrature."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from numbers import Real
@@ -57,12 +58,18 @@ def value_of(given: Any, column: Column, label: str) -> float:
     levels = column.levels
     if levels is not None:
         if level_name(given) not in levels:
-            raise ValueError(f"{label} has {given!r}, but the levels are {list(levels[:20])}.")
+            raise ValueError(
+                f"{label} must be a known level; got {given!r}, but the levels are "
+                f"{list(levels[:20])}."
+            )
         return levels.index(level_name(given))
-    is_date = column.dated and looks_like_date(given)
-    value = seconds_of(given) if is_date else float(given) if isinstance(given, Real) else math.nan
+    value = float(given) if isinstance(given, Real) else math.nan
+    if column.dated and looks_like_date(given):
+        with contextlib.suppress(ValueError):
+            value = seconds_of(given)
     if not math.isfinite(value):
-        raise ValueError(f"{label} must be a finite number{' or a date' if column.dated else ''}.")
+        dates = " or a date, which as text is written like 2024-01-31" if column.dated else ""
+        raise ValueError(f"{label} must be a finite number{dates}; got {given!r}.")
     if column.map.reads == "positive" and value <= 0:
         raise ValueError(f"{label} must be above 0 for the map {column.map.name}.")
     return value
@@ -76,7 +83,8 @@ def _probabilities(given: Any, column: Column, label: str) -> Rule:
         )
     values = np.zeros(len(column.levels or ()))
     for level, share in given.items():
-        values[int(value_of(level, column, label))] = share if isinstance(share, Real) else np.nan
+        position = int(value_of(level, column, f"Each key of {label}"))
+        values[position] = share if isinstance(share, Real) else np.nan
     if not (values.min() >= 0 and 0 < values.sum() < math.inf):
         raise ValueError(f"The probabilities in {label} must be 0 or more, and not all 0.")
     return on_levels(values)

@@ -20,7 +20,7 @@ _CAUSES = (
     "weight 0 (see report.dropped), but there they differ. Add such rows to the data, or drop "
     "the terms that you know to have no effect with terms=.",
     "X lies far outside the training data at {rows}, although each column may be within its range: "
-    "{inputs} moved together there, and here they do not. A polynomial means little at such rows.",
+    "{inputs} moved together there, and here they do not. The model is untested at such rows.",
 )
 
 
@@ -104,7 +104,7 @@ class Domain(NamedTuple):
                 if len(places) > _MOST_NAMED:
                     named += " and more"
                 return (
-                    f"X lies far outside the fitted range, where a polynomial means little: "
+                    f"X lies far outside the fitted range, where the model is untested: "
                     f"{named}. Check the units and the order of the columns."
                 )
         for k in np.flatnonzero(found.breaches)[:1]:

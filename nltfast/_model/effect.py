@@ -106,7 +106,10 @@ def value_texts(at: Array) -> list[str]:
     if at.dtype == object:
         return [GAP if level is None else level for level in at.tolist()]
     if at.dtype.kind == "M":
-        texts = np.datetime_as_string(at, "auto").tolist()
+        # Beside other times of day, a bare date would pass for the whole day, not its midnight.
+        known = at[~np.isnan(at)]
+        exact = (unit for unit in ("D", "m", "s") if (known.astype(f"M8[{unit}]") == known).all())
+        texts = np.datetime_as_string(at.astype(f"M8[{next(exact, 'us')}]")).tolist()
     else:
         texts = [str(x) if at.dtype.kind == "m" else f"{x:.9g}" for x in at.tolist()]
     return [GAP if gap else text for text, gap in zip(texts, np.isnan(at).tolist(), strict=True)]

@@ -7,6 +7,8 @@ from nltfast._support.printing import encodable
 
 # A sentence, or a table as rows of cells, of which the first holds the titles.
 Part = str | list[list[str]]
+# A longer name pushes only its own row to the right, so that the others fit on a screen.
+_WIDEST_NAMES = 72
 
 
 def printable(name: object) -> str:
@@ -26,6 +28,7 @@ def as_text(parts: Sequence[Part]) -> str:
             continue
         rows = [[encodable(printable(cell)) for cell in row] for row in part]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        widths[0] = min(widths[0], _WIDEST_NAMES)
         justified = (
             [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows
         )

@@ -79,7 +79,24 @@ class Curves:
 
     def pair(self, first: int, second: int) -> Pair:
         score, sizes = self._on_coarse_grid((first, second))
-        return Pair((first, second), [self._coarse[j][0] for j in (first, second)], score, sizes)
+        columns = first, second
+        grids = [self._coarse[j][0] for j in columns]
+        for axis, j in enumerate(columns):
+            if not self.background.maps.by_column[j].further:
+                continue
+            # Dates that are far apart would hide what the pair does by the hour or the weekday.
+            hourly = grids.copy()
+            hourly[axis] = self._last_week(j)
+            factors = [factors_at(self.background, *at) for at in zip(columns, hourly, strict=True)]
+            by_hour = added_score(self.background, self._means, columns, factors)
+            if np.ptp(by_hour, axis).mean() > np.ptp(score, axis).mean() / 2:
+                grids, score = hourly, by_hour
+        return Pair(columns, grids, score, sizes)
+
+    def _last_week(self, column: int) -> Array:
+        low, high = fitted_range(self.background.fitted, self.background.maps, column)
+        hours = high + _WEEK - _WEEK[-1]
+        return hours[hours >= low]
 
     def _on_coarse_grid(self, columns: tuple[int, ...]) -> tuple[Array, Array]:
         background = self.background

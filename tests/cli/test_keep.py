@@ -91,3 +91,9 @@ def test_refusals(name, message, capfd):
     pd.DataFrame({"x": [1], "prediction": [2]}).to_csv("data.csv", index=False)
     assert predict("data.csv", "--keep", name) == 1
     assert message in capfd.readouterr().err
+
+
+def test_columns_are_listed_as_for_exclude():
+    Path("rows.csv").write_text('a,b,"c,d",x\np,q,r,1\n')
+    assert predict("rows.csv", "--keep", "b,a", "--keep", '"c,d"', "-o", "out.csv") == 0
+    assert list(columns_of("out.csv")) == ["b", "a", "c,d", "prediction"]

@@ -286,6 +286,8 @@ def test_the_default_points_of_a_part_of_a_date(day):
         (("size", 0), None, "two different"),
         (("sise",), None, "sise"),
         (("site",), ["west"], "the levels are"),
+        (("day",), ["31/01/2024"], r"at\['day'\] .* like 2024-01-31; got '31/01/2024'"),
+        (("day",), ["2024-02-30"], "got '2024-02-30'"),
         (("size",), [np.nan], "has a gap"),
         (("size",), [], "one or more"),
         (("size",), [1e200], "overflows"),
@@ -319,3 +321,14 @@ def test_the_tables_of_a_worker_are_rebuilt(random):
     expected = model.explain(X).values
     pickle.loads(pickle.dumps(model._background.shapley, 4)).write(X, values)
     assert_array_equal(values, expected)
+
+
+def test_midnight_is_printed_beside_other_times_of_day():
+    model = nlt.fit_linreg(*table(99))
+    assert "2024-01-02T00:00 " in str(model.effect("day", at=["2024-01-02", "2024-01-03 17:00"]))
+    assert "2024-01-02 " in str(model.effect("day", at=["2024-01-02", "2024-01-03"]))
+
+
+def test_one_long_name_does_not_widen_the_other_rows():
+    model = nlt.fit_linreg({"site": ["a", "b", "c" * 200] * 2}, np.arange(6.0))
+    assert [len(row) > 100 for row in str(model.effect("site")).splitlines()[-3:]] == [0, 0, 1]

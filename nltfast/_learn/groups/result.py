@@ -193,7 +193,7 @@ class Groups:
             g, j = places[row], used[k]
             warn(
                 f"{outside.any(axis=1).sum()} row(s) lie far outside their group's fitted range, "
-                f"where a polynomial means little. In row {row}, {self._schema.inputs[j]!r} is "
+                f"where the model is untested. In row {row}, {self._schema.inputs[j]!r} is "
                 f"{X[row, j]:.6g}, and group {shown(self.keys, g)} was fitted on "
                 f"{batch.low[j, g]:.6g} to {batch.high[j, g]:.6g}.",
                 ExtrapolationWarning,
