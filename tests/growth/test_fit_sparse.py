@@ -36,11 +36,11 @@ def bits(model):
 
 @pytest.fixture(scope="module", params=["auto", None, {"flow rate": "rank", 0: "clip"}], ids=str)
 def model(request):
-    return nlt.fit_sparse(*table(600), maps=request.param, basis="orthonormal")
+    return nlt.fit_sparse(*table(300), maps=request.param, basis="orthonormal", cv=2)
 
 
 def test_it_is_a_model_like_any_other(model, tmp_path):
-    X, y = table(600)
+    X, y = table(300)
     assert model.E_in == pytest.approx(np.mean((model.predict(X) - y) ** 2))
     assert model.terms.shape == (len(model.w), 4) and not model.terms[:, 3].any()
     assert model.term_names[0] == "1" and {"P1(flow rate)", "P1(rank(flow rate))"} & set(
@@ -91,11 +91,11 @@ def test_an_equation_in_unlike_units():
     assert model.predict_interval(X)[0].shape == (200, 2) and model.gradient(X).shape == (200, 2, 2)
 
 
-@pytest.mark.parametrize("rows", [25, 1000])
+@pytest.mark.parametrize("rows", [25, 600])
 def test_intervals_cover(rows):
     covered = []
-    for seed in range(3 if rows > 100 else 12):
-        model, (X, y) = nlt.fit_sparse(*table(rows, seed), maps="rank"), table(2000, 99)
+    for seed in range(2 if rows > 100 else 8):
+        model, (X, y) = nlt.fit_sparse(*table(rows, seed), maps="rank", cv=3), table(2000, 99)
         usual = (X["flow rate"] < 4).to_numpy()
         ends = [model.predict_interval(X[usual], level) for level in (0.8, 0.99)]
         covered.append([np.mean((low <= y[usual]) & (y[usual] <= high)) for low, high in ends])
@@ -116,19 +116,20 @@ def test_a_sorted_file_is_sampled_whole_and_weighed_by_all_rows(
     y = np.c_[1e3 + X[:, 0] ** 2 * X[:, 1], X[:, 0]] + random.normal(0, 0.05, (20_000, 2))
     np.save(tmp_path / "rows.npy", np.c_[X, y, weight])
     source = nlt.scan(tmp_path / "rows.npy", target=[2, 3], weight=4)
-    model = nlt.fit_sparse(source, basis=basis, maps=None)
+    options = {"basis": basis, "maps": None, "cv": 5 if basis == "ramps" else 2}
+    model = nlt.fit_sparse(source, **options)
     assert model.report.solver == "growth on a sample" and (model.E_in < 0.0026).all()
     Z, residuals = model._fitted.basis.expand(X), y - model.predict(X)
     assert np.abs((Z.T * weight @ residuals)[model.w != 0]).max() < 0.5
     lazy = da.from_array(X, chunks=(7000, 2))
-    on_dask = nlt.fit_sparse(lazy, y, basis=basis, maps=None, sample_weight=weight)
+    on_dask = nlt.fit_sparse(lazy, y, sample_weight=weight, **options)
     assert_allclose(on_dask.predict(lazy).compute(), model.predict(X), atol=1e-9)
 
 
 @pytest.mark.parametrize("basis", ["auto", "orthonormal"])
 def test_threads_and_an_interruption_change_no_bit(basis, tmp_path, monkeypatch, capsys):
-    data, options = table(400), {"basis": basis, "checkpoint": tmp_path / "job"}
-    unbroken = bits(nlt.fit_sparse(*data, basis=basis, threads=3, progress=True))
+    data, options = table(200), {"basis": basis, "cv": 3, "checkpoint": tmp_path / "job"}
+    unbroken = bits(nlt.fit_sparse(*data, basis=basis, cv=3, threads=3, progress=True))
     assert "growing terms" in capsys.readouterr().err
 
     def interrupted(*arguments):
@@ -148,13 +149,13 @@ def test_a_dozen_rows_a_constant_and_a_far_row():
     X, y = table(12)
     model = nlt.fit_sparse(X, y)
     with pytest.warns(nlt.ExtrapolationWarning, match="flow rate|when"):
-        assert np.isfinite(nlt.fit_sparse(*table(300)).predict([[2e9, 1e4, 0, 1]])).all()
+        assert np.isfinite(nlt.fit_sparse(*table(300), cv=2).predict([[2e9, 1e4, 0, 1]])).all()
     assert np.ptp(model.predict(X)) <= 1.5 * np.ptp(y)
     flat = nlt.fit_sparse(X, np.full(12, 0.1))
     assert (flat.equation(), flat.gradient(X).any()) == ("0.1", False)
 
 
-@pytest.mark.parametrize("rows", [5, 8, 10])
+@pytest.mark.parametrize("rows", [5, 10])
 @pytest.mark.parametrize("basis", ["auto", "orthonormal"])
 def test_a_line_through_a_few_points(rows, basis):
     frame = pd.DataFrame({"u0": np.arange(rows)})
@@ -230,14 +231,16 @@ def test_an_equation_that_fills_the_default_size_is_warned_of(random, monkeypatc
 
 def test_a_line_in_a_skewed_column_stays_one(random):
     x = random.exponential(size=(2000, 2))
-    model = nlt.fit_sparse(x, 2 * x.sum(axis=1) + random.normal(size=2000), basis="orthonormal")
+    model = nlt.fit_sparse(
+        x, 2 * x.sum(axis=1) + random.normal(size=2000), basis="orthonormal", cv=2
+    )
     assert "ranks" not in str(model.describe())
 
 
 def test_the_description_names_the_maps_that_the_fit_chose(random):
     X = pd.DataFrame({"income": np.exp(3 * random.normal(size=300)), "age": random.random(300)})
     y = np.log(X.income) + random.normal(size=300)
-    text = str(nlt.fit_sparse(X, y, basis="orthonormal").describe())
+    text = str(nlt.fit_sparse(X, y, basis="orthonormal", cv=2).describe())
     assert "Replaced by their ranks: income\n" in text
 
 

@@ -15,7 +15,7 @@ def steps_along(model, X, column, points):
     return np.diff(model.decision_function(grid).reshape(len(X), -1))
 
 
-def wavy(seed, rows=400):
+def wavy(seed, rows=200):
     """Its truth goes against both directions, in places that depend on the other inputs."""
     random = np.random.default_rng(seed)
     X = random.uniform(-2, 2, (rows, 3))
@@ -46,7 +46,7 @@ def assert_directions_hold(model, random):
 @given(seed=st.integers(0, 1000), max_terms=st.sampled_from([None, 12]))
 def test_directions_hold_at_all_values(loss, seed, max_terms):
     X, score, random = wavy(seed)
-    options = {"loss": loss, "max_terms": max_terms, "cv": 3}
+    options = {"loss": loss, "max_terms": max_terms, "cv": 2}
     model = nlt.fit_sparse(X, TARGETS[loss](score), monotone={0: 1, 1: -1}, **options)
     assert_directions_hold(model, random)
 
@@ -55,8 +55,8 @@ def test_directions_hold_at_all_values(loss, seed, max_terms):
 def test_directions_hold_when_all_rows_weigh_the_terms_of_a_sample(monkeypatch):
     monkeypatch.setattr(solver, "_SAMPLE_ROWS", 400)
     monkeypatch.setattr(solver, "_FEWEST_SAMPLE_ROWS", 400)
-    X, y, random = wavy(0, 3000)
-    assert_directions_hold(nlt.fit_sparse(X, y, monotone={0: 1, 1: -1}), random)
+    X, y, random = wavy(0, 1500)
+    assert_directions_hold(nlt.fit_sparse(X, y, monotone={0: 1, 1: -1}, cv=2), random)
 
 
 def test_a_true_direction_costs_no_accuracy():

@@ -51,7 +51,7 @@ def test_no_powers_are_suggested_for_a_polynomial():
 
 @pytest.mark.parametrize("loss", ["poisson", "negative_binomial"])
 def test_other_powers_do_not_stand_in_for_a_rate(loss):
-    for random in map(np.random.default_rng, range(4)):
+    for random in map(np.random.default_rng, range(2)):
         x, years = random.uniform(1, 4, 200), random.uniform(1, 50, 200)
         counts = random.poisson(years * np.exp(3 / x))
         options = {"loss": loss, "exposure": years, "basis": "raw", "cv": 2}

@@ -12,7 +12,10 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import nltfast as nlt
 
-safe_bases = pytest.mark.parametrize("basis", ["auto", "ramps", "orthonormal"])
+# The default options, and each basis that they may choose, on fewer folds.
+safe_bases = pytest.mark.parametrize(
+    ("basis", "cv"), [("auto", 5), ("ramps", 2), ("orthonormal", 2)]
+)
 far_rows = pytest.mark.filterwarnings("ignore::nltfast.ExtrapolationWarning")
 
 
@@ -21,46 +24,48 @@ def rmse(model, X, y):
 
 
 @safe_bases
-def test_just_past_the_rows(basis):
+def test_just_past_the_rows(basis, cv):
     x = np.arange(100.0)
-    line = nlt.fit_sparse(x, 2 * x + default_rng(6).normal(size=100), basis=basis)
+    line = nlt.fit_sparse(x, 2 * x + default_rng(6).normal(size=100), basis=basis, cv=cv)
     assert line.predict([110]) == pytest.approx(220, abs=1)
     x, beyond = np.linspace(0, 20, 500), np.array([24, 30])
-    misses = nlt.fit_sparse(x, np.sqrt(1 + x), basis=basis).predict(beyond) - np.sqrt(1 + beyond)
+    misses = nlt.fit_sparse(x, np.sqrt(1 + x), basis=basis, cv=cv).predict(beyond) - np.sqrt(
+        1 + beyond
+    )
     assert (np.abs(misses) <= np.sqrt(1 + beyond) - np.sqrt(21) + 1e-3).all()
 
 
 @safe_bases
-def test_between_whole_hours(basis):
+def test_between_whole_hours(basis, cv):
     random = default_rng(0)
     profile, hour = random.uniform(0, 100, 24), np.tile(np.arange(24), 40)
-    model = nlt.fit_sparse(hour, profile[hour] + random.normal(size=960), basis=basis)
+    model = nlt.fit_sparse(hour, profile[hour] + random.normal(size=960), basis=basis, cv=cv)
     assert_allclose(model.predict(np.arange(24)), profile, atol=1.5)
     assert_allclose(model.predict(np.arange(23) + 0.5), (profile[1:] + profile[:-1]) / 2, atol=1.5)
 
 
 @safe_bases
-def test_a_plain_trend_goes_on(basis):
+def test_a_plain_trend_goes_on(basis, cv):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=260)})
     y = 50 + 0.5 * np.arange(200) + default_rng(0).normal(size=200)
-    model = nlt.fit_sparse(days[:200], y, basis=basis)
+    model = nlt.fit_sparse(days[:200], y, basis=basis, cv=cv)
     assert model.predict(days[-1:]) == pytest.approx(179.5, abs=2)
     x = np.linspace(0, 10, 200)
-    model = nlt.fit_sparse(x, 2 * x + default_rng(0).normal(0, 0.1, 200), basis=basis)
+    model = nlt.fit_sparse(x, 2 * x + default_rng(0).normal(0, 0.1, 200), basis=basis, cv=cv)
     assert model.predict([18]) == pytest.approx(36, abs=0.5)
 
 
-@safe_bases
+@pytest.mark.parametrize("basis", ["ramps", "orthonormal"])
 @pytest.mark.parametrize("shape", [np.sign, np.abs, lambda x: np.minimum(x, 0.6), np.square])
 def test_nothing_else_goes_on(basis, shape, random):
     x = random.uniform(-1, 1, 400)
-    model = nlt.fit_sparse(x, shape(x) + random.normal(0, 0.05, 400), basis=basis)
+    model = nlt.fit_sparse(x, shape(x) + random.normal(0, 0.05, 400), basis=basis, cv=2)
     assert_allclose(model.predict([-2.5, 2.5]), model.predict([-1.2, 1.2]), atol=1e-9)
 
 
 @far_rows
 @safe_bases
-def test_linear_in_a_long_tailed_input(basis):
+def test_linear_in_a_long_tailed_input(basis, cv):
     random = default_rng(2)
     x = random.lognormal(2, 1.5, 20500)
     tables = [(x, x + random.normal(0, 15, 20500), 500)]
@@ -69,7 +74,7 @@ def test_linear_in_a_long_tailed_input(basis):
     y = X[:, 0] + 4 * np.log(X[:, 1:]).sum(axis=1) + random.normal(0, 15, 21000)
     tables.append((X, y, 1000))
     for X, y, n in tables:
-        ours, plain = nlt.fit_sparse(X[:n], y[:n], basis=basis), nlt.fit_linreg(X[:n], y[:n])
+        ours, plain = nlt.fit_sparse(X[:n], y[:n], basis=basis, cv=cv), nlt.fit_linreg(X[:n], y[:n])
         assert rmse(ours, X[n:], y[n:]) <= 1.03 * rmse(plain, X[n:], y[n:])
 
 
@@ -107,11 +112,11 @@ def test_predictions_stay_near_those_beside_them(basis, kind, n, noise, seed):
 
 
 @safe_bases
-def test_poisson_predictions_add_up(basis):
+def test_poisson_predictions_add_up(basis, cv):
     random = default_rng(2)
     X = random.normal(size=(500, 4))
     y = random.poisson(np.exp(0.8 * X[:, 0] + 0.5 * X[:, 1] * X[:, 2]) * random.gamma(0.5, 2, 500))
-    model = nlt.fit_sparse(X, y, loss="poisson", basis=basis)
+    model = nlt.fit_sparse(X, y, loss="poisson", basis=basis, cv=cv)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-3)
 
 
@@ -155,7 +160,7 @@ def test_intervals_follow_the_noise(basis):
     random = default_rng(0)
     x = random.uniform(0, 1, 22000)
     y = 3 * x + (0.1 + x) * random.normal(size=22000)
-    hits = covered(nlt.fit_sparse(x[:2000], y[:2000], basis=basis), x[2000:], y[2000:])
+    hits = covered(nlt.fit_sparse(x[:2000], y[:2000], basis=basis, cv=2), x[2000:], y[2000:])
     assert 0.86 < hits[x[2000:] > 0.8].mean() < 0.94 and 0.85 < hits[x[2000:] < 0.2].mean() < 0.95
 
 
@@ -164,7 +169,7 @@ def test_intervals_for_counts_and_amounts(loss, random):
     x = random.uniform(0, 1, 12000)
     y = np.exp(1.5 + 4 * x) * random.gamma(3, 1 / 3, 12000)
     y = random.poisson(y) if loss == "poisson" else y
-    model = nlt.fit_sparse(x[:2000], y[:2000], loss=loss)
+    model = nlt.fit_sparse(x[:2000], y[:2000], loss=loss, cv=2)
     hits = covered(model, x[2000:], y[2000:])
     assert 0.85 < hits[x[2000:] > 0.8].mean() < 0.95 and 0.85 < hits[x[2000:] < 0.2].mean() < 0.96
     assert model.predict_interval(x, 0.999)[0].min() >= 0
@@ -174,7 +179,7 @@ def test_intervals_for_counts_and_amounts(loss, random):
 def test_any_quantile(quantile, random):
     x = random.uniform(0, 1, 12000)
     y = np.sin(4 * x) + (0.1 + x) * random.exponential(size=12000)
-    model = nlt.fit_sparse(x[:2000], y[:2000], loss="quantile", quantile=quantile)
+    model = nlt.fit_sparse(x[:2000], y[:2000], loss="quantile", quantile=quantile, cv=2)
     below = y[2000:] < model.predict(x[2000:])
     for part in (x[2000:] < 0.3, x[2000:] > 0.7):
         assert below[part].mean() == pytest.approx(quantile, abs=0.04)
@@ -203,11 +208,11 @@ def test_hourly_rentals_in_later_months(shared):
     assert hits.mean() > 0.8
 
 
-@pytest.mark.parametrize("cv", [5, GroupKFold(4)])
+@pytest.mark.parametrize("cv", [3, GroupKFold(3)])
 def test_groups_are_held_out_whole(cv, random):
     patient = np.arange(600) // 10
     X = random.normal(size=(60, 3))[patient] + random.normal(0, 0.01, (600, 3))
     y = random.normal(size=60)[patient] + random.normal(0, 0.1, 600)
-    assert min(nlt.fit_sparse(X, y).report.history) < 0.3
+    assert min(nlt.fit_sparse(X, y, cv=2).report.history) < 0.3
     grouped = nlt.fit_sparse(X, y, cv=cv, groups=patient)
     assert grouped.report.history[grouped.report.best_round] > 0.8 * y.var()

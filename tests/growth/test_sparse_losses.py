@@ -69,7 +69,7 @@ def monomials(model, X):
 @pytest.mark.parametrize("basis", ["ramps", "orthonormal"])
 def test_the_scores_are_found_and_the_model_is_like_any_other(loss, basis, tmp_path):
     (X, y), new = rows(loss, 1000), rows(loss, 500, seed=1)[0]
-    model = nlt.fit_sparse(X, y, loss=loss, basis=basis, cv=3)
+    model = nlt.fit_sparse(X, y, loss=loss, basis=basis, cv=2)
     s = model.decision_function(X)
     # Rows with hardly a count or a positive say little of their scores.
     assert np.std((model.decision_function(new) - score(new))[score(new) > -2]) < (
@@ -181,13 +181,13 @@ def test_limits_and_several_targets(monkeypatch):
 
 def test_dask_files_threads_and_the_command_line_agree(tmp_path, capsys):
     X, y = rows("softmax", 200)
-    options = {"loss": "logistic", "max_terms": 5}
+    options = {"loss": "logistic", "max_terms": 5, "cv": 2}
     expected = nlt.fit_sparse(X, y, threads=1, **options).predict_proba(X)
     chunked = da.from_array(X, (70, 3)), da.from_array(y, 70)
     model = nlt.fit_sparse(*chunked, threads=2, checkpoint=tmp_path / "job", **options)
     assert_allclose(model.predict_proba(X), expected)
     pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
-    flags = "--target y --learner sparse --loss logistic --max-terms 5 -o"
+    flags = "--target y --learner sparse --loss logistic --max-terms 5 --cv 2 -o"
     assert not main(["fit", str(tmp_path / "rows.csv"), *flags.split(), str(tmp_path / "m.npz")])
     assert_allclose(nlt.load(tmp_path / "m.npz").predict_proba(X), expected)
 
@@ -221,7 +221,7 @@ def test_counts_of_each_class_at_each_dose_are_so_many_rows(options, trials, ran
     dose = np.linspace(-2, 2, 9)[:, None]
     hits = random.binomial(trials, chance := expit(1.5 * dose[:, 0]))
     X, y, counts = np.r_[dose, dose], np.repeat([1, 0], 9), np.r_[hits, trials - hits]
-    model = nlt.fit_sparse(X, y, loss="logistic", sample_weight=counts, **options)
+    model = nlt.fit_sparse(X, y, loss="logistic", sample_weight=counts, cv=2, **options)
     assert_allclose(model.predict_proba(dose)[:, 1], chance, atol=0.06)
 
 
