@@ -11,7 +11,7 @@ from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, Extrapo
 
 _KEYWORDS = (
     "target|features|weight|missing|header|skip_rows|skip_footer|delimiter|decimal|thousands|"
-    "encoding|na_values|keep_default_na|cv|cov|kind|maps|terms"
+    "encoding|date_format|na_values|keep_default_na|cv|cov|kind|maps|terms"
 )
 # What a message quotes is the user's own text: it is matched only to be passed over.
 _KEYWORD = re.compile(

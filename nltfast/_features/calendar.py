@@ -68,9 +68,13 @@ class CalendarPart(Feature):
     @abstractmethod
     def _formula(self, seconds: Expr) -> Expr: ...
 
-    def values(self, x: Array) -> Array:
+    def local_time(self, x: Array) -> Array:
+        """The seconds since the clock showed 1970."""
         changes, offsets = _clock(self.zone)
-        seconds = np.nan_to_num(x) + offsets[np.searchsorted(changes, x, "right")]
+        return x + offsets[np.searchsorted(changes, x, "right")]
+
+    def values(self, x: Array) -> Array:
+        seconds = np.nan_to_num(self.local_time(x))
         return self._of_steps(np.floor(seconds / self.step).astype(np.int64))[:, None] * 1.0
 
     def slopes(self, x: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nltfast._design.maps.columns import Column
 from nltfast._model.background import Background
 from nltfast._model.grids import as_shown, default_grid, given_grid, row_shares
 from nltfast._model.tables import Part, as_html, as_text
@@ -41,6 +42,7 @@ class Effect:
     rows: Array
     base: Any
     _unit: ScoreUnit = dataclasses.field(kw_only=True)
+    _labels: list[list[str]] = dataclasses.field(kw_only=True)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each point, which is its index."""
@@ -76,7 +78,7 @@ class Effect:
         unit, is_single = self._unit, scores.shape[1] == 1
         titles = ["adds", *unit.factor_title] if is_single else unit.targets[:_MOST_TARGETS]
         table, size = [[self.columns[0], *titles, "rows"]], np.abs(scores).max()
-        labels = value_texts(self.at[0])
+        labels = self._labels[0]
         for k in _spread(len(labels), _MOST_LINES):
             factor = unit.factor_text(scores[k, 0]) if is_single else []
             share = "" if np.isnan(self.rows[k]) else f"{self.rows[k]:.1%}"
@@ -89,7 +91,7 @@ class Effect:
         return [f"What {self.columns[0]} adds to {unit.name()}{base}.", table]
 
     def _pair_parts(self, scores: Array) -> list[Part]:
-        (first, second), (down, across) = self.columns, map(value_texts, self.at)
+        (first, second), (down, across) = self.columns, self._labels
         chosen, size = _spread(len(across), _MOST_ACROSS), np.abs(scores[..., 0]).max()
         table = [[f"{first} \\ {second}", *(across[k] for k in chosen)]]
         for k in _spread(len(down), _MOST_LINES):
@@ -100,6 +102,10 @@ class Effect:
 
 def _spread(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def grid_labels(x: Array, column: Column) -> list[str]:
+    return value_texts(as_shown(column.local_time(x), column))
 
 
 def value_texts(at: Array) -> list[str]:
@@ -173,6 +179,7 @@ def effect(background: Background, chosen: tuple[Any, ...], at: Any) -> Effect:
         frozen(shares[0] if len(shares) == 1 else np.outer(*shares)),
         frozen(base) if shape else float(base[0]),
         _unit=ScoreUnit.of(background.fitted),
+        _labels=[grid_labels(x, maps.by_column[j]) for j, x in zip(columns, grids, strict=True)],
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nltfast._algebra.shapley import Shapley
 from nltfast._design.factor_sums import SumFactors
+from nltfast._design.maps.columns import Column
 from nltfast._model.background import Background
 from nltfast._model.columns import changes_basis
 from nltfast._model.domain import Findings
@@ -172,7 +173,7 @@ def importance_parts(
 class _Cells(NamedTuple):
     """The rows as the user knows them: a copy of them, or else where they are read."""
 
-    dated: tuple[bool, ...]
+    columns: tuple[Column, ...]
     copy: Piece | None
     reader: Reader | None = None
 
@@ -184,14 +185,14 @@ class _Cells(NamedTuple):
             reader = schema.maps.typed(reader)
         if schema.maps and not schema.column_maps:
             reader = schema.maps.inputs_of(reader)
-        cells = cls(tuple(column.dated for column in columns), None, reader)
+        cells = cls(tuple(columns), None, reader)
         is_small = rows == 1 or 0 < rows * len(columns) <= _COPIED_CELLS
         return cells._copied(rows, 0) if is_small and rows == reader.length else cells
 
     def _copied(self, rows: int, skip: int) -> "_Cells":
         assert self.reader is not None
         piece = next(iter(self.reader.read(rows, skip)))
-        return _Cells(self.dated, Piece(np.array(piece.X, float), levels=piece.levels))
+        return _Cells(self.columns, Piece(np.array(piece.X, float), levels=piece.levels))
 
     def of_row(self, row: int) -> "_Cells":
         if self.copy is None:
@@ -207,8 +208,10 @@ class _Cells(NamedTuple):
                 texts.append(GAP)
             elif piece.levels and piece.levels[j]:
                 texts.append(piece.levels[j][int(x)])
+            elif self.columns[j].dated:
+                texts.append(time_text(self.columns[j].local_time(piece.X[:1, j])[0]))
             else:
-                texts.append(time_text(x) if self.dated[j] else f"{x:.9g}")
+                texts.append(f"{x:.9g}")
         return texts
 
 

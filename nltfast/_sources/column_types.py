@@ -36,7 +36,7 @@ _REMEDIES = {
     "number": "is not a number. Correct it, or make it a missing value, as na_values= does in a "
     f"file. {AS_CATEGORY}",
     "date": "is not a date in ISO form, and the column holds dates. Write them as 2024-01-31 or "
-    f'2024-01-31 09:30, or give scan their form, as in date_format="%d/%m/%Y". {AS_CATEGORY}',
+    f'2024-01-31 09:30, or scan with a form such as date_format="%d/%m/%Y". {AS_CATEGORY}',
     "category": "cannot be a level. Use text or numbers.",
 }
 

@@ -83,7 +83,7 @@ def _columns_in(date_format: str, reader: Reader) -> list[int]:
     if not found:
         raise ValueError(
             f"No feature holds dates in the date_format {date_format!r}. Correct it, or name its "
-            'column, as in date_format={"day": ...}, to see the first cell that differs.'
+            "column in date_format= to see the first cell that differs."
         )
     return found
 

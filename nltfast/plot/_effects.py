@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nltfast._losses.links import IDENTITY, Link
-from nltfast._model.effect import position_of, value_texts
+from nltfast._model.effect import grid_labels, position_of, value_texts
 from nltfast._model.fitted import Fitted
-from nltfast._model.grids import as_shown
 from nltfast._model.intervals import Intervals, intervals
 from nltfast._model.model import Model
 from nltfast._support.arrays import Array
@@ -243,7 +242,7 @@ def _draw_pair(ax: Axes, curves: Curves, pair: Pair) -> None:
     of = f" for {shortened(curves.unit.targets[target])}" if len(pair.sizes) > 1 else ""
     ax.set_title(f"the pair adds to the score{of}", fontsize="small", **PLAIN)
     for axis, j, x in zip((ax.xaxis, ax.yaxis), pair.columns, pair.grids, strict=True):
-        labels = list(map(shortened, value_texts(as_shown(x, maps.by_column[j]))))
+        labels = list(map(shortened, grid_labels(x, maps.by_column[j])))
         step = -(-len(x) // _MOST_TICKS)
         axis.set_ticks(np.arange(0.5, len(x), step), labels[::step], fontsize="small", **PLAIN)
         axis.set_label_text(shortened(maps.columns[j], 36), **PLAIN)

@@ -55,3 +55,10 @@ def test_show(run, frame, tmp_path):
     assert header == "prediction,base,contribution_small,contribution_large"
     nlt.summarize(np.arange(9), np.arange(9), 1).save("summary")
     assert "draws a model" in run("show summary --plot effects.png", 2)
+
+
+def test_a_day_first_date_is_refused_with_the_flag_that_reads_it(tmp_path, capsys):
+    path = tmp_path / "days.csv"
+    path.write_text("day,y\n30/01/2024,1\n31/01/2024,2\n")
+    assert main(["fit", str(path), "--target", "y"]) != 0
+    assert '--date-format="%d/%m/%Y"' in capsys.readouterr().err

@@ -332,3 +332,10 @@ def test_midnight_is_printed_beside_other_times_of_day():
 def test_one_long_name_does_not_widen_the_other_rows():
     model = nlt.fit_linreg({"site": ["a", "b", "c" * 200] * 2}, np.arange(6.0))
     assert [len(row) > 100 for row in str(model.effect("site")).splitlines()[-3:]] == [0, 0, 1]
+
+
+def test_dates_are_printed_by_the_clock_of_their_hours():
+    X = pd.DataFrame({"time": pd.date_range("2024-07-01", periods=48, freq="h", tz="Europe/Paris")})
+    model = nlt.fit_linreg(X, X.time.dt.hour, maps={"time": "hour"})
+    assert "2024-07-01T08:00" in str(model.explain(X)[8])
+    assert "2024-07-01T08:00" in str(model.effect("time", at=X.time[8:9]))

@@ -10,6 +10,7 @@ import numpy as np
 from nltfast._algebra.terms import LevelNames, Product
 from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
 from nltfast._expr import nodes
+from nltfast._features.calendar import CalendarPart
 from nltfast._features.category import UNSEEN, Category, Code
 from nltfast._features.composed import Composed
 from nltfast._features.feature import Feature
@@ -73,6 +74,11 @@ class Column(NamedTuple):
         yield from self.map.products(degree)
         if self.has_flag and degree == 1:
             yield (self.width - 1,)
+
+    def local_time(self, x: Array) -> Array:
+        """Its values, with dates by the clock that its hours, weekdays or months follow."""
+        parts = [each for each in (self.map, *self.further) if isinstance(each, CalendarPart)]
+        return parts[0].local_time(x) if parts else x
 
     def raw_texts(self, inputs: list[float]) -> list[str] | None:
         """Values of its first input as the user knows them, if the map can be undone."""
