@@ -178,4 +178,4 @@ def test_a_pure_power_raises_no_alarm(Q):
 def test_a_frame_evaluates_a_long_equation(random, d, Q):
     frame = pd.DataFrame(random.uniform(size=(1000, d))).add_prefix("x")
     model = nlt.fit_linreg(frame, random.normal(size=1000), Q)
-    assert_allclose(frame.eval(model.equation()), model.predict(frame), atol=1e-10)
+    assert_allclose(frame.eval(model.equation(), engine="python"), model.predict(frame), atol=1e-10)
