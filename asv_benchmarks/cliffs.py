@@ -32,13 +32,29 @@ def fewer_logistic_terms():
     return [partial(nlt.fit_logreg, *classification(300, d), 2, alpha=1) for d in (110, 130)]
 
 
-def a_lasso_on_levels():
+def _with_levels(count):
     X, y = regression(scaled(20_000), 1)
-    random, count = np.random.default_rng(1), scaled(1000)
+    random = np.random.default_rng(1)
     levels = random.integers(count, size=len(y))
     y += random.normal(size=count)[levels]
-    fit = partial(nlt.fit_linreg, _table(X) | {"level": np.char.add("L", levels.astype(str))}, y)
+    return _table(X) | {"level": np.char.add("L", levels.astype(str))}, y
+
+
+def a_lasso_on_levels():
+    fit = partial(nlt.fit_linreg, *_with_levels(scaled(1000)))
     return partial(fit, l1=10), fit
+
+
+def growth_on_levels():
+    return [partial(nlt.fit_sparse, *_with_levels(count)) for count in (scaled(1000), 100)]
+
+
+def many_outputs():
+    """A damped wave on a slope, at 250 times."""
+    X, t = np.random.default_rng(0).uniform(0.5, 1.5, (300, 5)), np.linspace(0, 3, 250)
+    size, damping, frequency, phase, slope = X.T[:, :, None]
+    y = size * np.exp(-damping * t) * np.cos(2 * frequency * t + phase) + slope * t
+    return partial(nlt.fit_sparse, X, y), partial(nlt.fit_sparse, X, y[:, 125])
 
 
 def groups_with_a_copied_input():
@@ -49,6 +65,8 @@ def groups_with_a_copied_input():
 
 
 CLIFFS = {
+    "`fit_sparse` on 1,000 levels, over 100": growth_on_levels,
+    "`fit_sparse` on 250 outputs of a simulation, over one": many_outputs,
     "Ridge on 300 rows of 90 numbers, with a text column": a_text_column,
     "The same with one gap": a_gap,
     "`fit_logreg` on 300 rows, at D = 6,216 over D = 8,646": fewer_logistic_terms,
