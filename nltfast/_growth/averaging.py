@@ -44,7 +44,8 @@ class Averaging:
         noises = [np.mean([fit.noise for fit in fits]) for fits in by_fold]
         usual = _FAR_WORSE * np.median(noises) + EXACT
         by_fold = [fits for fits, noise in zip(by_fold, noises, strict=True) if noise <= usual]
-        fits = [mean_fit(list(own)) for own in zip(*by_fold, strict=True)]
+        means = (mean_fit(list(own)) for own in zip(*by_fold, strict=True))
+        fits = list(map(self._dictionary.simplified, means))
         if self._dictionary.strengths:
             return self.refitted(self._pruned(fits, 0.0)) if self._is_short else fits
         if not self._response.loss.is_quadratic:

@@ -131,6 +131,10 @@ class Dictionary(ABC):
         """The lowest and the highest weight of each term, if some terms have any."""
         return None
 
+    def simplified(self, fit: Fit) -> Fit:
+        """The same score, with fewer terms if that is plain to see."""
+        return fit
+
     def numbers(self, terms: Array) -> Array:
         """The factors as numbers of the features' functions, from 1."""
         return terms

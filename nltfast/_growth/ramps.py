@@ -113,6 +113,17 @@ class RampDictionary(Dictionary):
     def bounds(self, terms: Array) -> Array | None:
         return bounds_of(self._signs[terms]) if self.directions else None
 
+    def simplified(self, fit: Fit) -> Fit:
+        """A lone function takes over the weight of its complement."""
+        lone = np.where(tables.lengths(fit.terms) == 1, fit.terms[:, 0], 0)
+        goes = (lone % 2 == 0) & np.isin(lone - 1, lone)
+        takers = tables.places(tables.singles(lone[goes] - 1, fit.terms.shape[1]), fit.terms)
+        w, ridge = fit.w.copy(), fit.ridge.copy()
+        w[0] += w[goes].sum()
+        w[takers] -= w[goes]
+        ridge[takers] = 1 / (1 / ridge[takers] + 1 / ridge[goes])
+        return Fit(fit.terms[~goes], w[~goes], ridge[~goes], fit.squares[~goes], fit.noise)
+
     def _add(self, j: int, feature: Feature, widths: Array) -> Array:
         """Returns the numbers of the new candidates."""
         self.features.append(feature)

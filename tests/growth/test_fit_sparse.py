@@ -271,3 +271,12 @@ def test_rare_levels_are_shrunk_towards_the_rest(random):
     # With two rows of this noise, the best estimate is a third of the mean.
     assert 0.2 < np.polyfit(means[10:], found[10:], 1)[0] < 0.5
     np.testing.assert_allclose(found[:10], means[:10], atol=0.2)
+
+
+def test_no_ramp_stands_beside_its_mirror_image(random):
+    x = random.integers(0, 12, 600)
+    heights = random.normal(size=12)
+    model = nlt.fit_sparse(x, heights[x] + random.normal(0, 0.05, 600), basis="ramps", cv=3)
+    ends = [frozenset(name.removesuffix(")").split(", ")[1:]) for name in model.term_names[1:]]
+    assert len(set(ends)) == len(ends)
+    assert_allclose(model.predict(np.arange(12)), heights, atol=0.03)
