@@ -43,6 +43,11 @@ def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DT
     return out[:, : len(rows)]
 
 
+def with_padding(values: Array) -> Array:
+    """The whole array of which `term_values` gives a view."""
+    return values if values.base is None else values.base
+
+
 def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
     """Z·w for each row of w. A term of weight 0 costs nothing."""
     out = np.empty((len(w), len(rows) + -len(rows) % TILE))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nltfast._kernels.arguments import IndexTable, Indices, OutIndexTable, OutSingles, Singles
+from nltfast._kernels.factors import with_padding
 from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import Vector, fma, load, splat, store
@@ -36,8 +37,7 @@ def gram_rows(tiles: Iterator[Array], known: int) -> Array:
     places, cells = np.empty((size, _ROWS + 2), np.int32), np.empty((size, _ROWS + 2), np.float32)
     tables = frozen(order.ravel(), np.int32), frozen(lists, np.int32)
     for Z in itertools.chain([first], tiles):
-        whole = Z if Z.base is None else Z.base
-        _add_products(whole, Z.shape[1], *tables, places, cells, panel, sums)
+        _add_products(with_padding(Z), Z.shape[1], *tables, places, cells, panel, sums)
 
     # Each product stands on one side of the diagonal, or within a block on both.
     by_block = sums.reshape(len(order), size, _BLOCK)

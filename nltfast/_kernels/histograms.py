@@ -18,6 +18,7 @@ from nltfast._kernels.arguments import (
     OutMatrix,
     Singles,
 )
+from nltfast._kernels.factors import with_padding
 from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.vectors import fma, load, splat, store, where_greater
 from nltfast._support.arrays import Array
@@ -48,16 +49,11 @@ def best_candidates(
     )
     histograms[:] = 0.0
     for rows, values, residual in tiles:
-        _count(bins, rows, _with_padding(values), len(values), residual, work, histograms)
+        _count(bins, rows, with_padding(values), len(values), residual, work, histograms)
     shape = len(candidates.first_function) - 1, groups * _PARENTS
     gains, functions = np.empty(shape), np.empty(shape)
     _choose(histograms, candidates, ridge, work, gains, functions)
     return gains[:, :parents], functions[:, :parents].astype(np.int32)
-
-
-def _with_padding(values: Array) -> Array:
-    """The whole array of which `term_values` gives a view."""
-    return values if values.base is None else values.base
 
 
 @kernel
