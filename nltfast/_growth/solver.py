@@ -27,7 +27,7 @@ from nltfast._passes.classes import class_numbers, class_weight_of
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows, SampleRows, with_counts_repeated, without_copies
 from nltfast._passes.splits import CrossValidation
-from nltfast._solvers.solver import Rounds, Solution, Solver, Stop
+from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 from nltfast._support.errors import one_of, whole_number
 from nltfast._support.options import option, optional
 
@@ -123,13 +123,15 @@ class Grow(Solver):
             w,
             float(losses.mean()),
             Stop.CONVERGED,
-            "growth" if is_whole else "growth on a sample",
-            len(grown.sizes) - 1,
+            Progress(
+                "growth" if is_whole else "growth on a sample",
+                len(grown.sizes) - 1,
+                tuple(grown.losses.tolist()),
+                tuple(grown.sizes.tolist()),
+                int(grown.best_round),
+            ),
             doubts=doubts,
             training_loss=losses,
-            rounds=Rounds(
-                tuple(grown.sizes.tolist()), tuple(grown.losses.tolist()), int(grown.best_round)
-            ),
             held_out_errors=errors,
             loss=loss,
         )

@@ -25,7 +25,7 @@ from nltfast._model.report import Report
 from nltfast._model.sandwiches import Errors, errors_at, misfit
 from nltfast._model.term_freedom import unbounded_terms
 from nltfast._passes.classes import class_weight_of
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import as_dd
 from nltfast._support.errors import warn
@@ -91,11 +91,15 @@ def conclude(
         fitted = _with_misfit(fitted, design.in_basis(solution.basis))
     if loss.classifies:
         fitted = dataclasses.replace(fitted, class_weight=class_weight_of(runner))
-    if solution.deferred_penalty and (loss.is_likelihood or loss.smoothing) and not loss.joint:
+    if solution.defers_errors and (loss.is_likelihood or loss.smoothing) and not loss.joint:
         # A model should not keep the data alive where the errors could not be computed anyway.
         feasible = not solution.rows and affordable(design.terms)
+        assert isinstance(learner.solver, RidgeSolver)
         deferred = Deferred(
-            *solution.deferred_penalty, solution.rows, runner.reader if feasible else None
+            learner.solver.alpha,
+            learner.solver.penalty,
+            solution.rows,
+            runner.reader if feasible else None,
         )
         fitted = dataclasses.replace(fitted, deferred=deferred)
     return Outcome(with_means(fitted, runner), solution.warnings)
@@ -119,21 +123,16 @@ def assemble(
     if solution.w_residue is not None:
         w_dd[1] = solution.w_residue
     report = Report(
-        solver=solution.method,
+        **solution.progress._asdict(),
         passes=passes,
         rank=solution.rank,
         dropped=schema.dropped_names(terms, kept),
         condition=factorization.cholesky.condition(terms.D) if factorization else math.nan,
         converged=solution.stop is Stop.CONVERGED,
-        iterations=solution.iterations,
         loss=solution.objective / weight,
         rows=marginals.rows,
         missing=missing,
         warnings=tuple(map(str, solution.warnings)),
-        history=solution.rounds.errors or tuple(each / weight for each in solution.history),
-        sizes=solution.rounds.sizes,
-        best_round=solution.rounds.best,
-        relative_gradient=solution.relative_gradient,
     )
     return Fitted(
         learner=learner.name,

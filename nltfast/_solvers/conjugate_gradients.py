@@ -11,11 +11,11 @@ from nltfast._design.design import Design
 from nltfast._design.products import SumHessianOutline
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Move, Point, Step, descend, line_search
-from nltfast._solvers.doubts import TOLERATED_IN_WEIGHTS, weak_penalty
 from nltfast._solvers.objective import Operator, RidgeLoss, separate_fits
 from nltfast._solvers.smooth import SmoothSolver, joined
 from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
+from nltfast._support.errors import digits_left
 
 # Passes for one target. Well-conditioned problems take some tens.
 MOST_PRODUCTS = 2000
@@ -23,6 +23,16 @@ MOST_PRODUCTS = 2000
 GOOD_ENOUGH = 1e-8
 # Below this share of its first size, a gradient is rounding.
 _LEAST_SHARE = 1e-15
+# With fewer rows than terms, a larger error in the weights is reported. Only new rows show it.
+TOLERATED_IN_WEIGHTS = 1e-6
+
+
+def weak_penalty(error: float) -> str:
+    return (
+        "With fewer rows than terms the penalty must decide the weights, and it is too small for "
+        f"that. They, and predictions for new rows, may keep only {digits_left(error)} correct "
+        "digits. Raise alpha."
+    )
 
 
 def conjugate_gradients(
@@ -112,11 +122,11 @@ class ConjugateGradients(SmoothSolver):
         method = "conjugate gradients" if loss.is_quadratic else "newton, conjugate gradients"
         error = max(step.weight_error for step in steps)
         return replace(
-            joined(design.basis, descents, method),
+            joined(design, descents, method).with_progress(
+                relative_gradient=max(step.relative_gradient for step in steps)
+            ),
             doubts=(weak_penalty(error),) if error > steps[0].tolerated else (),
             training_loss=np.array([descent.point.loss for descent in descents]),
-            relative_gradient=max(step.relative_gradient for step in steps),
-            deferred_penalty=(self.alpha, self.penalty),
         )
 
 

@@ -5,8 +5,6 @@ from nltfast._support.errors import digits_left
 
 # An error above this is reported.
 TOLERATED = 1e-10
-# The same for the weights of a wide fit to fewer rows than terms, which only new rows would show.
-TOLERATED_IN_WEIGHTS = 1e-6
 # With a worse condition of Z, rounding decides which terms count as dependent.
 _CLEAR_RANK = 1e7
 REMEDY = "Lower Q, use an alpha, or take logarithms of skewed inputs."
@@ -16,14 +14,6 @@ def few_digits(degree: int, error: float, remedy: str) -> str:
     return (
         f"At degree {degree} the terms are so nearly dependent that some fitted "
         f"values keep only about {digits_left(error)} correct digits. {remedy}"
-    )
-
-
-def weak_penalty(error: float) -> str:
-    return (
-        "With fewer rows than terms the penalty must decide the weights, and it is too small for "
-        f"that. They, and predictions for new rows, may keep only {digits_left(error)} correct "
-        "digits. Raise alpha."
     )
 
 

@@ -11,8 +11,9 @@ from nltfast._algebra.dual import DualFactor
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._passes.sample import SampleRows
-from nltfast._solvers.doubts import TOLERATED, TOLERATED_IN_WEIGHTS, few_digits, weak_penalty
-from nltfast._solvers.solver import RidgeSolver, Solution, Stop
+from nltfast._solvers.conjugate_gradients import TOLERATED_IN_WEIGHTS, weak_penalty
+from nltfast._solvers.doubts import TOLERATED, few_digits
+from nltfast._solvers.solver import Progress, RidgeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 
 _MOST_STEPS = 6
@@ -57,11 +58,9 @@ class Dual(RidgeSolver):
             w,
             float(np.mean(losses + self.alpha * np.einsum("ij,ij->i", covered, covered))),
             Stop.INACCURATE if doubts else Stop.CONVERGED,
-            "dual + refinement" if steps > 1 else "dual",
-            max(steps - 1, 0),
+            Progress("dual + refinement" if steps > 1 else "dual", max(steps - 1, 0)),
             doubts=tuple(doubts),
             training_loss=losses,
-            deferred_penalty=(self.alpha, self.penalty),
             rows=rows,
         )
 

@@ -15,7 +15,7 @@ from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._solvers.conjugate_gradients import GOOD_ENOUGH, conjugate_gradients
 from nltfast._solvers.objective import RidgeLoss, constant_start
-from nltfast._solvers.solver import IterativeSolver, Solution, Stop
+from nltfast._solvers.solver import IterativeSolver, Progress, Solution, Stop
 from nltfast._support.arrays import Array
 
 # It gives way to the primal after this many products. That wins if many rows are much alike.
@@ -35,11 +35,12 @@ class DualGradients(IterativeSolver):
             w,
             float(objectives.mean()),
             Stop.CONVERGED if good else Stop.ILL_CONDITIONED,
-            "dual, conjugate gradients",
-            int(products.max()),
+            Progress(
+                "dual, conjugate gradients",
+                int(products.max()),
+                relative_gradient=float(shares.max()),
+            ),
             training_loss=losses,
-            relative_gradient=float(shares.max()),
-            deferred_penalty=(self.alpha, self.penalty),
         )
 
     def _run(

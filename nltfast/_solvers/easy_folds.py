@@ -22,7 +22,8 @@ from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import NormalEquations
 from nltfast._design.design import Design
 from nltfast._solvers.iterate import Subproblem
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.least_squares import StagedSolution
+from nltfast._solvers.solver import Progress, Stop
 from nltfast._support.arrays import EPS, Array
 
 # A larger factor takes too long for one call that Ctrl-C must wait for.
@@ -39,7 +40,7 @@ def easy_folds(
     alphas: Sequence[float],
     folds: Sequence[int],
     penalty: Penalty,
-) -> dict[Subproblem, Solution]:
+) -> dict[Subproblem, StagedSolution]:
     """With no pass but that of the design's Gram matrices."""
     if not folds or design.terms.D > _MOST_TERMS:
         return {}
@@ -52,7 +53,7 @@ def easy_folds(
 
 def _solve(
     design: Design, bases: dict[int, Basis], penalty: Penalty, alpha: float, fold: int
-) -> dict[Subproblem, Solution]:
+) -> dict[Subproblem, StagedSolution]:
     systems = design.gram()
     system, offset = systems.training(fold), systems.offset()
     assert isinstance(system, NormalEquations)
@@ -71,12 +72,12 @@ def _solve(
     easy = (condition <= _CONDITION) & ((errors <= _ERROR) & (noise <= _NOISE * held_out)).all(1)
     w += offset.T
     return {
-        Subproblem(degree, alpha, fold): Solution(
+        Subproblem(degree, alpha, fold): StagedSolution(
             basis,
             w[i, :, : sizes[i]],
             math.nan,
             Stop.CONVERGED,
-            "cholesky",
+            Progress("cholesky"),
             held_out_loss=held_out[i],
         )
         for i, (degree, basis) in enumerate(bases.items())

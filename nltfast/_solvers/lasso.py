@@ -20,7 +20,7 @@ from nltfast._losses import Loss
 from nltfast._solvers.descent import Move, Point, Step, descend, line_search
 from nltfast._solvers.objective import TotalLoss, separate_fits
 from nltfast._solvers.smooth import SmoothSolver, converted, joined
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import Progress, Solution, Stop
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.memory import require_memory
 
@@ -107,7 +107,11 @@ class Lasso(SmoothSolver):
             start = self.starts(_LassoLoss(own.in_basis(stated), loss, self), lower)[1]
             step = _LassoStep(self, own, loss, stated)
             descents.append(descend(step, start, self.max_iter).finished())
-        return joined(stated, descents, "lasso, newton" if self.whole else "lasso, working set")
+        return joined(
+            design.in_basis(stated),
+            descents,
+            "lasso, newton" if self.whole else "lasso, working set",
+        )
 
     def from_systems(self, systems: FoldSystems, marginals: Marginals) -> tuple[Solution, bool]:
         """Least squares with no pass, and whether the systems were good enough."""
@@ -118,7 +122,7 @@ class Lasso(SmoothSolver):
         losses = np.maximum(systems.training().squares - np.sum(b**2, axis=0), 0.0) + misfit
         objective = float(np.mean(losses + [self.penalty_of(each, stated) for each in w]))
         stop = Stop.CONVERGED if all(reached) else Stop.ILL_CONDITIONED
-        method = f"lasso, {systems.method}"
+        method = Progress(f"lasso, {systems.method}")
         return Solution(stated, np.array(w), objective, stop, method, training_loss=losses), sound
 
     def _measured(self, solution: Solution, design: Design, loss: Loss) -> Solution:

@@ -29,7 +29,7 @@ from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.rank_check import RankCheck
 from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
-from nltfast._solvers.solver import PenalizedSolver, Solution, Stop
+from nltfast._solvers.solver import PenalizedSolver, Progress, Solution, Stop
 from nltfast._support.arrays import Array
 
 # The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
@@ -50,6 +50,14 @@ class Accuracy(enum.Enum):
     SWEEP = 3e-11
     FULL = 1e-11
     """And the last digit of every weight, where that is cheap."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StagedSolution(Solution):
+    estimated_error: float = math.nan
+    """Of the fitted values, as a share of y's spread."""
+    held_out_loss: Array | None = None
+    """Σ weight·loss for each target, on the fold that was left out."""
 
 
 class LeastSquares(PenalizedSolver):
@@ -88,7 +96,7 @@ def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy
 
 def solve_in_stages(
     design: Design, problems: Sequence[Subproblem], penalty: Penalty, accuracy: Accuracy
-) -> Iterator[dict[Subproblem, Solution]]:
+) -> Iterator[dict[Subproblem, StagedSolution]]:
     """For each stage, the solutions that it gives. They share its coordinates."""
     design.statistics.require_finite_powers(design.terms)
     stages, systems = _Stages(penalty, accuracy, RankCheck(design)), design.gram()
@@ -128,10 +136,14 @@ class _Stages(NamedTuple):
         problems: Sequence[Subproblem],
         whitened: Callable[[], Design | None] = lambda: None,
         kept: Array | None = None,
-    ) -> dict[Subproblem, Solution]:
+    ) -> dict[Subproblem, StagedSolution]:
         """The problems that these systems are good enough for. A QR answers all, well or not."""
         accuracy, goal = self.accuracy, functools.partial(_goal, self.accuracy)
-        solved, unfinished, probes = dict[Subproblem, Solution](), list[Iterate](), list[Probe]()
+        solved, unfinished, probes = (
+            dict[Subproblem, StagedSolution](),
+            list[Iterate](),
+            list[Probe](),
+        )
         for nested in first_iterates(design.statistics, systems, problems, self.penalty, kept):
             checked = map(self.rank_check.applied, nested)
             usable = [each for each in checked if _is_usable(each, design, accuracy, whitened)]
@@ -151,14 +163,14 @@ class _Stages(NamedTuple):
                 solved[iterate.problem] = solution
         return solved
 
-    def _affords_double_double(self, design: Design, solution: Solution) -> bool:
+    def _affords_double_double(self, design: Design, solution: StagedSolution) -> bool:
         """A sweep compares degrees by their folds, which have no such stage."""
         essential = solution.estimated_error > _WRONG and self.accuracy is not Accuracy.SWEEP
         return conditioning.affords_double_double(design, essential)
 
     def in_double_double(
-        self, design: Design, by_qr: dict[Subproblem, Solution], alpha: float
-    ) -> dict[Subproblem, Solution]:
+        self, design: Design, by_qr: dict[Subproblem, StagedSolution], alpha: float
+    ) -> dict[Subproblem, StagedSolution]:
         """The last stage: better solutions, where those of the QR are inaccurate."""
         problems = [
             problem
@@ -217,20 +229,19 @@ def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
     return accuracy.value
 
 
-def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> Solution:
+def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> StagedSolution:
     (w, residue), whole = iterate.w, iterate.problem.fold == NO_FOLD
     error = max(iterate.error, iterate.evaluation_error if whole else 0.0)
     error = math.inf if iterate.lost_rank or math.isnan(error) else error
     good = error <= max(_goal(accuracy, iterate), TOLERATED)
     doubts = [] if accuracy is Accuracy.START else digit_doubts(iterate, remedy)
     method = iterate.systems.method
-    return Solution(
+    return StagedSolution(
         iterate.basis,
         w,
         float((iterate.training_loss + iterate.factorization.penalty(w)).sum()) / len(w),
         Stop.CONVERGED if good else Stop.INACCURATE,
-        f"{method} + refinement" if iterate.steps else method,
-        iterate.steps,
+        Progress(f"{method} + refinement" if iterate.steps else method, iterate.steps),
         doubts=(*doubts, *rank_doubts(iterate, remedy)),
         estimated_error=error,
         w_residue=residue,

@@ -24,7 +24,7 @@ from nltfast._solvers.softmax import (
     class_roots,
     hessian_is_worthwhile,
 )
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import Progress, Solution, Stop
 from nltfast._support.arrays import Array
 
 # A decrement below this share of the objective is rounding.
@@ -107,9 +107,11 @@ class Newton(SmoothSolver):
             w,
             history[-1],
             descent.stop,
-            f"newton, {point.method}",
-            len(history) - 1,
-            history,
+            Progress(
+                f"newton, {point.method}",
+                len(history) - 1,
+                tuple(each / design.marginals.weight for each in history),
+            ),
             ridge.doubts or _score_doubts(objective.design, w, loss),
             kept=ridge.kept,
             factorization=factorization,

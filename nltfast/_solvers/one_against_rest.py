@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._passes.classes import each_against_rest
-from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 
 
 def one_against_rest(
@@ -21,14 +21,18 @@ def one_against_rest(
     ):
         own = Design.of(runner, design.terms, for_gram=solver.uses_gram)
         fits.append(solver.solve(own, loss, lower and dataclasses.replace(lower, w=lower.w[[k]])))
-    basis, steps = fits[0].basis, max(len(fit.history) for fit in fits)
-    histories = [np.pad(fit.history, (0, steps - len(fit.history)), "edge") for fit in fits]
+    basis, steps = fits[0].basis, max(len(fit.progress.history) for fit in fits)
+    histories = [
+        np.pad(fit.progress.history, (0, steps - len(fit.progress.history)), "edge") for fit in fits
+    ]
     return Solution(
         basis,
         np.array([basis.convert(fit.w[0], fit.basis) for fit in fits]),
         float(np.mean([fit.objective for fit in fits])),
         next((fit.stop for fit in fits if fit.stop is not Stop.CONVERGED), Stop.CONVERGED),
-        f"{fits[0].method}, one against the rest",
-        max(fit.iterations for fit in fits),
-        tuple(np.mean(histories, axis=0).tolist()),
+        Progress(
+            f"{fits[0].progress.solver}, one against the rest",
+            steps - 1,
+            tuple(np.mean(histories, axis=0).tolist()),
+        ),
     )

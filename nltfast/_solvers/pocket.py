@@ -17,7 +17,7 @@ from nltfast._losses import Loss
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.one_against_rest import one_against_rest
 from nltfast._solvers.perceptron import BATCH, cyclic_path, random_path
-from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import Overflow, one_of, whole_number
@@ -73,8 +73,11 @@ class Pocket(Solver):
         w, history = self._keep_best(stepped, w, counts.min(), path)
         mistakes = stepped.losses(loss, w[None, None]).total[0, 0]
         stop = Stop.SEARCH_ENDED if mistakes[0] else Stop.CONVERGED
-        result = stepped.basis, w[None], float(mistakes[0]), stop, "pocket", len(history) - 1
-        return Solution(*result, tuple(history), training_loss=mistakes)
+        shares = tuple(each / design.marginals.weight for each in history)
+        progress = Progress("pocket", len(history) - 1, shares)
+        return Solution(
+            stepped.basis, w[None], float(mistakes[0]), stop, progress, training_loss=mistakes
+        )
 
     def _for_each(self, targets: int) -> list["Pocket"]:
         if isinstance(self.init, str) or self.init.ndim == 1:

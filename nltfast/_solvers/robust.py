@@ -49,7 +49,7 @@ class Series:
         tol = max(self.solver.tol, ROUGH) if rough else self.solver.tol
         self.last = self.minimize(tol, loss, self.extrapolated(loss.unit))
         self.recent = [*self.recent[-1:], (loss.unit, self.last)]
-        self.iterations += self.last.iterations
+        self.iterations += self.last.progress.iterations
         return self.last
 
     def extrapolated(self, unit: float) -> Solution:
@@ -70,8 +70,10 @@ class Series:
 
     def result(self, solution: Solution, finished: bool = True) -> Solution:
         if not finished or solution.stop is Stop.MAX_ITER:
-            return replace(solution, stop=Stop.MAX_ITER, iterations=self.solver.max_iter)
-        return replace(solution, iterations=self.iterations)
+            return replace(solution, stop=Stop.MAX_ITER).with_progress(
+                iterations=self.solver.max_iter
+            )
+        return solution.with_progress(iterations=self.iterations)
 
 
 def solve(series: Series, loss: Loss) -> Solution:
@@ -141,7 +143,7 @@ def _towards_kink(series: Series, loss: Loss, smoothing: Smoothing) -> Solution:
     limit = _with_objective(series, loss, series.extrapolated(0.0))
     # The limit may lie beyond a bound.
     best = exact if series.solver.bounds else min(exact, limit, key=lambda each: each.objective)
-    return series.result(replace(best, method=f"{best.method}, smoothed"))
+    return series.result(best.with_progress(solver=f"{best.progress.solver}, smoothed"))
 
 
 def _with_objective(series: Series, loss: Loss, solution: Solution) -> Solution:

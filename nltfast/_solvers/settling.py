@@ -23,11 +23,11 @@ def solve(
         return float(design.in_basis(fit.basis).totals(measure, fit.w)[0])
 
     for _ in range(solver.max_iter):
-        iterations += fit.iterations
+        iterations += fit.progress.iterations
         better = loss.settled(total, float(y_mean[0]))
         is_same = np.allclose(better.variance(y_mean), loss.variance(y_mean), _SETTLED, 0)
         if loss.is_settled and (is_same or fit.stop is Stop.MAX_ITER):
-            return replace(fit, loss=loss, iterations=iterations)
+            return replace(fit, loss=loss).with_progress(iterations=iterations)
         loss = better
         fit = minimize(solver.tol, loss, fit)
-    return replace(fit, loss=loss, stop=Stop.MAX_ITER, iterations=solver.max_iter)
+    return replace(fit, loss=loss, stop=Stop.MAX_ITER).with_progress(iterations=solver.max_iter)

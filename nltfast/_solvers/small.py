@@ -23,7 +23,7 @@ from nltfast._kernels.arguments import Tree
 from nltfast._passes.runner import Runner
 from nltfast._solvers.costs import is_always_direct
 from nltfast._solvers.least_squares import INVERSE_LIMIT, LAST_DIGIT, LeastSquares
-from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array, frozen
@@ -81,8 +81,7 @@ def solve_small(runner: Runner, terms: Terms, solver: Solver) -> tuple[Design, S
         fit.w[:1],
         float(loss[0] + fit.ridge.dot(fit.w[0] ** 2)),
         Stop.CONVERGED,
-        "cholesky + refinement",
-        fit.steps,
+        Progress("cholesky + refinement", fit.steps),
         w_residue=fit.w[1:],
         kept=kept,
         training_loss=loss,

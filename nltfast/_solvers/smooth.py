@@ -12,7 +12,7 @@ from nltfast._losses import Loss
 from nltfast._solvers import robust, settling
 from nltfast._solvers.descent import Descent, Point
 from nltfast._solvers.objective import TotalLoss, constant_start
-from nltfast._solvers.solver import TOL, IterativeSolver, Solution, Stop
+from nltfast._solvers.solver import TOL, IterativeSolver, Progress, Solution, Stop
 from nltfast._support.arrays import Array
 
 
@@ -55,15 +55,18 @@ class SmoothSolver(IterativeSolver):
             return None
         w = np.eye(1, design.terms.D) * np.copysign(np.log(TOL), perfect)
         stop = Stop.UNBOUNDED if low.any() else Stop.VANISHING
-        return Solution(design.basis, w, TOL * design.marginals.weight, stop, "none")
+        return Solution(design.basis, w, TOL * design.marginals.weight, stop, Progress("none"))
 
 
-def joined(basis: Basis, descents: Sequence[Descent[Point]], method: str) -> Solution:
+def joined(design: Design, descents: Sequence[Descent[Point]], method: str) -> Solution:
     """Of a descent for each target. The worst, or else the longest, tells how the fit went."""
     worst = max(descents, key=lambda each: (each.stop is not Stop.CONVERGED, len(each.history)))
     w = np.vstack([each.w for each in descents])
     objective = float(np.mean([each.history[-1] for each in descents]))
-    return Solution(basis, w, objective, worst.stop, method, len(worst.history) - 1, worst.history)
+    history = tuple(each / design.marginals.weight for each in worst.history)
+    return Solution(
+        design.basis, w, objective, worst.stop, Progress(method, len(history) - 1, history)
+    )
 
 
 def converted(w: Array, source: Basis, basis: Basis) -> Array:

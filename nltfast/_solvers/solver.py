@@ -1,10 +1,9 @@
 """What every solver is, and what it returns."""
 
 import enum
-import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -60,12 +59,15 @@ _FAILURES = {
 }
 
 
-class Rounds(NamedTuple):
-    """Of a solver that chooses its terms: each round's number of terms and held-out error."""
+class Progress(NamedTuple):
+    """How a solver got there. These are fields of the Report, which documents them."""
 
+    solver: str
+    iterations: int = 0
+    history: tuple[float, ...] = ()
     sizes: tuple[float, ...] = ()
-    errors: tuple[float, ...] = ()
-    best: int | None = None
+    best_round: int | None = None
+    relative_gradient: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,39 +78,37 @@ class Solution:
     objective: float
     """Σ weight·loss and the penalty; the mean over several targets."""
     stop: Stop
-    method: str
-    iterations: int = 0
-    history: tuple[float, ...] = ()
-    """The objective at the start and after each iteration."""
+    progress: Progress
     doubts: tuple[str, ...] = ()
     """Each becomes an AccuracyWarning."""
-    estimated_error: float = math.nan
-    """Of the fitted values, as a share of y's spread."""
+    loss: Loss | None = None
+    """The loss that was fitted, which the data may settle: softmax, or Huber's threshold."""
+    training_loss: Array | None = None
+    """Σ weight·loss for each target, where that is known. It may save a pass."""
     w_residue: Array | None = None
     """What rounding took from w, where that is known."""
     kept: Array | None = None
     """False for each term that depends on earlier ones. None keeps all."""
-    training_loss: Array | None = None
-    """Σ weight·loss for each target, where that is known. It may save a pass."""
-    held_out_loss: Array | None = None
-    """The same on the fold that was left out."""
-    factorization: Factorization | None = None
-    """Of half the Hessian at w. It gives the standard errors."""
-    rounds: Rounds = Rounds()
-    held_out_errors: tuple[HeldOutErrors, ...] | None = None
-    """They give the prediction intervals, where standard errors would be too small."""
-    relative_gradient: float | None = None
-    """Of an iterative solver: the size of the last gradient, as a share of the first."""
-    deferred_penalty: tuple[float, Penalty] | None = None
-    """Its alpha and its kind, if standard errors can be had from the rows when they are wanted."""
-    rows: Rows | None = None
-    """All of them, if the solver held them anyway."""
-    loss: Loss | None = None
-    """The loss that was fitted, which the data may settle: softmax, or Huber's threshold."""
-    class_roots: Array | None = None
-    """Of a softmax fit: the rows for each class of a root of the inverse of half its Hessian."""
     bounds: Array | None = None
     """The (2, D) limits of the raw weights. Both ends of a weight that is held are its value."""
+
+    # What standard errors or intervals come from.
+    factorization: Factorization | None = None
+    """Of half the Hessian at w."""
+    class_roots: Array | None = None
+    """Of a softmax fit: the rows for each class of a root of the inverse of half its Hessian."""
+    rows: Rows | None = None
+    """All of them, if the solver held them anyway."""
+    held_out_errors: tuple[HeldOutErrors, ...] | None = None
+    """Of chosen terms, whose standard errors would be too small."""
+
+    @property
+    def defers_errors(self) -> bool:
+        """Whether it is a ridge fit that did without the Hessian, which the rows can still give."""
+        return self.rows is not None or self.progress.relative_gradient is not None
+
+    def with_progress(self, **changes: Any) -> "Solution":
+        return replace(self, progress=self.progress._replace(**changes))
 
     @property
     def rank(self) -> int:
@@ -117,9 +117,10 @@ class Solution:
     @property
     def warnings(self) -> tuple[Warning, ...]:
         if self.stop in _FAILURES:
-            message = _FAILURES[self.stop].format(self.iterations)
-            if self.relative_gradient is not None:
-                message += f" The gradient fell to {self.relative_gradient:.1e} of its first size."
+            message = _FAILURES[self.stop].format(self.progress.iterations)
+            share = self.progress.relative_gradient
+            if share is not None:
+                message += f" The gradient fell to {share:.1e} of its first size."
             return (ConvergenceWarning(message),)
         return tuple(map(AccuracyWarning, self.doubts))
 

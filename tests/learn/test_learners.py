@@ -12,7 +12,7 @@ import nltfast as nlt
 from nltfast._learn import driver, learners
 from nltfast._losses import LOSSES, Loss, Tweedie
 from nltfast._solvers.newton import Newton
-from nltfast._solvers.solver import Solution, Solver, Stop
+from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,9 @@ class GradientDescent(Solver):
             done = np.abs(gradient).max() < 1e-5 * design.marginals.weight
             if done or steps == self.max_iter:
                 stop = Stop.CONVERGED if done else Stop.MAX_ITER
-                return Solution(design.basis, w[None], total, stop, "gradient descent", steps)
+                return Solution(
+                    design.basis, w[None], total, stop, Progress("gradient descent", steps)
+                )
             w = w - 0.1 * gradient / design.marginals.weight
 
 

@@ -15,7 +15,7 @@ from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import assemble
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Fitted, Schema
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import Progress, Solution, Stop
 
 
 def fitted_in_batch(
@@ -33,7 +33,7 @@ def fitted_in_batch(
         group.w[0],
         float(np.mean(group.losses + factorization.penalty(group.w[0]))),
         Stop.CONVERGED,
-        "cholesky + refinement",
+        Progress("cholesky + refinement"),
         w_residue=group.w[1],
         kept=group.kept,
         training_loss=group.losses,
