@@ -13,9 +13,7 @@ from nltfast._cli.cluster import placement
 from nltfast._cli.outputs import prepare_outputs
 from nltfast._learn import driver
 from nltfast._learn.class_weight import ClassWeight
-from nltfast._learn.learners import LEARNERS, Learner, options_of
-from nltfast._learn.noise import Noise
-from nltfast._learn.summaries import fit_summary
+from nltfast._learn.learners import LEARNERS, options_of
 from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._passes.checkpoint import held_until_saved
 from nltfast._passes.runner import Execution
@@ -93,31 +91,31 @@ def fit(
 ) -> None:
     """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
     _refuse_foreign_flags(learner, {**flags, "alpha": flags["alpha"] or None})
-    chosen = Learner.named(learner, **_given(flags, *options_of(learner)))
+    own, grows = _given(flags, "Q", *options_of(learner)), LEARNERS[learner][1].chooses_terms
+    own.pop("maps", None)
     if not flags["target"]:
         paths = summaries.summary_paths(data)
         summaries.refuse_flags_for_rows()
         prepare_outputs({"-o": output}, paths)
-        stated = {**_given(flags, "Q"), "missing": (*flags["missing"], "error")[0]}
-        model = fit_summary(chosen, summaries.added(paths), **stated)
+        missing = (*flags["missing"], "error")[0]
+        model = driver.fit(learner, summaries.added(paths), missing=missing, **own)
         if output:
             model.save(output)
         return _print_model(model, as_json)
     for name, value in (("plot", plot), ("cv", flags["cv"]), ("groups", flags["groups"])):
-        if value and not chosen.solver.chooses_terms:
+        if value and not grows:
             raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
     draw = _plotter(plot, "growth") if plot else None
     if sigma and flags["weight"]:
         raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
     source = options.open_data(data, {**flags, "weight": sigma or flags["weight"]})
-    noise = Noise.of(source, None, None, "weight" if sigma else None, cov)[0]
+    own |= {"sigma": "weight" if sigma else None, "cov": cov}
     prepare_outputs(
         {"--checkpoint": checkpoint, "-o": output, "--plot": plot}, open_reader(source).paths
     )
     with placement(scheduler) as place, held_until_saved(checkpoint) as held:
-        execution = Execution(checkpoint=held, **_given(flags, *Execution._fields))
-        stated = {**_given(flags, "Q"), **maps.keywords(flags, chosen.solver.chooses_terms)}
-        model = driver.fit(chosen, place(source), execution=execution, noise=noise, **stated)
+        own |= _given(flags, *Execution._fields) | maps.keywords(flags, grows)
+        model = driver.fit(learner, place(source), checkpoint=held, **own)
         if output:
             model.save(output)
         if draw:

@@ -1,6 +1,7 @@
 """The fit driver: from a learner and the user's data, through a Design, to a Model."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,66 +11,85 @@ from nltfast._design.design import Design
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import terms_for
-from nltfast._learn.learners import Learner
+from nltfast._learn.learners import LEARNERS, Learner
 from nltfast._learn.noise import Noise
 from nltfast._learn.outcome import Outcome, conclude
+from nltfast._learn.summaries import fit_summary
 from nltfast._model.model import Model
+from nltfast._model.summary import Summary
 from nltfast._passes.runner import Execution, Runner, running, serial_runner
 from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.costs import by_cost
 from nltfast._solvers.small import is_small, solve_small
 from nltfast._solvers.solver import Solution, Stop
 from nltfast._sources.reader import Reader
+from nltfast._sources.roles import OFFSETS
 from nltfast._sources.source import open_labelled
 from nltfast._support.errors import Overflow, whole_number
 
 
 def fit(
-    learner: Learner,
+    name: str,
     X: Any,
     y: Any = None,
-    Q: int = 1,
+    *,
     terms: Any = None,
-    sample_weight: Any = None,
-    execution: Execution = Execution(),
     maps: Any = None,
     missing: str = "error",
-    noise: Noise | None = None,
-    validation: CrossValidation | None = None,
-    *,
-    offset: Any = None,
-    exposure: Any = None,
+    sample_weight: Any = None,
+    sigma: Any = None,
+    cov: str = "classical",
+    **options: Any,
 ) -> Model:
+    """It takes the keywords of the public fits. Those that it has no use for are the learner's."""
+    execution = Execution(**popped(options, Execution._fields))
+    roles = {role: options.pop(role, None) for role in OFFSETS}
+    noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
+    grows, splitting = LEARNERS[name][1].chooses_terms, {}
+    Q = 0 if grows else options.pop("Q", 1)
+    if grows:
+        cv, groups = options.pop("cv", 5), options.pop("groups", None)
+        scheme = CrossValidation.of(cv, groups, X, y, seed=options.get("seed", 0))
+        options |= {"cv": scheme, "maps": maps and "auto"}
+        roles, splitting = roles | scheme.roles, scheme.options
+    learner = Learner.named(name, **options)
     learner = noise.suited(learner) if noise else learner
-    roles = validation.roles if validation else {}
-    reader = open_labelled(X, y, sample_weight, offset=offset, exposure=exposure, **roles)
-    chooses_terms = learner.solver.chooses_terms
+    if isinstance(X, Summary) and name == "linreg":
+        if noise or any(each is not None for each in (maps, *roles.values())):
+            raise ValueError(
+                "A Summary has the maps that summarize was given, and takes no others. For "
+                "offset, sigma or cov, fit the rows themselves."
+            )
+        return fit_summary(learner, X, y, Q, terms, sample_weight, missing)
+
+    reader = open_labelled(X, y, sample_weight, **roles)
     learner.require_roles_suit(reader)
-    request = Request.of(reader, maps, missing, chooses_terms)
-    Q = 0 if chooses_terms else whole_number("Q", Q)
+    request, Q = Request.of(reader, maps, missing, grows), whole_number("Q", Q)
     # With maps, the inputs and so the terms are known only after a pass.
     chosen = None if request else _suitable_terms(learner, reader, Q, terms)
     small = _fit_small(learner, reader, chosen, execution) if chosen and not noise else None
     if small:
         return small.model()
-    asked = chosen or (Q, np.array(terms if terms is not None else []))
-    options = {"learner": learner.name, "Q or terms": asked, **learner.options}
-    options |= {"sigma or cov": noise} if noise else {}
-    options |= validation.options if validation else {}
-    with running(reader, execution, {**options, "maps or missing": request or maps}) as runner:
+    identity = {
+        "learner": name,
+        "Q or terms": chosen or (Q, np.array([] if terms is None else terms)),
+        "maps or missing": request or maps,
+        "sigma or cov": noise,
+    }
+    with running(reader, execution, identity | learner.options | splitting) as runner:
         runner = noise.weighing(runner) if noise else runner
-        runner = with_maps(runner, request, learner.loss.classifies, chooses_terms)
+        runner = with_maps(runner, request, learner.loss.classifies, grows)
         chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
-        if chooses_terms:
-            learner = learner.with_options(
-                maps=maps and "auto", cv=validation or learner.options["cv"]
-            )
-        runner = learner.with_targets(runner)
-        design, solution = solve(learner, runner, chosen)
+        design, solution = solve(learner, learner.with_targets(runner), chosen)
         outcome = conclude(learner, design, solution)
         if noise:
             outcome = outcome._replace(fitted=noise.applied(outcome.fitted, design, solution))
     return outcome.model()
+
+
+def popped(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those of the names that are among the options, which then lack them."""
+    return {name: options.pop(name) for name in names if name in options}
 
 
 def _fit_small(

@@ -1,15 +1,10 @@
-"""The public fits."""
+"""The public fits. Each hands all its arguments to the driver, by name."""
 
 from typing import Any
 
 from nltfast._learn.driver import fit
-from nltfast._learn.learners import Learner
-from nltfast._learn.noise import Noise
-from nltfast._learn.summaries import fit_summary
 from nltfast._model.model import Model
-from nltfast._model.summary import Summary
-from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
-from nltfast._passes.splits import CrossValidation
+from nltfast._passes.runner import CHECKPOINT_SECONDS
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
 
@@ -124,21 +119,7 @@ def fit_linreg(
     >>> nlt.fit_linreg(x, (x - 2010) ** 2, 2).w.tolist()
     [4040100.0, -4020.0, 1.0]
     """
-    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    learner = Learner.named(
-        "linreg", **ridge, l1=l1, bounds=bounds, classify=classify, repeats=repeats
-    )
-    noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
-    if isinstance(X, Summary):
-        if noise or any(each is not None for each in (maps, offset, exposure)):
-            raise ValueError(
-                "A Summary has the maps that summarize was given, and takes no others. For "
-                "offset, sigma or cov, fit the rows themselves."
-            )
-        return fit_summary(learner, X, y, Q, terms, sample_weight, missing)
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    offsets = {"offset": offset, "exposure": exposure}
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, noise, **offsets)
+    return fit("linreg", **locals())
 
 
 def fit_logreg(
@@ -210,14 +191,7 @@ def fit_logreg(
     >>> model.predict_proba([0]).round(6)
     array([[0.75, 0.25]])
     """
-    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    weights = {"class_weight": class_weight, "repeats": repeats}
-    learner = Learner.named(
-        "logreg", **ridge, **weights, l1=l1, bounds=bounds, tol=tol, max_iter=max_iter
-    )
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    offsets = {"offset": offset, "exposure": exposure}
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, **offsets)
+    return fit("logreg", **locals())
 
 
 def fit_pocket(
@@ -275,10 +249,7 @@ def fit_pocket(
     >>> nlt.fit_pocket([-2, -1, 0, 1, 2], [1, 0, 0, 0, 1], 2).predict([-3, 0.5])
     array([1, 0])
     """
-    search = {"max_updates": max_updates, "init": init, "order": order, "seed": seed}
-    learner = Learner.named("pocket", **search, standardize=standardize)
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    return fit(learner, X, y, Q, terms, None, execution, maps, missing)
+    return fit("pocket", **locals())
 
 
 def fit_sparse(
@@ -369,11 +340,4 @@ def fit_sparse(
     >>> model.term_names, model.w.round(9)
     (('x4 x7', 'x2^3'), array([ 3., -1.]))
     """
-    limits = {"Q": Q, "max_terms": max_terms, "max_inputs": max_inputs}
-    own = {"loss": loss, "quantile": quantile, "power": power, "theta": theta}
-    known = {"monotone": monotone, "powers": powers, "class_weight": class_weight}
-    learner = Learner.named("sparse", **limits, **own, **known, basis=basis, seed=seed)
-    validation = CrossValidation.of(cv, groups, X, y, seed=seed)
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    options = {"validation": validation, "offset": offset, "exposure": exposure}
-    return fit(learner, X, y, 0, None, sample_weight, execution, maps, missing, **options)
+    return fit("sparse", **locals())

@@ -3,9 +3,8 @@
 from typing import Any
 
 from nltfast._learn.driver import fit
-from nltfast._learn.learners import Learner
 from nltfast._model.model import Model
-from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution
+from nltfast._passes.runner import CHECKPOINT_SECONDS
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.atomic import PathLike
 
@@ -99,13 +98,4 @@ def fit_glm(
     >>> nlt.fit_glm([0, 1, 2, 3, 4], [1, 3, 5, 700, 9], loss="quantile").w.round(6)
     array([1., 2.])
     """
-    ridge = {"alpha": alpha, "penalize_intercept": penalize_intercept, "standardize": standardize}
-    own = {"quantile": quantile, "threshold": threshold, "power": power, "theta": theta}
-    weights = {"class_weight": class_weight, "repeats": repeats}
-    limits = {"tol": tol, "max_iter": max_iter}
-    learner = Learner.named(
-        "glm", loss=loss, **own, **ridge, **weights, **limits, l1=l1, bounds=bounds
-    )
-    execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    offsets = {"offset": offset, "exposure": exposure}
-    return fit(learner, X, y, Q, terms, sample_weight, execution, maps, missing, **offsets)
+    return fit("glm", **locals())

@@ -50,10 +50,9 @@ def test_on_arrays_files_and_dask(name, table, tmp_path):
     expected = peer.fit(X, y).predict(X)
     rows, saved = tmp_path / "rows.npy", tmp_path / "model.npz"
     np.save(rows, table)
-    learner = learners.Learner.named(name)
-    driver.fit(learner, nlt.scan(rows, target=2)).save(saved)
-    on_dask = driver.fit(learner, da.from_array(X, chunks=(200, 2)), y)
-    for model in (driver.fit(learner, X, y), nlt.load(saved), on_dask):
+    driver.fit(name, nlt.scan(rows, target=2)).save(saved)
+    on_dask = driver.fit(name, da.from_array(X, chunks=(200, 2)), y)
+    for model in (driver.fit(name, X, y), nlt.load(saved), on_dask):
         assert_allclose(model.predict(X), expected, rtol=1e-4)
         assert model.report.converged and model.E_in == pytest.approx(model.error(X, y))
 
@@ -64,7 +63,7 @@ def test_in_a_sweep(name, table):
 
 def test_running_out_of_steps_is_never_silent(name, table):
     with pytest.warns(nlt.ConvergenceWarning, match="max_iter=1 "):
-        driver.fit(learners.Learner.named(name, max_iter=1), table[:, :2], table[:, 2])
+        driver.fit(name, table[:, :2], table[:, 2], max_iter=1)
 
 
 def test_a_minimum_of_zero_is_reached_without_an_alarm(name, table):
@@ -77,7 +76,7 @@ def test_a_minimum_of_zero_is_reached_without_an_alarm(name, table):
             return root - 1, (score - y) / root, root**-3
 
     learners.LEARNERS[name] = Softened, Newton
-    model = driver.fit(learners.Learner.named(name), table[:, :2], 0.3 + table[:, 0] / 7)
+    model = driver.fit(name, table[:, :2], 0.3 + table[:, 0] / 7)
     assert_allclose(model.w, [0.3, 1 / 7, 0], atol=1e-13)
 
 
