@@ -1,16 +1,19 @@
 """`load`."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from nltfast._design.maps.formats import needs_function
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._learn.groups.result import Groups
-from nltfast._model.formats.model import decode_model
+from nltfast._model.fitted import Fitted
+from nltfast._model.migrations import nested
 from nltfast._model.model import Model
-from nltfast._model.summary import Summary, decode_summary
+from nltfast._model.summary import Summary
 from nltfast._support.archive import read_archive
 from nltfast._support.atomic import PathLike
+
+_CLASSES: dict[str, Any] = {"model": Model, "summary": Summary, "groups": Groups}
 
 
 def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summary | Groups:
@@ -33,24 +36,27 @@ def load(path: PathLike, maps: Callable[..., Any] | None = None) -> Model | Summ
     >>> nlt.load("line.npz").w
     array([1., 2.])
     """
-    header, arrays = read_archive(path, "model", "summary", "groups")
-    if needs_function(header.get("maps")) and not callable(maps):
-        raise ValueError(
-            f"{path} was fitted with a function as its maps, and a file holds no code. In Python, "
-            "pass the same function as the argument maps of nltfast.load."
-        )
-    if maps is not None and not needs_function(header.get("maps")):
-        raise ValueError(f"{path} was not fitted with a function, and needs none. Leave out maps.")
+    header, arrays = read_archive(path, *_CLASSES)
+    loaded = object.__new__(_CLASSES[header["kind"]])
     try:
-        if header["kind"] == "summary":
-            return decode_summary(header["version"], header, arrays)
-        if header["kind"] == "groups":
-            return Groups._decode(header["version"], header, arrays)
-        fitted = decode_model(header["version"], header, arrays, maps)
+        loaded.__setstate__(nested(header, arrays))
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is a damaged nltfast {header['kind']} ({error!r}). Restore it from a copy."
         ) from error
-    if isinstance(fitted.schema.maps, FunctionMaps):
-        fitted.schema.maps.require_same_function()
-    return Model(fitted)
+    if isinstance(loaded, Model) and isinstance(loaded._fitted.schema.maps, FunctionMaps):
+        return Model(_with_function(loaded._fitted, loaded._fitted.schema.maps, maps, path))
+    if maps is not None:
+        raise ValueError(f"{path} was not fitted with a function, and needs none. Leave out maps.")
+    return loaded
+
+
+def _with_function(fitted: Fitted, stored: FunctionMaps, function: Any, path: PathLike) -> Fitted:
+    if not callable(function):
+        raise ValueError(
+            f"{path} was fitted with a function as its maps, and a file holds no code. In Python, "
+            "pass the same function as the argument maps of nltfast.load."
+        )
+    maps = dataclasses.replace(stored, function=function)
+    maps.require_same_function()
+    return dataclasses.replace(fitted, schema=fitted.schema._replace(maps=maps))

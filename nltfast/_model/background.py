@@ -100,9 +100,10 @@ class Background:
         return observed
 
     def stored(self, fitted: Fitted) -> Fitted:
-        """With what was observed, in place of the evidence."""
+        """With what its rows show, in place of them."""
         domain = fitted.domain._replace(observed=self.observed, evidence=None)
-        return dataclasses.replace(fitted, domain=domain)
+        statistics = fitted.statistics.with_pure_error()
+        return dataclasses.replace(fitted, domain=domain, statistics=statistics)
 
     def importance(self) -> Array:
         """Of shape (columns, targets). Without a sample of the fitted rows, on made-up ones."""

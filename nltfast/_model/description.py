@@ -12,10 +12,8 @@ from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model.caveats import allows_F
 from nltfast._model.fit_statistics import FitStatistics
 from nltfast._model.fitted import Fitted
-from nltfast._model.formats.model import decode_model, model_state
-from nltfast._model.migrations import unpickled
+from nltfast._model.storage import State, restored, state_of
 from nltfast._model.tables import Part, abridged, as_html, as_text
-from nltfast._support.archive import VERSIONS, State
 from nltfast._support.arrays import Array
 
 _MOST_SHOWN, _MOST_IN_AN_ALIAS = 60, 8
@@ -84,14 +82,10 @@ class Description:
         return math.nan if dispersion is None else dispersion
 
     def __getstate__(self) -> State:
-        test = self.lack_of_fit and tuple(self.lack_of_fit)
-        fields = {**vars(self), "lack_of_fit": test, "_fitted": model_state(self._fitted)}
-        return VERSIONS["description"], fields, {}
+        return state_of("description", self)
 
     def __setstate__(self, state: State) -> None:
-        fields = unpickled("description", state)[0]
-        test = fields["lack_of_fit"] and LackOfFit(*fields["lack_of_fit"])
-        vars(self).update(fields, lack_of_fit=test, _fitted=decode_model(*fields["_fitted"]))
+        vars(self).update(vars(restored("description", Description, state)))
 
     def __str__(self) -> str:
         return as_text(list(self._parts(None)))

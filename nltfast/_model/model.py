@@ -14,14 +14,13 @@ from nltfast._model.explanation import Explanation, explain
 from nltfast._model.export import export
 from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
-from nltfast._model.formats.model import decode_model, encode_model, model_state
 from nltfast._model.intervals import intervals
 from nltfast._model.report import Report
+from nltfast._model.storage import State, read_model, state_of, write_state
 from nltfast._passes.classes import with_signs
 from nltfast._passes.mapping import map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.source import Source, open_labelled, open_reader
-from nltfast._support.archive import State, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
@@ -62,14 +61,10 @@ class Model:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> State:
-        """It is made once, and again if deferred standard errors have been asked for since."""
-        name = "_state" if self._as_known is self._fitted else "_state_with_errors"
-        if name not in vars(self):
-            vars(self)[name] = model_state(self._as_stored)
-        return vars(self)[name]
+        return state_of("model", self._background.stored(self._as_known))
 
     def __setstate__(self, state: State) -> None:
-        self.__dict__["_fitted"] = decode_model(*state)
+        self.__dict__["_fitted"] = read_model(state)
 
     def __repr__(self) -> str:
         fitted, terms = self._fitted, self._fitted.basis.terms
@@ -391,7 +386,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, whole or not at all, for `load`."""
-        write_archive(path, "model", *encode_model(self._as_stored))
+        write_state(path, "model", self.__getstate__())
 
     @cached_property
     def _with_covariance(self) -> Fitted:
@@ -405,10 +400,6 @@ class Model:
     @cached_property
     def _background(self) -> Background:
         return Background(self._fitted)
-
-    @property
-    def _as_stored(self) -> Fitted:
-        return self._background.stored(self._as_known)
 
     def _map(
         self,

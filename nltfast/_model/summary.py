@@ -1,7 +1,6 @@
 """The moments of some rows, which add up and can be solved later."""
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
 
 import numpy as np
 
@@ -11,20 +10,16 @@ from nltfast._algebra.terms import AllTerms
 from nltfast._design.conversion import Conversion
 from nltfast._design.design import require_gram_memory
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._design.maps.joining import joined_column, parts_of
 from nltfast._design.maps.terms import every_term
 from nltfast._design.summary import Summarize, Summed, frame_for, joined_levels
 from nltfast._model.fitted import Schema
-from nltfast._model.formats.fields import require_shapes
-from nltfast._model.formats.model import decode_schema, encode_schema
-from nltfast._model.migrations import upgraded
-from nltfast._support.archive import VERSIONS, State, Stored, write_archive
-from nltfast._support.arrays import Array
+from nltfast._model.storage import State, require_shapes, restored, state_of, write_state
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Summary:
     """All that least squares up to degree Q needs of some rows. `summarize` makes one.
 
@@ -32,12 +27,17 @@ class Summary:
     levels and gaps. ``fit_linreg(summary, Q=...)`` solves one.
     """
 
-    def __init__(self, Q: int, schema: Schema, summed: Summed, missing: int, repeats: bool) -> None:
-        self._Q, self._schema, self._summed, self._missing = Q, schema, summed, missing
-        self._repeats = repeats
+    _Q: int
+    _schema: Schema
+    _summed: Summed
+    _missing: int
+    _repeats: bool
+
+    def __post_init__(self) -> None:
         # Each column has its fill, whatever `missing` is, since a later summary may have gaps.
-        self._maps = schema.column_maps or _plain_maps(schema, summed.moments.extent)
-        self._terms = every_term(self._maps, max(Q, 1))
+        schema = self._schema
+        self._maps = schema.column_maps or _plain_maps(schema, self._summed.moments.extent)
+        self._terms = every_term(self._maps, max(self._Q, 1))
 
     @property
     def Q(self) -> int:
@@ -108,24 +108,23 @@ class Summary:
 
     def save(self, path: PathLike) -> None:
         """Write the summary to `path`, whole or not at all, for `load`."""
-        write_archive(path, "summary", *self._encode())
+        write_state(path, "summary", self.__getstate__())
 
     def __getstate__(self) -> State:
-        return VERSIONS["summary"], *self._encode()
+        # The values of a column in which none repeats are no levels, but the cells of a few rows.
+        summed, counts = self._summed, self._summed.level_counts()
+        gap_shares = [part.gap_share for part in parts_of(self._maps, summed.moments.extent)]
+        cells = np.rint(self.rows * (1 - np.array(gap_shares)))[self._maps.owners]
+        are_cells = (counts >= cells) & (counts > 2)
+        state = state_of("summary", self)
+        state["summed"]["levels"] = np.where(are_cells[:, None], np.nan, summed.levels)
+        return state
 
     def __setstate__(self, state: State) -> None:
-        self.__dict__.update(decode_summary(*state).__dict__)
-
-    def _encode(self) -> Stored:
-        header = {"Q": self.Q, "schema": encode_schema(self._schema), "missing": self._missing}
-        header |= {"repeats": self._repeats, "maps": encode_maps(self._schema.maps)}
-        arrays = self._summed.moments._asdict()
-        # The values of a column in which none repeats are no levels, but the cells of a few rows.
-        gap_shares = [part.gap_share for part in parts_of(self._maps, self._summed.moments.extent)]
-        cells = np.rint(self.rows * (1 - np.array(gap_shares)))[self._maps.owners]
-        are_cells = (self._summed.level_counts() >= cells) & (self._summed.level_counts() > 2)
-        arrays["levels"] = np.where(are_cells[:, None], np.nan, self._summed.levels)
-        return header, arrays.pop("extent")._asdict() | arrays
+        vars(self).update(vars(restored("summary", Summary, state)))
+        terms, targets = self._terms, self._schema.targets
+        entries = entry_count(terms, isinstance(terms, AllTerms)) + targets * (terms.D + 1)
+        require_shapes(self._summed.moments, sums=(1, entries), centre=(terms.d + targets,))
 
 
 _TRAITS = (
@@ -143,17 +142,3 @@ def _plain_maps(schema: Schema, extent: Extent) -> ColumnMaps:
     mean, low, high = (each[: schema.width].tolist() for each in extent[1:])
     columns = (Column(fill=m, ends=(a, b)) for m, a, b in zip(mean, low, high, strict=True))
     return ColumnMaps(tuple(columns), schema.names)
-
-
-def decode_summary(version: int, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Summary:
-    header, arrays = upgraded("summary", version, header, arrays)
-    schema = decode_schema(header["schema"])
-    schema = schema._replace(maps=decode_maps(header["maps"], schema.names, None))
-    extent = Extent(*(arrays[name] for name in Extent._fields))
-    moments = Moments(extent, *(arrays[name] for name in Moments._fields[1:]))
-    summed = Summed(moments, arrays["levels"])
-    summary = Summary(header["Q"], schema, summed, header["missing"], header["repeats"])
-    terms = summary._terms
-    entries = entry_count(terms, isinstance(terms, AllTerms)) + schema.targets * (terms.D + 1)
-    require_shapes(arrays, {"sums": (1, entries), "centre": (terms.d + schema.targets,)})
-    return summary

@@ -108,7 +108,7 @@ def rewrite(path, arrays=(), **changes):
     ("spoil", "message"),
     [
         (lambda path: rewrite(path, version=99), "newer nltfast"),
-        (lambda path: rewrite(path, Q=7), "damaged"),
+        (lambda path: rewrite(path, basis={"terms": {"d": 1, "Q": 7}}), "damaged"),
         (lambda path: rewrite(path, kind="checkpoint", version=1), "checkpoint, not a model"),
         (lambda path: rewrite(path, {"w": np.array([{}])}), "damaged"),
         (lambda path: np.savez(path, w=[1, 2]), "not an nltfast"),

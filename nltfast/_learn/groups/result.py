@@ -1,14 +1,13 @@
 """The fits of all groups, as one object."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
-from nltfast._design.maps.formats import decode_maps, encode_maps
 from nltfast._learn.groups.batch import Batch
 from nltfast._learn.groups.gaps import schema_of_group
 from nltfast._learn.groups.keys import (
@@ -22,19 +21,15 @@ from nltfast._learn.groups.keys import (
 from nltfast._learn.groups.member import fitted_in_batch
 from nltfast._model.domain import range_limits
 from nltfast._model.fitted import Fitted, Schema
-from nltfast._model.formats.basis import decode_terms, encode_terms
-from nltfast._model.formats.fields import decode_fields, encode_fields, require_shapes
-from nltfast._model.formats.model import decode_model, decode_schema, encode_model, encode_schema
-from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
 from nltfast._model.scoring import checked
+from nltfast._model.storage import State, require_shapes, restored, state_of, write_state
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._sources.tables import Labels
-from nltfast._support.archive import VERSIONS, State, Stored, write_archive
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
@@ -62,7 +57,7 @@ class Groups:
     _alpha: float
     _repeats: bool
     _batch: Batch
-    _alone: Mapping[int, Fitted]
+    _alone: dict[int, Fitted]
     """The groups that needed a fit of their own."""
     _missing: Array
     """How many rows of each group were dropped for a gap."""
@@ -138,14 +133,17 @@ class Groups:
 
     def save(self, path: PathLike) -> None:
         """Write all groups to `path`, whole or not at all, for `load`."""
-        header, arrays = self._encode()
-        write_archive(path, "groups", header, {**arrays, "keys": encode_keys(self.keys)})
+        write_state(path, "groups", self.__getstate__() | {"keys": encode_keys(self.keys)})
 
     def __getstate__(self) -> State:
-        return VERSIONS["groups"], *self._encode(), self.keys
+        batch = _without_single_rows(self._batch, self._terms)
+        return state_of("groups", dataclasses.replace(self, _batch=batch))
 
     def __setstate__(self, state: State) -> None:
-        vars(self).update(vars(self._decode(*state)))
+        if "kind" in state:  # It is from a file.
+            state = state | {"keys": decode_keys(state["keys"])}
+        vars(self).update(vars(restored("groups", Groups, state)))
+        require_shapes(self._batch, w=(2, self._schema.targets, self._terms.D, len(self)))
 
     def _place(self, key: Any) -> int:
         if key is None or key != key:
@@ -198,54 +196,6 @@ class Groups:
                 f"{batch.low[j, g]:.6g} to {batch.high[j, g]:.6g}.",
                 ExtrapolationWarning,
             )
-
-    def _encode(self) -> Stored:
-        header, arrays = encode_fields(_without_single_rows(self._batch, self._terms))
-        arrays |= {**encode_terms(self._terms), "missing": self._missing}
-        header |= {
-            "Q": self._terms.Q,
-            "alpha": self._alpha,
-            "repeats": self._repeats,
-            "schema": encode_schema(self._schema),
-            "maps": encode_maps(self._schema.maps),
-            "key_names": self._key_names,
-            "model_version": VERSIONS["model"],
-            "alone": {},
-        }
-        for g, fitted in self._alone.items():
-            header["alone"][str(g)], own = encode_model(fitted)
-            arrays |= {f"{g}.{name}": array for name, array in own.items()}
-        return header, arrays
-
-    @classmethod
-    def _decode(
-        cls,
-        version: int,
-        header: Mapping[str, Any],
-        arrays: Mapping[str, Array],
-        keys: Array | None = None,
-    ) -> "Groups":
-        header, arrays = upgraded("groups", version, header, arrays)
-        keys = decode_keys(arrays["keys"]) if keys is None else keys
-        key_names = header["key_names"] and tuple(header["key_names"])
-        schema = decode_schema(header["schema"])
-        schema = schema._replace(maps=decode_maps(header["maps"], schema.names, None))
-        terms = decode_terms(len(schema.inputs), header["Q"], arrays)
-        require_shapes(arrays, {"w": (2, schema.targets, terms.D, len(keys))})
-        members: dict[str, dict[str, Array]] = {g: {} for g in header["alone"]}
-        for name, array in arrays.items():
-            g, _, member = name.partition(".")
-            if member:
-                members[g][member] = array
-        alone = {
-            int(g): decode_model(header["model_version"], own, members[g])
-            for g, own in header["alone"].items()
-        }
-        batch = decode_fields(Batch, header, arrays)
-        options = header["alpha"], header["repeats"]
-        return cls(
-            frozen(keys), key_names, schema, terms, *options, batch, alone, arrays["missing"]
-        )
 
 
 def _without_single_rows(batch: Batch, terms: Terms) -> Batch:

@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from nltfast._learn.outcome import Outcome
 from nltfast._learn.sweep.choice import RULES, choose, deciding_measure
 from nltfast._learn.sweep.validation import Candidate, Measures
 from nltfast._losses import Loss
-from nltfast._model.formats.model import decode_loss, decode_model, encode_loss, model_state
-from nltfast._model.migrations import unpickled
+from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
-from nltfast._support.archive import VERSIONS, State
+from nltfast._model.storage import State, decoded, encoded
+from nltfast._support.archive import VERSIONS
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
 from nltfast._support.printing import encodable
@@ -55,17 +55,6 @@ class _Row(NamedTuple):
             return (self.problem,)
         warnings = self.outcome.fitted.report.warnings
         return (*warnings, self.note) if self.note else warnings
-
-    def encode(self) -> dict[str, Any]:
-        stored = self._asdict()
-        outcome = stored.pop("outcome")
-        if outcome is None:
-            return stored | {"model": None, "warnings": ()}
-        return stored | {"model": model_state(outcome.fitted), "warnings": outcome.warnings}
-
-    @classmethod
-    def decode(cls, model: State | None, warnings: tuple[Warning, ...], **fields: Any) -> "_Row":
-        return cls(**fields, outcome=Outcome(decode_model(*model), warnings) if model else None)
 
 
 class Sweep:
@@ -139,26 +128,16 @@ class Sweep:
         return row.outcome.model()
 
     def __getstate__(self) -> State:
-        header = {
-            "rule": self._rule,
-            "method": self._method,
-            "measure": self._measure,
-            "shown": encode_loss(self._shown),
-            "chosen": self._chosen,
-            "best": self.best,
-            "rows": [each.encode() for each in self._candidates],
-        }
-        return VERSIONS["sweep"], header, {"table": self.table}
+        fields = {name.lstrip("_"): value for name, value in vars(self).items()}
+        return {"version": VERSIONS["sweep"], **encoded(fields)}
 
     def __setstate__(self, state: State) -> None:
-        header, arrays = unpickled("sweep", state)
-        self._rule = header["rule"]
-        self._method = header["method"]
-        self._measure = header["measure"]
-        self._shown = decode_loss(header["shown"])
-        self._candidates = [_Row.decode(**row) for row in header["rows"]]
-        self.table = frozen(arrays["table"])
-        self._adopt(header["chosen"], header["best"])
+        fields = upgraded("sweep", state)
+        self._rule, self._method = fields["rule"], fields["method"]
+        self._measure, self._shown = fields["measure"], decoded(Loss, fields["shown"])
+        self._candidates = decoded(tuple[_Row, ...], fields["candidates"])
+        self.table = frozen(fields["table"])
+        self._adopt(fields["chosen"], fields["best"])
 
     @property
     def _shows_error_rates(self) -> bool:

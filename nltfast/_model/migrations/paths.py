@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Self
 
+from nltfast._model.migrations import nested
+
 _NAMES = {
     "_algebra.basis": "Basis",
     "_algebra.conformal": "ResidualQuantiles",
@@ -69,7 +71,7 @@ def stand_in(name: str, public: Mapping[str, Any]) -> Any:
 
 def _groups(kind: Any, header: Mapping[str, Any], arrays: Any, keys: Any) -> Any:
     groups = kind.__new__(kind)
-    groups.__setstate__((header["version"], header, arrays, keys))
+    groups.__setstate__(nested({**header, "keys": keys}, arrays))
     return groups
 
 
