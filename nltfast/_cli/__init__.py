@@ -8,12 +8,11 @@ import click
 
 from nltfast import __version__
 from nltfast._cli.demo import demo
-from nltfast._cli.exporting import export
-from nltfast._cli.learning import fit, show, sweep
+from nltfast._cli.learning import fit, summarize, sweep
 from nltfast._cli.messages import complain, describe, one_line_warnings
+from nltfast._cli.saved import export, show
 from nltfast._cli.signals import sigterm_interrupts
 from nltfast._cli.streaming import predict, transform
-from nltfast._cli.summaries import summarize
 
 
 @click.group(

@@ -1,7 +1,7 @@
 """`demo`."""
 
-import io
 import itertools
+import os
 import time
 from pathlib import Path
 
@@ -105,21 +105,11 @@ def _leave_picture(model: Model, explanation: Explanation) -> None:
     above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     plot.explanation(explanation, 0, ax=above.subplots())
     plot.effects(model, ["area", "built", "district"], axes=below.subplots(1, 3))
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
+    names = (f"nltfast-demo-{k}.png" if k > 1 else "nltfast-demo.png" for k in itertools.count(1))
+    path = Path(next(itertools.filterfalse(os.path.lexists, names))).absolute()
     try:
-        click.echo(f"\nThe picture is in {_write_new(picture.getvalue())}")
+        with path.open("xb") as file:
+            figure.savefig(file, format="png")
+        click.echo(f"\nThe picture is in {path}")
     except OSError as error:
         click.echo(f"\nThere is no picture: {error.strerror}. Run the demo in another folder.")
-
-
-def _write_new(picture: bytes) -> Path:
-    """Under the first name that nothing in the current folder has."""
-    path, numbers = Path("nltfast-demo.png"), itertools.count(2)
-    while True:
-        try:
-            with path.open("xb") as file:
-                file.write(picture)
-            return path.absolute()
-        except FileExistsError:
-            path = Path(f"nltfast-demo-{next(numbers)}.png")

@@ -1,267 +1,241 @@
-"""`fit`, `sweep` and `show`."""
+"""`fit`, `sweep` and `summarize`, which read rows and save what they learn."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from click import FloatRange, IntRange
 
-from nltfast import Groups, Model, Sweep, load, sweep_Q
-from nltfast._cli import maps, options, reports, summaries
-from nltfast._cli.cluster import placement
-from nltfast._cli.outputs import prepare_outputs
+import nltfast
+from nltfast import Model, Source, Summary
+from nltfast._cli import flags as shared
+from nltfast._cli import reports
+from nltfast._cli.flags import FILE, Flags, command, entries, flag, open_data, spelled
+from nltfast._cli.outputs import draw, prepare_outputs
+from nltfast._growth.solver import BASES
 from nltfast._learn import driver
-from nltfast._learn.class_weight import ClassWeight
 from nltfast._learn.learners import LEARNERS, options_of
 from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._passes.checkpoint import held_until_saved
-from nltfast._passes.runner import Execution
-from nltfast._sources.source import open_reader
-from nltfast._support.atomic import atomic_write
+from nltfast._sources.files.finding import is_hidden, matching
+from nltfast._sources.source import on_dask, open_reader
 from nltfast._support.errors import import_extra
 
-
-def _weights_by_label(_context: Any, _flag: Any, given: Sequence[str]) -> ClassWeight:
-    if given in ((), ("balanced",)):
-        return given[0] if given else None
-    weights = {}
-    for label, equals, weight in (text.rpartition("=") for text in given):
-        if not equals or label in weights:
-            raise click.BadParameter("give either 'balanced', or LABEL=WEIGHT once for each label.")
-        weights[label] = click.FLOAT(weight)
-    return weights
+# All other flags of `fit` are about rows, or about learners that need them.
+_FOR_SUMMARIES = {"Q", "alpha", "l1", "bounds", "repeats", "missing", "threads", "progress"}
 
 
-def _bounds_by_term(_context: Any, _flag: Any, given: Sequence[str]) -> dict[str, Any] | None:
-    bounds = {}
-    for term, _, ends in (text.rpartition("=") for text in given):
-        if not term or term in bounds or ends.count(":") != 1:
-            raise click.BadParameter("give TERM=LOW:HIGH once for each term. An end may be empty.")
-        bounds[term] = [click.FLOAT(end) if end else None for end in ends.split(":")]
-    return bounds or None
-
-
-_class_weight = click.option(
-    "--class-weight",
-    multiple=True,
-    callback=_weights_by_label,
-    metavar="balanced|LABEL=W",
-    help="Weigh the classes equally, or the rows of one label by W; repeat that for several.",
-)
-
-
-@click.command()
-@options.degree("The degree, by default 1. For --learner sparse, the highest, by default any.")
-@options.output("Save the model here.")
-@options.reading(needs_target=True, takes_summaries=True)
-@click.option(
-    "--alpha", type=click.FloatRange(0), default=0.0, metavar="A", help="The ridge penalty."
-)
-@click.option("--l1", type=click.FloatRange(0), metavar="L", help="The lasso's penalty.")
-@click.option(
-    "--bounds",
-    multiple=True,
-    callback=_bounds_by_term,
-    metavar="TERM=LOW:HIGH",
-    help="Limits on a term's weight, as in area=0: or 1=0:0. Repeat it for several.",
-)
-@click.option("--sigma", metavar="COLUMN", help="The column of each row's known error in y.")
-@click.option(
-    "--cov",
-    type=click.Choice(COVARIANCES),
-    default="classical",
-    help="With HC1 or HC3, standard errors allow for noise that differs among rows.",
-)
-@options.learning
-@_class_weight
-@options.sparse
-@click.option("--plot", type=options.FILE, help="Draw a sparse fit's rounds: .png, .svg or .pdf.")
-def fit(
-    data: Sequence[str],
-    output: Path | None,
-    learner: str,
-    sigma: str | None,
-    cov: str,
-    plot: Path | None,
-    checkpoint: Path | None,
-    scheduler: str | None,
-    as_json: bool,
-    **flags: Any,
-) -> None:
-    """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
-    _refuse_foreign_flags(learner, {**flags, "alpha": flags["alpha"] or None})
-    own, grows = _given(flags, "Q", *options_of(learner)), LEARNERS[learner][1].chooses_terms
-    own.pop("maps", None)
-    if not flags["target"]:
-        paths = summaries.summary_paths(data)
-        summaries.refuse_flags_for_rows()
-        prepare_outputs({"-o": output}, paths)
-        missing = (*flags["missing"], "error")[0]
-        model = driver.fit(learner, summaries.added(paths), missing=missing, **own)
-        if output:
-            model.save(output)
-        return _print_model(model, as_json)
-    for name, value in (("plot", plot), ("cv", flags["cv"]), ("groups", flags["groups"])):
-        if value and not grows:
-            raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
-    draw = _plotter(plot, "growth") if plot else None
-    if sigma and flags["weight"]:
-        raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
-    source = options.open_data(data, {**flags, "weight": sigma or flags["weight"]})
-    own |= {"sigma": "weight" if sigma else None, "cov": cov}
-    prepare_outputs(
-        {"--checkpoint": checkpoint, "-o": output, "--plot": plot}, open_reader(source).paths
-    )
-    with placement(scheduler) as place, held_until_saved(checkpoint) as held:
-        own |= _given(flags, *Execution._fields) | maps.keywords(flags, grows)
-        model = driver.fit(learner, place(source), checkpoint=held, **own)
-        if output:
-            model.save(output)
-        if draw:
-            draw(model)
-    return _print_model(model, as_json)
-
-
-def _print_model(model: Model, as_json: bool) -> None:
-    click.echo(reports.to_json(reports.model_facts(model)) if as_json else reports.outline(model))
+def _bounds(text: str) -> list[float | None]:
+    if text.count(":") != 1:
+        raise click.BadParameter(f"{text!r} is no LOW:HIGH. An end may be empty.")
+    return [click.FLOAT(end) if end else None for end in text.split(":")]
 
 
 def _folds(text: str) -> int | str:
     if text != "loo" and not (text.isdecimal() and int(text) >= 2):
-        raise ValueError(f"{text!r} is neither a count of 2 or more folds nor 'loo'.")
+        raise click.BadParameter(f"{text!r} is neither a count of 2 or more folds nor 'loo'.")
     return text if text == "loo" else int(text)
 
 
-@click.command()
-@options.degree("Try the degrees from 0 to this.", default=5)
-@options.output("Save the best model here.")
-@options.reading(needs_target=True)
-@click.option(
-    "--alpha",
-    "alphas",
-    type=click.FloatRange(0),
-    multiple=True,
-    default=[0.0],
-    metavar="A",
-    help="A penalty to try; repeat it for several.",
+@command(
+    shared.degree("The degree, by default 1. For --learner sparse, the highest, by default any."),
+    shared.output("Save the model here."),
+    *shared.reading(),
+    flag("--alpha A", "The ridge penalty.", FloatRange(0)),
+    flag("--l1 L", "The lasso's penalty.", FloatRange(0)),
+    entries(
+        "--bounds TERM=LOW:HIGH",
+        "Limits on a term's weight, as in area=0: or 1=0:0. Repeat it for several.",
+        _bounds,
+    ),
+    flag("--sigma COLUMN", "The column of each row's known error in y."),
+    flag("--cov", "HC1 and HC3 allow for noise that differs among rows.", COVARIANCES),
+    *shared.LEARNING,
+    flag("--basis", "Of a sparse fit: by default ramps or orthonormal. raw finds a law.", BASES),
+    flag("--cv K", "A sparse fit's folds, 5 by default.", IntRange(2)),
+    shared.GROUPS,
+    flag("--max-terms N", "Of a sparse fit.", IntRange(1)),
+    flag("--max-inputs N", "In one term of a sparse fit.", IntRange(1)),
+    entries(
+        "--monotone COLUMN=SIGN",
+        "With +1 a sparse fit never falls along this, and with -1 never rises. Repeat it for more.",
+        click.INT,
+    ),
+    flag(
+        "--powers P,P,...",
+        "Further exponents for --basis raw, as in --powers=-2,-1,0.5.",
+        parse=lambda given: [click.FLOAT(each) for each in given.split(",")],
+    ),
+    flag("--plot", "Draw a sparse fit's rounds: .png, .svg or .pdf.", FILE),
 )
-@click.option(
-    "--l1",
-    "l1s",
-    type=click.FloatRange(0),
-    multiple=True,
-    default=[0.0],
-    metavar="L",
-    help="Likewise, a penalty of the lasso.",
+def fit(data: Sequence[str], learner: str = "linreg", json: bool = False, **flags: Any) -> None:
+    """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
+    _suit_learner(learner, flags)
+    if "seed" not in options_of(learner):
+        flags.pop("seed", None)
+    if learner == "sparse":
+        flags = {"maps": "auto", "missing": ["indicate"]} | flags
+    for name in ("plot", "cv", "groups"):
+        if name in flags and learner != "sparse":
+            raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
+    if "sigma" in flags:
+        if "weight" in flags:
+            raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
+        flags |= {"weight": flags["sigma"], "sigma": "weight"}
+    if "target" in flags:
+        model = _learn(functools.partial(driver.fit, learner), data, flags, "growth")
+    else:
+        model = _fit_summaries(learner, _summary_paths(data), flags)
+    click.echo(reports.to_json(reports.model_facts(model)) if json else reports.outline(model))
+
+
+@command(
+    shared.degree("Try the degrees from 0 to this, by default 5.", name="Qs"),
+    shared.output("Save the best model here."),
+    *shared.reading(needs_target=True),
+    flag(
+        "--alpha A",
+        "A penalty to try; repeat it for more.",
+        FloatRange(0),
+        name="alphas",
+        multiple=True,
+    ),
+    flag("--l1 L", "Likewise, a penalty of the lasso.", FloatRange(0), name="l1s", multiple=True),
+    flag("--cv K|loo", "5 folds by default, or leave-one-out.", parse=_folds),
+    shared.GROUPS,
+    flag("--validation DATA", "Measure on these rows instead.", multiple=True),
+    flag("--plot", "Draw the errors in this .png, .svg or .pdf.", FILE),
+    flag("--metric", "Judge a classifier by its error rate, or its mean loss.", ["error", "loss"]),
+    *shared.LEARNING,
 )
-@click.option("--cv", type=_folds, metavar="K|loo", help="5 folds by default, or leave-one-out.")
-@options.groups
-@click.option("--validation", metavar="DATA", multiple=True, help="Measure on these rows instead.")
-@click.option("--plot", type=options.FILE, help="Draw the errors in this .png, .svg or .pdf.")
-@click.option(
-    "--metric",
-    type=click.Choice(["error", "loss"]),
-    help="Judge a classifier by its error rate, or by its mean loss.",
-)
-@options.learning
-@_class_weight
-def sweep(
-    data: Sequence[str],
-    Q: int,
-    output: Path | None,
-    validation: Sequence[str],
-    plot: Path | None,
-    checkpoint: Path | None,
-    scheduler: str | None,
-    as_json: bool,
-    **flags: Any,
-) -> None:
+def sweep(data: Sequence[str], json: bool = False, **flags: Any) -> None:
     """Measure each degree up to Q on held-out rows, and choose one."""
-    _refuse_foreign_flags(
-        flags["learner"],
-        {**flags, **{name: any(flags[f"{name}s"]) or None for name in ("alpha", "l1")}},
-    )
-    own = options_of(flags["learner"])
-    if validation and (flags["cv"] or flags["groups"]):
+    _suit_learner(flags.get("learner", "linreg"), flags)
+    if "validation" in flags and flags.keys() & {"cv", "groups"}:
         raise click.UsageError("--validation replaces --cv and --groups. Give it or them.")
-    draw = _plotter(plot, "sweep") if plot else None
-    source = options.open_data(data, flags)
-    held_out = options.open_data(validation, flags) if validation else None
-    inputs = [path for each in (source, held_out) if each for path in open_reader(each).paths]
-    prepare_outputs({"--checkpoint": checkpoint, "-o": output, "--plot": plot}, inputs)
-    with placement(scheduler) as place, held_until_saved(checkpoint) as held:
-        result = sweep_Q(
-            place(source),
-            Qs=Q,
-            validation=place(held_out) if held_out else None,
-            checkpoint=held,
-            **maps.keywords(flags),
-            **_given(
-                flags, "learner", "alphas", "l1s", "metric", "cv", "seed", *own, *Execution._fields
-            ),
-        )
-        if output:
-            result.best.save(output)
-        if draw:
-            draw(result)
-    if as_json:
+    result = _learn(nltfast.sweep_Q, data, flags, "sweep")
+    if json:
         click.echo(reports.to_json(reports.sweep_facts(result)))
     else:
         click.echo(f"{result}\n\n{reports.outline(result.best)}")
 
 
-@click.command()
-@click.argument("model", type=options.FILE)
-@options.as_json
-@click.option("--plot", type=options.FILE, help="Draw the columns' effects: .png, .svg or .pdf.")
-def show(model: Path, as_json: bool, plot: Path | None) -> None:
-    """Print a saved model: its columns by importance, its weights in full, and its equation."""
-    loaded = load(model)
-    if plot:
-        if not isinstance(loaded, Model):
-            raise click.UsageError(f"--plot draws a model, and {model} holds groups or a summary.")
-        draw = _plotter(plot, "effects")
-        prepare_outputs({"--plot": plot}, [model])
-        draw(loaded)
-    if isinstance(loaded, Model):
-        text = reports.to_json(reports.model_facts(loaded)) if as_json else reports.in_full(loaded)
-    else:
-        names = ("keys", "term_names", "w", "E_in") if isinstance(loaded, Groups) else ("Q", "rows")
-        facts = {name: getattr(loaded, name) for name in names}
-        text = reports.to_json(facts) if as_json else repr(loaded)
-    click.echo(text)
+@command(
+    shared.degree("The highest degree that a fit may ask for, by default 1."),
+    shared.output("Save the summary here.", required=True),
+    *shared.reading(needs_target=True),
+    shared.REPEATS,
+    shared.MAPS,
+    *shared.RESUMING,
+)
+def summarize(data: Sequence[str], **flags: Any) -> None:
+    """Reduce DATA to the sums that least squares needs. `fit` takes any number of summaries."""
+    click.echo(repr(_learn(nltfast.summarize, data, flags)))
 
 
-def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: flags[name] for name in names if flags.get(name) is not None}
+def _suit_learner(learner: str, flags: Flags) -> None:
+    """Refuse a flag that sets an option of other learners alone, unless it is a penalty of 0."""
+    for name in sorted(flags.keys() - {"Q", "seed", "cv", "maps"}):
+        option = {"alphas": "alpha", "l1s": "l1"}.get(name, name)
+        takers = [each for each in LEARNERS if option in options_of(each)]
+        if option in ("alpha", "l1") and not np.any(flags[name]):
+            del flags[name]
+        elif takers and learner not in takers:
+            raise click.UsageError(f"{spelled(name)} needs --learner {' or '.join(takers)}.")
 
 
-def _refuse_foreign_flags(learner: str, flags: dict[str, Any]) -> None:
-    """Those that set an option of other learners alone."""
-    own = {*options_of(learner), "Q", "seed", "cv"}
-    for name in _given(flags, *(name for each in LEARNERS for name in options_of(each))):
-        if name not in own:
-            takers = " or ".join(each for each in LEARNERS if name in options_of(each))
-            raise click.UsageError(f"--{name.replace('_', '-')} needs --learner {takers}.")
+def _learn(function: Callable[..., Any], data: Sequence[str], flags: Flags, plot: str = "") -> Any:
+    """Call the function with the flags as its keywords, and save and draw its result."""
+    sources = {"X": open_data(data, flags)}
+    if "validation" in flags:
+        sources["validation"] = open_data(flags["validation"], flags)
+    prepare_outputs(flags, [path for each in sources.values() for path in open_reader(each).paths])
+    names = flags.keys() - shared.SCAN_OPTIONS - {"output", "plot", "scheduler"}
+    keywords = {name: flags[name] for name in names}
+    if "missing" in flags:  # Rows are dropped by the source.
+        keywords["missing"] = "indicate" if "indicate" in flags["missing"] else "error"
+    with (
+        _placed(sources, flags.get("scheduler")) as placed,
+        held_until_saved(flags.get("checkpoint")) as held,
+    ):
+        result = function(**keywords | placed | {"checkpoint": held})
+        if "output" in flags:
+            getattr(result, "best", result).save(flags["output"])
+        if "plot" in flags:
+            draw(plot, result, flags["plot"])
+    return result
 
 
-def _plotter(path: Path, function: str) -> Callable[[Sweep | Model], None]:
-    """Made before the work, so that a missing extra or a wrong ending costs nothing."""
-    import_extra("matplotlib.figure", "plot")
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
-        raise click.UsageError(f"--plot {path} must end in .png, .svg or .pdf.")
+@contextmanager
+def _placed(sources: dict[str, Source], scheduler: str | None) -> Iterator[dict[str, Source]]:
+    """The files where they will be read: here, or on the cluster."""
+    if scheduler is None:
+        yield sources
+        return
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {scheduler!r} ({error}). Check --scheduler, which "
+            "looks like tcp://HOST:PORT."
+        ) from error
+    with client:
+        try:
+            yield {name: on_dask(source) for name, source in sources.items()}
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise ConnectionError(
+                f"The cluster at {scheduler} gave up the job ({error}). Run the command again."
+            ) from error
 
-    def draw(result: Sweep | Model) -> None:
-        from matplotlib import pyplot
 
-        from nltfast import plot
+def _summary_paths(data: Sequence[str]) -> list[Path]:
+    """The archives that DATA stands for. It is a usage error if it stands for others."""
+    paths = []
+    for match in (match for entry in data for match in matching(Path(entry).expanduser())):
+        inside = [path for path in match.rglob("*.npz") if not is_hidden(path.name)]
+        found = inside if match.is_dir() else [match]
+        if not found or not all(map(_is_archive, found)):
+            raise click.UsageError(
+                f"Missing option '--target'. Only summaries need none, and {match} holds none."
+            )
+        paths += found
+    return sorted({path.resolve() for path in paths})
 
-        pyplot.switch_backend("agg")
-        figure = np.ravel(getattr(plot, function)(result))[0].figure
-        pyplot.close(figure)
-        with atomic_write(path) as file:
-            figure.savefig(file, format=kind, dpi=150)
 
-    return draw
+def _is_archive(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() == ".zip":
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".npz" or file.read(4) == b"PK\x03\x04"
+
+
+def _fit_summaries(learner: str, paths: Sequence[Path], flags: Flags) -> Model:
+    if learner != "linreg":
+        raise click.UsageError("Summaries serve only --learner linreg. Fit the rows themselves.")
+    for name in sorted(flags.keys() - _FOR_SUMMARIES - {"output"}):
+        raise click.UsageError(
+            f"{spelled(name)} is for a fit of rows, and DATA holds summaries. Leave it out."
+        )
+    prepare_outputs(flags, paths)
+    total: Any = 0
+    # One at a time, so that memory does not grow with their number.
+    for path in paths:
+        summary = nltfast.load(path)
+        if not isinstance(summary, Summary):
+            raise ValueError(f"{path} is no summary. Move it, or give a glob that leaves it out.")
+        try:
+            total += summary
+        except ValueError as error:
+            raise ValueError(f"{path} does not add to {paths[0]}. {error}") from None
+    keywords = {name: flags[name] for name in flags.keys() & _FOR_SUMMARIES}
+    keywords["missing"] = flags.get("missing", ["error"])[0]
+    model = nltfast.fit_linreg(total, **keywords)
+    if "output" in flags:
+        model.save(flags["output"])
+    return model

@@ -1,6 +1,5 @@
 """`predict` and `transform`, which write a row for each row that they read."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,128 +7,108 @@ from typing import Any
 import click
 import numpy as np
 
-from nltfast import Groups, Model, load
+from nltfast import Model
 from nltfast._algebra.exponents import choose_terms
 from nltfast._algebra.shapley import Shapley
-from nltfast._cli import options
+from nltfast._cli import flags as shared
+from nltfast._cli.flags import Flags, command, flag, open_data
 from nltfast._cli.outputs import prepare_outputs
-from nltfast._cli.writers import OutputColumns, csv_writer, file_writer
+from nltfast._cli.saved import load_model
+from nltfast._cli.writers import Output, write
 from nltfast._learn.transform import Monomials
 from nltfast._model.explanation import Contributions, explained_columns
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.intervals import KINDS, intervals
 from nltfast._model.scoring import Probabilities, Values, predictions
-from nltfast._passes.mapping import stream_rows
+from nltfast._passes.mapping import RowFunction, results_by_block
 from nltfast._passes.runner import Execution
 from nltfast._sources.blocks import Block
+from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array
 
-
-def load_model(path: Path) -> Model:
-    loaded = load(path)
-    if isinstance(loaded, Groups):
-        raise ValueError(
-            f"{path} holds groups, not a model. In Python, save one of them by its key."
-        )
-    if not isinstance(loaded, Model):
-        raise ValueError(f"{path} is a summary, not a model. Solve it with nltfast fit.")
-    return loaded
+_READING = *shared.reading("leave out of the features"), *shared.RUNNING
 
 
-@click.command()
-@click.argument("model", type=options.FILE)
-@options.output("A .csv, .npy or .parquet file. By default, CSV on stdout.")
-@click.option("--proba", is_flag=True, help="Write each class's probability in place of the label.")
-@click.option(
-    "--interval",
-    "level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="LEVEL",
-    help="Also write the ends between which a new y falls with this probability, such as 0.95.",
+@command(
+    shared.MODEL,
+    shared.output("A .csv, .npy or .parquet file. By default, CSV on stdout."),
+    flag("--proba", "Write each class's probability in place of the label.", is_flag=True),
+    flag(
+        "--interval LEVEL",
+        "Also write the ends between which a new y falls with this probability, such as 0.95.",
+        shared.SHARE,
+    ),
+    flag("--kind", "What --interval is for: a new y, which is the default, or its mean.", KINDS),
+    flag("--explain", "Also write the score's base, and each column's contribution.", is_flag=True),
+    shared.columns("--keep", "Copy these columns, such as an ID, as they are written."),
+    *_READING,
 )
-@click.option(
-    "--kind",
-    type=click.Choice(KINDS),
-    help="What --interval is for: a new y, which is the default, or the mean of y.",
-)
-@click.option(
-    "--explain", is_flag=True, help="Also write the score's base, and each column's contribution."
-)
-@click.option(
-    "--keep",
-    metavar="A,B,...",
-    multiple=True,
-    help="Copy these columns, such as an ID, as they are written.",
-)
-@options.reading(needs_target=False)
-@options.running
-def predict(
-    model: Path,
-    data: Sequence[str],
-    output: Path | None,
-    proba: bool,
-    level: float | None,
-    kind: str | None,
-    explain: bool,
-    **flags: Any,
-) -> None:
+def predict(model: Path, data: Sequence[str], keep: Sequence[str] = (), **flags: Any) -> None:
     """Score each row of DATA with a saved model.
 
     Columns are matched by name where the model and DATA both have names.
     """
-    if proba and level:
+    if "proba" in flags and "interval" in flags:
         raise click.UsageError("--proba is for a classifier and --interval for a regression.")
-    if explain and (proba or level):
+    if "explain" in flags and flags.keys() & {"proba", "interval"}:
         raise click.UsageError("--explain writes the score. Run --proba or --interval by itself.")
-    if kind and not level:
+    if "kind" in flags and "interval" not in flags:
         raise click.UsageError("--kind needs --interval.")
     loaded = load_model(model)
-    if level and loaded.classes is not None:
+    if "interval" in flags and loaded.classes is not None:
         raise click.UsageError("--interval is for a regression. For a classifier, use --proba.")
-    if "indicate" in flags["missing"]:
+    if "indicate" in flags.get("missing", ()):
         # Only a fit learns to fill gaps. Where it did not, their rows score as missing.
-        flags["missing"] = ("drop",)
-    fitted, reader = loaded._fitted, open_reader(options.open_data(data, flags))
-    schema, keep = fitted.schema, options.listed(flags["keep"])
+        flags["missing"] = ["drop"]
+    reader, schema = open_reader(open_data(data, flags)), loaded._fitted.schema
     kept = reader.kept(keep) if keep else None  # type: ignore[attr-defined]
-    if keep and not (schema.names and reader.names) and reader.width > schema.width:
-        reader = open_reader(options.open_data(data, flags, also_excluded=keep))
     if not (schema.names and reader.names) and reader.width > schema.width:
-        raise ValueError(
-            f"The data has {reader.width} columns, but the model takes {schema.width}. Choose "
-            "them with --features, or leave the target out with --target."
-        )
-    reader = fitted.matched(reader, with_target=False)
-    prepare_outputs({"-o": output}, [model, *reader.paths])
-    if explain:
-        function, columns = _explanations(loaded, explained_columns(loaded._background, reader))
-    else:
-        function, columns = _what_to_write(
-            loaded, proba, level, kind or "new", reader.drops_missing
-        )
-    columns = columns.beside(kept)
-    with (
-        file_writer(output, columns) if output else csv_writer(sys.stdout.buffer, columns) as write
-    ):
-        stream_rows(reader, function, Execution(flags["threads"], flags["progress"]), write)
+        excluded = [*flags.get("exclude", ()), *keep]
+        reader = open_reader(open_data(data, flags | {"exclude": excluded}))
+        if reader.width > schema.width:
+            raise ValueError(
+                f"The data has {reader.width} columns, but the model takes {schema.width}. Choose "
+                "them with --features, or leave the target out with --target."
+            )
+    reader = loaded._fitted.matched(reader, with_target=False)
+    prepare_outputs(flags, [model, *reader.paths])
+    write(_results(loaded, reader, flags)._replace(kept=kept), flags.get("output"))
 
 
-def _what_to_write(
-    model: Model, proba: bool, level: float | None, kind: str, may_be_missing: bool
-) -> tuple[Values, OutputColumns]:
-    fitted, labels = model._fitted, None
+def _results(model: Model, reader: Reader, flags: Flags) -> Output:
+    fitted = model._fitted
     function: Values
-    if proba:
+    if "proba" in flags:
         function = Probabilities(fitted)
         names = [f"probability_{label}" for label in np.asarray(fitted.classes).astype(str)]
-    elif level:
-        function = _WithInterval(intervals(model._with_covariance, level, kind))
-        names = _for_each_target(fitted.schema, "prediction", "low", "high")
+        return _output(function, names, reader, flags)
+    if "explain" in flags:
+        background = model._background
+        background.known_means("Fit it again, or in Python give explain a background.")
+        columns = explained_columns(background, reader)
+        kinds = ["prediction"] if fitted.classes is None else []
+        if fitted.classes is not None or fitted.loss.link.name != "identity":
+            kinds.append("score")
+        kinds += ["base", *(f"contribution_{column}" for column in columns)]
+        function = _WithContributions(fitted, background.shapley, len(columns), len(kinds))
+    elif "interval" in flags:
+        ends = intervals(model._with_covariance, flags["interval"], flags.get("kind", "new"))
+        function, kinds = _WithInterval(ends), ["prediction", "low", "high"]
     else:
-        function, labels = predictions(fitted, may_be_missing), fitted.classes
-        names = _for_each_target(fitted.schema, "prediction") if labels is None else ["prediction"]
-    return function, OutputColumns(names, function.shape, function.dtype, labels)
+        function, kinds = predictions(fitted, reader.drops_missing), ["prediction"]
+        if fitted.classes is not None:
+            return _output(function, kinds, reader, flags)._replace(classes=fitted.classes)
+    if fitted.schema.target_shape:
+        targets = fitted.schema.target_names or range(fitted.schema.targets)
+        kinds = [f"{kind}_{target}" for target in targets for kind in kinds]
+    return _output(function, kinds, reader, flags)
+
+
+def _output(function: RowFunction, names: list[str], reader: Reader, flags: Flags) -> Output:
+    execution = Execution(flags.get("threads"), flags.get("progress"))
+    blocks = results_by_block(reader, function, execution)
+    return Output(names, blocks, function.shape, np.dtype(function.dtype))
 
 
 class _WithInterval(Values):
@@ -150,19 +129,6 @@ class _WithInterval(Values):
         return np.concatenate([middle, self._ends.compute(block, values)], axis=-1)
 
 
-def _explanations(model: Model, columns: tuple[str, ...]) -> tuple[Values, OutputColumns]:
-    fitted, background = model._fitted, model._background
-    background.known_means("Fit it again, or in Python give explain a background.")
-    leading = ["score"]
-    if fitted.classes is None:
-        leading = ["prediction"] if fitted.loss.link.name == "identity" else ["prediction", "score"]
-    contributions = (f"contribution_{column}" for column in columns)
-    kinds = [*leading, "base", *contributions]
-    function = _WithContributions(fitted, background.shapley, len(columns), len(kinds))
-    names = _for_each_target(fitted.schema, *kinds)
-    return function, OutputColumns(names, function.shape, function.dtype)
-
-
 class _WithContributions(Contributions):
     """For each target: the prediction if it is not the score, that, the base, and the values."""
 
@@ -180,27 +146,19 @@ class _WithContributions(Contributions):
         table[..., 0], table[..., 1], table[..., 2:] = scores, self.shapley.base, values.mT
 
 
-def _for_each_target(schema: Schema, *kinds: str) -> list[str]:
-    if not schema.target_shape:
-        return list(kinds)
-    targets = schema.target_names or range(*schema.target_shape)
-    return [f"{kind}_{target}" for target in targets for kind in kinds]
-
-
-@click.command()
-@options.degree("The degree.", required=True)
-@options.output("A .csv, .npy or .parquet file.", required=True)
-@options.reading(needs_target=False)
-@options.running
-def transform(data: Sequence[str], Q: int, output: Path, **flags: Any) -> None:
+@command(
+    shared.degree("The degree.", required=True),
+    shared.output("A .csv, .npy or .parquet file.", required=True),
+    *_READING,
+)
+def transform(data: Sequence[str], Q: int, **flags: Any) -> None:
     """Write every monomial up to degree Q of each row of DATA."""
-    if "indicate" in flags["missing"]:
+    if "indicate" in flags.get("missing", ()):
         raise click.UsageError("Only a fit can indicate gaps. Use --missing drop to write NaN.")
-    reader = open_reader(options.open_data(data, flags)).select(None, with_target=False)
-    prepare_outputs({"-o": output}, reader.paths)
+    reader = open_reader(open_data(data, flags)).select(None, with_target=False)
+    prepare_outputs(flags, reader.paths)
     terms, inputs = choose_terms(reader.width, Q, None), Schema.of(reader).inputs
     function = Monomials(terms, float)
     function.remedy = "Lower Q, or use fewer columns."
     names = [terms.name(term, inputs) for term in range(terms.D)]
-    with file_writer(output, OutputColumns(names, function.shape, function.dtype)) as write:
-        stream_rows(reader, function, Execution(flags["threads"], flags["progress"]), write)
+    write(_output(function, names, reader, flags), flags["output"])

@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any, Literal
 
@@ -113,14 +113,16 @@ def _all_results(function: RowFunction, reader: Reader, execution: Execution) ->
     return out
 
 
-def stream_rows(
-    reader: Reader,
-    function: RowFunction,
-    execution: Execution,
-    consume: Callable[[Array], object] = release_pages,
-    out: Array | None = None,
-) -> None:
-    """Hand each block's results to `consume` in order; they are rows of `out` if that is given."""
+def stream_rows(reader: Reader, function: RowFunction, execution: Execution, out: Array) -> None:
+    with closing(results_by_block(reader, function, execution, out)) as blocks:
+        for values in blocks:
+            release_pages(values)
+
+
+def results_by_block(
+    reader: Reader, function: RowFunction, execution: Execution, out: Array | None = None
+) -> Generator[Array, None, None]:
+    """In order; they are rows of `out` if that is given. The caller closes it."""
     reader.require_fixed_order("the results")
     reader = reader.compressed() if reader.sparse and function.takes_csr else reader
     spec, threads = _spec(reader), thread_count(execution.threads)
@@ -144,7 +146,7 @@ def stream_rows(
     with closing(Progress(execution.progress)) as progress, serial_blas(), closing(results):
         progress.begin(function.label, reader.length)
         for values, found in results:
-            consume(values)
+            yield values
             merged = found if merged is None else function.merge(merged, found)
             progress.advance(len(values))
         if merged is not None:
