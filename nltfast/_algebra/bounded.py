@@ -1,85 +1,122 @@
-"""The minimum of a small dense quadratic within bounds. See "Bounds" in docs/numerics.md."""
+"""Small dense least squares with bounds or a lasso penalty, by one active set.
+
+A weight is *held* at a bound, or at 0 by its penalty. Between such values the objective is
+quadratic. See "Bounds" in docs/numerics.md, and "The lasso" in docs/wide.md.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.cholesky import cholesky_factor, substitute, substitute_transposed
+from nltfast._algebra.cholesky import cholesky_factor, factorize, substitute, substitute_transposed
 from nltfast._support.arrays import EPS, Array
 
-# Added to a unit diagonal, the first of these that gives a factor makes dependent terms solvable.
-_SHIFTS = 10.0 ** np.arange(-15, 1)
+# Below this distance between equilibrated columns, a Gram matrix gives way to a QR.
+_WELL_APART = 1e-4
+# Makes a dependent set solvable: its step runs along the null direction until a weight is held.
+_SHIFT = 1e-14
+
+
+def solve_rows(
+    A: Array,
+    b: Array,
+    start: Array,
+    l1: float = 0.0,
+    low: Array | float = -np.inf,
+    high: Array | float = np.inf,
+) -> tuple[Array, bool]:
+    """Minimise ‖Aw - b‖² + l1·‖w‖₁ for low <= w <= high, and say whether that was reached.
+
+    The start may be out of bounds. One that is near the minimum costs one or two factors.
+    """
+    # With powers of two as the scales, a weight that is held comes back exactly.
+    norms = np.ldexp(1.0, np.frexp(np.linalg.norm(A, axis=0))[1])
+    A, low, high = A / norms, low * norms, high * norms
+    problem = _Problem(A, b, A.T @ A, l1 / 2 / norms, low, high)
+    w, reached = problem.minimum(np.clip(start * norms, low, high))
+    return w / norms, reached
 
 
 def solve_bounded(H: Array, gradient: Array, start: Array, low: Array, high: Array) -> Array:
-    """Minimise gradient·(w - start) + (w - start)·H(w - start) / 2, for low <= w <= high.
-
-    H is symmetric and positive semidefinite. A weight that ends at a bound equals it exactly.
-    The start may be out of bounds. One that is near the minimum costs one or two factors.
-    """
-    norms = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1.0))
-    box = _Box(
-        H / norms / norms[:, None], gradient / norms, *((np.array([low, high]) - start) * norms)
-    )
-    step = box.minimum()
-    w = np.clip(start + step / norms, low, high)
-    return np.where(step <= box.low, low, np.where(step >= box.high, high, w))
+    """The same for gradient·(w - start) + (w - start)·H(w - start) / 2."""
+    A, b = factorize(H.copy()).least_squares_form(-gradient[:, None])
+    return solve_rows(A, A @ start + b[:, 0], start, 0.0, low, high)[0]
 
 
-class _Box:
-    """The same for a step from 0, with a unit diagonal. Many bounds are taken or left at once."""
+class _Problem(NamedTuple):
+    """‖Aw - b‖² / 2 + l1·|w|, where the columns of A have lengths near 1."""
 
-    def __init__(self, H: Array, gradient: Array, low: Array, high: Array) -> None:
-        self.H, self.gradient, self.low, self.high = H, gradient, low, high
+    A: Array
+    b: Array
+    gram: Array
+    l1: Array
+    low: Array
+    high: Array
 
-    def minimum(self) -> Array:
-        x = np.clip(0.0, self.low, self.high)
-        free = self.inside(x) | self.pulled_inward(x)
-        # The value falls in every round, so no set of bounds comes twice.
-        while True:
-            best = self.settled(x, free, hold_all=True)
-            if not self.gain(x, best) > 0:
-                best = self.settled(x, free, hold_all=False)
-            if not self.gain(x, best) > 0:
-                return x
-            x, leaving = best, self.pulled_inward(best)
-            if not leaving.any():
-                return x
-            free = self.inside(x) | leaving
+    def value(self, w: Array) -> float:
+        return float(np.sum((self.A @ w - self.b) ** 2) / 2 + self.l1 @ np.abs(w))
 
-    def inside(self, x: Array) -> Array:
-        return (self.low < x) & (x < self.high)
+    def held(self, w: Array) -> Array:
+        return (w == self.low) | (w == self.high) | ((w == 0) & (self.l1 > 0))
 
-    def pulled_inward(self, x: Array) -> Array:
-        """Marks the weights at a bound that would gain more than rounding by leaving it."""
-        slope = self.gradient + self.H @ x
-        noise = 8 * EPS * (np.abs(self.gradient) + np.abs(x).sum())
-        pulled = ((slope < -noise) & (x < self.high)) | ((slope > noise) & (x > self.low))
-        return pulled & ~self.inside(x)
+    def minimum(self, w: Array) -> tuple[Array, bool]:
+        """The value falls in every round, so no set of held weights comes twice."""
+        leaving, last = np.zeros(len(w)), np.inf
+        for _ in range(20 + 4 * len(w)):
+            w = self.settled(w, leaving)
+            held, pull = self.held(w), (self.b - self.A @ w) @ self.A
+            # What a held weight gains for each unit that it rises, or falls.
+            rising = (w < self.high) * (pull - np.where(w < 0, -self.l1, self.l1))
+            falling = (w > self.low) * (-pull - np.where(w > 0, -self.l1, self.l1))
+            gains = held * np.maximum(rising, falling)
+            noise = 16 * EPS * (np.linalg.norm(self.b) + np.abs(w).sum())
+            best = np.argsort(-gains)[: max(8, np.count_nonzero(~held))]
+            # A zero of the lasso must stay exact. A bound may hold much back by a tiny slope.
+            least = np.where(self.l1 > 0, noise + 1e-12 * self.l1, 0.0)
+            best = best[gains[best] > least[best]]
+            value = self.value(w)
+            if not len(best) or value >= last:
+                # Rounding may swallow what is left, which is at least the square of the gain.
+                return w, bool(gains.max(initial=0.0) ** 2 <= 1e-14 * value + noise**2)
+            leaving, last = np.zeros(len(w)), value
+            leaving[best] = np.sign(rising - falling)[best]
+        return w, False
 
-    def gain(self, x: Array, other: Array) -> float:
-        return float((x - other) @ (self.gradient + self.H @ (x + other) / 2))
+    def settled(self, w: Array, leaving: Array) -> Array:
+        """The minimum over the free weights, and those that are `leaving` up (1) or down (-1).
 
-    def settled(self, x: Array, free: Array, hold_all: bool) -> Array:
-        """The minimum over the free weights, of which those that cross a bound are held there.
-
-        To hold all of them at once is quick. To hold only the first is sure to gain.
+        Any that would pass a value which holds them stay there.
         """
-        x, moving = x.copy(), np.flatnonzero(free)
-        while len(moving):
-            now, step = x[moving], self.newton_step(x, moving)
-            x[moving] = clipped = np.clip(now + step, self.low[moving], self.high[moving])
-            held = clipped != now + step
-            if not held.any():
-                break
-            if not hold_all:
-                lengths = np.where(held, (clipped - now) / np.where(held, step, 1.0), np.inf)
-                held = lengths <= lengths.min()
-                x[moving] = np.where(held, clipped, now + lengths.min() * step)
-            moving = moving[~held]
-        return x
+        signs = np.where(w == 0, leaving, np.sign(w)) * (self.l1 > 0)
+        low = np.where(signs > 0, np.maximum(self.low, 0.0), self.low)
+        high = np.where(signs < 0, np.minimum(self.high, 0.0), self.high)
+        moving = ~self.held(w) | (leaving != 0)
+        while moving.any():
+            step = np.zeros(len(w))
+            step[moving] = self.newton_step(w, signs, moving)
+            clipped = np.clip(w + step, low, high)
+            passing = clipped != w + step
+            if not passing.any():
+                return clipped
+            # To hold all of them at once is quick. To hold only the first is sure to gain.
+            lengths = np.divide(clipped - w, step, out=np.full(len(w), np.inf), where=passing)
+            first = lengths <= lengths.min()
+            to_first = np.where(first, clipped, np.clip(w + lengths.min() * step, low, high))
+            if self.value(clipped) < self.value(to_first):
+                w, moving = clipped, moving & ~passing
+            else:
+                w, moving = to_first, moving & ~first
+        return w
 
-    def newton_step(self, x: Array, moving: Array) -> Array:
-        block = self.H[moving][:, moving]
-        factors = (cholesky_factor(block + shift * np.eye(len(block))) for shift in _SHIFTS)
-        R = next(each for each in factors if each is not None)
-        slope = (self.gradient + self.H @ x)[moving]
-        return -substitute(R, substitute_transposed(R, slope))
+    def newton_step(self, w: Array, signs: Array, moving: Array) -> Array:
+        columns, slopes = self.A[:, moving], (self.l1 * signs)[moving]
+        residual, step = self.b - self.A @ w, np.zeros(len(slopes))
+        R = cholesky_factor(self.gram[np.ix_(moving, moving)], _WELL_APART**2)
+        if R is None:
+            shift = _SHIFT * np.eye(len(step), len(step) + 1)
+            R = np.asarray(np.linalg.qr(np.vstack([np.c_[columns, residual], shift]), "r"))
+            return substitute(R, R[:-1, -1] - substitute_transposed(R, slopes))
+        for _ in range(2):  # The second round refines the first.
+            descent = (residual - columns @ step) @ columns - slopes
+            step += substitute(R, substitute_transposed(R, descent))
+        return step

@@ -17,8 +17,6 @@ PIVOT_FLOOR = 1e-11
 # Work goes by panels, which leaves room for Ctrl-C.
 PANEL = 128
 _STEP = 32
-# Up to this size LAPACK factors a matrix within milliseconds.
-_AT_ONCE = 4 * PANEL
 # Up to this ‖R⁻¹‖, a product with R⁻¹ is as good as a substitution, and much quicker.
 _BENIGN = 300.0
 
@@ -129,9 +127,9 @@ class Cholesky:
 
     def root(self) -> Array:
         """A matrix L with LLᵀ = H."""
-        R = self._R.copy()
-        R[:, self.dropped] = self._dependence
-        return R.T * self.norms[:, None]
+        R = self._R * self.norms
+        R[:, self.dropped] = self._dependence * self.norms[self.dropped]
+        return R.T
 
     def least_squares_form(self, projections: Array) -> tuple[Array, Array]:
         """A triangle A and columns b with AᵀA = H and Aᵀb = projections, as a QR would give."""
@@ -166,28 +164,39 @@ def _invert(R: Array) -> Array:
 
 
 def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOOR) -> Cholesky:
-    """Factor H, overwriting it. `left_out` marks terms to drop whatever their pivot."""
-    diagonal = H.diagonal()
-    kept = diagonal > 0
-    norms = np.sqrt(np.where(kept, diagonal, 1.0))
+    """From H's upper triangle, which it overwrites. `left_out` marks terms to drop in any case."""
+    kept = H.diagonal() > 0
+    norms = np.sqrt(np.where(kept, H.diagonal(), 1.0))
     gain = kept / norms
     if left_out is not None:
         kept &= ~left_out
-    if len(H) <= _AT_ONCE:
-        return Cholesky(_factor_block(H * gain * gain[:, None], kept, floor), norms, kept)
     for start in range(0, len(H), PANEL):
         panel = slice(start, start + PANEL)
-        rows = H[panel, start:] * gain[start:] * gain[panel, None]
+        H[panel, :start] = 0.0
+        rows = H[panel, start:]
+        rows *= gain[start:]
+        rows *= gain[panel, None]
         if start:
             rows -= H[:start, panel].T @ H[:start, start:]
-        size, alive = len(rows), kept[panel]
-        block = _factor_block(rows[:, :size], alive, floor)
-        H[panel] = 0.0
-        H[panel, panel] = block
-        if rows.shape[1] > size and alive.any():
-            solved = substitute_transposed(block[np.ix_(alive, alive)], rows[alive, size:])
-            H[start + np.flatnonzero(alive), start + size :] = solved
+        _eliminate(rows, kept[panel], floor)
     return Cholesky(H, norms, kept)
+
+
+def _eliminate(rows: Array, kept: Array, floor: float) -> None:
+    """Turn the first rows of a matrix into those of its factor, and unmark the dropped terms."""
+    size = len(rows)
+    R = cholesky_factor(rows[:, :size], floor) if kept.all() else None
+    if R is not None:
+        rows[:, :size] = R
+        if size < rows.shape[1]:
+            rows[:, size:] = substitute_transposed(R, rows[:, size:])
+        return
+    given, rows[:] = rows.copy(), 0.0
+    for k in np.flatnonzero(kept).tolist():
+        row = given[k, k:] - rows[:k, k] @ rows[:k, k:]
+        kept[k] = row[0] > floor
+        if kept[k]:
+            rows[k, k:] = row / math.sqrt(row[0])
 
 
 def cholesky_factor(H: Array, floor: float = 0.0) -> Array | None:
@@ -197,21 +206,3 @@ def cholesky_factor(H: Array, floor: float = 0.0) -> Array | None:
     except np.linalg.LinAlgError:
         return None
     return R if R.diagonal().min() ** 2 > floor else None
-
-
-def _factor_block(block: Array, alive: Array, floor: float) -> Array:
-    """Clears the marks of the terms that it drops."""
-    R = cholesky_factor(block, floor) if alive.all() else None
-    if R is not None:
-        return R
-    R = np.zeros(block.shape)
-    for start in range(0, len(block), _STEP):
-        panel = slice(start, start + _STEP)
-        earlier = R[:start, start:][alive[:start]]
-        rows = block[panel, start:] - earlier[:, :_STEP].T @ earlier
-        for k in (start + np.flatnonzero(alive[panel])).tolist():
-            row = rows[k - start, k - start :] - R[start:k, k] @ R[start:k, k:]
-            alive[k] = row[0] > floor
-            if alive[k]:
-                R[k, k:] = row / math.sqrt(row[0])
-    return R

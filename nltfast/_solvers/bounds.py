@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.bounded import solve_bounded
+from nltfast._algebra.bounded import solve_rows
 from nltfast._algebra.cholesky import Cholesky, substitute_transposed
 from nltfast._algebra.rank import zeroing_of_dropped
 from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import Array
 
-# Above this condition a Gram matrix may not show which bounds hold, and a slower search does.
-_GRAM_LIMIT = 1e4
 # In an alias, a term this far below the largest is rounding.
 _ROUNDING = 1e-9
 
@@ -80,7 +78,9 @@ class Bounds(NamedTuple):
         raw = _raw_weights(basis, both + zeroing_of_dropped(basis, cholesky, both))
         bounded = np.flatnonzero(np.isfinite(ends).any(axis=0) & cholesky.kept)
         at, moves = raw[bounded, 0], raw[bounded, 1:]
-        best = _within(moves, at, *ends[:, bounded])
+        # The shortest change that takes those weights to u has the length ‖A·(u - at)‖.
+        A = substitute_transposed(np.asarray(np.linalg.qr(moves.T, "r")), np.eye(len(at)))
+        best = solve_rows(A, A @ at, at, 0.0, *ends[:, bounded])[0]
         held = (best == ends[:, bounded]).any(axis=0)
         ends[:, bounded[held]] = best[held]
         # The shortest change that meets those bounds is as accurate as a QR of their rows.
@@ -118,25 +118,3 @@ class Bounds(NamedTuple):
 
 def _raw_weights(basis: Basis, columns: Array) -> Array:
     return basis.to_monomials(columns, np.zeros(basis.terms.d), np.ones(basis.terms.d))
-
-
-def _within(moves: Array, at: Array, low: Array, high: Array) -> Array:
-    """The at + moves·p that lies within the bounds for the shortest p."""
-    best, loose = np.clip(at, low, high), low < high
-    if (best == at).all() or not loose.any():
-        return best
-    # The length of p is ‖A·(u - at)‖, for the weights u that it gives.
-    A = substitute_transposed(np.asarray(np.linalg.qr(moves.T, "r")), np.eye(len(at)))
-    b = A @ (at - np.where(loose, 0.0, low))
-    # In units of powers of two, a weight that is at its bound comes back exactly.
-    unit = np.ldexp(1.0, np.frexp(np.linalg.norm(b) / np.linalg.norm(A[:, loose], axis=0))[1])
-    A, low, high = A[:, loose] * unit, low[loose] / unit, high[loose] / unit
-    if np.linalg.cond(A) <= _GRAM_LIMIT:
-        best[loose] = unit * solve_bounded(A.T @ A, -b @ A, np.zeros(len(low)), low, high)
-        return best
-    from scipy.optimize import lsq_linear
-
-    size = np.linalg.norm(b) or 1.0
-    found = lsq_linear(A / size, b / size, (low, high), "bvls", 1e-15, max_iter=10 * len(low))
-    best[loose] = unit * np.choose(found.active_mask.astype(int) + 1, [low, found.x, high])
-    return best

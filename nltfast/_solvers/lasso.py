@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.bounded import solve_rows
 from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.lasso import solve_lasso
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.pair_systems import PairSystems, contrasts
 from nltfast._algebra.penalty import Penalty
@@ -144,9 +144,9 @@ class Lasso(SmoothSolver):
         if self.alpha:
             ridge = self.alpha**0.5 * np.eye(size - free)
             rest, rest_b = np.vstack([rest, ridge]), np.pad(rest_b, (0, size - free))
-        w, reached, l1 = start.copy(), True, np.full(size - free, self.l1)
+        w, reached = start.copy(), True
         if free < size:
-            w[free:], reached = solve_lasso(rest, rest_b, l1, start[free:])
+            w[free:], reached = solve_rows(rest, rest_b, start[free:], self.l1)
         if free:  # Those of several classes get the sum 0.
             w[:free] = np.linalg.lstsq(A[:rows, :free], b[:rows] - A[:rows, free:] @ w[free:])[0]
         return w, reached
