@@ -13,8 +13,8 @@ from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import factor_numbers, horner_program
 from nltfast._algebra.layers import layers_of
-from nltfast._algebra.shifts import shifted
-from nltfast._algebra.terms import AllTerms, Terms, all_terms
+from nltfast._algebra.substitution import EXACT, Shift, Substitution, to_decimal
+from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._kernels.arguments import (
     NO_GUARD,
     Coordinates,
@@ -30,19 +30,12 @@ from nltfast._support.work import stretches, tiles
 
 Evaluator = Callable[[Array], tuple[Array, float]]
 
-_EXACT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 # Above these sizes of Φ_Q, matrix products beat Horner's rule, and building tiles of all of Z.
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
 # Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
 _MOST_DECIMALS = 30_000
 # For more, double-double is quicker, and decimals serve only those that cancel too far for it.
 _FEW_POLYNOMIALS = 8
-_to_decimal: Callable[[Any], Array] = np.frompyfunc(decimal.Decimal, 1, 1)
-
-
-def _to_dd(decimals: Array) -> Array:
-    rounded = decimals.astype(float)
-    return np.array([rounded, decimals - _to_decimal(rounded)], float)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -209,7 +202,7 @@ class Basis:
     @may_overflow  # The weights of raw inputs can be beyond float64.
     def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
         """The polynomials in the columns of `w`, as powers of (x - centre) / scale."""
-        return self._multiply_out(np.array(w, float), centre, scale, np.asarray)
+        return self._substitution(centre, scale).apply(np.array(w, float))
 
     @may_overflow
     def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
@@ -217,24 +210,18 @@ class Basis:
         if self.terms.D > _MOST_DECIMALS and not w_dd[1].any():
             return self.to_monomials(w_dd[0], centre, scale)
         result, sure = np.empty(w_dd.shape[1:]), np.zeros(w_dd.shape[2], bool)
-        with decimal.localcontext(_EXACT):
-            if self.mix is None and len(sure) > _FEW_POLYNOMIALS:
-                result, sure = self._multiply_out_dd(w_dd, centre, scale)
+        with decimal.localcontext(EXACT):
+            change = self._substitution(centre, scale, to_decimal)
+            if len(sure) > _FEW_POLYNOMIALS:
+                result, sure = change.apply_dd(w_dd)
             if not sure.all():
-                w = _to_decimal(w_dd[0][:, ~sure]) + _to_decimal(w_dd[1][:, ~sure])
-                result[:, ~sure] = self._multiply_out(w, centre, scale, _to_decimal)
+                high, low = to_decimal(w_dd[:, :, ~sure])
+                result[:, ~sure] = change.apply(high + low)
         return result
 
     def to_raw_transposed(self, g: Array) -> Array:
-        """Pᵀg, where P·w is `to_monomials` of a plain basis for raw inputs."""
-        g = g * self.terms.values_at(self.gain)
-        for j in self.terms.inputs:
-            shift = -self.centre[j] * self.gain[j]
-            if shift:
-                lower, upper, counts = self.terms.lowering(j)
-                for count in counts:
-                    g[upper[:count]] += shift * g[lower[:count]]
-        return g
+        """Pᵀg, where P·w is `to_monomials` for raw inputs. It takes sums of those to our sums."""
+        return self._substitution(np.zeros(self.terms.d), np.ones(self.terms.d)).transposed(g)
 
     def convert(self, w: Array, source: "Basis") -> Array:
         """Our (D,) weights of a polynomial in another basis, whose terms ours begin with."""
@@ -246,42 +233,17 @@ class Basis:
             return w
         return substitute(self.to_monomials(np.eye(len(w)), self.centre, 1 / self.gain), w)
 
-    def _multiply_out(
-        self, w: Array, centre: Array, scale: Array, number: Callable[[Any], Any]
-    ) -> Array:
+    def _substitution(self, centre: Array, scale: Array, number: Any = np.asarray) -> Substitution:
         terms, gain = self.terms, number(self.gain)
-        mix = None if self.mix is None else number(self.mix)
-        shift = (number(centre) - number(self.centre)) * gain
-        shift = shift if mix is None else mix @ shift
-        for j in terms.inputs:
-            nodes = np.zeros(terms.Q) if self.nodes is None else self.nodes[j]
-            self._substitute(w, j, shift[j] - number(nodes))
-        if mix is not None:
-            w *= terms.values_at(np.diagonal(mix))[:, None]
-            for j, i in zip(*np.nonzero(np.tril(mix, -1)), strict=True):
-                self._substitute(w, j, [mix[j, i] / mix[j, j]] * terms.Q, times=i)
-        w *= terms.values_at(gain * number(scale))[:, None]
-        return w
-
-    def _multiply_out_dd(self, w_dd: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
-        gain = _to_decimal(self.gain)
-        shift = (_to_decimal(centre) - _to_decimal(self.centre)) * gain
-        nodes = np.zeros((1, self.terms.Q)) if self.nodes is None else self.nodes
-        shifts = shift[:, None] - _to_decimal(nodes)
-        scales = self.terms.values_at(gain * _to_decimal(scale))
-        return shifted(self.terms, w_dd, _to_dd(shifts), _to_dd(scales))
-
-    def _substitute(
-        self, w: Array, j: int, shifts: Sequence[Any] | Array, times: int | None = None
-    ) -> None:
-        """Multiply out, where the k-th factor v_j of a term means v_j + shifts[k] (· v_times)."""
-        if not any(shifts):
-            return
-        lower, upper, counts = self.terms.lowering(j)
-        if times is not None:
-            lower = all_terms(self.terms.d, self.terms.Q).times[lower, times]
-        for k in reversed(range(len(counts))):
-            w[lower[: counts[k]]] += shifts[k] * w[upper[: counts[k]]]
+        origin, mixing = (number(centre) - number(self.centre)) * gain, []
+        if self.mix is not None:
+            mix = number(self.mix)
+            origin, gain = mix @ origin, np.diagonal(mix) * gain
+            for j, i in np.argwhere(np.tril(self.mix, -1)):
+                mixing.append(Shift(j, [mix[j, i] / mix[i, i]] * terms.Q, times=i))
+        amounts = origin[:, None] - number(np.zeros(terms.Q) if self.nodes is None else self.nodes)
+        shifts = [Shift(j, amounts[j]) for j in terms.inputs if any(amounts[j])]
+        return Substitution(terms, shifts + mixing, terms.values_at(gain * number(scale)))
 
 
 class IndirectBasis(Basis):

@@ -1,144 +1,119 @@
 """A model's scores with one factor for each column in a term, so that columns can be averaged."""
 
-import dataclasses
-import itertools
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.functions import Functions
-from nltfast._algebra.product_form import ProductForm, distinct_rows, factor_tables, runs
-from nltfast._algebra.term_matrix import TermMatrix
+from nltfast._algebra.feature_basis import FeatureTerms
+from nltfast._algebra.product_form import ProductForm, distinct_rows, runs
 from nltfast._features.composed import Composed
 from nltfast._features.feature import Feature
-from nltfast._features.powers import Powers
-from nltfast._features.products import Products
-from nltfast._kernels.arguments import Factors
+from nltfast._features.polynomials import Powers
 from nltfast._support.arrays import Array
-from nltfast._support.caching import cached_property
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class ColumnForm:
-    """Factor i is of column `owners[i]`, and multiplies the functions in `products[i]`.
+class ColumnFactors(NamedTuple):
+    """Those of one column, as functions of its raw values. Its members are those of a Feature."""
 
-    Those are functions of the d inputs, numbered as in `by_input`. In each table, -1 is none.
-    """
-
-    by_input: ProductForm
-    d: int
-    owners: Array
+    parts: list[Feature]
     products: Array
-    terms: Array
-    """A row for each term, with its factors."""
+    """A row for each factor, which numbers the functions of all parts in turn. -1 is none."""
 
-    def __getstate__(self) -> dict[str, object]:
-        """Without the kernels' tables, which a pickle may not keep read-only."""
-        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+    @property
+    def width(self) -> int:
+        return len(self.products)
+
+    def values(self, x: Array) -> Array:
+        functions = np.column_stack([*(part.values(x) for part in self.parts), np.ones(len(x))])
+        return functions[:, self.products].prod(axis=2)
+
+    def breaks(self, low: float, high: float) -> Array:
+        return np.unique(np.concatenate([part.breaks(low, high) for part in self.parts]))
+
+    @property
+    def degree(self) -> int | None:
+        degrees = [part.degree for part in self.parts for _ in range(part.width)]
+        return None if None in degrees else np.array([*degrees, 0])[self.products].sum(axis=1).max()
+
+
+class ColumnForm(NamedTuple):
+    factors: FeatureTerms
+    """Each multiplies functions of the inputs of one column."""
+    owners: Array
+    """That column, in rising order."""
+    terms: Array
+    """A row for each term, with its factors. -1 is none."""
+    w: Array
 
     @classmethod
     def of(cls, form: ProductForm, columns: Array) -> "ColumnForm":
         """`columns` has that of each input."""
         assert form.mix is None
         term, place = np.nonzero(form.factors >= 0)
-        if not len(term):
-            nothing = np.empty((0, 1), int)
-            return cls(form, len(columns), nothing[:, 0], nothing, form.factors[:, :1])
         function = form.factors[term, place]
         column = columns[form.owners[function]]
         order = np.lexsort((function, column, term))
         term, column, function = term[order], column[order], function[order]
         # A row for each term and column: the column, and then its functions, counted from 1.
-        group, member, heads = runs(term * (column.max() + 1) + column)
-        table = np.zeros((len(heads), 2 + member.max()), int)
+        group, member, heads = runs(term * (columns.max() + 1) + column)
+        table = np.zeros((len(heads), 2 + member.max(initial=0)), int)
         table[:, 0], table[group, 1 + member] = column[heads], function + 1
         distinct, numbers = distinct_rows(table)
         slot = runs(term[heads])[1]
-        terms = np.full((len(form.factors), slot.max() + 1), -1)
+        terms = np.full((len(form.factors), slot.max(initial=0) + 1), -1)
         terms[term[heads], slot] = numbers
-        return cls(form, len(columns), distinct[:, 0], distinct[:, 1:] - 1, terms)
+        factors = FeatureTerms(len(columns), form.features, form.reads, distinct[:, 1:] - 1)
+        return cls(factors, distinct[:, 0], terms, form.w)
 
     @property
-    def w(self) -> Array:
-        return self.by_input.w
+    def products(self) -> Array:
+        return self.factors.factors
 
     def factors_of(self, column: int) -> slice:
         return slice(*np.searchsorted(self.owners, [column, column + 1]).tolist())
 
-    @cached_property
-    def _firsts(self) -> Array:
-        """The function at which each feature of the inputs begins."""
-        return np.cumsum([0, *(each.width for each in self.by_input.features)])
-
-    def feature(self, column: int, sources: Sequence[tuple[int, Feature, int]]) -> Feature:
-        """The factors of a column that has some, as functions of its raw values.
+    def feature(self, column: int, sources: Sequence[tuple[int, Feature, int]]) -> ColumnFactors:
+        """For a column that has some factors.
 
         `sources` has for each input its column, and the feature and the function that make it.
         """
-        table = self.products[self.factors_of(column)].copy()
-        held = table >= 0
-        owners = np.searchsorted(self._firsts, table[held], "right") - 1
-        own, places = np.unique(owners, return_inverse=True)
-        parts = []
+        table, feature_of = self.factors.factors[self.factors_of(column)], self.factors.feature_of
+        own, parts = np.unique(feature_of[table[table >= 0]]), list[Feature]()
         for i in own.tolist():
-            _, inner, place = sources[self.by_input.reads[i]]
-            parts.append(Composed(inner, self.by_input.features[i], place))
-        own_firsts = np.cumsum([0, *(part.width for part in parts)])
-        table[held] += own_firsts[places] - self._firsts[owners]
-        return Products(tuple(parts), tuple(map(tuple, table.tolist())))
-
-    @cached_property
-    def functions(self) -> Functions:
-        return Functions(self.d, self.by_input.features, self.by_input.reads)
-
-    @cached_property
-    def kernel_factors(self) -> Factors:
-        return self.functions.factors(self.products + 1)
+            _, inner, place = sources[self.factors.reads[i]]
+            parts.append(Composed(inner, self.factors.features[i], place))
+        functions = np.flatnonzero(np.isin(feature_of, own))
+        return ColumnFactors(parts, np.where(table >= 0, np.searchsorted(functions, table), -1))
 
     def sums(self, X: Array, weight: Array) -> Array:
         """Of each factor, over some rows of the inputs."""
-        rows = np.arange(len(X), dtype=np.int32)
-        matrix = TermMatrix(self.functions.columns_of(X), rows, self.kernel_factors)
-        return matrix.transposed(weight)
+        return self.factors.matrix(X).transposed(weight)
+
+    @property
+    def are_powers(self) -> bool:
+        return all(isinstance(each, Powers) for each in self.factors.features)
 
     @property
     def needs_two_moments(self) -> bool:
         """Whether the factors' means follow from those of the inputs, and their deviations."""
-        features = self.by_input.features
-        if not all(isinstance(each, Powers) for each in features):
-            return False
-        degrees = np.concatenate([[], *(np.arange(each.width) + 1 for each in features)])
-        return self.products.shape[1] == 1 and bool((degrees[self.products] <= 2).all())
+        return self.are_powers and self.factors.factors.shape[1] == 1 and self.factors.Q <= 2
 
-    def means_from_terms(self, basis: Basis, term_means: Array) -> Array:
-        """For factors that are `Powers`, given the means of closed terms that include them."""
-        inputs, degrees = factor_tables(basis.terms, np.arange(basis.terms.D))
-        # Only the terms of as few inputs as a factor has can be asked for.
-        short = ~degrees[:, self.products.shape[1] :].any(axis=1)
-        means = term_means[short]
+    def means_from_terms(self, basis: Basis, means: Array) -> Array:
+        """For factors that are powers, given the means of closed terms that include them."""
+        terms, d = basis.terms, basis.terms.d
         if basis.mix is not None:
-            # Each power of the unmixed inputs is a polynomial in the mixed ones.
-            zeros, ones = np.zeros(self.d), np.ones(self.d)
-            unmixed = Basis(basis.terms, zeros, ones, np.tril(np.linalg.inv(basis.mix)))
-            chosen = np.arange(len(degrees))[:, None] == np.flatnonzero(short)
-            means = term_means @ unmixed.to_monomials(chosen, zeros, ones)
-        keys = map(_powers_key, inputs[short].tolist(), degrees[short].tolist())
-        known = dict(zip(keys, means.tolist(), strict=True))
-        polynomials = [
-            (j, coefficients)
-            for feature, j in zip(self.by_input.features, self.by_input.reads, strict=True)
-            for coefficients in _coefficients(feature, basis.centre[j], basis.gain[j])
-        ]
-        means = np.zeros(len(self.products))
-        for i, row in enumerate(self.products.tolist()):
-            reads, parts = zip(*(polynomials[k] for k in row if k >= 0), strict=True)
-            for choice in itertools.product(*map(enumerate, parts)):
-                powers, weights = zip(*choice, strict=True)
-                means[i] += math.prod(weights) * known[_powers_key(reads, powers)]
-        return means
+            unmixed = Basis(terms, np.zeros(d), np.ones(d), np.tril(np.linalg.inv(basis.mix)))
+            means = unmixed.to_raw_transposed(means)
+        # The factors are some terms of a basis, whose raw inputs are those of the given means.
+        centre, gain, nodes = np.zeros(d), np.ones(d), np.zeros((d, terms.Q))
+        for own, j in zip(self.factors.features, self.factors.reads, strict=True):
+            assert isinstance(own, Powers)
+            centre[j] = (own.centre - basis.centre[j]) * basis.gain[j]
+            gain[j], nodes[j, : own.width] = own.gain / basis.gain[j], own.nodes
+        means = Basis(terms, centre, gain, None, nodes).to_raw_transposed(means)
+        return means[[terms.numbers[product] for product in self.factors.in_variables]]
 
     def term_means(self, means: Array, without: Sequence[int] = ()) -> Array:
         """Where the columns are independent, and those `without` are left out of the products."""
@@ -150,15 +125,3 @@ class ColumnForm:
         own = self.factors_of(column)
         is_own = (own.start <= self.terms) & (self.terms < own.stop)
         return np.where(is_own, self.terms - own.start, -1).max(axis=1)
-
-
-def _powers_key(inputs: Sequence[int], degrees: Sequence[int]) -> frozenset[tuple[int, int]]:
-    return frozenset((j, k) for j, k in zip(inputs, degrees, strict=True) if k)
-
-
-def _coefficients(feature: Feature, centre: float, gain: float) -> list[list[float]]:
-    """Of each function, in rising powers of (x - centre)·gain."""
-    assert isinstance(feature, Powers)
-    slope, shift = feature.gain / gain, (centre - feature.centre) * feature.gain
-    factors: list[Any] = [[shift - node, slope] for node in feature.nodes]
-    return [np.asarray(each).tolist() for each in itertools.accumulate(factors, np.convolve)]

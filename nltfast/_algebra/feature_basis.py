@@ -9,9 +9,8 @@ import numpy as np
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.functions import Functions
 from nltfast._algebra.term_matrix import TermMatrix
-from nltfast._algebra.terms import ChosenTerms, LevelNames, Terms
-from nltfast._features.feature import Feature
-from nltfast._features.products import by_feature
+from nltfast._algebra.terms import ChosenTerms, LevelNames, Product, Terms
+from nltfast._features.feature import Feature, by_feature
 from nltfast._kernels.arguments import Factors
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.caching import cached_property
@@ -49,7 +48,7 @@ class FeatureTerms(Terms):
             raise ValueError("a feature reads an input that the model lacks")
         if not -1 <= self.factors.min(initial=-1) <= self.factors.max(initial=-1) < sum(widths):
             raise ValueError("a term has a function that the model lacks")
-        self.has_constant = bool((self.factors[0] < 0).all())
+        self.has_constant = bool((self.factors[:1] < 0).all())
         self._names: dict[tuple[str, ...], list[str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,43 +71,62 @@ class FeatureTerms(Terms):
     def inputs(self) -> list[int]:
         return sorted({self.reads[i] for i in self.used_features})
 
-    def _powers(self, inputs: Sequence[str]) -> tuple[tuple[str, ...], Array, Array]:
-        """The variables; and for each function, and last for none, its variable and its degree."""
+    @cached_property
+    def functions(self) -> Functions:
+        return Functions(self.d, self.features, self.reads)
+
+    @cached_property
+    def kernel_factors(self) -> Factors:
+        return self.functions.factors(-np.sort(-1 - self.factors, axis=1))
+
+    def matrix(self, X: Array) -> TermMatrix:
+        rows = np.arange(len(X), dtype=np.int32)
+        return TermMatrix(self.functions.columns_of(X), rows, self.kernel_factors)
+
+    def subset(self, numbers: Array) -> "FeatureTerms":
+        return FeatureTerms(self.d, self.features, self.reads, self.factors[numbers])
+
+    def _powers(self, inputs: Sequence[str]) -> tuple[list[tuple[int, str]], list[Product]]:
+        """The variables, each with its input; and each function as a power of one of them."""
         powers = [
-            (j, *power)
+            ((j, name), degree)
             for feature, j in zip(self.features, self.reads, strict=True)
-            for power in feature.powers(inputs[j])
+            for name, degree in feature.powers(inputs[j])
         ]
-        read = {j for j, _, _ in powers}
-        unread = [(j, inputs[j]) for j in range(self.d) if j not in read]
-        variables = dict.fromkeys([(j, name) for j, name, _ in powers] + unread)
-        number = {each: k for k, each in enumerate(sorted(variables, key=lambda each: each[0]))}
-        return (
-            tuple(name for _, name in number),
-            np.array([*(number[j, name] for j, name, _ in powers), 0]),
-            np.array([*(degree for _, _, degree in powers), 0]),
-        )
+        read = {j for (j, _), _ in powers}
+        variables = list(dict.fromkeys(variable for variable, _ in powers))
+        variables += [(j, inputs[j]) for j in range(self.d) if j not in read]
+        variables.sort(key=lambda variable: variable[0])
+        number = {variable: k for k, variable in enumerate(variables)}
+        return variables, [(number[variable],) * degree for variable, degree in powers]
 
     def variables(self, inputs: Sequence[str]) -> tuple[str, ...]:
-        return self._powers(inputs)[0]
+        return tuple(name for _, name in self._powers(inputs)[0])
+
+    def multiplied(self, functions: Sequence[Product]) -> list[Product]:
+        """Each term as a monomial, given each function as one."""
+        rows = self.factors.tolist()
+        return [tuple(sorted(j for k in row if k >= 0 for j in functions[k])) for row in rows]
+
+    @cached_property
+    def in_variables(self) -> list[Product]:
+        return self.multiplied(self._powers(["x"] * self.d)[1])
+
+    @cached_property
+    def monomials(self) -> ChosenTerms:
+        return ChosenTerms(len(self.variables(["x"] * self.d)), self.in_variables)
 
     @cached_property
     def Q(self) -> int:  # type: ignore[override]
-        degrees = self._powers(["x"] * self.d)[2]
-        return int(degrees[self.factors].sum(axis=1).max())
-
-    def dense_order(self) -> Array:
-        """The terms in the order of a dense fit: by degree, and then by their variables."""
-        _, places, degrees = self._powers(["x"] * self.d)
-        keys = [np.repeat(places[row], degrees[row]).tolist() for row in self.factors]
-        return np.array(sorted(range(self.D), key=lambda term: (len(keys[term]), keys[term])))
+        return max(map(len, self.in_variables), default=0)
 
     @property
     def table(self) -> Array:
-        variables, places, degrees = self._powers(["x"] * self.d)
-        table = np.zeros((self.D, len(variables)), np.int64)
-        np.add.at(table, (np.arange(self.D)[:, None], places[self.factors]), degrees[self.factors])
-        return table
+        return self.monomials.table[self.monomials.listed]
+
+    def dense_order(self) -> Array:
+        """The terms in the order of a dense fit: by degree, and then by their variables."""
+        return np.argsort(self.monomials.listed, kind="stable")
 
     def name(self, term: int, inputs: Any) -> str:
         """Levels and flags stand first, as in a dense fit."""
@@ -132,11 +150,6 @@ class FeatureTerms(Terms):
     def _separator(self) -> str:
         return " " if all(each.separator == " " for each in self.features) else "*"
 
-    def products(self, variable_of: Array, degree_of: Array) -> list[tuple[int, ...]]:
-        """The terms as monomials, where function k is variable_of[k] to the power degree_of[k]."""
-        rows = [row[row >= 0] for row in self.factors]
-        return [tuple(sorted(variable_of[row].repeat(degree_of[row]).tolist())) for row in rows]
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FeatureBasis(IndirectBasis):
@@ -158,25 +171,10 @@ class FeatureBasis(IndirectBasis):
         """Whether the terms are products of plain powers of inputs, and of levels."""
         return all(each.are_raw for each in self.terms.features)
 
-    @cached_property
-    def functions(self) -> Functions:
-        return Functions(self.terms.d, self.terms.features, self.terms.reads)
-
-    @cached_property
-    def numbered_factors(self) -> Array:
-        """As `functions` takes them."""
-        return -np.sort(-1 - self.terms.factors, axis=1)
-
-    @cached_property
-    def _factors(self) -> Factors:
-        return self.functions.factors(self.numbered_factors)
-
     def _matrices(self, X: Array) -> Iterator[tuple[slice, TermMatrix]]:
-        for rows in stretches(
-            len(X), 8 * self.terms.D, max(1024, (1 << 18) // self.functions.columns)
-        ):
-            columns = self.functions.columns_of(X[rows])
-            yield rows, TermMatrix(columns, np.arange(len(columns), dtype=np.int32), self._factors)
+        most = max(1024, (1 << 18) // self.terms.functions.columns)
+        for rows in stretches(len(X), 8 * self.terms.D, most):
+            yield rows, self.terms.matrix(X[rows])
 
     def evaluate(self, X: Array, w: Array) -> Array:
         out = np.empty((len(w), len(X)))
@@ -201,12 +199,12 @@ class FeatureBasis(IndirectBasis):
     def _products(self) -> Basis:
         """Our terms as monomials of the used functions, which the dense kernels can take."""
         terms = self.terms
-        places = np.searchsorted(terms.used, np.arange(len(terms.feature_of)))
-        products = terms.products(places, np.ones_like(places))
+        places = np.searchsorted(terms.used, np.arange(len(terms.feature_of))).tolist()
+        products = terms.multiplied([(place,) for place in places])
         return Basis.raw(ChosenTerms(max(len(terms.used), 1), products))
 
     def differentiate(self, X: Array, w: Array) -> Array:
-        slopes, w = np.zeros(X.shape), _reordered(w, self._products)
+        slopes, w = np.zeros(X.shape), self._products.terms.from_listed(w)
         terms, width = self.terms, self._products.terms.d
         parts = [
             (terms.features[i], terms.reads[i], chosen, where)
@@ -218,35 +216,18 @@ class FeatureBasis(IndirectBasis):
                 values[:, where] = feature.chosen_values(X[rows, j], chosen)
             by_function = self._products.differentiate(values, w)
             for feature, j, chosen, where in parts:
-                own = by_function[:, where] * feature.chosen_slopes(X[rows, j], chosen)
+                own = by_function[:, where] * feature.slopes(X[rows, j])[:, chosen]
                 slopes[rows, j] += own.sum(axis=1)
         return slopes
 
     @property
     def has_monomials(self) -> bool:
+        """Then the variables of its terms are the inputs."""
         return all(each.are_powers for each in self.terms.features)
 
-    def as_monomials(self, w: Array) -> tuple[Basis, Array]:
-        """A plain basis of the same terms, and the (D, ...) weights in its order."""
+    def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
         if not self.has_monomials:
             refuse_monomials()
-        terms = self.terms
-        inputs = np.array(terms.reads, int)[terms.feature_of]
-        degrees = np.array([k + 1 for each in terms.features for k in range(each.width)], int)
-        plain = Basis.raw(ChosenTerms(terms.d, terms.products(inputs, degrees)))
-        return plain, _reordered(w, plain)
-
-    def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:
-        plain, w = self.as_monomials(w)
-        return plain.to_monomials(w, centre, scale)[plain.terms.listed]
-
-    def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
-        plain, w = self.as_monomials(w_dd.swapaxes(0, 1))
-        return plain.to_monomials_exactly(w.swapaxes(0, 1), centre, scale)[plain.terms.listed]
-
-
-def _reordered(w: Array, basis: Basis) -> Array:
-    """From the order in which its terms were listed to its own, along the first axis."""
-    reordered = np.zeros((basis.terms.D, *w.shape[1:]))
-    np.add.at(reordered, np.asarray(basis.terms.listed), w)
-    return reordered
+        terms = self.terms.monomials
+        w = Basis.raw(terms).to_monomials_exactly(terms.from_listed(w_dd, 1), centre, scale)
+        return w[terms.listed]

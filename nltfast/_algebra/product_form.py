@@ -12,7 +12,7 @@ from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.terms import ChosenTerms, Terms
 from nltfast._expr.nodes import Expr, total
 from nltfast._features.feature import Feature
-from nltfast._features.powers import Powers
+from nltfast._features.polynomials import Powers
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import matmul_dd
 from nltfast._support.memory import TooLarge
@@ -49,11 +49,12 @@ class ProductForm(NamedTuple):
         if isinstance(basis, DoubleDoubleBasis):
             inner = matmul_dd(basis.transform, w_dd.transpose(0, 2, 1))
             return cls.of(basis.inner, inner.transpose(0, 2, 1))
+        # The terms with a weight, or the first if all weights are 0.
+        used = np.flatnonzero(w_dd[0].any(axis=0)) if w_dd[0].any() else np.zeros(1, int)
         if isinstance(basis, FeatureBasis):
             terms = basis.terms
-            return cls(terms.features, terms.reads, terms.factors, w_dd[0]).pruned()
-        used = _used(w_dd[0])
-        inputs, degrees = factor_tables(basis.terms, used)
+            return cls(terms.features, terms.reads, terms.factors[used], w_dd[0][:, used])
+        inputs, degrees = _factor_tables(basis.terms, used)
         top = np.zeros(basis.terms.d, int)
         np.maximum.at(top, inputs, degrees)
         centre, gain, mix = basis.centre, basis.gain, None
@@ -62,7 +63,7 @@ class ProductForm(NamedTuple):
         reads, features = np.flatnonzero(top).tolist(), []
         for j in reads:
             nodes = np.zeros(top[j]) if basis.nodes is None else basis.nodes[j, : top[j]]
-            features.append(Powers(float(centre[j]), float(gain[j]), tuple(nodes.tolist())))
+            features.append(Powers.of(nodes.tolist(), float(centre[j]), float(gain[j])))
         factors = np.where(degrees > 0, (top.cumsum() - top)[inputs] + degrees - 1, -1)
         return cls(tuple(features), tuple(reads), factors, w_dd[0][:, used], mix)
 
@@ -71,8 +72,8 @@ class ProductForm(NamedTuple):
         """In plain powers of inputs that run from -1 to 1, with each weight rounded only once."""
         w_dd = w_dd.transpose(0, 2, 1)
         if isinstance(basis, FeatureBasis):
-            basis, by_term = basis.as_monomials(w_dd.swapaxes(0, 1))
-            w_dd = by_term.swapaxes(0, 1)
+            basis = Basis.raw(basis.terms.monomials)
+            w_dd = basis.terms.from_listed(w_dd, axis=1)
         if isinstance(basis, DoubleDoubleBasis):
             w_dd, basis = matmul_dd(basis.transform, w_dd), basis.inner
         if isinstance(basis.terms, ChosenTerms) and not basis.terms.closed:
@@ -82,10 +83,7 @@ class ProductForm(NamedTuple):
                     f"Centred, these terms would become over {_MOST_DIVISORS:,}. Centre the "
                     "columns yourself, and fit again."
                 )
-            places = {product: k for k, product in enumerate(whole.products)}
-            spread = np.zeros((2, whole.D, w_dd.shape[2]))
-            spread[:, [places[product] for product in basis.terms.products]] = w_dd
-            basis, w_dd = dataclasses.replace(basis, terms=whole), spread
+            basis, w_dd = dataclasses.replace(basis, terms=whole), whole.from_listed(w_dd, axis=1)
         # A power of 2, so that the gain is its exact inverse.
         centre, scale = low / 2 + high / 2, np.ldexp(1.0, np.frexp(high / 2 - low / 2)[1])
         w = basis.to_monomials_exactly(w_dd, centre, scale)
@@ -95,10 +93,6 @@ class ProductForm(NamedTuple):
     def owners(self) -> Array:
         """The variable of each function."""
         return np.repeat(np.array(self.reads, int), [each.width for each in self.features])
-
-    def pruned(self) -> "ProductForm":
-        used = _used(self.w)
-        return self._replace(factors=self.factors[used], w=self.w[:, used])
 
     def exprs(self, variables: Sequence[Expr]) -> list[Expr]:
         """Each function's formula, given those of the inputs or the columns."""
@@ -133,19 +127,14 @@ def runs(keys: Array) -> tuple[Array, Array, Array]:
 def distinct_rows(table: Array) -> tuple[Array, Array]:
     """As `np.unique` with its inverse, which is many times slower along an axis."""
     # Narrow integers get a radix sort.
-    order = np.lexsort(table.T[::-1].astype(np.min_scalar_type(table.max())))
+    order = np.lexsort(table.T[::-1].astype(np.min_scalar_type(table.max(initial=0))))
     table, begins, numbers = table[order], np.ones(len(table), bool), np.empty(len(table), int)
     begins[1:] = (table[1:] != table[:-1]).any(axis=1)
     numbers[order] = begins.cumsum() - 1
     return table[begins], numbers
 
 
-def _used(w: Array) -> Array:
-    """The terms with a weight, or the first if all weights are 0."""
-    return np.flatnonzero(w.any(axis=0)) if w.any() else np.zeros(1, int)
-
-
-def factor_tables(terms: Terms, numbers: Array) -> tuple[Array, Array]:
+def _factor_tables(terms: Terms, numbers: Array) -> tuple[Array, Array]:
     """`Terms.factors_of` for many terms at once, as tables of the inputs and of their degrees."""
     parent, first, run, partials = terms.ancestry
     without_first = parent.copy()

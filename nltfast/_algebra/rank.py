@@ -99,7 +99,7 @@ def independent_on(X: Array, terms: Terms) -> Array:
     whole = terms.closure(CHEAP_FACTOR_TERMS)
     if whole is None:
         return marks
-    among = _clearly_independent(X, whole)[list(map(whole.products.index, terms.products))]
+    among = _clearly_independent(X, whole)[whole.listed][: terms.D]
     return max(marks, among, key=np.count_nonzero)
 
 

@@ -18,7 +18,6 @@ from nltfast import _kernels
 from nltfast._algebra.column_form import ColumnForm
 from nltfast._algebra.product_form import distinct_rows, runs
 from nltfast._algebra.quadrature import legendre
-from nltfast._features.powers import Powers
 from nltfast._kernels.arguments import TermRuns
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.work import stretches
@@ -48,19 +47,18 @@ class Shapley:
 
     def write(self, X: Array, out: Array) -> None:
         """The values for some rows of the inputs, into a (rows, columns, ...) array in C order."""
-        form, flat = self._form, out.reshape(len(out), -1)
+        factors, flat = self._form.factors, out.reshape(len(out), -1)
         for rows in stretches(len(X), self.cost):
-            inputs = form.functions.columns_of(X[rows])
+            inputs = factors.functions.columns_of(X[rows])
             _kernels.shapley_values(
-                inputs, form.kernel_factors, self._means, self._runs, flat[rows]
+                inputs, factors.kernel_factors, self._means, self._runs, flat[rows]
             )
 
 
 def _centred(form: ColumnForm, means: Array) -> tuple[Array, Array] | None:
     """The terms and the weights for the factors less their means, if the terms stay as few."""
     count, longest = form.terms.shape
-    are_powers = all(isinstance(each, Powers) for each in form.by_input.features)
-    if longest <= 2 or not are_powers or form.w.size > _MOST_CENTRED:
+    if longest <= 2 or not form.are_powers or form.w.size > _MOST_CENTRED:
         return None
     # Centred factors are numbered from 1, and the others after them, so that those sort last.
     others = len(means) + 1

@@ -61,6 +61,8 @@ class Terms(ABC):
     d: int
     Q: int
     D: int
+    products: list[Product]
+    """Each term as its inputs in ascending order: x₀²x₃ is (0, 0, 3)."""
     has_constant: bool
     closed: bool
     """Whether every divisor of a term is a term, so that a shift of x keeps the span."""
@@ -132,7 +134,18 @@ class Terms(ABC):
             start = by_degree[-1].stop
         return by_degree
 
-    def subset(self, numbers: Array) -> "ChosenTerms":
+    @cached_property
+    def numbers(self) -> dict[Product, int]:
+        return {product: k for k, product in enumerate(self.products)}
+
+    def from_listed(self, w: Array, axis: int = 0) -> Array:
+        """Weights in our order, from those of the terms that were listed first."""
+        w = w.swapaxes(0, axis)
+        own = np.zeros((self.D, *w.shape[1:]))
+        np.add.at(own, np.arange(self.D)[self.listed][: len(w)], w)
+        return own.swapaxes(0, axis)
+
+    def subset(self, numbers: Array) -> "Terms":
         factors = map(self.factors_of, numbers.tolist())
         products = [tuple(j for j, power in each for _ in range(power)) for each in factors]
         return ChosenTerms(self.d, products)
@@ -196,6 +209,11 @@ class AllTerms(Terms):
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
 
     @cached_property
+    def products(self) -> list[Product]:  # type: ignore[override]
+        choose = itertools.combinations_with_replacement
+        return [each for degree in range(self.Q + 1) for each in choose(range(self.d), degree)]
+
+    @cached_property
     def inputs(self) -> list[int]:
         return list(range(self.d if self.Q else 0))
 
@@ -239,16 +257,15 @@ class AllTerms(Terms):
 
 
 class ChosenTerms(Terms):
-    """Any terms, each as its inputs in ascending order: x₀²x₃ is (0, 0, 3). Repeats count once."""
+    """Any terms. Repeats count once."""
 
     def __init__(self, d: Any, products: Sequence[Product] = ()) -> None:
         if isinstance(d, np.ndarray):  # Pickles of sweeps from release 0.1 give a table alone.
             d, products = d.shape[1], products_in(d)
         self.products = sorted(set(products), key=_phi_order)
-        self._number = {product: k for k, product in enumerate(self.products)}
-        self.listed = np.array([self._number[product] for product in products])
+        self.listed = np.array([self.numbers[product] for product in products])
         self.d, self.D, self.Q = d, len(self.products), len(self.products[-1])
-        self.has_constant = () in self._number
+        self.has_constant = () in self.numbers
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChosenTerms, (self.d, self.as_listed())
@@ -284,7 +301,7 @@ class ChosenTerms(Terms):
         divisors = collections.defaultdict(list)
         for upper, term in enumerate(self.products):
             for j in set(term):
-                lower = self._number.get(term[: term.index(j)] + term[term.index(j) + 1 :], -1)
+                lower = self.numbers.get(term[: term.index(j)] + term[term.index(j) + 1 :], -1)
                 divisors[j].append((lower, upper, term.count(j) - 1))
         return divisors
 
@@ -297,12 +314,12 @@ class ChosenTerms(Terms):
         return all(lower >= 0 for rows in self._divisors.values() for lower, _, _ in rows)
 
     def closure(self, most: int) -> "ChosenTerms | None":
-        """These terms and all their divisors, unless they are more than `most`."""
+        """These terms, listed first, and all their divisors, unless they are more than `most`."""
         found = newest = set(self.products)
         while newest and len(found) <= most:
             newest = {term[:i] + term[i + 1 :] for term in newest for i in range(len(term))} - found
             found = found | newest
-        return ChosenTerms(self.d, list(found)) if len(found) <= most else None
+        return ChosenTerms(self.d, [*self.products, *found]) if len(found) <= most else None
 
 
 class LevelTerms(ChosenTerms):
@@ -367,12 +384,3 @@ def split_products(inputs: Array, degrees: Array) -> list[Product]:
 def products_in(table: Array) -> list[Product]:
     rows, inputs = np.nonzero(table)
     return split_products(np.repeat(inputs, table[rows, inputs]), table.sum(axis=1))
-
-
-def positions_in(whole: AllTerms, terms: Terms) -> Array:
-    """Where each of `terms` stands in Φ_Q."""
-    parent, first, _, partials = terms.ancestry
-    positions = np.zeros(len(parent), np.int32)
-    for layer in terms.by_degree:
-        positions[layer] = whole.times[positions[parent[layer]], first[layer]]
-    return positions[partials]

@@ -1,9 +1,9 @@
-"""What every Feature offers, and its form in a file."""
+"""What every Feature offers."""
 
 import dataclasses
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -65,7 +65,8 @@ class Feature(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without cached tables, which a pickle may not keep read-only."""
-        return type(self), tuple(_fields(self).values())
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return type(self), tuple(getattr(self, each.name) for each in fields)
 
     # The functions.
 
@@ -86,24 +87,22 @@ class Feature(ABC):
     def exprs(self, x: Expr) -> list[Expr]:
         """Their formulas, for equations and exports."""
 
+    def only(self, chosen: Array) -> tuple["Feature", Array]:
+        """A Feature that has these functions and may lack others, and their numbers in it."""
+        return self, chosen
+
     def chosen_values(self, x: Array, chosen: Array) -> Array:
-        """Those columns of `values`. A wide Feature computes no others."""
-        return self.values(x)[:, chosen]
+        """Those columns of `values`."""
+        feature, numbers = self.only(chosen)
+        return feature.values(x)[:, numbers]
 
     def write(self, x: Array, zeros: Array) -> None:
         """Put the `values` in the place of these zeros."""
         zeros[:] = self.values(x)
 
-    def chosen_slopes(self, x: Array, chosen: Array) -> Array:
-        return self.slopes(x)[:, chosen]
-
     def kernel_form(self) -> KernelForm | None:
         """Without one, the kernels are handed its `values`, which is slower."""
         return None
-
-    def only(self, chosen: Array) -> tuple["Feature", Array]:
-        """A Feature that has these functions and may lack others, and their numbers in it."""
-        return self, chosen
 
     def inverse(self, values: Array) -> Array | None:
         """The x at which a single, rising function has these values."""
@@ -190,27 +189,22 @@ class Feature(ABC):
         return itertools.combinations_with_replacement(range(self.width), degree)
 
 
-def _fields(feature: Any) -> dict[str, Any]:
-    return {each.name: getattr(feature, each.name) for each in dataclasses.fields(feature)}
+class Steps(Feature):
+    """Functions that only jump."""
+
+    degree = 0
+
+    def slopes(self, x: Array) -> Array:
+        return np.broadcast_to(0.0, (len(x), self.width))
 
 
-def encode_feature(value: Any) -> Any:
-    """A Feature, or a tuple of them, as JSON takes it."""
-    if isinstance(value, Feature):
-        fields = {name: encode_feature(each) for name, each in _fields(value).items()}
-        return {"name": value.name, **fields}
-    if isinstance(value, tuple):
-        return list(map(encode_feature, value))
-    return value.item() if isinstance(value, np.generic) else value
+def by_feature(features: Sequence[Feature], numbers: Array) -> Iterator[tuple[int, Array, slice]]:
+    """Of ascending numbers, which count the functions of all features in turn.
 
-
-def decode_feature(stored: Any) -> Any:
-    if isinstance(stored, list | tuple):
-        return tuple(map(decode_feature, stored))
-    if not isinstance(stored, Mapping):
-        return stored
-    fields = {name: decode_feature(each) for name, each in stored.items()}
-    name = fields.pop("name")
-    if name not in FEATURES:
-        raise ImportError(f"The model's map, {name!r}, is not in this nltfast. Upgrade it.")
-    return FEATURES[name](**fields)
+    For each feature that has some: its place, its own numbers for them, and where they stand.
+    """
+    firsts = np.cumsum([0, *(feature.width for feature in features)])
+    edges = np.searchsorted(numbers, firsts).tolist()
+    for place, (start, stop) in enumerate(itertools.pairwise(edges)):
+        if start < stop:
+            yield place, numbers[start:stop] - firsts[place], slice(start, stop)

@@ -1,79 +1,150 @@
-"""The functions of a coded category that `fit_sparse` chooses among."""
+"""The functions of a category. x is the position of a row's level."""
 
-from abc import abstractmethod
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from nltfast._expr.nodes import Expr, lookup
-from nltfast._features.category import Category
-from nltfast._features.feature import Feature, KernelForm
+from nltfast._features.elementary import Identity
+from nltfast._features.feature import ColumnSummary, Feature, KernelForm, Steps
 from nltfast._kernels.arguments import LEVEL, LOOKUP
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
+UNSEEN = -1
+"""The position of a level that the fit never saw."""
+
 
 @dataclass(frozen=True)
-class _ByLevel(Feature):
-    """x is a level's position. At a new level, each function takes its mean."""
+class Levels(Steps):
+    """Each function has one value on its own levels, one on the others, and its mean at UNSEEN."""
 
-    category: Category
-
-    @abstractmethod
-    def _at_levels(self, chosen: Array) -> Array:
-        """Of shape (levels, chosen)."""
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+    """Of the fitted rows' weight. If they had gaps, those are one more level, after the others."""
 
     @cached_property
-    def _shares(self) -> Array:
-        return np.array(self.category.shares)
+    def own_levels(self) -> Sequence[Sequence[int]]:
+        return [[position] for position in range(len(self.shares))]
 
-    def _table(self, chosen: Array) -> Array:
-        """With the means in the first row, where the position of a new level leads."""
-        table = self._at_levels(chosen)
-        return np.vstack([self._shares @ table, table])
+    def on_and_off(self, share: Array) -> tuple[Any, Any]:
+        """The first two of those values, given the share of each function's own levels."""
+        return 1.0, 0.0
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.own_levels)
+
+    @cached_property
+    def _numbers(self) -> Array:
+        """For each function: its only level or else NaN, and then its three values."""
+        level = [own[0] if len(own) == 1 else np.nan for own in self.own_levels]
+        share = np.array([sum(self.shares[k] for k in own) for own in self.own_levels])
+        on, off = self.on_and_off(share)
+        return np.array(np.broadcast_arrays(level, on, off, on * share + off * (1 - share)))
+
+    def names(self, variable: str) -> list[str]:
+        names = [f"{variable}[{level}]" for level in self.levels]
+        return [*names, f"missing({variable})"][: self.width]
 
     def values(self, x: Array) -> Array:
         return self.chosen_values(x, np.arange(self.width))
 
     def chosen_values(self, x: Array, chosen: Array) -> Array:
-        return self._table(chosen)[np.nan_to_num(x).astype(np.intp) + 1]
+        level, on, off, mean = self._numbers[:, chosen]
+        is_on = x[:, None] == level
+        for k in np.flatnonzero(np.isnan(level)):
+            is_on[:, k] = np.isin(x, self.own_levels[chosen[k]])
+        values = np.where(is_on, on, off)
+        values[x == UNSEEN] = mean
+        return values
 
-    def slopes(self, x: Array) -> Array:
-        return np.zeros((len(x), self.width))
+    def _tables(self, chosen: Array) -> Array:
+        """A row for each of these functions, with its values from UNSEEN on."""
+        return self.chosen_values(np.arange(UNSEEN, len(self.shares)), chosen).T
 
     def exprs(self, x: Expr) -> list[Expr]:
-        columns = self._table(np.arange(self.width)).T.tolist()
-        return [lookup(x, values, mean) for mean, *values in columns]
+        tables = self._tables(np.arange(self.width)).tolist()
+        return [lookup(x, values, mean) for mean, *values in tables]
+
+    def kernel_form(self) -> KernelForm:
+        """A single level needs no table."""
+        form = KernelForm.of(LEVEL, *self._numbers)
+        sets = np.flatnonzero(np.isnan(self._numbers[0]))
+        form.kinds[sets] = LOOKUP
+        form.numbers[sets, 0] = 1 + np.arange(len(sets)) * (len(self.shares) + 1)
+        return form._replace(table=self._tables(sets).ravel())
 
 
 @dataclass(frozen=True)
-class LevelSets(_ByLevel):
+class Category(Levels):
+    """The map that has an indicator for each level."""
+
+    has_baseline: bool = False
+    """Whether the user chose the first level, from which the others are then always measured."""
+
+    name = "category"
+    is_map = True
+    parameters, needs_parameters = ("baseline",), False
+    reads = "level"
+    are_indicators = True
+
+    @classmethod
+    def learn(cls, column: ColumnSummary, *arguments: Any) -> "Category":
+        levels = (*arguments, *sorted(column.levels.keys() - set(arguments), key=_numbers_first))
+        weights = [column.levels[level] for level in levels]
+        if column.gap_weight:
+            weights.append(column.gap_weight)
+        total = math.fsum(weights)
+        return cls(levels, tuple(weight / total for weight in weights), bool(arguments))
+
+    def write(self, x: Array, zeros: Array) -> None:
+        if len(x) and x.min() >= 0 and x.max() < self.width:
+            zeros[np.arange(len(x)), x.astype(np.intp)] = 1.0
+        else:
+            super().write(x, zeros)
+
+    def products(self, degree: int) -> Iterator[tuple[int, ...]]:
+        return ((position,) for position in range(self.width if degree == 1 else 0))
+
+
+def _numbers_first(level: str) -> tuple[float, str]:
+    try:
+        return float(np.nan_to_num(float(level), nan=np.inf)), level
+    except ValueError:
+        return np.inf, level
+
+
+@dataclass(frozen=True)
+class Code(Identity):
+    """The position itself, for a learner that chooses among the functions of the levels."""
+
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    name = "code"
+    reads = "level"
+
+
+@dataclass(frozen=True)
+class LevelSets(Levels):
     """Function k is 1 at the positions in members[k], or if it is negated at all others."""
 
-    members: tuple[tuple[int, ...], ...]
-    negated: tuple[bool, ...]
+    members: tuple[tuple[int, ...], ...] = ()
+    negated: tuple[bool, ...] = ()
 
     name = "levels"
 
     @property
-    def width(self) -> int:
-        return len(self.members)
+    def own_levels(self) -> Sequence[Sequence[int]]:
+        return self.members
 
-    def _at_levels(self, chosen: Array) -> Array:
-        table = np.zeros((len(chosen), self.category.width))
-        for values, k in zip(table, chosen.tolist(), strict=True):
-            values[:] = self.negated[k]
-            values[list(self.members[k])] = not self.negated[k]
-        return table.T
-
-    def kernel_form(self) -> KernelForm:
-        """A single level needs no table."""
-        first, off = np.array([each[0] for each in self.members]), np.array(self.negated, float)
-        form = KernelForm.of(LEVEL, first, 1 - off, off, np.abs(off - self._shares[first]))
-        sets = np.flatnonzero([len(each) > 1 for each in self.members])
-        form.kinds[sets] = LOOKUP
-        form.numbers[sets, 0] = 1 + np.arange(len(sets)) * (self.category.width + 1)
-        return form._replace(table=self._table(sets).T.ravel())
+    def on_and_off(self, share: Array) -> tuple[Array, Array]:
+        off = np.array(self.negated, float)
+        return 1 - off, off
 
     def only(self, chosen: Array) -> tuple[Feature, Array]:
         members = tuple(self.members[k] for k in chosen)
@@ -81,7 +152,7 @@ class LevelSets(_ByLevel):
         return replace(self, members=members, negated=negated), np.arange(len(chosen))
 
     def names(self, variable: str) -> list[str]:
-        levels, names = [*self.category.levels, "(missing)"], []
+        levels, names = [*self.levels, "(missing)"], []
         for members, negated in zip(self.members, self.negated, strict=True):
             listed = ", ".join(levels[k] for k in members)
             if len(members) > 1:
@@ -91,31 +162,19 @@ class LevelSets(_ByLevel):
         return names
 
 
-@dataclass(frozen=True)
-class StandardizedLevels(_ByLevel):
+class StandardizedLevels(Levels):
     """The indicator of each level, with mean 0 and variance 1: its orthonormal polynomial."""
 
     name = "standardized levels"
     reads = "level"
 
-    @property
-    def width(self) -> int:
-        return self.category.width
-
-    @cached_property
-    def _on_and_off(self) -> Array:
-        deviation = np.sqrt(self._shares * (1 - self._shares))
-        return np.array([1 - self._shares, -self._shares]) / np.where(deviation, deviation, np.inf)
-
-    def _at_levels(self, chosen: Array) -> Array:
-        on, off = self._on_and_off[:, chosen]
-        return np.where(np.arange(self.width)[:, None] == chosen, on, off)
-
-    def kernel_form(self) -> KernelForm:
-        return KernelForm.of(LEVEL, np.arange(self.width), *self._on_and_off)
+    def on_and_off(self, share: Array) -> tuple[Array, Array]:
+        deviation = np.sqrt(share * (1 - share))
+        deviation[deviation == 0] = np.inf
+        return (1 - share) / deviation, -share / deviation
 
     def names(self, variable: str) -> list[str]:
-        return [f"P1({name})" for name in self.category.names(variable)]
+        return [f"P1({name})" for name, _ in self.powers(variable)]
 
     def powers(self, variable: str) -> list[tuple[str, int]]:
-        return self.category.powers(variable)
+        return [(name, 1) for name in super().names(variable)]

@@ -43,10 +43,7 @@ class Ramps(Feature):
         return np.array([self.starts, 1 / np.subtract(self.ends, self.starts)])
 
     def values(self, x: Array) -> Array:
-        return self.chosen_values(x, np.arange(self.width))
-
-    def chosen_values(self, x: Array, chosen: Array) -> Array:
-        starts, gains = self._starts_and_gains[:, chosen]
+        starts, gains = self._starts_and_gains
         return np.clip((x[:, None] - starts) * gains, 0.0, 1.0)
 
     def slopes(self, x: Array) -> Array:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.feature import Feature
-from nltfast._features.products import by_feature
+from nltfast._features.feature import Feature, by_feature
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit
 from nltfast._growth.trend import plain_trends

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.feature import decode_feature, encode_feature
-from nltfast._features.power import Power
+from nltfast._features.elementary import Power
+from nltfast._features.feature import Feature
 from nltfast._growth.components import Components, few_components
 from nltfast._growth.dictionary import Dictionary, Inputs, Limits
 from nltfast._growth.expansion import basis_of
@@ -21,6 +21,7 @@ from nltfast._growth.polynomials import PolynomialDictionary, ranks_to_try
 from nltfast._growth.powers import WithPowers
 from nltfast._growth.race import race
 from nltfast._growth.ramps import RampDictionary
+from nltfast._model.storage import decoded, encoded
 from nltfast._passes.sample import thinned
 from nltfast._support.arrays import Array
 
@@ -53,7 +54,7 @@ class Expansion(NamedTuple):
 
     def basis(self, d: int) -> FeatureBasis:
         features, reads = json.loads(str(self.features))
-        return FeatureBasis.of(d, decode_feature(features), reads, self.factors)
+        return FeatureBasis.of(d, decoded(tuple[Feature, ...], features), reads, self.factors)
 
 
 class _Entry(NamedTuple):
@@ -102,7 +103,7 @@ def find_laws(
 
 
 def _as_text(basis: FeatureBasis) -> Array:
-    return np.asarray(json.dumps([encode_feature(basis.terms.features), basis.terms.reads]))
+    return np.asarray(json.dumps([encoded(basis.terms.features), basis.terms.reads]))
 
 
 def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> list[_Entry]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.power import Power
+from nltfast._features.elementary import Power
 from nltfast._growth import law
 from nltfast._growth.dictionary import Inputs, Limits
 from nltfast._growth.equations import EquationSearch

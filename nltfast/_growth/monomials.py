@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nltfast._features.feature import Feature
-from nltfast._features.powers import Powers
+from nltfast._features.polynomials import Powers
 from nltfast._growth import degrees
 from nltfast._growth import terms as tables
 from nltfast._growth.candidates import shortlist
@@ -41,7 +41,7 @@ class MonomialDictionary(VariableDictionary):
             degree = max(min(highest, len(np.unique(x)) - 1), scored) if scored else 0
             gain = float(np.exp2(-np.round(np.log2(root_mean_square(x)))))
             gains[self._orthonormal.first_variable[j]] = gain
-            features.append(Powers(0.0, gain, (0.0,) * degree))
+            features.append(Powers.of([0.0] * degree, gain=gain))
         super().__init__(inputs, limits, features)
         self._gains = gains
 
@@ -50,7 +50,7 @@ class MonomialDictionary(VariableDictionary):
 
     def finished(self, fits: list[Fit]) -> list[Feature]:
         by_input = zip(self.inputs.described, self.features, strict=True)
-        return [own.category or Powers.plain(feature.width) for own, feature in by_input]
+        return [own.category or Powers.of([0.0] * feature.width) for own, feature in by_input]
 
     def in_raw_units(self, terms: Array, w: Array) -> Array:
         """The weights for the `finished` features."""

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nltfast._features.clip import Clip
-from nltfast._features.composed import Composed
+from nltfast._features.composed import Composed, Interpolated
+from nltfast._features.elementary import Clip
 from nltfast._features.feature import Feature
-from nltfast._features.interpolated import Interpolated
 from nltfast._features.levels import StandardizedLevels
 from nltfast._features.rank import Rank
 from nltfast._growth import degrees
@@ -94,7 +93,7 @@ class PolynomialDictionary(VariableDictionary):
         features: list[Feature] = []
         for j, own in enumerate(inputs.described):
             if own.category:
-                features.append(StandardizedLevels(own.category))
+                features.append(StandardizedLevels(own.category.levels, own.category.shares))
                 continue
             x = ranks[j].values(inputs.X[:, j])[:, 0] if j in ranks else inputs.X[:, j]
             self._polynomials[j] = orthonormal(x, inputs.weight, highest)

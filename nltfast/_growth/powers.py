@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.power import Power, refuse_outside_domain
+from nltfast._features.elementary import Power, refuse_outside_domain
 from nltfast._growth.dictionary import Inputs
 from nltfast._growth.named_inputs import first_inputs
 from nltfast._sources.reader import Reader

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._features.category import Category
 from nltfast._features.feature import Feature
-from nltfast._features.levels import LevelSets
+from nltfast._features.levels import Category, LevelSets
 from nltfast._features.ramps import Ramps, Trend, Wording
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import (
@@ -209,9 +208,9 @@ def _complements(factors: Array) -> Array:
 
 def _with_complements(category: Category, sets: list[tuple[int, ...]]) -> LevelSets:
     if category.width == 2:
-        return LevelSets(category, ((1,), (0,)), (False, False))
+        return LevelSets(category.levels, category.shares, ((1,), (0,)), (False, False))
     members = tuple(each for each in sets for _ in range(2))
-    return LevelSets(category, members, (False, True) * len(sets))
+    return LevelSets(category.levels, category.shares, members, (False, True) * len(sets))
 
 
 class _RampSearch(Search):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._features.orthonormal import Orthonormal
+from nltfast._features.polynomials import Orthonormal
 from nltfast._growth.degrees import HIGHEST_DEGREE
 from nltfast._support.arrays import EPS, Array
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.penalty import PenaltyOperator
-from nltfast._algebra.term_matrix import TermMatrix
 from nltfast._design.design import Design
 from nltfast._growth.dictionary import Dictionary
 from nltfast._growth.equations import restrained
@@ -87,14 +86,12 @@ def _newton_steps(roots: list[tuple[Array, Array]], gradient: Array) -> Array:
 
 def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Array) -> Array:
     """T, with TᵀT the inverse of half the Hessian of these terms."""
-    factors = basis.functions.factors(basis.numbered_factors[places])
-    columns, rows = basis.functions.columns_of(X), np.arange(len(X), dtype=np.int32)
-    matrix = TermMatrix(columns, rows, factors)
+    matrix = basis.terms.subset(places).matrix(X)
     if basis.are_powers:  # Monomials need the digits of a QR.
         R = matrix.triangle(weight, np.zeros(len(X)))[: len(places), :-1]
         lengths = np.linalg.norm(R, axis=0) + 1e-300
         return np.linalg.pinv(R / lengths).T / lengths
     jitter = Dictionary.jitter
-    if len(places) > _MANY_TERMS and np.abs(columns).max() < _LARGEST_SINGLE:
+    if len(places) > _MANY_TERMS and np.abs(matrix.X).max() < _LARGEST_SINGLE:
         matrix, jitter = matrix._replace(dtype=np.float32), RampDictionary.jitter
     return ridged_factor(matrix.gram(weight), ridge, jitter)

@@ -18,8 +18,8 @@ from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import ReaderOutline, every_term, terms_for
 from nltfast._design.statistics import Statistics
 from nltfast._design.summary import statistics_of, summed_over
-from nltfast._features.category import Category
 from nltfast._features.feature import ColumnSummary
+from nltfast._features.levels import Category
 from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, assemble

@@ -9,7 +9,7 @@ from nltfast._algebra.marginals import two_valued
 from nltfast._algebra.quadrature import Rule
 from nltfast._algebra.shapley import Shapley
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._features.category import Category, Code
+from nltfast._features.levels import Category, Code
 from nltfast._model.columns import column_form, columns_of
 from nltfast._model.fitted import Fitted
 from nltfast._model.observed import Observed, Points, Sample, correlations_in

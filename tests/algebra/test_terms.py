@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nltfast._algebra.terms import AllTerms, all_terms, positions_in, products_in, terms_of
+from nltfast._algebra.terms import AllTerms, all_terms, products_in, terms_of
 
 
 @st.composite
@@ -21,8 +21,9 @@ def test_terms_agree_with_their_table(table):
     whole = naive.exponents(d, Q)
     assert isinstance(terms, AllTerms) == np.array_equal(table, whole)
     assert np.array_equal(terms.table[terms.listed], table)
-    assert np.array_equal(whole[positions_in(all_terms(d, Q), terms)], terms.table)
-    assert (np.diff(positions_in(all_terms(d, Q), terms)) > 0).all()
+    positions = [all_terms(d, Q).numbers[product] for product in terms.products]
+    assert np.array_equal(whole[positions], terms.table)
+    assert (np.diff(positions) > 0).all()
     assert terms.inputs == np.flatnonzero(table.any(axis=0)).tolist()
     point = np.arange(2.0, 2 + d)
     assert np.array_equal(terms.values_at(point), naive.phi([point], terms=terms.table)[0])

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.category import UNSEEN, Category
-from nltfast._features.clip import Clip
-from nltfast._features.powers import Powers
+from nltfast._features.elementary import Clip
+from nltfast._features.levels import UNSEEN, Category
+from nltfast._features.polynomials import Powers
 
 # The functions 0 and 1 are x and x², 2 is the clipped x, and 3 to 5 are the levels.
-FEATURES = Powers.plain(2), Clip(0.0, 1.0), Category(("a", "b", "c"), (0.5, 0.3, 0.2))
+FEATURES = Powers.of([0.0, 0.0]), Clip(0.0, 1.0), Category(("a", "b", "c"), (0.5, 0.3, 0.2))
 FACTORS = np.array([[-1, -1, -1], [1, 4, -1], [2, 0, -1], [0, -1, -1], [5, 2, 1], [4, 1, -1]])
 BASIS = FeatureBasis.of(3, FEATURES, [0, 0, 2], FACTORS)
 

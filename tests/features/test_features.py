@@ -12,17 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nltfast._expr import nodes
 from nltfast._expr.values import evaluate
 from nltfast._features.calendar import Hour, Month, Weekday
-from nltfast._features.category import UNSEEN, Category, Code
-from nltfast._features.clip import Clip
 from nltfast._features.composed import Composed
 from nltfast._features.cycle import Cycle
-from nltfast._features.feature import decode_feature, encode_feature
-from nltfast._features.gaps import Fill, Flag
-from nltfast._features.identity import Identity
-from nltfast._features.log import Log
-from nltfast._features.orthonormal import Orthonormal
-from nltfast._features.powers import Powers
+from nltfast._features.elementary import Clip, Fill, Flag, Identity, Log
+from nltfast._features.feature import Feature
+from nltfast._features.levels import UNSEEN, Category, Code, LevelSets, StandardizedLevels
+from nltfast._features.polynomials import Orthonormal, Powers
 from nltfast._features.rank import Rank
+from nltfast._model.storage import decoded, encoded
 
 RANK = Rank((1.0, 2.0, 6.0), (0.1, 0.5, 0.9))
 CUBIC = Orthonormal(0.5, 2.0, ((1.7, 0.1, 0.0), (1.9, -0.2, 1.1), (2.0, 0.0, 1.0)))
@@ -34,15 +31,22 @@ OF_NUMBERS = [
     Cycle(3.0),
     Fill(2.0),
     Flag(),
-    Powers.plain(3),
-    Powers(4.0, 0.5, (0.0, 1.0, -1.0)),
+    Powers.of([0.0] * 3),
+    Powers.of([0.0, 1.0, -1.0], 4.0, 0.5),
     CUBIC,
     Composed(RANK, CUBIC),
     Composed(Cycle(3.0), CUBIC, 1),
     Composed(Log(), Clip(0.0, 1.0)),
     Composed(Clip(1.5, 7.0), RANK),
 ]
-OF_LEVELS = [Category(("a", "b"), (0.5, 0.3, 0.2)), Code(("a", "b"), (0.5, 0.3, 0.2))]
+LEVELS = ("a", "b"), (0.5, 0.3, 0.2)
+SETS = LevelSets(*LEVELS, ((0, 2), (1,), (0, 1)), (False, True, True))
+OF_LEVELS = [Category(*LEVELS), Code(*LEVELS), StandardizedLevels(*LEVELS), SETS]
+
+
+def test_a_new_level_gets_the_means():
+    expected = [[1, 1, 0], [0, 0, 0], [1, 1, 1], [0.7, 0.7, 0.2]]
+    assert_allclose(SETS.values(np.array([0.0, 1, 2, UNSEEN])), expected)
 
 
 @pytest.mark.parametrize("feature", OF_NUMBERS + OF_LEVELS, ids=repr)
@@ -53,7 +57,7 @@ def test_values_formulas_and_files_agree(feature, random):
     assert_array_equal(feature.chosen_values(x, np.array([feature.width - 1])), values[:, -1:])
     formulas = [evaluate(each, [x]) for each in feature.exprs(nodes.number(0, "x"))]
     assert_allclose(np.transpose(formulas), values, rtol=1e-12, atol=1e-13)
-    assert decode_feature(json.loads(json.dumps(encode_feature(feature)))) == feature
+    assert decoded(Feature, json.loads(json.dumps(encoded(feature)))) == feature
     assert pickle.loads(pickle.dumps(feature)) == feature
 
 

@@ -12,8 +12,7 @@ from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._design.maps.columns import describe_inputs
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
-from nltfast._features.clip import Clip
-from nltfast._features.identity import Identity
+from nltfast._features.elementary import Clip, Identity
 from nltfast._model.fitted import Schema
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.source import open_labelled

@@ -11,11 +11,10 @@ from nltfast._algebra.terms import LevelNames, Product
 from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
 from nltfast._expr import nodes
 from nltfast._features.calendar import CalendarPart
-from nltfast._features.category import UNSEEN, Category, Code
 from nltfast._features.composed import Composed
+from nltfast._features.elementary import Fill, Flag, Identity
 from nltfast._features.feature import Feature
-from nltfast._features.gaps import Fill, Flag
-from nltfast._features.identity import Identity
+from nltfast._features.levels import UNSEEN, Category, Code
 from nltfast._sources.column_types import ColumnType, looked_up
 from nltfast._sources.dates import time_text
 from nltfast._sources.reader import Piece, Reader
@@ -167,7 +166,8 @@ class ColumnMaps(InputMaps):
             column = self.by_column[j]
             is_seconds = column.map == Identity() and place == self.inputs_by_column[j].start
             if isinstance(column.map, Code):
-                inputs.append(Input(j, "code", column.named, column.map.category))
+                category = Category(column.map.levels, column.map.shares)
+                inputs.append(Input(j, "code", column.named, category))
             elif feature.are_indicators:
                 inputs.append(Input(j, "flag", column.named))
             elif column.dated and is_seconds:

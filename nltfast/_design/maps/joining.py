@@ -6,8 +6,8 @@ from typing import NamedTuple
 from nltfast._algebra.moments import Extent
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.learning import with_gaps_and_ends
-from nltfast._features.category import Category
 from nltfast._features.feature import ColumnSummary
+from nltfast._features.levels import Category
 
 
 class Part(NamedTuple):

@@ -19,8 +19,8 @@ from nltfast._design.maps.survey import (
 )
 from nltfast._design.statistics import require_finite_sums
 from nltfast._features.calendar import Hour, Month, Weekday
-from nltfast._features.category import UNSEEN, Category, Code
 from nltfast._features.feature import ColumnSummary
+from nltfast._features.levels import UNSEEN, Category, Code
 from nltfast._features.rank import rank_knots, tie_margin
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from nltfast._design.maps.columns import column_type
+from nltfast._features.elementary import Identity
 from nltfast._features.feature import FEATURES, Feature
-from nltfast._features.identity import Identity
 from nltfast._sources.column_types import ColumnKind, ColumnType, level_name
 from nltfast._sources.columns import column_label, column_position
 from nltfast._sources.date_formats import column_kinds

@@ -11,7 +11,7 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms, require_degree
 from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._features.category import Category
+from nltfast._features.levels import Category
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
 from nltfast._sources.tables import Labels

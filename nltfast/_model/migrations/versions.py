@@ -113,9 +113,8 @@ def _feature_basis(old: Fields) -> Fields:
     are_powers = unscaled and not recurrence[:, :, 1:].any() and not centre.any()
     features = []
     for j, top in enumerate(degree.tolist()):
-        feature = {"name": "orthonormal", "recurrence": recurrence[j, :top].tolist()}
-        if are_powers:
-            feature = {"name": "powers", "nodes": [0.0] * top}
+        name = "powers" if are_powers else "orthonormal"
+        feature = {"name": name, "recurrence": recurrence[j, :top].tolist()}
         feature |= {"centre": float(centre[j]), "gain": float(gain[j])}
         if kind[j]:
             knots, heights = knot[start[j] : start[j + 1]], value[start[j] : start[j + 1]]
