@@ -4,7 +4,7 @@ The user's row numbers, masks and groups are those of the rows as given, gaps or
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -19,13 +19,13 @@ from nltfast._sources.containers import as_table
 from nltfast._sources.folds import (
     MOST_FOLDS,
     ConsecutiveFolds,
-    DealtGroupFolds,
-    DrawnGroupFolds,
     Folds,
     GivenFolds,
+    GivenSplits,
+    GroupFolds,
     RowIds,
     SeededFolds,
-    Subset,
+    Splits,
 )
 from nltfast._sources.frames import require_one_order
 from nltfast._sources.partitions import is_dask
@@ -34,17 +34,6 @@ from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of, whole_number
 
 Pairs = list[tuple[Array, Array]]
-
-
-class Split(NamedTuple):
-    """The rows to fit on, and those to measure on."""
-
-    train: Subset
-    test: Subset
-
-    @classmethod
-    def of_fold(cls, folds: Folds, fold: int) -> "Split":
-        return cls(Subset(folds, fold, False), Subset(folds, fold, True))
 
 
 class Splitter(NamedTuple):
@@ -109,16 +98,23 @@ class CrossValidation:
         """For a checkpoint."""
         return {"cv": self.cv, "groups": self.keys, "shuffle": self.shuffle, "seed": self.seed}
 
-    def splits(self, runner: Runner) -> Folds | list[Split] | None:
-        """Folds where the splits are folds, since those can share passes. None for "loo"."""
+    @property
+    def leaves_one_out(self) -> bool:
+        return isinstance(self.cv, str)
+
+    def splits(self, runner: Runner) -> Splits:
+        """Folds wherever the splits are folds."""
         cv = self.cv
-        self._require_order(runner)
+        if self.keys is not None or not self.shuffle or not isinstance(cv, int | str):
+            runner.reader.require_fixed_order("the folds")
+        if self.keys is not None:
+            _require_one_for_each_row("groups", self.keys, runner)
         if isinstance(cv, Splitter):
             return _of_pairs(runner, cv.pairs(runner, _rows_as_given(runner)))
         if self.has_groups(runner):
             return self._group_folds(runner)
         if isinstance(cv, str):
-            return None
+            return ConsecutiveFolds(runner.rows(), runner.rows())
         if isinstance(cv, int):
             return self._plain_folds(runner, cv)
         if isinstance(cv, list):
@@ -131,19 +127,15 @@ class CrossValidation:
 
         A mere count of shuffled folds gives each of them its share of the `strata`.
         """
-        self._require_order(runner)
-        size = len(sample.X)
-        rows = RowIds(0, size, None, sample.extras)
-        if isinstance(self.cv, int) and not self.has_groups(runner):
-            splits: Any = self._dealt(self.cv, size, strata)
-            rows = RowIds(0, size)
-        else:
-            splits = self.splits(runner)
-        if splits is None:
+        if self.leaves_one_out:
             raise ValueError("cv='loo' is for a sweep. Give a count of folds, such as cv=10.")
-        if isinstance(splits, Folds):
-            splits = [Split.of_fold(splits, fold) for fold in range(splits.count)]
-        pairs = [tuple(np.flatnonzero(side.mask(rows)) for side in split) for split in splits]
+        size = len(sample.X)
+        if isinstance(self.cv, int) and not self.has_groups(runner):
+            splits, rows = self._dealt(self.cv, size, strata), RowIds(0, size)
+        else:
+            splits, rows = self.splits(runner), RowIds(0, size, None, sample.extras)
+        tests = splits.rows_of_each(rows)
+        pairs = [(np.flatnonzero(splits.trains(rows, k)), test) for k, test in enumerate(tests)]
         usable = [(train, test) for train, test in pairs if len(train) and len(test)]
         if not usable:
             raise ValueError(
@@ -161,9 +153,7 @@ class CrossValidation:
         # Held out alone, one class would be judged by a fit that saw only the others at its x.
         return replace(self, keys=keys)._group_folds(runner)
 
-    def _dealt(self, count: int, size: int, strata: Array | None) -> Folds:
-        if not self.shuffle:
-            return ConsecutiveFolds(count, size)
+    def _dealt(self, count: int, size: int, strata: Array | None) -> Splits:
         folds = SeededFolds(count, self.seed)
         if strata is None:
             return folds
@@ -173,12 +163,6 @@ class CrossValidation:
         numbers = np.empty(size, folds.dtype)
         numbers[order] = np.arange(size) % count
         return GivenFolds(count, numbers)
-
-    def _require_order(self, runner: Runner) -> None:
-        if self.keys is not None or not self.shuffle or not isinstance(self.cv, int | str):
-            runner.reader.require_fixed_order("the folds")
-        if self.keys is not None:
-            _require_one_for_each_row("groups", self.keys, runner)
 
     def has_groups(self, runner: Runner) -> bool:
         return self.keys is not None or bool(self.roles) or "group" in runner.reader.roles
@@ -195,9 +179,9 @@ class CrossValidation:
             keys, sizes = np.unique(self.keys, return_counts=True)
         if len(keys) < 2:
             raise ValueError("All rows are in one group, so none can be held out. Check groups.")
-        folds: Folds = DrawnGroupFolds(self.cv, self.seed)
+        folds = GroupFolds(self.cv, self.seed)
         if len(keys) < MANY_GROUPS:
-            folds = DealtGroupFolds.balanced(min(self.cv, len(keys)), keys, sizes, self.seed)
+            folds = GroupFolds.balanced(min(self.cv, len(keys)), self.seed, keys, sizes)
         if self.keys is None:
             return folds
         rows = RowIds(0, len(self.keys), None, {"group": self.keys})
@@ -285,7 +269,7 @@ def _listed_pairs(given: Iterable[Any]) -> Pairs:
     return pairs
 
 
-def _of_pairs(runner: Runner, pairs: Pairs) -> Folds | list[Split]:
+def _of_pairs(runner: Runner, pairs: Pairs) -> Splits:
     rows = _rows_as_given(runner)
     masks = [
         (
@@ -300,20 +284,15 @@ def _of_pairs(runner: Runner, pairs: Pairs) -> Folds | list[Split]:
         for fold, (_, test) in enumerate(masks):
             numbers[test] = fold
         return GivenFolds(len(masks), numbers)
-    if runner.missing or runner.reader.weighted:
-        masks = _with_rows_left(masks, runner.run(ListRows()).positions)
-    return [Split(*(Subset(GivenFolds(2, mask), 1, True) for mask in pair)) for pair in masks]
-
-
-def _with_rows_left(masks: Sequence[tuple[Array, Array]], used: Array) -> Pairs:
-    """A split counts for nothing if gaps or weights of 0 leave one of its sides empty."""
-    left = [(train, test) for train, test in masks if train[used].any() and test[used].any()]
-    if not left:
+    # A split counts for nothing if gaps or weights of 0 leave one of its sides empty.
+    used = runner.run(ListRows()).positions if runner.missing or runner.reader.weighted else ...
+    masks = [(train, test) for train, test in masks if train[used].any() and test[used].any()]
+    if not masks:
         raise ValueError(
             "In each split of cv, all training rows or all test rows have a gap or a weight of 0. "
             "Choose other rows."
         )
-    return left
+    return GivenSplits(len(masks), masks, min(np.count_nonzero(train[used]) for train, _ in masks))
 
 
 def _mask(given: Array, place: str, rows: int) -> Array:

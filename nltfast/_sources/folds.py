@@ -1,4 +1,4 @@
-"""Which fold a row belongs to. That depends on the row alone, never on blocks or threads."""
+"""Which splits test a row, and which train on it. Blocks and threads have no say in that."""
 
 import heapq
 from abc import ABC, abstractmethod
@@ -34,6 +34,12 @@ class RowIds(NamedTuple):
         """The rows' numbers in the data as it was given."""
         return self.extras[POSITION] if POSITION in self.extras else self.ordinals()
 
+    def among(self, values: Array) -> Array:
+        """From a value for each row of the data as it was given."""
+        if POSITION in self.extras:
+            return values[self.extras[POSITION]]
+        return self.pick(values[self.start : self.stop])
+
 
 def scramble(numbers: Array, seed: int) -> Array:
     """A uniform 32-bit hash of each number."""
@@ -46,18 +52,64 @@ def scramble(numbers: Array, seed: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Folds(ABC):
+class Splits(ABC):
+    """Each has rows to fit on, and rows to measure on."""
+
     count: int
+
+    @abstractmethod
+    def rows_of_each(self, rows: RowIds) -> list[Array]:
+        """For each split, the places of its test rows among these, in order."""
+
+    @abstractmethod
+    def trains(self, rows: RowIds, split: int) -> Array:
+        """Marks its training rows."""
+
+
+class Subset(NamedTuple):
+    """The training rows of one split."""
+
+    splits: Splits
+    split: int
+
+    def mask(self, rows: RowIds) -> Array:
+        return self.splits.trains(rows, self.split)
+
+
+@dataclass(frozen=True, eq=False)
+class GivenSplits(Splits):
+    masks: list[tuple[Array, Array]]
+    """Of each split's training rows and test rows, among the rows as they were given."""
+    fewest_rows: int
+    """That any of them has to fit on."""
+
+    def rows_of_each(self, rows: RowIds) -> list[Array]:
+        return [np.flatnonzero(rows.among(test)) for _, test in self.masks]
+
+    def trains(self, rows: RowIds, split: int) -> Array:
+        return rows.among(self.masks[split][0])
+
+    def __str__(self) -> str:
+        return f"{self.count} split(s) into training and test rows"
+
+
+class Folds(Splits):
+    """Splits that test each row once, and train on all others. So their sums can be shared."""
 
     @abstractmethod
     def of(self, rows: RowIds) -> Array:
         """The fold of each row."""
 
     def rows_of_each(self, rows: RowIds) -> list[Array]:
-        """For each fold, the places of its rows among these, in order."""
         numbers = self.of(rows)
         edges = np.cumsum(np.bincount(numbers, minlength=self.count))[:-1]
         return np.split(np.argsort(numbers, kind="stable").astype(np.int32), edges)
+
+    def trains(self, rows: RowIds, split: int) -> Array:
+        return self.of(rows) != split
+
+    def __str__(self) -> str:
+        return f"{self.count}-fold cross-validation"
 
     @property
     def dtype(self) -> Any:
@@ -117,29 +169,20 @@ class GivenFolds(Folds):
     """For each row as it was given."""
 
     def of(self, rows: RowIds) -> Array:
-        if POSITION in rows.extras:
-            return self.numbers[rows.positions()]
-        return rows.pick(self.numbers[rows.start : rows.stop])
+        return rows.among(self.numbers)
 
 
 @dataclass(frozen=True, eq=False)
-class DrawnGroupFolds(Folds):
-    """Each group goes to a fold at random, which evens out only if the groups are many."""
+class GroupFolds(Folds):
+    """Without a table, each group goes to a fold at random, which evens out only for many."""
 
     seed: int
-
-    def of(self, rows: RowIds) -> Array:
-        return self._drawn(rows.extras["group"], self.seed).astype(self.dtype)
-
-
-@dataclass(frozen=True, eq=False)
-class DealtGroupFolds(Folds):
-    keys: Array
+    keys: Array | None = None
     """Those of all groups, in rising order."""
-    numbers: Array
+    numbers: Array | None = None
 
     @classmethod
-    def balanced(cls, count: int, keys: Array, sizes: Array, seed: int) -> "DealtGroupFolds":
+    def balanced(cls, count: int, seed: int, keys: Array, sizes: Array) -> "GroupFolds":
         """From the largest group down, each goes to the fold that has the fewest rows so far."""
         numbers = np.empty(len(keys), np.min_scalar_type(count - 1))
         heap = [(0, fold) for fold in range(count)]
@@ -147,19 +190,11 @@ class DealtGroupFolds(Folds):
             size, fold = heap[0]
             numbers[group] = fold
             heapq.heapreplace(heap, (size + int(sizes[group]), fold))
-        return cls(count, keys, numbers)
+        return cls(count, seed, keys, numbers)
 
     def of(self, rows: RowIds) -> Array:
+        groups = rows.extras["group"]
+        if self.keys is None or self.numbers is None:
+            return self._drawn(groups, self.seed).astype(self.dtype)
         # A group whose rows all have weight 0 is not listed, and any fold will do for it.
-        return self.numbers.take(np.searchsorted(self.keys, rows.extras["group"]), mode="clip")
-
-
-class Subset(NamedTuple):
-    """The rows inside one fold, or all those outside it."""
-
-    folds: Folds
-    fold: int
-    inside: bool
-
-    def mask(self, rows: RowIds) -> Array:
-        return (self.folds.of(rows) == self.fold) == self.inside
+        return self.numbers.take(np.searchsorted(self.keys, groups), mode="clip")

@@ -85,7 +85,7 @@ def test_many_rows_take_one_step_for_all_folds(random, monkeypatch):
     assert_allclose(quick.table["E_val"], nlt.sweep_Q(X, y, **options).table["E_val"], rtol=1e-6)
     monkeypatch.undo()
     monkeypatch.setattr(nearby_folds.SumGradientsOutside, "step", None)
-    monkeypatch.setattr("nltfast._learn.sweep.refits._measure", None)
+    monkeypatch.setattr("nltfast._learn.sweep.candidates.Subset", None)
     assert nlt.sweep_Q(X, y, [2], learner="logreg").best_Q == 2
 
 
@@ -113,3 +113,11 @@ def test_a_fold_learns_nothing_of_a_term_that_only_its_own_rows_have(random):
         score = naive.phi(X[held], 1) @ model.w
         total += np.sum(np.exp(score) - y[held] * score)
     assert sweep.table["E_val"][0] == pytest.approx(total / 200)
+
+
+def test_held_out_counts_are_measured_at_the_fitted_theta(random):
+    x = random.uniform(-1, 1, 400)
+    y, options = random.negative_binomial(3, 3 / (3 + np.exp(1 + x))), {"loss": "negative_binomial"}
+    found = nlt.sweep_Q(x, y, [1], learner="glm", **options)
+    given = nlt.sweep_Q(x, y, [1], learner="glm", theta=found.best.theta, **options)
+    assert_allclose(found.table["E_val"], given.table["E_val"], rtol=1e-6)

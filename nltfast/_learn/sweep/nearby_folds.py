@@ -3,22 +3,23 @@
 See "Folds near the whole fit" in docs/numerics.md.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.basis import IndirectBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding
-from nltfast._algebra.systems import Factorization, NormalEquations
+from nltfast._algebra.systems import Factorization
 from nltfast._design.derivatives import SumNewtonSystem
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.gram import SumProducts, transposed_product
 from nltfast._design.scores import ScoringJob, scores_of
-from nltfast._learn.sweep.validation import Estimate
+from nltfast._learn.sweep.held_out import Estimate, Holdout
 from nltfast._losses import Loss
+from nltfast._solvers.descent import Move, Objective, Point, Step, descend
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
@@ -36,29 +37,58 @@ class _SumNewtonSystemByFold(SumNewtonSystem):
     uses_positions = True
 
 
-@dataclass(frozen=True, eq=False)
-class SumHeldOut(ScoringJob[Array]):
-    """Σ weight·loss for each loss and fold, where a fold is scored with its own row of w."""
+def nearby_folds(
+    design: Design, solver: RidgeSolver, loss: Loss, whole: Solution, measured: Sequence[Loss]
+) -> tuple[Array, dict[Loss, Estimate]] | None:
+    """Each fold's weights, and any estimates that came on the way. None if it takes refits.
 
-    losses: tuple[Loss, ...]
-    folds: Folds
+    The design has the folds, and the basis of the whole fit.
+    """
+    basis, folds, D = design.basis, design.folds, design.terms.D
+    assert folds is not None
+    if (
+        not loss.is_likelihood
+        or loss.is_quadratic
+        or loss.joint
+        or isinstance(basis, IndirectBasis)
+    ):
+        return None
+    if folds.count > _MOST_FOLDS or gram_bytes(design.terms) * folds.count > memory_limit() // 2:
+        return None
+    reduce = SumProducts(basis, np.zeros(1), folds)
+    sums = design.runner.run(_SumNewtonSystemByFold(reduce, whole.w[0], loss, 0))
+    systems = FoldSystems(basis, reduce.y_centre, sums.system)
 
-    label, outputs = "held-out losses", 16
+    def factor(fold: int) -> Factorization:
+        marginals = design.statistics.outside(fold)
+        P = solver.penalty.matrix(solver.alpha, basis, marginals)
+        left_out = None if whole.kept is None else ~whole.kept
+        rounding = Rounding.of(basis, marginals)
+        return systems.training(fold).factorize(P, whole.w.T, rounding, left_out)
 
-    @property
-    def cost(self) -> int:
-        return 4 * self.basis.terms.D
+    factors = design.runner.each(factor, range(folds.count))
+    for cholesky in (each.cholesky for each in factors):
+        if cholesky.kept.sum() != whole.rank or not cholesky.inverse_norm(D) <= _CONDITION:
+            return None
+    steps = np.array([each.cholesky.backward(each.projections)[:, 0] for each in factors])
+    few = design.marginals.rows < _FEW_ROWS
+    allowed = (_TIGHT if few else _LOOSE) * design.scale(loss, float(sums.loss))
+    if not few:
+        fits = {fold: (basis, whole.w + step) for fold, step in enumerate(steps)}
+        losses = list(dict.fromkeys([*measured, loss]))
+        estimates = Holdout(design.runner, folds).estimates({0: fits}, losses)[0]
+        quadratic = sums.loss + sum(_quadratic_gain(systems, *each) for each in enumerate(steps))
+        if 3 * folds.count * abs(estimates[loss].totals.sum() - quadratic) <= allowed:
+            return whole.w + steps, estimates
+    chords = _Chords(design, loss, factors, allowed)
+    descent = descend(chords, chords.at(whole.w + steps), _MOST_STEPS)
+    return (descent.w + descent.last.direction, {}) if descent.last else None
 
-    @may_overflow
-    def step(self, block: Block) -> Array:
-        totals = np.zeros((len(self.losses), len(self.w)))
-        for fold, rows in enumerate(block.rows_by_fold(self.folds)):
-            held = block.take(rows)
-            score = scores_of(self.basis, held, self.w[[fold]])
-            for number, loss in enumerate(self.losses):
-                values = loss.value(held.y.T, score)[0]
-                totals[number, fold] = values.sum() if held.weight is None else values @ held.weight
-        return totals
+
+def _quadratic_gain(systems: FoldSystems, fold: int, step: Array) -> float:
+    """What a step would add to the losses of a fold's own rows, were they quadratic."""
+    system = systems.held_out(fold)
+    return float(step @ (system.gram() @ step - 2 * system.projections[:, 0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,97 +113,37 @@ class SumGradientsOutside(ScoringJob[Array]):
         return transposed_product(self.basis, block, slopes)
 
 
-class NearbyFolds(NamedTuple):
-    """Of one degree and penalty. The design has the basis of the whole fit, and the folds."""
+class _Chords(Objective, Step[Point]):
+    """The sum of all folds' objectives, and Newton's steps on it with the first Hessians."""
 
-    design: Design
-    solver: RidgeSolver
-    loss: Loss
-    whole: Solution
+    def __init__(
+        self, design: Design, loss: Loss, factors: list[Factorization], allowed: float
+    ) -> None:
+        self._design, self._loss, self._factors, self._allowed = design, loss, factors, allowed
+        first_gain = sum(np.square(each.projections).sum() for each in factors)
+        self._first_gain = self._last_gain = max(float(first_gain), 1e-300)
 
-    def estimates(self, measured: Sequence[Loss]) -> list[Estimate] | None:
-        """For each measured loss, or None if the folds need fits of their own."""
-        design, folds, w = self.design, self.design.folds, self.whole.w[0]
-        assert folds is not None
-        if not self._is_suitable(folds):
-            return None
-        reduce = SumProducts(design.basis, np.zeros(1), folds)
-        sums = design.runner.run(_SumNewtonSystemByFold(reduce, w, self.loss, 0))
-        systems = FoldSystems(design.basis, reduce.y_centre, sums.system)
-        factors = design.runner.each(lambda f: self._factor(systems, f), range(folds.count))
-        if not all(map(self._is_sound, factors)):
-            return None
-        steps = np.array([each.cholesky.backward(each.projections)[:, 0] for each in factors])
-        few = design.marginals.rows < _FEW_ROWS
-        allowed = (_TIGHT if few else _LOOSE) * design.scale(self.loss, float(sums.loss))
-        losses = tuple(dict.fromkeys([*measured, self.loss]))
+    def at(self, w: Array, origin: Point | None = None) -> Point:
+        basis, folds = self._design.basis, self._design.folds
+        gradients = self._design.runner.run(SumGradientsOutside(basis, w, self._loss, folds))
+        for gradient, own_w, factor in zip(gradients, w, self._factors, strict=True):
+            if factor.P is not None:
+                gradient += 2 * factor.P.T @ (factor.P @ own_w)
+        if origin is None:
+            return Point(self, w, 0.0, gradients)
+        # Over so short a step, the mean of the gradients gives the change at a third of the cost.
+        change = np.vdot(origin.gradient + gradients, w - origin.w) / 2
+        return Point(self, w, origin.value + float(change), gradients)
 
-        def held_out(by_fold: Array) -> dict[Loss, Array]:
-            totals = design.runner.run(SumHeldOut(design.basis, by_fold, losses, folds))
-            return dict(zip(losses, totals, strict=True))
-
-        totals = None if few else held_out(w + steps)
-        quadratic = sums.loss + sum(_quadratic_gain(systems, *each) for each in enumerate(steps))
-        if not (totals and 3 * folds.count * abs(totals[self.loss].sum() - quadratic) <= allowed):
-            by_fold = self._iterate(factors, w + steps, allowed)
-            if by_fold is None:
-                return None
-            totals = held_out(by_fold)
-        weight = design.statistics.fold_weight
-        return [Estimate.from_folds(totals[loss], weight) for loss in measured]
-
-    def _is_suitable(self, folds: Folds) -> bool:
-        """The loss must be smooth, and the whole fit one that came from a factor of its Hessian."""
-        return (
-            self.loss.is_likelihood
-            and not (self.loss.is_quadratic or self.loss.joint)
-            and self.whole.stop is Stop.CONVERGED
-            and self.whole.factorization is not None
-            and not isinstance(self.design.basis, IndirectBasis)
-            and folds.count <= _MOST_FOLDS
-            and gram_bytes(self.design.terms) * folds.count <= memory_limit() // 2
-        )
-
-    def _factor(self, systems: FoldSystems, fold: int) -> Factorization:
-        basis, marginals = self.design.basis, self.design.statistics.outside(fold)
-        P = self.solver.penalty.matrix(self.solver.alpha, basis, marginals)
-        left_out = None if self.whole.kept is None else ~self.whole.kept
-        rounding = Rounding.of(basis, marginals)
-        return systems.training(fold).factorize(P, self.whole.w.T, rounding, left_out)
-
-    def _is_sound(self, factor: Factorization) -> bool:
-        cholesky, D = factor.cholesky, self.design.terms.D
-        return cholesky.kept.sum() == self.whole.rank and cholesky.inverse_norm(D) <= _CONDITION
-
-    @may_overflow
-    def _iterate(self, factors: list[Factorization], w: Array, allowed: float) -> Array | None:
-        """More steps with the same Hessians, for as long as each is under half the one before."""
-        design, w = self.design, w.copy()
-        assert design.folds is not None
-        first = last = np.array([np.linalg.norm(each.projections) for each in factors])
-        for _ in range(_MOST_STEPS):
-            gradients = design.runner.run(
-                SumGradientsOutside(design.basis, w, self.loss, design.folds)
-            )
-            lengths = np.empty(len(w))
-            for fold, (_, P, _, cholesky, _) in enumerate(factors):
-                pull = 0.0 if P is None else P.T @ (P @ w[fold])
-                projections = cholesky.forward(-(gradients[fold] / 2 + pull)[:, None])
-                w[fold] += cholesky.backward(projections)[:, 0]
-                lengths[fold] = np.linalg.norm(projections)
-            # The next step would be shorter by this same ratio.
-            ratios = lengths / np.maximum(last, 1e-300)
-            errors = 2 * first * lengths * np.minimum(ratios, 1.0)
-            if errors.sum() <= allowed:
-                return w
-            if not ((ratios <= 0.5) | (errors <= allowed / len(w))).all():
-                break
-            last = lengths
-        return None
-
-
-def _quadratic_gain(systems: FoldSystems, fold: int, step: Array) -> float:
-    """What a step would add to the losses of a fold's own rows, were they quadratic."""
-    system = systems.held_out(fold)
-    assert isinstance(system, NormalEquations)
-    return float(step @ (system.gram() @ step - 2 * system.projections[:, 0]))
+    def propose(self, point: Point) -> Move | Stop:
+        direction, gain = np.empty(point.w.shape), 0.0
+        for fold, factor in enumerate(self._factors):
+            projections = factor.cholesky.forward(-point.gradient[fold, :, None] / 2)
+            direction[fold] = factor.cholesky.backward(projections)[:, 0]
+            gain += float(np.square(projections).sum())
+        # The held-out loss is off by twice the product of the lengths of the first step and of the
+        # next, which would be shorter than this one as this is than the last.
+        negligible = self._allowed / 2 * math.sqrt(self._last_gain / self._first_gain)
+        is_slow = not gain <= max(negligible, self._last_gain / 4)
+        self._last_gain = gain
+        return Stop.NO_PROGRESS if is_slow else Move(direction, gain, negligible)

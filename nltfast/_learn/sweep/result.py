@@ -1,5 +1,6 @@
 """The result of a sweep: its table, its models, and how it prints."""
 
+import dataclasses
 import html
 import math
 from collections.abc import Sequence
@@ -9,13 +10,11 @@ import numpy as np
 
 from nltfast._algebra.price import vc_bound
 from nltfast._learn.outcome import Outcome
-from nltfast._learn.sweep.choice import RULES, choose, deciding_measure
-from nltfast._learn.sweep.validation import Candidate, Measures
+from nltfast._learn.sweep.candidates import Candidate
+from nltfast._learn.sweep.choice import RULES, Choice, checked_best
 from nltfast._losses import Loss
-from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
-from nltfast._model.storage import State, decoded, encoded
-from nltfast._support.archive import VERSIONS
+from nltfast._model.storage import State, restored, state_of
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
 from nltfast._support.printing import encodable
@@ -25,7 +24,7 @@ _FIELDS = [
     ("alpha", np.float64),
     ("D", np.int64),
     ("d_vc", np.int64),
-    *((name, np.float64) for name in ("E_in", "E_val", "E_val_se", "bound")),
+    *((name, np.float64) for name in ("E_in", "E_val", "E_val_se", "bound", "l1")),
 ]
 
 
@@ -42,13 +41,6 @@ class _Row(NamedTuple):
     note: str
     outcome: Outcome | None
 
-    @classmethod
-    def of(cls, each: Candidate, measure: str) -> "_Row":
-        deciding = getattr(each, measure).mean
-        return cls(
-            each.Q, each.alpha, each.l1, each.D, deciding, each.problem, each.note, each.outcome
-        )
-
     @property
     def remarks(self) -> tuple[str, ...]:
         if self.problem or self.outcome is None:
@@ -57,6 +49,7 @@ class _Row(NamedTuple):
         return (*warnings, self.note) if self.note else warnings
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Sweep:
     """The errors of each degree and penalty, and the choice among them. `sweep_Q` makes one.
 
@@ -77,32 +70,27 @@ class Sweep:
     """
 
     table: Array
-    best_Q: int
-    best_alpha: float
-    best_l1: float
     best: Model
+    _candidates: tuple[_Row, ...]
+    _chosen: int
     _shown: Loss
     """What E_in and E_val are the mean of."""
+    _measure: str
+    """It is "loss" where the choice compared losses split by split, and otherwise "error"."""
+    _rule: str
+    _method: str
 
-    def __init__(
-        self,
-        candidates: Sequence[Candidate],
-        measures: Measures,
-        rule: str,
-        tie_tolerance: float,
-        method: str,
-    ) -> None:
-        self._rule, self._method, self._shown = rule, method, measures.shown
-        self._measure = deciding_measure(candidates, measures, rule, tie_tolerance)
-        self._candidates = [_Row.of(each, self._measure) for each in candidates]
-        chosen = choose(candidates, self._measure, rule, tie_tolerance)
-        assert chosen.outcome is not None
-        self.table = _table(candidates, chosen.outcome.fitted.report.rows)
-        self._adopt([each is chosen for each in candidates].index(True), chosen.outcome.model())
+    @property
+    def best_Q(self) -> int:
+        return self._candidates[self._chosen].Q
 
-    def _adopt(self, chosen: int, best: Model) -> None:
-        self._chosen, self.best = chosen, best
-        self.best_Q, self.best_alpha, self.best_l1 = self._candidates[chosen][:3]
+    @property
+    def best_alpha(self) -> float:
+        return self._candidates[self._chosen].alpha
+
+    @property
+    def best_l1(self) -> float:
+        return self._candidates[self._chosen].l1
 
     def model(self, Q: int, alpha: float | None = None, l1: float | None = None) -> Model:
         """The model of one row of the table, fitted on all rows.
@@ -128,16 +116,10 @@ class Sweep:
         return row.outcome.model()
 
     def __getstate__(self) -> State:
-        fields = {name.lstrip("_"): value for name, value in vars(self).items()}
-        return {"version": VERSIONS["sweep"], **encoded(fields)}
+        return state_of("sweep", self)
 
     def __setstate__(self, state: State) -> None:
-        fields = upgraded("sweep", state)
-        self._rule, self._method = fields["rule"], fields["method"]
-        self._measure, self._shown = fields["measure"], decoded(Loss, fields["shown"])
-        self._candidates = decoded(tuple[_Row, ...], fields["candidates"])
-        self.table = frozen(fields["table"])
-        self._adopt(fields["chosen"], fields["best"])
+        vars(self).update(vars(restored("sweep", Sweep, state)))
 
     @property
     def _shows_error_rates(self) -> bool:
@@ -213,17 +195,22 @@ class Sweep:
         )
 
 
-def _table(candidates: Sequence[Candidate], rows: int) -> Array:
-    fields = _FIELDS.copy()
-    if any(each.l1 for each in candidates):
-        fields.append(("l1", np.float64))
-    return frozen([_numbers(each, rows)[: len(fields)] for each in candidates], fields)
-
-
-def _numbers(each: Candidate, rows: int) -> tuple[float, ...]:
-    D = min(each.D, np.iinfo(np.int64).max)
-    E_in = each.training_loss
-    if E_in is None:
-        E_in = math.nan if each.outcome is None else float(each.outcome.fitted.E_in.mean())
-    E_val, E_val_se = each.error.mean, each.error.standard_error
-    return each.Q, each.alpha, D, D, E_in, E_val, E_val_se, vc_bound(each.D, rows), each.l1
+def sweep_of(
+    candidates: Sequence[Candidate], E_in: Sequence[float], choice: Choice, rule: str, method: str
+) -> Sweep:
+    """The user gets the warnings of the best."""
+    best = checked_best(candidates, choice)
+    fields = _FIELDS if any(each.l1 for each in candidates) else _FIELDS[:-1]
+    table, kept = [], []
+    for each, own_error in zip(candidates, E_in, strict=True):
+        Q, alpha, l1, D, problem, outcome = each[:6]
+        E_val, E_val_se = each.estimate(choice.shown)[:2]
+        size, bound = min(D, np.iinfo(np.int64).max), vc_bound(D, best.report.rows)
+        table.append((Q, alpha, size, size, own_error, E_val, E_val_se, bound, l1)[: len(fields)])
+        deciding = each.estimate(choice.deciding).mean
+        kept.append(_Row(Q, alpha, l1, D, deciding, problem, each.note, outcome))
+    chosen = [each is choice.best for each in candidates].index(True)
+    measure = "loss" if choice.is_paired else "error"
+    return Sweep(
+        frozen(table, fields), best, tuple(kept), chosen, choice.shown, measure, rule, method
+    )

@@ -1,8 +1,7 @@
 """`sweep_Q` itself, and the order in which it tries the degrees."""
 
-import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,18 @@ from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import count_terms, terms_for
 from nltfast._learn.learners import LEARNERS, Learner, options_of
-from nltfast._learn.sweep.choice import RULES, deciding_measure, without_undetermined
-from nltfast._learn.sweep.holdout import Holdout, open_validation
-from nltfast._learn.sweep.refits import Refits
-from nltfast._learn.sweep.result import Sweep
-from nltfast._learn.sweep.scorer import Scorer
-from nltfast._learn.sweep.shared_passes import SharedPasses
-from nltfast._learn.sweep.validation import Candidate, Measures
+from nltfast._learn.sweep.candidates import Candidate, Refits, SharedPasses, measured_losses
+from nltfast._learn.sweep.choice import RULES, Choice, choose, without_undetermined
+from nltfast._learn.sweep.held_out import Holdout
+from nltfast._learn.sweep.result import Sweep, sweep_of
+from nltfast._losses import Loss
 from nltfast._model.fitted import Schema
-from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, Runner, running
+from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.least_squares import LeastSquares
-from nltfast._sources.source import open_labelled
+from nltfast._sources.reader import Reader
+from nltfast._sources.roles import offsets_among
+from nltfast._sources.source import Source, open_labelled
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import non_negative, one_of, whole_number
 from nltfast._support.memory import TooLarge
@@ -114,49 +113,50 @@ def sweep_Q(
     >>> nlt.sweep_Q(x, y, 8).best_Q
     3
     """
-    degrees, penalties = _checked_degrees(Qs), _checked_penalties("alphas", alphas)
-    lassos = _checked_penalties("l1s", l1s)
-    rule, seed = one_of("rule", rule, list(RULES)), whole_number("seed", seed)
+    degrees = _checked_degrees(Qs)
+    alphas, l1s = _checked_penalties("alphas", alphas), _checked_penalties("l1s", l1s)
+    rule = one_of("rule", rule, list(RULES))
     metric = None if metric is None else one_of("metric", metric, ("error", "loss"))
-    scheme = CrossValidation.of(cv, groups, X, y, shuffle=shuffle, seed=seed)
     patience = None if patience is None else whole_number("patience", patience, 1)
-    roles = {"offset": offset, "exposure": exposure, **scheme.roles}
-    reader = open_labelled(X, y, learner_options.pop("sample_weight", None), **roles)
-    table = learner_options.pop("terms", None)
-    request, penalized = Request.of(reader, maps, missing, False), any(penalties + lassos)
+    scheme = CrossValidation.of(cv, groups, X, y, shuffle=shuffle, seed=seed)
+    weight, table = learner_options.pop("sample_weight", None), learner_options.pop("terms", None)
+    reader = open_labelled(X, y, weight, offset=offset, exposure=exposure, **scheme.roles)
+    request, penalized = Request.of(reader, maps, missing, False), any(alphas + l1s)
+    swept = _learner(learner, learner_options, {"alpha": alphas, "l1": l1s}, scheme.seed)
+    held_out = _open_validation(validation, reader)
+    for each in filter(None, (reader, held_out)):
+        swept.require_roles_suit(each)
     # With maps, the inputs and so the terms are known only after a pass.
     asked = None
     if table is not None:
         asked = np.array(table) if request else terms_for(reader, 0, table, penalized)
-    swept = _learner(learner, learner_options, {"alpha": penalties, "l1": lassos}, seed)
-    held_out = open_validation(validation, reader)
-    for each in filter(None, (reader, held_out)):
-        swept.require_roles_suit(each)
-    options = {
-        **{"learner": f"sweep of {learner}", "Qs": degrees, "terms": asked, "alphas": penalties},
-        **scheme.options,
-        **{"patience": patience, "rule": rule},
+    identity = {
+        **{"learner": f"sweep of {learner}", "Qs": degrees, "alphas": alphas, "l1s": l1s},
+        **{"terms": asked, "maps or missing": request},
+        **{"patience": patience, "rule": rule, "metric": metric},
         "validation": sorted(held_out.fingerprint().items()) if held_out and checkpoint else None,
-        **swept.options,
-        **{"l1s": lassos, "metric": metric, "maps or missing": request},
     }
     execution = Execution(threads, progress, checkpoint, checkpoint_every)
-    with running(reader, execution, options) as runner:
-        runner = with_maps(runner, request, swept.loss.classifies)
-        chosen = None if table is None else terms_for(runner.reader, 0, table, penalized)
-        runner, measures = swept.with_targets(runner), Measures(swept.loss, metric)
+    with running(reader, execution, scheme.options | swept.options | identity) as runner:
+        runner = swept.with_targets(with_maps(runner, request, swept.loss.classifies))
         if held_out is None:
-            holdout = Holdout.of(scheme, runner)
+            holdout = Holdout(runner, scheme.splits(runner), scheme.leaves_one_out)
         else:
             held_out = Schema.of(runner.reader).matched(held_out, with_target=True)
-            holdout = Holdout(rows=runner.beside(held_out))
-        scorers = {l1: _scorer(runner, swept, l1, penalties, holdout, measures) for l1 in lassos}
-        search = _Search(scorers, runner, chosen, penalized, measures, rule)
+            holdout = Holdout(runner.beside(held_out), None)
+        fitters = []
+        for l1 in l1s:
+            own = swept.with_options(l1=l1) if l1 else swept
+            kind = SharedPasses if isinstance(own.solver, LeastSquares) and not l1 else Refits
+            fitters.append(kind(runner, own, alphas, l1, holdout, metric))
+        chosen = None if table is None else terms_for(runner.reader, 0, table, penalized)
+        search = _Search(fitters, chosen, penalized, rule)
         if patience is None and chosen is None:
-            candidates = search.score(degrees)
+            search.add(degrees)
         else:
-            candidates = search.ascend(degrees, patience or math.inf)
-    return Sweep(candidates, measures, rule, search.tie_tolerance, str(holdout))
+            search.ascend(degrees, patience or math.inf)
+        E_in = search.training_errors()
+    return sweep_of(search.candidates, E_in, search.choice, rule, str(holdout))
 
 
 def _checked_degrees(Qs: Any) -> list[int]:
@@ -201,80 +201,94 @@ def _learner(name: str, given: dict[str, Any], tried: dict[str, list[float]], se
     return Learner.named(name, **given, **({"seed": seed} if "seed" in known else {}))
 
 
-def _scorer(
-    runner: Runner,
-    learner: Learner,
-    l1: float,
-    alphas: list[float],
-    holdout: Holdout,
-    measures: Measures,
-) -> Scorer:
-    if l1:
-        return Refits(runner, learner.with_options(l1=l1), alphas, holdout, measures)
-    kind = SharedPasses if isinstance(learner.solver, LeastSquares) else Refits
-    return kind(runner, learner, alphas, holdout, measures)
+def _open_validation(validation: Any, training: Reader) -> Reader | None:
+    if validation is None:
+        return None
+    if isinstance(validation, Source):
+        validation = (validation, None)
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
+    reader = open_labelled(*validation, offset=None, exposure=None)
+    if bool(offsets_among(reader.roles)) != bool(offsets_among(training.roles)):
+        raise ValueError(
+            "The training and the validation rows must both have an offset or an exposure, or "
+            "neither. Name its column with validation=scan(..., offset=, exposure=)."
+        )
+    return reader
 
 
-@dataclasses.dataclass
 class _Search:
-    scorers: dict[float, Scorer]
-    """For each l1."""
-    runner: Runner
-    chosen: Terms | None
-    penalized: bool
-    measures: Measures
-    rule: str
+    """The candidates so far, from a fitter for each l1, and the choice among them."""
 
-    @property
-    def tie_tolerance(self) -> float:
-        return max(scorer.tie_tolerance for scorer in self.scorers.values())
+    candidates: list[Candidate]
+    choice: Choice
 
-    def score(self, degrees: Sequence[int], earlier: Sequence[Candidate] = ()) -> list[Candidate]:
-        candidates = []
-        for l1, scorer in self.scorers.items():
-            own = [each._replace(l1=l1) for each in self._score_by(scorer, degrees)]
-            if scorer.folds_to_check:
-                own = without_undetermined(own, earlier, self.runner, scorer.folds_to_check)
-            candidates += own
-        return sorted(candidates, key=lambda each: each.Q)
+    def __init__(self, fitters: list[Refits], chosen: Terms | None, penalized: bool, rule: str):
+        self._fitters, self._chosen, self._penalized, self._rule = fitters, chosen, penalized, rule
+        self._fitted: list[Candidate] = []
 
-    def _score_by(self, scorer: Scorer, degrees: Iterable[int]) -> list[Candidate]:
-        reader, possible, candidates = self.runner.reader, {}, []
+    def add(self, degrees: Iterable[int]) -> None:
+        first = self._fitters[0]
+        self._fitted += [each for fitter in self._fitters for each in self._fit(fitter, degrees)]
+        self._fitted.sort(key=lambda each: each.Q)
+        # Each fit may find its own loss, as Huber's finds a threshold. The top degree's counts.
+        own_losses = [each.outcome.fitted.loss for each in self._fitted if each.outcome]
+        loss = own_losses[-1] if own_losses else first.learner.loss
+        self._measure(measured_losses(loss, first.metric), first.holdout)
+        self.candidates = without_undetermined(self._fitted, first.holdout)
+        self.choice = choose(self.candidates, loss, first.metric, self._rule)
+
+    def _fit(self, fitter: Refits, degrees: Iterable[int]) -> Iterator[Candidate]:
+        reader, chosen, possible = fitter.runner.reader, self._chosen, {}
         for Q in degrees:
-            D = self.chosen.count(Q) if self.chosen else count_terms(reader, Q, self.penalized)
+            D = chosen.count(Q) if chosen else count_terms(reader, Q, self._penalized)
             if not D:
-                candidates += scorer.unscored(Q, D, "The table has no term of so low a degree.")
+                yield from fitter.failed(Q, D, "The table has no term of so low a degree.")
                 continue
             try:
-                terms = self._terms(Q)
-                scorer.require_suitable(terms)
+                terms = chosen.up_to(Q) if chosen else terms_for(reader, Q, None, self._penalized)
+                fitter.require_suitable(terms)
                 possible[Q] = terms
             except TooLarge as error:
-                candidates += scorer.unscored(Q, D, str(error))
-        return candidates + (scorer.score(possible) if possible else [])
+                yield from fitter.failed(Q, D, error)
+        if possible:
+            yield from fitter.candidates(possible)
 
-    def _terms(self, Q: int) -> Terms:
-        if self.chosen:
-            return self.chosen.up_to(Q)
-        return terms_for(self.runner.reader, Q, None, self.penalized)
+    def _measure(self, losses: list[Loss], holdout: Holdout) -> None:
+        """One pass gives all estimates that the fits have not brought along."""
+        lacking = {
+            place: each.by_split
+            for place, each in enumerate(self._fitted)
+            if not each.problem and not all(loss in each.estimates for loss in losses)
+        }
+        for place, estimates in holdout.estimates(lacking, losses).items():
+            self._fitted[place] = self._fitted[place]._replace(estimates=estimates)
 
-    def ascend(self, degrees: Iterable[int], patience: float) -> list[Candidate]:
-        candidates, fruitless = list[Candidate](), 0
+    def ascend(self, degrees: Iterable[int], patience: float) -> None:
+        fruitless, D = 0, 0
         for Q in degrees:
-            earlier, loss_before = candidates, self.measures.loss
-            scored = self.score([Q], earlier)
-            if earlier and self.measures.loss != loss_before:
-                earlier = self.score(sorted({each.Q for each in earlier}))
-            candidates = earlier + scored
-            if (earlier[-1].D if earlier else 0) == scored[0].D:  # A table may skip a degree.
+            self.add([Q])
+            D, lower_D = self.candidates[-1].D, D
+            if lower_D == D:  # A table may skip a degree.
                 continue
-            measure = deciding_measure(candidates, self.measures, self.rule, self.tie_tolerance)
-            lowest, latest = (
-                np.fmin.reduce([getattr(each, measure).mean for each in some], initial=math.inf)
-                for some in (earlier, scored)
-            )
-            gains = latest < lowest - self.tie_tolerance or lowest == math.inf
+            means = np.array([each.estimate(self.choice.deciding).mean for each in self.candidates])
+            is_new = np.array([each.Q == Q for each in self.candidates])
+            lowest = np.fmin.reduce(means[~is_new], initial=math.inf)
+            rounding = max(each.rounding for each in self.candidates)
+            gains = lowest == math.inf or (means[is_new] < lowest - rounding).any()
             fruitless = 0 if gains else fruitless + 1
             if fruitless >= patience:
-                break
-        return candidates
+                return
+
+    def training_errors(self) -> list[float]:
+        first, shown = self._fitters[0], self.choice.shown
+        E_in = [c.outcome.fitted.E_in.mean() if c.outcome else math.nan for c in self.candidates]
+        # A model's own E_in may be of another loss than the table shows.
+        others = {
+            place: each._replace(parts={}).by_split
+            for place, each in enumerate(self.candidates)
+            if each.outcome and each.outcome.fitted.loss.error != shown
+        }
+        for place, estimates in Holdout(first.runner, None).estimates(others, [shown]).items():
+            E_in[place] = estimates[shown].mean
+        return E_in
