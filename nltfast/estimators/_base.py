@@ -7,13 +7,14 @@ its own name, and an old pickle that lacks it has its default.
 import inspect
 import traceback
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from sklearn import base, exceptions, metrics
 from sklearn.utils import validation
 
-from nltfast._model.migrations import unpickled
+from nltfast._model.migrations import upgraded
 from nltfast._model.model import Model
 from nltfast._sources.blocks import is_missing
 from nltfast._sources.frames import require_one_order
@@ -35,16 +36,10 @@ class Estimator(base.BaseEstimator):
         return encodable(super().__repr__(N_CHAR_MAX))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format": VERSIONS["estimator"]}
+        return {**super().__getstate__(), "version": VERSIONS["estimator"]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes = dict(state)
-        version = attributes.pop("_format", None)
-        stored: Any = attributes if version is None else (version, attributes, {})
-        self._restore(unpickled("estimator", stored)[0])
-
-    def _restore(self, attributes: dict[str, Any]) -> None:
-        super().__setstate__(attributes)
+        super().__setstate__(upgraded("estimator", state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -57,12 +52,10 @@ class Estimator(base.BaseEstimator):
         return {"threads": self.threads, "progress": False}
 
 
-class Learning:
-    """The mixin of an estimator whose parameters are those of a function that fits a `Model`."""
+class Learning(Estimator):
+    """An estimator whose parameters are those of a function that fits a `Model`."""
 
-    get_params: Callable[..., dict[str, Any]]
-    predict: Callable[..., Array]
-    _execution: dict[str, Any]
+    degree: int | None
     missing: str
 
     def score(
@@ -80,23 +73,29 @@ class Learning:
         return float(measure(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "error"
         tags.input_tags.string = may_hold_text(self)
         return tags
 
-    def _fitted_by(self, fit: Callable[..., Model], X: Any, y: Array, **more: Any) -> Model:
-        options = self.get_params(deep=False)
-        degree = options.pop("degree")
-        if degree is not None or "max_terms" not in options:
-            options["Q"] = errors.whole_number("degree", degree)
-        if "n_splits" in options:
-            count = errors.whole_number("n_splits", options.pop("n_splits"), 2)
-            options["cv"] = count if options["cv"] is None else options["cv"]
-        if "random_state" in options:
-            options["seed"] = seed_of(options.pop("random_state"))
+    def _keywords(self) -> dict[str, Any]:
+        """The parameters, as the function that fits names them."""
+        keywords = self.get_params(deep=False) | self._execution
+        degree = keywords.pop("degree")
+        if degree is not None or not isinstance(self, ChoosesTerms):
+            keywords["Q"] = errors.whole_number("degree", degree)
+        if "n_splits" in keywords:
+            count = errors.whole_number("n_splits", keywords.pop("n_splits"), 2)
+            keywords["cv"] = count if keywords["cv"] is None else keywords["cv"]
+        if "random_state" in keywords:
+            keywords["seed"] = _seed_of(keywords.pop("random_state"))
+        return keywords
+
+    def _models(self, fit: Callable[..., Model], X: Any, *ys: Array, **more: Any) -> list[Model]:
+        """One for each y."""
+        keywords = self._keywords() | more
         with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):
-            return fit(X, y, **options | self._execution | more)
+            return [fit(X, y, **keywords) for y in ys]
 
     @property
     def feature_importances_(self) -> Array:
@@ -128,7 +127,40 @@ class Learning:
         return model.w[_constant_term(model)].sum(axis=0)
 
 
-def seed_of(random_state: Any) -> int:
+@dataclass(eq=False, repr=False)
+class Penalized(Learning):
+    degree: int = 2
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1: float = 0.0
+    penalize_intercept: bool = False
+    standardize: bool = True
+    bounds: Any = None
+    terms: Any = None
+    repeats: bool = False
+    maps: Any = None
+    missing: str = "error"
+    threads: int | None = None
+
+
+@dataclass(eq=False, repr=False)
+class ChoosesTerms(Learning):
+    degree: int | None = None
+    _: KW_ONLY
+    basis: str = "auto"
+    max_terms: int | None = None
+    max_inputs: int | None = None
+    monotone: Any = None
+    powers: Any = None
+    n_splits: int = 5
+    cv: Any = None
+    random_state: Any = 0
+    maps: Any = "auto"
+    missing: str = "indicate"
+    threads: int | None = None
+
+
+def _seed_of(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         random_state = validation.check_random_state(random_state).randint(2**31 - 1)
     return errors.whole_number("random_state", random_state)

@@ -7,26 +7,18 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn import base
-from sklearn.utils import multiclass, validation
+from sklearn.utils import validation
 
-from nltfast._learn.fits import fit_logreg, fit_pocket, fit_sparse
-from nltfast._model.model import Model
+from nltfast import Model, fit_logreg, fit_pocket, fit_sparse
 from nltfast._passes.classes import labels_with_gap
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
-from nltfast.estimators._base import Estimator, Learning, seed_of
+from nltfast.estimators._base import ChoosesTerms, Estimator, Learning, Penalized
 from nltfast.estimators._inputs import new_rows, training_rows
 
 
 class _Classifier(Learning, base.ClassifierMixin, Estimator):
     models_: list[Model]
-
-    def _fit(self, fit: Callable[..., Model], X: Any, y: Array, **more: Any) -> None:
-        multiclass.check_classification_targets(y)
-        self.models_ = [self._fitted_by(fit, X, y, **more)]
-        # In y's own type, and without a class whose rows were all left out.
-        classes = np.unique(y)
-        self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """w·Φ(x): of shape (N,) for two classes, and otherwise with a column for each."""
@@ -57,6 +49,14 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
 
 
 class _Logistic(_Classifier):
+    def _fit(self, fit: Callable[..., Model], X: Any, y: Any, weight: Any, **more: Any) -> Self:
+        X, y, weight = training_rows(self, X, y, weight)
+        self.models_ = self._models(fit, X, y, sample_weight=weight, **more)
+        # In y's own type, and without a class whose rows were all left out.
+        classes = np.unique(y)
+        self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
+        return self
+
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`, with its digits where that rounds to 0 or 1."""
         scores = self.decision_function(X, offset)
@@ -118,21 +118,14 @@ class PocketClassifier(_Classifier):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit two classes, or each of more against the rest."""
         X, y, _ = training_rows(self, X, y)
-        multiclass.check_classification_targets(y)
         classes = np.unique(y)
-        if len(classes) <= 2:
-            self._fit(fit_pocket, X, y)
-        else:
-            seed = seed_of(self.random_state)
-            self.models_ = [
-                self._fitted_by(fit_pocket, X, y == label, seed=seed) for label in classes
-            ]
-            self.classes_ = classes
+        sides = [y] if len(classes) <= 2 else [y == label for label in classes]
+        self.models_, self.classes_ = self._models(fit_pocket, X, *sides), classes
         return self
 
 
-@dataclass(eq=False, repr=False)
-class PolynomialLogisticRegression(_Logistic):
+@dataclass(eq=False, repr=False, kw_only=True)
+class PolynomialLogisticRegression(Penalized, _Logistic):
     """Logistic regression on the polynomial terms, by `nltfast.fit_logreg`.
 
     Parameters
@@ -164,32 +157,20 @@ class PolynomialLogisticRegression(_Logistic):
     array([ 1, -1])
     """
 
-    degree: int = 2
-    _: KW_ONLY
     alpha: float = 0.5
-    l1: float = 0.0
-    penalize_intercept: bool = False
-    standardize: bool = True
-    bounds: Any = None
-    terms: Any = None
     tol: float = TOL
     max_iter: int = MAX_ITER
     class_weight: Any = None
-    repeats: bool = False
-    maps: Any = None
-    missing: str = "error"
-    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Rows of weight 0 are left out."""
-        X, y, weights = training_rows(self, X, y, sample_weight)
-        self._fit(fit_logreg, X, y, sample_weight=weights, offset=offset)
+        self._fit(fit_logreg, X, y, sample_weight, offset=offset)
         self.n_iter_ = np.array([model.report.iterations for model in self.models_])
         return self
 
 
-@dataclass(eq=False, repr=False)
-class SparsePolynomialClassifier(_Logistic):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SparsePolynomialClassifier(ChoosesTerms, _Logistic):
     """Logistic regression on terms that are chosen by held-out loss, by `nltfast.fit_sparse`.
 
     Parameters
@@ -220,27 +201,11 @@ class SparsePolynomialClassifier(_Logistic):
     array([ 1, -1])
     """
 
-    degree: int | None = None
-    _: KW_ONLY
     class_weight: Any = None
-    basis: str = "auto"
-    max_terms: int | None = None
-    max_inputs: int | None = None
-    monotone: Any = None
-    powers: Any = None
-    n_splits: int = 5
-    cv: Any = None
-    random_state: Any = 0
-    maps: Any = "auto"
-    missing: str = "indicate"
-    threads: int | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
         """Rows of weight 0 are left out."""
-        X, y, weights = training_rows(self, X, y, sample_weight)
-        self._fit(
-            fit_sparse, X, y, loss="logistic", sample_weight=weights, offset=offset, groups=groups
-        )
-        return self
+        roles = {"groups": groups, "offset": offset}
+        return self._fit(fit_sparse, X, y, sample_weight, loss="logistic", **roles)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import validation
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags, multiclass, validation
 
 from nltfast._sources.blocks import BlockSpec, is_missing
 from nltfast._sources.containers import as_table
@@ -18,16 +19,17 @@ from nltfast._support.arrays import Array
 FORMATS = ("csr", "csc")
 
 
-def training_rows(
-    learner: Any, X: Any, y: Any, sample_weight: Any = None, *, multi_output: bool = False
-) -> tuple[Any, Array, Array | None]:
+def training_rows(learner: Any, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any, Any]:
     require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
+    multi_output = get_tags(learner).target_tags.multi_output
     # A check of y alone forgets the names of X's columns, so it comes first.
     y = validation.validate_data(learner, y=complete(y, "y"), multi_output=multi_output)
+    if is_classifier(learner):
+        multiclass.check_classification_targets(y)
     checked = _checked(learner, X, reset=True)
     validation.check_consistent_length(checked, y)
     remember_columns(learner, X)
-    return checked, y, checked_weights(sample_weight, y)
+    return checked, y, _checked_weights(sample_weight, y)
 
 
 def new_rows(learner: Any, X: Any) -> Any:
@@ -94,7 +96,7 @@ def complete(values: Any, role: str) -> Any:
     return values
 
 
-def checked_weights(sample_weight: Any, y: Array) -> Array | None:
+def _checked_weights(sample_weight: Any, y: Array) -> Array | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):

@@ -1,24 +1,35 @@
 """The estimators that predict numbers."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn import base
 from sklearn.utils import validation
 
-from nltfast._learn.fits import fit_linreg, fit_sparse
-from nltfast._learn.glm import fit_glm
+from nltfast import Model, fit_glm, fit_linreg, fit_sparse
 from nltfast._losses import LOSSES, Loss, Squared
-from nltfast._model.model import Model
 from nltfast._solvers.solver import MAX_ITER, TOL
 from nltfast._support.arrays import Array
-from nltfast.estimators._base import Estimator, Learning
+from nltfast.estimators._base import ChoosesTerms, Estimator, Learning, Penalized
 from nltfast.estimators._inputs import new_rows, training_rows
 
 
 class _Regressor(Learning, base.RegressorMixin, Estimator):
     model_: Model
+
+    def _fit(self, fit: Callable[..., Model], X: Any, y: Any, weight: Any, **more: Any) -> Self:
+        if self._loss.classifies:
+            raise ValueError(
+                f"The {self._loss.name} loss is for labels. Use PolynomialLogisticRegression or "
+                "SparsePolynomialClassifier."
+            )
+        X, y, weight = training_rows(self, X, y, weight)
+        if isinstance(self, ChoosesTerms):
+            validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
+        [self.model_] = self._models(fit, X, y, sample_weight=weight, **more)
+        return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The fitted value for each row, with a column for each target if y had columns."""
@@ -35,27 +46,19 @@ class _Regressor(Learning, base.RegressorMixin, Estimator):
         validation.check_is_fitted(self)
         return self._intercept(self.model_)
 
-
-class _ChoosesLoss(_Regressor):
-    loss: str
-
     @property
     def _loss(self) -> Loss:
         """It is the fit that refuses an unknown name."""
-        return LOSSES.get(str(self.loss), Squared)()
-
-    def _refuse_labels(self, classifier: str) -> None:
-        if self._loss.classifies:
-            raise ValueError(f"The {self.loss} loss is for labels. Use {classifier}.")
+        return LOSSES.get(str(getattr(self, "loss", None)), Squared)()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = not self._loss.admits(-np.ones(1)).all()
+        tags.target_tags.multi_output = self._loss.is_quadratic
         return tags
 
 
-@dataclass(eq=False, repr=False)
-class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
+class PolynomialRegressor(Penalized, _Regressor):
     """Least squares on the polynomial terms, by `nltfast.fit_linreg`.
 
     Parameters
@@ -84,32 +87,15 @@ class PolynomialRegressor(base.MultiOutputMixin, _Regressor):
     array([17.])
     """
 
-    degree: int = 2
-    _: KW_ONLY
-    alpha: float = 0.0
-    l1: float = 0.0
-    penalize_intercept: bool = False
-    standardize: bool = True
-    bounds: Any = None
-    terms: Any = None
-    repeats: bool = False
-    maps: Any = None
-    missing: str = "error"
-    threads: int | None = None
-
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
         """Fit one target, or one for each column of y."""
-        X, y, weights = training_rows(self, X, y, sample_weight, multi_output=True)
-        self.model_ = self._fitted_by(
-            fit_linreg, X, y, sample_weight=weights, offset=offset, exposure=exposure
-        )
-        return self
+        return self._fit(fit_linreg, X, y, sample_weight, offset=offset, exposure=exposure)
 
 
-@dataclass(eq=False, repr=False)
-class PolynomialGLM(_ChoosesLoss):
+@dataclass(eq=False, repr=False, kw_only=True)
+class PolynomialGLM(Penalized, _Regressor):
     """A fit of counts, amounts, outliers or a quantile to the terms, by `nltfast.fit_glm`.
 
     Parameters
@@ -135,41 +121,30 @@ class PolynomialGLM(_ChoosesLoss):
     array([16.])
     """
 
-    degree: int = 2
-    _: KW_ONLY
     loss: str = "poisson"
     quantile: float = 0.5
     threshold: float | None = None
     power: float = 1.5
     theta: float | None = None
-    alpha: float = 0.0
-    l1: float = 0.0
-    penalize_intercept: bool = False
-    standardize: bool = True
-    bounds: Any = None
-    terms: Any = None
     tol: float = TOL
     max_iter: int = MAX_ITER
-    repeats: bool = False
-    maps: Any = None
-    missing: str = "error"
-    threads: int | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
         """Fit one target."""
-        self._refuse_labels("PolynomialLogisticRegression")
-        X, y, weights = training_rows(self, X, y, sample_weight)
-        self.model_ = self._fitted_by(
-            fit_glm, X, y, sample_weight=weights, offset=offset, exposure=exposure
-        )
+        self._fit(fit_glm, X, y, sample_weight, offset=offset, exposure=exposure)
         self.n_iter_ = self.model_.report.iterations
         return self
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
 
-@dataclass(eq=False, repr=False)
-class SparsePolynomialRegressor(_ChoosesLoss):
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SparsePolynomialRegressor(ChoosesTerms, _Regressor):
     """A sum of terms that are chosen by held-out error, by `nltfast.fit_sparse`.
 
     Parameters
@@ -200,23 +175,10 @@ class SparsePolynomialRegressor(_ChoosesLoss):
     array([3.])
     """
 
-    degree: int | None = None
-    _: KW_ONLY
     loss: str = "squared"
     quantile: float = 0.5
     power: float = 1.5
     theta: float | None = None
-    basis: str = "auto"
-    max_terms: int | None = None
-    max_inputs: int | None = None
-    monotone: Any = None
-    powers: Any = None
-    n_splits: int = 5
-    cv: Any = None
-    random_state: Any = 0
-    maps: Any = "auto"
-    missing: str = "indicate"
-    threads: int | None = None
 
     def fit(
         self,
@@ -228,17 +190,5 @@ class SparsePolynomialRegressor(_ChoosesLoss):
         exposure: Any = None,
     ) -> Self:
         """Fit one target, or with the squared loss one for each column of y."""
-        self._refuse_labels("SparsePolynomialClassifier")
-        X, y, weights = training_rows(
-            self, X, y, sample_weight, multi_output=self._loss.is_quadratic
-        )
-        validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
-        self.model_ = self._fitted_by(
-            fit_sparse, X, y, sample_weight=weights, offset=offset, exposure=exposure, groups=groups
-        )
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self._loss.is_quadratic
-        return tags
+        roles = {"groups": groups, "offset": offset, "exposure": exposure}
+        return self._fit(fit_sparse, X, y, sample_weight, **roles)

@@ -84,10 +84,10 @@ class PolynomialTransformer(base.TransformerMixin, Estimator):
             state["_terms"] = asdict(self._terms)
         return state
 
-    def _restore(self, attributes: dict[str, Any]) -> None:
-        if "_terms" in attributes:
-            attributes["_terms"] = DegreeRange(**attributes["_terms"])
-        super()._restore(attributes)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_terms" in vars(self):
+            self._terms = DegreeRange(**vars(self)["_terms"])
 
     @property
     def powers_(self) -> Array:
