@@ -4,6 +4,11 @@ Each function draws on the Axes that it is given, or on a new figure, and return
 taken as the learners take it; of more than 5,000 rows, a fixed random sample is drawn.
 """
 
+# ruff: noqa: E402
+from nltfast._support.errors import import_extra
+
+import_extra("matplotlib.pyplot", "plot")
+
 from nltfast.plot._bars import explanation, importance, sobol
 from nltfast.plot._boundaries import boundaries, boundary, z_space
 from nltfast.plot._complexity import growth, nested_sets, sweep

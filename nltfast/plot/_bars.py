@@ -1,21 +1,24 @@
 """Which columns matter: to a model, and to one row."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from nltfast._model.explanation import Explanation
-from nltfast._model.model import Model
-from nltfast._model.sensitivity import Sobol
+from nltfast import Explanation, Model, Sobol
 from nltfast._model.units import ScoreUnit, number_text
 from nltfast._sources.column_types import level_name
-from nltfast.plot._canvas import BLUE, COLOURS, INK, ORANGE, PLAIN, axes_or_new, pyplot, shortened
-from nltfast.plot._rows import fitted_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nltfast.plot._canvas import (
+    BLUE,
+    COLOURS,
+    INK,
+    ORANGE,
+    PLAIN,
+    axes_or_new,
+    fitted_of,
+    plain_legend,
+    shortened,
+)
 
 _MOST_BARS, _MOST_REASONS, _MOST_IN_LEGEND = 20, 12, len(COLOURS)
 
@@ -52,8 +55,7 @@ def importance(explained: Explanation | Model, ax: Axes | None = None) -> Axes:
     if 1 < len(unit.targets) <= _MOST_IN_LEGEND:
         parts = zip(sizes.T, (sizes.cumsum(axis=1) - sizes).T, COLOURS, strict=False)
         bars = [ax.barh(places, own, left=left, color=colour) for own, left, colour in parts]
-        legend = ax.legend(bars, map(shortened, unit.targets), loc="lower right", fontsize="small")
-        pyplot.setp(legend.get_texts(), **PLAIN)
+        plain_legend(ax, bars, map(shortened, unit.targets), loc="lower right", fontsize="small")
     else:
         ax.barh(places, sizes.sum(axis=1), color=BLUE)
     ax.set_yticks(places, [shortened(columns[j], 36) for j in order], **PLAIN)
@@ -91,11 +93,10 @@ def explanation(
     explained, unit = explained[row], explained._unit
     if np.isnan(explained.values).any():
         raise ValueError(f"Row {row} has a gap, and so no score to explain. Choose another.")
-    if target is not None and level_name(target) not in map(level_name, unit.targets):
+    names = list(map(level_name, unit.targets))
+    if target is not None and level_name(target) not in names:
         raise ValueError(f"target must be one of {list(unit.targets[:20])}; got {target!r}.")
-    t = explained._targets_by_score()[0]
-    if target is not None:
-        t = list(map(level_name, unit.targets)).index(level_name(target))
+    t = explained._targets_by_score()[0] if target is None else names.index(level_name(target))
     reasons, base = explained._reasons(t, _MOST_REASONS), np.ravel(explained.base)[t]
     values = np.array([reason.value for reason in reasons])
     places, ends, ax = -np.arange(len(values)), base + values.cumsum(), axes_or_new(ax)

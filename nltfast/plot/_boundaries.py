@@ -1,37 +1,34 @@
 """A model of one or two inputs over its data, and a classifier in Z space."""
 
-from __future__ import annotations
-
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
 
+from nltfast import Model, Sweep, transform
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._learn.sweep.result import Sweep
-from nltfast._learn.transform import transform
 from nltfast._model.fitted import Fitted
-from nltfast._model.model import Model
 from nltfast._support.arrays import Array
 from nltfast.plot._canvas import (
-    BLUE,
     COLOURS,
     GRID,
     INK,
     ORANGE,
     PLAIN,
     axes_or_new,
+    draw_points,
+    fitted_of,
     label_axes,
     marker_area,
-    new_panels,
-    pyplot,
+    panels,
+    plain_legend,
     span,
+    target_name,
 )
 from nltfast.plot._complexity import row_per_degree
-from nltfast.plot._rows import fitted_of, sample_rows, target_name
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nltfast.plot._rows import sample_rows
 
 # Their number shares no factor with that of the colours, so 35 classes all look different.
 _MARKERS = "Xo^sD"
@@ -95,12 +92,7 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
     shown = [(sweep._candidates[row].outcome, sweep.table[row]) for row in row_per_degree(sweep)]
     best = _drawable(sweep.best._fitted)
     X, y = sample_rows(best, X, y, mapped=not _over_columns(best))
-    axes = new_panels(len(shown)) if axes is None else np.array(axes, object).reshape(-1)
-    if len(axes) != len(shown):
-        raise ValueError(
-            f"The sweep fitted {len(shown)} degree(s), but axes holds {len(axes)}. "
-            "Pass one for each, or leave axes out."
-        )
+    axes = panels(axes, len(shown), "degree")
     for ax, (outcome, row) in zip(axes, shown, strict=True):
         assert outcome is not None
         _draw_fit(ax, outcome.fitted, X, y, size=0.4)
@@ -148,7 +140,7 @@ def z_space(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     if not varying.any():
         raise ValueError("A constant model has no Z space to show. Fit one with Q=1 or more.")
     X, y = sample_rows(fitted, X, y)
-    Z, names, planes = _projected(model, np.ascontiguousarray(X), varying)
+    Z, names, planes = _projected(model, X, varying)
     ax = axes_or_new(ax)
     across, up = np.meshgrid(*map(span, Z.T))
     _draw_regions(ax, across, up, np.tensordot(planes, [np.ones(up.shape), across, up], 1))
@@ -208,7 +200,7 @@ def _values(fitted: Fitted, X: Array) -> Array:
     """
     if fitted.schema.maps and _over_columns(fitted):
         X = fitted.schema.maps.on_grid(X)
-    scores = fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])
+    scores = fitted.basis.evaluate(X, fitted.w[0])
     with np.errstate(over="ignore"):
         values = fitted.loss.inverse_link(scores) if fitted.classes is None else scores
     return np.ma.masked_invalid(values)
@@ -237,7 +229,7 @@ def _draw_curve(ax: Axes, fitted: Fitted, x: Array, y: Array, size: float) -> No
     grid = span(x, 4 * GRID)
     values = _values(fitted, grid[:, None])
     if fitted.classes is None:
-        ax.scatter(x, y, marker_area(len(y), size), color=BLUE, alpha=0.6, linewidths=0)
+        draw_points(ax, x, y, size)
         ax.plot(grid, values[0], color=ORANGE, linewidth=2)
         # The data sets the limits, or a wild curve would flatten it.
         ax.set(xlim=grid[[0, -1]], ylim=span(span(y, 2), 2))
@@ -287,8 +279,6 @@ def _draw_classes(ax: Axes, fitted: Fitted, points: Array, y: Array, size: float
 
 
 def _class_legend(ax: Axes) -> None:
-    legend = ax.legend(loc="upper right", framealpha=1)
-    for text in legend.get_texts():
-        text.set(**PLAIN)
+    legend = plain_legend(ax, loc="upper right", framealpha=1)
     # Crowded points are too small to tell apart in a legend.
     pyplot.setp([each for each in legend.legend_handles if hasattr(each, "set_sizes")], sizes=[36])

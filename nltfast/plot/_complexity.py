@@ -1,32 +1,19 @@
 """Errors against the size of the model, and the nested hypothesis sets."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
 
-from nltfast._algebra.exponents import dimension
-from nltfast._learn.sweep.result import Sweep
-from nltfast._model.model import Model
+from nltfast import Model, Sweep, dimension
 from nltfast._support.arrays import Array
-from nltfast._support.errors import import_extra, whole_number
+from nltfast._support.errors import whole_number
 from nltfast._support.memory import format_count
-from nltfast.plot._canvas import (
-    BLUE,
-    GREEN,
-    INK,
-    ORANGE,
-    RING,
-    axes_or_new,
-    pyplot,
-)
-from nltfast.plot._rows import fitted_of
+from nltfast.plot._canvas import BLUE, GREEN, INK, ORANGE, axes_or_new, fitted_of
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_patches = import_extra("matplotlib.patches", "plot")
+_RING: dict[str, Any] = {"color": INK, "markersize": 14, "fillstyle": "none", "zorder": 3}
 
 
 def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
@@ -63,7 +50,7 @@ def sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
             d_vc, E_val, table["E_val_se"], fmt="o-", color=ORANGE, ms=4, label="E_val ± 1 s.e."
         ),
         ax.fill_between(d_vc, E_in, E_val, color=ORANGE, alpha=0.12, lw=0, label="E_val − E_in"),
-        *ax.plot(best["d_vc"], best["E_val"], "o", **RING, label=choice),
+        *ax.plot(best["d_vc"], best["E_val"], "o", **_RING, label=choice),
     ]
     if not sweep._shows_error_rates:
         loss = sweep._shown
@@ -110,7 +97,7 @@ def growth(model: Model, ax: Axes | None = None) -> Axes:
         raise ValueError("This model's terms were not chosen in rounds. Fit one with fit_sparse.")
     ax, sizes, errors = axes_or_new(ax), report.sizes, report.history
     ax.plot(sizes, errors, "o-", color=ORANGE, ms=4, label="held-out error")
-    ax.plot(sizes[best], errors[best], "o", **RING, label=f"best: {sizes[best]:.0f} term(s)")
+    ax.plot(sizes[best], errors[best], "o", **_RING, label=f"best: {sizes[best]:.0f} term(s)")
     measure = fitted_of(model).loss.held_out.measure
     ax.set(xlabel="number of terms", ylabel=f"mean {measure}")
     ax.set_xscale("log" if max(sizes) > 30 else "linear")
@@ -146,9 +133,9 @@ def nested_sets(d: int = 2, Q: int = 3, ax: Axes | None = None) -> Axes:
     for degree in range(Q, -1, -1):
         # The sets share their lowest point, which leaves each a band of its own for its label.
         height = degree + 1
-        fill = pyplot.colormaps["Blues"](0.45 - 0.4 * degree / max(Q, 1))
+        fill = colormaps["Blues"](0.45 - 0.4 * degree / max(Q, 1))
         width = (Q + 1) * (height / (Q + 1)) ** 0.6
-        ax.add_patch(_patches.Ellipse((0, height / 2), width, height, fc=fill, ec=BLUE))
+        ax.add_patch(Ellipse((0, height / 2), width, height, fc=fill, ec=BLUE))
         label = f"$H_{degree}$:  $d_\\mathrm{{VC}}$ ≤ {format_count(dimension(d, degree))}"
         ax.text(0, height - 0.55, label, ha="center", va="center", color=INK)
     ax.set(xlim=(-0.52 * (Q + 1), 0.52 * (Q + 1)), ylim=(-0.02 * (Q + 1), 1.02 * (Q + 1)))

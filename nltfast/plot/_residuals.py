@@ -1,17 +1,21 @@
 """What a model leaves unexplained."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from nltfast._model.model import Model
-from nltfast.plot._canvas import BLUE, INK, ORANGE, axes_or_new, label_axes, marker_area
-from nltfast.plot._rows import fitted_of, sample_rows, target_name
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nltfast import Model
+from nltfast.plot._canvas import (
+    INK,
+    ORANGE,
+    axes_or_new,
+    draw_points,
+    fitted_of,
+    label_axes,
+    target_name,
+)
+from nltfast.plot._rows import sample_rows
 
 _GROUP = 20
 
@@ -46,10 +50,10 @@ def residuals(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Ax
         remedy = "Fit one target." if fitted.classes is None else "For classes, see plot.effects."
         raise ValueError(f"Residuals are drawn for a regression of one target. {remedy}")
     X, y = sample_rows(fitted, X, y)
-    mean = fitted.loss.inverse_link(fitted.basis.evaluate(np.ascontiguousarray(X), fitted.w[0])[0])
+    mean = fitted.loss.inverse_link(fitted.basis.evaluate(X, fitted.w[0])[0])
     deviation = np.sqrt(fitted.loss.variance(mean))
     errors, ax = (y - mean) / deviation, axes_or_new(ax)
-    ax.scatter(mean, errors, marker_area(len(y), 1.0), color=BLUE, alpha=0.6, linewidths=0)
+    draw_points(ax, mean, errors)
     ax.axhline(0.0, color=INK, linewidth=0.8)
     if len(y) >= 3 * _GROUP:
         groups = np.array_split(np.argsort(mean), min(len(y) // _GROUP, _GROUP))

@@ -1,29 +1,17 @@
-"""The model and the rows that a picture is given, checked."""
-
-from __future__ import annotations
+"""The rows that a picture shows."""
 
 from typing import Any
 
 import numpy as np
 
 from nltfast._model.fitted import Fitted
-from nltfast._model.model import Model
 from nltfast._passes.classes import class_numbers
 from nltfast._passes.engines import Threads, rows_for
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 
 _MOST_POINTS = 5000
-
-
-def fitted_of(model: Model) -> Fitted:
-    if not isinstance(model, Model):
-        raise ValueError(
-            f"model must be a Model, such as a learner's result or a sweep's best; "
-            f"got {type(model).__name__}."
-        )
-    return model._fitted
 
 
 def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Array, Array]:
@@ -39,24 +27,13 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
         reader = schema.maps.with_types(reader, drops)
     target: Any = "numbers" if fitted.classes is None else "signs"
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
-    random, rows = np.random.default_rng(0), rows_for(reader, 1, 1)
-    kept = np.empty((0, reader.width + 2))
-
-    def with_lots(block: Block) -> Array:
+    random, kept = np.random.default_rng(0), np.empty((0, reader.width + 2))
+    for block in Threads(reader, 1).blocks(spec, rows_for(reader, 1, 1)):
         y = block.y if fitted.classes is None else class_numbers(block.y)
-        return np.column_stack([block.X, y, random.random(len(y))])
-
-    for block in Threads(reader, 1).blocks(spec, rows):
         # The rows with the lowest lots are a fair sample, however the source is sorted.
-        kept = np.vstack([kept, with_lots(block)])
+        kept = np.vstack([kept, np.column_stack([block.X, y, random.random(len(y))])])
         if len(kept) > _MOST_POINTS:
             kept = kept[np.argpartition(kept[:, -1], _MOST_POINTS)[:_MOST_POINTS]]
     if not len(kept):
         raise ValueError("X has no rows to draw. Pass at least one.")
-    return kept[:, :-2], kept[:, -2]
-
-
-def target_name(fitted: Fitted) -> str:
-    """With three or more classes, the targets' names are the labels."""
-    names = fitted.schema.target_names or ()
-    return names[0] if len(names) == 1 else "y"
+    return np.ascontiguousarray(kept[:, :-2]), kept[:, -2]

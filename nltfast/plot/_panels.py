@@ -1,0 +1,142 @@
+"""The panels of `effects`. That of one column returns the predictions that it shows."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, pyplot
+from matplotlib.axes import Axes
+
+from nltfast._model.columns import fitted_range
+from nltfast._model.effect import grid_labels
+from nltfast._model.grids import as_shown, default_grid, is_whole, row_shares
+from nltfast._model.units import ScoreUnit
+from nltfast._support.arrays import Array
+from nltfast.plot._canvas import BLUE, COLOURS, GREY, GRID, INK, PLAIN, shortened
+from nltfast.plot._curves import WEEK, Curves
+
+_MOST_STEPS, _MOST_TICKS, _BINS = 60, 17, 40
+# The share of a panel's height that the rows' density takes.
+DENSITY = 0.15
+
+
+def draw_levels(ax: Axes, curves: Curves, column: int) -> Array:
+    own, base = curves.maps.by_column[column], curves.base
+    x = curves.coarse_grid(column)[0]
+    if not all(level.lstrip("-")[:1].isdigit() for level in own.levels or ()):
+        x = x[np.argsort(-curves.scores(column, x)[:, -1])]
+    values, places = curves.predictions(column, x), -np.arange(len(x))
+    for t, (colour, marker, _) in enumerate(_styles(curves)):
+        heights, *ends = values[:, t].T
+        if len(base) == 1:
+            ax.barh(places, heights - base, left=base, color=colour)
+            ax.axvline(base[0], color=INK, linewidth=0.8)
+        else:
+            ax.plot(heights, places, marker, color=colour)
+        if ends:
+            ax.hlines(places, *ends, color=INK if len(base) == 1 else colour)
+    levels = zip(grid_labels(x, own), row_shares(curves.background, column, x), strict=True)
+    labels = [f"{shortened(name)}  {share:.0%}".replace(" 0%", " <1%") for name, share in levels]
+    ax.set_yticks(places, labels, fontsize="small", **PLAIN)
+    ax.set_ylabel(shortened(curves.maps.columns[column], 36), **PLAIN)
+    left_out = len(default_grid(curves.background, column)) - len(x)
+    if left_out:
+        ax.set_title(f"and {left_out} rarer", fontsize="small", loc="right")
+    return values
+
+
+def draw_numbers(ax: Axes, curves: Curves, column: int) -> Array:
+    background, own = curves.background, curves.maps.by_column[column]
+    grid = default_grid(background, column)
+    grid = grid[~np.isnan(grid)]
+    is_listed = background.distribution(column)[1]
+    is_few = is_listed and is_whole(background, column) and 1 < len(grid) <= _MOST_STEPS
+    has_steps = own.map.degree == 0 or (is_few and np.median(np.diff(grid)) == 1)
+    values = (_draw_steps if has_steps else _draw_line)(ax, curves, column, grid)
+    if not own.has_flag:
+        return values
+    at_gap = curves.predictions(column, np.array([np.nan]))[0, :, 0]
+    for height, (colour, _, _) in zip(at_gap, _styles(curves), strict=True):
+        ax.axhline(height, color=colour, linestyle=":", linewidth=1)
+    share = background.gap_share(column)
+    ax.set_title(f"dotted: missing, {share:.1%}", fontsize="small", loc="right")
+    return np.append(values, at_gap)
+
+
+def _draw_steps(ax: Axes, curves: Curves, column: int, grid: Array) -> Array:
+    """Along the column's first input, which for a part of a date is that part."""
+    j = curves.maps.inputs_by_column[column].start
+    x, values = curves.inputs_at(column, grid)[:, j], curves.predictions(column, grid)
+    _draw_curves(ax, curves, x, values, has_steps=True)
+    edges = np.r_[x[0] - 0.5, x[:-1] / 2 + x[1:] / 2, x[-1] + 0.5]
+    _draw_density(ax, row_shares(curves.background, column, grid), edges)
+    ax.locator_params("x", nbins=4, integer=True)
+    ax.set_xlabel(shortened(curves.maps.input_names[j], 36), **PLAIN)
+    return values
+
+
+def _draw_line(ax: Axes, curves: Curves, column: int, grid: Array) -> Array:
+    own = curves.maps.by_column[column]
+    low, high = fitted_range(curves.fitted, curves.maps, column)
+    # More than one period would only repeat it.
+    high = min(high, low + own.map.period) if own.map.period else high
+    is_logarithmic = own.map.reads == "positive" and not own.dated
+    spaced = np.geomspace if is_logarithmic else np.linspace
+    x, marks = np.union1d(spaced(low, high, GRID), grid), spaced(low, high, 2 * _BINS + 1)
+    has_many_weeks = own.further and high - low > 4 * np.ptp(WEEK)
+    values = curves.by_week(column, x) if has_many_weeks else curves.predictions(column, x)
+    edges = marks[::2]
+    are_dates = as_shown(x, own).dtype.kind == "M"
+    if are_dates:
+        x, edges = as_shown(x, own), dates.date2num(as_shown(edges, own))
+    _draw_curves(ax, curves, x, values)
+    _draw_density(ax, row_shares(curves.background, column, marks[1::2]), edges)
+    if is_logarithmic:
+        ax.set_xscale("log")
+        ax.tick_params("x", which="minor", labelrotation=90, labelsize="x-small")
+    elif are_dates:
+        locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    else:
+        ax.locator_params("x", nbins=4)
+    ax.set_xlabel(shortened(curves.maps.columns[column], 36), **PLAIN)
+    return values
+
+
+def _styles(curves: Curves) -> list[tuple[str, str, str]]:
+    """A colour, a marker and a line for each target."""
+    styles = [(colour, *look) for look in (("o", "-"), ("s", "--")) for colour in COLOURS]
+    return styles[: len(curves.base)] if len(curves.base) > 1 else [(BLUE, "o", "-")]
+
+
+def _draw_curves(
+    ax: Axes, curves: Curves, x: Array, values: Array, has_steps: bool = False
+) -> None:
+    for t, (colour, _, line) in enumerate(_styles(curves)):
+        heights, *ends = values[:, t].T
+        ax.plot(x, heights, line, color=colour, drawstyle="steps-mid" if has_steps else "default")
+        if ends:
+            step: Any = "mid" if has_steps else None
+            ax.fill_between(x, ends[0], ends[1], color=colour, alpha=0.2, lw=0, step=step)
+
+
+def _draw_density(ax: Axes, shares: Array, edges: Array) -> None:
+    if np.isfinite(shares).all() and shares.any():
+        density, below = shares * DENSITY / shares.max(), ax.get_xaxis_transform()
+        ax.stairs(density, edges, fill=True, color=GREY, transform=below, zorder=0)
+
+
+def draw_pair(ax: Axes, curves: Curves, *columns: int) -> None:
+    grids, scores = curves.pair(*columns)
+    target, names = int(curves.sizes(*columns).argmax()), ScoreUnit.of(curves.fitted).targets
+    size = np.abs(scores[..., target]).max() or 1.0
+    cells = ax.pcolormesh(scores[..., target].T, cmap="RdBu_r", vmin=-size, vmax=size)
+    bar = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.05, 1)))
+    bar.ax.tick_params(labelsize="small")
+    of = f" for {shortened(names[target])}" if len(names) > 1 else ""
+    ax.set_title(f"the pair adds to the score{of}", fontsize="small", **PLAIN)
+    for axis, (j, x) in zip((ax.xaxis, ax.yaxis), grids.items(), strict=True):
+        labels = list(map(shortened, grid_labels(x, curves.maps.by_column[j])))
+        step = -(-len(x) // _MOST_TICKS)
+        axis.set_ticks(np.arange(0.5, len(x), step), labels[::step], fontsize="small", **PLAIN)
+        axis.set_label_text(shortened(curves.maps.columns[j], 36), **PLAIN)
+    pyplot.setp(ax.get_xticklabels(), rotation=60, ha="right", rotation_mode="anchor")
