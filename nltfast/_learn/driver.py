@@ -81,9 +81,7 @@ def fit(
         runner = with_maps(runner, request, learner.loss.classifies, grows)
         chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
         design, solution = solve(learner, learner.with_targets(runner), chosen)
-        outcome = conclude(learner, design, solution)
-        if noise:
-            outcome = outcome._replace(fitted=noise.applied(outcome.fitted, design, solution))
+        outcome = conclude(learner, design, solution, noise=noise)
     return outcome.model()
 
 

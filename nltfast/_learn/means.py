@@ -23,13 +23,10 @@ def with_means(fitted: Fitted, runner: Runner) -> Fitted:
     elif _has_enough(background):
         return fitted
     is_grown = isinstance(fitted.basis, FeatureBasis)
-    passes = runner.passes
     found = runner.run(SumFactors(background.form, -(-rows // _LARGER) if is_grown else rows))
     subsample = found.subsample if len(found.subsample.X) else None
     domain = fitted.domain._replace(evidence=Evidence(subsample, means=found.sums / found.weight))
-    passes = fitted.report.passes + runner.passes - passes
-    report = dataclasses.replace(fitted.report, passes=passes)
-    fitted = dataclasses.replace(fitted, domain=domain, report=report)
+    fitted = dataclasses.replace(fitted, domain=domain)
     return Background(fitted).stored(fitted) if is_grown else fitted
 
 

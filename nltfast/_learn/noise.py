@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.cholesky import factorize
+from nltfast._algebra.systems import Factorization
 from nltfast._design.design import Design
-from nltfast._design.sandwich import SumMeat
 from nltfast._learn.learners import Learner
-from nltfast._model.covariance import Covariance
 from nltfast._model.fit_statistics import COVARIANCES
 from nltfast._model.fitted import Fitted
 from nltfast._model.minimum import Minimum
-from nltfast._model.term_freedom import directions_of_terms, freedom_from
+from nltfast._model.term_freedom import with_robust_roots
 from nltfast._passes.runner import Runner
-from nltfast._solvers.solver import Solution
 from nltfast._sources.blocks import BlockSpec, Start
 from nltfast._sources.partitions import is_dask
 from nltfast._sources.source import Source
@@ -108,57 +105,20 @@ class Noise(NamedTuple):
     def weighing(self, runner: Runner) -> Runner:
         return runner.with_spec(_KnownErrors) if self.by_row else runner
 
-    def applied(self, fitted: Fitted, design: Design, solution: Solution) -> Fitted:
+    def applied(self, fitted: Fitted, design: Design, solved: Factorization | None) -> Fitted:
         """The same fit, with the covariance that this noise implies."""
         statistics, covariance, marginals = fitted.statistics, fitted.covariance, design.marginals
         if self.cov != "classical":
-            statistics = statistics._replace(cov=self.cov, **self._robust(fitted, design, solution))
+            if solved is None or covariance is None:
+                raise ValueError(
+                    f"A ridge fit of {design.terms.D:,} terms keeps no factor of its Gram matrix, "
+                    f"which cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
+                )
+            minimum = Minimum(fitted, design, solved.P, solved)
+            covariance = with_robust_roots(covariance, minimum, fitted.w[0], self.cov)
         if self.is_known:
             known_weight = marginals.weight / (self.sigma or 1.0) ** 2
             statistics = statistics._replace(known_weight=known_weight, sigma=self.sigma)
-            variances = np.full(fitted.schema.targets, marginals.rows / known_weight)
-            covariance = covariance and Covariance(covariance.root, variances, np.asarray(math.inf))
-        return dataclasses.replace(
-            fitted,
-            report=dataclasses.replace(fitted.report, passes=design.runner.passes),
-            statistics=statistics,
-            covariance=covariance,
-            deferred=None,  # It would measure the noise by the residuals.
-        )
-
-    def _robust(self, fitted: Fitted, design: Design, solution: Solution) -> dict[str, Any]:
-        """Fields of `FitStatistics`."""
-        factorization, classical = solution.factorization, fitted.covariance
-        if factorization is None or classical is None:
-            raise ValueError(
-                f"A ridge fit of {design.terms.D:,} terms keeps no factor of its Gram matrix, "
-                f"which cov={self.cov!r} needs. Leave out cov, or fit fewer terms."
-            )
-        design, repeats = design.in_basis(solution.basis), fitted.statistics.repeats
-        minimum = Minimum(
-            design,
-            solution.w[0],
-            factorization.P,
-            fitted.kept,
-            False,
-            repeats,
-            factorization.cholesky.held,
-        )
-        cholesky, weighing, is_HC1 = factorization.cholesky, minimum.weighing, self.cov == "HC1"
-        orthonormal, directions = directions_of_terms(minimum, cholesky)
-        orthonormal = orthonormal * math.sqrt(weighing.unit)
-        noise = np.sqrt(np.nan_to_num(classical.variance))
-        job = SumMeat(
-            design.basis, orthonormal, directions, solution.w, weighing, not is_HC1, noise
-        )
-        meat = design.runner.run(job)
-        roots = [orthonormal @ factorize(each.copy()).root() for each in meat.products]
-        robust_roots = np.array([minimum.in_use(root, cholesky) for root in roots])
-        if not classical.freedom > 0:
-            return {"robust_roots": robust_roots * math.nan}
-        if is_HC1:
-            robust_roots *= math.sqrt(minimum.observations / classical.freedom)
-        if minimum.P is not None:  # There are no tests to correct.
-            return {"robust_roots": robust_roots}
-        freedom = freedom_from(minimum, meat.shares, measured=True, shrunk=is_HC1)
-        return {"robust_roots": robust_roots, **freedom}
+            variance = np.full(fitted.schema.targets, marginals.rows / known_weight)
+            covariance = covariance and covariance._replace(variance=variance, freedom=math.inf)
+        return dataclasses.replace(fitted, statistics=statistics, covariance=covariance)

@@ -1,39 +1,39 @@
 """From a solver's Solution to the Fitted record that a Model holds."""
 
-import dataclasses
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.systems import Triangle
 from nltfast._design.design import Design
-from nltfast._learn.fit_statistics import fit_statistics
+from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
 from nltfast._learn.means import with_means
+from nltfast._learn.noise import Noise
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
-from nltfast._model.covariance import Covariance
-from nltfast._model.deferred import Deferred, affordable
+from nltfast._model.deferred import affordable
 from nltfast._model.domain import Domain
-from nltfast._model.fit_statistics import FitStatistics
+from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._model.minimum import Minimum
 from nltfast._model.model import Model
 from nltfast._model.report import Report
-from nltfast._model.sandwiches import Errors, errors_at, misfit
-from nltfast._model.term_freedom import unbounded_terms
+from nltfast._model.sandwiches import Misfit, covariance_at
+from nltfast._model.term_freedom import without_unbounded_terms
 from nltfast._passes.classes import class_weight_of
+from nltfast._passes.runner import Runner
+from nltfast._passes.sample import Rows
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import as_dd
 from nltfast._support.errors import warn
 
-_COPIES = (
-    "Earlier terms give {} to within the rounding of float32, so the weights fit that rounding "
-    "and mean nothing. Leave out the columns that are computed from others, or use an alpha."
-)
+# Experiments are small. A model keeps no more numbers than this of its data, to find replicates.
+_MOST_CELLS = 1 << 16
+# In an alias, a term this far below the largest is rounding.
+_ROUNDING = 1e-9
 
 
 class Outcome(NamedTuple):
@@ -49,75 +49,64 @@ class Outcome(NamedTuple):
 
 
 def conclude(
-    learner: Learner, design: Design, solution: Solution, error_sums: Array | None = None
+    learner: Learner,
+    design: Design,
+    solution: Solution,
+    error_sums: Array | None = None,
+    noise: Noise | None = None,
 ) -> Outcome:
     """`error_sums` are the sums behind E_in. A pass measures them unless they are known."""
     loss, runner = solution.loss or learner.loss, design.runner
-    if error_sums is None and loss.error == loss:
-        error_sums = solution.training_loss
-    if error_sums is None:
-        error_sums = (
-            design.in_basis(solution.basis).losses(loss.error, solution.w[None]).total[0, 0]
-        )
+    if error_sums is None and (loss.error != loss or solution.training_loss is None):
+        losses = design.in_basis(solution.basis).losses(loss.error, solution.w[None])
+        error_sums = losses.total[0, 0]
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema.of_scores(classes)
-    systems = design.gram() if design.for_gram else None
-    domain, copies = domain_of(
-        solution, design.statistics, systems, design.sample, runner.subsample()
-    )
+    systems, statistics = design.gram() if design.for_gram else None, design.statistics
+    domain, copies = domain_of(solution, statistics, systems, design.sample, runner.subsample())
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
-        solution = dataclasses.replace(solution, doubts=(*solution.doubts, _COPIES.format(names)))
-    reported = solution
-    if runner.warnings:  # The user has had these already.
-        reported = dataclasses.replace(solution, doubts=(*runner.warnings, *solution.doubts))
-    passes = runner.passes
-    statistics = fit_statistics(learner, solution, design.statistics, runner)
-    fitted = assemble(
-        learner,
-        reported,
-        statistics,
-        error_sums,
-        design.marginals,
-        domain,
-        schema,
-        classes,
-        passes=passes,
-        missing=runner.missing,
-    )
-    if solution.factorization is not None and not loss.is_quadratic:
-        fitted = _with_errors(fitted, design.in_basis(solution.basis), solution)
-    if loss.is_likelihood and not (loss.is_quadratic or loss.classifies):
-        fitted = _with_misfit(fitted, design.in_basis(solution.basis))
-    if loss.classifies:
-        fitted = dataclasses.replace(fitted, class_weight=class_weight_of(runner))
-    if solution.defers_errors and (loss.is_likelihood or loss.smoothing) and not loss.joint:
-        # A model should not keep the data alive where the errors could not be computed anyway.
-        feasible = not solution.rows and affordable(design.terms)
-        assert isinstance(learner.solver, RidgeSolver)
-        deferred = Deferred(
-            learner.solver.alpha,
-            learner.solver.penalty,
-            solution.rows,
-            runner.reader if feasible else None,
+        doubt = (
+            f"Earlier terms give {names} to within the rounding of float32, so the weights fit "
+            "that rounding and mean nothing. Leave out the columns that are computed from others, "
+            "or use an alpha."
         )
-        fitted = dataclasses.replace(fitted, deferred=deferred)
-    return Outcome(with_means(fitted, runner), solution.warnings)
+        solution = replace(solution, doubts=(*solution.doubts, doubt))
+    warnings = solution.warnings
+    if runner.warnings:  # The user has had these already, and only the report repeats them.
+        solution = replace(solution, doubts=(*runner.warnings, *solution.doubts))
+    counts = runner.passes, runner.missing
+    fitted = assemble(learner, solution, statistics, domain, schema, *counts, error_sums, runner)
+    if not loss.is_quadratic:
+        fitted = _with_errors(fitted, design, solution)
+    if noise:
+        fitted = noise.applied(fitted, design, solution.factorization)
+    elif solution.defers_errors and (loss.is_likelihood or loss.smoothing) and not loss.joint:
+        assert isinstance(learner.solver, RidgeSolver)
+        # A model should not keep the data alive where the errors could not be computed anyway.
+        reader = runner.reader if not solution.rows and affordable(design.terms) else None
+        deferred = Deferred(learner.solver.alpha, learner.solver.penalty, solution.rows, reader)
+        fitted = replace(fitted, deferred=deferred)
+    fitted = with_means(fitted, runner)
+    if fitted.report.passes != runner.passes:
+        fitted = replace(fitted, report=replace(fitted.report, passes=runner.passes))
+    return Outcome(fitted, warnings)
 
 
 def assemble(
     learner: Learner,
     solution: Solution,
-    statistics: FitStatistics,
-    error_sums: Array,
-    marginals: Marginals,
+    statistics: Statistics,
     domain: Domain,
     schema: Schema,
-    classes: Array | None,
     passes: int,
     missing: int,
+    error_sums: Array | None = None,
+    runner: Runner | None = None,
 ) -> Fitted:
-    terms, weight, factorization = solution.basis.terms, marginals.weight, solution.factorization
+    """All that takes no pass. Without `error_sums`, E_in is the mean training loss."""
+    terms, factorization = solution.basis.terms, solution.factorization
+    weight, rows = statistics.marginals[:2]
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
     loss, w_dd = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:
@@ -130,9 +119,23 @@ def assemble(
         condition=factorization.cholesky.condition(terms.D) if factorization else math.nan,
         converged=solution.stop is Stop.CONVERGED,
         loss=solution.objective / weight,
-        rows=marginals.rows,
+        rows=rows,
         missing=missing,
         warnings=tuple(map(str, solution.warnings)),
+    )
+    penalized, repeats = learner.solver.is_penalized, learner.repeats or loss.weighs_trials
+    has_F = loss.is_quadratic and not (loss.classifies or penalized or learner.solver.chooses_terms)
+    own = FitStatistics(
+        penalized,
+        weight if repeats else float(rows),
+        statistics.y_mean,
+        statistics.y_variance,
+        _alias_vectors(solution),
+        rows=runner.remembered(_small_table, Rows) if runner and has_F else None,
+        repeats=repeats,
+        mean_weight=1.0 if repeats and not loss.weighs_trials else weight / rows,
+        has_offsets=bool(runner and runner.has_offsets),
+        bounds=solution.bounds,
     )
     return Fitted(
         learner=learner.name,
@@ -142,59 +145,34 @@ def assemble(
         w=w_dd,
         kept=kept,
         domain=domain,
-        classes=classes,
-        E_in=error_sums / weight,
+        classes=runner.spec.classes if runner else None,
+        class_weight=class_weight_of(runner) if runner else None,
+        E_in=(solution.training_loss if error_sums is None else error_sums) / weight,
         report=report,
-        covariance=_covariance(loss, solution, statistics.observations, weight),
+        statistics=own,
+        covariance=_covariance(loss, solution, own.observations, weight),
         held_out_errors=solution.held_out_errors,
-        statistics=statistics,
     )
 
 
-def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
-    """With the covariance and the corrections of its tests that take passes of their own."""
-    loss, statistics, factorization = fitted.loss, fitted.statistics, solution.factorization
-    assert factorization is not None
-    w = solution.w if loss.joint else solution.w[0]
-    by_qr = isinstance(factorization.system, Triangle)
-    minimum = Minimum(
-        design,
-        w,
-        factorization.P,
-        fitted.kept,
-        by_qr,
-        statistics.repeats,
-        factorization.cholesky.held,
-        half_hessian=factorization.system,
-    )
-    passes, errors = design.runner.passes, Errors(fitted.covariance, {})
-    if loss.smoothing or (loss.is_likelihood and not loss.classifies):
-        errors = errors_at(minimum, loss, fitted.covariance)
-    statistics = statistics._replace(**errors.findings)
-    if errors.covariance and solution.stop in (Stop.UNBOUNDED, Stop.VANISHING):
-        others = np.inf if statistics.term_freedom is None else statistics.term_freedom
-        freedom = np.where(unbounded_terms(minimum, loss), 0.0, others)
-        statistics = statistics._replace(term_freedom=freedom, unbounded=True)
-    passes = fitted.report.passes + design.runner.passes - passes
-    report = dataclasses.replace(fitted.report, passes=passes)
-    return dataclasses.replace(
-        fitted, covariance=errors.covariance, statistics=statistics, report=report
-    )
+def _small_table(runner: Runner) -> Rows | None:
+    """A copy of all rows if they are few, which costs a fit less than a search among them."""
+    block = runner.only_block()
+    if block is None or block.X.size + block.y.size > _MOST_CELLS:
+        return None
+    return Rows(block.X.copy(), block.y.copy(), block.weight_or_ones().copy())
 
 
-def _with_misfit(fitted: Fitted, design: Design) -> Fitted:
-    """With the deviance and the dispersion, by a pass of their own if the errors took none."""
-    statistics, w = fitted.statistics, fitted.w[0]
-    if statistics.deviance is not None or len(w) > 1:
-        return fitted
-    # The trials of a row share one proportion, which is one observation of its spread.
-    repeats = statistics.repeats and not fitted.loss.weighs_trials
-    minimum = Minimum(design, w[0], None, fitted.kept & (w[0] != 0), False, repeats)
-    statistics = statistics._replace(**misfit(minimum, fitted.loss))
-    if fitted.held_out_errors:  # Terms that were chosen and shrunk leave no known freedom.
-        statistics = statistics._replace(pearson_dispersion=None)
-    report = dataclasses.replace(fitted.report, passes=fitted.report.passes + 1)
-    return dataclasses.replace(fitted, statistics=statistics, report=report)
+def _alias_vectors(solution: Solution) -> Array | None:
+    kept, factorization = solution.kept, solution.factorization
+    if kept is None or factorization is None or solution.rank == len(kept):
+        return None
+    cholesky = factorization.cholesky
+    if not np.array_equal(cholesky.kept[: len(kept)], kept):
+        return None
+    vectors = cholesky.null_vectors(len(kept))
+    sizes = np.abs(vectors) * cholesky.norms[: len(kept), None]
+    return np.where((sizes > _ROUNDING * sizes.max(axis=0)) | ~kept[:, None], vectors, 0.0)
 
 
 def _covariance(
@@ -204,9 +182,30 @@ def _covariance(
     unit = weight / observations
     if solution.class_roots is not None:
         return Covariance.of(solution.class_roots, math.inf, None, unit)
-    has_squares = loss.is_quadratic and solution.training_loss is not None
-    if solution.factorization is None or loss.joint or not (has_squares or loss.knows_dispersion):
+    squares = solution.training_loss if loss.is_quadratic else None
+    has_scale = squares is not None or loss.knows_dispersion
+    if solution.factorization is None or loss.joint or not has_scale:
         return None
     root, used = solution.factorization.covariance_root(solution.basis)
-    squares = solution.training_loss if has_squares else None
     return Covariance.of(root, observations - used, squares, unit)
+
+
+def _with_errors(fitted: Fitted, design: Design, solution: Solution) -> Fitted:
+    """With the covariance, the deviance and the dispersion that take passes of their own."""
+    solved, covariance = solution.factorization, fitted.covariance
+    minimum = Minimum(fitted, design, solved.P if solved else None, solved)
+    misfit = Misfit.at(minimum) if len(solution.w) == 1 else None
+    if solved:
+        covariance = covariance_at(minimum, misfit, covariance)
+        if covariance and solution.stop in (Stop.UNBOUNDED, Stop.VANISHING):
+            covariance = without_unbounded_terms(covariance, minimum)
+    statistics = fitted.statistics
+    if misfit:
+        used = minimum.rank if solved else np.count_nonzero(minimum.w)
+        freedom = misfit.rows - ((covariance and covariance.effective_terms) or used)
+        statistics = statistics._replace(deviance=misfit.deviance * minimum.unit)
+        # Terms that were chosen and shrunk leave no known freedom.
+        if freedom > 0 and not fitted.held_out_errors:
+            dispersion = misfit.squares * minimum.unit / freedom
+            statistics = statistics._replace(pearson_dispersion=dispersion)
+    return replace(fitted, covariance=covariance, statistics=statistics)

@@ -20,7 +20,6 @@ from nltfast._design.statistics import Statistics
 from nltfast._design.summary import statistics_of, summed_over
 from nltfast._features.feature import ColumnSummary
 from nltfast._features.levels import Category
-from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, assemble
 from nltfast._learn.relations import domain_of
@@ -190,16 +189,13 @@ def fit_summary(
             solution = within(bounds, as_solution(iterate, Accuracy.FULL, _REMEDY))
             doubts = solution.doubts or _unproved(summary, iterate.factorization)
         solution = dataclasses.replace(solution, doubts=doubts)
-        assert solution.training_loss is not None
         domain = domain_of(solution, statistics, systems, None)[0]
         if not terms.closed:  # Their own sums lack the means of their factors.
             whole = _systems(summary, summary._terms, statistics)
             assert domain.evidence is not None
             evidence = domain.evidence._replace(term_means=(whole.basis, whole.term_means()))
             domain = domain._replace(evidence=evidence)
-        data = solution.training_loss, statistics.marginals, domain, schema
-        own = fit_statistics(learner, solution, statistics, None)
-        fitted = assemble(learner, solution, own, *data, None, passes=0, missing=summary._missing)
+        fitted = assemble(learner, solution, statistics, domain, schema, 0, summary._missing)
     return Outcome(fitted, solution.warnings).model()
 
 

@@ -1,28 +1,25 @@
 """Standard errors that a wide fit leaves until they are asked for."""
 
-from typing import NamedTuple
+import contextlib
+import dataclasses
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
-from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.offsets import with_offsets
-from nltfast._losses import Loss
-from nltfast._model.covariance import Covariance
+from nltfast._model.fit_statistics import Covariance
+from nltfast._model.fitted import Fitted
 from nltfast._model.minimum import Minimum
-from nltfast._model.sandwiches import errors_at
+from nltfast._model.sandwiches import Misfit, covariance_at
 from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
-from nltfast._passes.sample import Rows
-from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
-from nltfast._support.arrays import Array
 from nltfast._support.memory import TooLarge, memory_limit
 
-_REMEDY = "The weights and predictions do not need them. For errors, fit fewer terms."
+# Up to so many terms, the errors from rows in memory take well under a second.
+_CHEAP_TERMS = 1000
 
 
 def affordable(terms: Terms) -> bool:
@@ -30,52 +27,48 @@ def affordable(terms: Terms) -> bool:
     return gram_bytes(terms) <= memory_limit() // 2
 
 
-class Deferred(NamedTuple):
-    alpha: float
-    penalty: Penalty
-    rows: Rows | None
-    """All training rows, where they are few. They are never stored."""
-    reader: Reader | None = None
-    """Otherwise the training data, which only the process that fitted has."""
+def with_cheap_covariance(fitted: Fitted) -> Fitted:
+    if fitted.deferred and fitted.deferred.rows and fitted.basis.terms.D <= _CHEAP_TERMS:
+        with contextlib.suppress(ValueError):  # It comes again if the errors are asked for.
+            return with_covariance(fitted)
+    return fitted
 
-    def covariance(
-        self,
-        basis: Basis,
-        w: Array,
-        loss: Loss,
-        classes: Array | None,
-        class_weight: Array | None,
-        E_in: Array,
-        repeats: bool,
-    ) -> Covariance | None:
-        terms = basis.terms
-        if not affordable(terms):
-            raise TooLarge(
-                f"With D = {terms.D:,} terms, standard errors and intervals would need "
-                f"{gram_bytes(terms):,} bytes, over half of this process's memory. {_REMEDY}"
-            )
-        reader = open_labelled(*self.rows[:3]) if self.rows else self.reader
-        if reader is None:
-            raise ValueError(
-                f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
-                "once they are asked for, and this copy has no data. Ask the model that the fit "
-                "returned, before you save it."
-            )
-        with running(reader, Execution()) as runner:
-            if classes is not None and not self.rows:
-                runner = with_signs(runner, classes, class_weight)
-            design = Design.of(with_offsets(runner, loss), terms).in_basis(basis)
-            marginals, errors = design.marginals, design.losses(loss.error, w[None]).total[0, 0]
-            if not np.allclose(errors / marginals.weight, E_in, rtol=1e-4, atol=0):
-                raise ValueError("The training data has changed since the fit. Fit it again.")
-            P = self.penalty.matrix(self.alpha, basis, marginals)
-            minimum = Minimum(design, w[0], P, np.ones(terms.D, bool), False, repeats)
-            if not loss.is_quadratic:
-                return errors_at(minimum, loss).covariance
-            systems = design.gram()
-            factorization = systems.training().factorize(P, systems.offset(), Rounding.none(terms))
-            if len(factorization.cholesky.dropped):
-                raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
-            root, used = factorization.covariance_root(basis)
-            squares, freedom = design.losses(loss, w[None]).total[0, 0], minimum.observations - used
-            return Covariance.of(root, freedom, squares, minimum.weighing.unit)
+
+def with_covariance(fitted: Fitted) -> Fitted:
+    if fitted.covariance or not fitted.deferred:
+        return fitted
+    alpha, penalty, rows, reader = fitted.deferred
+    terms, loss = fitted.basis.terms, fitted.loss
+    if not affordable(terms):
+        raise TooLarge(
+            f"With D = {terms.D:,} terms, standard errors and intervals would need "
+            f"{gram_bytes(terms):,} bytes, over half of this process's memory. The weights and "
+            "predictions do not need them. For errors, fit fewer terms."
+        )
+    if rows:
+        reader = open_labelled(*rows[:3], offset=rows.extras.get("offset"))
+    if reader is None:
+        raise ValueError(
+            f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
+            "once they are asked for, and this copy has no data. Ask the model that the fit "
+            "returned, before you save it."
+        )
+    with running(reader, Execution()) as runner:
+        if fitted.classes is not None and not rows:
+            runner = with_signs(runner, fitted.classes, fitted.class_weight)
+        design = Design.of(with_offsets(runner, loss), terms).in_basis(fitted.basis)
+        errors = design.losses(loss.error, fitted.w[:1]).total[0, 0]
+        if not np.allclose(errors / design.marginals.weight, fitted.E_in, rtol=1e-4, atol=0):
+            raise ValueError("The training data has changed since the fit. Fit it again.")
+        minimum = Minimum(fitted, design, penalty.matrix(alpha, fitted.basis, design.marginals))
+        if not loss.is_quadratic:
+            covariance = covariance_at(minimum, Misfit.at(minimum))
+            return dataclasses.replace(fitted, covariance=covariance)
+        systems = design.gram()
+        solved = systems.training().factorize(minimum.P, systems.offset(), Rounding.none(terms))
+        if len(solved.cholesky.dropped):
+            raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
+        root, used = solved.covariance_root(fitted.basis)
+        squares = design.losses(loss, fitted.w[:1]).total[0, 0]
+        covariance = Covariance.of(root, minimum.observations - used, squares, minimum.unit)
+        return dataclasses.replace(fitted, covariance=covariance)

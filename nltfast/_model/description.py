@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._model.caveats import allows_F
-from nltfast._model.fit_statistics import FitStatistics
+from nltfast._model.fit_statistics import Covariance
 from nltfast._model.fitted import Fitted
 from nltfast._model.storage import State, restored, state_of
 from nltfast._model.tables import Part, abridged, as_html, as_text
@@ -151,7 +150,8 @@ class Description:
                 else f"{text}, dispersion: {self.dispersion:.6g}"
             )
         if not math.isnan(own(self.F_p)):
-            how = f"F = {own(self.F):.6g}" if allows_F(self._fitted) else "by Bonferroni's bound"
+            allows_F = self._fitted.covariance and self._fitted.covariance.allows_F
+            how = f"F = {own(self.F):.6g}" if allows_F else "by Bonferroni's bound"
             yield f"All terms against none: {how}, p = {own(self.F_p):.3g}"
         if test and not math.isnan(own(test.F)):
             F = own(test.F)
@@ -175,6 +175,7 @@ class Description:
 def heading(fitted: Fitted) -> Iterator[str]:
     """What was fitted to what, and how well."""
     report, terms, loss = fitted.report, fitted.basis.terms, fitted.loss
+    has_sigma = fitted.statistics.known_weight is not None
     kind = "chosen term(s)" if fitted.learner == "sparse" else "term(s)"
     yield f"{loss.title} on {report.rows:,} rows, with {terms.D:,} {kind} up to degree {terms.Q}"
     if isinstance(fitted.basis, FeatureBasis):
@@ -191,26 +192,25 @@ def heading(fitted: Fitted) -> Iterator[str]:
         yield f"Classes: {classes}{favoured}"
         yield f"Share of training rows misclassified: {errors}"
     else:
-        has_sigma = fitted.statistics.known_weight is not None
         weighted = ", weighted by the known errors" if has_sigma else ""
         yield f"Mean {loss.measure} on the training rows{weighted}: {errors}"
     if report.best_round is not None:
         error = report.history[report.best_round]
         yield f"Mean {loss.held_out.measure} on held-out rows: {error:.6g}"
     if fitted.covariance:
-        yield from _basis_of_errors(fitted.statistics)
+        yield from _basis_of_errors(fitted.covariance, has_sigma)
 
 
-def _basis_of_errors(statistics: FitStatistics) -> Iterator[str]:
-    if statistics.cov != "classical":
-        yield f"Standard errors allow for unequal noise ({statistics.cov})"
-    elif statistics.known_weight is not None:
+def _basis_of_errors(covariance: Covariance, has_sigma: bool) -> Iterator[str]:
+    if covariance.cov != "classical":
+        yield f"Standard errors allow for unequal noise ({covariance.cov})"
+    elif has_sigma:
         yield "Standard errors follow from the known errors of y"
-    if statistics.dispersion is not None:
-        kind = "overdispersion" if statistics.dispersion > 1 else "underdispersion"
-        yield f"Standard errors allow for {kind}: the dispersion is {statistics.dispersion:.4g}"
-    if statistics.y_step is not None:
-        yield f"Standard errors allow for ties in y, about {statistics.y_step:.2g} apart"
+    if covariance.dispersion is not None:
+        kind = "overdispersion" if covariance.dispersion > 1 else "underdispersion"
+        yield f"Standard errors allow for {kind}: the dispersion is {covariance.dispersion:.4g}"
+    if covariance.y_step is not None:
+        yield f"Standard errors allow for ties in y, about {covariance.y_step:.2g} apart"
 
 
 def _chosen_maps(basis: FeatureBasis, inputs: tuple[str, ...]) -> Iterator[str]:

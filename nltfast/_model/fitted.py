@@ -14,17 +14,15 @@ from nltfast._design.offsets import require_offsets_suit
 from nltfast._features.feature import Feature
 from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
-from nltfast._model.covariance import Covariance, ErrorRoot
-from nltfast._model.deferred import Deferred
 from nltfast._model.domain import Domain, range_limits
-from nltfast._model.fit_statistics import FitStatistics
+from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.report import Report
 from nltfast._sources.date_formats import with_model_formats
 from nltfast._sources.labels import positions_by_label
 from nltfast._sources.reader import Reader, match_names
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._sources.tables import Labels
-from nltfast._support.arrays import Array, may_overflow
+from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.caching import cached_property
 
 _DERIVED = ("for_scoring", "for_few_rows")
@@ -84,6 +82,10 @@ class Schema(NamedTuple):
     @property
     def targets(self) -> int:
         return (*self.target_shape, 1)[0]
+
+    def per_target(self, values: Array) -> Any:
+        """As the user gets them: a number, unless y has columns."""
+        return frozen(values) if self.target_shape else float(values[0])
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -176,26 +178,6 @@ class Fitted:
         bounds = self.statistics.bounds
         return np.zeros(len(self.kept), bool) if bounds is None else bounds[0] == bounds[1]
 
-    def error_roots(self) -> list[ErrorRoot]:
-        """One for all targets, unless they have robust errors or are the classes of softmax."""
-        assert self.covariance is not None
-        roots, variance, _ = self.covariance
-        if self.statistics.robust_roots is not None:
-            roots, variance = self.statistics.robust_roots, np.ones(1)
-        if roots.ndim == 2:
-            return [ErrorRoot(roots, slice(None), variance)]
-        return [ErrorRoot(root, slice(t, t + 1), variance) for t, root in enumerate(roots)]
-
-    def with_covariance(self) -> "Fitted":
-        """Itself, unless a wide fit has deferred that."""
-        if self.covariance is not None or self.deferred is None:
-            return self
-        repeats = self.statistics.repeats
-        covariance = self.deferred.covariance(
-            self.basis, self.w[0], self.loss, self.classes, self.class_weight, self.E_in, repeats
-        )
-        return dataclasses.replace(self, covariance=covariance)
-
     @cached_property
     def for_scoring(self) -> tuple[Basis, Array, Guard]:
         """The basis, the weights and the guard, without the terms that a lasso has set to 0."""
@@ -230,7 +212,8 @@ class Fitted:
     def __getstate__(self) -> dict[str, Any]:
         """Without what is derived, which a pickle may not keep read-only, and without the data."""
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        return {**state, "deferred": None, "domain": self.domain._replace(evidence=None)}
+        state["statistics"] = self.statistics._replace(rows=None)
+        return state | {"deferred": None, "domain": self.domain._replace(evidence=None)}
 
     @may_overflow  # Model.w warns of it.
     def monomials(self, centre: Array, scale: Array) -> Array:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
-from nltfast._model.caveats import NO_FREEDOM, allows_F, notes_on, term_freedom, why_no_tests
-from nltfast._model.covariance import ErrorRoot
 from nltfast._model.description import Description, LackOfFit
+from nltfast._model.fit_statistics import Covariance
 from nltfast._model.fitted import Fitted
+from nltfast._model.tables import abridged
 from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
@@ -18,6 +18,11 @@ from nltfast._support.memory import require_memory
 _NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
+_FIT_AGAIN = "Fit the model again to get them."
+NO_FREEDOM = (
+    "The fit has no rows to spare for measuring the noise. Use more rows or a lower Q. With "
+    "repeats=True, it is the total weight that must exceed the number of terms."
+)
 
 
 def critical_value(freedom: Any, level: float) -> Any:
@@ -34,118 +39,156 @@ def _tail_of_F(F: Array, tested: float, freedom: Any) -> Array:
     return np.where(np.isinf(freedom), chdtrc(tested, tested * F), fdtrc(tested, freedom, F))
 
 
-def _raw_roots(fitted: Fitted) -> Iterator[ErrorRoot]:
-    """For raw inputs, with NaN for a term that is dropped or held, or whose rows show no noise."""
-    assert fitted.covariance is not None
-    if not fitted.covariance.freedom > 0:
+def _raw_roots(fitted: Fitted, covariance: Covariance) -> Iterator[tuple[Array, Array]]:
+    """As the terms are listed, with NaN for one that is dropped, held, or shows no noise."""
+    if not covariance.freedom > 0:
         warn(f"The standard errors are NaN. {NO_FREEDOM}", AccuracyWarning)
-    d = fitted.basis.terms.d
-    for each in fitted.error_roots():
-        root = fitted.basis.to_monomials(each.root, np.zeros(d), np.ones(d))
-        root[~fitted.kept | fitted.held | (term_freedom(fitted) == 0)] = np.nan
-        yield each._replace(root=root)
+    terms = fitted.basis.terms
+    for _, root, variance in covariance.parts():
+        raw = fitted.basis.to_monomials(root, np.zeros(terms.d), np.ones(terms.d))
+        raw[~fitted.kept | fitted.held | (covariance.term_freedom == 0)] = np.nan
+        yield raw[terms.listed], variance
 
 
 @may_overflow
-def standard_errors(fitted: Fitted) -> Array:
-    """Of shape (D, targets), in Φ order."""
-    return np.hstack(
-        [
-            np.outer(np.hypot.reduce(root, axis=1), np.sqrt(variance))
-            for root, _, variance in _raw_roots(fitted)
-        ]
-    )
+def standard_errors(fitted: Fitted, covariance: Covariance) -> Array:
+    """Of shape (D, targets)."""
+    parts = _raw_roots(fitted, covariance)
+    return np.hstack([np.outer(np.hypot.reduce(root, axis=1), v**0.5) for root, v in parts])
 
 
 @may_overflow  # In raw units, a variance can be beyond float64.
-def covariance_matrices(fitted: Fitted) -> Array:
-    terms, matrices = fitted.basis.terms, []
-    needed = 16 * fitted.schema.targets * terms.D**2
-    require_memory(needed, terms.D, "the covariance", "Use stderr, or fit fewer targets at once.")
-    for root, _, variance in _raw_roots(fitted):
-        listed = root[terms.listed]
-        matrices.append(np.multiply.outer(variance, listed @ listed.T))
-    return np.concatenate(matrices).reshape(*fitted.schema.target_shape, terms.D, terms.D)
+def covariance_matrices(fitted: Fitted, covariance: Covariance) -> Array:
+    D, schema = fitted.basis.terms.D, fitted.schema
+    remedy = "Use stderr, or fit fewer targets at once."
+    require_memory(16 * schema.targets * D**2, D, "the covariance", remedy)
+    matrices = [np.multiply.outer(v, root @ root.T) for root, v in _raw_roots(fitted, covariance)]
+    return np.concatenate(matrices).reshape(*schema.target_shape, D, D)
 
 
+# An exact fit has errors of 0, and a constant y has no variance.
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> Description:
     """`w` is the model's own, in the order of the names."""
-    shape, obstacle = fitted.schema.target_shape, why_no_tests(fitted)
-    table = np.empty(w.shape, [("term", np.array(names).dtype), *((n, float) for n in _NUMBERS)])
-    table["term"] = np.reshape(names, (-1, *(1 for _ in shape)))
+    covariance, obstacle, schema = fitted.covariance, _why_no_tests(fitted), fitted.schema
+    fields = [("term", np.array(names).dtype), *((name, float) for name in _NUMBERS)]
+    table = np.empty((len(w), schema.targets), fields)
     table[list(_NUMBERS)] = np.nan
-    table["w"] = w
-    if fitted.covariance and fitted.covariance.freedom > 0:
-        table["stderr"] = standard_errors(fitted)[fitted.basis.terms.listed].reshape(w.shape)
-    F = F_p = np.full(fitted.schema.targets, np.nan)
-    lack_of_fit, freedom = None, math.nan
-    # An exact fit has errors of 0, and a constant y has no variance.
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        if not obstacle:
-            assert fitted.covariance is not None
-            freedom = float(fitted.covariance.freedom)
-            _test_each_term(fitted, table.reshape(len(table), -1), level)
-            F, F_p = _test_all_terms(fitted, table["p"].reshape(len(table), -1))
-            lack_of_fit = _lack_of_fit(fitted)
-        r2 = _r2(fitted)
-        r2_adjusted = 1 - (1 - r2) * _adjustment(fitted)
+    table["term"].T[:], table["w"] = names, w.reshape(table.shape)
+    if covariance and covariance.freedom > 0:
+        table["stderr"] = standard_errors(fitted, covariance)
+    F = F_p = np.full(schema.targets, np.nan)
+    lack_of_fit, freedom, r2 = None, math.nan, _r2(fitted)
+    notes = [f"There are no p-values or intervals. {obstacle}"]
+    if covariance and not obstacle:
+        _test_each_term(table, covariance, fitted.basis.terms.listed, level)
+        F, F_p = _test_all_terms(fitted, covariance, table["p"])
+        lack_of_fit = _lack_of_fit(fitted) if covariance.cov == "classical" else None
+        freedom, notes = covariance.freedom, list(_notes_on_terms(fitted, covariance, names))
+    if fitted.deferred and not covariance:
+        notes.append("A fit of this width computes standard errors only once `stderr` is read.")
+    if np.isnan(fitted.statistics.y_mean).any() and (fitted.report.dropped or np.isnan(r2).all()):
+        notes.append(f"This model's file is too old to hold R^2 or aliases. {_FIT_AGAIN}")
+    notes += [f"Warning: {message}" for message in fitted.report.warnings]
+    of_targets = map(schema.per_target, (r2, 1 - (1 - r2) * _adjustment(fitted), F, F_p))
+    others = _aliases(fitted, names), lack_of_fit, freedom, level, tuple(notes)
+    return Description(frozen(table.reshape(w.shape)), *of_targets, *others, _fitted=fitted)
 
-    def per_target(values: Array) -> Any:
-        return frozen(values) if shape else float(values[0])
 
-    if lack_of_fit:
-        lack_of_fit = lack_of_fit._replace(F=per_target(lack_of_fit.F), p=per_target(lack_of_fit.p))
-    table.flags.writeable = False
-    return Description(
-        table,
-        r2=per_target(r2),
-        r2_adjusted=per_target(r2_adjusted),
-        F=per_target(F),
-        F_p=per_target(F_p),
-        aliases=_aliases(fitted, names),
-        lack_of_fit=lack_of_fit,
-        freedom=freedom,
-        level=level,
-        notes=tuple(notes_on(fitted, names, obstacle, r2)),
-        _fitted=fitted,
+def _why_no_tests(fitted: Fitted) -> str:
+    """Empty if it has them."""
+    loss, covariance = fitted.loss, fitted.covariance
+    if fitted.learner == "sparse":
+        return (
+            "The terms were chosen for how well they fit these rows, so any would look "
+            "significant. To test them, fit them to other rows."
+        )
+    if fitted.statistics.penalized:
+        return (
+            "The penalty pulls the weights towards 0, by an amount that no standard error "
+            "measures. To test them, fit without alpha and l1."
+        )
+    if fitted.class_weight is not None and covariance:
+        return (
+            "Class weights count as repeats of rows that were seen only once, so the standard "
+            "errors are not those of this data. To test the terms, fit without class_weight."
+        )
+    needs_optimum = (loss.is_likelihood or loss.smoothing) and not loss.is_quadratic
+    if needs_optimum and not (fitted.report.converged or (covariance and covariance.unbounded)):
+        return "The fit reached no optimum; its warning says why."
+    if covariance and fitted.statistics.penalized is None:
+        return f"This model's file does not say whether its fit had a penalty. {_FIT_AGAIN}"
+    if covariance:
+        return "" if covariance.freedom > 0 else NO_FREEDOM
+    if loss.smoothing:
+        wider = ", or a larger threshold" if loss.smoothing.width else ""
+        return (
+            "Beside the rows that the fit meets exactly, too few show how sharp its minimum is. "
+            f"Use more rows or fewer terms{wider}."
+        )
+    if loss.joint:
+        return (
+            "They need the whole Hessian, which a fit of so many terms and classes does not "
+            "form. Use fewer of either, or fit two classes at a time."
+        )
+    return (
+        f"Fits by the {loss.name} loss have no standard errors. To see how far the "
+        "weights scatter, fit rows that are drawn from these with replacement."
     )
 
 
-def _test_each_term(fitted: Fitted, table: Array, level: float) -> None:
-    """Fills in a table of shape (D, targets)."""
-    assert fitted.covariance is not None
-    listed, statistics = fitted.basis.terms.listed, fitted.statistics
-    freedom = np.minimum(term_freedom(fitted)[listed, None], fitted.covariance.freedom)
-    error = table["stderr"]
-    if statistics.term_inflation is not None:
-        error = error * statistics.term_inflation[listed, None]
+def _notes_on_terms(
+    fitted: Fitted, covariance: Covariance, names: tuple[str, ...]
+) -> Iterator[str]:
+    listed = fitted.basis.terms.listed
+    held = abridged([names[k] for k in np.flatnonzero(fitted.held[listed])])
+    if held:
+        yield f"These weights are at their bounds, and count as given, with no test: {held}."
+    freedom = np.where(fitted.held, np.inf, covariance.term_freedom)[listed]
+    untested = abridged([names[k] for k in np.flatnonzero(freedom == 0)])
+    if untested and covariance.unbounded:
+        yield f"These terms have no test, since the data sets their weights no limit: {untested}."
+    elif untested:
+        yield f"These terms have no test, since their rows are too few to show noise: {untested}."
+    pairs = zip(names, freedom.tolist(), strict=True)
+    few = abridged([f"{name} ({own:.2g})" for name, own in pairs if 0 < own < math.inf])
+    if few:
+        yield (
+            "These terms rest on few rows, so their p-values and intervals are by Student's t with "
+            f"their own degrees of freedom: {few}."
+        )
+
+
+def _test_each_term(table: Array, covariance: Covariance, listed: Any, level: float) -> None:
+    freedom, inflation = (
+        np.broadcast_to(each, len(table))[listed, None]
+        for each in (covariance.term_freedom, covariance.term_inflation)
+    )
+    freedom, error = np.minimum(freedom, covariance.freedom), table["stderr"] * inflation
     margin = critical_value(freedom, level) * error
     table["t"] = table["w"] / table["stderr"]
     table["p"] = _tail_of_F((table["w"] / error) ** 2, 1, freedom)
     table["low"], table["high"] = table["w"] - margin, table["w"] + margin
 
 
-def _tested_terms(fitted: Fitted) -> Array:
-    return np.flatnonzero(fitted.kept)[int(fitted.basis.terms.has_constant) :]
-
-
-def _test_all_terms(fitted: Fitted, p: Array) -> tuple[Array, Array]:
+def _test_all_terms(fitted: Fitted, covariance: Covariance, p: Array) -> tuple[Array, Array]:
     """Of whether the constant alone would do. `p` is that of each term, as they are listed."""
-    assert fitted.covariance is not None
-    tested, F = _tested_terms(fitted), np.full(fitted.schema.targets, np.nan)
-    if not len(tested) or fitted.held.any():
+    terms, tested, F = fitted.basis.terms, fitted.kept.copy(), np.full(p.shape[1], np.nan)
+    tested[: int(terms.has_constant)] = False
+    count = np.count_nonzero(tested)
+    if not count or fitted.held.any():
         return F, F
-    freedom = term_freedom(fitted)[tested]
-    # Wald's F is the same in any basis.
-    for root, targets, variance in fitted.error_roots() if freedom.all() else ():
-        R: Any = np.linalg.qr(root[tested].T, "r")
-        if np.diagonal(R).all():
-            standardized = substitute_transposed(R, fitted.w[0][targets][:, tested].T)
-            F[targets] = np.sum(standardized**2, axis=0) / (len(tested) * variance)
-    if allows_F(fitted):
-        return F, _tail_of_F(F, len(tested), fitted.covariance.freedom)
+    if not (tested & (covariance.term_freedom == 0)).any():
+        # Wald's F is the same in any basis.
+        for targets, root, variance in covariance.parts():
+            R: Any = np.linalg.qr(root[tested].T, "r")
+            if np.diagonal(R).all():
+                standardized = substitute_transposed(R, fitted.w[0][targets][:, tested].T)
+                F[targets] = np.sum(standardized**2, axis=0) / (count * variance)
+    if covariance.allows_F:
+        return F, _tail_of_F(F, count, covariance.freedom)
     # Bonferroni's bound holds whenever each term's own test does.
-    p = p[np.isin(np.arange(len(p))[fitted.basis.terms.listed], tested)]
+    p = p[tested[terms.listed]]
     return F, np.minimum(np.fmin.reduce(p) * np.isfinite(p).sum(axis=0), 1.0)
 
 
@@ -167,7 +210,7 @@ def _adjustment(fitted: Fitted) -> float:
     """The degrees of freedom of y about its mean, over those of the residuals."""
     if fitted.covariance is None or not fitted.loss.is_quadratic:
         return math.nan
-    freedom, observations = float(fitted.covariance.freedom), fitted.statistics.observations
+    freedom, observations = fitted.covariance.freedom, fitted.statistics.observations
     if math.isinf(freedom):
         freedom = observations - fitted.report.rank
     return (observations - fitted.basis.terms.has_constant) / freedom if freedom > 0 else math.nan
@@ -175,8 +218,6 @@ def _adjustment(fitted: Fitted) -> float:
 
 def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
     """The residuals against noise that is known, or else that replicated runs measure."""
-    if fitted.statistics.cov != "classical":
-        return None
     statistics, rank = fitted.statistics.with_pure_error(), fitted.report.rank - fitted.held.sum()
     if statistics.known_weight is not None:
         tested, freedom = statistics.observations - rank, math.inf
@@ -191,7 +232,8 @@ def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
         return None
     if not (tested > 0 and freedom > 0) or np.isnan(F).all():
         return None
-    return LackOfFit(F, _tail_of_F(F, tested, freedom), float(tested), float(freedom))
+    F, p = map(fitted.schema.per_target, (F, _tail_of_F(F, tested, freedom)))
+    return LackOfFit(F, p, float(tested), float(freedom))
 
 
 def _aliases(fitted: Fitted, names: tuple[str, ...]) -> dict[str, dict[str, float] | None]:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nltfast._model.caveats import NO_FREEDOM, term_freedom
 from nltfast._model.fitted import Fitted
-from nltfast._model.inference import critical_value
+from nltfast._model.inference import NO_FREEDOM, critical_value
 from nltfast._model.scoring import Values, checked
 from nltfast._model.term_freedom import ENOUGH_FREEDOM
 from nltfast._sources.blocks import Block
@@ -56,14 +55,13 @@ class Intervals(Values):
     def __init__(self, fitted: Fitted, level: float, for_new: bool) -> None:
         super().__init__(fitted)
         assert fitted.covariance is not None
-        self._roots, self._noise = fitted.error_roots(), fitted.covariance.variance * for_new
+        self._covariance, self._for_new = fitted.covariance, for_new
         self._level, self._critical = level, critical_value(fitted.covariance.freedom, level)
-        self._least_freedom = np.inf if for_new else term_freedom(fitted).min()
         self.shape = (*self.shape, 2)
 
     @property
     def cost(self) -> int:
-        return sum(each.root.size for each in self._roots)
+        return sum(root.size for _, root, _ in self._covariance.parts())
 
     def compute(self, block: Block, values: Array) -> Array:
         ends = self._score_ends(lambda part: self.fitted.basis.expand(block.X[part]), values)
@@ -83,20 +81,20 @@ class Intervals(Values):
         for part in tiles(len(scores), self.D, self.cost):
             Z = terms_of(part)
             critical[part, 0] = self._critical_at(Z)
-            for root, targets, variance in self._roots:
+            for targets, root, variance in self._covariance.parts():
                 coordinates = Z @ root
                 squares = np.einsum("ij,ij->i", coordinates, coordinates)
                 variances[part, targets] = squares[:, None] * variance
-        half = critical * np.sqrt(variances + self._noise)
+        half = critical * np.sqrt(variances + self._covariance.variance * self._for_new)
         return np.stack([scores - half, scores + half], axis=-1)
 
     def _critical_at(self, Z: Array) -> Array:
         """Where some term rests on few rows, so may a score: on about 1 / leverage of them."""
-        assert self.fitted.covariance is not None
-        if np.isinf(self._least_freedom) or self.fitted.statistics.unbounded:
+        least = np.min(self._covariance.term_freedom)
+        if self._for_new or np.isinf(least) or self._covariance.unbounded:
             return self._critical
-        leverage = np.square(Z @ self.fitted.covariance.root).sum(axis=1)
-        freedom = np.maximum(1 / np.maximum(leverage, 1e-9) - 1, max(self._least_freedom, 1.0))
+        leverage = np.square(Z @ self._covariance.root).sum(axis=1)
+        freedom = np.maximum(1 / np.maximum(leverage, 1e-9) - 1, max(least, 1.0))
         few, critical = freedom < ENOUGH_FREEDOM, np.full(len(Z), self._critical)
         critical[few] = np.maximum(critical_value(freedom[few], self._level), self._critical)
         return critical
@@ -116,7 +114,7 @@ class DistributionIntervals(Intervals):
         if loss.weighs_trials:
             self._dispersion = 1 / statistics.mean_weight
         elif loss.knows_dispersion:
-            self._dispersion = max(statistics.dispersion or 1.0, 1.0)
+            self._dispersion = max(self._covariance.dispersion or 1.0, 1.0)
         elif statistics.pearson_dispersion is None:
             raise ValueError("This model's file does not hold the spread of y. Fit it again.")
         else:
@@ -150,8 +148,7 @@ class ClassIntervals(Intervals):
     def _score_ends(self, terms_of: Callable[[slice], Array], scores: Array) -> Array:
         from scipy.special import logsumexp, softmax
 
-        assert self.fitted.covariance is not None
-        roots, variance, _ = self.fitted.covariance
+        roots, variance = self._covariance[:2]
         ends = np.empty((*scores.shape, 2))
         for part in tiles(len(scores), roots[:, 0].size, self.cost):
             coordinates = terms_of(part) @ roots

@@ -7,6 +7,7 @@ import numpy as np
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model import inference, scoring, sensitivity
 from nltfast._model.background import Background
+from nltfast._model.deferred import with_cheap_covariance, with_covariance
 from nltfast._model.description import Description
 from nltfast._model.effect import Effect, effect
 from nltfast._model.equation import write_equation
@@ -165,7 +166,8 @@ class Model:
         if fitted.covariance is None:
             return None
         with serial_blas():
-            return self._per_term(inference.standard_errors(fitted))
+            errors = inference.standard_errors(fitted, fitted.covariance)
+        return frozen(errors if fitted.schema.target_shape else errors[:, 0])
 
     @cached_property
     def covariance(self) -> Array | None:
@@ -174,7 +176,7 @@ class Model:
         if fitted.covariance is None:
             return None
         with serial_blas():
-            return frozen(inference.covariance_matrices(fitted))
+            return frozen(inference.covariance_matrices(fitted, fitted.covariance))
 
     def describe(self, level: float = 0.95) -> Description:
         """The table of weights with their tests and `level` confidence intervals, and R² and F.
@@ -390,12 +392,12 @@ class Model:
 
     @cached_property
     def _with_covariance(self) -> Fitted:
-        return self._fitted.with_covariance()
+        return with_covariance(self._fitted)
 
     @property
     def _as_known(self) -> Fitted:
-        """With deferred standard errors only if they were asked for."""
-        return vars(self).get("_with_covariance", self._fitted)
+        """With deferred standard errors only if they were asked for, or cost little."""
+        return vars(self).get("_with_covariance") or with_cheap_covariance(self._fitted)
 
     @cached_property
     def _background(self) -> Background:

@@ -23,6 +23,7 @@ from nltfast._design.maps.inputs import InputMaps
 from nltfast._features.feature import FEATURES, Feature
 from nltfast._losses import LOSSES, Loss
 from nltfast._model.background import Background
+from nltfast._model.deferred import with_cheap_covariance
 from nltfast._model.fitted import Fitted
 from nltfast._model.migrations import upgraded
 from nltfast._passes.sample import Rows
@@ -77,7 +78,7 @@ def encoded(value: Any) -> Any:
         case Rows() | Reader():
             return None
         case Fitted():
-            return state_of("model", Background(value).stored(value))
+            return state_of("model", Background(value).stored(with_cheap_covariance(value)))
         case FeatureBasis():
             names = "d", "features", "reads", "factors"
             return {name: encoded(getattr(value.terms, name)) for name in names}

@@ -9,7 +9,6 @@ from nltfast._algebra.plans import entry_count, gram_index, uses_moments
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
 from nltfast._design.statistics import ColumnSums, Statistics
-from nltfast._learn.fit_statistics import fit_statistics
 from nltfast._learn.groups.batch import Batch
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import assemble
@@ -40,9 +39,7 @@ def fitted_in_batch(
         factorization=factorization,
     )
     domain = domain_of(solution, statistics, systems, None)[0]
-    own = fit_statistics(learner, solution, statistics, None)
-    data = group.losses, statistics.marginals, domain, schema
-    return assemble(learner, solution, own, *data, None, passes=1, missing=0)
+    return assemble(learner, solution, statistics, domain, schema, passes=1, missing=0)
 
 
 def _statistics(group: Batch, d: int) -> Statistics:

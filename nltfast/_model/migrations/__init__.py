@@ -28,10 +28,6 @@ def nested(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     return header
 
 
-def unpickled(kind: str, state: Any) -> tuple[dict[str, Any], None]:
-    return upgraded(kind, state), None
-
-
 def upgraded(kind: str, state: Any) -> dict[str, Any]:
     """The fields of today's version."""
     if isinstance(state, tuple):  # A version, a header, arrays, and perhaps the user's function.

@@ -57,7 +57,7 @@ def model_3(old: Fields) -> Fields:
         "domain": old,
         "classes": old.get("classes"),
         "statistics": statistics,
-        "covariance": statistics if "root" in old else None,
+        "covariance": statistics | {"freedom": float(old["freedom"])} if "root" in old else None,
         "held_out_errors": [{"below": tail, "above": tail} for tail in tails],
         "deferred": _deferred(old) if old.get("deferred") else None,
     }
