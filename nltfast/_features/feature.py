@@ -15,17 +15,21 @@ FEATURES: dict[str, type["Feature"]] = {}
 
 
 class ColumnSummary(NamedTuple):
-    """What a map is learned from: the cells of a column that have a value, over all rows."""
+    """What a map is learned from: the cells of a column that have a value, over all rows.
+
+    The defaults are for a column that has none, and every map takes them.
+    """
 
     low: float = 1.0
     high: float = 1.0
     mean: float = 1.0
     levels: Mapping[str, float] = {}
     """The weight of the rows of each level."""
+    level_rows: Mapping[str, int] = {}
     gap_weight: float = 0.0
     zone: str | None = None
-    knots: tuple[float, ...] = ()
-    ranks: tuple[float, ...] = ()
+    knots: tuple[float, ...] = (1.0,)
+    ranks: tuple[float, ...] = (0.5,)
     """The share of the weight below each knot, with ties counted half."""
 
 
@@ -169,6 +173,8 @@ class Feature(ABC):
     """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`."""
     levels: tuple[str, ...] | None = None
     """The names of the positions, if it reads levels."""
+    has_baseline: bool = False
+    """Whether the user chose the first level, from which the others are then always measured."""
 
     @classmethod
     def takes(cls, count: int) -> bool:

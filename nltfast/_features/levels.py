@@ -84,7 +84,6 @@ class Category(Levels):
     """The map that has an indicator for each level."""
 
     has_baseline: bool = False
-    """Whether the user chose the first level, from which the others are then always measured."""
 
     name = "category"
     is_map = True

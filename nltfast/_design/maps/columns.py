@@ -1,19 +1,18 @@
 """A named map for each column, and what becomes of its gaps."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import LevelNames, Product
+from nltfast._algebra.terms import LevelNames
 from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
 from nltfast._expr import nodes
 from nltfast._features.calendar import CalendarPart
 from nltfast._features.composed import Composed
 from nltfast._features.elementary import Fill, Flag, Identity
-from nltfast._features.feature import Feature
+from nltfast._features.feature import ColumnSummary, Feature
 from nltfast._features.levels import UNSEEN, Category, Code
 from nltfast._sources.column_types import ColumnType, looked_up
 from nltfast._sources.dates import time_text
@@ -59,20 +58,18 @@ class Column(NamedTuple):
         return self.map.width + sum(each.width for each in self.further) + self.has_flag
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it has one input, which may take any power."""
-        return self.width == 1 and not self.map.are_indicators
-
-    @property
     def is_number(self) -> bool:
         """Whether its first input is the number in its cells."""
         return self.map == Identity() and not self.dated
 
-    def products(self, degree: int) -> Iterator[Product]:
-        """As those of a map. The flag is one more level: times the fill it would add nothing."""
-        yield from self.map.products(degree)
-        if self.has_flag and degree == 1:
-            yield (self.width - 1,)
+    def with_gaps_and_ends(self, summary: ColumnSummary, fills: bool) -> "Column":
+        flagged, ends, fill = summary.gap_weight > 0, (summary.low, summary.high), summary.mean
+        column = self._replace(flagged=flagged)
+        if self.levels is None:
+            column = column._replace(ends=ends)
+        else:
+            fill = len(self.levels) if flagged else UNSEEN
+        return column._replace(fill=float(fill)) if fills else column
 
     def local_time(self, x: Array) -> Array:
         """Its values, with dates by the clock that its hours, weekdays or months follow."""
@@ -86,20 +83,16 @@ class Column(NamedTuple):
             return None
         return [time_text(each) if self.dated else f"{each:.6g}" for each in values.tolist()]
 
-    def write(self, x: Array, out: Array, slopes: bool = False, is_zero: bool = False) -> None:
-        """The inputs of the values x, or their derivatives. A gap that is not filled gives NaN."""
+    def write(self, x: Array, zeros: Array, is_zero: bool = False) -> None:
+        """Put the inputs of the values x in their place. A gap that is not filled gives NaN."""
         if not is_zero:
-            out[:] = 0.0
+            zeros[:] = 0.0
         start = 0
         for feature in self.features:
-            own = out[:, start : start + feature.width]
-            if slopes:
-                own[:] = feature.slopes(x)
-            else:
-                feature.write(x, own)
+            feature.write(x, zeros[:, start : start + feature.width])
             start += feature.width
-        if self.fill is None and not slopes:
-            out[np.isnan(x)] = np.nan
+        if self.fill is None:
+            zeros[np.flatnonzero(np.isnan(x))] = np.nan
 
 
 class Input(NamedTuple):
@@ -217,24 +210,23 @@ class ColumnMaps(InputMaps):
 
     def values_in(self, piece: Piece, unseen: Unseen) -> list[Array]:
         """Each column as its map takes it."""
-        values = list(np.asarray(piece.X, float).T)
+        values = list(np.ascontiguousarray(piece.X.T, float))
         for j, column in enumerate(self.by_column):
-            if column.levels is not None:
+            if column.levels is not None and piece.levels[j] != column.levels:
                 codes, names = values[j], piece.levels[j]
                 positions = {level: position for position, level in enumerate(column.levels)}
                 values[j] = looked_up(codes, [positions.get(name, UNSEEN) for name in names])
-                new, rows = np.unique(codes[values[j] == UNSEEN], return_counts=True)
-                for code, count in zip(new.tolist(), rows.tolist(), strict=True):
-                    unseen[j, names[int(code)]] += count
+                new = np.bincount(codes[values[j] == UNSEEN].astype(np.intp))
+                unseen.update({(j, names[code]): int(new[code]) for code in np.flatnonzero(new)})
             if self.missing == "indicate" and not column.flagged and np.isnan(values[j]).any():
                 unseen[j, None] += int(np.isnan(values[j]).sum())
         return values
 
-    def inputs(self, values: list[Array], slopes: bool = False) -> Array:
-        """The (n, d) inputs from the n values of each column, or their slopes by those."""
+    def inputs(self, values: list[Array]) -> Array:
+        """The (n, d) inputs from the n values of each column."""
         out = np.zeros((len(values[0]), len(self.owners)))
         for x, column, at in zip(values, self.by_column, self.inputs_by_column, strict=True):
-            column.write(x, out[:, at.start : at.stop], slopes, is_zero=True)
+            column.write(x, out[:, at.start : at.stop], is_zero=True)
         return out
 
 
@@ -250,9 +242,11 @@ class WithSlopes(ColumnMaps):
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        return 2 * tuple(ColumnMaps(self.by_column, self.column_names).input_names)
+        return 2 * ColumnMaps(self.by_column, self.column_names).input_names
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
         values = self.values_in(piece, unseen)
-        slopes = np.nan_to_num(self.inputs(values, slopes=True), posinf=np.inf, neginf=-np.inf)
+        pairs = zip(values, self.by_column, strict=True)
+        slopes = np.hstack([own.slopes(x) for x, column in pairs for own in column.features])
+        slopes[np.isnan(slopes)] = 0.0
         return with_inputs(piece, np.hstack([self.inputs(values), slopes]))

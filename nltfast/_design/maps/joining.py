@@ -1,11 +1,10 @@
 """The maps that the rows of two summaries would have learned together."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nltfast._algebra.moments import Extent
 from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._design.maps.learning import with_gaps_and_ends
 from nltfast._features.feature import ColumnSummary
 from nltfast._features.levels import Category
 
@@ -32,47 +31,40 @@ def parts_of(maps: ColumnMaps, extent: Extent) -> list[Part]:
 
 
 def joined_column(name: str, a: Part, b: Part) -> Column:
-    filled = [part for part in (a, b) if not part.is_empty]
-    if not filled:
+    parts = [part for part in (a, b) if not part.is_empty]
+    if not parts:
         return a.column
-    column = filled[0].column
-    if _kind(column) != _kind(filled[-1].column):
+    column, last = parts[0].column, parts[-1].column
+    if _kind(column) != _kind(last):
         raise ValueError(
             f"These summaries differ in column {name!r}: it is {_kind(column)} in one, and "
-            f"{_kind(b.column)} in the other. Summarize each part with the same map for it, and "
+            f"{_kind(last)} in the other. Summarize each part with the same map for it, and "
             "with dates in one time zone."
         )
-    summary = ColumnSummary(gap_weight=a.weight * a.gap_share + b.weight * b.gap_share)
-    if isinstance(column.map, Category):
-        summary = summary._replace(levels=_level_weights(filled))
-        baseline = column.map.levels[:1] if column.map.has_baseline else ()
-        column = column._replace(map=Category.learn(summary, *baseline))
+    gap_weight = a.weight * a.gap_share + b.weight * b.gap_share
+    if column.levels is None:
+        ends = [end for part in parts for end in part.column.ends or ()]
+        weights = [part.weight * (1 - part.gap_share) for part in parts]
+        assert column.fill is not None and last.fill is not None
+        mean = column.fill + (last.fill - column.fill) * weights[-1] / sum(weights)
+        summary = ColumnSummary(min(ends), max(ends), mean, gap_weight=gap_weight)
     else:
-        summary = _with_range(summary, filled)
-    return with_gaps_and_ends(column, summary, fills=True)
+        levels: Any = Counter()
+        for part in parts:
+            assert isinstance(part.column.map, Category)
+            for level, share in zip(part.column.map.levels, part.column.map.shares, strict=False):
+                levels[level] += share * part.weight
+        summary = ColumnSummary(levels=levels, gap_weight=gap_weight)
+        column = column._replace(map=Category.learn(summary, *_baseline(column)))
+    return column.with_gaps_and_ends(summary, fills=True)
+
+
+def _baseline(column: Column) -> tuple[str, ...]:
+    return column.levels[:1] if column.levels and column.map.has_baseline else ()
 
 
 def _kind(column: Column) -> str:
-    if isinstance(column.map, Category):
-        baseline = f" from {column.map.levels[0]!r}" if column.map.has_baseline else ""
-        return f"a category{baseline}"
+    if column.levels is not None:
+        return " from ".join(["a category", *map(repr, _baseline(column))])
     kind = "a date" if column.dated else "a number"
     return kind if column.map.are_powers else f"{kind} with the map {column.map}"
-
-
-def _level_weights(parts: list[Part]) -> dict[str, float]:
-    weights = Counter[str]()
-    for part in parts:
-        category = part.column.map
-        assert isinstance(category, Category)
-        for level, share in zip(category.levels, category.shares, strict=False):
-            weights[level] += share * part.weight  # type: ignore[assignment]
-    return dict(weights)
-
-
-def _with_range(summary: ColumnSummary, parts: list[Part]) -> ColumnSummary:
-    ends = [end for part in parts for end in part.column.ends or ()]
-    first, last = (part.column.fill or 0.0 for part in (parts[0], parts[-1]))
-    weights = [part.weight * (1 - part.gap_share) for part in parts]
-    mean = first + (last - first) * weights[-1] / sum(weights)
-    return summary._replace(low=min(ends), high=max(ends), mean=mean)

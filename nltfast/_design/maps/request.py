@@ -1,15 +1,20 @@
 """The options `maps` and `missing`, checked against a table's columns before any pass."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nltfast._design.maps.columns import column_type
+from nltfast._design.maps.inputs import InputMaps, Unseen
 from nltfast._features.elementary import Identity
 from nltfast._features.feature import FEATURES, Feature
 from nltfast._sources.column_types import ColumnKind, ColumnType, level_name
 from nltfast._sources.columns import column_label, column_position
 from nltfast._sources.date_formats import column_kinds
-from nltfast._sources.reader import Reader
+from nltfast._sources.reader import Piece, Reader
+from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of
 
 MISSING = ("error", "drop", "indicate")
@@ -41,8 +46,12 @@ class ColumnRequest(NamedTuple):
         return self.name, *(self.arguments or [0.0]), self.dated, is_short_cycle, self.default_for
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Request(InputMaps):
+    """Until the maps are learned, the inputs are the columns as they were read."""
+
     by_column: tuple[ColumnRequest, ...]
+    column_names: tuple[str, ...] | None
     missing: str
     function: Callable[..., Any] | None = None
 
@@ -59,7 +68,8 @@ class Request(NamedTuple):
                     'missing="indicate" does not go with a function as maps, which gets only '
                     'complete rows. Use missing="drop", or named maps.'
                 )
-            return cls(tuple(ColumnRequest(AUTO, dated=each) for each in dated), missing, maps)
+            by_column = [ColumnRequest(AUTO, dated=each) for each in dated]
+            return cls(tuple(by_column), reader.names, missing, maps)
         default = ColumnRequest(AUTO if may_choose and maps is not None else None)
         if missing == "error" and maps in (None, default.name) and {*kinds} <= _NUMBERS:
             return None
@@ -78,7 +88,7 @@ class Request(NamedTuple):
                     f"{column_label(reader.names, j)} holds none. Convert it to dates."
                 )
             by_column.append(wanted._replace(dated=dated[j] and wanted.kind.reads != "level"))
-        return cls(tuple(by_column), missing)
+        return cls(tuple(by_column), reader.names, missing)
 
     @property
     def identity(self) -> Any:
@@ -91,6 +101,23 @@ class Request(NamedTuple):
     def types(self) -> tuple[ColumnType, ...]:
         fills = self.missing == "indicate"
         return tuple(column_type(wanted.kind, wanted.dated, fills) for wanted in self.by_column)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.columns * (2 if self.missing == "indicate" else 1)
+
+    def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
+        """A block holds no NaN, so gaps are marked in further columns."""
+        if self.missing != "indicate":
+            return piece
+        gaps = np.isnan(piece.X)
+        return piece._replace(X=np.hstack([np.where(gaps, 0.0, piece.X), gaps]))
+
+
+def present_cells(X: Array, weight: Array, j: int, width: int) -> tuple[Array, Array]:
+    """The values of column j in such a block, and their weights."""
+    rows: Any = X[:, width + j] == 0 if X.shape[1] > width else slice(None)
+    return X[rows, j], weight[rows]
 
 
 def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRequest]:

@@ -1,157 +1,135 @@
-"""The passes from which maps are learned."""
+"""The passes from which maps are learned. They read the columns as a `Request` gives them."""
 
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._design.maps.inputs import InputMaps, Unseen
-from nltfast._features.rank import tie_margin
+from nltfast._design.maps.request import Request, present_cells
+from nltfast._design.statistics import require_finite_sums
+from nltfast._features.feature import ColumnSummary
+from nltfast._features.rank import rank_knots, tie_margin
 from nltfast._passes.job import Job
+from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows, SampleRows
 from nltfast._sources.blocks import Block
-from nltfast._sources.column_types import ColumnType
-from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array, may_overflow
-
-LevelSums = dict[tuple[int, str], tuple[int, float]]
-"""The rows of each column and level, and their weight."""
 
 MOST_LEVELS = 1000
 FEWER_LEVELS = "Leave it out of X, or with exclude= or features=, or group its rare levels first."
+# A rank map is exact at its knots, which are chosen on a sample until this near on all of that.
+_RANK_SAMPLE, _RANK_TOLERANCE, _MOST_KNOTS = 20_000, 1 / 500, 256
 
 
-@dataclass(frozen=True, eq=False)
-class Unmapped(InputMaps):
-    """The columns as they were read. A block holds no NaN, so gaps are marked in further ones."""
-
-    types: tuple[ColumnType, ...] = ()
-    column_names: tuple[str, ...] | None = None
-    missing: str = "error"
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        return self.columns * (2 if self.missing == "indicate" else 1)
-
-    def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
-        if self.missing != "indicate":
-            return piece
-        gaps = np.isnan(piece.X)
-        return piece._replace(X=np.hstack([np.where(gaps, 0.0, piece.X), gaps]))
+def survey_columns(runner: Runner, request: Request) -> list[ColumnSummary]:
+    survey, width = runner.run(SurveyColumns(request.columns)), len(request.by_column)
+    columns = survey.summaries()
+    wanted = [each.kind.learns_from == "ranks" for each in request.by_column]
+    ranked = np.flatnonzero(wanted & (survey.sums[0] > 0)).tolist()
+    if not ranked:
+        return columns
+    require_finite_sums(survey.sums[0])
+    # The sample, and so the knots, do not depend on the blocks.
+    sample = runner.run(SampleCells(min(1.0, _RANK_SAMPLE / int(survey.rows)), 0))
+    knots = {j: _knots(sample, j, columns) for j in ranked}
+    for j, around in zip(ranked, runner.run(WeighAroundKnots(width, knots)), strict=True):
+        ranks = (around.cumsum() - around / 2)[1 : 2 * len(knots[j]) : 2] / around.sum()
+        columns[j] = columns[j]._replace(knots=knots[j], ranks=tuple(ranks.tolist()))
+    return columns
 
 
-def present_cells(X: Array, width: int, j: int) -> Array | slice:
-    """Picks the rows of an `Unmapped` block in which column j has a value."""
-    return X[:, width + j] == 0 if X.shape[1] > width else slice(None)
+def _knots(sample: Rows, j: int, columns: list[ColumnSummary]) -> tuple[float, ...]:
+    x, weight = present_cells(sample.X, sample.weight, j, len(columns))
+    inner = rank_knots(x, weight, _RANK_TOLERANCE, _MOST_KNOTS)[0] if len(x) else []
+    knots = np.union1d([columns[j].low, columns[j].high], inner)
+    return tuple(knots[np.diff(knots, prepend=-np.inf) > 2 * tie_margin(knots)].tolist())
 
 
 class Survey(NamedTuple):
-    """Of the cells that are present in each column, and of each level that occurs."""
-
     rows: Array
-    present: Array
-    weight: Array
-    gap_weight: Array
-    total: Array
+    sums: Array
+    """For each column: the weight of its values, their weighted sum, and the weight of its gaps."""
     low: Array
     high: Array
-    level_column: Array
-    level_name: Array
-    level_rows: Array
-    level_weight: Array
+    levels: Mapping[str, Array]
+    """The rows and the weight of each level, by its column's number and its name, as in "3:EU"."""
 
-    def level_sums(self) -> LevelSums:
-        levels = zip(self.level_column.tolist(), self.level_name.tolist(), strict=True)
-        sums = zip(self.level_rows.tolist(), self.level_weight.tolist(), strict=True)
-        return dict(zip(levels, sums, strict=True))
-
-    def levels(self, j: int, sums: Array) -> dict[str, Any]:
-        """Those of one column, with their entries of `level_rows` or `level_weight`."""
-        own = self.level_column == j
-        return dict(zip(self.level_name[own].tolist(), sums[own].tolist(), strict=True))
+    def summaries(self) -> list[ColumnSummary]:
+        rows, weights = defaultdict[int, Any](dict), defaultdict[int, Any](dict)
+        for key, sums in self.levels.items():
+            j, _, level = key.partition(":")
+            rows[int(j)][level], weights[int(j)][level] = int(sums[0]), float(sums[1])
+        columns = []
+        table = np.vstack([self.sums, self.low, self.high]).T.tolist()
+        for j, (weight, total, gap_weight, low, high) in enumerate(table):
+            values = (low, high, min(max(total / weight, low), high)) if weight else (1.0, 1.0, 1.0)
+            columns.append(ColumnSummary(*values, weights[j], rows[j], gap_weight))
+        return columns
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyColumns(Job[Survey]):
     columns: tuple[str, ...]
 
-    result, label, cost, version = Survey, "maps", 1, 2
+    result, label, cost, version = Survey, "maps", 1, 3
 
     @may_overflow
     def step(self, block: Block) -> Survey:
         X, weight, width = np.asarray(block.X, float), block.weight_or_ones(), len(self.columns)
-        sums, levels = np.empty((6, width)), LevelSums()
-        gap_weights = weight @ X[:, width:] if X.shape[1] > width else np.zeros(width)
+        table, levels = np.zeros((5, width)), {}
+        table[2, : X.shape[1] - width] = weight @ X[:, width:]
         for j in range(width):
-            rows = present_cells(X, width, j) if gap_weights[j] else slice(None)
-            x, its_weight = X[rows, j], weight[rows]
-            ends = x.min(initial=np.inf), x.max(initial=-np.inf)
-            sums[:, j] = len(x), its_weight.sum(), gap_weights[j], its_weight @ x, *ends
+            x, own = present_cells(X, weight, j, width) if table[2, j] else (X[:, j], weight)
+            table[:2, j] = own.sum(), own @ x
+            table[3:, j] = x.min(initial=np.inf), x.max(initial=-np.inf)
             if block.levels and block.levels[j]:
                 codes = x.astype(np.intp)
-                counts, weights = np.bincount(codes), np.bincount(codes, its_weight)
-                for k in np.flatnonzero(counts).tolist():
-                    levels[j, block.levels[j][k]] = int(counts[k]), float(weights[k])
-        return Survey(np.asarray(len(X)), *sums, *self._as_arrays(levels))  # type: ignore[call-arg]
+                sums = np.column_stack([np.bincount(codes), np.bincount(codes, own)])
+                levels |= {f"{j}:{block.levels[j][k]}": sums[k] for k in np.flatnonzero(sums[:, 0])}
+        return Survey(np.asarray(len(X)), table[:3], table[3], table[4], self._if_few(levels))
 
     @may_overflow
     def merge(self, a: Survey, b: Survey) -> Survey:
-        levels = a.level_sums()
-        for level, (rows, weight) in b.level_sums().items():
-            rows_before, weight_before = levels.get(level, (0, 0.0))
-            levels[level] = rows_before + rows, weight_before + weight
-        return Survey(
-            a.rows + b.rows,
-            a.present + b.present,
-            a.weight + b.weight,
-            a.gap_weight + b.gap_weight,
-            a.total + b.total,
-            np.minimum(a.low, b.low),
-            np.maximum(a.high, b.high),
-            *self._as_arrays(levels),
-        )
+        low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
+        added = {key: a.levels.get(key, 0) + sums for key, sums in b.levels.items()}
+        levels = self._if_few({**a.levels, **added})
+        return Survey(a.rows + b.rows, a.sums + b.sums, low, high, levels)
 
-    def _as_arrays(self, levels: LevelSums) -> tuple[Array, Array, Array, Array]:
-        columns = np.array([j for j, _ in levels], int)
-        for j in np.flatnonzero(np.bincount(columns) > MOST_LEVELS)[:1]:
-            raise ValueError(
-                f"Column {self.columns[j]!r} has more than {MOST_LEVELS:,} levels, the limit for a "
-                f"category. {FEWER_LEVELS}"
-            )
-        return (
-            columns,
-            np.array([name for _, name in levels], str),
-            np.array([rows for rows, _ in levels.values()], int),
-            np.array([weight for _, weight in levels.values()], float),
-        )
+    def _if_few(self, levels: dict[str, Array]) -> dict[str, Array]:
+        for j, count in Counter(key.partition(":")[0] for key in levels).items():
+            if count > MOST_LEVELS:
+                raise ValueError(
+                    f"Column {self.columns[int(j)]!r} has more than {MOST_LEVELS:,} levels, the "
+                    f"limit for a category. {FEWER_LEVELS}"
+                )
+        return levels
 
 
 class SampleCells(SampleRows):
     """The same rows, without their y, which may be labels."""
 
     def step(self, block: Block) -> Rows:
-        return super().step(
-            block._replace(X=np.asarray(block.X, float), y=np.empty((len(block.X), 0)))
-        )
+        X = np.asarray(block.X, float)
+        return super().step(block._replace(X=X, y=np.empty((len(X), 0))))
 
 
 @dataclass(frozen=True, eq=False)
 class WeighAroundKnots(Job[Array]):
-    """For each column's knots in turn, the weight below the first, on it, up to the second, …"""
+    """A row for each of these columns: the weight below its first knot, on it, up to the next, …"""
 
     width: int
-    columns: tuple[int, ...]
-    knots: tuple[Array, ...]
+    knots: dict[int, tuple[float, ...]]
 
     label, cost = "ranks", 1
 
     @may_overflow
     def step(self, block: Block) -> Array:
-        X, weights = np.asarray(block.X, float), []
-        for j, knots in zip(self.columns, self.knots, strict=True):
-            rows = present_cells(X, self.width, j)
-            x = X[rows, j]
-            slack = tie_margin(knots)
+        X, rows = np.asarray(block.X, float), []
+        for j, knots in self.knots.items():
+            x, weight = present_cells(X, block.weight_or_ones(), j, self.width)
+            slack = tie_margin(np.array(knots))
             places = np.searchsorted(knots - slack, x, "right") + np.searchsorted(knots + slack, x)
-            weights.append(np.bincount(places, block.weight_or_ones()[rows], 2 * len(knots) + 1))
-        return np.concatenate(weights)
+            rows.append(np.bincount(places, weight, 2 * (_MOST_KNOTS + 2) + 1))
+        return np.array(rows)

@@ -10,8 +10,7 @@ import numpy as np
 
 from nltfast._algebra.exponents import choose_terms, require_degree
 from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
-from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._features.levels import Category
+from nltfast._design.maps.columns import ColumnMaps
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
 from nltfast._sources.tables import Labels
@@ -47,28 +46,74 @@ def terms_for(reader: Reader | ReaderOutline, Q: int, table: Any, penalized: boo
         return choose_terms(reader.width, Q, table)
     if np.shape(table)[1:] == (reader.width,) != (len(maps.types),):  # As in `Model.terms`.
         return choose_terms(reader.width, Q, table)
-    levels = maps.indicators, tuple(maps.owners.tolist())
+    keeps_first = [penalized and not each.map.has_baseline for each in maps.by_column]
     if table is not None:
-        by_column = choose_terms(len(maps.types), Q, table)
-        return _with_levels(list(_from_table(maps, by_column, penalized)), *levels)
-    Q = whole_number("Q", Q)
-    require_degree(Q)
-    _require_few(count_terms(reader, Q, penalized))
-    choices = tuple(
-        tuple(
-            tuple(_products(column, inputs.start, k, _has_baseline(column, penalized)))
-            for k in range(1, Q + 1)
-        )
-        for column, inputs in zip(maps.by_column, maps.inputs_by_column, strict=True)
+        products = _from_table(maps, choose_terms(len(maps.types), Q, table), keeps_first)
+        return _with_levels(list(products), maps.indicators, tuple(maps.owners.tolist()))
+    return _up_to(maps, whole_number("Q", Q), keeps_first)
+
+
+def every_term(maps: ColumnMaps, Q: int) -> Terms:
+    """Those up to degree Q with all levels, of which any fit's terms are some."""
+    if not _has_several_inputs(maps):
+        return all_terms(len(maps.owners), Q)
+    return _up_to(maps, Q, [True] * len(maps.by_column))
+
+
+def count_terms(reader: Reader, Q: int, penalized: bool) -> int:
+    """D for the degree Q, without a list."""
+    if not _has_several_inputs(reader.maps):
+        return all_terms(reader.width, Q).D
+    keeps_first = [penalized and not each.map.has_baseline for each in reader.maps.by_column]
+    return _count(_choices(reader.maps, Q, keeps_first), Q)
+
+
+def _has_several_inputs(maps: Any) -> bool:
+    """Otherwise each column is one input, which may take any power."""
+    columns = maps.by_column if isinstance(maps, ColumnMaps) else ()
+    return any(each.width != 1 or each.map.are_indicators for each in columns)
+
+
+def _products(maps: ColumnMaps, j: int, degree: int, keeps_first: bool) -> tuple[Product, ...]:
+    """Of one column's inputs. A flag is one more level: times the fill it would add nothing."""
+    column, inputs = maps.by_column[j], maps.inputs_by_column[j]
+    products = [tuple(inputs[k] for k in each) for each in column.map.products(degree)]
+    if column.has_flag and degree == 1:
+        products.append((inputs[-1],))
+    return tuple(products if keeps_first or column.levels is None else products[1:])
+
+
+def _choices(maps: ColumnMaps, Q: int, keeps_first: list[bool]) -> Choices:
+    return tuple(
+        tuple(_products(maps, j, degree, keeps) for degree in range(1, Q + 1))
+        for j, keeps in enumerate(keeps_first)
     )
-    return _all_up_to(Q, choices, *levels)
+
+
+def _count(choices: Choices, Q: int) -> int:
+    counts = np.array([1], object)
+    for own in choices:
+        counts = np.convolve(counts, np.array([1, *map(len, own)], object))[: Q + 1]
+    return int(counts.sum())
+
+
+def _up_to(maps: ColumnMaps, Q: int, keeps_first: list[bool]) -> Terms:
+    require_degree(Q)
+    choices = _choices(maps, Q, keeps_first)
+    _require_few(_count(choices, Q))
+    return _multiplied(choices, Q, maps.indicators, tuple(maps.owners.tolist()))
 
 
 @functools.lru_cache(maxsize=4)
-def _all_up_to(Q: int, choices: Choices, indicators: Inputs, owners: Inputs) -> Terms:
+def _multiplied(choices: Choices, Q: int, indicators: Inputs, owners: Inputs) -> Terms:
     """Their tables can take longer to make than a fit takes, so like fits share them."""
-    products = sorted(_up_to(choices, Q), key=lambda each: (len(each), each))
-    return _with_levels(products, indicators, owners)
+    by_degree: list[list[Product]] = [[()], *([] for _ in range(Q))]
+    for own in choices:
+        for degree in range(Q, 0, -1):
+            for k, tails in enumerate(own[:degree], 1):
+                heads = by_degree[degree - k]
+                by_degree[degree] += [head + tail for tail in tails for head in heads]
+    return _with_levels([term for each in by_degree for term in sorted(each)], indicators, owners)
 
 
 def _with_levels(products: list[Product], indicators: Inputs, owners: Inputs) -> Terms:
@@ -79,43 +124,6 @@ def _with_levels(products: list[Product], indicators: Inputs, owners: Inputs) ->
     return LevelTerms(len(owners), products, indicators, owners)
 
 
-def every_term(maps: ColumnMaps, Q: int) -> Terms:
-    """Those up to degree Q with all levels, of which any fit's terms are some."""
-    d = len(maps.owners)
-    if not _has_several_inputs(maps):
-        return all_terms(d, Q)
-    columns = tuple(
-        each._replace(map=Category(each.map.levels, each.map.shares))
-        if isinstance(each.map, Category)
-        else each
-        for each in maps.by_column
-    )
-    return terms_for(
-        ReaderOutline(ColumnMaps(columns, maps.column_names), d), Q, None, penalized=True
-    )
-
-
-def count_terms(reader: Reader | ReaderOutline, Q: int, penalized: bool) -> int:
-    """D for the degree Q, without a list."""
-    if not _has_several_inputs(reader.maps):
-        return all_terms(reader.width, Q).D
-    counts = np.array([1], object)
-    for column in reader.maps.by_column:
-        own = [
-            1,
-            *(
-                len(_products(column, 0, k, _has_baseline(column, penalized)))
-                for k in range(1, Q + 1)
-            ),
-        ]
-        counts = np.convolve(counts, np.array(own, object))[: Q + 1]
-    return int(counts.sum())
-
-
-def _has_several_inputs(maps: Any) -> bool:
-    return isinstance(maps, ColumnMaps) and not all(each.is_plain for each in maps.by_column)
-
-
 def _require_few(D: int) -> None:
     if D > MOST_TERMS:
         raise TooLarge(
@@ -124,26 +132,7 @@ def _require_few(D: int) -> None:
         )
 
 
-def _has_baseline(column: Column, penalized: bool) -> bool:
-    return not penalized or (isinstance(column.map, Category) and column.map.has_baseline)
-
-
-def _products(column: Column, first: int, degree: int, omits_first_level: bool) -> list[Product]:
-    """A column's products of one degree, where `first` is the number of its first input."""
-    products = [tuple(first + j for j in each) for each in column.products(degree)]
-    return products[1:] if omits_first_level and column.levels is not None else products
-
-
-def _up_to(choices: Choices, Q: int) -> Iterator[Product]:
-    yield ()
-    for j, by_degree in enumerate(choices if Q else ()):
-        for degree, heads in enumerate(by_degree[:Q], 1):
-            if heads:
-                rests = list(_up_to(choices[j + 1 :], Q - degree))
-                yield from (head + rest for head in heads for rest in rests)
-
-
-def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator[Product]:
+def _from_table(maps: ColumnMaps, by_column: Terms, keeps_first: list[bool]) -> Iterator[Product]:
     """A term keeps the first level unless the same term without that category is there too."""
     listed = [by_column.factors_of(k) for k in np.arange(by_column.D)[by_column.listed]]
     present, count = set(map(tuple, listed)), 0
@@ -155,12 +144,8 @@ def _from_table(maps: ColumnMaps, by_column: Terms, penalized: bool) -> Iterator
                     f"terms has the power {degree} of {maps.columns[j]!r}, which is a category and "
                     "has none above 1. Remove that term, or give the column the map None."
                 )
-            omits = (
-                _has_baseline(maps.by_column[j], penalized)
-                and tuple(f for f in factors if f[0] != j) in present
-            )
-            first = maps.inputs_by_column[j].start
-            choices.append(_products(maps.by_column[j], first, degree, omits))
+            keeps = keeps_first[j] or tuple(f for f in factors if f[0] != j) not in present
+            choices.append(_products(maps, j, degree, keeps))
         count += math.prod(map(len, choices))
         _require_few(count)
         yield from (sum(parts, ()) for parts in itertools.product(*choices))
