@@ -10,7 +10,6 @@ from numpy.polynomial import Polynomial
 
 import nltfast as nlt
 from nltfast._kernels import horner
-from nltfast._kernels.unrolled import unrolled
 
 from .measure import seconds
 from .workloads import SHAPES, regression, rows_for
@@ -48,19 +47,19 @@ def one_row(**options):
 
 def _outside_kernels(call):
     """The share of the quickest run."""
-    inside, runs = [], []
+    inside, runs, fill = [], [], horner.Polynomials._fill_unrolled
 
     def timed(kernel):
         def run(*arguments):
             start = time.perf_counter()
-            kernel(*arguments)
+            result = kernel(*arguments)
             inside.append(time.perf_counter() - start)
+            return result
 
         return run
 
-    def timed_code(*arguments):
-        code = unrolled(*arguments)
-        return code and timed(code)
+    def timed_code(self, function, X, out):
+        return fill(self, function if len(X) < horner.ROWS else timed(function), X, out)
 
     def measure():
         inside.clear()
@@ -70,7 +69,7 @@ def _outside_kernels(call):
 
     call()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(horner, "unrolled", timed_code))
+        stack.enter_context(mock.patch.object(horner.Polynomials, "_fill_unrolled", timed_code))
         for home, name in KERNELS.items():
             module = importlib.import_module(f"nltfast._kernels.{home}")
             stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name))))

@@ -11,24 +11,15 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
-from nltfast._algebra.horner import factor_numbers, horner_program
+from nltfast._algebra.horner import Limits, factor_numbers, slope_program, value_program
 from nltfast._algebra.layers import layers_of
 from nltfast._algebra.substitution import EXACT, Shift, Substitution, to_decimal
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._kernels.arguments import (
-    NO_GUARD,
-    Coordinates,
-    Guard,
-    Program,
-    Tree,
-    plain_coordinates,
-)
-from nltfast._support.arrays import Array, frozen, may_overflow
+from nltfast._kernels.arguments import Coordinates, Program, Tree, plain_coordinates
+from nltfast._support.arrays import Array, all_finite, frozen, may_overflow
 from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
-
-Evaluator = Callable[[Array], tuple[Array, float]]
 
 # Above these sizes of Φ_Q, matrix products beat Horner's rule, and building tiles of all of Z.
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
@@ -93,25 +84,27 @@ class Basis:
             coordinates = coordinates._replace(node_input=inputs, node=frozen(self.nodes.ravel()))
         return coordinates
 
-    @property
-    def _node_count(self) -> int:
-        return 0 if self.nodes is None else self.nodes.shape[1]
-
     @cached_property
     def tree(self) -> Tree:
         parent, _, _, partials = self.terms.ancestry
-        return Tree.of(parent, factor_numbers(self.terms, self._node_count), partials)
+        nodes = 0 if self.nodes is None else self.nodes.shape[1]
+        return Tree.of(parent, factor_numbers(self.terms, nodes), partials)
+
+    @property
+    def has_program(self) -> bool:
+        """Whether Horner's rule gives its values."""
+        return not self._is_wide(_WIDE_FOR_HORNER)
 
     @cached_property
     def program(self) -> Program:
-        return horner_program(self.terms, self._node_count)
+        return value_program(self.terms, self.coordinates)
 
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""
         if isinstance(X, CsrRows):
             return csr_products.evaluate(X, self.terms, w)
-        if not self._is_wide(_WIDE_FOR_HORNER):
-            return _kernels.evaluate(X, self.coordinates, self.program, w, unrolls=self._unrolls)[0]
+        if self.has_program:
+            return _kernels.Polynomials(self.program, w, self._unrolls)(X)
         out = np.empty((len(w), len(X)))
         layers_of(self.terms).evaluate(self._lower_tiles(X), w, out)
         return out
@@ -151,34 +144,20 @@ class Basis:
             return self, w
         return dataclasses.replace(self, terms=self.terms.subset(used)), w[:, used]
 
-    def guard(self, w: Array) -> Guard:
-        """One polynomial, at the cost of only the terms that it uses."""
-        used = np.flatnonzero(w)
-        if not len(used):
-            return NO_GUARD
-        few = dataclasses.replace(self, terms=self.terms.subset(used))
-        return Guard(few.program.steps, frozen(np.append(w[used], 0.0)))
+    def evaluator(self, w: Array, limits: Limits) -> Callable[[Array, Array], bool]:
+        """Writes the values on dense rows, and says whether all is finite and within the limits."""
+        if self.has_program:
+            program = value_program(self.terms, self.coordinates, limits)
+            return _kernels.Polynomials(program, w, self._unrolls).fill
 
-    def evaluator(self, w: Array, guard: Guard) -> Evaluator:
-        """For a few dense rows at a time, with no ranges: see `evaluate_and_watch`."""
-        return _kernels.evaluator(self.coordinates, self.program, w, guard, self._unrolls)
+        def fill(X: Array, out: Array) -> bool:
+            out[:] = self.evaluate(X, w)
+            total, low, high = _kernels.column_ranges(X)
+            within = np.isfinite(total) & (low >= limits.lowest) & (high <= limits.highest)
+            is_loud = limits.guard.any() and np.abs(self.evaluate(X, limits.guard[None])).max() >= 1
+            return bool(within.all() and all_finite(out) and not is_loud)
 
-    def evaluate_and_watch(
-        self, X: Array, w: Array, guard: Guard, out: Array | None = None
-    ) -> tuple[Array, Array, float]:
-        """The values, perhaps in `out`; the ranges of X; and the largest size of the guard.
-
-        A size of infinity asks the caller for a closer look, at the values too.
-        """
-        if isinstance(X, CsrRows):
-            return self.evaluate(X, w), X.ranges(), np.inf
-        if self._is_wide(_WIDE_FOR_HORNER) and not len(guard.w):
-            return self.evaluate(X, w), _kernels.column_ranges(X), np.inf
-        ranges = np.empty((3, X.shape[1]))
-        values, peak = _kernels.evaluate(
-            X, self.coordinates, self.program, w, out, ranges, guard, self._unrolls
-        )
-        return values, ranges, peak
+        return fill
 
     def expand(self, X: Array, out: Array | None = None) -> Array:
         out = np.empty((len(X), self.terms.D), order="F") if out is None else out
@@ -189,7 +168,13 @@ class Basis:
 
     def differentiate(self, X: Array, w: Array) -> Array:
         """The (n, d) derivatives of one polynomial with respect to the raw inputs."""
-        return _kernels.differentiate(X, self.coordinates, self.tree, w)
+        coordinates, d = self.coordinates, self.terms.d
+        program = slope_program(self.terms, coordinates)
+        by_factor = _kernels.Polynomials(program, w[None], self._unrolls)(X)
+        np.add.at(by_factor, coordinates.node_input, by_factor[d:])
+        slopes = by_factor[:d] if self.mix is None else self.mix.T @ by_factor[:d]
+        slopes *= self.gain[:, None]
+        return slopes.T
 
     def precise_residuals(self, X: Array, y: Array, weight: Array, w: Array) -> tuple[Array, Array]:
         """y - Z·w, and Zᵀ(weight·that). That and w are double-double, of shape (2, D)."""
@@ -249,21 +234,11 @@ class Basis:
 class IndirectBasis(Basis):
     """One that the float64 kernels cannot take from raw rows, so that its sums go by `expand`."""
 
+    has_program = False
+
     @property
     def coordinates(self) -> NoReturn:
         raise TypeError("The float64 kernels cannot work in this basis.")
 
     def _is_wide(self, least: int) -> bool:
         return False
-
-    def guard(self, w: Array) -> Guard:
-        return NO_GUARD
-
-    def evaluator(self, w: Array, guard: Guard) -> Evaluator:
-        return lambda X: (self.evaluate(X, w), np.inf)
-
-    def evaluate_and_watch(
-        self, X: Array, w: Array, guard: Guard, out: Array | None = None
-    ) -> tuple[Array, Array, float]:
-        """Nothing is watched, so the caller must look closer."""
-        return self.evaluate(X, w), _kernels.column_ranges(X), np.inf

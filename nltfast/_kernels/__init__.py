@@ -11,14 +11,12 @@ if TYPE_CHECKING:
     from nltfast._kernels.factors import term_scores as term_scores
     from nltfast._kernels.factors import term_sums as term_sums
     from nltfast._kernels.factors import term_values as term_values
-    from nltfast._kernels.gradient import differentiate as differentiate
     from nltfast._kernels.gram import gram_rows as gram_rows
     from nltfast._kernels.group_solves import solve_groups as solve_groups
     from nltfast._kernels.group_sums import group_statistics as group_statistics
     from nltfast._kernels.group_sums import grouping_of as grouping_of
     from nltfast._kernels.histograms import best_candidates as best_candidates
-    from nltfast._kernels.horner import evaluate as evaluate
-    from nltfast._kernels.horner import evaluator as evaluator
+    from nltfast._kernels.horner import Polynomials as Polynomials
     from nltfast._kernels.levels import sum_by_cells as sum_by_cells
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.path import mistakes_along as mistakes_along
@@ -39,9 +37,7 @@ _HOMES = {
     "csr_expand": "csr",
     "csr_transposed": "csr",
     "csr_walk": "csr",
-    "differentiate": "gradient",
-    "evaluate": "horner",
-    "evaluator": "horner",
+    "Polynomials": "horner",
     "expand": "monomials",
     "fit_small": "small",
     "mistakes_along": "path",

@@ -1,5 +1,6 @@
-"""The arguments that steer the kernels, so that one compilation serves every d and Q."""
+"""The tables that steer the kernels, so that one compilation serves every d and Q."""
 
+import sys
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -24,10 +25,17 @@ LEFT, RIGHT = 3, 4
 # The kernel of levels adds this many neighbouring sums at once.
 LEVEL_RUN = 8
 
-# The steps of Horner's rule on an accumulator a, with the line x and the weights w and v:
-# push a, a = x·v + w;  a = x·a + w;  a += x·w;  a = x·a + pop. Before them all, each POWER step
-# sets line v to the line x times line w.
-POWER, START, FIRST, LEAF, JOIN, END = range(6)
+# The steps of a `Program`, which are rows (operation, i, j). They work on an accumulator a:
+#   START   a = numbers[i]
+#   ADD     a += slots[i]·numbers[j]
+#   TIMES   a *= slots[i]
+#   JOIN    a = a·slots[i] + slots[j]
+#   STORE   slots[i] = a
+#   CHECK   note a fault unless numbers[j] <= slots[i] < numbers[j + 1]
+START, ADD, TIMES, JOIN, STORE, CHECK, END = range(7)
+# All lists of numbers begin with these. Adding -0.0 changes nothing, which a compiler knows.
+CONSTANTS = (-0.0, 1.0, -sys.float_info.max, sys.float_info.max)
+ZERO, ONE, FINITE = range(3)
 
 
 class Coordinates(NamedTuple):
@@ -52,7 +60,7 @@ def plain_coordinates(centre: Array, gain: Array) -> Coordinates:
 
 
 class Tree(NamedTuple):
-    """Line 0 is the root; line i is line parent[i] times a factor. `terms` are the terms' lines."""
+    """Partial product i is number parent[i] times a factor, and 0 is 1. Some are the `terms`."""
 
     parent: Indices
     factor: Indices
@@ -65,7 +73,7 @@ class Tree(NamedTuple):
 
 
 class TileLayout(NamedTuple):
-    """A tile of the factors, the targets, a root, and then a line tile[parent] * tile[factor] each.
+    """A tile of the factors, the targets, a root, and the products tile[parent] * tile[factor].
 
     Each row of `blocks` names LEFT and then RIGHT of all those, whose products are to be summed.
     """
@@ -92,21 +100,19 @@ class LevelLayout(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Horner's rule as rows of (step, x, w, v). Term D stands for a weight of zero."""
+    """Arithmetic on each row, whose inputs (x - centre) * gain are in the first slots.
 
+    `setup` runs once, with `numbers`. Then `steps` run for each polynomial, with its weights after
+    the `CONSTANTS`, and leave its `results` in those slots.
+    """
+
+    centre: Floats
+    gain: Floats
+    numbers: Floats
+    setup: IndexTable
     steps: IndexTable
-    depth: int
-    """The most lines that the stack takes, and that the powers take after the factors."""
-
-
-class Guard(NamedTuple):
-    """A polynomial of few terms that is only watched: its own steps, and its weights and a zero."""
-
-    steps: IndexTable
-    w: Floats
-
-
-NO_GUARD = Guard(frozen(np.empty((0, 4)), np.int32), frozen([]))
+    results: Indices
+    slots: int
 
 
 # How a factor follows from its input x and its numbers (a, b, c, d, e):

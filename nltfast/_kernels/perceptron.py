@@ -3,6 +3,7 @@
 import numpy as np
 
 from nltfast._kernels.arguments import (
+    CONSTANTS,
     Coordinates,
     Floats,
     Indices,
@@ -12,7 +13,7 @@ from nltfast._kernels.arguments import (
     Program,
     Tree,
 )
-from nltfast._kernels.horner import WIDTH, horner, horner_scratch
+from nltfast._kernels.horner import WIDTH, run, with_constants
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, grow, load_factors
@@ -22,6 +23,7 @@ from nltfast._support.work import stretches
 
 # Three vectors of rows against four iterates make twelve sums in registers.
 _SCORED = 3 * LANES
+_FIRST_WEIGHT = len(CONSTANTS)
 
 
 def perceptron_steps(
@@ -31,19 +33,18 @@ def perceptron_steps(
 
     Returns the iterates after w, and the number of rows used up.
     """
-    path = np.zeros((most + 1, len(w) + 1))
-    path[0, :-1] = w
-    factors, stack = horner_scratch(coordinates, program, len(X))
+    path = with_constants(np.broadcast_to(w, (most + 1, len(w))))
+    slots = scratch(program.slots * WIDTH, len(X))
     z, rows = np.ones(len(tree.parent)), row_numbers(len(X))
     updates = used = 0
     for part in stretches(len(X), 2 * len(w)):
         made, visited = _perceptron_steps(
-            X, y, rows[part], coordinates, tree, program, factors, stack, z, path[updates:]
+            X, y, rows[part], coordinates, tree, program, slots, z, path[updates:]
         )
         updates, used = updates + made, used + visited
         if updates == most:
             break
-    return path[1 : updates + 1, :-1], used
+    return path[1 : updates + 1, _FIRST_WEIGHT:], used
 
 
 @kernel
@@ -54,24 +55,25 @@ def _perceptron_steps(
     coordinates: Coordinates,
     tree: Tree,
     program: Program,
-    factors: OutFloats,
-    stack: OutFloats,
+    slots: OutFloats,
     z: OutFloats,
     path: OutMatrix,
 ) -> tuple[int, int]:
     updates = first = 0
     while first < len(rows) and updates + 1 < len(path):
-        load_factors(X, rows, first, coordinates, factors, WIDTH)
-        horner(program.steps, path[updates], factors, stack, X, rows[first])
+        load_factors(X, rows, first, coordinates, slots, WIDTH)
+        run(program.steps, path[updates], slots, X, rows[first])
+        scores = slots[program.results[0] * WIDTH :]
         cell, count = 0, min(WIDTH, len(rows) - first)
-        while cell < count and (stack[cell] > 0) == (y[rows[first + cell]] > 0):
+        while cell < count and (scores[cell] > 0) == (y[rows[first + cell]] > 0):
             cell += 1
         if cell < count:
             for partial in range(1, len(z)):
-                z[partial] = z[tree.parent[partial]] * factors[tree.factor[partial] * WIDTH + cell]
+                z[partial] = z[tree.parent[partial]] * slots[tree.factor[partial] * WIDTH + cell]
             label = y[rows[first + cell]]
             for k in range(len(tree.terms)):
-                path[updates + 1, k] = path[updates, k] + label * z[tree.terms[k]]
+                place = _FIRST_WEIGHT + k
+                path[updates + 1, place] = path[updates, place] + label * z[tree.terms[k]]
             updates += 1
             cell += 1
         first += cell

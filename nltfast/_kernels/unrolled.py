@@ -1,235 +1,128 @@
-"""A `Program` as straight-line machine code, with its factors in registers.
+"""A `Program` as straight-line machine code, with its slots in registers.
 
 It takes the very operations of the kernel in horner.py, and so gives the same bits.
 """
 
-import contextlib
 import ctypes
-import functools
-from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import ir
 
-from nltfast._kernels.arguments import FIRST, JOIN, LEAF, POWER, START, Coordinates, Guard, Program
+from nltfast._kernels.arguments import ADD, CHECK, CONSTANTS, JOIN, START, STORE, TIMES, Program
+from nltfast._kernels.instructions import FLOAT, INDEX, Instructions
 from nltfast._kernels.numba_internals import machine_code
-from nltfast._support.arrays import Array
-from nltfast._support.caching import cached_property
-from nltfast._support.forks import compiling
 
 ROWS = 8
-_FLOAT, _INT, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
+"""Those of a tile, and the fewest that X may have."""
+_VECTOR, _BITS = ir.VectorType(FLOAT, ROWS), ir.VectorType(INDEX, ROWS)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)
 # X is fetched this many numbers ahead.
 _AHEAD = 512
-# Longer code gains little, since it leaves the CPU's cache, and takes over half a second to make.
-_MOST_STEPS = 1000
-# A shape gets its code once the kernel has taken so many steps for it. An input counts as several.
-_LEAST_WORK, _STEPS_PER_INPUT = 30_000_000, 8
-# Short code takes a hundredth of the kernel's time to compile, so the first shapes get it at once.
-_FIRST_SHAPES, _FEW_STEPS = 4, 150
-
-Call = Callable[[Array, Array, int, Array], None]
-"""Takes X, `out`, the column of `out` for the first row, and `watched`, all as C-ordered float64.
-
-`watched` has ROWS cells for each of: the guard's largest square; NaN for a value that is not
-finite; and if it finds ranges, the minimum of each column and then the maximum of each.
-"""
 
 
-class _Shape(NamedTuple):
-    """All that the code depends on. Tables are given as bytes."""
+class Shape(NamedTuple):
+    """All of a program that its code depends on. Tables are given as bytes."""
 
-    rows: int
-    """Those of a tile, and the fewest that X may have."""
-    finds_ranges: bool
     d: int
-    mixed: int
-    guard_terms: int
-    node_input: bytes
+    setup: bytes
     steps: bytes
-    guard_steps: bytes
+    results: bytes
+
+    @classmethod
+    def of(cls, program: Program) -> "Shape":
+        tables = program.setup, program.steps, program.results
+        return cls(len(program.centre), *(table.tobytes() for table in tables))
 
 
-class _Code:
-    def __init__(self, shape: _Shape) -> None:
-        self._shape, self.work = shape, 0
+def unrolled(shape: Shape) -> Any:
+    """A function that runs without the GIL, or None if Numba does not tell its target.
 
-    @cached_property
-    def function(self) -> Any:
-        """None if Numba does not tell its target. A call through ctypes releases the GIL."""
-        compiled = machine_code(__name__, self._shape, lambda: _module(self._shape))
-        if compiled is None:
-            return None
-        function: Any = _SIGNATURE(compiled[1])
-        function.owner = compiled[0]
-        return function
-
-
-_code_of = functools.lru_cache(maxsize=64)(_Code)
-
-
-def unrolled(
-    coordinates: Coordinates, program: Program, w: Array, guard: Guard, rows: int, ranges: bool
-) -> Call | None:
-    """For that many rows or more. None until the work on this shape repays the code."""
-    centre, gain, mix, node_input, node = coordinates
-    size = len(program.steps) + len(guard.steps) + mix.size // 2 + _STEPS_PER_INPUT * len(centre)
-    if size > _MOST_STEPS or numba.config.DISABLE_JIT:
+    It takes the addresses of centre, gain, numbers, w, X and out; the rows of X; the shape of w;
+    and the width of out. It returns 0 unless it finds a fault.
+    """
+    compiled = machine_code(__name__, shape, lambda: _module(shape))
+    if compiled is None:
         return None
-    tables = (each.tobytes() for each in (node_input, program.steps, guard.steps))
-    tile = ROWS if rows >= ROWS else 1
-    code = _code_of(_Shape(tile, ranges, len(centre), len(mix), len(guard.w), *tables))
-    code.work += rows * size * len(w)
-    if size <= _FEW_STEPS and _code_of.cache_info().misses <= _FIRST_SHAPES:
-        code.work += _LEAST_WORK
-    if code.work < _LEAST_WORK:
-        return None
-    with compiling:
-        function = code.function
-    numbers = np.concatenate([centre, gain, mix.ravel(), node, guard.w, w.ravel()]).tobytes()
-
-    def call(X: Array, out: Array, first: int, watched: Array) -> None:
-        assert X.dtype == out.dtype == float and X.flags.c_contiguous and out.flags.c_contiguous
-        places = X.ctypes.data, out.ctypes.data + first * out.itemsize, watched.ctypes.data
-        function(numbers, *places, len(X), *w.shape, out.shape[1])
-
-    return call if function else None
+    function: Any = _SIGNATURE(compiled[1])
+    function.owner = compiled[0]
+    return function
 
 
-class _Builder(ir.IRBuilder):
-    """Works on vectors, with a row in each lane."""
-
-    def __init__(self, function: ir.Function, rows: int) -> None:
-        super().__init__(function.append_basic_block())
-        self.rows, self.vector = rows, ir.VectorType(_FLOAT, rows)
-
-    def cell(self, array: Any, index: Any, kind: Any = None) -> Any:
-        place = _INT(index) if isinstance(index, int) else index
-        return self.bitcast(
-            self.gep(array, [place]), (self.vector if kind is None else kind).as_pointer()
-        )
-
-    def pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
-        return self.shuffle_vector(first, second, ir.VectorType(_LANE, len(lanes))(list(lanes)))
-
-    def number(self, array: Any, index: int) -> Any:
-        """In every lane."""
-        one = self.load(self.cell(array, index, ir.VectorType(_FLOAT, 1)), align=8)
-        return self.pick(one, one, [0] * self.rows)
-
-    def intrinsic(self, name: str, result: Any, *values: Any, flags: Sequence[str] = ()) -> Any:
-        kind = ir.FunctionType(result, [each.type for each in values])
-        function = self.module.globals.get(name) or ir.Function(self.module, kind, name)
-        return self.call(function, values, fastmath=flags)
-
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
-        return self.intrinsic(f"llvm.fmuladd.v{self.rows}f64", self.vector, a, b, c)
-
-    def keep_extreme(self, which: str, value: Any, address: Any) -> None:
-        """It need not be right after a NaN, which makes it one instruction."""
-        name, known = f"llvm.{which}num.v{self.rows}f64", self.load(address, align=8)
-        self.store(self.intrinsic(name, self.vector, value, known, flags=["nnan"]), address, 8)
-
-    @contextlib.contextmanager
-    def counting(self, stop: Any, step: int) -> Iterator[Any]:
-        """A loop from 0, which runs at least once."""
-        before, body = self.block, self.append_basic_block()
-        self.branch(body)
-        self.position_at_end(body)
-        index = self.phi(_INT)
-        index.add_incoming(_INT(0), before)
-        yield index
-        following, after = self.add(index, _INT(step)), self.append_basic_block()
-        index.add_incoming(following, self.block)
-        self.cbranch(self.icmp_signed("<", following, stop), body, after)
-        self.position_at_end(after)
-
-
-def _module(shape: _Shape) -> ir.Module:
-    kind = ir.FunctionType(ir.VoidType(), [_FLOAT.as_pointer()] * 4 + [_INT] * 4)
+def _module(shape: Shape) -> ir.Module:
+    kind = ir.FunctionType(INDEX, [FLOAT.as_pointer()] * 6 + [INDEX] * 4)
     function = ir.Function(ir.Module(), kind, "main")
-    numbers, X, out, watched, rows, count, w_width, out_width = function.args
-    code, d = _Builder(function, shape.rows), shape.d
-    guard_w = code.gep(numbers, [_INT(2 * d + shape.mixed**2 + len(shape.node_input) // 4)])
-    w = code.gep(guard_w, [_INT(shape.guard_terms)])
-    peak, spoilt = code.cell(watched, 0), code.cell(watched, ROWS)
-
-    def check(value: Any) -> None:
-        code.store(code.fadd(code.load(spoilt, align=8), code.fsub(value, value)), spoilt, 8)
-
-    last = code.sub(rows, _INT(shape.rows))
-    with code.counting(rows, shape.rows) as row:
+    centre, gain, numbers, w, X, out, rows, count, w_width, out_width = function.args
+    builder = ir.IRBuilder(function.append_basic_block())
+    tile, results = _Tile(builder), np.frombuffer(shape.results, np.int32).tolist()
+    last = builder.sub(rows, INDEX(ROWS))
+    with tile.counting(rows, ROWS) as row:
         # The last tile overlaps the one before it.
-        first = code.select(code.icmp_signed("<", row, last), row, last)
-        columns = _columns(code, code.gep(X, [code.mul(first, _INT(d))]), d)
-        for j, x in enumerate(columns if shape.finds_ranges else ()):
-            code.keep_extreme("min", x, code.cell(watched, (2 + j) * ROWS))
-            code.keep_extreme("max", x, code.cell(watched, (2 + d + j) * ROWS))
-        factors = _factors(code, columns, numbers, shape)
-        if shape.guard_steps:
-            value = _horner(code, shape.guard_steps, factors, guard_w)
-            code.keep_extreme("max", code.fmul(value, value), peak)
-            check(value)
-        with code.counting(count, 1) as m:
-            value = _horner(code, shape.steps, factors, code.gep(w, [code.mul(m, w_width)]))
-            code.store(value, code.cell(out, code.add(code.mul(m, out_width), first)), 8)
-            check(value)
-    code.ret_void()
+        first = builder.select(builder.icmp_signed("<", row, last), row, last)
+        tile.load_inputs(
+            builder.gep(X, [builder.mul(first, INDEX(shape.d))]), shape.d, centre, gain
+        )
+        tile.run(shape.setup, numbers)
+        with tile.counting(count, 1) as m:
+            tile.run(shape.steps, builder.gep(w, [builder.mul(m, w_width)]))
+            for k, slot in enumerate(results):
+                out_row = builder.add(builder.mul(m, INDEX(len(results))), INDEX(k))
+                cell = builder.add(builder.mul(out_row, out_width), first)
+                builder.store(tile.slots[slot], tile.pointer(out, cell, _VECTOR), align=8)
+    has_fault = builder.icmp_signed(">=", builder.load(tile.sound), _BITS([0] * ROWS))
+    builder.ret(builder.zext(builder.bitcast(has_fault, ir.IntType(ROWS)), INDEX))
     return function.module
 
 
-def _columns(code: _Builder, tile: Any, d: int) -> list[Any]:
-    """Those of a tile, up to four at a time."""
-    for cell in range(_AHEAD, _AHEAD + code.rows * d, 8):
-        address = code.cell(tile, cell, ir.IntType(8))
-        code.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, _LANE(0), _LANE(3), _LANE(1))
-    columns: list[Any] = []
-    while len(columns) < d:
-        count = next(each for each in (4, 2, 1) if len(columns) + each <= d)
-        kind, starts = ir.VectorType(_FLOAT, count), range(len(columns), code.rows * d, d)
-        parts = [code.load(code.cell(tile, start, kind), align=8) for start in starts]
-        while len(parts) > 1:
-            both = range(2 * parts[0].type.count)
-            parts = [code.pick(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        for k in range(count):
-            columns.append(code.pick(parts[0], parts[0], range(k, count * code.rows, count)))
-    return columns
+class _Tile(Instructions):
+    """Has a row in each lane."""
 
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        super().__init__(builder)
+        self.slots: dict[int, Any] = {}
+        self.sound = builder.alloca(_BITS)
+        """A lane is negative until it meets a fault."""
+        builder.store(_BITS([-1] * ROWS), self.sound)
 
-def _factors(code: _Builder, columns: list[Any], numbers: Any, shape: _Shape) -> list[Any]:
-    """As `load_factors`."""
-    d, mixed = shape.d, shape.mixed
-    factors = [
-        code.fmul(code.fsub(x, code.number(numbers, j)), code.number(numbers, d + j))
-        for j, x in enumerate(columns)
-    ]
-    for j in reversed(range(mixed)):
-        total = code.vector([0.0] * code.rows)
-        for i in range(j + 1):
-            total = code.multiply_add(
-                factors[i], code.number(numbers, 2 * d + j * mixed + i), total
-            )
-        factors[j] = total
-    inputs = enumerate(np.frombuffer(shape.node_input, np.int32).tolist(), 2 * d + mixed**2)
-    return factors + [code.fsub(factors[j], code.number(numbers, node)) for node, j in inputs]
+    def _splat(self, numbers: Any, index: int) -> Any:
+        one = self.floats(numbers, index, 1)
+        return self.shuffle(one, one, [0] * ROWS)
 
+    def load_inputs(self, X: Any, d: int, centre: Any, gain: Any) -> None:
+        for cell in range(_AHEAD, _AHEAD + ROWS * d, 8):
+            self.prefetch(X, cell, 1)
+        columns: list[Any] = []
+        while len(columns) < d:
+            count = next(each for each in (4, 2, 1) if len(columns) + each <= d)
+            starts = range(len(columns), ROWS * d, d)
+            columns += self.columns([self.floats(X, start, count) for start in starts])
+        for j, x in enumerate(columns):
+            centred = self.builder.fsub(x, self._splat(centre, j))
+            self.slots[j] = self.builder.fmul(centred, self._splat(gain, j))
 
-def _horner(code: _Builder, steps: bytes, given: list[Any], w: Any) -> Any:
-    """As `horner`."""
-    factors, value, stack = dict(enumerate(given)), code.number(w, 0), []
-    for step, x, a, b in np.frombuffer(steps, np.int32).reshape(-1, 4).tolist():
-        if step == POWER:
-            factors[b] = code.fmul(factors[x], factors[a])
-        elif step == START:
-            stack.append(value)
-            value = code.multiply_add(factors[x], code.number(w, b), code.number(w, a))
-        elif step == LEAF:
-            value = code.multiply_add(factors[x], code.number(w, a), value)
-        elif step == FIRST:
-            value = code.multiply_add(factors[x], value, code.number(w, a))
-        elif step == JOIN:
-            value = code.multiply_add(factors[x], value, stack.pop())
-    return value
+    def run(self, steps: bytes, numbers: Any) -> None:
+        def number(index: int) -> Any:
+            is_known = index < len(CONSTANTS)
+            return _VECTOR([CONSTANTS[index]] * ROWS) if is_known else self._splat(numbers, index)
+
+        builder, slots, value = self.builder, self.slots, None
+        sound = builder.load(self.sound)
+        for operation, i, j in np.frombuffer(steps, np.int32).reshape(-1, 3).tolist():
+            if operation == START:
+                value = number(i)
+            elif operation == ADD:
+                value = self.call("fmuladd", slots[i], number(j), value)
+            elif operation == TIMES:
+                value = builder.fmul(value, slots[i])
+            elif operation == JOIN:
+                value = self.call("fmuladd", value, slots[i], slots[j])
+            elif operation == STORE:
+                slots[i] = value
+            elif operation == CHECK:
+                sound = builder.and_(sound, self._is_between(slots[i], number(j), number(j + 1)))
+        builder.store(sound, self.sound)
+
+    def _is_between(self, x: Any, low: Any, high: Any) -> Any:
+        """Negative where the differences have unlike signs. A chain of comparisons is slower."""
+        differences = (self.builder.fsub(x, end) for end in (low, high))
+        return self.builder.xor(*(self.builder.bitcast(each, _BITS) for each in differences))

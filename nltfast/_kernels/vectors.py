@@ -15,12 +15,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from nltfast._kernels.instructions import LANE, Instructions
 from nltfast._kernels.target import LANES
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import two_product
 
 Vector = Any
-_INT = ir.IntType(32)
 
 
 class VectorType(types.Type):
@@ -36,11 +36,11 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
-class Emitter:
+class Emitter(Instructions):
     """LLVM instructions for one call of an operation."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.builder = builder
+        super().__init__(builder)
         self.result = context.get_value_type(signature.return_type)
         self.arguments = [
             context.make_array(kind)(context, builder, value)
@@ -52,28 +52,13 @@ class Emitter:
         ]
 
     def address(self, array: Any, index: Any, vector_type: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(array.data, [index]), vector_type.as_pointer())
-
-    def shuffle(self, first: Any, second: Any, lanes: Any) -> Any:
-        mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
-        return self.builder.shuffle_vector(first, second, mask)
+        return self.pointer(array.data, index, vector_type)
 
     def pack(self, members: list[Any]) -> Any:
         packed = self.result(ir.Undefined)
         for place, member in enumerate(members):
             packed = self.builder.insert_value(packed, member, place)
         return packed
-
-    def intrinsic(self, name: str, result: Any, *values: Any) -> Any:
-        module, kind = self.builder.module, ir.FunctionType(result, [v.type for v in values])
-        function = module.globals.get(name) or ir.Function(module, kind, name)
-        return self.builder.call(function, values)
-
-    def call(self, name: str, *vectors: Any) -> Any:
-        kind = vectors[0].type
-        return self.intrinsic(
-            f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors
-        )
 
 
 def lowers(operation: Callable[..., Any], result: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,10 +130,7 @@ def prefetch(array: Array, index: int) -> None:
     """Ask for a cell that will be read soon. It may lie outside the array."""
 
 
-@lowers(prefetch, _nothing)
-def _prefetch(code: Emitter, array: Any, index: Any) -> None:
-    address = code.address(array, index, ir.IntType(8))
-    code.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+lowers(prefetch, _nothing)(lambda code, array, index: code.prefetch(array.data, index, 2))
 
 
 def splat(value: float | np.float32, width: int) -> Vector:
@@ -157,7 +139,7 @@ def splat(value: float | np.float32, width: int) -> Vector:
 
 @lowers(splat, _of_width)
 def _splat(code: Emitter, value: Any, width: Any) -> Any:
-    first = code.builder.insert_element(code.result(ir.Undefined), value, _INT(0))
+    first = code.builder.insert_element(code.result(ir.Undefined), value, LANE(0))
     return code.shuffle(first, first, [0] * code.result.count)
 
 
@@ -209,16 +191,10 @@ def _of_count(matrix: Any, starts: Any, column: Any, count: Any) -> Any:
 
 @lowers(gather, _of_count)
 def _gather(code: Emitter, matrix: Any, starts: Any, column: Any, count: Any) -> Any:
-    builder, count = code.builder, code.result.count
-    piece, pieces = ir.VectorType(ir.DoubleType(), count), []
-    for lane in range(LANES):
-        place = builder.add(builder.extract_value(starts, lane), column)
-        pieces.append(builder.load(code.address(matrix, place, piece), align=8))
-    while len(pieces) > 1:
-        both = range(2 * pieces[0].type.count)
-        pieces = [code.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-    lanes = (range(k, count * LANES, count) for k in range(count))
-    return code.pack([code.shuffle(pieces[0], pieces[0], at) for at in lanes])
+    builder = code.builder
+    places = (builder.add(builder.extract_value(starts, lane), column) for lane in range(LANES))
+    rows = [code.floats(matrix.data, place, code.result.count) for place in places]
+    return code.pack(code.columns(rows))
 
 
 def fma(a: Vector, b: Vector, c: Vector) -> Vector:
@@ -260,6 +236,19 @@ def where_greater(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vect
 @lowers(where_greater, _like_first)
 def _where_greater(code: Emitter, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return code.builder.select(code.builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def total(vector: Vector) -> float:
+    """The sum of the lanes of float64."""
+    return float(vector.sum())
+
+
+@lowers(total, lambda vector: types.float64)
+def _total(code: Emitter, vector: Any) -> Any:
+    while vector.type.count > 1:
+        halves = np.arange(vector.type.count).reshape(2, -1).tolist()
+        vector = code.builder.fadd(*(code.shuffle(vector, vector, half) for half in halves))
+    return code.builder.extract_element(vector, LANE(0))
 
 
 def add_totals(array: Array, index: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:

@@ -74,10 +74,9 @@ class Domain(NamedTuple):
             np.abs(basis.evaluate(X, self.relations)) / distance ** self.relation_degrees[:, None]
         )
 
-    def inspect(self, basis: Basis, X: Array, ranges: Array, start: int, peak: float) -> Findings:
-        """`peak` is the largest size of the relations' sum, which spares most blocks a look."""
+    def inspect(self, basis: Basis, X: Array, ranges: Array, start: int) -> Findings:
         breaches, first = np.zeros(len(self.relations)), np.full(len(self.relations), np.inf)
-        if len(breaches) and peak > SAFE_PEAK:
+        if len(breaches):
             broken = self.excess(basis, X) > 1
             breaches = broken.sum(axis=1)
             first = np.where(breaches, start + broken.argmax(axis=1), np.inf)

@@ -1,61 +1,87 @@
-"""A short way for a few ordinary rows, on which opening a reader would take most of the time.
+"""A short way for a plain array, on which opening a reader and a pass would take much time."""
 
-It only tells that nothing needs to be said of the rows. Wherever something may, such as of a NaN
-or a far value, it gives None, and the usual pass finds the error or the warning.
-"""
-
+import functools
 import itertools
+import math
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from nltfast._model.domain import SAFE_PEAK
-from nltfast._model.fitted import Fitted
-from nltfast._model.scoring import Values
-from nltfast._sources.blocks import Block
+from nltfast._design.maps.columns import ColumnMaps
+from nltfast._model.scoring import Means, PredictedLabels, Probabilities, Values
+from nltfast._passes.progress import Progress
+from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._sources.blocks import BlockSpec
+from nltfast._sources.reader import Piece
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array
 
 # Up to this many multiply-adds, no BLAS starts its threads, and we need none either.
-_MOST_WORK = 8192
-_PLAIN = (float, int, list, tuple, np.float64)
-_NOTHING = np.empty((3, 0))
+_LITTLE_WORK = 8192
+# These call no BLAS on ordinary rows of a basis that has a program.
+_PLAIN_FUNCTIONS = (Values, Means, PredictedLabels, Probabilities)
+# A thread takes as long to start as this many multiply-adds. An input counts as several.
+_START_WORK, _WORK_PER_INPUT = 5_000_000, 8
+_MOST_SCORES, _MOST_WORK = 1 << 21, 2_000_000_000
+_PLAIN_CELLS = (float, int, list, tuple, np.float64)
+_SPEC = BlockSpec(None, False, "none")
 
 
 @np.errstate(under="ignore")
 def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Any:
     """What `map_rows` would give, or None."""
-    fitted = function.fitted
-    if progress or not (threads is None or (type(threads) is int and threads > 0)):
+    fitted, few = function.fitted, _LITTLE_WORK // function.cost
+    maps, X = fitted.schema.maps, _as_array(X, fitted.schema.width, few)
+    if X is None or not fitted.is_moderate:
         return None
-    X = _few_rows(X, fitted.schema.width, _MOST_WORK // function.cost)
-    if X is None or fitted.for_few_rows is None:
-        return None
-    features, floors, lowest, highest, evaluate = fitted.for_few_rows
-    if features:
-        cells = zip(X.ravel().tolist(), itertools.cycle(floors))
-        if not all(floor < cell < EXACT_UP_TO for cell, floor in cells):
+    if threads is not None:
+        thread_count(threads)
+    if len(X) > few or progress:
+        is_plain = type(function) in _PLAIN_FUNCTIONS and fitted.for_scoring[0].has_program
+        is_block = X.dtype == float and X.flags.c_contiguous and X.flags.aligned
+        if maps or len(fitted.domain.relations) or not (is_plain and is_block):
             return None
-        X = np.concatenate([each.values(X[:, j]) for j, each in features], axis=1, dtype=float)
-        X = np.ascontiguousarray(X)
-    if np.count_nonzero((lowest <= X) & (highest >= X)) < X.size:
-        return None
-    scores, peak = evaluate(X)
-    if peak > SAFE_PEAK and not _pass_a_closer_look(fitted, X, scores):
-        return None
-    results = function.compute(Block(X, _NOTHING, None, _NOTHING, 0, len(X)), scores.T)
-    return function.finish(np.ascontiguousarray(results).reshape((len(X), *function.shape)))
+        return _score_many(function, X, threads, progress)
+    if maps:
+        X = _inputs(fitted.schema.column_maps, X)
+        if X is None:
+            return None
+    out = np.empty((len(X), *function.shape), function.dtype)
+    found = function.fill(_SPEC, Piece(X), 0, out, 0)
+    if found is not None:
+        if maps:  # They may have more to say.
+            return None
+        function.review(found)
+    return function.finish(out)
 
 
-def _pass_a_closer_look(fitted: Fitted, X: Array, scores: Array) -> bool:
-    domain = fitted.domain
-    broken = len(domain.relations) and (domain.excess(fitted.basis, X) > 1).any()
-    return bool(np.isfinite(scores).all() and not broken)
+def _score_many(function: Values, X: Array, threads: Any, progress: Any) -> Any:
+    """In equal parts, which end together. The results do not depend on them."""
+    (n, d), targets = X.shape, function.fitted.schema.targets
+    work = n * (function.cost * targets + _WORK_PER_INPUT * d)
+    threads = min(thread_count(threads), math.isqrt(work // _START_WORK) or 1)
+    count = threads * (1 + max(n * targets // _MOST_SCORES, work // _MOST_WORK) // threads)
+    rows, out, found = -(-n // count), function.allocate(n), []
+
+    def fill(start: int) -> Any:
+        return function.fill(_SPEC, Piece(X[start : start + rows]), start, out, start)
+
+    done = ordered_map(fill, range(0, n, rows), threads, at_hand=True, calls_blas=False)
+    with closing(Progress(progress)) as bar, closing(done):
+        bar.begin(function.label, n)
+        for each in done:
+            bar.advance(rows)
+            if each is not None:
+                found.append(each)
+    if found:
+        function.review(functools.reduce(function.merge, found))
+    return function.finish(out)
 
 
-def _few_rows(X: Any, width: int, most: int) -> Array | None:
-    """As a block has them, if X is an array or a list of numbers with `width` columns."""
-    if type(X) in (list, tuple) and 0 < len(X) <= most and type(X[0]) in _PLAIN:
+def _as_array(X: Any, width: int, longest_list: int) -> Array | None:
+    """If X is an array or a list of numbers, with some rows and `width` columns."""
+    if type(X) in (list, tuple) and 0 < len(X) <= longest_list and type(X[0]) in _PLAIN_CELLS:
         try:
             X = np.array(X)
         except ValueError:
@@ -64,6 +90,16 @@ def _few_rows(X: Any, width: int, most: int) -> Array | None:
         return None
     if X.ndim == width == 1:
         X = X[:, None]
-    if X.shape[1:] != (width,) or not 0 < len(X) <= most:
+    return X if X.shape[1:] == (width,) and len(X) else None
+
+
+def _inputs(maps: ColumnMaps | None, X: Array) -> Array | None:
+    """If named maps take only numbers, and have nothing to say of these."""
+    if maps is None or any(each.kind != "number" for each in maps.types):
         return None
-    return np.array(X, np.float64, order="C")
+    floors = itertools.cycle([0.0 if each.positive else -EXACT_UP_TO for each in maps.types])
+    if not all(next(floors) < cell < EXACT_UP_TO for cell in X.ravel().tolist()):
+        return None
+    X = X.astype(float)
+    inputs = [feature.values(X[:, j]) for j, feature, place in maps.sources if place == 0]
+    return np.concatenate(inputs, axis=1, dtype=float) if inputs else None

@@ -1,20 +1,20 @@
 """All that a model is made of."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis, Evaluator
+from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import HeldOutErrors
+from nltfast._algebra.horner import Limits
 from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
 from nltfast._design.offsets import require_offsets_suit
-from nltfast._features.feature import Feature
-from nltfast._kernels.arguments import NO_GUARD, Guard
 from nltfast._losses import Loss
-from nltfast._model.domain import Domain, range_limits
+from nltfast._model.domain import SAFE_PEAK, Domain, range_limits
 from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.report import Report
 from nltfast._sources.date_formats import with_model_formats
@@ -25,7 +25,7 @@ from nltfast._sources.tables import Labels
 from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.caching import cached_property
 
-_DERIVED = ("for_scoring", "for_few_rows")
+_DERIVED = ("for_scoring", "evaluator")
 
 
 class Schema(NamedTuple):
@@ -134,17 +134,6 @@ class Schema(NamedTuple):
         return with_model_formats(reader, scanned, self.date_formats)
 
 
-class ForFewRows(NamedTuple):
-    features: list[tuple[int, Feature]]
-    """Those that give the inputs, each with its column. A model without maps has none."""
-    floors: list[float]
-    """What the cells of each column must exceed for that."""
-    lowest: Array
-    highest: Array
-    """The limits within which an input needs no word on its size or rounding."""
-    evaluate: Evaluator
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     learner: str
@@ -179,30 +168,25 @@ class Fitted:
         return np.zeros(len(self.kept), bool) if bounds is None else bounds[0] == bounds[1]
 
     @cached_property
-    def for_scoring(self) -> tuple[Basis, Array, Guard]:
-        """The basis, the weights and the guard, without the terms that a lasso has set to 0."""
-        relations = self.domain.relations
+    def for_scoring(self) -> tuple[Basis, Array, Array]:
+        """The basis, the weights and the relations, without the terms that a lasso has set to 0."""
+        relations, targets = self.domain.relations, self.w.shape[1]
         basis, w = self.basis, np.vstack([self.w[0], relations]) if len(relations) else self.w[0]
         if self.covariance is None:
             basis, w = basis.pruned(w)
-        targets = self.w.shape[1]
-        return (
-            basis,
-            w[:targets],
-            basis.guard(w[targets:].sum(axis=0)) if len(relations) else NO_GUARD,
-        )
+        return basis, w[:targets], w[targets:]
 
     @cached_property
-    def for_few_rows(self) -> ForFewRows | None:
-        lowest, highest = range_limits(*self.domain[:3])
-        maps, features, floors = self.schema.column_maps, [], []
-        if maps and all(each.kind == "number" for each in maps.types):
-            features = [(j, feature) for j, feature, place in maps.sources if place == 0]
-            floors = [0.0 if each.positive else -EXACT_UP_TO for each in maps.types]
-        if (self.schema.maps and not features) or not np.abs([lowest, highest]).max() < EXACT_UP_TO:
-            return None
-        basis, w, guard = self.for_scoring
-        return ForFewRows(features, floors, lowest, highest, basis.evaluator(w, guard))
+    def evaluator(self) -> Callable[[Array, Array], bool]:
+        """Writes the scores of dense rows, and says whether no error or warning can be due."""
+        basis, w, relations = self.for_scoring
+        guard = relations.sum(axis=0) / SAFE_PEAK
+        return basis.evaluator(w, Limits(*range_limits(*self.domain[:3]), guard))
+
+    @cached_property
+    def is_moderate(self) -> bool:
+        """Whether float64 holds every integer in the fitted ranges."""
+        return bool(np.abs(self.domain[:2]).max() < EXACT_UP_TO)
 
     @property
     def takes_csr(self) -> bool:

@@ -15,7 +15,11 @@ from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_re
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array, may_overflow
+from nltfast._support.csr import CsrRows
 from nltfast._support.errors import ExtrapolationWarning, warn
+
+# Stands for the ranges of rows that are known to be finite.
+_UNSEEN = np.empty((3, 0))
 
 
 def warn_if_outside(fitted: Fitted, found: Findings) -> None:
@@ -55,7 +59,7 @@ class MeasureError(Job[Measured]):
 
     def step(self, block: Block) -> Measured:
         basis, domain = self.fitted.basis, self.fitted.domain
-        found = domain.inspect(basis, block.X, block.column_ranges(), 0, np.inf)
+        found = domain.inspect(basis, block.X, block.column_ranges(), 0)
         for relation in np.flatnonzero(found.breaches):
             found.first[relation] = block.positions()[int(found.first[relation])]
         return Measured(self._losses.step(block), found)
@@ -84,22 +88,29 @@ class Values(RowFunction):
     def review(self, found: Findings) -> None:
         warn_if_outside(self.fitted, found)
 
-    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
+        """Returns `Findings`, unless the rows are ordinary."""
         X, fitted = spec.numbers(piece.X, "X", start), self.fitted
-        rows = out[first : first + len(X)]
-        basis, w, guard = fitted.for_scoring
+        rows, (basis, w, _) = out[first : first + len(X)], fitted.for_scoring
         in_place = rows[None] if rows.ndim == len(w) == 1 and rows.dtype == float else None
-        scores, ranges, peak = basis.evaluate_and_watch(X, w, guard, in_place)
-        block = spec.block(piece._replace(X=X), start, ranges)
-        assert block is not None
-        if block.extras:
+        if isinstance(X, CsrRows):
+            scores, is_ordinary = basis.evaluate(X, w), False
+        else:
+            scores = np.empty((len(w), len(X))) if in_place is None else in_place
+            is_ordinary = fitted.evaluator(X, scores)
+        if is_ordinary and not piece.extras:
+            block: Any = Block(X, _UNSEEN, None, _UNSEEN, start, start + len(X))
+            values = scores.T
+        else:
+            block = spec.block(piece._replace(X=X), start, _UNSEEN if is_ordinary else None)
             scores += block.offset
-        ordinary = peak < np.inf and not len(missing_rows(block))
-        values = scores.T if ordinary else checked(block, scores.T)
+            values = checked(block, scores.T)
         results = self.compute(block, values)
         if scores is not in_place or results is not values:
             rows[...] = results.reshape(rows.shape)
-        return fitted.domain.inspect(fitted.basis, X, ranges, start, peak)
+        if is_ordinary:
+            return None
+        return fitted.domain.inspect(fitted.basis, X, block.column_ranges(), start)
 
     def compute(self, block: Block, values: Array) -> Array:
         """The results, given the (rows, targets) values."""
@@ -184,7 +195,7 @@ class MappedGradients(Gradients):
         self._to_columns = maps.owners[:, None] == np.arange(fitted.schema.width)
         self.shape = (*self.shape[:-1], fitted.schema.width)
 
-    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
+    def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
         inputs, slopes = np.hsplit(piece.X, 2)
         by_input = self._by_input.allocate(len(inputs))
         found = self._by_input.fill(spec, Piece(inputs), start, by_input, 0)

@@ -48,7 +48,7 @@ class RowFunction(ABC):
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
         """Check the piece that begins at row `start`, and write its results from out[first].
 
-        What it returns for each piece is merged, and reviewed once all rows are done.
+        What it returns for each piece, unless None, is merged, and reviewed after the last.
         """
 
     def merge(self, a: Any, b: Any) -> Any:
@@ -147,7 +147,8 @@ def results_by_block(
         progress.begin(function.label, reader.length)
         for values, found in results:
             yield values
-            merged = found if merged is None else function.merge(merged, found)
+            if found is not None:
+                merged = found if merged is None else function.merge(merged, found)
             progress.advance(len(values))
         if merged is not None:
             function.review(merged)

@@ -4,16 +4,13 @@ import collections
 
 # Libraries that we load late import this, which fails once the main thread has ended.
 import concurrent.futures.thread  # noqa: F401
-import functools
-import itertools
 import os
 import queue
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
-from contextlib import closing
-from typing import TypeVar
+from contextlib import closing, nullcontext
+from typing import Any, TypeVar
 
 from nltfast._support.blas import serial_blas
 from nltfast._support.cgroups import cpu_quota
@@ -37,7 +34,11 @@ def thread_count(threads: int | None) -> int:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int, at_hand: bool = False
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    at_hand: bool = False,
+    calls_blas: bool = True,
 ) -> Generator[Result, None, None]:
     """Results in order. This thread reads ahead, by a few items at most, while others compute.
 
@@ -46,69 +47,80 @@ def ordered_map(
     if at_hand and threads == 1:
         yield from map(function, items)
         return
-    items = iter(items)
-    head = collections.deque(itertools.islice(items, 2))
-    if len(head) < 2:
-        yield from map(function, head)
-        return
-    flying: collections.deque[Future[Result]] = collections.deque()
-    with closing(_Pool(threads)) as pool:
-        while head:
-            flying.append(pool.submit(function, head.popleft()))
+    with closing(_Pool(function, threads, calls_blas)) as pool:
         for item in items:
-            flying.append(pool.submit(function, item))
-            if len(flying) > threads + 1 + threads // 4:
-                yield flying.popleft().result()
-        while flying:
-            yield flying.popleft().result()
+            pool.submit(item)
+            if len(pool.flying) > threads + 1 + threads // 4:
+                yield pool.next_result()
+        pool.wind_down()
+        while pool.flying:
+            yield pool.next_result()
 
 
 class _Pool:
-    """Python's own takes no work once the main thread has ended, and fails for want of a thread."""
+    """Python's own takes no work once the main thread has ended, and fails for want of a thread.
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    A thread is slow to start. So the first item starts none: where items are few, the caller takes
+    the place of one.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], size: int, calls_blas: bool) -> None:
+        self._function, self._size = function, size
+        # Some libraries keep a limit for each thread.
+        self._limit = serial_blas if calls_blas else nullcontext
         self._threads: list[threading.Thread] = []
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stop = threading.Event()
+        self.flying: collections.deque[queue.SimpleQueue[Any]] = collections.deque()
+        """For each item, where its outcome will be put."""
 
-    def submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
-        future: Future[Result] = Future()
+    def submit(self, item: Any) -> None:
+        self.flying.append(queue.SimpleQueue())
+        self._tasks.put((item, self.flying[-1]))
+        if len(self.flying) > 1 and len(self._threads) < self._size:
+            self._threads.append(threading.Thread(target=self._work, name="nltfast", daemon=True))
+            try:
+                self._threads[-1].start()
+            except RuntimeError:  # A limit on memory or on processes leaves no room for another.
+                self._threads.pop()
+                self._size = len(self._threads)
+
+    def wind_down(self) -> None:
+        """Each thread ends once it finds no more items."""
+        self._tasks.put(None)
         if len(self._threads) < self._size:
-            self._add_thread()
-        if self._threads:
-            self._tasks.put(functools.partial(_settle, future, function, item))
-        else:
-            future.set_result(function(item))
-        return future
+            self._take_task(Exception)
 
-    def _add_thread(self) -> None:
-        self._threads.append(threading.Thread(target=self._work, name="nltfast", daemon=True))
+    def next_result(self) -> Any:
+        if not self._threads and self.flying[0].empty():
+            self._take_task(Exception)
+        result, error = self.flying.popleft().get()
+        if error is not None:
+            raise error
+        return result
+
+    def _take_task(self, kept: type[BaseException]) -> bool:
+        """An error of the kind `kept` waits for its turn. False if there are no more tasks."""
+        task = self._tasks.get()
+        if task is None:
+            self._tasks.put(None)
+            return False
+        item, outcome = task
         try:
-            self._threads[-1].start()
-        except RuntimeError:  # A limit on memory or on processes leaves no room for another.
-            self._threads.pop()
-            self._size = len(self._threads)
+            outcome.put((self._function(item), None))
+        except kept as error:
+            outcome.put((None, error))
+        return True
 
     def _work(self) -> None:
         stop_signal.set(self._stop)
-        for task in iter(self._tasks.get, None):
-            if not self._stop.is_set():
-                task()
-            del task  # It holds a block.
+        with self._limit():
+            while not self._stop.is_set() and self._take_task(BaseException):
+                pass
 
     def close(self) -> None:
         self._stop.set()
-        for _ in self._threads:
-            self._tasks.put(None)
+        self._tasks.put(None)
         for thread in self._threads:
             if thread.is_alive():
                 thread.join()
-
-
-def _settle(future: Future[Result], function: Callable[[Item], Result], item: Item) -> None:
-    try:
-        with serial_blas():  # Some libraries keep a limit for each thread.
-            future.set_result(function(item))
-    except BaseException as error:
-        future.set_exception(error)

@@ -50,3 +50,6 @@ def test_programs(random, d, Q, share, with_nodes):
     Z, w = powers[:, np.arange(d), terms.table].prod(axis=2), random.normal(size=(2, terms.D))
     basis = Basis(terms, np.zeros(d), np.ones(d), nodes=nodes if with_nodes else None)
     assert_allclose(basis.evaluate(X, w), w @ Z.T, atol=1e-11)
+    steps = 1e-6 * np.eye(d)
+    slopes = [basis.evaluate(X + step, w)[0] - basis.evaluate(X - step, w)[0] for step in steps]
+    assert_allclose(basis.differentiate(X, w[0]).T, np.divide(slopes, 2e-6), 1e-6, 1e-5)

@@ -78,7 +78,7 @@ def check_groups_and_levels():
 
 def check_unrolled(X, Q, targets):
     """Code made for the shape gives the kernel's bits, warnings and errors."""
-    from nltfast._kernels import horner, unrolled  # Not before the number of lanes is set.
+    from nltfast._kernels import horner  # Not before the number of lanes is set.
 
     y = np.random.default_rng(0).normal(size=(len(X), targets))
     model, far, gap = nlt.fit_linreg(X, y, Q), X.copy(), X.copy()
@@ -88,15 +88,16 @@ def check_unrolled(X, Q, targets):
         fresh = copy.deepcopy(model)
         with pytest.warns(nlt.ExtrapolationWarning) as caught:
             scores = [fresh.predict(each) for each in (X, far, X[:3], far[-2:])]
+        scores.append(fresh.gradient(X)[..., -1])
         with pytest.raises(ValueError, match=f"NaN .* row 0, column {X.shape[1] - 1}"):
             fresh.predict(gap)
         return np.vstack(scores).tobytes(), [str(each.message) for each in caught]
 
-    with mock.patch.object(unrolled, "_MOST_STEPS", 0):
+    with mock.patch.object(horner, "_MOST_STEPS", 0):
         expected = outcomes()
     without_kernel = mock.patch.object(horner, "_evaluate", None)
     if not numba.config.DISABLE_JIT:
-        with mock.patch.object(unrolled, "_LEAST_WORK", 0), without_kernel:
+        with mock.patch.object(horner, "_LEAST_WORK", 0), without_kernel:
             assert outcomes() == expected
 
 

@@ -79,3 +79,19 @@ def test_an_ordinary_row_opens_no_reader(models, monkeypatch):
 def test_options_are_still_checked(models):
     with pytest.raises(ValueError, match="threads"):
         models[0].predict([[1, 1]], threads=0)
+
+
+@pytest.mark.parametrize("cell", [0.5, 40.0, -40.0, 1e200, np.nan, -np.inf])
+@pytest.mark.parametrize("row", [0, 400_001, -1])
+def test_a_long_array_gives_what_the_pass_does(models, monkeypatch, row, cell):
+    X = np.random.default_rng(0).uniform(-2, 2, (800_003, 2))
+    X[row, 1] = cell
+
+    def outcomes():
+        methods = models[0].predict, models[3].predict, models[9].predict_proba
+        return [outcome(lambda X, f=f: f(X, threads=3)[::1009], X) for f in methods]
+
+    short = outcomes()
+    assert (short[0][1] != [] or isinstance(short[0][0], str)) == (cell != 0.5)
+    monkeypatch.setattr(model_module, "score_few", lambda *_: None)
+    assert short == outcomes()
