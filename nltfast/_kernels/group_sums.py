@@ -16,7 +16,7 @@ from nltfast._kernels.arguments import (
     OutMatrix,
     Tree,
 )
-from nltfast._kernels.double_double import accumulate, exact, get_dd, multiply, put_dd, two_sum
+from nltfast._kernels.double_double import accumulate, add, exact, get_dd, multiply, put_dd, two_sum
 from nltfast._kernels.jit import inlined, kernel, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import (
@@ -48,10 +48,13 @@ class Grouping(NamedTuple):
 
 
 class Frames(NamedTuple):
-    """By group. `centre` covers the inputs and then the targets. Gains are powers of two."""
+    """By group: inputs become mix @ ((x - centre) * gain), as in a `Basis`."""
 
     centre: Matrix
+    """Of the inputs, and then of the targets."""
     gain: Matrix
+    mix: Matrix
+    """Row by row, a lower triangular matrix whose diagonal is 1. Empty for none."""
 
 
 class Tiles(NamedTuple):
@@ -64,6 +67,17 @@ class Tiles(NamedTuple):
     @classmethod
     def of(cls, inputs: int, partials: int) -> "Tiles":
         return cls(*(scratch(2 * count * STEPS * LANES) for count in (inputs, partials, 1)))
+
+
+class Rows(NamedTuple):
+    """All that it takes to go through the rows of Z."""
+
+    X: Matrix
+    y: Matrix
+    grouping: Grouping
+    frames: Frames
+    tree: Tree
+    tiles: Tiles
 
 
 def grouping_of(rows: Array, first: Array, size: Array, weight: Array) -> Grouping:
@@ -119,17 +133,15 @@ def _tile_starts(grouping: Grouping, g: int) -> range:
     return range(0, grouping.size[g + LANES - 1], STEPS)
 
 
-def group_statistics(X: Array, grouping: Grouping, most: int) -> Array:
-    """(7, columns, groups): Σ weight·(x - x₀)^k for k to 2, where x₀ is the first value; then x₀,
-    the lowest, the highest, and the number of distinct values up to `most`.
-    """
-    out = np.empty((7 * X.shape[1], len(grouping.first)))
-    _group_statistics(X, grouping, np.empty(most), out)
-    return out.reshape(7, X.shape[1], -1)
+def group_statistics(X: Array, grouping: Grouping) -> Array:
+    """(6, columns, groups): Σ weight·(x - x₀)^k for k to 2; the first value x₀; low; and high."""
+    out = np.empty((6 * X.shape[1], len(grouping.first)))
+    _group_statistics(X, grouping, out)
+    return out.reshape(6, X.shape[1], -1)
 
 
 @kernel
-def _group_statistics(X: Matrix, grouping: Grouping, seen: OutFloats, out: OutMatrix) -> None:
+def _group_statistics(X: Matrix, grouping: Grouping, out: OutMatrix) -> None:
     d = X.shape[1]
     for g in range(0, out.shape[1], LANES):
         for j in range(d):
@@ -146,120 +158,26 @@ def _group_statistics(X: Matrix, grouping: Grouping, seen: OutFloats, out: OutMa
                     second = fma(weighted, x - origin, second)
             for k, result in enumerate((total, first, second, origin, low, high)):
                 put_groups(out, k * d + j, g, result)
-            for own in range(g, g + LANES):
-                out[6 * d + j, own] = _count_distinct(X, grouping, own, j, seen)
 
 
 @inlined
-def _count_distinct(X: Array, grouping: Grouping, g: int, j: int, seen: Array) -> int:
-    count = 0
-    for place in range(grouping.first[g], grouping.first[g] + grouping.size[g]):
-        k, seen[count] = 0, X[grouping.rows[place], j]
-        while seen[k] != seen[count]:
-            k += 1
-        count += k == count
-        if count == len(seen):
-            break
-    return count
-
-
-@inlined
-def sum_gram(
-    X: Array,
-    y: Array,
-    grouping: Grouping,
-    g: int,
-    frames: Frames,
-    tree: Tree,
-    tiles: Tiles,
-    out: Array,
-) -> None:
-    """The lower triangle of [Z y]ᵀ[Z y], row by row, for the groups from g on."""
-    D, size = len(tree.terms), len(tree.terms) + y.shape[1]
-    for entry in range(size * (size + 1) // 2):
-        put(out, entry, splat(0.0, LANES))
-    for start in _tile_starts(grouping, g):
-        _start_tile(grouping, g, start)
-        _fill_tile(X, y, grouping, g, frames, tree, tiles)
-        entry = 0
-        for a in range(size):
-            left = tree.terms[a] if a < D else len(tree.parent) + a - D
-            for step in range(STEPS):
-                value = get(tiles.partials, left * STEPS + step)
-                put(tiles.weighted, step, value * get(grouping.tile_weights, step))
-            for b in range(a + 1):
-                right, total = tree.terms[b] if b < D else len(tree.parent) + b - D, get(out, entry)
-                for step in range(STEPS):
-                    value = get(tiles.partials, right * STEPS + step)
-                    total = fma(get(tiles.weighted, step), value, total)
-                put(out, entry, total)
-                entry += 1
-
-
-@inlined
-def _fill_tile(
-    X: Array, y: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
-) -> None:
-    """With the partial products of the tree, and after them the centred targets."""
-    for j in range(X.shape[1]):
-        centre, gain = get_groups(frames.centre, j, g), get_groups(frames.gain, j, g)
-        for step in range(STEPS):
-            put(tiles.factors, j * STEPS + step, (_cells(X, grouping, step, j) - centre) * gain)
-    for step in range(STEPS):
-        put(tiles.partials, step, splat(1.0, LANES))
-    for partial in range(1, len(tree.parent)):
-        parent, factor = tree.parent[partial] * STEPS, tree.factor[partial] * STEPS
-        for step in range(STEPS):
-            value = get(tiles.partials, parent + step) * get(tiles.factors, factor + step)
-            put(tiles.partials, partial * STEPS + step, value)
-    for t in range(y.shape[1]):
-        centre, partial = get_groups(frames.centre, X.shape[1] + t, g), len(tree.parent) + t
-        for step in range(STEPS):
-            put(tiles.partials, partial * STEPS + step, _cells(y, grouping, step, t) - centre)
-
-
-@inlined
-def sum_residuals(
-    X: Array,
-    y: Array,
-    t: int,
-    grouping: Grouping,
-    g: int,
-    frames: Frames,
-    tree: Tree,
-    tiles: Tiles,
-    w: Array,
-    gradient: Array,
-) -> Vector:
-    """Sets `gradient` to Zᵀr and returns rᵀr, for r = y[:, t] - Z·w, in double-double."""
-    D, squares = len(tree.terms), splat(0.0, LANES)
-    for k in range(D):
-        put_dd(gradient, k, exact(0.0))
-    for start in _tile_starts(grouping, g):
-        _start_tile(grouping, g, start)
-        _fill_tile_dd(X, grouping, g, frames, tree, tiles)
-        squares = squares + _weigh_residuals(y, t, grouping, tree, tiles, w)
-        for k in range(D):
-            partial, total = tree.terms[k] * STEPS, get_dd(gradient, k)
-            for step in range(STEPS):
-                share = multiply(
-                    get_dd(tiles.partials, partial + step), get_dd(tiles.weighted, step)
-                )
-                total = accumulate(total, share)
-            put_dd(gradient, k, total)
-    return squares
-
-
-@inlined
-def _fill_tile_dd(
-    X: Array, grouping: Grouping, g: int, frames: Frames, tree: Tree, tiles: Tiles
-) -> None:
-    for j in range(X.shape[1]):
-        shift = splat(0.0, LANES) - get_groups(frames.centre, j, g)
-        gain = get_groups(frames.gain, j, g)
+def _fill_tile(rows: Rows, g: int, start: int) -> None:
+    """With the partial products of the tree, in double-double."""
+    X, _, grouping, frames, tree, tiles = rows
+    _start_tile(grouping, g, start)
+    d, zero = X.shape[1], splat(0.0, LANES)
+    for j in range(d):
+        shift, gain = zero - get_groups(frames.centre, j, g), get_groups(frames.gain, j, g)
         for step in range(STEPS):
             high, low = two_sum(_cells(X, grouping, step, j), shift)
             put_dd(tiles.factors, j * STEPS + step, (high * gain, low * gain))
+    for j in range(d - 1 if len(frames.mix) else 0, 0, -1):
+        for i in range(j):
+            share = get_groups(frames.mix, j * d + i, g), zero
+            for step in range(STEPS):
+                own = get_dd(tiles.factors, j * STEPS + step)
+                other = multiply(get_dd(tiles.factors, i * STEPS + step), share)
+                put_dd(tiles.factors, j * STEPS + step, add(own, other))
     for step in range(STEPS):
         put_dd(tiles.partials, step, exact(1.0))
     for partial in range(1, len(tree.parent)):
@@ -270,22 +188,64 @@ def _fill_tile_dd(
 
 
 @inlined
-def _weigh_residuals(
-    y: Array, t: int, grouping: Grouping, tree: Tree, tiles: Tiles, w: Array
-) -> Vector:
-    """Leaves weight·r in `tiles.weighted`, and returns the tile's Σ weight·r²."""
+def sum_gram(rows: Rows, g: int, out: Array) -> None:
+    """The lower triangle of [Z y]ᵀ[Z y], row by row, for the groups from g on."""
+    X, y, grouping, frames, tree, tiles = rows
+    D, size = len(tree.terms), len(tree.terms) + y.shape[1]
+    for entry in range(size * (size + 1) // 2):
+        put(out, entry, splat(0.0, LANES))
+    for start in _tile_starts(grouping, g):
+        _fill_tile(rows, g, start)
+        for t in range(y.shape[1]):
+            centre, partial = get_groups(frames.centre, X.shape[1] + t, g), len(tree.parent) + t
+            for step in range(STEPS):
+                value = _cells(y, grouping, step, t) - centre
+                put_dd(tiles.partials, partial * STEPS + step, (value, splat(0.0, LANES)))
+        entry = 0
+        for a in range(size):
+            left = tree.terms[a] if a < D else len(tree.parent) + a - D
+            for step in range(STEPS):
+                value = get_dd(tiles.partials, left * STEPS + step)[0]
+                put(tiles.weighted, step, value * get(grouping.tile_weights, step))
+            for b in range(a + 1):
+                right, total = tree.terms[b] if b < D else len(tree.parent) + b - D, get(out, entry)
+                for step in range(STEPS):
+                    value = get_dd(tiles.partials, right * STEPS + step)[0]
+                    total = fma(get(tiles.weighted, step), value, total)
+                put(out, entry, total)
+                entry += 1
+
+
+@inlined
+def sum_residuals(rows: Rows, g: int, t: int, w: Array, gradient: Array) -> Vector:
+    """Sets `gradient` to Zᵀr and returns rᵀr, for r = y[:, t] - Z·w, in double-double.
+
+    A negative t stands for a target of zeros.
+    """
+    _, y, grouping, _, tree, tiles = rows
+    D, partials, residuals = len(tree.terms), tiles.partials, tiles.weighted
     squares = zero = splat(0.0, LANES)
-    for step in range(STEPS):
-        put_dd(tiles.weighted, step, (_cells(y, grouping, step, t), zero))
-    for k in range(len(tree.terms)):
-        partial, (high, low) = tree.terms[k] * STEPS, get_dd(w, k)
+    for k in range(D):
+        put_dd(gradient, k, exact(0.0))
+    for start in _tile_starts(grouping, g):
+        _fill_tile(rows, g, start)
         for step in range(STEPS):
-            share = multiply(get_dd(tiles.partials, partial + step), (zero - high, zero - low))
-            put_dd(tiles.weighted, step, accumulate(get_dd(tiles.weighted, step), share))
-    for step in range(STEPS):
-        high, low = get_dd(tiles.weighted, step)
-        residual = two_sum(high, low)
-        weighted = multiply(residual, (get(grouping.tile_weights, step), zero))
-        put_dd(tiles.weighted, step, weighted)
-        squares = fma(weighted[0], residual[0], squares)
+            put_dd(residuals, step, (zero if t < 0 else _cells(y, grouping, step, t), zero))
+        for k in range(D):
+            partial, (high, low) = tree.terms[k] * STEPS, get_dd(w, k)
+            for step in range(STEPS):
+                share = multiply(get_dd(partials, partial + step), (zero - high, zero - low))
+                put_dd(residuals, step, accumulate(get_dd(residuals, step), share))
+        for step in range(STEPS):
+            high, low = get_dd(residuals, step)
+            residual = two_sum(high, low)
+            weighted = multiply(residual, (get(grouping.tile_weights, step), zero))
+            put_dd(residuals, step, weighted)
+            squares = fma(weighted[0], residual[0], squares)
+        for k in range(D):
+            partial, total = tree.terms[k] * STEPS, get_dd(gradient, k)
+            for step in range(STEPS):
+                share = multiply(get_dd(partials, partial + step), get_dd(residuals, step))
+                total = accumulate(total, share)
+            put_dd(gradient, k, total)
     return squares

@@ -12,6 +12,7 @@ from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
 from nltfast._algebra.systems import Factorization
+from nltfast._algebra.terms import Terms
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
 from nltfast._model.observed import Evidence
@@ -161,7 +162,8 @@ def _near_relations(
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
     limits = np.full(terms.D, _QUADRATIC)
     limits[:linear] = _LINEAR
-    cholesky = factorize(systems.training().gram(terms.D), left_out)
+    theirs, gram = _unmixed(systems, terms)
+    cholesky = factorize(gram, left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
     # Few rows make terms close by chance. An exact relation counts if a row is left to confirm it.
     enough = marginals.rows >= _ROWS_PER_TERM * np.where(
@@ -181,7 +183,7 @@ def _near_relations(
         cholesky.dropped.tolist(), cholesky.null_vectors(terms.D).T, strict=True
     ):
         polynomials[:, term] = _exact(cholesky, vector, marginals.weight)
-    ours, theirs, relations = fit.basis.over(terms), systems.basis.over(terms), []
+    ours, relations = fit.basis.over(terms), []
     # The other levels all but give the last one wherever some level is rare.
     indicators = set(fit.basis.terms.indicators)
     for term in np.flatnonzero(close).tolist():
@@ -191,6 +193,15 @@ def _near_relations(
             w = np.pad(ours.convert(polynomials[:, term], theirs), (0, fit.basis.terms.D - terms.D))
             relations.append(Relation(term, 1 + quadratic, w))
     return relations
+
+
+def _unmixed(systems: FoldSystems, terms: Terms) -> tuple[Basis, Array]:
+    """A basis of these terms, and its ZᵀZ. A mix would hide how close the inputs are."""
+    basis, gram = systems.basis.over(terms), systems.training().gram(terms.D)
+    if basis.mix is None:
+        return basis, gram
+    T = np.linalg.inv(basis.to_monomials(np.eye(terms.D), basis.centre, 1 / basis.gain))
+    return Basis(terms, basis.centre, basis.gain), T.T @ gram @ T
 
 
 def _float32_copies(relations: list[Relation], basis: Basis, X: Array) -> list[int]:

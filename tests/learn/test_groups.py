@@ -196,3 +196,28 @@ def test_keys_of_several_columns_keep_their_types_and_names():
     for gaps in (keys.assign(b=[1, np.nan, 2]), ["a", pd.NA, "b"]):
         with pytest.raises(ValueError, match="no key in row 1"):
             nlt.fit_groups([0, 0, 0], [1, 2, 3], gaps, 0)
+
+
+@pytest.mark.parametrize("digits", [2, None])
+def test_inputs_that_repeat_each_other_need_no_fits_of_their_own(random, digits, monkeypatch):
+    keys, celsius = np.arange(90) // 30, random.normal(20, 5, 90)
+    X = np.c_[celsius, np.round(1.8 * celsius + 32, digits or 99), random.normal(size=90)]
+    y, weight = np.sin(celsius) + random.normal(size=90), random.uniform(0.5, 2, 90)
+    monkeypatch.delattr("nltfast._learn.groups.fit.solve")
+    groups = pickle.loads(pickle.dumps(nlt.fit_groups(X, y, keys, 2, sample_weight=weight)))
+    for key, own in enumerate(keys == np.c_[:3]):
+        single = nlt.fit_linreg(X[own], y[own], 2, sample_weight=weight[own])
+        assert_allclose([groups.w[key], groups[key].w], [single.w] * 2, rtol=1e-14)
+        assert_allclose(groups[key].stderr, single.stderr, rtol=1e-9)
+        assert_allclose(groups.predict(X, keys)[own], single.predict(X[own]), atol=1e-10)
+        with pytest.warns(nlt.ExtrapolationWarning):
+            groups[key].predict([[20, 70, 0]])
+
+
+@pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
+def test_a_term_that_all_but_depends_on_others_is_kept(random):
+    x, y, noise = random.normal(size=(3, 30))
+    X = np.c_[x, x**2 + 1e-11 * noise]
+    expected = nlt.fit_linreg(X, y, 2).report.dropped
+    assert nlt.fit_groups(X, y, [0] * 30, 2)[0].report.dropped == expected
+    assert "x0^2" not in expected

@@ -1,25 +1,31 @@
 """Least squares for many groups at once, with the groups along the last axis.
 
 Each group is centred and scaled by itself, solved by Cholesky, and refined with residuals in
-double-double. One that this cannot settle is marked, and left to a fit of its own.
+double-double. One whose inputs are too much alike is solved again with those set apart. One that
+this cannot settle is marked, and left to a fit of its own.
 """
 
-import math
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import factorize
-from nltfast._algebra.rank import Rounding, multiples_of
-from nltfast._algebra.terms import Terms
+from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._learn.groups.keys import run_starts
+from nltfast._passes.progress import Progress
+from nltfast._passes.runner import Execution
+from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._support.arrays import EPS, Array, frozen, may_overflow
 
+# The multiply-adds of one batch: some milliseconds, beside which its Python does not count.
+_BATCH_WORK = 30_000_000
 # The condition of Z up to which two steps of refinement give the last digit.
 _MOST_CONDITION = 3e4
-# So many sets of dependent terms are tried on the groups that a batch leaves.
-_MOST_TRIES = 3
+# An input is set apart if the earlier ones leave it a share of its deviation between these. With
+# less, float64 would not evaluate the polynomial to ten digits.
+_LEAST_LEFT, _MOST_LEFT = 1e-6, 0.3
 
 
 class GroupedRows(NamedTuple):
@@ -36,15 +42,8 @@ class GroupedRows(NamedTuple):
         own = self.rows[self.first[g] :][: self.size[g]]
         return self.X[own], self.y[own], self.weight[own, 0] if len(self.weight) else None
 
-    def gathered(self, groups: Array) -> "GroupedRows":
-        """Only those groups, with copies of their rows in order."""
-        size = self.size[groups]
-        first, places = size.cumsum() - size, np.arange(size.sum(), dtype=np.int32)
-        own = self.rows.take(places + (self.first[groups] - first).repeat(size))
-        weight = self.weight.take(own, axis=0) if len(self.weight) else self.weight
-        return GroupedRows(
-            self.X.take(own, axis=0), self.y.take(own, axis=0), places, first, size, weight
-        )
+    def only(self, groups: Array) -> "GroupedRows":
+        return self._replace(first=self.first[groups], size=self.size[groups])
 
 
 class Batch(NamedTuple):
@@ -59,24 +58,100 @@ class Batch(NamedTuple):
     gram: Array
     """The lower triangle of ZᵀZ, row by row."""
     w: Array
-    """(2, targets, D, groups): double-double, in each group's own `frame`."""
+    """(2, targets, D, groups): double-double, in each group's own `frame` and `mix`."""
     raw_w: Array
     """(targets, D, groups), for raw inputs."""
     kept: Array
     losses: Array
     settled: Array
+    mix: Array | None = None
+    """(d, d, groups), as in a Basis, if any group needs one."""
 
     def frame(self, terms: Terms) -> tuple[Array, Array]:
         return _frame(terms, self.mean, self.deviation)
 
     def pick(self, groups: int | slice | Array) -> "Batch":
-        return Batch(*(member[..., groups] for member in self))
+        return Batch(*(member[..., groups] for member in self if member is not None))
 
 
 def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
     """The centre, and a gain that is a power of two and so rounds nothing."""
     mean, deviation = mean[: terms.d], deviation[: terms.d]
     return mean if terms.closed else 0 * mean, np.ldexp(1.0, -np.frexp(deviation)[1])
+
+
+def solve_groups(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
+    batch = _in_batches(data, terms, alpha, None, execution)
+    left = np.flatnonzero(~batch.settled)
+    if alpha or not (len(left) and isinstance(terms, AllTerms) and terms.Q):
+        return batch
+    mix, helps = _whitening(batch.pick(left), terms.d)
+    if not helps.any():
+        return batch
+    again = _in_batches(data.only(left[helps]), terms, alpha, mix[..., helps], execution)
+    batch = batch._replace(mix=np.eye(terms.d)[..., None].repeat(len(data.size), axis=2))
+    for member, better in zip(batch, again._replace(mix=mix[..., helps]), strict=True):
+        member[..., left[helps]] = better
+    return batch
+
+
+def _in_batches(
+    data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, execution: Execution
+) -> Batch:
+    """The batches depend on the work alone, so that threads never change the bits."""
+    order, D = np.argsort(data.size, kind="stable"), terms.D
+    work = np.cumsum(data.size[order] * D * (D + 50.0) + D**3)
+    parts, moves = np.split(order, run_starts(work // _BATCH_WORK)[1:]), _moves(terms, mix)
+
+    def solve_part(own: Array) -> Batch:
+        return _solve(data.only(own), terms, alpha, None if mix is None else mix[..., own], moves)
+
+    batches, done = [], ordered_map(solve_part, parts, thread_count(execution.threads))
+    with closing(Progress(execution.progress)) as progress, closing(done):
+        progress.begin("groups", int(data.size.sum()))
+        for batch in done:
+            batches.append(batch[:-1])
+            progress.advance(int(batch.rows.sum()))
+    by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
+    return by_size if (np.diff(order) > 0).all() else by_size.pick(np.argsort(order))
+
+
+@may_overflow  # A group that overflows is not settled, and goes to the usual fit.
+def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, moves: Array) -> Batch:
+    """The groups must be in order of size."""
+    (X, y), grouping, d = data[:2], _kernels.grouping_of(*data[2:]), terms.d
+    sums = np.concatenate([_kernels.group_statistics(each, grouping) for each in (X, y)], axis=1)
+    weight, first, second, origin, low, high = sums
+    shift = first / weight
+    mean, deviation = origin + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
+    rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
+    mixes = raw_mixes = np.empty((0, len(rows)))
+    if mix is not None:
+        mix = mix.take(np.arange(len(rows)), axis=2, mode="clip")
+        mixes, raw_mixes = (each.reshape(d * d, -1) for each in (mix, mix * gain / gain[:, None]))
+    frames = np.vstack([centre, mean[d:] * terms.has_constant]), gain, mixes
+    ridge, rounding = np.zeros((2, terms.D, len(rows)))
+    if alpha:  # It is stated for inputs whose deviation is 1.
+        ridge = alpha * _terms_at(terms, np.where(deviation[:d], deviation[:d] * gain, 1.0)) ** 2
+        ridge[0] *= not terms.has_constant
+    else:
+        rounding = _rounding(
+            terms, (np.maximum(-low, high) / np.where(deviation, deviation, np.inf))[:d]
+        )
+    multiples = frozen(terms.times if isinstance(terms, AllTerms) else np.empty((0, 0)), np.int32)
+    by_term, shares = (ridge, rounding, _terms_at(terms, gain)), np.vstack([-centre, raw_mixes])
+    tree = Basis.raw(terms).tree
+    solved = _kernels.solve_groups(
+        X, y, grouping, frames, tree, by_term, multiples, moves, frozen(shares)
+    )
+    kept, losses = solved.kept > 0, solved.losses
+    raw_w = solved.raw_w.reshape(-1, *kept.shape)
+    settled = (solved.condition[0] <= _MOST_CONDITION) & _are_ordinary(high - low, deviation, rows)
+    settled &= np.isfinite(losses).all(axis=0) & np.isfinite(solved.raw_w).all(axis=0)
+    settled &= (kept | (raw_w == 0)).all(axis=(0, 1))
+    statistics = rows.copy(), weight[0], mean, deviation, low, high, solved.gram
+    fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, losses, settled
+    return Batch(*statistics, *fits).pick(slice(len(data.size)))
 
 
 def _terms_at(terms: Terms, points: Array) -> Array:
@@ -88,81 +163,14 @@ def _terms_at(terms: Terms, points: Array) -> Array:
     return values[partials]
 
 
-def _ridge(terms: Terms, alpha: float, deviation: Array, gain: Array) -> Array:
-    """The penalty on each squared weight. It is stated for inputs whose deviation is 1."""
-    if not alpha:
-        return np.zeros((terms.D, gain.shape[1]))
-    ridge = alpha * _terms_at(terms, np.where(deviation > 0, deviation * gain, 1.0)) ** 2
-    ridge[0] *= not terms.has_constant
-    return ridge
-
-
-@may_overflow  # A group that overflows is not settled, and goes to the usual fit.
-def solve_batch(data: GroupedRows, terms: Terms, alpha: float) -> Batch:
-    """The groups must be in order of size.
-
-    Terms that depend on others in one group, as °F does on °C, are likely to do so in many.
-    """
-    batch = _solve(data, terms, alpha, np.ones(terms.D, bool))
-    for tried in range(0 if alpha else _MOST_TRIES):
-        left = np.flatnonzero(~batch.settled)
-        if len(left) < _MOST_TRIES:
-            break
-        gram = np.zeros((terms.D, terms.D))
-        gram[np.tril_indices(terms.D)] = batch.gram[:, left[-1 - tried]]
-        kept = factorize(gram.T).kept
-        if kept.all() or not kept[0]:
-            break
-        again = _solve_without(data.gathered(left), terms, kept)
-        for member, better in zip(batch, again, strict=True):
-            member[..., left[again.settled]] = better[..., again.settled]
-    return batch
-
-
-def _solve_without(data: GroupedRows, terms: Terms, kept: Array) -> Batch:
-    """A group is settled only if each dropped term is within rounding of the earlier ones there."""
-    dropped = np.flatnonzero(~kept)
-    multiples = multiples_of(dropped, terms)
-    batch = _solve(data, terms, 0.0, kept)
-    settled = batch.settled & ~batch.raw_w[:, dropped].any(axis=(0, 1))
-    centre, largest = batch.frame(terms)[0], np.maximum(-batch.low, batch.high)
-    rounding = Rounding(
-        terms, EPS, EPS * largest / np.where(batch.deviation, batch.deviation, np.inf)
-    )
-    for term in np.setdiff1d(dropped, multiples).tolist():
-        factors, lower = terms.factors_of(term), terms.up_to(terms.degree_of(term))
-        values = math.prod((data.X[:, j] - centre[j].repeat(data.size)) ** k for j, k in factors)
-        earlier = kept[: lower.D] & (np.arange(lower.D) < term)
-        fit = _solve(data._replace(y=np.reshape(values, (-1, 1))), lower, 0.0, earlier)
-        # It is left at the term's own size, so the tolerance is in the residuals' units.
-        null_vector = fit.w[0, 0] * np.sqrt(fit.gram[np.arange(1, lower.D + 1).cumsum() - 1])
-        null_vector[term] = np.sqrt(fit.weight) * np.hypot(fit.mean[-1], fit.deviation[-1])
-        settled &= fit.settled & (fit.losses[0] <= rounding.tolerance(term, null_vector) ** 2)
-    return batch._replace(settled=settled)
-
-
-def _solve(data: GroupedRows, terms: Terms, alpha: float, allowed: Array) -> Batch:
-    (X, y), grouping = data[:2], _kernels.grouping_of(*data[2:])
-    of_X = _kernels.group_statistics(X, grouping, terms.Q + 1)
-    sums = np.concatenate([of_X, _kernels.group_statistics(y, grouping, 1)], axis=1)
-    weight, first, second, origin, low, high, distinct = sums
-    shift = first / weight
-    mean = origin + shift
-    deviation = np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
-    rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
-    frames = np.vstack([centre, mean[terms.d :] * terms.has_constant]), gain
-    kept = allowed[:, None].repeat(len(rows), axis=1)
-    kept = kept if alpha else _countable_rank(terms, kept, distinct, rows)
-    by_term = _ridge(terms, alpha, deviation[: terms.d], gain), kept, _terms_at(terms, gain)
-    tree = Basis.raw(terms).tree
-    solved = _kernels.solve_groups(X, y, grouping, frames, tree, by_term, _shifts(terms))
-    raw_w, losses = solved.raw_w.reshape(-1, *kept.shape), solved.losses
-    finite = np.isfinite(solved.raw_w).all(axis=0) & np.isfinite(losses).all(axis=0)
-    sound = solved.condition[0] <= _MOST_CONDITION
-    settled = sound & finite & _are_ordinary(high - low, deviation, rows)
-    statistics = rows.copy(), weight[0], mean, deviation, low, high, solved.gram
-    fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, losses, settled
-    return Batch(*statistics, *fits).pick(slice(len(data.size)))
+def _rounding(terms: Terms, sizes: Array) -> Array:
+    """As `Rounding.tolerance`, for inputs that reach these multiples of their deviations."""
+    rounding = np.full((terms.D, sizes.shape[1]), 32 * EPS)
+    if isinstance(terms, AllTerms) and terms.Q:
+        own = np.minimum(EPS * sizes, 1e-13)
+        rounding[1 : terms.d + 1] += 4 * np.maximum.accumulate(own)
+    # Unrelated multipliers keep two near misses from cancelling.
+    return rounding * (1 + np.arange(terms.D)[:, None] * 0.618 % 1)
 
 
 def _are_ordinary(widths: Array, deviation: Array, rows: Array) -> Array:
@@ -171,21 +179,37 @@ def _are_ordinary(widths: Array, deviation: Array, rows: Array) -> Array:
     return (near & ((widths == 0) | (widths > 1e-100))).all(axis=0)
 
 
-def _countable_rank(terms: Terms, kept: Array, distinct: Array, rows: Array) -> Array:
-    """Drops what counting alone shows to be dependent: k values of an input allow k powers of it,
-    and n rows allow n terms. Any other dependence shows in the condition.
-    """
-    for j, powers in enumerate(terms.table.T if terms.closed else ()):
-        kept &= powers[:, None] < distinct[j]
-    return kept & (kept.cumsum(axis=0) <= rows) if rows[0] < terms.D else kept
+@np.errstate(all="ignore")  # A constant input is left NaN, and so is not close to others.
+def _whitening(batch: Batch, d: int) -> tuple[Array, Array]:
+    """For each group, the mix that sets its inputs apart, and whether it is of any use."""
+    j = np.arange(1, d + 1)
+    later, earlier = np.maximum.outer(j, j), np.minimum.outer(j, j)
+    gram, identity = batch.gram[later * (later + 1) // 2 + earlier], np.eye(d)[..., None]
+    squares, mix = gram.diagonal().T.copy(), identity.repeat(len(batch.rows), axis=2)
+    for i in range(d - 1):
+        shares = np.nan_to_num(gram[i + 1 :, i] / gram[i, i])[:, None]
+        mix[i + 1 :] -= shares * mix[i]
+        gram[i + 1 :] -= shares * gram[i]
+    left = np.sqrt(np.abs(gram.diagonal().T / squares))
+    # What the rounding of float32 leaves is no input of its own, and the usual fit warns of that.
+    ends = np.abs([batch.low[:d], batch.high[:d]])
+    is_float32 = (ends.astype(np.float32) == ends).all(axis=0)
+    size = np.where(is_float32, ends.max(axis=0) / batch.deviation[:d], 1.0)
+    is_close = left < _MOST_LEFT
+    helps = is_close.any(axis=0) & ~(left < _LEAST_LEFT * size).any(axis=0)
+    return np.where(is_close[:, None], mix, identity), helps
 
 
-def _shifts(terms: Terms) -> Array:
-    """The steps of `Basis.to_monomials`, as `solve_groups` takes them: one weight at a time."""
-    shifts = [np.empty((0, 3), int)]
-    for j in terms.inputs if terms.closed else ():
+def _moves(terms: Terms, mix: Array | None) -> Array:
+    """The steps of `Basis.to_monomials`, one weight at a time, as the kernel takes them."""
+    moves, d = [np.empty((0, 3), int)], terms.d
+    # Input j takes a share of an earlier input i, and later of the constant.
+    mixing = [] if mix is None else [(j, i) for j in range(d) for i in range(j) if mix[j, i].any()]
+    centring = [(j, None) for j in terms.inputs] if terms.closed else []
+    for j, i in (*mixing, *centring):
         lower, upper, counts = terms.lowering(j)
-        of_input = np.column_stack([lower, upper, np.full(len(lower), j)])
+        to, share = (lower, j) if i is None else (terms.times[lower, i], d + j * d + i)
+        of_input = np.column_stack([to, upper, np.full(len(lower), share)])
         # From the lowest power up, so that a weight is read before it changes.
-        shifts += [of_input[:count][::-1] for count in counts[::-1]]
-    return frozen(np.concatenate(shifts), np.int32)
+        moves += [of_input[:count][::-1] for count in counts[::-1]]
+    return frozen(np.concatenate(moves), np.int32)

@@ -1,25 +1,22 @@
 """`fit_groups` itself."""
 
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.terms import ChosenTerms, LevelTerms, Terms
+from nltfast._algebra.terms import ChosenTerms, Terms
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import terms_for
 from nltfast._learn.driver import solve
-from nltfast._learn.groups.batch import Batch, GroupedRows, solve_batch
+from nltfast._learn.groups.batch import Batch, GroupedRows, solve_groups
 from nltfast._learn.groups.gaps import fill_by_group, schema_of_group, unused_terms
 from nltfast._learn.groups.keys import key_table, number_groups, run_starts
 from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_piece
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, conclude
 from nltfast._model.fitted import Schema
-from nltfast._passes.progress import Progress
 from nltfast._passes.runner import Execution, running
-from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.columns import column_label
 from nltfast._sources.frames import require_one_order
@@ -31,8 +28,6 @@ from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, Overflow, non_negative, warn
 from nltfast._support.memory import require_memory
 
-# The multiply-adds of one batch: some milliseconds, beside which its Python does not count.
-_BATCH_WORK = 30_000_000
 _MOST_NAMED = 5
 
 
@@ -89,7 +84,7 @@ def fit_groups(
     with running(reader, Execution(threads, False)) as runner:
         reader = with_maps(runner, request, has_labels=False).reader
         schema, chosen = Schema.of(reader), terms_for(reader, Q, terms, penalized=False)
-        if isinstance(chosen, LevelTerms):  # Each group centres its flags like any other input.
+        if chosen.indicators:  # Each group centres its flags like any other input.
             chosen = ChosenTerms(chosen.d, chosen.as_listed())
         piece = whole_piece(reader, "numbers")
         block = piece and BlockSpec(reader.names, False, "numbers").block(piece, 0)
@@ -105,7 +100,7 @@ def fit_groups(
         keys, dropped = keys[fitted_groups], dropped[fitted_groups]
         size = 16 * len(keys) * chosen.D * (chosen.D + 4 * reader.targets)
         require_memory(size, chosen.D, f"{len(keys):,} groups", "Lower Q, or fit them in parts.")
-        batch = _solve_batches(data, chosen, alpha, execution)
+        batch = solve_groups(data, chosen, alpha, execution)
         warn_if_rounded(reader, *_narrowest_ranges(batch))
     alone, learner = {}, Learner.named("linreg", alpha=alpha, repeats=repeats)
     for g in np.flatnonzero(~batch.settled).tolist():
@@ -152,25 +147,6 @@ def _grouped(block: Block, places: Array, count: int) -> tuple[Array, GroupedRow
     weight = np.empty((0, 1)) if block.weight is None else block.weight[:, None]
     size = np.diff(first, append=len(places))
     return places[first], GroupedRows(block.X, block.y, rows, first, size, weight)
-
-
-def _solve_batches(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
-    """The batches depend on the work alone, so that threads never change the bits."""
-    order, D = np.argsort(data.size, kind="stable"), terms.D
-    work = np.cumsum(data.size[order] * D * (D + 50.0) + D**3)
-    parts = np.split(order, run_starts(work // _BATCH_WORK)[1:])
-
-    def solve_part(own: Array) -> Batch:
-        return solve_batch(data._replace(first=data.first[own], size=data.size[own]), terms, alpha)
-
-    batches, done = [], ordered_map(solve_part, parts, thread_count(execution.threads))
-    with closing(Progress(execution.progress)) as progress, closing(done):
-        progress.begin("groups", len(data.rows))
-        for batch in done:
-            batches.append(batch)
-            progress.advance(int(batch.rows.sum()))
-    by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
-    return by_size if (np.diff(order) > 0).all() else by_size.pick(np.argsort(order))
 
 
 def _narrowest_ranges(batch: Batch) -> tuple[Array, Array]:

@@ -22,7 +22,8 @@ def fitted_in_batch(
 ) -> Fitted:
     """The whole model of one group, with its standard errors and its domain."""
     learner = Learner.named("linreg", alpha=alpha, repeats=repeats)
-    basis = Basis(terms, *group.frame(terms))
+    mix = group.mix if group.mix is not None and np.tril(group.mix, -1).any() else None
+    basis = Basis(terms, *group.frame(terms), mix)
     statistics, systems = _statistics(group, terms.d), _systems(group, basis)
     P = learner.solver.penalty.matrix(alpha, basis, statistics.marginals)  # type: ignore[attr-defined]
     rounding = Rounding.of(basis, statistics.marginals)
@@ -32,7 +33,7 @@ def fitted_in_batch(
         group.w[0],
         float(np.mean(group.losses + factorization.penalty(group.w[0]))),
         Stop.CONVERGED,
-        Progress("cholesky + refinement"),
+        Progress(f"{systems.method} + refinement"),
         w_residue=group.w[1],
         kept=group.kept,
         training_loss=group.losses,

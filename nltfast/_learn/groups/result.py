@@ -81,7 +81,7 @@ class Groups:
 
     def _from_batch(self, g: int) -> Fitted:
         with serial_blas():
-            own = Batch(*map(np.array, self._batch.pick(g)))
+            own = self._batch.pick(g)
             schema = schema_of_group(self._schema, own)
             fitted = fitted_in_batch(own, self._terms, self._alpha, self._repeats, schema)
         d = self._terms.d
@@ -175,7 +175,12 @@ class Groups:
         (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
         for rows in tiles(len(X), basis.terms.D, basis.terms.D):
             own = places[rows]
-            Z = basis.expand((X[rows] - centre.T[own]) * gain.T[own])
+            inputs = (X[rows] - centre.T[own]) * gain.T[own]
+            if self._batch.mix is not None:
+                inputs = np.einsum(
+                    "jki,ik->ij", self._batch.mix.take(own, axis=2), inputs, order="C"
+                )
+            Z = basis.expand(inputs)
             out[rows] = np.einsum("ij,tji->it", Z, self._batch.w[0].take(own, axis=2))
         apart = np.flatnonzero(~self._batch.settled[places])
         apart = apart[np.argsort(places[apart], kind="stable")]
