@@ -9,6 +9,7 @@ the degree k - 1, so Gauss's rule with ⌈k/2⌉ nodes is exact. In products of 
 0, each column gets 1/k of the term, which takes one node.
 """
 
+import contextlib
 import itertools
 from typing import Any
 
@@ -16,10 +17,12 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.column_form import ColumnForm
-from nltfast._algebra.product_form import distinct_rows, runs
+from nltfast._algebra.product_form import runs
 from nltfast._algebra.quadrature import legendre
+from nltfast._algebra.variance import multiplied_out
 from nltfast._kernels.arguments import TermRuns
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.memory import TooLarge
 from nltfast._support.work import stretches
 
 # Centring more weights than this would take longer than most calls.
@@ -60,20 +63,12 @@ def _centred(form: ColumnForm, means: Array) -> tuple[Array, Array] | None:
     count, longest = form.terms.shape
     if longest <= 2 or not form.are_powers or form.w.size > _MOST_CENTRED:
         return None
-    # Centred factors are numbered from 1, and the others after them, so that those sort last.
-    others = len(means) + 1
-    terms, w = np.sort(np.where(form.terms >= 0, form.terms + others, 0), axis=1), form.w.T
-    for _ in range(longest):
-        split = terms[:, -1] >= others
-        factors, shorter = terms[split, -1] - others, terms[split]
-        terms[split, -1], shorter[:, -1] = factors + 1, 0
-        parts = np.vstack([w, w[split] * means[factors, None]])
-        terms, places = distinct_rows(np.sort(np.vstack([terms, shorter]), axis=1))
-        if len(terms) > count * longest**2:
-            return None
-        w = np.zeros((len(terms), w.shape[1]))
-        np.add.at(w, places, parts)
-    return (terms - 1, w.T) if len(terms) <= 2 * count else None
+    triangles = [np.array([[mean, 1.0]]) for mean in means.tolist()]
+    with contextlib.suppress(TooLarge):
+        terms, w = multiplied_out(form, triangles, count * longest**2)
+        if len(terms) <= 2 * count:
+            return terms, w
+    return None
 
 
 def _term_runs(form: ColumnForm, terms: Array, w: Array, means: Array) -> TermRuns:

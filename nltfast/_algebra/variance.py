@@ -1,14 +1,13 @@
 """The variance of a polynomial of independent columns, by column. See docs/sensitivity.md."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.column_form import ColumnForm
+from nltfast._algebra.column_form import ColumnFactors, ColumnForm
 from nltfast._algebra.product_form import distinct_rows
 from nltfast._algebra.quadrature import Rule
-from nltfast._features.feature import Feature
 from nltfast._support.arrays import Array
 from nltfast._support.memory import require_memory
 from nltfast._support.work import stretches
@@ -16,34 +15,23 @@ from nltfast._support.work import stretches
 _NODES_AT_ONCE = 8192
 
 
-class Decomposition(NamedTuple):
-    mean: Array
-    variance: Array
-    alone: Array
-    """The (columns, targets) variance of the terms in one column alone."""
-    involved: Array
-    """And of all terms that hold it."""
+def decompose(form: ColumnForm, columns: int, triangles: list[Array]) -> list[Array]:
+    """Given the `triangle` of each column that has factors.
 
-
-def decompose(form: ColumnForm, columns: int, triangles: list[Array]) -> Decomposition:
-    """Given the `triangle` of each column that has factors."""
-    from scipy import sparse
-
-    owner = np.r_[0, form.owners]
-    change = _change_of_basis(triangles, len(owner))
-    terms = np.where(form.terms >= 0, form.terms + len(owner), 0)
-    terms, w = _multiply_out(terms, form.w.T, change)
-    held = terms > 0
-    counts, squares = held.sum(axis=1), np.square(w)
-    pattern, shape = (owner[terms[held]], np.r_[0, counts.cumsum()]), (columns, len(terms))
+    It gives each target's mean and variance; the (columns, targets) variance of the terms in one
+    column alone; and that of all terms that hold the column.
+    """
+    terms, w = multiplied_out(form, triangles)
+    counts, squares = (terms >= 0).sum(axis=1), np.square(w)
+    term, place = np.nonzero(terms >= 0)
     alone, involved = (
-        sparse.csc_array((marks.repeat(counts).astype(float), *pattern), shape) @ squares
-        for marks in (counts == 1, counts > 0)
+        _sums(form.owners[terms[term, place]], columns, squares, term, marks)
+        for marks in (counts[term] == 1, 1.0)
     )
-    return Decomposition((counts == 0) @ w, (counts > 0) @ squares, alone, involved)
+    return [w @ (counts == 0), squares @ (counts > 0), alone.T, involved.T]
 
 
-def triangle(feature: Feature, rule: Rule) -> Array:
+def triangle(feature: ColumnFactors, rule: Rule) -> Array:
     """A row for each function: its mean, then its weights on orthonormal functions of mean 0."""
     R: Any = np.empty((0, 1 + feature.width))
     first, varies = None, np.zeros(feature.width, bool)
@@ -59,38 +47,40 @@ def triangle(feature: Feature, rule: Rule) -> Array:
     return R.T[1:]
 
 
-def _change_of_basis(triangles: list[Array], count: int) -> Any:
-    """Row 0 is the constant, rows below `count` are orthonormal functions, and the rest factors."""
-    from scipy import sparse
+def multiplied_out(
+    form: ColumnForm, triangles: list[Array], most: float = math.inf
+) -> tuple[Array, Array]:
+    """The terms and the weights, once each factor is a constant and a sum of new functions.
 
-    def pieces() -> Iterator[tuple[Array, Array, Array]]:
-        yield np.ones(count), np.arange(count), np.arange(count)
-        start = 0
-        for each in triangles:
-            factor, function = each.nonzero()
-            numbers = np.where(function > 0, start + function, 0)
-            yield each[factor, function], count + start + factor, numbers
-            start += len(each)
-
-    values, rows, numbers = map(np.concatenate, zip(*pieces(), strict=True))
-    starts = np.searchsorted(rows, np.arange(2 * count))
-    return sparse.csr_array((values, numbers, starts), (2 * count - 1, count))
-
-
-def _multiply_out(terms: Array, w: Array, change: Any) -> tuple[Array, Array]:
-    """Each round replaces one factor of every term, the one of highest number, and adds equals."""
-    from scipy import sparse
-
-    terms, sizes = np.sort(terms, axis=1), np.diff(change.indptr)
-    for _ in range(terms.shape[1] if len(terms) else 0):
-        counts = sizes[terms[:, -1]]
-        needed = 8 * int(counts.sum()) * (3 * terms.shape[1] + 2 * w.shape[1])
+    A triangle has a row for each of some factors in turn, with its constant and its weights on as
+    many new functions. Each round replaces one factor of every term, and adds equal terms. It
+    stops early where they become over `most`.
+    """
+    # The constant is 0, the new functions follow, and then the factors, so that those sort last.
+    count = len(form.owners) + 1
+    pieces, start = [(np.arange(count), np.arange(count), np.ones(count))], 0
+    for each in triangles:
+        factor, function = each.nonzero()
+        numbers = np.where(function > 0, start + function, 0)
+        pieces.append((count + start + factor, numbers, each[factor, function]))
+        start += len(each)
+    old, new, values = map(np.concatenate, zip(*pieces, strict=True))
+    edges = np.searchsorted(old, np.arange(2 * count))
+    terms, w = np.sort(np.where(form.terms >= 0, form.terms + count, 0), axis=1), form.w
+    for _ in range(terms.shape[1]):
+        sizes = np.diff(edges)[terms[:, -1]]
+        needed = 8 * int(sizes.sum()) * (3 * terms.shape[1] + 2 * len(w))
         remedy = "Fit terms of fewer inputs each, as with max_inputs."
         require_memory(needed, len(terms), "the Sobol indices", remedy)
-        starts = np.r_[0, counts.cumsum()]
-        entries = np.arange(starts[-1]) + (change.indptr[terms[:, -1]] - starts[:-1]).repeat(counts)
-        terms = terms.repeat(counts, axis=0)
-        terms[:, -1] = change.indices[entries]
-        terms, places = distinct_rows(np.sort(terms, axis=1))
-        w = sparse.csc_array((change.data[entries], places, starts), (len(terms), len(w))) @ w
-    return terms, w
+        source = np.arange(len(terms)).repeat(sizes)
+        entries = np.arange(len(source)) + (edges[terms[:, -1] + 1] - sizes.cumsum())[source]
+        terms, places = distinct_rows(np.sort(np.c_[terms[source, :-1], new[entries]], axis=1))
+        w = _sums(places, len(terms), w, source, values[entries])
+        if len(terms) > most:
+            break
+    return terms - 1, w
+
+
+def _sums(places: Array, count: int, w: Array, source: Array, multipliers: Any) -> Array:
+    """For each row of w: its entries at `source`, multiplied, and added up at `count` places."""
+    return np.array([np.bincount(places, row[source] * multipliers, count) for row in w])

@@ -10,9 +10,8 @@ import numpy as np
 from nltfast import Model, Sweep
 from nltfast._cli.messages import complain, describe
 from nltfast._model.description import heading
+from nltfast._model.display import ScoreUnit, as_text
 from nltfast._model.explanation import importance_parts
-from nltfast._model.tables import as_text
-from nltfast._model.units import ScoreUnit
 
 # Beyond this, the table would take long and show next to nothing of the model.
 _MOST_TERMS = 2000

@@ -9,10 +9,10 @@ import numpy as np
 from nltfast._design.design import Design
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
-from nltfast._learn.means import with_means
 from nltfast._learn.noise import Noise
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
+from nltfast._model.background import with_means
 from nltfast._model.deferred import affordable
 from nltfast._model.domain import Domain
 from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics

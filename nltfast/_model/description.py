@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._model.display import Part, Shown, abridged, as_text
 from nltfast._model.fit_statistics import Covariance
 from nltfast._model.fitted import Fitted
 from nltfast._model.storage import State, restored, state_of
-from nltfast._model.tables import Part, abridged, as_html, as_text
 from nltfast._support.arrays import Array
 
+NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 _MOST_SHOWN, _MOST_IN_AN_ALIAS = 60, 8
 
 
@@ -28,7 +29,7 @@ class LackOfFit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Description:
+class Description(Shown):
     """A model's weights with their tests. A number that does not apply is NaN, and `notes` say why.
 
     With k targets, `table` has the shape (D, k), and the statistics the length k.
@@ -87,15 +88,9 @@ class Description:
         vars(self).update(vars(restored("description", Description, state)))
 
     def __str__(self) -> str:
-        return as_text(list(self._parts(None)))
+        return as_text(self._parts(None))
 
-    def __repr__(self) -> str:
-        return as_text(list(self._parts(_MOST_SHOWN)))
-
-    def _repr_html_(self) -> str:
-        return as_html(list(self._parts(_MOST_SHOWN)))
-
-    def _parts(self, most: int | None, weight_digits: str = ".7g") -> Iterator[Part]:
+    def _parts(self, most: int | None = _MOST_SHOWN, weight_digits: str = ".7g") -> Iterator[Part]:
         """With up to `most` rows of tables in all, and as many aliases."""
         fitted, schema = self._fitted, self._fitted.schema
         yield from heading(fitted)
@@ -114,20 +109,16 @@ class Description:
         yield from self.notes
 
     def _weights(self, rows: Array, of: str, most: int | None, digits: str) -> Iterator[Part]:
-        t = "z" if math.isinf(self.freedom) else "t"
-        level = f"{100 * self.level:g}%"
-        columns = {"w": (f"weight{of}", digits), "stderr": (f"stderr{of}", ".4g"), "t": (t, ".4g")}
-        columns |= {"p": ("p-value", ".3g")}
-        columns |= {end: (f"{level} {end}", ".6g") for end in ("low", "high")}
-        columns = {n: look for n, look in columns.items() if not np.isnan(rows[n]).all()}
+        t, level = "z" if math.isinf(self.freedom) else "t", f"{100 * self.level:g}%"
+        titles = f"weight{of}", f"stderr{of}", t, "p-value", f"{level} low", f"{level} high"
+        formats = digits, ".4g", ".4g", ".3g", ".6g", ".6g"
         used = rows[(rows["w"] != 0) | ~np.isnan(rows["stderr"])]
-        yield [
-            ["term", *(title for title, _ in columns.values())],
-            *(
-                [str(row["term"]), *(_number(row[n], look[1]) for n, look in columns.items())]
-                for row in used[:most]
-            ),
-        ]
+        columns = [["term", *used["term"][:most].tolist()]]
+        for name, title, spec in zip(NUMBERS, titles, formats, strict=True):
+            if not np.isnan(rows[name]).all():
+                cells = ("" if math.isnan(x) else f"{x:{spec}}" for x in used[name][:most].tolist())
+                columns.append([title, *cells])
+        yield list(map(list, zip(*columns, strict=True)))
         if most is not None and len(used) > most:
             yield f"{len(used) - most:,} more terms are not shown."
         zeros = len(rows) - len(used) - len(self.aliases)
@@ -143,24 +134,17 @@ class Description:
             text = f"R^2: {r2:.6g}" if self._fitted.classes is None else f"McFadden's R^2: {r2:.6g}"
             yield text if math.isnan(adjusted) else f"{text}, adjusted {adjusted:.6g}"
         if not math.isnan(self.deviance):
-            text = f"Deviance: {self.deviance:.6g}"
-            yield (
-                text
-                if math.isnan(self.dispersion)
-                else f"{text}, dispersion: {self.dispersion:.6g}"
-            )
+            more = "" if math.isnan(self.dispersion) else f", dispersion: {self.dispersion:.6g}"
+            yield f"Deviance: {self.deviance:.6g}{more}"
         if not math.isnan(own(self.F_p)):
             allows_F = self._fitted.covariance and self._fitted.covariance.allows_F
             how = f"F = {own(self.F):.6g}" if allows_F else "by Bonferroni's bound"
             yield f"All terms against none: {how}, p = {own(self.F_p):.3g}"
         if test and not math.isnan(own(test.F)):
-            F = own(test.F)
-            if math.isinf(test.noise_freedom):
-                text = f"the known errors: chi^2 = {F * test.freedom:.6g} on {test.freedom:g}"
-            else:
-                text = (
-                    f"replicated runs: F = {F:.6g} on {test.freedom:g} and {test.noise_freedom:g}"
-                )
+            F, tested, noise = own(test.F), test.freedom, test.noise_freedom
+            text = f"replicated runs: F = {F:.6g} on {tested:g} and {noise:g}"
+            if math.isinf(noise):
+                text = f"the known errors: chi^2 = {F * tested:.6g} on {tested:g}"
             yield f"Lack of fit, against {text} degrees of freedom, p = {own(test.p):.3g}"
 
     def _aliases(self, most: int | None) -> Iterator[str]:
@@ -221,10 +205,6 @@ def _chosen_maps(basis: FeatureBasis, inputs: tuple[str, ...]) -> Iterator[str]:
             by_remark.setdefault(remark, []).append(inputs[terms.reads[i]])
     for remark, names in by_remark.items():
         yield f"{remark}: {abridged(list(dict.fromkeys(names)))}"
-
-
-def _number(value: float, digits: str) -> str:
-    return "" if math.isnan(value) else format(float(value), digits)
 
 
 def _sum(combination: dict[str, float]) -> str:

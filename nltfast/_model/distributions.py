@@ -1,6 +1,5 @@
 """The distribution of one column for `Model.sobol`, as a rule of quadrature."""
 
-import contextlib
 import math
 from collections.abc import Mapping
 from numbers import Real
@@ -9,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra import quadrature
+from nltfast._algebra.column_form import ColumnFactors
 from nltfast._algebra.quadrature import Rule
-from nltfast._design.maps.columns import Column
-from nltfast._features.feature import Feature
-from nltfast._sources.column_types import level_name
-from nltfast._sources.dates import looks_like_date, seconds_of
+from nltfast._model.columns import FittedColumn
+from nltfast._sources.dates import looks_like_date
 from nltfast._support.arrays import Array
 
 # A break beyond which lies less probability than this gets no panel of its own.
@@ -28,7 +26,7 @@ def is_value(given: Any) -> bool:
     return isinstance(given, Real) or looks_like_date(given)
 
 
-def checked(given: Any, column: Column, label: str) -> Any:
+def checked(given: Any, column: FittedColumn, label: str) -> Any:
     """A category's Rule, a (low, high) of floats, or SciPy's distribution as it is."""
     if column.levels is not None:
         return _probabilities(given, column, label)
@@ -47,35 +45,13 @@ def checked(given: Any, column: Column, label: str) -> Any:
             f"{label} must be a (low, high), or a distribution of scipy.stats such as norm(0, 1); "
             f"got {given!r}."
         )
-    low, high = (value_of(end, column, f"Each end of {label}") for end in given)
+    low, high = (column.value_of(end, f"Each end of {label}") for end in given)
     if low > high:
         raise ValueError(f"{label} must be a (low, high) in that order; got {given!r}.")
     return low, high
 
 
-def value_of(given: Any, column: Column, label: str) -> float:
-    """One value of a column as its map takes it: a number, seconds, or a level's position."""
-    levels = column.levels
-    if levels is not None:
-        if level_name(given) not in levels:
-            raise ValueError(
-                f"{label} must be a known level; got {given!r}, but the levels are "
-                f"{list(levels[:20])}."
-            )
-        return levels.index(level_name(given))
-    value = float(given) if isinstance(given, Real) else math.nan
-    if column.dated and looks_like_date(given):
-        with contextlib.suppress(ValueError):
-            value = seconds_of(given)
-    if not math.isfinite(value):
-        dates = " or a date, which as text is written like 2024-01-31" if column.dated else ""
-        raise ValueError(f"{label} must be a finite number{dates}; got {given!r}.")
-    if column.map.reads == "positive" and value <= 0:
-        raise ValueError(f"{label} must be above 0 for the map {column.map.name}.")
-    return value
-
-
-def _probabilities(given: Any, column: Column, label: str) -> Rule:
+def _probabilities(given: Any, column: FittedColumn, label: str) -> Rule:
     if not isinstance(given, Mapping):
         raise ValueError(
             f"{label} is for a category, so it must be a dict from levels to probabilities; "
@@ -83,7 +59,7 @@ def _probabilities(given: Any, column: Column, label: str) -> Rule:
         )
     values = np.zeros(len(column.levels or ()))
     for level, share in given.items():
-        position = int(value_of(level, column, f"Each key of {label}"))
+        position = int(column.value_of(level, f"Each key of {label}"))
         values[position] = share if isinstance(share, Real) else np.nan
     if not (values.min() >= 0 and 0 < values.sum() < math.inf):
         raise ValueError(f"The probabilities in {label} must be 0 or more, and not all 0.")
@@ -99,20 +75,20 @@ def _is_discrete(given: Any) -> bool:
     return hasattr(given, "pmf") and given.pmf(given.median()) > 0
 
 
-def rule_for(feature: Feature, distribution: Any, period: float | None) -> Rule:
-    """For the products of two of its functions, under a result of `checked`."""
+def rule_for(factors: ColumnFactors, distribution: Any, period: float | None) -> Rule:
+    """For the products of two factors, under a result of `checked`."""
     if isinstance(distribution, Rule):
         return distribution
     if isinstance(distribution, tuple):
         low, high = distribution
         if period is None or low == high:
-            return _uniform(feature, low, high)
+            return _uniform(factors, low, high)
         # All whole periods are alike, and what is left over repeats the start of the first.
         periods, rest = divmod(high - low, period)
         start, parts = low % period, [(period, periods * period), (rest, rest)]
         return quadrature.joined(
             [
-                _uniform(feature, start, start + length).times(total / (high - low))
+                _uniform(factors, start, start + length).times(total / (high - low))
                 for length, total in parts
                 if total
             ]
@@ -121,33 +97,33 @@ def rule_for(feature: Feature, distribution: Any, period: float | None) -> Rule:
     if hasattr(listed, "xk"):
         return Rule(listed.xk + float(distribution.support()[0] - listed.xk[0]), listed.pk)
     if _is_discrete(distribution):
-        return quadrature.on_whole_numbers(feature.values, distribution.pmf, distribution.median())
-    return _continuous(feature, distribution)
+        return quadrature.on_whole_numbers(factors.values, distribution.pmf, distribution.median())
+    return _continuous(factors, distribution)
 
 
-def _uniform(feature: Feature, low: float, high: float) -> Rule:
+def _uniform(factors: ColumnFactors, low: float, high: float) -> Rule:
     if low == high:
         return Rule(np.array([low]), np.ones(1))
-    edges = np.unique(np.r_[low, np.clip(feature.breaks(low, high), low, high), high])
-    degree = feature.degree
+    edges = np.unique(np.r_[low, np.clip(factors.breaks(low, high), low, high), high])
+    degree = factors.degree
     if degree is not None:
         return quadrature.piecewise_uniform(edges, degree)
     width = high - low
-    return quadrature.adaptive(feature.values, lambda p: low + p * width, (edges - low) / width)
+    return quadrature.adaptive(factors.values, lambda p: low + p * width, (edges - low) / width)
 
 
-def _continuous(feature: Feature, distribution: Any) -> Rule:
+def _continuous(factors: ColumnFactors, distribution: Any) -> Rule:
     """Each half by the probability of its own tail, which keeps its digits near 0."""
     names = ("ppf", "cdf", "isf", "sf")
     if not hasattr(distribution, "ppf"):
         names = ("icdf", "cdf", "iccdf", "ccdf")
     lower, below, upper, above = (getattr(distribution, name) for name in names)
-    breaks = feature.breaks(lower(_REMOTE), upper(_REMOTE))
+    breaks = factors.breaks(lower(_REMOTE), upper(_REMOTE))
 
     def half(quantile: Any, tail: Any) -> Rule:
         edges = np.unique(np.r_[0.0, np.minimum(tail(breaks), 0.5), 0.5])
         return quadrature.adaptive(
-            feature.values, quantile, edges[(edges == 0) | (edges > _REMOTE)]
+            factors.values, quantile, edges[(edges == 0) | (edges > _REMOTE)]
         )
 
     return quadrature.joined([half(lower, below), half(upper, above)])

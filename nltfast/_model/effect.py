@@ -1,25 +1,22 @@
 """`Model.effect`, and its result. See docs/explaining.md."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from nltfast._design.maps.columns import Column
 from nltfast._model.background import Background
-from nltfast._model.grids import as_shown, default_grid, given_grid, row_shares
-from nltfast._model.tables import Part, as_html, as_text
-from nltfast._model.units import GAP, ScoreUnit, number_text
-from nltfast._sources.columns import column_position
+from nltfast._model.columns import FittedColumn
+from nltfast._model.display import MOST_TARGETS, Part, ScoreUnit, Shown, number_text
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import Overflow
 
-_MOST_LINES, _MOST_ACROSS, _MOST_TARGETS = 120, 8, 6
+_MOST_LINES, _MOST_ACROSS = 120, 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Effect:
+class Effect(Shown):
     """What one column adds to the mean score at some of its values, or a pair beyond that.
 
     Attributes
@@ -59,36 +56,24 @@ class Effect:
             frame |= {f"{title}{suffix}": np.exp(score) for title in unit.factor_title}
         return pd.DataFrame({**frame, "rows": self.rows.ravel()}, index)
 
-    def __repr__(self) -> str:
-        return as_text(self._parts())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._parts())
-
-    def _parts(self) -> list[Part]:
-        scores = self.score.reshape(*self.rows.shape, -1)
-        is_pair = len(self.at) == 2
-        parts = self._pair_parts(scores) if is_pair else self._column_parts(scores)
-        limits = (_MOST_LINES, _MOST_ACROSS, 1) if is_pair else (_MOST_LINES, _MOST_TARGETS)
+    def _parts(self) -> Iterator[Part]:
+        scores, is_pair = self.score.reshape(*self.rows.shape, -1), len(self.at) == 2
+        yield from self._pair_parts(scores) if is_pair else self._column_parts(scores)
+        limits = (_MOST_LINES, _MOST_ACROSS, 1) if is_pair else (_MOST_LINES, MOST_TARGETS)
         if (np.array(scores.shape) > limits).any():
-            parts.append("Only a part is shown. See to_frame() for all.")
-        return parts
+            yield "Only a part is shown. See to_frame() for all."
 
     def _column_parts(self, scores: Array) -> list[Part]:
-        unit, is_single = self._unit, scores.shape[1] == 1
-        titles = ["adds", *unit.factor_title] if is_single else unit.targets[:_MOST_TARGETS]
-        table, size = [[self.columns[0], *titles, "rows"]], np.abs(scores).max()
-        labels = self._labels[0]
+        [name], [labels], unit = self.columns, self._labels, self._unit
+        is_single, size = scores.shape[1] == 1, np.abs(scores).max()
+        titles = ["adds", *unit.factor_title] if is_single else unit.targets[:MOST_TARGETS]
+        table = [[name, *titles, "rows"]]
         for k in _spread(len(labels), _MOST_LINES):
             factor = unit.factor_text(scores[k, 0]) if is_single else []
             share = "" if np.isnan(self.rows[k]) else f"{self.rows[k]:.1%}"
-            table.append([labels[k], *number_text(scores[k, :_MOST_TARGETS], size), *factor, share])
-        base = (
-            f", from a base of {number_text([self.base], size)[0]}"
-            if np.ndim(self.base) == 0
-            else ""
-        )
-        return [f"What {self.columns[0]} adds to {unit.name()}{base}.", table]
+            table.append([labels[k], *number_text(scores[k, :MOST_TARGETS], size), *factor, share])
+        base = "" if np.ndim(self.base) else f", from a base of {number_text([self.base], size)[0]}"
+        return [f"What {name} adds to {unit.name()}{base}.", table]
 
     def _pair_parts(self, scores: Array) -> list[Part]:
         (first, second), (down, across) = self.columns, self._labels
@@ -104,82 +89,33 @@ def _spread(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-def grid_labels(x: Array, column: Column) -> list[str]:
-    return value_texts(as_shown(column.local_time(x), column))
-
-
-def value_texts(at: Array) -> list[str]:
-    if at.dtype == object:
-        return [GAP if level is None else level for level in at.tolist()]
-    if at.dtype.kind == "M":
-        # Beside other times of day, a bare date would pass for the whole day, not its midnight.
-        known = at[~np.isnan(at)]
-        exact = (unit for unit in ("D", "m", "s") if (known.astype(f"M8[{unit}]") == known).all())
-        texts = np.datetime_as_string(at.astype(f"M8[{next(exact, 'us')}]")).tolist()
-    else:
-        texts = [str(x) if at.dtype.kind == "m" else f"{x:.9g}" for x in at.tolist()]
-    return [GAP if gap else text for text, gap in zip(texts, np.isnan(at).tolist(), strict=True)]
-
-
-def factors_at(background: Background, column: int, x: Array) -> Array:
-    """The (points, factors) values of a column's factors."""
-    if column not in background.form.owners:
-        return np.empty((len(x), 0))
-    return background.form.feature(column, background.maps.sources).values(x)
-
-
-def added_score(
-    background: Background, means: Array, columns: Sequence[int], factors: Sequence[Array]
-) -> Array:
-    """By the terms that hold all these columns. Given their `factors_at` some points each."""
-    form = background.form
-    places = np.array([form.factor_in_terms(column) for column in columns])
-    held = (places >= 0).all(axis=0)
-    score = np.zeros((*(each.shape[1] for each in factors), len(form.w)))
-    np.add.at(score, tuple(places[:, held]), (form.w * form.term_means(means, columns)).T[held])
-    for axis, (column, values) in enumerate(zip(columns, factors, strict=True)):
-        centred = values - means[form.factors_of(column)]
-        score = np.moveaxis(np.tensordot(centred, score, (1, axis)), 0, axis)
-    return score
-
-
-def position_of(background: Background, option: str, column: Any) -> int:
-    names, schema = background.maps.columns, background.fitted.schema
-    labels = schema.number_labels if schema.maps is schema.column_maps else ()
-    return column_position(option, column, names, len(names), "the model", labels)
-
-
 def effect(background: Background, chosen: tuple[Any, ...], at: Any) -> Effect:
     if len(chosen) not in (1, 2):
         raise ValueError(f"An effect is of one column or of two; got {len(chosen)}.")
-    maps, means = background.maps, background.known_means("Fit it again, or use explain.")
-    columns = [position_of(background, "columns", each) for each in chosen]
-    if len(set(columns)) < len(columns):
+    fitted, form = background.fitted, background.form
+    means = background.known_means("Fit it again, or use explain.")
+    columns = [FittedColumn.named(background, "columns", each) for each in chosen]
+    numbers = [column.number for column in columns]
+    if len(set(numbers)) < len(numbers):
         raise ValueError(f"A pair takes two different columns; got {chosen[0]!r} twice.")
-    grids = [
-        default_grid(background, j)
-        if values is None
-        else given_grid(values, maps.by_column[j], f"at[{maps.columns[j]!r}]")
-        for j, values in zip(columns, _lists(background, columns, at), strict=True)
-    ]
+    grids = {
+        column: column.default_grid() if values is None else column.given_grid(values)
+        for column, values in zip(columns, _lists(background, numbers, at), strict=True)
+    }
     with np.errstate(over="ignore", invalid="ignore"):
-        factors = [factors_at(background, j, x) for j, x in zip(columns, grids, strict=True)]
-        score = added_score(background, means, columns, factors)
+        factors = [column.factors_at(x) for column, x in grids.items()]
+        score = background.added_score(means, numbers, factors)
     if not np.isfinite(score).all():
         raise Overflow("The score overflows float64 at these values. Check the units of at.")
-    shares = [row_shares(background, j, x) for j, x in zip(columns, grids, strict=True)]
-    base, shape = (
-        background.form.w @ background.form.term_means(means),
-        background.fitted.schema.target_shape,
-    )
+    shares = [column.row_shares(x) for column, x in grids.items()]
     return Effect(
-        tuple(maps.columns[j] for j in columns),
-        tuple(frozen(as_shown(x, maps.by_column[j])) for j, x in zip(columns, grids, strict=True)),
-        frozen(score if shape else score[..., 0]),
+        tuple(column.name for column in columns),
+        tuple(frozen(column.shown(x)) for column, x in grids.items()),
+        frozen(score if fitted.schema.target_shape else score[..., 0]),
         frozen(shares[0] if len(shares) == 1 else np.outer(*shares)),
-        frozen(base) if shape else float(base[0]),
-        _unit=ScoreUnit.of(background.fitted),
-        _labels=[grid_labels(x, maps.by_column[j]) for j, x in zip(columns, grids, strict=True)],
+        fitted.schema.per_target(form.w @ form.term_means(means)),
+        _unit=ScoreUnit.of(fitted),
+        _labels=[column.labels(x) for column, x in grids.items()],
     )
 
 
@@ -188,7 +124,7 @@ def _lists(background: Background, columns: list[int], at: Any) -> list[Any]:
     if at is None:
         return [None] * len(columns)
     if isinstance(at, Mapping):
-        given = {position_of(background, "at", name): values for name, values in at.items()}
+        given = {FittedColumn.named(background, "at", k).number: x for k, x in at.items()}
         if not given.keys() <= set(columns):
             raise ValueError("at names a column that the effect is not of. Leave it out.")
         return [given.get(j) for j in columns]

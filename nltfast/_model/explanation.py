@@ -10,13 +10,11 @@ import numpy as np
 from nltfast._algebra.shapley import Shapley
 from nltfast._design.factor_sums import SumFactors
 from nltfast._design.maps.columns import Column
-from nltfast._model.background import Background
-from nltfast._model.columns import changes_basis
+from nltfast._model.background import Background, changes_basis
+from nltfast._model.display import GAP, MOST_TARGETS, Part, ScoreUnit, Shown, number_text
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
 from nltfast._model.scoring import Values
-from nltfast._model.tables import Part, as_html, as_text
-from nltfast._model.units import GAP, ScoreUnit, number_text
 from nltfast._passes.mapping import map_rows
 from nltfast._passes.runner import Execution, running
 from nltfast._sources.blocks import BlockSpec
@@ -30,7 +28,7 @@ from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 from nltfast._support.errors import AccuracyWarning, warn
 
-_MOST_COLUMNS, _MOST_REASONS, _MOST_TARGETS = 20, 10, 6
+_MOST_COLUMNS, _MOST_REASONS = 20, 10
 # Up to this many cells of X are copied, to be shown. Of more, a row is read again when it is.
 _COPIED_CELLS = 1 << 14
 # Of the scores' size: how far the values may be from adding up to them.
@@ -44,7 +42,7 @@ class Reason(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Shown):
     """What each column adds to each row's score: `base` + Σ `values` is the score.
 
     It prints the columns by importance, and `explanation[i]` prints the reasons for row i.
@@ -98,12 +96,6 @@ class Explanation:
         """Without the data that a row would be read from."""
         return {**vars(self), "_cells": None if self._cells and self._cells.reader else self._cells}
 
-    def __repr__(self) -> str:
-        return as_text(self._parts())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._parts())
-
     def _parts(self) -> list[Part]:
         if not isinstance(self.values, np.ndarray):
             return [f"Lazy Shapley values of {len(self.columns)} columns. See values.compute()."]
@@ -111,7 +103,7 @@ class Explanation:
             return importance_parts(self.columns, self.importance, self._unit, len(self.values))
         if np.isnan(self.values).any():
             return ["This row has a gap, and so no score to explain."]
-        targets = self._targets_by_score()[:_MOST_TARGETS]
+        targets = self._targets_by_score()[:MOST_TARGETS]
         return [part for target in targets for part in self._row_parts(target)]
 
     def _targets_by_score(self) -> list[int]:
@@ -155,7 +147,7 @@ def importance_parts(
 ) -> list[Part]:
     by_target = importance.reshape(len(columns), -1)
     order = np.argsort(-by_target.sum(axis=1), kind="stable")[:most].tolist()
-    titles = ["importance"] if by_target.shape[1] == 1 else unit.targets[:_MOST_TARGETS]
+    titles = ["importance"] if by_target.shape[1] == 1 else unit.targets[:MOST_TARGETS]
     shown = by_target[order, : len(titles)].T
     texts = [number_text(each, each.max()) for each in shown]
     table = [[columns[j], *cells] for j, *cells in zip(order, *texts, strict=True)]

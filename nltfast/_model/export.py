@@ -9,7 +9,7 @@ from nltfast._design.offsets import require_offsets_suit
 from nltfast._expr.languages import LANGUAGES
 from nltfast._expr.nodes import Cell, Expr, choice, clip, constant, exp, log, node, number, total
 from nltfast._expr.printer import Program
-from nltfast._model.columns import named_maps
+from nltfast._model.background import named_maps
 from nltfast._model.fitted import Fitted
 from nltfast._model.trees import accurate_form, scores
 from nltfast._support.arrays import Array

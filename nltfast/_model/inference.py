@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
-from nltfast._model.description import Description, LackOfFit
+from nltfast._model.description import NUMBERS, Description, LackOfFit
+from nltfast._model.display import abridged
 from nltfast._model.fit_statistics import Covariance
 from nltfast._model.fitted import Fitted
-from nltfast._model.tables import abridged
 from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
 
-_NUMBERS = ("w", "stderr", "t", "p", "low", "high")
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
 _FIT_AGAIN = "Fit the model again to get them."
@@ -71,9 +70,9 @@ def covariance_matrices(fitted: Fitted, covariance: Covariance) -> Array:
 def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> Description:
     """`w` is the model's own, in the order of the names."""
     covariance, obstacle, schema = fitted.covariance, _why_no_tests(fitted), fitted.schema
-    fields = [("term", np.array(names).dtype), *((name, float) for name in _NUMBERS)]
+    fields = [("term", np.array(names).dtype), *((name, float) for name in NUMBERS)]
     table = np.empty((len(w), schema.targets), fields)
-    table[list(_NUMBERS)] = np.nan
+    table[list(NUMBERS)] = np.nan
     table["term"].T[:], table["w"] = names, w.reshape(table.shape)
     if covariance and covariance.freedom > 0:
         table["stderr"] = standard_errors(fitted, covariance)

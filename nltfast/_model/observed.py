@@ -29,8 +29,6 @@ class Evidence(NamedTuple):
     """That of the inputs, in any units, where a fit saw no rows."""
     term_means: tuple[Basis, Array] | None = None
     """Those of a basis of closed terms and no nodes."""
-    means: Array | None = None
-    """As in `Observed`, where a pass was run for them."""
 
 
 class Points(NamedTuple):

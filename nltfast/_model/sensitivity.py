@@ -1,6 +1,6 @@
 """Sobol indices from a model's weights. See docs/sensitivity.md."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,14 +8,12 @@ import numpy as np
 
 from nltfast._algebra.quadrature import Rule, joined
 from nltfast._algebra.variance import decompose, triangle
-from nltfast._features.feature import Feature
-from nltfast._model.background import Background
-from nltfast._model.columns import fitted_range, named_maps
+from nltfast._model.background import Background, named_maps
+from nltfast._model.columns import FittedColumn
+from nltfast._model.display import Part, Shown
 from nltfast._model.distributions import checked, is_distribution, is_value, on_levels, rule_for
 from nltfast._model.fitted import Fitted
 from nltfast._model.observed import FEW_VALUES, Correlations
-from nltfast._model.tables import Part, as_html, as_text
-from nltfast._sources.columns import column_position
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.errors import AccuracyWarning, ExtrapolationWarning, warn
 
@@ -43,7 +41,7 @@ _MOST_TARGETS, _MOST_COLUMNS = 4, 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sobol:
+class Sobol(Shown):
     """How the variance of a model's prediction divides among its columns.
 
     With k targets, `mean` and `variance` have the length k, and the indices the shape (columns, k).
@@ -66,28 +64,19 @@ class Sobol:
     columns: tuple[str, ...]
     _targets: tuple[str, ...] | None = field(kw_only=True)
 
-    def __repr__(self) -> str:
-        return as_text(self._parts())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._parts())
-
-    def _parts(self) -> list[Part]:
-        parts, count = list[Part](), np.size(self.mean)
+    def _parts(self) -> Iterator[Part]:
+        count = np.size(self.mean)
         for t in range(min(count, _MOST_TARGETS)):
             first, total = (each.reshape(-1, count)[:, t] for each in (self.first, self.total))
             mean, variance = np.ravel(self.mean)[t], np.ravel(self.variance)[t]
             name = f" of {(self._targets or range(count))[t]}" if np.ndim(self.mean) else ""
-            parts.append(f"The prediction{name} has mean {mean:.6g} and variance {variance:.6g}.")
+            yield f"The prediction{name} has mean {mean:.6g} and variance {variance:.6g}."
             order = np.argsort(-total, kind="stable")[:_MOST_COLUMNS].tolist()
             rows = [[self.columns[j], f"{first[j]:.4f}", f"{total[j]:.4f}"] for j in order]
-            parts.append([["column", "first", "total"], *rows])
+            yield [["column", "first", "total"], *rows]
         if count > _MOST_TARGETS or len(self.columns) > _MOST_COLUMNS:
-            parts.append(f"Only part of {len(self.columns)} columns by {count} targets is shown.")
-        return [
-            *parts,
-            "Columns are independent. Those of many values and no long tail default to uniform.",
-        ]
+            yield f"Only part of {len(self.columns)} columns by {count} targets is shown."
+        yield "Columns are independent. Those of many values and no long tail default to uniform."
 
 
 def sobol(background: Background, inputs: Any) -> Sobol:
@@ -98,28 +87,24 @@ def sobol(background: Background, inputs: Any) -> Sobol:
             f"Exact Sobol indices need a polynomial, and this model predicts {what}. Fit "
             "fit_linreg or fit_sparse to the quantity that you want to explain."
         )
-    maps = named_maps(fitted, "sobol")
-    given, form = _given_distributions(inputs, background), background.form
-    columns = _Columns(background, given)
+    names, schema = named_maps(fitted, "sobol").columns, fitted.schema
+    columns = [FittedColumn(background, j) for j in range(len(names))]
+    given = _given_distributions(inputs, background, columns)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        triangles = list(map(columns.triangle, np.unique(form.owners).tolist()))
-        mean, variance, *parts = decompose(form, len(maps.by_column), triangles)
+        triangles = [_triangle(each, given.get(each.number)) for each in columns if each.factors]
+        mean, variance, *parts = decompose(background.form, len(names), triangles)
         if not np.isfinite(variance).all():
             raise ValueError("The variance overflows float64. Keep inputs near the fitted ranges.")
-        shape = fitted.schema.target_shape
-        first, total = (frozen((each / variance).reshape(-1, *shape)) for each in parts)
-    if inputs is None and background.observed and background.observed.correlations:
-        _require_independence(
-            background.observed.correlations, total.reshape(len(total), -1), maps.columns
-        )
-    if not given and columns.leave_the_data(variance):
+        first, total = (each / variance for each in parts)
+    if inputs is None and background.observed.correlations:
+        _require_independence(background.observed.correlations, total, names)
+    if not given and (_exceeds_y(fitted, variance, _MARGIN) or _breaks_relations(background)):
         warn(_OUTSIDE, ExtrapolationWarning)
     elif given and not _is_exact(fitted) and _exceeds_y(fitted, variance, _GIVEN_MARGIN):
         warn(_TOO_WIDE, ExtrapolationWarning)
-    moments = [frozen(each) if shape else float(each[0]) for each in (mean, variance)]
-    return Sobol(
-        moments[0], moments[1], first, total, maps.columns, _targets=fitted.schema.target_names
-    )
+    first, total = (frozen(each.reshape(-1, *schema.target_shape)) for each in (first, total))
+    mean, variance = schema.per_target(mean), schema.per_target(variance)
+    return Sobol(mean, variance, first, total, names, _targets=schema.target_names)
 
 
 def _require_independence(observed: Correlations, total: Array, names: tuple[str, ...]) -> None:
@@ -135,73 +120,55 @@ def _require_independence(observed: Correlations, total: Array, names: tuple[str
         )
 
 
-class _Columns:
-    def __init__(self, background: Background, given: dict[int, Any]) -> None:
-        self._background, self._given = background, given
-        self.fitted, self.maps = background.fitted, background.maps
+def _default(column: FittedColumn) -> Any:
+    """As in the fit for levels, few values or a long tail. Of others, the range says enough."""
+    if column.levels is not None:
+        return on_levels(column.level_shares)
+    rule, is_listed = column.distribution
+    values = rule and (rule.nodes if column.map.period else column.map.inverse(rule.nodes))
+    if rule is None or values is None:
+        return column.range
+    rule = rule._replace(nodes=values)
+    if is_listed and 1 < len(values) <= FEW_VALUES:
+        return column.range if _is_grid(rule) else rule
+    has_rows = column.fitted.report.rows >= _ROWS_TO_JUDGE
+    return rule if has_rows and _has_long_tail(rule) else column.range
 
-    def distribution(self, column: int) -> Any:
-        """Of the cells that have a value, or for a category of all."""
-        if column in self._given:
-            return self._given[column]
-        if self.maps.by_column[column].levels is not None:
-            return on_levels(self._background.level_shares(column))
-        return self._as_fitted(column) or fitted_range(self.fitted, self.maps, column)
 
-    def _as_fitted(self, column: int) -> Rule | None:
-        """For few values or a long tail. Of other columns, the range says enough."""
-        own, (rule, is_listed) = self.maps.by_column[column], self._background.distribution(column)
-        if rule is None:
-            return None
-        values = rule.nodes if own.map.period else own.map.inverse(rule.nodes)
-        if values is None:
-            return None
-        rule = rule._replace(nodes=values)
-        if is_listed and 1 < len(values) <= FEW_VALUES:
-            return None if _is_grid(rule) else rule
-        return rule if self.fitted.report.rows >= _ROWS_TO_JUDGE and _has_long_tail(rule) else None
+def _triangle(column: FittedColumn, given: Any) -> Array:
+    assert column.factors is not None
+    rule = rule_for(column.factors, _default(column) if given is None else given, column.map.period)
+    if given is None and column.own.has_flag:
+        gaps = Rule(np.array([np.nan]), np.array([column.gap_share]))
+        rule = joined([rule.times(1 - column.gap_share), gaps])
+    result = triangle(column.factors, rule)
+    if not (rule.error < _DIVERGENT and np.isfinite(result).all()):
+        raise ValueError(
+            f"With this distribution of {column.name!r}, the model's variance is infinite, "
+            "or cannot be summed. Give it lighter tails, or a (low, high)."
+        )
+    if rule.error > _TOLERATED:
+        warn(
+            f"The variance over the distribution of {column.name!r} may be off by "
+            f"{rule.error:.0e} of itself. Give it a narrower distribution, or lighter tails.",
+            AccuracyWarning,
+        )
+    return result
 
-    def rule(self, feature: Feature, column: int) -> Rule:
-        own = self.maps.by_column[column]
-        rule = rule_for(feature, self.distribution(column), own.map.period)
-        if column in self._given or not own.has_flag:
-            return rule
-        gaps = self._background.gap_share(column)
-        return joined([rule.times(1 - gaps), Rule(np.array([np.nan]), np.array([gaps]))])
 
-    def triangle(self, column: int) -> Array:
-        feature = self._background.form.feature(column, self.maps.sources)
-        name, rule = self.maps.columns[column], self.rule(feature, column)
-        result = triangle(feature, rule)
-        if not (rule.error < _DIVERGENT and np.isfinite(result).all()):
-            raise ValueError(
-                f"With this distribution of {name!r}, the model's variance is infinite, "
-                "or cannot be summed. Give it lighter tails, or a (low, high)."
-            )
-        if rule.error > _TOLERATED:
-            warn(
-                f"The variance over the distribution of {name!r} may be off by "
-                f"{rule.error:.0e} of itself. Give it a narrower distribution, or lighter tails.",
-                AccuracyWarning,
-            )
-        return result
-
-    def leave_the_data(self, variance: Array) -> bool:
-        """Whether default draws vary more than any y did, or break a relation among the inputs."""
-        domain = self.fitted.domain
-        if _exceeds_y(self.fitted, variance, _MARGIN):
-            return True
-        if not len(domain.relations):
-            return False
-        random, columns = np.random.default_rng(0), range(len(self.maps.by_column))
-        draws = [
-            random.choice(each.nodes, _DRAWS, p=each.probabilities)
-            if isinstance(each, Rule)
-            else random.uniform(each[0], each[1], _DRAWS)
-            for each in map(self.distribution, columns)
-        ]
-        broken = domain.excess(self.fitted.basis, self.maps.inputs(draws)) > 1
-        return bool(broken.mean(axis=1).max() > 0.25)
+def _breaks_relations(background: Background) -> bool:
+    """Whether default draws do, of those among the inputs."""
+    fitted, maps, random = background.fitted, background.maps, np.random.default_rng(0)
+    if not len(fitted.domain.relations):
+        return False
+    draws = [
+        random.choice(each.nodes, _DRAWS, p=each.probabilities)
+        if isinstance(each, Rule)
+        else random.uniform(each[0], each[1], _DRAWS)
+        for each in (_default(FittedColumn(background, j)) for j in range(len(maps.by_column)))
+    ]
+    broken = fitted.domain.excess(fitted.basis, maps.inputs(draws)) > 1
+    return bool(broken.mean(axis=1).max() > 0.25)
 
 
 def _is_grid(rule: Rule) -> bool:
@@ -231,21 +198,19 @@ def _is_exact(fitted: Fitted) -> bool:
     return has_rows_to_spare and bool(all(fitted.E_in <= (_ROUNDING * fitted.domain.y_size) ** 2))
 
 
-def _given_distributions(inputs: Any, background: Background) -> dict[int, Any]:
+def _given_distributions(
+    inputs: Any, background: Background, columns: list[FittedColumn]
+) -> dict[int, Any]:
     """By the number of the column. One that is left out gets the default."""
-    maps, numbers = background.maps, background.fitted.schema.number_labels
-    width, names, labels = len(maps.by_column), maps.column_names, maps.columns
-    is_list = isinstance(inputs, list | tuple | np.ndarray)
+    width, is_list = len(columns), isinstance(inputs, list | tuple | np.ndarray)
     if inputs is None:
         return {}
     if isinstance(inputs, Mapping):
-        given = {
-            column_position("inputs", c, names, width, "X", numbers): v for c, v in inputs.items()
-        }
+        given = {FittedColumn.named(background, "inputs", k).number: v for k, v in inputs.items()}
         if len(given) < len(inputs):
             raise ValueError("inputs names a column twice. Give each one distribution.")
     elif is_distribution(inputs) or (is_list and len(inputs) == 2 and all(map(is_value, inputs))):
-        given = {j: inputs for j, c in enumerate(maps.by_column) if c.levels is None}
+        given = {each.number: inputs for each in columns if each.levels is None}
     elif is_list and len(inputs) == width:
         given = dict(enumerate(inputs))
     else:
@@ -254,7 +219,7 @@ def _given_distributions(inputs: Any, background: Background) -> dict[int, Any]:
             f"column, or one (low, high) or distribution for all; got {inputs!r:.80}."
         )
     return {
-        j: checked(each, maps.by_column[j], f"inputs[{labels[j]!r}]")
+        j: checked(each, columns[j], f"inputs[{columns[j].name!r}]")
         for j, each in given.items()
         if each is not None
     }

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nltfast import Explanation, Model, Sobol
-from nltfast._model.units import ScoreUnit, number_text
+from nltfast._model.display import ScoreUnit, number_text
 from nltfast._sources.column_types import level_name
 from nltfast.plot._canvas import (
     BLUE,

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
 from nltfast import Model
+from nltfast._model.display import printable
 from nltfast._model.fitted import Fitted
-from nltfast._model.tables import printable
 from nltfast._support.arrays import Array
 
 BLUE, ORANGE, GREEN, INK, GREY = "#0072b2", "#d55e00", "#009e73", "#222222", "#cccccc"

@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from nltfast import Model
 from nltfast._losses.links import IDENTITY, Link
-from nltfast._model.effect import position_of
+from nltfast._model.columns import FittedColumn
+from nltfast._model.display import ScoreUnit
 from nltfast._model.fitted import Fitted
-from nltfast._model.units import ScoreUnit
 from nltfast._support.arrays import Array
 from nltfast._support.errors import probability
 from nltfast.plot._canvas import PLAIN, fitted_of, panels, plain_legend, shortened, target_name
@@ -73,14 +73,14 @@ def effects(
     pairs = _strongest_pairs(curves, chosen) if columns is None and axes is None else []
     axes = panels(axes, len(chosen) + len(pairs), "column")
     measured, shown = {}, [curves.base]
-    for ax, (j, *other) in zip(axes, chosen + pairs, strict=True):
+    for ax, (column, *other) in zip(axes, chosen + pairs, strict=True):
         if other:
-            draw_pair(ax, curves, j, *other)
-        elif curves.maps.by_column[j].levels is None:
-            shown.append(draw_numbers(ax, curves, j))
+            draw_pair(ax, curves, column, *other)
+        elif column.levels is None:
+            shown.append(draw_numbers(ax, curves, column))
             measured[ax] = ax.yaxis
         else:
-            shown.append(draw_levels(ax, curves, j))
+            shown.append(draw_levels(ax, curves, column))
             measured[ax] = ax.xaxis
     # Effects add up in the score, so they are spaced by it. Those of softmax share one sum.
     link = fitted.loss.link if fitted.loss.link.name in ("log", "logit") else IDENTITY
@@ -94,11 +94,11 @@ def effects(
     return axes[: len(chosen)]
 
 
-def _chosen(curves: Curves, columns: Any) -> list[list[int]]:
+def _chosen(curves: Curves, columns: Any) -> list[list[FittedColumn]]:
     chosen = []
     for entry in columns if isinstance(columns, list | tuple) or np.ndim(columns) else [columns]:
         names = entry if isinstance(entry, tuple) else [entry]
-        chosen.append([position_of(curves.background, "columns", name) for name in names])
+        chosen.append([curves.column("columns", name) for name in names])
         if isinstance(entry, tuple) and not len(set(chosen[-1])) == len(entry) == 2:
             raise ValueError(f"A pair takes two different columns; got {entry!r}.")
     if not chosen:
@@ -106,20 +106,20 @@ def _chosen(curves: Curves, columns: Any) -> list[list[int]]:
     return chosen
 
 
-def _most_important(curves: Curves) -> list[list[int]]:
+def _most_important(curves: Curves) -> list[list[FittedColumn]]:
     """Of the columns that the model uses. Few keep their order."""
     background = curves.background
     used = np.unique(background.form.owners).tolist() or [0]
     if len(used) > _MOST_PANELS and background.means is None:
-        used.sort(key=lambda j: -curves.sizes(j).sum())
+        used.sort(key=lambda j: -curves.sizes(curves.columns[j]).sum())
     elif len(used) > _MOST_PANELS:
         used = np.argsort(-background.importance().sum(axis=1), kind="stable").tolist()
-    return [[j] for j in used[:_MOST_PANELS]]
+    return [[curves.columns[j]] for j in used[:_MOST_PANELS]]
 
 
-def _strongest_pairs(curves: Curves, chosen: list[list[int]]) -> list[list[int]]:
-    columns = [j for [j] in chosen]
-    least = _WEAKEST_PAIR * max(curves.sizes(j).sum() for j in columns)
+def _strongest_pairs(curves: Curves, chosen: list[list[FittedColumn]]) -> list[list[FittedColumn]]:
+    columns = [column for [column] in chosen]
+    least = _WEAKEST_PAIR * max(curves.sizes(column).sum() for column in columns)
     sizes = {pair: curves.sizes(*pair).sum() for pair in itertools.combinations(columns, 2)}
     strongest = sorted(sizes, key=lambda pair: -sizes[pair])[:_MOST_PAIRS]
     return [list(pair) for pair in strongest if sizes[pair] > least]

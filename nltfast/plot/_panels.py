@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib import dates, pyplot
 from matplotlib.axes import Axes
 
-from nltfast._model.columns import fitted_range
-from nltfast._model.effect import grid_labels
-from nltfast._model.grids import as_shown, default_grid, is_whole, row_shares
-from nltfast._model.units import ScoreUnit
+from nltfast._model.columns import FittedColumn
+from nltfast._model.display import ScoreUnit
 from nltfast._support.arrays import Array
 from nltfast.plot._canvas import BLUE, COLOURS, GREY, GRID, INK, PLAIN, shortened
 from nltfast.plot._curves import WEEK, Curves
@@ -19,10 +17,9 @@ _MOST_STEPS, _MOST_TICKS, _BINS = 60, 17, 40
 DENSITY = 0.15
 
 
-def draw_levels(ax: Axes, curves: Curves, column: int) -> Array:
-    own, base = curves.maps.by_column[column], curves.base
-    x = curves.coarse_grid(column)[0]
-    if not all(level.lstrip("-")[:1].isdigit() for level in own.levels or ()):
+def draw_levels(ax: Axes, curves: Curves, column: FittedColumn) -> Array:
+    x, base = curves.coarse_grid(column)[0], curves.base
+    if not all(level.lstrip("-")[:1].isdigit() for level in column.levels or ()):
         x = x[np.argsort(-curves.scores(column, x)[:, -1])]
     values, places = curves.predictions(column, x), -np.arange(len(x))
     for t, (colour, marker, _) in enumerate(_styles(curves)):
@@ -34,62 +31,59 @@ def draw_levels(ax: Axes, curves: Curves, column: int) -> Array:
             ax.plot(heights, places, marker, color=colour)
         if ends:
             ax.hlines(places, *ends, color=INK if len(base) == 1 else colour)
-    levels = zip(grid_labels(x, own), row_shares(curves.background, column, x), strict=True)
+    levels = zip(column.labels(x), column.row_shares(x), strict=True)
     labels = [f"{shortened(name)}  {share:.0%}".replace(" 0%", " <1%") for name, share in levels]
     ax.set_yticks(places, labels, fontsize="small", **PLAIN)
-    ax.set_ylabel(shortened(curves.maps.columns[column], 36), **PLAIN)
-    left_out = len(default_grid(curves.background, column)) - len(x)
+    ax.set_ylabel(shortened(column.name, 36), **PLAIN)
+    left_out = len(column.default_grid()) - len(x)
     if left_out:
         ax.set_title(f"and {left_out} rarer", fontsize="small", loc="right")
     return values
 
 
-def draw_numbers(ax: Axes, curves: Curves, column: int) -> Array:
-    background, own = curves.background, curves.maps.by_column[column]
-    grid = default_grid(background, column)
+def draw_numbers(ax: Axes, curves: Curves, column: FittedColumn) -> Array:
+    grid = column.default_grid()
     grid = grid[~np.isnan(grid)]
-    is_listed = background.distribution(column)[1]
-    is_few = is_listed and is_whole(background, column) and 1 < len(grid) <= _MOST_STEPS
-    has_steps = own.map.degree == 0 or (is_few and np.median(np.diff(grid)) == 1)
+    is_listed = column.distribution[1]
+    is_few = is_listed and column.is_whole and 1 < len(grid) <= _MOST_STEPS
+    has_steps = column.map.degree == 0 or (is_few and np.median(np.diff(grid)) == 1)
     values = (_draw_steps if has_steps else _draw_line)(ax, curves, column, grid)
-    if not own.has_flag:
+    if not column.own.has_flag:
         return values
     at_gap = curves.predictions(column, np.array([np.nan]))[0, :, 0]
     for height, (colour, _, _) in zip(at_gap, _styles(curves), strict=True):
         ax.axhline(height, color=colour, linestyle=":", linewidth=1)
-    share = background.gap_share(column)
-    ax.set_title(f"dotted: missing, {share:.1%}", fontsize="small", loc="right")
+    ax.set_title(f"dotted: missing, {column.gap_share:.1%}", fontsize="small", loc="right")
     return np.append(values, at_gap)
 
 
-def _draw_steps(ax: Axes, curves: Curves, column: int, grid: Array) -> Array:
+def _draw_steps(ax: Axes, curves: Curves, column: FittedColumn, grid: Array) -> Array:
     """Along the column's first input, which for a part of a date is that part."""
-    j = curves.maps.inputs_by_column[column].start
+    j = column.inputs.start
     x, values = curves.inputs_at(column, grid)[:, j], curves.predictions(column, grid)
     _draw_curves(ax, curves, x, values, has_steps=True)
     edges = np.r_[x[0] - 0.5, x[:-1] / 2 + x[1:] / 2, x[-1] + 0.5]
-    _draw_density(ax, row_shares(curves.background, column, grid), edges)
+    _draw_density(ax, column.row_shares(grid), edges)
     ax.locator_params("x", nbins=4, integer=True)
     ax.set_xlabel(shortened(curves.maps.input_names[j], 36), **PLAIN)
     return values
 
 
-def _draw_line(ax: Axes, curves: Curves, column: int, grid: Array) -> Array:
-    own = curves.maps.by_column[column]
-    low, high = fitted_range(curves.fitted, curves.maps, column)
+def _draw_line(ax: Axes, curves: Curves, column: FittedColumn, grid: Array) -> Array:
+    (low, high), own = column.range, column.own
     # More than one period would only repeat it.
-    high = min(high, low + own.map.period) if own.map.period else high
-    is_logarithmic = own.map.reads == "positive" and not own.dated
+    high = min(high, low + column.map.period) if column.map.period else high
+    is_logarithmic = column.map.reads == "positive" and not own.dated
     spaced = np.geomspace if is_logarithmic else np.linspace
     x, marks = np.union1d(spaced(low, high, GRID), grid), spaced(low, high, 2 * _BINS + 1)
     has_many_weeks = own.further and high - low > 4 * np.ptp(WEEK)
     values = curves.by_week(column, x) if has_many_weeks else curves.predictions(column, x)
     edges = marks[::2]
-    are_dates = as_shown(x, own).dtype.kind == "M"
+    are_dates = column.shown(x).dtype.kind == "M"
     if are_dates:
-        x, edges = as_shown(x, own), dates.date2num(as_shown(edges, own))
+        x, edges = column.shown(x), dates.date2num(column.shown(edges))
     _draw_curves(ax, curves, x, values)
-    _draw_density(ax, row_shares(curves.background, column, marks[1::2]), edges)
+    _draw_density(ax, column.row_shares(marks[1::2]), edges)
     if is_logarithmic:
         ax.set_xscale("log")
         ax.tick_params("x", which="minor", labelrotation=90, labelsize="x-small")
@@ -98,7 +92,7 @@ def _draw_line(ax: Axes, curves: Curves, column: int, grid: Array) -> Array:
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params("x", nbins=4)
-    ax.set_xlabel(shortened(curves.maps.columns[column], 36), **PLAIN)
+    ax.set_xlabel(shortened(column.name, 36), **PLAIN)
     return values
 
 
@@ -125,7 +119,7 @@ def _draw_density(ax: Axes, shares: Array, edges: Array) -> None:
         ax.stairs(density, edges, fill=True, color=GREY, transform=below, zorder=0)
 
 
-def draw_pair(ax: Axes, curves: Curves, *columns: int) -> None:
+def draw_pair(ax: Axes, curves: Curves, *columns: FittedColumn) -> None:
     grids, scores = curves.pair(*columns)
     target, names = int(curves.sizes(*columns).argmax()), ScoreUnit.of(curves.fitted).targets
     size = np.abs(scores[..., target]).max() or 1.0
@@ -134,9 +128,9 @@ def draw_pair(ax: Axes, curves: Curves, *columns: int) -> None:
     bar.ax.tick_params(labelsize="small")
     of = f" for {shortened(names[target])}" if len(names) > 1 else ""
     ax.set_title(f"the pair adds to the score{of}", fontsize="small", **PLAIN)
-    for axis, (j, x) in zip((ax.xaxis, ax.yaxis), grids.items(), strict=True):
-        labels = list(map(shortened, grid_labels(x, curves.maps.by_column[j])))
+    for axis, (column, x) in zip((ax.xaxis, ax.yaxis), grids.items(), strict=True):
+        labels = list(map(shortened, column.labels(x)))
         step = -(-len(x) // _MOST_TICKS)
         axis.set_ticks(np.arange(0.5, len(x), step), labels[::step], fontsize="small", **PLAIN)
-        axis.set_label_text(shortened(curves.maps.columns[j], 36), **PLAIN)
+        axis.set_label_text(shortened(column.name, 36), **PLAIN)
     pyplot.setp(ax.get_xticklabels(), rotation=60, ha="right", rotation_mode="anchor")

@@ -1,0 +1,142 @@
+"""How results are shown: sentences and tables, as plain text and as HTML for a notebook."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nltfast._model.fitted import Fitted
+from nltfast._support.arrays import Array
+from nltfast._support.printing import encodable
+
+# A sentence, or a table as rows of cells, of which the first holds the titles.
+Part = str | list[list[str]]
+GAP = "(missing)"
+MOST_TARGETS = 6
+# A longer name pushes only its own row to the right, so that the others fit on a screen.
+_WIDEST_NAMES = 72
+_DIGITS, _MOST_DECIMALS = 4, 9
+_NAMES = {
+    "identity": "the predicted {}",
+    "log": "the log of the predicted {}",
+    "logit": "the log odds of {}",
+    "softmax": "the log probability of {}, up to a constant of the row",
+    "sign": "the margin for {}",
+}
+
+
+class Shown:
+    """A result that prints as its parts."""
+
+    def _parts(self) -> Iterable[Part]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        body = "".join(map(_as_html, self._parts()))
+        # The classes keep a notebook from reading dollar signs in names as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def printable(name: object) -> str:
+    """A user's name on one line, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def abridged(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "..."])
+
+
+def as_text(parts: Iterable[Part]) -> str:
+    lines: list[str] = []
+    for part in parts:
+        if isinstance(part, str):
+            lines.append(encodable(printable(part)))
+            continue
+        rows = [[encodable(printable(cell)) for cell in row] for row in part]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        widths[0] = min(widths[0], _WIDEST_NAMES)
+        justified = (
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows
+        )
+        if lines[-1:] != [""]:
+            lines.append("")
+        lines += [*("  ".join(cells).rstrip() for cells in justified), ""]
+    return "\n".join(lines).strip("\n")
+
+
+def _as_html(part: Part) -> str:
+    def tagged(tag: str, *texts: str) -> str:
+        return "".join(f"<{tag}>{html.escape(printable(text))}</{tag}>" for text in texts)
+
+    if isinstance(part, str):
+        return tagged("p", part)
+    body = "".join(f"<tr>{tagged('td', *row)}</tr>" for row in part[1:])
+    return f"<table><thead><tr>{tagged('th', *part[0])}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def number_text(values: Iterable[float], size: float, sign: str = "-") -> list[str]:
+    """All with the decimals that give a number of this size four digits."""
+    decimals = _DIGITS - 1 - math.floor(math.log10(size)) if 0 < size < math.inf else _DIGITS
+    if abs(decimals) > _MOST_DECIMALS:
+        return [f"{value:{sign}.{_DIGITS - 1}e}" for value in values]
+    return [f"{value:{sign}z,.{max(decimals, 0)}f}" for value in values]
+
+
+def value_texts(at: Array) -> list[str]:
+    if at.dtype == object:
+        return [GAP if level is None else level for level in at.tolist()]
+    if at.dtype.kind == "M":
+        # Beside other times of day, a bare date would pass for the whole day, not its midnight.
+        known = at[~np.isnan(at)]
+        exact = (unit for unit in ("D", "m", "s") if (known.astype(f"M8[{unit}]") == known).all())
+        texts = np.datetime_as_string(at.astype(f"M8[{next(exact, 'us')}]")).tolist()
+    else:
+        texts = [str(x) if at.dtype.kind == "m" else f"{x:.9g}" for x in at.tolist()]
+    return [GAP if gap else text for text, gap in zip(texts, np.isnan(at).tolist(), strict=True)]
+
+
+class ScoreUnit(NamedTuple):
+    link: str
+    targets: tuple[str, ...]
+    """What each score is of: a target, or a class."""
+    are_classes: bool
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "ScoreUnit":
+        schema, link = fitted.schema, fitted.loss.link.name
+        if fitted.classes is None:
+            numbered = tuple(f"y{t}" for t in range(schema.targets))
+            names = schema.target_names or (numbered if schema.target_shape else ("y",))
+            return cls(link, names, False)
+        labels = tuple(map(str, fitted.classes.tolist()[-schema.targets :]))
+        return cls(link if fitted.loss.has_probabilities else "sign", labels, True)
+
+    def name(self, target: int | None = None) -> str:
+        if target is None and len(self.targets) > 1:
+            return f"the score of each {'class' if self.are_classes else 'target'}"
+        own = self.targets[target or 0]
+        return _NAMES[self.link].format(f"class {own}" if self.are_classes else own)
+
+    @property
+    def factor_title(self) -> list[str]:
+        """Of the table's column for exp(score), where that means something."""
+        return {"log": ["factor"], "logit": ["odds factor"]}.get(self.link, [])
+
+    def factor_text(self, score: float) -> list[str]:
+        with np.errstate(over="ignore"):
+            return [f"{np.exp(score):#.4g}".removesuffix(".") for _ in self.factor_title]
+
+    def outcome(self, scores: Array, target: int) -> str:
+        """A further sentence on what one row's scores predict, if a link hides that."""
+        with np.errstate(over="ignore"):
+            if self.link == "log":
+                return f" The prediction is {np.exp(scores[target]):.6g}."
+            if self.link in ("logit", "softmax"):
+                others = [0.0, scores[target]] if self.link == "logit" else scores
+                return f" The probability is {1 / np.exp(others - scores[target]).sum():.4g}."
+        return ""
