@@ -54,10 +54,10 @@ class DegreeRange:
         degrees = table.sum(axis=1)
         return table[np.where(degrees == 0, self.bias, degrees >= self.lowest)]
 
-    def products(self) -> list[Product]:
+    def products(self) -> tuple[Product, ...]:
         require_memory(400 * self.D, self.D, "their list", "Lower the degree.")
         choose = (
             itertools.combinations if self.distinct else itertools.combinations_with_replacement
         )
         degrees = [*([0] if self.bias else []), *range(self.lowest, self.Q + 1)]
-        return [product for k in degrees for product in choose(range(self.d), k)]
+        return tuple(product for k in degrees for product in choose(range(self.d), k))

@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.functions import Functions
 from nltfast._algebra.term_matrix import TermMatrix
-from nltfast._algebra.terms import ChosenTerms, LevelNames, Product, Terms
+from nltfast._algebra.terms import ChosenTerms, Product, Terms
 from nltfast._features.feature import Feature, by_feature
 from nltfast._kernels.arguments import Factors
 from nltfast._support.arrays import Array, frozen
@@ -133,7 +133,7 @@ class FeatureTerms(Terms):
         if inputs not in self._names:
             pairs = zip(self.features, self.reads, strict=True)
             self._names[inputs] = [name for each, j in pairs for name in each.names(inputs[j])]
-        levels = inputs.levels if isinstance(inputs, LevelNames) else frozenset()
+        levels = getattr(inputs, "levels", ())
 
         def is_level(function: int) -> bool:
             i = self.feature_of[function]

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
-Product = tuple[int, ...]
+Product = Inputs = tuple[int, ...]
 
 
 class Ancestry(NamedTuple):
@@ -34,27 +34,18 @@ class Lowering(NamedTuple):
     counts: Array
 
 
-class LevelNames(tuple[str, ...]):
-    """The names of inputs, of which the `levels` stand first in a term: region[EU]*temp.
+class InputNames(tuple[str, ...]):
+    """Those that are `levels` stand first in a term's name: region[EU]*temp.
 
-    A level may have spaces, so these are joined by stars.
+    A level may have spaces, so where there are any, the factors are joined by stars.
     """
 
     levels: frozenset[int]
 
-    @classmethod
-    def of(cls, names: Sequence[str], levels: Sequence[int]) -> "LevelNames":
-        own = cls(names)
+    def __new__(cls, names: Sequence[str], levels: Sequence[int] = ()) -> "InputNames":
+        own = super().__new__(cls, names)
         own.levels = frozenset(levels)
         return own
-
-
-def product_name(factors: Mapping[int, str], inputs: Sequence[str]) -> str:
-    """From the name of each input's factor."""
-    if isinstance(inputs, LevelNames):
-        ordered = sorted(factors, key=lambda j: j not in inputs.levels)
-        return "*".join(factors[j] for j in ordered) or "1"
-    return " ".join(factors.values()) or "1"
 
 
 class Terms(ABC):
@@ -146,9 +137,7 @@ class Terms(ABC):
         return own.swapaxes(0, axis)
 
     def subset(self, numbers: Array) -> "Terms":
-        factors = map(self.factors_of, numbers.tolist())
-        products = [tuple(j for j, power in each for _ in range(power)) for each in factors]
-        return ChosenTerms(self.d, products)
+        return ChosenTerms(self.d, list(map(self.product_of, numbers.tolist())))
 
     def within(self, most: int, degree: int | None = None) -> "Terms | None":
         """Those up to `degree`, or up to a lower one that leaves no more than `most`."""
@@ -158,23 +147,27 @@ class Terms(ABC):
                 return self.up_to(each)
         return None
 
-    def factors_of(self, term: int) -> list[tuple[int, int]]:
-        """The (input, exponent) pairs of one term."""
-        parent, first, run, terms = self.ancestry
-        partial, factors = terms[term], []
+    def product_of(self, term: int) -> Product:
+        parent, first, _, terms = self.ancestry
+        partial, inputs = terms[term], []
         while partial:
-            factors.append((int(first[partial]), int(run[partial])))
-            for _ in range(run[partial]):
-                partial = parent[partial]
-        return factors
+            inputs.append(int(first[partial]))
+            partial = parent[partial]
+        return tuple(inputs)
+
+    def factors_of(self, term: int) -> list[tuple[int, int]]:
+        """Its inputs, each with its exponent."""
+        return list(collections.Counter(self.product_of(term)).items())
 
     def degree_of(self, term: int) -> int:
-        return sum(power for _, power in self.factors_of(term))
+        return len(self.product_of(term))
 
     def name(self, term: int, inputs: Any) -> str:
         """`inputs` gives the name of an input by its number."""
-        factors = {j: f"{inputs[j]}^{k}" if k > 1 else inputs[j] for j, k in self.factors_of(term)}
-        return product_name(factors, inputs)
+        levels = getattr(inputs, "levels", ())
+        factors = sorted(self.factors_of(term), key=lambda factor: factor[0] not in levels)
+        names = [f"{inputs[j]}^{k}" if k > 1 else inputs[j] for j, k in factors]
+        return ("*" if levels else " ").join(names) or "1"
 
 
 class AllTerms(Terms):
@@ -208,7 +201,7 @@ class AllTerms(Terms):
             run[layer] = np.where(first[parent[layer]] == first[layer], run[parent[layer]], 0) + 1
         return Ancestry(parent, first, run, np.arange(self.D, dtype=np.int32))
 
-    @cached_property
+    @property
     def products(self) -> list[Product]:  # type: ignore[override]
         choose = itertools.combinations_with_replacement
         return [each for degree in range(self.Q + 1) for each in choose(range(self.d), degree)]
@@ -257,18 +250,24 @@ class AllTerms(Terms):
 
 
 class ChosenTerms(Terms):
-    """Any terms. Repeats count once."""
+    """Any terms. Repeats count once.
 
-    def __init__(self, d: Any, products: Sequence[Product] = ()) -> None:
+    With `indicators`, `owners` has the column of each input, since a row has one level of each.
+    """
+
+    def __init__(
+        self, d: Any, products: Sequence[Product] = (), indicators: Inputs = (), owners: Inputs = ()
+    ) -> None:
         if isinstance(d, np.ndarray):  # Pickles of sweeps from release 0.1 give a table alone.
             d, products = d.shape[1], products_in(d)
         self.products = sorted(set(products), key=_phi_order)
         self.listed = np.array([self.numbers[product] for product in products])
         self.d, self.D, self.Q = d, len(self.products), len(self.products[-1])
         self.has_constant = () in self.numbers
+        self.indicators, self.owners = list(indicators), owners
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ChosenTerms, (self.d, self.as_listed())
+        return type(self), (self.d, self.as_listed(), self.indicators, self.owners)
 
     def as_listed(self) -> list[Product]:
         return [self.products[k] for k in np.arange(self.D)[self.listed]]
@@ -279,7 +278,8 @@ class ChosenTerms(Terms):
     def up_to(self, degree: int) -> Terms:
         if degree >= self.Q:
             return self
-        return terms_of(self.d, [each for each in self.as_listed() if len(each) <= degree])
+        products = tuple(each for each in self.as_listed() if len(each) <= degree)
+        return terms_of(self.d, products, tuple(self.indicators), self.owners)
 
     @property
     def identity(self) -> Array:
@@ -321,25 +321,6 @@ class ChosenTerms(Terms):
             found = found | newest
         return ChosenTerms(self.d, [*self.products, *found]) if len(found) <= most else None
 
-
-class LevelTerms(ChosenTerms):
-    """Terms with levels. `owners` has the column of each input, so a row has one level of each."""
-
-    def __init__(
-        self, d: int, products: Sequence[Product], indicators: Sequence[int], owners: Sequence[int]
-    ) -> None:
-        super().__init__(d, products)
-        self.indicators, self.owners = list(indicators), owners
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LevelTerms, (self.d, self.as_listed(), self.indicators, self.owners)
-
-    def up_to(self, degree: int) -> Terms:
-        if degree >= self.Q:
-            return self
-        products = [each for each in self.as_listed() if len(each) <= degree]
-        return LevelTerms(self.d, products, self.indicators, self.owners)
-
     @cached_property
     def most_nonzero(self) -> int:
         """About the most terms that are not 0 on one row: those with each column's last level."""
@@ -367,20 +348,30 @@ def all_terms(d: int, Q: int) -> AllTerms:
     return AllTerms(d, Q)
 
 
-def terms_of(d: int, products: Sequence[Product]) -> Terms:
-    """Φ_Q if that is just what the products list, since it has the faster kernels."""
-    chosen = ChosenTerms(d, products)
-    whole = all_terms(d, chosen.Q)
-    in_order = len(products) == whole.D and np.all(chosen.listed == np.arange(whole.D))
-    return whole if in_order else chosen
+@functools.lru_cache(maxsize=4)
+def terms_of(
+    d: int, products: tuple[Product, ...], indicators: Inputs = (), owners: Inputs = ()
+) -> Terms:
+    """Φ_Q if that is just what the products list, since it has the faster kernels.
+
+    Their tables can take longer to make than a fit takes, so like fits share them.
+    """
+    whole = all_terms(d, len(products[-1]))
+    if not indicators and len(products) == whole.D and list(products) == whole.products:
+        return whole
+    return (LevelTerms if indicators else ChosenTerms)(d, products, indicators, owners)
 
 
-def split_products(inputs: Array, degrees: Array) -> list[Product]:
+class LevelTerms(ChosenTerms):
+    pass
+
+
+def split_products(inputs: Array, degrees: Array) -> tuple[Product, ...]:
     """From all terms' inputs in one array, and the number that belongs to each."""
     remaining = iter(inputs.tolist())
-    return [tuple(itertools.islice(remaining, degree)) for degree in degrees.tolist()]
+    return tuple(tuple(itertools.islice(remaining, degree)) for degree in degrees.tolist())
 
 
-def products_in(table: Array) -> list[Product]:
+def products_in(table: Array) -> tuple[Product, ...]:
     rows, inputs = np.nonzero(table)
     return split_products(np.repeat(inputs, table[rows, inputs]), table.sum(axis=1))

@@ -1,6 +1,5 @@
 """What every Feature offers."""
 
-import dataclasses
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -66,11 +65,6 @@ class Feature(ABC):
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             FEATURES[cls.name] = cls
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Without cached tables, which a pickle may not keep read-only."""
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return type(self), tuple(getattr(self, each.name) for each in fields)
 
     # The functions.
 

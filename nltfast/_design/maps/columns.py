@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import LevelNames
+from nltfast._algebra.terms import InputNames
 from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
 from nltfast._expr import nodes
 from nltfast._features.calendar import CalendarPart
@@ -177,7 +177,7 @@ class ColumnMaps(InputMaps):
             for feature in column.features
             for name in feature.names(variable)
         ]
-        return LevelNames.of(names, self.indicators) if self.indicators else tuple(names)
+        return InputNames(names, self.indicators)
 
     def cells(self) -> list[nodes.Expr]:
         """Each column as the leaf of an expression."""

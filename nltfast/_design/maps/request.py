@@ -21,6 +21,8 @@ MISSING = ("error", "drop", "indicate")
 AUTO = "auto"
 _NUMBERS = {"number", "unknown"}
 
+Kinds = tuple[ColumnKind, ...]
+
 
 def named_maps() -> dict[str, type[Feature]]:
     return {name: kind for name, kind in FEATURES.items() if kind.is_map}
@@ -74,9 +76,9 @@ class Request(InputMaps):
         if missing == "error" and maps in (None, default.name) and {*kinds} <= _NUMBERS:
             return None
         if isinstance(maps, Mapping):
-            given = _by_column(maps, reader, may_choose)
+            given = _by_column(maps, reader, kinds, may_choose)
         else:
-            given = _for_all(maps, reader, may_choose)
+            given = _for_all(maps, reader, kinds, may_choose)
         by_column = []
         for j, kind in enumerate(kinds):
             wanted = given.get(j, default)
@@ -120,9 +122,11 @@ def present_cells(X: Array, weight: Array, j: int, width: int) -> tuple[Array, A
     return X[rows, j], weight[rows]
 
 
-def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRequest]:
+def _for_all(
+    asked: Any, reader: Reader, kinds: Kinds, may_choose: bool
+) -> dict[int, ColumnRequest]:
     """One map is for all numbers, or if it reads dates, for all of those."""
-    wanted, kinds = _checked("maps", asked, may_choose, False), column_kinds(reader)
+    wanted = _checked("maps", asked, may_choose, False)
     if wanted.kind.reads == "date":
         if "date" not in kinds:
             raise ValueError(f"The map {wanted.name!r} is for dates, and X has none. Convert them.")
@@ -137,9 +141,9 @@ def _for_all(asked: Any, reader: Reader, may_choose: bool) -> dict[int, ColumnRe
 
 
 def _by_column(
-    maps: Mapping[Any, Any], reader: Reader, may_choose: bool
+    maps: Mapping[Any, Any], reader: Reader, kinds: Kinds, may_choose: bool
 ) -> dict[int, ColumnRequest]:
-    given, labels, kinds = {}, reader.number_labels, column_kinds(reader)
+    given, labels = {}, reader.number_labels
     for column, asked in maps.items():
         j = column_position("maps", column, reader.names, reader.width, "X", labels)
         if j in given:

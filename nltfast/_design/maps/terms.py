@@ -1,15 +1,14 @@
 """The terms in the inputs that stand for given terms in the columns."""
 
-import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nltfast._algebra.exponents import choose_terms, require_degree
-from nltfast._algebra.terms import LevelTerms, Product, Terms, all_terms, terms_of
+from nltfast._algebra.terms import Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._sources.labels import terms_by_label
 from nltfast._sources.reader import Reader
@@ -20,7 +19,6 @@ from nltfast._support.memory import TooLarge, format_count
 # Such terms are listed one by one, which takes seconds at this number.
 MOST_TERMS = 500_000
 
-Inputs = tuple[int, ...]
 Choices = tuple[tuple[tuple[Product, ...], ...], ...]
 """For each column, and each degree from 1 on, the products of its own inputs."""
 
@@ -48,8 +46,7 @@ def terms_for(reader: Reader | ReaderOutline, Q: int, table: Any, penalized: boo
         return choose_terms(reader.width, Q, table)
     keeps_first = [penalized and not each.map.has_baseline for each in maps.by_column]
     if table is not None:
-        products = _from_table(maps, choose_terms(len(maps.types), Q, table), keeps_first)
-        return _with_levels(list(products), maps.indicators, tuple(maps.owners.tolist()))
+        return _terms(maps, _from_table(maps, choose_terms(len(maps.types), Q, table), keeps_first))
     return _up_to(maps, whole_number("Q", Q), keeps_first)
 
 
@@ -101,27 +98,20 @@ def _up_to(maps: ColumnMaps, Q: int, keeps_first: list[bool]) -> Terms:
     require_degree(Q)
     choices = _choices(maps, Q, keeps_first)
     _require_few(_count(choices, Q))
-    return _multiplied(choices, Q, maps.indicators, tuple(maps.owners.tolist()))
-
-
-@functools.lru_cache(maxsize=4)
-def _multiplied(choices: Choices, Q: int, indicators: Inputs, owners: Inputs) -> Terms:
-    """Their tables can take longer to make than a fit takes, so like fits share them."""
     by_degree: list[list[Product]] = [[()], *([] for _ in range(Q))]
     for own in choices:
         for degree in range(Q, 0, -1):
             for k, tails in enumerate(own[:degree], 1):
                 heads = by_degree[degree - k]
                 by_degree[degree] += [head + tail for tail in tails for head in heads]
-    return _with_levels([term for each in by_degree for term in sorted(each)], indicators, owners)
+    return _terms(maps, (product for each in by_degree for product in sorted(each)))
 
 
-def _with_levels(products: list[Product], indicators: Inputs, owners: Inputs) -> Terms:
+def _terms(maps: ColumnMaps, products: Iterable[Product]) -> Terms:
+    products = tuple(products)
     if not products:
         raise ValueError("terms has no term left, since its categories have no levels.")
-    if not indicators:
-        return terms_of(len(owners), products)
-    return LevelTerms(len(owners), products, indicators, owners)
+    return terms_of(len(maps.owners), products, maps.indicators, tuple(maps.owners.tolist()))
 
 
 def _require_few(D: int) -> None:
