@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded, ColumnKind
-from nltfast._sources.frames import SeparateColumns, may_have_merged
+from nltfast._sources.frames import Frame, may_have_merged
 from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
+
+
+def arrow() -> Any:
+    """PyArrow, with the submodules in use loaded."""
+    pa = import_extra("pyarrow", "files")
+    for module in ("compute", "csv"):
+        if not hasattr(pa, module):
+            import_extra(f"pyarrow.{module}", "files")
+    return pa
 
 
 class ArrowColumn(Table):
@@ -32,7 +41,7 @@ class ArrowColumn(Table):
             return self.data[which]
         if self._type.endswith("_view"):  # Arrow cannot take from these.
             cells = [self.data[row].as_py() for row in which.tolist()]
-            return import_extra("pyarrow", "files").array(cells, self.data.type)
+            return arrow().array(cells, self.data.type)
         return self.data.take(which)
 
     def rows(self, which: slice | Array) -> Array:
@@ -45,8 +54,8 @@ class ArrowColumn(Table):
         codes, distinct = Coded.of_arrow(part)
         return np.array([*distinct, None], object)[codes]
 
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        return ("category",) if self._type.startswith("dictionary") else super().kinds()
+    def kind(self, column: int) -> ColumnKind:
+        return "category" if self._type.startswith("dictionary") else super().kind(column)
 
     def by_column(self, which: slice) -> list[Cells]:
         if self._type.startswith(("dictionary", "string", "large_string")):
@@ -75,8 +84,8 @@ def arrow_table(data: Any, role: str, mapping: mmap.mmap | None = None) -> Table
     kept, index_columns = columns_in_order(data.schema)
     names = data.column_names
     members = [ArrowColumn(data.column(j), role, mapping) for j in kept]
-    table = SeparateColumns([names[j] for j in kept], members, role)
-    table.index_columns = index_columns
+    table = Frame([names[j] for j in kept], members, role)
+    table.spare_columns = range(index_columns)
     return table
 
 
@@ -85,7 +94,7 @@ def stream_table(data: Any, role: str) -> Table:
 
     A second reading might find it used up, or give the rows of a query in another order.
     """
-    pa = import_extra("pyarrow", "files")
+    pa = arrow()
     try:
         batches = pa.RecordBatchReader.from_stream(data)
     except pa.ArrowInvalid:  # It is a stream of one column's values, and not of rows.

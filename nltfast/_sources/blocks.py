@@ -112,23 +112,25 @@ class BlockSpec:
 
     def block(self, piece: Piece, start: int, measured: Array | None = None) -> Block | None:
         """None if no row is left. `measured` are the ranges of X, if they are known."""
-        stop, at = start + len(piece.X), piece.extras.get(POSITION, start)
+        stop, at = start + len(piece.X), piece.roles.get(POSITION, start)
         X, ranges = self._features(piece.X, at, measured)
-        extras = {name: self._extra(name, values, at) for name, values in piece.extras.items()}
+        extras = dict(piece.roles)
+        labels, weight = extras.pop("y", None), extras.pop("weight", None)
+        extras |= {role: self._checked(role, extras[role], at) for role in extras if role in ROLES}
         offsets = [extras.pop(role) for role in offsets_among(extras)]
         if offsets:
             extras["offset"] = sum(offsets[1:], offsets[0])
         keep = None if self.subset is None else self.subset.mask(RowIds(start, stop, None, extras))
-        y, y_ranges, weight = _NOTHING, None, None
-        if piece.weight is not None:
-            weight = self._weight(piece.weight, at)
+        if weight is not None:
+            weight = self._weight(weight, at)
             keep = weight > 0 if keep is None else keep & (weight > 0)
-        if piece.y is not None and self.target == "numbers":
-            y, y_ranges = self._targets(piece.y, at)
+        y, y_ranges = _NOTHING, None
+        if labels is not None and self.target == "numbers":
+            y, y_ranges = self._targets(labels, at)
             if self.subtracts_offset:
                 y, y_ranges = y - extras.pop("offset")[:, None], None
-        elif piece.y is not None:
-            y = self._labels(piece.y, at, keep)
+        elif labels is not None:
+            y = self._labels(labels, at, keep)
         block = Block(X, y, weight, ranges, start, stop, y_ranges, None, piece.levels, extras)
         if keep is None or keep.all():
             return block
@@ -161,22 +163,23 @@ class BlockSpec:
             self.require_finite(y, "y", start)
         return columns, ranges
 
-    def _extra(self, name: str, values: Array, start: Start) -> Array:
-        if name == POSITION:
-            return values
-        role = ROLES[name]
-        if role.holds_labels:
-            self.require_labels(values, role.argument, start)
+    def _weight(self, weight: Array, start: Start) -> Array:
+        return self._checked("weight", weight, start)
+
+    def _checked(self, name: str, values: Array, start: Start) -> Array:
+        argument, _, holds_labels, sign, convert = ROLES[name]
+        if holds_labels:
+            self.require_labels(values, argument, start)
         else:
-            values = self.numbers(values, role.argument, start)
-            self.require_finite(values, role.argument, start, self.drops_missing)
-        if role.is_positive and (values <= 0).any():
-            row = int((values <= 0).argmax())
+            values = self.numbers(values, argument, start)
+            self.require_finite(values, argument, start, self.drops_missing)
+        if sign and sign.is_wrong(values, 0).any():
+            row = int(sign.is_wrong(values, 0).argmax())
             raise ValueError(
-                f"{role.argument} is {values[row]:g} in {self.row(start, row)}; it must be "
-                "positive. Correct it, or remove the row."
+                f"{argument} is {sign.fault} ({values[row]:g}) in {self.row(start, row)}; it must "
+                f"be {sign.rule}. Correct it, or remove the row."
             )
-        return values if role.convert is None else role.convert(values)
+        return values if convert is None else convert(values)
 
     def numbers(self, values: Array, role: str, start: Start) -> Array:
         if isinstance(values, CsrRows):
@@ -221,15 +224,11 @@ class BlockSpec:
     def _not_finite(
         self, value: float, cell: tuple[int, ...], role: str, start: Start
     ) -> ValueError:
-        missing = np.isnan(value)
-        return ValueError(
-            f"{role} has {'NaN (a missing value)' if missing else 'infinity'} in "
-            f"{self._where(cell, role, start)}. "
-            + (self._remedy_for_gap(role) if missing else "Correct it, or remove the row.")
-        )
-
-    def _remedy_for_gap(self, role: str) -> str:
-        return _IF_MISSING + _IF_GAP.get(role, "")
+        where = self._where(cell, role, start)
+        if np.isnan(value):
+            remedy = _IF_MISSING + _IF_GAP.get(role, "")
+            return ValueError(f"{role} has NaN (a missing value) in {where}. {remedy}")
+        return ValueError(f"{role} has infinity in {where}. Correct it, or remove the row.")
 
     def row(self, start: Start, row: int) -> str:
         """As a message calls it."""
@@ -264,17 +263,6 @@ class BlockSpec:
     def require_labels(self, labels: Array, role: str, start: Start) -> None:
         numeric = labels if labels.dtype.kind == "f" else np.where(is_missing(labels), np.nan, 0.0)
         self.require_finite(numeric, role, start)
-
-    def _weight(self, weight: Array, start: Start) -> Array:
-        weight = self.numbers(weight, "sample_weight", start)
-        self.require_finite(weight, "sample_weight", start)
-        if weight.min() < 0:
-            row = int(weight.argmin())
-            raise ValueError(
-                f"sample_weight is negative ({weight[row]}) in {self.row(start, row)}; "
-                "weights must be 0 or more."
-            )
-        return weight
 
 
 def _is_number(value: Any) -> bool:
@@ -323,7 +311,7 @@ class CompletePieces:
             X, roles = spec.numbers(piece.X, "X", start), piece.roles
             spec.require_finite(X, "X", start, nan_allowed=True)
             gaps = [is_missing(part).reshape(rows, -1) for part in (X, *roles.values())]
-            piece = Piece.of(X, {**roles, POSITION: np.arange(start, start + rows)}, piece.levels)
+            piece = Piece(X, {**roles, POSITION: np.arange(start, start + rows)}, piece.levels)
             if any(gap.any() for gap in gaps):
                 piece = piece.cut(np.flatnonzero(~np.hstack(gaps).any(axis=1)))
                 self.missing += rows - len(piece.X)
@@ -335,7 +323,7 @@ def _join(pieces: list[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     X, levels = on_shared_levels([each.X for each in pieces], [each.levels for each in pieces])
-    return Piece.of(X, joined_roles([each.roles for each in pieces]), levels)
+    return Piece(X, joined_roles([each.roles for each in pieces]), levels)
 
 
 def joined_roles(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

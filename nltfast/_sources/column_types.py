@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -94,6 +95,10 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
+def is_whole(text: str) -> bool:
+    return re.fullmatch(r"[-+]?[0-9]+", text) is not None
+
+
 def looks_like_number(text: str) -> bool:
     """Also $12 and 5%, which are to be refused as numbers and never taken for levels."""
     return is_number(text.strip().strip(_UNIT_SIGNS))
@@ -144,6 +149,24 @@ def kind_of(cells: Iterable[Any]) -> ColumnKind:
     # One stray word makes no category, so ties go to the earlier kind.
     kinds: list[ColumnKind] = ["number", "date", "text"]
     return max(kinds, key=votes.__getitem__)
+
+
+def first_known(kinds: Iterable[ColumnKind]) -> ColumnKind:
+    """Of the parts of a column in turn, since one with many gaps may begin far down."""
+    return next((kind for kind in kinds if kind != "unknown"), "unknown")
+
+
+def rounding_errors(cells: Iterable[object]) -> set[float]:
+    """What float64 takes from the integers among them: none, one error for all, or two of many."""
+    errors = set()
+    for cell in cells:
+        if isinstance(cell, np.integer) or (isinstance(cell, str) and is_whole(cell.strip())):
+            cell = int(cell)
+        if isinstance(cell, int) or (isinstance(cell, Decimal) and cell.is_finite()):
+            errors.add(float(cell - int(float(cell))))
+            if len(errors) > 1:
+                break
+    return errors
 
 
 def level_name(cell: Any) -> str:

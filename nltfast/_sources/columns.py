@@ -1,38 +1,17 @@
-"""Which columns of a table are the features, and which play the other roles."""
+"""The labels of columns, and how a user's name or number picks one."""
 
+import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
-
-from nltfast._sources.column_types import ColumnType
-from nltfast._sources.reader import match_names
-from nltfast._sources.roles import ROLES
-from nltfast._sources.tables import Labels, label_name
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 Column = str | int
 """A column's name, or its number from 0; negative numbers count from the end."""
+Labels = tuple[str | float, ...]
+"""Those of a table's columns. Empty if it has none."""
 
-
-class Columns(NamedTuple):
-    """Positions in the table."""
-
-    features: tuple[int, ...]
-    roles: Mapping[str, Any]
-    """By their names in `ROLES`. A target that was given as a list stays a tuple."""
-    types: Sequence[ColumnType] | None = None
-    """Of the features, unless all are plain numbers."""
-
-    @property
-    def target(self) -> int | tuple[int, ...] | None:
-        return self.roles.get("y")
-
-    @property
-    def targets(self) -> tuple[int, ...]:
-        """The target's positions as a tuple, however many there are."""
-        if self.target is None:
-            return ()
-        return self.target if isinstance(self.target, tuple) else (self.target,)
+_MOST_LISTED = 20
 
 
 def is_several(given: Any) -> bool:
@@ -44,64 +23,39 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if is_several(given) else [given]
 
 
-def choose_columns(
-    names: Sequence[str] | None,
-    count: int,
-    *,
-    target: Column | Iterable[Column] | None,
-    features: Column | Iterable[Column] | None,
-    place: str,
-    exclude: Column | Iterable[Column] | None = None,
-    index_columns: int = 0,
-    number_labels: Labels = (),
-    **others: Column | None,
-) -> Columns:
-    """Resolve the user's choice against a table of `count` columns, called `place` in messages.
+def label_name(label: object) -> str:
+    """A label of several levels is spelled as Parquet stores it."""
+    return str(tuple(map(str, label)) if isinstance(label, tuple) else label)
 
-    `others` are the columns of further roles. The two other options are those of a `Table`.
-    """
 
-    def is_list(chosen: object) -> bool:
-        is_label = isinstance(chosen, tuple) and label_name(chosen) in (names or ())
-        return is_several(chosen) and not is_label
+def names_of(labels: Sequence[object]) -> tuple[str, ...] | None:
+    """None where the labels only number the columns."""
+    named = any(isinstance(label, str | tuple) and label for label in labels)
+    return tuple(map(label_name, labels)) if named else None
 
-    def listed(chosen: Any) -> Iterable[Any]:
-        return chosen if is_list(chosen) else [chosen]
 
-    def position(option: str, column: Any) -> int:
-        return column_position(option, column, names, count, place, number_labels)
+def number_labels_of(labels: Sequence[object]) -> Labels:
+    """Labels that are no names, as JSON can hold them. Those that repeat tell nothing apart."""
+    if any(isinstance(label, str | tuple) for label in labels):
+        return ()
+    simple = tuple(map(_number_label, labels))
+    return simple if len(set(simple)) == len(simple) else ()
 
-    def positions(option: str, chosen: Any) -> tuple[int, ...]:
-        found = tuple(position(option, each) for each in listed(chosen))
-        if not found:
-            raise ValueError(f"{option}= is empty. Name at least one column of {place}.")
-        if len(set(found)) < len(found):
-            raise ValueError(f"{option}= names a column of {place} twice. Name each one once.")
-        return found
 
-    targets = () if target is None else positions("target", target)
-    given = {role: column for role, column in others.items() if column is not None}
-    roles = {role: position(ROLES[role].option, column) for role, column in given.items()}
-    excluded = set() if exclude is None else {position("exclude", each) for each in listed(exclude)}
-    if features is None:
-        taken = {*targets, *roles.values(), *excluded}
-        unused = tuple(i for i in range(count) if i not in taken)
-        inputs = tuple(i for i in unused if i >= index_columns) or unused
-    else:
-        inputs = tuple(i for i in positions("features", features) if i not in excluded)
-    if not inputs:
-        raise ValueError(
-            f"No column of {place} is left as a feature: it has {count} in all. "
-            "Check target=, weight= and exclude=, and that the columns were split as you meant."
-        )
-    for both in set(targets) & set(inputs):
-        raise ValueError(
-            f"Column {column_label(names, both)} of {place} is both the target and a "
-            "feature. Leave it out of features=."
-        )
-    if target is None:
-        return Columns(inputs, roles)
-    return Columns(inputs, {"y": targets if is_list(target) else targets[0], **roles})
+def _number_label(label: Any) -> Any:
+    if type(label) is int:
+        return label
+    if not isinstance(label, numbers.Real) or not math.isfinite(label):
+        return str(label)
+    return float(label) if label % 1 else math.floor(label)
+
+
+def are_positions(labels: Labels) -> bool:
+    return labels == tuple(range(len(labels)))
+
+
+def loose_name(name: str) -> str:
+    return name.strip().casefold()
 
 
 def column_label(names: Sequence[str] | None, position: int) -> str:
@@ -109,6 +63,48 @@ def column_label(names: Sequence[str] | None, position: int) -> str:
     if names is not None and names[position]:
         return repr(names[position])
     return f"{position} (counting from 0)"
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str], place: str) -> list[int]:
+    """The position of each wanted column: by its exact name, or else in any letter case."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(present):
+        exact.setdefault(name, []).append(position)
+        loose.setdefault(loose_name(name), []).append(position)
+    positions = []
+    for name in wanted:
+        found = exact.get(name) or loose.get(loose_name(name), [])
+        if not found:
+            listed = ", ".join(map(repr, present[:_MOST_LISTED]))
+            more = ", ..." if len(present) > _MOST_LISTED else ""
+            raise ValueError(
+                f"{place} has no column {name!r}; its columns are {listed}{more}. "
+                "Check the spelling, or add the column."
+            )
+        if len(found) > 1 or found[0] in positions:
+            raise ValueError(
+                f"The name {name!r} does not pick out one column of {place}. "
+                "Give each column a name of its own."
+            )
+        positions.append(found[0])
+    return positions
+
+
+def positions_by_label(wanted: Labels, present: Labels, place: str) -> list[int] | None:
+    """Where each wanted column is, or None if the labels do not say.
+
+    Labels of one kind, text or numbers, must be found. Those of two kinds count only if all are
+    found, and so do 0, 1, 2 and so on, which a frame has if nobody gave it labels.
+    """
+    if not wanted or not present or (are_positions(wanted) and are_positions(present)):
+        return None
+    names, others = list(map(str, wanted)), list(map(str, present))
+    numbered = are_positions(wanted) or are_positions(present)
+    alike = isinstance(wanted[0], str) == isinstance(present[0], str)
+    if set(names) <= set(others) or (alike and not numbered):
+        return match_names(names, others, place)
+    return None
 
 
 def column_position(

@@ -1,16 +1,17 @@
 """The table for whichever container holds the user's values."""
 
 import os
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from nltfast._sources import frames
 from nltfast._sources.arrow import ArrowColumn, arrow_table, stream_table
+from nltfast._sources.columns import positions_by_label
 from nltfast._sources.csr import SparseTable
-from nltfast._sources.frames import Field, SeparateColumns, require_one_order
-from nltfast._sources.stored import Hdf5Dataset, MappedArray, ZarrArray
+from nltfast._sources.frames import Frame, require_one_order
+from nltfast._sources.stored import Field, Hdf5Dataset, MappedArray, ZarrArray
 from nltfast._sources.tables import ListedRows, Table, library_of
 
 
@@ -20,8 +21,8 @@ def as_table(data: Any, role: str) -> Table:
 
 
 def without_index(table: Table) -> Table:
-    if table.index_columns and table.index_columns < table.shape[1]:
-        return table.columns(range(table.index_columns, table.shape[1]), table.role)
+    if 0 < len(table.spare_columns) < table.width:
+        return table.columns(range(len(table.spare_columns), table.width), table.role)
     return table
 
 
@@ -44,9 +45,9 @@ def whole_table(data: Any, role: str) -> Table:
         return _from_other_frame(data, role)
     table = _from_array(data, library, role)
     fields = getattr(table.data.dtype, "names", None)
-    if fields:
-        return SeparateColumns(fields, [Field(table, name) for name in fields], role)
-    return table
+    if fields and table.in_memory:
+        return Frame(fields, [Table(table.data[name], role) for name in fields], role)
+    return Frame(fields, [Field(table, name) for name in fields], role) if fields else table
 
 
 def _from_array(data: Any, library: str, role: str) -> Table:
@@ -94,7 +95,7 @@ def _from_columns(given: Mapping[Any, Any], role: str) -> Table:
     for label in columns.keys() - members.keys():
         value = np.asanyarray(columns[label]).reshape(1)
         members[label] = Table(value.repeat(rows), role)
-    return SeparateColumns(list(columns), [members[label] for label in columns], role)
+    return Frame(list(columns), [members[label] for label in columns], role)
 
 
 def _from_other_frame(data: Any, role: str) -> Table:
@@ -111,3 +112,27 @@ def _from_other_frame(data: Any, role: str) -> Table:
         f"{role} is a {type(data).__name__}, which holds no rows yet. Pass what its .collect() or "
         ".to_table() gives, or read its files with nltfast.scan."
     )
+
+
+def terms_by_label(table: Any, source: Any) -> Any:
+    """A frame given as `terms`, with its columns in the order of the inputs or of X's columns.
+
+    `source` is a reader or a schema.
+    """
+    if not hasattr(table, "columns") and not isinstance(table, dict):
+        return table
+    given = as_table(table, "terms")
+    choices = [source.labels]
+    if source.maps:
+        choices.append(source.maps.column_names or source.number_labels)
+    fitting = [labels for labels in choices if len(labels) == given.shape[1]]
+    wanted = max(fitting, key=lambda labels: _shared(labels, given.labels), default=())
+    if _shared(wanted, given.labels):
+        order = positions_by_label(wanted, given.labels, "terms")
+        given = given.columns(order, "terms") if order else given
+    return given.rows(slice(None))
+
+
+def _shared(labels: Sequence[object], others: Sequence[object]) -> int:
+    ours, theirs = ({str(label).casefold() for label in each} for each in (labels, others))
+    return len(ours & theirs)

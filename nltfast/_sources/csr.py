@@ -1,9 +1,9 @@
 """SciPy's sparse matrices and arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from nltfast._sources.tables import Table
+from nltfast._sources.tables import Positions, Table
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
@@ -43,7 +43,7 @@ class SparseTable(Table):
         values = self._csr[which].toarray()
         return values.reshape(len(values), *self.shape[1:])
 
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
+    def columns(self, which: Positions, role: str) -> Table:
         if isinstance(which, int):
             return Table(self._csr[:, [which]].toarray()[:, 0], role)
         return SparseTable(self.like(self._csr[:, list(which)]), role)

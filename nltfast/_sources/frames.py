@@ -12,15 +12,12 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded, ColumnKind
-from nltfast._sources.tables import Table, library_of, names_of, number_labels_of, plain
+from nltfast._sources.columns import names_of, number_labels_of
+from nltfast._sources.tables import Positions, Table, library_of, plain
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
 _FEW_LEVELS = 256
-
-
-def column_names(frame: Any) -> tuple[str, ...] | None:
-    return names_of(frame.columns)
 
 
 def is_pandas(data: Any) -> bool:
@@ -48,32 +45,9 @@ def may_have_merged(floats: Array) -> bool:
 
 
 class Frame(Table):
-    """A table of one-dimensional ones, its `members`."""
+    """A table of one-dimensional ones, as a dict, an Arrow table or a structured array is."""
 
-    members: Sequence[Table]
     in_memory = True
-    _holds_numbers = False
-    """Whether all columns are declared as numbers, so that none need be looked at alone."""
-
-    def _label(self, labels: Sequence[Any]) -> None:
-        self.names, self.number_labels = names_of(labels), number_labels_of(labels)
-
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        if self._holds_numbers:
-            return tuple("number" for _ in range(self.shape[1]))
-        return tuple(member.kinds()[0] for member in self.members)
-
-    def by_column(self, which: slice) -> list[Cells]:
-        return [member.by_column(which)[0] for member in self.members]
-
-    def cells(self, column: int) -> Iterator[object]:
-        return self.members[column].cells(0)
-
-
-class SeparateColumns(Frame):
-    """As a dict, an Arrow table or a structured array has them."""
-
-    names_in_fingerprint = False
 
     def __init__(self, labels: Sequence[Any], members: Sequence[Table], role: str) -> None:
         if not members:
@@ -85,9 +59,13 @@ class SeparateColumns(Frame):
                     f"{members[0].shape[:1]}. Give each column one value for each row."
                 )
         self._label(labels)
-        self._labels, self.members, self.role = labels, members, role
+        self.members, self.role, self.names_in_fingerprint = members, role, False
         self.path, self.shape = members[0].path, (*members[0].shape, len(members))
         self.in_memory = all(member.in_memory for member in members)
+
+    def _label(self, labels: Sequence[Any]) -> None:
+        self._labels = labels
+        self.names, self.number_labels = names_of(labels), number_labels_of(labels)
 
     def rows(self, which: slice | Array) -> Array:
         columns = [member.rows(which) for member in self.members]
@@ -99,37 +77,26 @@ class SeparateColumns(Frame):
             values[:, position] = list(column) if column.dtype.kind in "mM" else column
         return plain(values)
 
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
+    def columns(self, which: Positions, role: str) -> Table:
         if isinstance(which, int):
             column = copy.copy(self.members[which])
             column.role, column.names = role, names_of([self._labels[which]])
             return column
         labels, members = [self._labels[i] for i in which], [self.members[i] for i in which]
-        return SeparateColumns(labels, members, role)
+        return Frame(labels, members, role)
+
+    def by_column(self, which: slice) -> list[Cells]:
+        return [member.by_column(which)[0] for member in self.members]
+
+    def kind(self, column: int) -> ColumnKind:
+        return self.members[column].kind(0)
+
+    def cells(self, column: int) -> Iterator[object]:
+        return self.members[column].cells(0)
 
     def verify(self) -> None:
-        for member in self.members:
+        for member in () if self.in_memory else self.members:
             member.verify()
-
-
-class Field(Table):
-    """One column of a structured array."""
-
-    def __init__(self, records: Table, name: str) -> None:
-        self._records, self._name = records, name
-        self.role, self.path, self.in_memory = records.role, records.path, records.in_memory
-        self.shape = (*records.shape, *records.data.dtype[name].shape)
-
-    def rows(self, which: slice | Array) -> Array:
-        return plain(self._stored(which))
-
-    def _stored(self, rows: slice | Array) -> Array:
-        records = self._records
-        # `rows` guards a file, but drops a mask.
-        return (records.data[rows] if self.in_memory else records.rows(rows))[self._name]
-
-    def verify(self) -> None:
-        self._records.verify()
 
 
 def _objects(series: Any) -> Array:
@@ -152,18 +119,18 @@ class PandasFrame(Frame):
         self.data, self.role, self.shape = data, role, data.shape
         self._label(data.columns.tolist())
         self.names_in_fingerprint = data.columns.nlevels == 1
-        self._holds_numbers = all(dtype.kind in "biuf" for dtype in data.dtypes.tolist())
+        self.holds_numbers = all(dtype.kind in "biuf" for dtype in data.dtypes.tolist())
 
     @cached_property
-    def members(self) -> list[Table]:  # type: ignore[override]
+    def members(self) -> Sequence[Table]:  # type: ignore[override]
         return [PandasColumn(column, self.role) for _, column in self.data.items()]
 
     def rows(self, which: slice | Array) -> Array:
-        if self._holds_numbers:
+        if self.holds_numbers:
             return self.data.iloc[which].to_numpy(np.float64, na_value=np.nan)
         return np.column_stack([_objects(member.data.iloc[which]) for member in self.members])
 
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
+    def columns(self, which: Positions, role: str) -> Table:
         if isinstance(which, int):
             return PandasColumn(self.data.iloc[:, which], role)
         return PandasFrame(self.data.iloc[:, list(which)], role)
@@ -183,13 +150,13 @@ class PandasColumn(Table):
             return self.data.to_numpy()[which]
         return _objects(self.data.iloc[which])
 
-    def kinds(self) -> tuple[ColumnKind, ...]:
+    def kind(self, column: int) -> ColumnKind:
         dtype = self.data.dtype
         if dtype.name.startswith(("category", "dictionary")):
-            return ("category",)
+            return "category"
         if dtype.name.startswith("period") or dtype.kind in "mM":
-            return ("date",)
-        return ("number",) if dtype.kind in "biufc" else super().kinds()
+            return "date"
+        return "number" if dtype.kind in "biufc" else super().kind(column)
 
     @cached_property
     def _few_categories(self) -> list[Any] | None:
@@ -234,23 +201,23 @@ class NarwhalsFrame(Frame):
         self.data, self.role, self.shape = data, role, data.shape
         self._label(data.columns)
         dtypes = data.schema.values()
-        self._holds_numbers = all(map(_is_number, dtypes))
+        self.holds_numbers = all(map(_is_number, dtypes))
         self._needs_cast = any(each.is_decimal() or _is_wider_than_numpy(each) for each in dtypes)
 
     @cached_property
-    def members(self) -> list[Table]:  # type: ignore[override]
+    def members(self) -> Sequence[Table]:  # type: ignore[override]
         return [NarwhalsColumn(column, self.role) for column in self.data.iter_columns()]
 
     def rows(self, which: slice | Array) -> Array:
         import narwhals
 
-        if not self._holds_numbers:
+        if not self.holds_numbers:
             return np.array(_sliced(self.data, which).rows(), object)
         if self._needs_cast:
             return self.data[which].select(narwhals.all().cast(narwhals.Float64)).to_numpy()
         return _sliced(self.data, which).to_numpy().astype(np.float64, copy=False)
 
-    def columns(self, which: int | Sequence[int], role: str) -> Table:
+    def columns(self, which: Positions, role: str) -> Table:
         if isinstance(which, int):
             return NarwhalsColumn(self.data[:, which], role)
         return NarwhalsFrame(self.data[:, list(which)], role)
@@ -271,10 +238,10 @@ class NarwhalsColumn(Table):
             return np.array(part.to_list(), object)
         return part.to_numpy()
 
-    def kinds(self) -> tuple[ColumnKind, ...]:
+    def kind(self, column: int) -> ColumnKind:
         if self._is_category:
-            return ("category",)
-        return ("number",) if _is_number(self._dtype) else super().kinds()
+            return "category"
+        return "number" if _is_number(self._dtype) else super().kind(column)
 
     def by_column(self, which: slice) -> list[Cells]:
         import narwhals

@@ -1,17 +1,17 @@
 """What every kind of data offers to the passes."""
 
-import re
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from nltfast._sources.column_types import ColumnKind, ColumnType, Levels
+from nltfast._sources.column_types import ColumnKind, ColumnType, Levels, rounding_errors
+from nltfast._sources.columns import Labels, match_names
 from nltfast._sources.csr import SparseTable
-from nltfast._sources.tables import Labels
+from nltfast._sources.dates import zone_of
+from nltfast._sources.roles import offsets_among
+from nltfast._sources.tables import Table
 from nltfast._support.arrays import Array
 
 
@@ -19,27 +19,18 @@ class Piece(NamedTuple):
     """Consecutive rows as they were read. Missing cells are NaN, or None among text labels."""
 
     X: Array
-    y: Array | None = None
-    weight: Array | None = None
+    roles: Mapping[str, Array] = {}
+    """All that the rows have beside X, by the names in `ROLES`."""
     levels: Levels = ()
     """Where the reader has types, the names that the values of each category stand for."""
-    extras: Mapping[str, Array] = {}
-    """The values of each further role that the data has, by its name in `ROLES`."""
-
-    @classmethod
-    def of(cls, X: Array, roles: Mapping[str, Array], levels: Levels = ()) -> "Piece":
-        extras = dict(roles)
-        return cls(X, extras.pop("y", None), extras.pop("weight", None), levels, extras)
 
     @property
-    def roles(self) -> dict[str, Array]:
-        """All that the rows have beside X."""
-        roles = {"y": self.y, "weight": self.weight, **self.extras}
-        return {name: values for name, values in roles.items() if values is not None}
+    def extras(self) -> Mapping[str, Array]:
+        return {role: own for role, own in self.roles.items() if role not in ("y", "weight")}
 
     def cut(self, rows: slice | Array) -> "Piece":
         roles = {name: values[rows] for name, values in self.roles.items()}
-        return Piece.of(self.X[rows], roles, self.levels)
+        return Piece(self.X[rows], roles, self.levels)
 
 
 class Reader(ABC):
@@ -57,7 +48,6 @@ class Reader(ABC):
     target_number_labels: Labels = ()
     target_is_whole: bool = False
     """Whether y is stored as integers, which a piece with a gap has as floats."""
-    weighted: bool = False
     roles: tuple[str, ...] = ()
     """The names of those that its pieces have."""
     length: int | None = None
@@ -72,17 +62,25 @@ class Reader(ABC):
 
     def describe_rows_as(self, source: "Reader") -> None:
         """For a reader that gives the rows of `source`, though perhaps with other features."""
-        self.target_shape, self.target_names = source.target_shape, source.target_names
-        self.target_number_labels = source.target_number_labels
-        self.target_is_whole = source.target_is_whole
-        self.roles, self.weighted = source.roles, source.weighted
-        self.number_labels, self.drops_missing = source.number_labels, source.drops_missing
-        self.length, self.paths = source.length, source.paths
-        self.date_formats = source.date_formats
+        for name in Reader.__annotations__.keys() - {"width", "names", "maps"}:
+            setattr(self, name, getattr(source, name))
 
     @property
     def labels(self) -> Labels:
         return self.names or self.number_labels
+
+    @property
+    def targets(self) -> int:
+        return (*(self.target_shape or ()), 1)[0]
+
+    @property
+    def weighted(self) -> bool:
+        return "weight" in self.roles
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether its blocks have one, from an offset or an exposure."""
+        return bool(offsets_among(self.roles))
 
     @property
     def sparse(self) -> SparseTable | None:
@@ -93,50 +91,9 @@ class Reader(ABC):
         """The same rows, with X in pieces of `CsrRows` if it is `sparse`."""
         return self
 
-    @property
-    def targets(self) -> int:
-        return (*(self.target_shape or ()), 1)[0]
-
     @abstractmethod
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         """All rows after the first `skip`, in pieces of roughly `rows` that are never reused."""
-
-    @abstractmethod
-    def select(self, names: Sequence[str] | None, *, with_target: bool) -> "Reader":
-        """The same rows for scoring: the features that a model names, in its order.
-
-        Where either side has no names the features stay as they are. Without `with_target`
-        only X and the offsets are read.
-        """
-
-    def with_targets(self, order: Sequence[int]) -> "Reader":
-        """The same rows, with the columns of y in this order."""
-        raise ValueError("y has the model's targets in another order. Reorder them.")
-
-    def require_fixed_order(self, what: str) -> None:
-        """Refuse rows whose order the user cannot know. `what` would have to line up with them."""
-        return None
-
-    @abstractmethod
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        """What each feature holds, by its declared type or by its first cells."""
-
-    def require_numeric_target(self) -> None:
-        """Refuse a target of text, where the reader can name its place better than a pass can."""
-        return None
-
-    def zones(self) -> tuple[str | None, ...]:
-        """Each feature's time zone, as "Europe/Paris" or "+05:30", or None if it has none."""
-        return (None,) * self.width
-
-    @abstractmethod
-    def typed(
-        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
-    ) -> "Reader":
-        """The same rows with the features read as these types, or with None as plain numbers.
-
-        `place` follows the number of a row in messages.
-        """
 
     @abstractmethod
     def rounding(self, role: str, column: int) -> set[float]:
@@ -146,47 +103,99 @@ class Reader(ABC):
     def fingerprint(self) -> dict[str, str]:
         """What identifies the data to a checkpoint, keyed by names that a user would know."""
 
+    def require_fixed_order(self, what: str) -> None:
+        """Refuse rows whose order the user cannot know. `what` would have to line up with them."""
+        return None
 
-def is_whole(text: str) -> bool:
-    return re.fullmatch(r"[-+]?[0-9]+", text) is not None
+    def require_numeric_target(self) -> None:
+        """Refuse a target of text, where the reader can name its place better than a pass can."""
+        return None
 
+    # The rest is for a reader of the user's own columns, before they are mapped.
 
-def rounding_errors(cells: Iterable[object]) -> set[float]:
-    """What float64 takes from the integers among them: none, one error for all, or two of many."""
-    errors = set()
-    for cell in cells:
-        if isinstance(cell, np.integer) or (isinstance(cell, str) and is_whole(cell.strip())):
-            cell = int(cell)
-        if isinstance(cell, int) or (isinstance(cell, Decimal) and cell.is_finite()):
-            errors.add(float(cell - int(float(cell))))
-            if len(errors) > 1:
-                break
-    return errors
+    def select(self, names: Sequence[str] | None, *, with_target: bool) -> "Reader":
+        """The same rows for scoring: the features that a model names, in its order.
 
+        Where either side has no names the features stay as they are. Without `with_target`
+        only X and the offsets are read.
+        """
+        raise NotImplementedError
 
-def match_names(wanted: Sequence[str], present: Sequence[str], place: str) -> list[int]:
-    """The position of each wanted column: by its exact name, or else in any letter case."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for position, name in enumerate(present):
-        exact.setdefault(name, []).append(position)
-        loose.setdefault(name.strip().casefold(), []).append(position)
-    positions = []
-    for name in wanted:
-        found = exact.get(name) or loose.get(name.strip().casefold(), [])
-        if not found:
-            raise ValueError(
-                f"{place} has no column {name!r}; its columns are {_listed(present)}. "
-                "Check the spelling, or add the column."
-            )
-        if len(found) > 1 or found[0] in positions:
-            raise ValueError(
-                f"The name {name!r} does not pick out one column of {place}. "
-                "Give each column a name of its own."
-            )
-        positions.append(found[0])
-    return positions
+    def with_targets(self, order: Sequence[int]) -> "Reader":
+        """The same rows, with the columns of y in this order."""
+        raise NotImplementedError
+
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> "Reader":
+        """The same rows with the features read as these types, or with None as plain numbers.
+
+        `place` follows the number of a row in messages.
+        """
+        raise NotImplementedError
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """What each feature holds, by its declared type or by its first cells."""
+        raise NotImplementedError
+
+    def zones(self) -> tuple[str | None, ...]:
+        """Each feature's time zone, as "Europe/Paris" or "+05:30", or None if it has none."""
+        raise NotImplementedError
 
 
-def _listed(names: Sequence[str], most: int = 20) -> str:
-    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+@dataclasses.dataclass(eq=False, repr=False)
+class TableReader(Reader):
+    """All that readers of arrays, frames and files share, which is all but the reading."""
+
+    tables: Mapping[str, Table]
+    """By role, with X first."""
+    whole: Table
+    """The table that X was chosen from, where a model may find other columns."""
+    drops_missing: bool = False
+    types: Sequence[ColumnType] | None = None
+    place: str = ""
+
+    def __post_init__(self) -> None:
+        X, y = self.tables["X"], self.tables.get("y")
+        self.width, self.names, self.number_labels = X.width, X.names, X.number_labels
+        self.roles = tuple(self.tables)[1:]
+        self._kinds: tuple[ColumnKind, ...] = ()
+        if y:
+            self.target_shape, self.target_names = y.shape[1:], y.names
+            self.target_number_labels, self.target_is_whole = y.number_labels, y.is_whole
+
+    def select(self, names: Sequence[str] | None, *, with_target: bool) -> "TableReader":
+        kept = self.roles if with_target else offsets_among(self.roles)
+        tables, whole = {role: self.tables[role] for role in ("X", *kept)}, self.whole
+        if names and len(whole.shape) == 2 and tuple(names) != self.names:
+            present = list(map(str, whole.labels))
+            if whole.names or set(names) <= set(present):
+                tables["X"] = whole.columns(match_names(names, present, whole.role), "X")
+        return self if tables == self.tables else dataclasses.replace(self, tables=tables)
+
+    def with_targets(self, order: Sequence[int]) -> "TableReader":
+        y = self.tables["y"].columns(order, "y")
+        return dataclasses.replace(self, tables={**self.tables, "y": y})
+
+    def typed(
+        self, types: Sequence[ColumnType] | None, drops_missing: bool, place: str = ""
+    ) -> "TableReader":
+        return dataclasses.replace(self, types=types, drops_missing=drops_missing, place=place)
+
+    @property
+    def fills_gaps(self) -> bool:
+        return any(each.may_be_missing for each in self.types or ())
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        self._kinds = self._kinds or self.tables["X"].kinds()
+        return self._kinds
+
+    def zones(self) -> tuple[str | None, ...]:
+        def zone(column: int) -> str | None:
+            return next(filter(None, self.tables["X"].examine(column, zone_of)), None)
+
+        return tuple(zone(j) if kind == "date" else None for j, kind in enumerate(self.kinds()))
+
+    def rounding(self, role: str, column: int) -> set[float]:
+        table = self.tables.get(role)
+        return set().union(*table.examine(column, rounding_errors)) if table else set()

@@ -1,4 +1,4 @@
-"""The roles that a row's values play beside X. Readers carry them by name, and know no others."""
+"""The roles that a row's values play. Readers carry them by name, and know no others."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -27,24 +27,34 @@ def _key(label: object) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
+class Sign(NamedTuple):
+    is_wrong: np.ufunc
+    """Compares values with 0."""
+    fault: str
+    rule: str
+
+
 class Role(NamedTuple):
     argument: str
     """Its name in the public functions, and so in messages."""
     option: str
-    """The option of `scan` that names its column."""
+    """The option of `scan` that names its columns."""
     holds_labels: bool = False
     """Whether cells may be text, so that a reader must give them as they are."""
-    is_positive: bool = False
+    sign: Sign | None = None
     convert: Callable[[Array], Array] | None = None
     """From its cells, none of them missing, to what a block holds."""
 
 
 ROLES = {
+    "X": Role("X", "features"),
     "y": Role("y", "target", holds_labels=True),
-    "weight": Role("sample_weight", "weight"),
+    "weight": Role("sample_weight", "weight", sign=Sign(np.less, "negative", "0 or more")),
     "group": Role("groups", "groups", holds_labels=True, convert=label_keys),
     "offset": Role("offset", "offset"),
-    "exposure": Role("exposure", "exposure", is_positive=True, convert=np.log),
+    "exposure": Role(
+        "exposure", "exposure", sign=Sign(np.less_equal, "not positive", "positive"), convert=np.log
+    ),
 }
 OFFSETS = ("offset", "exposure")
 """The roles that add to a row's score, and so serve predictions too. A block holds their sum."""

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.arrays import ArrayReader
-from nltfast._sources.columns import Column, Columns, choose_columns
-from nltfast._sources.containers import as_table, whole_table, without_index
+from nltfast._sources.columns import Column, are_positions, column_label, is_several, label_name
+from nltfast._sources.containers import whole_table, without_index
+from nltfast._sources.dask_tables import DaskTable, is_dask
 from nltfast._sources.date_formats import with_date_format
 from nltfast._sources.frames import require_one_order
-from nltfast._sources.partitions import DaskReader, FilesOnDask, columns_of, is_dask, without_rows
+from nltfast._sources.partitions import on_partitions
 from nltfast._sources.reader import Reader
 from nltfast._sources.roles import ROLES, offsets_among
-from nltfast._sources.tables import Table, are_positions
+from nltfast._sources.tables import Positions, Table, require_equal_lengths
 from nltfast._support.errors import one_of
 from nltfast._support.printing import encodable
 
@@ -115,70 +116,98 @@ def scan(
     array([1., 2.])
     """
     drops = one_of("missing", missing, ("error", "drop")) == "drop"
-    choice = {"target": target, "features": features, "weight": weight, "group": groups}
-    choice |= {"offset": offset, "exposure": exposure}
-    several = isinstance(data, list | tuple)
-    choice["exclude"] = exclude
-    if all(isinstance(path, str | os.PathLike) for path in (data if several else [data])):
-        from nltfast._sources.files import open_files
+    roles = {"y": target, "weight": weight, "group": groups, "offset": offset, "exposure": exposure}
+    entries = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(entry, str | os.PathLike) for entry in entries):
+        from nltfast._sources.files.options import FileOptions
+        from nltfast._sources.files.reader import FileReader
+        from nltfast._sources.files.table import Files
 
-        how: dict[str, Any] = {
-            "header": header,
-            "skip_rows": skip_rows,
-            "delimiter": delimiter,
-            "decimal": decimal,
-            "encoding": encoding,
-            "skip_footer": skip_footer,
-            "thousands": thousands,
-            "na_values": na_values,
-            "keep_default_na": keep_default_na,
-        }
-        return Source(
-            with_date_format(open_files(data, missing=missing, **choice, **how), date_format)
-        )
-    if na_values is not None or skip_footer or np.ndim(skip_rows):  # type: ignore[arg-type]
+        basic = header, skip_rows, delimiter, decimal, encoding
+        options = FileOptions(*basic, skip_footer, thousands, na_values, keep_default_na)
+        files = Files(entries, options)
+        reader: Reader = FileReader(_chosen(files, features, exclude, roles), files, drops)
+    elif na_values is not None or skip_footer or np.ndim(skip_rows):  # type: ignore[arg-type]
         raise ValueError(
             "na_values=, skip_rows= and skip_footer= apply to files. In a frame or an array, "
             "replace such values with NaN, and slice off such rows."
         )
-    reader = _scan_dask(data, choice, drops) if is_dask(data) else _scan_table(data, choice, drops)
+    else:
+        whole = _table(data, "data")
+        reader = _reader(_chosen(whole, features, exclude, roles), whole, drops)
     return Source(with_date_format(reader, date_format))
 
 
-def _scan_table(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
-    whole = whole_table(data, "data")
-    chosen = _choose(whole, choice)
-    X = whole.columns(chosen.features, "X")
-    roles = {role: whole.columns(at, ROLES[role].argument) for role, at in chosen.roles.items()}
+def _chosen(whole: Table, features: Any, exclude: Any, roles: dict[str, Any]) -> dict[str, Table]:
+    """The table for X, and for each of the `roles` that the user named columns for."""
+    if len(whole.shape) != 2:
+        raise ValueError(f"The data has shape {whole.shape}; scan needs rows and columns.")
+    chosen: dict[str, Positions] = {}
+    for role, given in roles.items():
+        if role == "y" and _is_list(whole, given):
+            chosen[role] = _positions(whole, "target", given)
+        elif given is not None:
+            chosen[role] = whole.position(ROLES[role].option, given)
+    excluded = {whole.position("exclude", column) for column in _listed(whole, exclude)}
+    if features is None:
+        taken = excluded.union(*map(np.ravel, chosen.values()))
+        unused = [j for j in range(whole.width) if j not in taken]
+        X = [j for j in unused if j not in whole.spare_columns] or unused
+    else:
+        X = [j for j in _positions(whole, "features", features) if j not in excluded]
+    if not X:
+        raise ValueError(
+            f"No column of {whole.role} is left as a feature: it has {whole.width} in all. "
+            "Check target=, weight= and exclude=, and that the columns were split as you meant."
+        )
+    for both in set(X).intersection(np.ravel(chosen.get("y", []))):
+        raise ValueError(
+            f"Column {column_label(whole.names, both)} of {whole.role} is both the target and a "
+            "feature. Leave it out of features=."
+        )
+    chosen = {"X": X, **chosen}
+    tables = {role: whole.columns(at, ROLES[role].argument) for role, at in chosen.items()}
     if are_positions(whole.number_labels):  # Such a frame is scanned as an array is.
-        for table in (X, *roles.values()):
+        for table in tables.values():
             table.number_labels = ()
-    return ArrayReader(X, roles, drops_missing=drops, whole=whole)
+    return tables
 
 
-def _choose(table: Table, choice: dict[str, Any]) -> Columns:
-    if len(table.shape) != 2:
-        raise ValueError(f"The data has shape {table.shape}; scan needs rows and columns.")
-    return choose_columns(
-        table.names,
-        table.shape[1],
-        place="the data",
-        index_columns=table.index_columns,
-        number_labels=table.number_labels,
-        **choice,
-    )
+def _is_list(whole: Table, given: Any) -> bool:
+    is_label = isinstance(given, tuple) and label_name(given) in (whole.names or ())
+    return is_several(given) and not is_label
 
 
-def _scan_dask(data: Any, choice: dict[str, Any], drops: bool) -> Reader:
-    chosen = _choose(without_rows(data, "data"), choice)
-    roles = {"X": chosen.features, **chosen.roles}
-    return DaskReader({role: columns_of(data, at) for role, at in roles.items()}, drops, data)
+def _listed(whole: Table, given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if _is_list(whole, given) else [given]
+
+
+def _positions(whole: Table, option: str, given: Any) -> list[int]:
+    found = [whole.position(option, column) for column in _listed(whole, given)]
+    if not found:
+        raise ValueError(f"{option}= is empty. Name at least one column of {whole.role}.")
+    if len(set(found)) < len(found):
+        raise ValueError(f"{option}= names a column of {whole.role} twice. Name each one once.")
+    return found
+
+
+def _table(data: Any, role: str) -> Table:
+    return DaskTable(data, role) if is_dask(data) else whole_table(data, role)
+
+
+def _reader(tables: dict[str, Table], whole: Table, drops_missing: bool = False) -> Reader:
+    reader = ArrayReader(tables, whole, drops_missing)
+    if any(isinstance(table, DaskTable) for table in tables.values()):
+        return on_partitions(reader)
+    require_equal_lengths({table.role: table.shape[0] for table in tables.values()})
+    return reader
 
 
 def on_dask(source: Source) -> Source:
     """The same files, each read by a task of the active scheduler."""
-    files = source._reader.split()  # type: ignore[attr-defined]
-    return Source(FilesOnDask(source._reader, files))
+    return Source(on_partitions(source._reader))
 
 
 def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> Reader:
@@ -192,12 +221,24 @@ def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any)
                 "target=, weight=, offset=, exposure=), and pass the degree by name, as in Q=2."
             )
         return X._reader
-    require_one_order({"X": X, **{ROLES[role].argument: data for role, data in roles.items()}})
-    if any(map(is_dask, (X, *roles.values()))):
-        return DaskReader({"X": X, **roles})
-    whole = whole_table(X, "X")
-    tables = {role: as_table(data, ROLES[role].argument) for role, data in roles.items()}
-    return ArrayReader(without_index(whole), tables, whole=whole)
+    given = {"X": X, **roles}
+    require_one_order({ROLES[role].argument: data for role, data in given.items()})
+    wholes = {role: _table(data, ROLES[role].argument) for role, data in given.items()}
+    tables = {role: _shaped(role, without_index(whole)) for role, whole in wholes.items()}
+    return _reader(tables, wholes["X"])
+
+
+def _shaped(role: str, table: Table) -> Table:
+    shape = table.shape
+    if len(shape) == 1 or (role in ("X", "y") and len(shape) == 2 and shape[1]):
+        return table
+    cell = "label" if ROLES[role].holds_labels else "number"
+    rules = {
+        "X": "be (rows, features), with at least one feature",
+        "y": "be (rows,) or (rows, targets)",
+    }
+    rule = rules.get(role, f"hold one {cell} for each row")
+    raise ValueError(f"{table.role} has shape {shape}; it must {rule}.")
 
 
 def open_labelled(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Reader:

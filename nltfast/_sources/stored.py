@@ -108,6 +108,23 @@ class MappedArray(_Stored):
 _PAGE_STEP = mmap.ALLOCATIONGRANULARITY
 
 
+class Field(Table):
+    """One column of a structured array in a file."""
+
+    def __init__(self, records: Table, name: str) -> None:
+        self._records, self._name = records, name
+        self.role, self.path = records.role, records.path
+        self.shape = (*records.shape, *records.data.dtype[name].shape)
+
+    def rows(self, which: slice | Array) -> Array:
+        return self._records.rows(which)[self._name]
+
+    _stored = rows
+
+    def verify(self) -> None:
+        self._records.verify()
+
+
 def release_pages(view: Array) -> None:
     """Keep a pass over a memmap from growing the process by the size of the file."""
     mapping = getattr(view, "_mmap", None)

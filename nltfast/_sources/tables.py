@@ -1,21 +1,18 @@
 """One way to slice rows out of arrays, frames and arrays on disk."""
 
 import functools
-import math
-import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nltfast._sources.column_types import Cells, ColumnKind, kind_of
-from nltfast._sources.dates import zone_of
+from nltfast._sources.column_types import Cells, ColumnKind, first_known, kind_of
+from nltfast._sources.columns import Labels, column_position
 from nltfast._support.arrays import Array
-from nltfast._support.caching import cached_property
 
-Labels = tuple[str | float, ...]
-"""Those of a table's columns. Empty if it has none."""
+Positions = int | Sequence[int]
+"""One column, which gives a table of one dimension, or a list of them."""
 
 _ROWS_OF_CELLS, _ROWS_TO_JUDGE = 1 << 16, 1000
 _MAY_BE_MISSING = {"NAType", "NaTType", "MaskedConstant", "datetime64", "timedelta64"}
@@ -32,38 +29,6 @@ def _library_of_type(kind: type) -> str:
     packages = [each.__module__.partition(".")[0] for each in kind.__mro__]
     known = ("dask", "pandas", "polars", "pyarrow", "h5py", "zarr", "scipy")
     return next((package for package in packages if package in known), "")
-
-
-def label_name(label: object) -> str:
-    """A label of several levels is spelled as Parquet stores it."""
-    return str(tuple(map(str, label)) if isinstance(label, tuple) else label)
-
-
-def names_of(labels: Iterable[object]) -> tuple[str, ...] | None:
-    """None where the labels only number the columns."""
-    labels = list(labels)
-    named = any(isinstance(label, str | tuple) and label for label in labels)
-    return tuple(map(label_name, labels)) if named else None
-
-
-def number_labels_of(labels: Sequence[object]) -> Labels:
-    """Labels that are no names, as JSON can hold them. Those that repeat tell nothing apart."""
-    if any(isinstance(label, str | tuple) for label in labels):
-        return ()
-    simple = tuple(map(_number_label, labels))
-    return simple if len(set(simple)) == len(simple) else ()
-
-
-def _number_label(label: Any) -> Any:
-    if type(label) is int:
-        return label
-    if not isinstance(label, numbers.Real) or not math.isfinite(label):
-        return str(label)
-    return float(label) if label % 1 else math.floor(label)
-
-
-def are_positions(labels: Labels) -> bool:
-    return labels == tuple(range(len(labels)))
 
 
 def plain(values: Any) -> Array:
@@ -92,18 +57,29 @@ def _is_missing(cell: object) -> bool:
     return bool(np.isnat(cell)) if isinstance(cell, np.datetime64 | np.timedelta64) else True
 
 
+def require_equal_lengths(lengths: dict[str, int]) -> None:
+    """The rows of X and of each other argument, by its name."""
+    for name, rows in lengths.items():
+        if rows != lengths["X"]:
+            raise ValueError(
+                f"X has {lengths['X']} rows but {name} has {rows}; they must be equal."
+            )
+
+
 class Table:
-    """A NumPy array in memory, or anything that slices like one."""
+    """A NumPy array in memory, or anything that slices like one. `role` names it in messages."""
 
     names: tuple[str, ...] | None = None
     number_labels: Labels = ()
     """The labels of a frame that has no names, such as years."""
-    index_columns = 0
-    """How many of the first columns hold an index. They are features only if asked for."""
+    spare_columns: Collection[int] = ()
+    """Those that are features only if asked for, such as an index."""
     names_in_fingerprint = True
     """False for tables that checkpoints of the first release know by their values alone."""
     path: Path | None = None
     in_memory = False
+    holds_numbers = False
+    """Whether all columns are declared as numbers, so that none need be looked at alone."""
     is_whole = False
     """For a column of integers that `rows` gives as floats where it has a gap."""
 
@@ -111,58 +87,51 @@ class Table:
         self.data, self.role = data, role
         self.shape: tuple[int, ...] = tuple(data.shape)
         self.in_memory = isinstance(data, np.ndarray)
+        self.holds_numbers = isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"
+
+    @property
+    def width(self) -> int:
+        return (*self.shape, 1)[1]
 
     @property
     def labels(self) -> Labels:
         return self.names or self.number_labels
 
+    def position(self, option: str, column: object) -> int:
+        """Of the column that the user gave for an option."""
+        names, numbers = self.names, self.number_labels
+        return column_position(option, column, names, self.width, self.role, numbers)
+
     def rows(self, which: slice | Array) -> Array:
         return plain(self.data[which])
 
-    def columns(self, which: int | Sequence[int], role: str) -> "Table":
-        return _SomeColumns(self, which, role)
-
-    def kinds(self) -> tuple[ColumnKind, ...]:
-        """What each column holds."""
-        width, letter = (*self.shape, 1)[1], self._type_letter()
-        if letter in "biufcV":
-            kinds: tuple[ColumnKind, ...] = ("number",)
-            return kinds * width
-        if len(self.shape) == 2:
-            return tuple(self.columns(j, self.role).kinds()[0] for j in range(width))
-        if letter in "mM":
-            return ("date",)
-        return (self._kind_of_cells,)
-
-    @cached_property
-    def _kind_of_cells(self) -> ColumnKind:
-        for first in range(0, self.shape[0], _ROWS_TO_JUDGE):
-            kind = kind_of(self.rows(slice(first, first + _ROWS_TO_JUDGE)))
-            if kind != "unknown":
-                return kind
-        return "unknown"
-
-    def zones(self) -> tuple[str | None, ...]:
-        """Each column's time zone."""
-        return tuple(
-            zone_of(self.cells(j)) if kind == "date" else None
-            for j, kind in enumerate(self.kinds())
-        )
-
-    def _type_letter(self) -> str:
-        """NumPy's kind of the values."""
-        dtype = getattr(getattr(self, "data", None), "dtype", None)
-        return (dtype if isinstance(dtype, np.dtype) else self.rows(slice(1)).dtype).kind
+    def columns(self, which: Positions, role: str) -> "Table":
+        return SomeColumns(self, which, role)
 
     def by_column(self, which: slice) -> list[Cells]:
         """Some rows, with each column in its own type."""
         values = self.rows(which)
-        return list(values.reshape(len(values), -1).T)
+        return list(values.reshape(len(values), self.width).T)
+
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """What each column holds."""
+        numbers: tuple[ColumnKind, ...] = ("number",) * self.width
+        return numbers if self.holds_numbers else tuple(map(self.kind, range(self.width)))
+
+    def kind(self, column: int) -> ColumnKind:
+        letter = self.rows(slice(1)).dtype.kind
+        if letter in "biufcVmM":
+            return "date" if letter in "mM" else "number"
+        runs = map(self.rows, self._runs(_ROWS_TO_JUDGE))
+        return first_known(kind_of(run.reshape(len(run), -1)[:, column]) for run in runs)
+
+    def examine(self, column: int, function: Callable[[Iterable[Any]], Any]) -> Sequence[Any]:
+        """What the function makes of a column's `cells`, for each part that lies elsewhere."""
+        return [function(self.cells(column))]
 
     def cells(self, column: int) -> Iterator[object]:
         """A column's values as they are stored, before any becomes a float."""
-        for first in range(0, self.shape[0], _ROWS_OF_CELLS):
-            values = self._stored(slice(first, first + _ROWS_OF_CELLS))
+        for values in map(self._stored, self._runs(_ROWS_OF_CELLS)):
             yield from values.reshape(len(values), -1)[:, column].tolist()
 
     def _stored(self, rows: slice) -> Array:
@@ -170,9 +139,12 @@ class Table:
 
     def contents(self, step: int) -> Iterator[bytes]:
         """What a checkpoint knows the values by, `step` rows at a time."""
-        for first in range(0, self.shape[0], step):
-            values = self.rows(slice(first, min(first + step, self.shape[0])))
+        for values in map(self.rows, self._runs(step)):
             yield (values.astype(str) if values.dtype == object else values).tobytes()
+
+    def _runs(self, step: int) -> Iterator[slice]:
+        length = self.shape[0]
+        return (slice(first, min(first + step, length)) for first in range(0, length, step))
 
     def verify(self) -> None:
         """Raise if the data behind this table has changed."""
@@ -193,21 +165,27 @@ class ListedRows(Table):
         return np.array(self._rows[rows], object)
 
 
-class _SomeColumns(Table):
-    def __init__(self, whole: Table, which: int | Sequence[int], role: str) -> None:
-        self._whole, self.role, self.path = whole, role, whole.path
-        self._which = which if isinstance(which, int) else list(which)
-        self._positions = np.ravel(which).tolist()
+class SomeColumns(Table):
+    def __init__(self, whole: Table, which: Positions, role: str) -> None:
+        self._whole, self.which, self.role = whole, which, role
+        self.positions: list[int] = np.ravel(which).tolist()
         self.shape = (whole.shape[0], *np.shape(which))
-        self.in_memory = whole.in_memory
+        self.path, self.in_memory = whole.path, whole.in_memory
+        self.holds_numbers = whole.holds_numbers
         if whole.names:
-            self.names = tuple(whole.names[position] for position in self._positions)
+            self.names = tuple(whole.names[position] for position in self.positions)
 
     def rows(self, which: slice | Array) -> Array:
-        return self._whole.rows(which)[:, self._which]
+        return self._whole.rows(which)[:, self.which]
+
+    def columns(self, which: Positions, role: str) -> Table:
+        return self._whole.columns(np.take(self.positions, which).tolist(), role)
+
+    def kind(self, column: int) -> ColumnKind:
+        return self._whole.kind(self.positions[column])
 
     def cells(self, column: int) -> Iterator[object]:
-        return self._whole.cells(self._positions[column])
+        return self._whole.cells(self.positions[column])
 
     def verify(self) -> None:
         self._whole.verify()

@@ -55,7 +55,7 @@ def test_counts_along_the_path_are_exact(random, d, Q, whole_numbers):
     y, Z = random.choice([-1, 1], 900), naive.phi(X, Q)
     w = np.cumsum(y[:60, None] * Z[:60], axis=0)
     job = CountMistakes(Basis.raw(all_terms(d, Q)), w, np.inf, np.zeros(60))
-    counts = job.step(BlockSpec(None, False, "numbers").block(Piece(X, y), 0))
+    counts = job.step(BlockSpec(None, False, "numbers").block(Piece(X, {"y": y}), 0))
     assert job._path is not None and job._path_cost < w.size
     assert counts.tolist() == ((w @ Z.T > 0) != (y > 0)).sum(axis=1).tolist()
 

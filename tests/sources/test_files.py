@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nltfast._sources.columns import choose_columns
-from nltfast._sources.files import open_files
+import nltfast as nlt
 from nltfast._sources.files.text import TextFile
+from nltfast._sources.source import open_reader
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -34,8 +34,13 @@ def save(path, values=TABLE, names="abcd"):
     return path
 
 
+def open_files(data, **options):
+    return open_reader(nlt.scan(data, **options))
+
+
 def gather(reader, part="X", rows=7, skip=0):
-    return np.concatenate([getattr(piece, part) for piece in reader.read(rows, skip)])
+    pieces = reader.read(rows, skip)
+    return np.concatenate([piece.X if part == "X" else piece.roles[part] for piece in pieces])
 
 
 @pytest.fixture
@@ -51,15 +56,20 @@ def parses(monkeypatch):
     return paths
 
 
-def choose(names=("a", "B", "-1", "y"), target=None, features=None, weight=None):
-    return choose_columns(names, 4, target=target, features=features, weight=weight, place="it")
+def choose(names=("a", "B", "-1", "y"), **choice):
+    """The positions of each role's columns."""
+    row = np.arange(4)[None]
+    piece = next(
+        open_files(dict(zip(names, row.T, strict=True)) if names else row, **choice).read(1)
+    )
+    return piece.X[0].tolist(), {role: values[0].tolist() for role, values in piece.roles.items()}
 
 
 def test_columns_by_name_or_number():
-    assert choose(target="Y", weight=0)[:2] == ((1, 2), {"y": 3, "weight": 0})
-    assert choose(target=["y"], features=["b", -4])[:2] == ((1, 0), {"y": (3,)})
-    assert choose(target="-1").target == 2
-    assert choose(names=None, target="-1").target == 3
+    assert choose(target="Y", weight=0) == ([1, 2], {"y": 3, "weight": 0})
+    assert choose(target=["y"], features=["b", -4]) == ([1, 0], {"y": [3]})
+    assert choose(target="-1")[1] == {"y": 2}
+    assert choose(names=None, target="-1")[1] == {"y": 3}
 
 
 @pytest.mark.parametrize(
@@ -135,8 +145,8 @@ def test_npy_that_is_no_table(tmp_path, values):
 
 def test_npy_needs_numpy_alone(tmp_path):
     code = (
-        "import sys; from nltfast._sources.files import open_files;"
-        "list(open_files(sys.argv[1]).read(9)); assert not {'pandas', 'pyarrow'} & set(sys.modules)"
+        "import sys, nltfast; list(nltfast.scan(sys.argv[1])._reader.read(9));"
+        "assert not {'pandas', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, save(tmp_path / "data.npy")], check=True)
 
@@ -388,7 +398,7 @@ def test_a_fill_value_in_any_format(tmp_path, ending):
 
 @formats
 def test_any_role_is_carried(tmp_path, ending):
-    reader = open_files(save(tmp_path / f"data.{ending}"), target=[3, 0], group=1)
+    reader = open_files(save(tmp_path / f"data.{ending}"), target=[3, 0], groups=1)
     assert (reader.width, set(reader.roles)) == (1, {"y", "group"})
     assert_array_equal(next(reader.read(9)).roles["group"], TABLE[:9, 1])
     assert_array_equal(gather(reader.with_targets([1, 0]), "y"), TABLE[:, [0, 3]])

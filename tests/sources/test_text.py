@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nltfast as nlt
 from nltfast._cli import main
-from nltfast._sources.files import open_files, text_rows
+from nltfast._sources.files import text as text_files
 from nltfast._sources.files.splitting import split_records
 from nltfast._sources.source import open_reader
 
@@ -43,9 +43,13 @@ def save(tmp_path):
     return write
 
 
+def open_files(path, **options):
+    return open_reader(nlt.scan(path, **options))
+
+
 def read(path, **options):
     pieces = list(open_files(path, **options).read(10_000))
-    y = None if pieces[0].y is None else np.concatenate([piece.y for piece in pieces])
+    y = np.concatenate([piece.roles["y"] for piece in pieces]) if "target" in options else None
     return np.concatenate([piece.X for piece in pieces]), y
 
 
@@ -323,9 +327,8 @@ def test_public_tables_of_numbers_are_read_to_the_bit():
 
 
 def scanned(path, **options):
-    """The inputs and the target, through the public function."""
-    pieces = list(open_reader(nlt.scan(path, target=-1, **options)).read(10_000))
-    return np.vstack([np.column_stack(piece[:2]) for piece in pieces]).tolist()
+    """The inputs and the target."""
+    return np.column_stack(read(path, target=-1, **options)).tolist()
 
 
 TABLE = [[1.5, -2, 1], [0.25, 4000, 0], [3, 6.5, 1]]
@@ -487,8 +490,8 @@ def test_rows_and_their_lines_are_those_that_were_written(rows, delimiter, quoti
 @pytest.mark.parametrize("size", [1, 7, 1 << 19])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_batches_may_end_anywhere(save, monkeypatch, size, encoding):
-    read_text = text_rows.read_text
-    monkeypatch.setattr(text_rows, "read_text", lambda *given: read_text(*given[:3], size))
+    read_text = text_files.read_text
+    monkeypatch.setattr(text_files, "read_text", lambda *given: read_text(*given[:3], size))
     text = 'x,größe\n1,"ä\n\nb"\n,\n,\n2,c\njunk\n\n3,d\n,\nend\nof table'
     path = save(text.replace("\n", "\r\n").encode(encoding))
     X, _ = read(path, features="x", missing="drop", skip_rows=[7], skip_footer=2)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nltfast._sources.files.cells import arrow
+from nltfast._sources.arrow import arrow
 from nltfast._sources.files.finding import is_hidden
 from nltfast._sources.files.options import FileOptions
 from nltfast._sources.files.table_file import one_line

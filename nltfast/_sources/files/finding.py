@@ -1,14 +1,21 @@
-"""Which files a path, a list, a folder or a glob stands for."""
+"""Which files a path, a folder or a glob stands for, and what their folders say of them."""
 
+import functools
 import glob
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from nltfast._sources.columns import as_list
-from nltfast._sources.files.partitions import Partitions
+from nltfast._sources.arrow import arrow
+from nltfast._sources.files.table_file import one_line
 from nltfast._support.atomic import PathLike
+from nltfast._support.errors import import_extra
+
+Partition = dict[str, Any]
+"""The values of the columns that are the same in all of a file's rows, by name."""
+Logs = Callable[[Path], dict[Path, Partition] | None]
+"""Gives the current files of a folder that is a Delta table."""
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 FOREIGN_TABLES = (".xlsx", ".xls", ".ods", ".jsonl", ".feather", ".arrow", ".orc", ".avro")
@@ -19,12 +26,12 @@ _PART = r"part-[^.]*(\.(c\d+|csv|tsv|txt))?|\d+\.part|\d{6}_\d+(_copy_\d+)?|\d{8
 _NO_DATA = r"readme[^.]*|licen[cs]e|notes|makefile|.*(~|\.(bak|old|orig|tmp|crc|md5|sha256))"
 
 
-def find_files(data: PathLike | Iterable[PathLike], partitions: Partitions) -> list[Path]:
+def find_files(entries: Sequence[PathLike]) -> list[tuple[Path, Partition]]:
     """Absolute paths, since workers and later passes may have another working directory."""
-    entries = as_list(data)
-    if not entries or not all(isinstance(entry, str | os.PathLike) and entry for entry in entries):
+    if not entries or not all(entries):
         raise ValueError("The data must be a path, a list of paths, a folder or a glob.")
-    return [file for entry in entries for file in _expand(Path(entry).expanduser(), partitions)]
+    logs = functools.cache(_delta_log)  # So that one `scan` sees one version of a table.
+    return [file for entry in entries for file in _expand(Path(entry).expanduser(), logs)]
 
 
 def is_hidden(name: str) -> bool:
@@ -51,23 +58,27 @@ def binary_format(path: Path) -> str | None:
     return "parquet" if is_parquet else None
 
 
-def _expand(path: Path, partitions: Partitions) -> list[Path]:
+def _expand(path: Path, logs: Logs) -> list[tuple[Path, Partition]]:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(
             f"{path} is a pipe or a device, which cannot be read twice. Save it first."
         )
     found: set[Path] = set()
     for match in map(Path.absolute, matching(path)):
-        found.update(_tables_under(match, partitions) if match.is_dir() else [match])
+        found.update(_tables_under(match, logs) if match.is_dir() else [match])
     if not found:
         raise FileNotFoundError(
             f"{path} holds no .npy, Parquet or text table. "
             f"For files with other endings give a glob, such as {path / '*.out'}."
         )
-    current = [file for file in found if partitions.is_current(file)]
+    current = []
+    for file in sorted(found, key=_natural_order):
+        log = next((log for log in map(logs, file.parents) if log is not None), None)
+        if log is None or file in log:
+            current.append((file, _hive_partition(file) if log is None else log[file]))
     if not current:
         raise ValueError(f"{path} was removed from its Delta table. Give the table's folder.")
-    return sorted(current, key=_natural_order)
+    return current
 
 
 def matching(pattern: Path) -> list[Path]:
@@ -84,8 +95,8 @@ def matching(pattern: Path) -> list[Path]:
     raise FileNotFoundError(f"No file matches {pattern}. Check the path and the working folder.")
 
 
-def _tables_under(folder: Path, partitions: Partitions) -> Iterator[Path]:
-    logged = partitions.in_log(folder)
+def _tables_under(folder: Path, logs: Logs) -> Iterator[Path]:
+    logged = logs(folder)
     if logged is not None:
         yield from logged
         return
@@ -97,7 +108,7 @@ def _tables_under(folder: Path, partitions: Partitions) -> Iterator[Path]:
     yield from tables
     for path in visible:
         if path.is_dir():
-            yield from _tables_under(path, partitions)
+            yield from _tables_under(path, logs)
         elif path.suffix.lower() in FOREIGN_TABLES and all(t.stem != path.stem for t in tables):
             yield path  # It is refused when it is opened, so that no rows are lost in silence.
 
@@ -116,3 +127,41 @@ def _is_table(path: Path) -> bool:
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
     runs = re.split(r"([0-9]+)", str(path).casefold())
     return [int(run) if i % 2 else run for i, run in enumerate(runs)], str(path)
+
+
+def _hive_partition(file: Path) -> Partition:
+    keys = [part.partition("=")[0] for part in file.parent.parts if "=" in part[1:]]
+    if not keys or file.suffix.lower() == ".npy":
+        return {}
+    pa, dataset = arrow(), import_extra("pyarrow.dataset", "files")
+    hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
+    return dict.fromkeys(keys) | dataset.get_partition_keys(hive.parse(file.as_posix()))
+
+
+def _delta_log(folder: Path) -> dict[Path, Partition] | None:
+    """A column that was added after a file was written is missing in it."""
+    is_iceberg = any(folder.glob("metadata/*.metadata.json"))
+    if is_iceberg or (folder / ".hoodie").is_dir():
+        raise ValueError(
+            f"{folder} is an {'Iceberg' if is_iceberg else 'Apache Hudi'} table, whose files also "
+            "hold rows that were deleted. Write its rows to plain Parquet."
+        )
+    if not (folder / "_delta_log").is_dir():
+        return None
+    try:
+        deltalake = import_extra("deltalake", "delta")
+    except ImportError as error:
+        raise ValueError(f"{folder} is a Delta table. {error}") from error
+    dataset = import_extra("pyarrow.dataset", "files")
+    try:
+        table = deltalake.DeltaTable(folder).to_pyarrow_dataset()
+    except deltalake.exceptions.DeltaError as error:
+        raise ValueError(
+            f"The Delta table {folder} cannot be read from its files ({one_line(error)}). Write "
+            "its rows to plain Parquet, or to a table with no deletion vectors or column mapping."
+        ) from None
+    gaps = dict.fromkeys(table.schema.names)
+    return {
+        folder / fragment.path: gaps | dataset.get_partition_keys(fragment.partition_expression)
+        for fragment in table.get_fragments()
+    }

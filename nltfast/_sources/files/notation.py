@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nltfast._sources.files.cells import arrow, tidied
+from nltfast._sources.arrow import arrow
+from nltfast._sources.column_types import MISSING_WORDS
+from nltfast._sources.files.options import FileOptions
+from nltfast._sources.files.splitting import Record
 
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([ed][-+]?\d+)?", re.IGNORECASE)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -14,10 +17,44 @@ _FRACTION_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _SEPARATORS = {" ": " \xa0\u202f", "'": "'’"}
 
 
+class Evidence(NamedTuple):
+    """What the first rows of one column say of the decimal mark."""
+
+    clear: Counter[str]
+    doubtful: list[tuple[int, str]]
+    """The first line with a cell such as 1,234, and that cell."""
+
+    @classmethod
+    def of(cls, rows: list[Record], position: int, delimiter: str) -> "Evidence":
+        clear, doubtful = Counter[str](), []
+        for row in rows:
+            fraction = _FRACTION.fullmatch(row.cells[position])
+            if fraction and not _FRACTION_OR_THOUSANDS.fullmatch(fraction[0]):
+                clear[fraction[1]] += 1
+            elif fraction and (fraction[1] == "," or delimiter == ";"):
+                doubtful.append((row.line, fraction[0]))
+        return cls(clear, doubtful[:1])
+
+
 class Notation(NamedTuple):
     decimal: str | None
     """None where either mark may come, and the first rows showed neither."""
     thousands: str | None
+
+    @classmethod
+    def of(
+        cls, options: FileOptions, columns: list[Evidence], delimiter: str, path: Path
+    ) -> "Notation":
+        given = options.decimal or {",": ".", ".": ","}.get(options.thousands or "")
+        clear = sum((column.clear for column in columns), Counter[str]())
+        if given or clear:
+            return cls(given or max(".,", key=clear.__getitem__), options.thousands)
+        for line, cell in sorted(doubt for column in columns for doubt in column.doubtful):
+            raise ValueError(
+                f"{path}, line {line}: {cell!r} may be a fraction or a number of thousands. Pass "
+                f'decimal="{cell[-4]}" for a fraction, or thousands="{cell[-4]}" for thousands.'
+            )
+        return cls(None if delimiter == ";" else ".", options.thousands)
 
     def parse(self, cells: Any, wanted: Any) -> Any:
         """Correctly rounded numbers, or bools; ArrowInvalid for anything else."""
@@ -85,43 +122,25 @@ def _grouping(thousands: str) -> tuple[str, str]:
     return f"[{marks}]", rf"^\s*[-+−]?{groups}([{decimal}]\d*)?\s*$"
 
 
-def ungrouped(cell: str, thousands: str) -> str:
+def ungrouped(cell: str, thousands: str | None) -> str:
+    if not thousands:
+        return cell
     separator, grouped = _grouping(thousands)
     return re.sub(separator, "", cell) if re.match(grouped, cell) else cell
 
 
-class Evidence(NamedTuple):
-    """What the first rows of one column say of the decimal mark."""
-
-    clear: Counter[str]
-    doubtful: tuple[int, str] | None
-    """The first line with a cell such as 1,234, and that cell."""
-
-    @classmethod
-    def of(cls, cells: Mapping[int, str], delimiter: str) -> "Evidence":
-        """From the cell of each line."""
-        clear: Counter[str] = Counter()
-        doubtful = None
-        for line, cell in cells.items():
-            fraction = _FRACTION.fullmatch(cell)
-            if not fraction:
-                continue
-            if not _FRACTION_OR_THOUSANDS.fullmatch(cell):
-                clear[fraction[1]] += 1
-            elif fraction[1] == "," or delimiter == ";":
-                doubtful = doubtful or (line, cell)
-        return cls(clear, doubtful)
+def tidied(cells: Any, words: Sequence[str] = MISSING_WORDS) -> Any:
+    """Text without the spaces around it, and null where it stands for a missing value."""
+    pa = arrow()
+    cells = pa.compute.utf8_trim_whitespace(cells)
+    missing = pa.compute.is_in(pa.compute.ascii_lower(cells), pa.array(words, cells.type))
+    return pa.compute.if_else(missing, None, cells)
 
 
-def decimal_mark(columns: list[Evidence], delimiter: str, path: Path) -> str | None:
-    clear = sum((column.clear for column in columns), Counter[str]())
-    if clear:
-        return max(".,", key=clear.__getitem__)
-    doubts = [column.doubtful for column in columns if column.doubtful]
-    if doubts:
-        line, cell = min(doubts)
-        raise ValueError(
-            f"{path}, line {line}: {cell!r} may be a fraction or a number of thousands. Pass "
-            f'decimal="{cell[-4]}" for a fraction, or thousands="{cell[-4]}" for thousands.'
-        )
-    return None if delimiter == ";" else "."
+def without(cells: Any, words: Sequence[str]) -> Any:
+    """Text with null in place of these words."""
+    if not words:
+        return cells
+    pa = arrow()
+    marked = pa.compute.is_in(pa.compute.utf8_trim_whitespace(cells), pa.array(words, cells.type))
+    return pa.compute.if_else(marked, None, cells)

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from nltfast._sources.column_types import ColumnType, Levels
-from nltfast._sources.columns import Columns
-from nltfast._sources.files.cells import arrow
-from nltfast._sources.files.table_file import Batch, Kind, TableFile, bounded_rows, used_columns
+from nltfast._sources.files.table_file import Batch, Storage, TableFile, bounded_rows
 from nltfast._support.arrays import Array
 
-_KINDS: dict[str, Kind] = {"f": "real", "i": "whole", "u": "whole", "b": "bool"}
+_STORAGE: dict[str, Storage] = {"f": "real", "i": "whole", "u": "whole", "b": "bool"}
 
 
 class NpyFile(TableFile):
@@ -36,7 +34,7 @@ class NpyFile(TableFile):
                 f"{path} is damaged, or is no .npy file. Write it again with numpy.save."
             ) from None
         shape, self._by_column, self._dtype = head
-        if len(shape) not in (1, 2) or self._dtype.kind not in _KINDS:
+        if len(shape) not in (1, 2) or self._dtype.kind not in _STORAGE:
             raise ValueError(
                 f"{path} holds an array of shape {shape} and type {self._dtype}. "
                 "Save real numbers, in one or two dimensions."
@@ -48,60 +46,47 @@ class NpyFile(TableFile):
                 f"{path} {cause}: it has {self.size} bytes, and its header promises {expected}. "
                 "Write it again."
             )
-        self.length, self.width = shape[0], math.prod(shape[1:])
-        self.kinds = (_KINDS[self._dtype.kind],) * self.width
+        self.length, width = shape[0], math.prod(shape[1:])
+        self.storage, self.types = [_STORAGE[self._dtype.kind]] * width, [self._dtype.name] * width
 
-    def batches(self, columns: Columns, rows: int, skip: int) -> Iterator[Batch]:
-        return self._blocks(used_columns(columns), rows, skip)
-
-    def floats(
-        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
-    ) -> tuple[Array, Levels]:
-        if types or self.na_values:
-            return super().floats(batch, positions, types)
-        run = range(positions[0], positions[-1] + 1)
-        # A slice is copied several times faster than a list of columns.
-        chosen = slice(run.start, run.stop) if list(run) == list(positions) else positions
-        with np.errstate(over="ignore"):
-            return np.array(batch.data[:, chosen], dtype=np.float64, order="C"), ()
-
-    def column(self, batch: Batch, position: int, wanted: ColumnType) -> Array:
-        return batch.data[:, position]
-
-    def labels(self, batch: Batch, position: int) -> Array:
-        if self._dtype.kind == "f":
-            return self.floats(batch, [position])[0][:, 0]
-        return batch.data[:, position].astype(self._dtype.newbyteorder("="))
-
-    def stored(self, position: int) -> Iterator[list[Any]]:
-        if self.kinds[position] == "whole":
-            for block, _ in self._blocks([position], self.length, 0):
-                yield block[:, position].tolist()
-
-    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
-        native = self._dtype.newbyteorder("=")
-        for block, _ in self._blocks(list(positions), self.length or 1, 0):
-            yield [arrow().array(block[:, position].astype(native)) for position in positions]
-
-    def written_type(self, position: int) -> Any:
-        return arrow().from_numpy_dtype(self._dtype.newbyteorder("="))
-
-    def _blocks(self, used: list[int], rows: int, skip: int) -> Iterator[Batch]:
+    def batches(self, positions: Sequence[int], rows: int = 4096, skip: int = 0) -> Iterator[Batch]:
         """Views of one buffer."""
-        rows = bounded_rows(rows, max(8, self._dtype.itemsize) * self.width)
-        shape = (min(rows, self.length), self.width)
-        buffer = np.empty(shape, self._dtype, order="F" if self._by_column else "C")
+        width, native = len(self.types), self._dtype.newbyteorder("=")
+        rows = bounded_rows(rows, max(8, native.itemsize) * width)
+        order: Any = "F" if self._by_column else "C"
+        buffer = np.empty((min(rows, self.length), width), self._dtype, order)
         with self.path.open("rb") as file:
             for start in range(skip, self.length, rows):
                 block = buffer[: self.length - start]
                 if self._by_column:
-                    for column in used:
+                    for column in positions:
                         self._fill(block[:, column], file, column * self.length + start)
                 else:
-                    self._fill(block, file, start * self.width)
-                yield Batch(block, np.arange(start, start + len(block)))
+                    self._fill(block, file, start * width)
+                yield Batch(
+                    block.astype(native, copy=False).T, np.arange(start, start + len(block))
+                )
 
     def _fill(self, values: Array, file: BufferedReader, first_item: int) -> None:
         file.seek(self._start + first_item * self._dtype.itemsize)
         if file.readinto(values.view(np.uint8).data) != values.nbytes:
             raise self.changed()
+
+    def _floats(
+        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
+    ) -> tuple[Array, Levels]:
+        if types or self.na_values:
+            return super()._floats(batch, positions, types)
+        run = range(positions[0], positions[-1] + 1)
+        # A slice is copied several times faster than a list of columns.
+        chosen = slice(run.start, run.stop) if list(run) == list(positions) else positions
+        with np.errstate(over="ignore"):
+            return np.array(batch.columns.T[:, chosen], dtype=np.float64, order="C"), ()
+
+    def _column(self, batch: Batch, position: int, wanted: ColumnType) -> Array:
+        return batch.columns[position]
+
+    def _labels(self, batch: Batch, position: int) -> Array:
+        if self._dtype.kind == "f":
+            return self._floats(batch, [position])[0][:, 0]
+        return batch.columns[position].copy()

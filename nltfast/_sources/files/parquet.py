@@ -8,24 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._sources.arrow import columns_in_order
+from nltfast._sources.arrow import arrow, columns_in_order
 from nltfast._sources.column_types import Cells, Coded, ColumnType
-from nltfast._sources.columns import Columns
-from nltfast._sources.files.cells import arrow, to_numpy
-from nltfast._sources.files.table_file import (
-    Batch,
-    Contents,
-    Kind,
-    TableFile,
-    bounded_rows,
-    one_line,
-    used_columns,
-)
-from nltfast._sources.reader import match_names
+from nltfast._sources.columns import match_names
+from nltfast._sources.files.table_file import Batch, Storage, TableFile, bounded_rows, one_line
 from nltfast._support.arrays import Array
 from nltfast._support.errors import import_extra
-
-_TIMES = ("timestamp", "date", "duration")
 
 
 class ParquetFile(TableFile):
@@ -36,75 +24,21 @@ class ParquetFile(TableFile):
         super().__init__(path)
         with self._opened() as file:
             schema, self.length = file.schema_arrow, file.metadata.num_rows
-        described = (schema.pandas_metadata or {}).get("columns", [])
-        # Parquet itself keeps only a dictionary of text.
-        categorical = {
-            c.get("field_name") for c in described if c.get("pandas_type") == "categorical"
-        }
         kept, self.index_columns = columns_in_order(schema)
-        fields = [schema.field(j) for j in kept]
-        self.names, self.width = tuple(field.name for field in fields), len(fields)
-        self._types = tuple(field.type for field in fields)
-        self.kinds = tuple(map(_kind, self._types))
-        for position, field in enumerate(fields):
-            if str(field.type).startswith("dictionary") or field.name in categorical:
-                self._contents[position] = Contents("category")
-            elif str(field.type).startswith(_TIMES):
-                self._contents[position] = Contents("date", getattr(field.type, "tz", None))
+        self.names = tuple(schema.field(j).name for j in kept)
+        self.types = [schema.field(j).type for j in kept]
+        self.storage = list(map(_storage, self.types))
+        # Parquet itself keeps only a dictionary of text.
+        described = (schema.pandas_metadata or {}).get("columns", [])
+        levels = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
+        for position, (name, kind) in enumerate(zip(self.names, self.types, strict=True)):
+            if str(kind).startswith("dictionary") or name in levels:
+                self._kinds[position] = "category"
 
-    def batches(self, columns: Columns, rows: int, skip: int) -> Iterator[Batch]:
-        names = [self.names[i] for i in used_columns(columns) if i not in self.constants]
-        match_names(names, self.names, self.place)  # Arrow picks columns by name: refuse twins.
-        rows = bounded_rows(rows, 32 * max(1, len(names)))  # Arrow holds a few copies.
-        return self._batches(names, rows, skip)
-
-    def column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
-        pa, kind = arrow(), self.kinds[position]
-        cells = batch.data.column(self.names[position])
-        if wanted.kind == "number" and kind in ("text", "unknown"):
-            is_words = kind == "text" and self.contents(position).kind in ("text", "category")
-            if is_words or (kind == "unknown" and not pa.types.is_null(cells.type)):
-                raise ValueError(
-                    f"Column {self.names[position]!r} of {self.path} holds values of type "
-                    f"{cells.type}, not numbers. {self.if_not_numbers(position)}"
-                )
-        if kind == "text" or (wanted.kind == "category" and kind in ("whole", "bool")):
-            return Coded.of_arrow(cells)
-        cells = _decoded(cells)
-        if kind == "unknown" or pa.types.is_floating(cells.type):
-            return to_numpy(cells)
-        if pa.types.is_decimal(cells.type):
-            cells = cells.cast(pa.string())  # The direct cast is not correctly rounded.
-        return to_numpy(cells.cast(pa.float64(), safe=False))
-
-    def labels(self, batch: Batch, position: int) -> Array:
-        pa, cells = arrow(), _decoded(batch.data.column(self.names[position]))
-        if self.kinds[position] in ("whole", "bool"):
-            return to_numpy(cells)
-        if self.kinds[position] != "text":
-            return self.floats(batch, [position])[0][:, 0]
-        try:
-            # Parquet has nulls, so a word such as NA is a label like any other.
-            return to_numpy(pa.compute.utf8_trim_whitespace(cells.cast(pa.string())))
-        except pa.ArrowInvalid:
-            raise ValueError(
-                f"Column {self.names[position]!r} of {self.path} holds bytes that are not "
-                "UTF-8 text. Decode the labels, and write it again."
-            ) from None
-
-    def stored(self, position: int) -> Iterator[list[Any]]:
-        for batch, _ in self._batches([self.names[position]], 4096, 0):
-            yield batch.column(0).to_pylist()
-
-    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
+    def batches(self, positions: Sequence[int], rows: int = 4096, skip: int = 0) -> Iterator[Batch]:
         names = [self.names[position] for position in positions]
-        for batch, _ in self._batches(names, 1 << 14, 0):
-            yield [_decoded(batch.column(name)) for name in names]
-
-    def written_type(self, position: int) -> Any:
-        return self._types[position]
-
-    def _batches(self, names: list[str], rows: int, skip: int) -> Iterator[Batch]:
+        match_names(names, self.names, str(self.path))  # Arrow picks columns by name: refuse twins.
+        rows = bounded_rows(rows, 32 * max(1, len(names)))  # Arrow holds a few copies.
         start = 0
         with self._opened() as file:
             for group in range(file.num_row_groups):
@@ -116,10 +50,51 @@ class ParquetFile(TableFile):
                     batch.validate(full=True)
                     first, stop = max(start, skip), start + len(batch)
                     if first < stop:
-                        yield Batch(batch.slice(first - start), np.arange(first, stop))
+                        columns = batch.slice(first - start).select(names).columns
+                        yield Batch(
+                            dict(zip(positions, columns, strict=True)), np.arange(first, stop)
+                        )
                     start = stop
         if start != self.length:
             raise self._damaged(f"{start} of its {self.length} rows could be read")
+
+    def _column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
+        pa, storage, cells = arrow(), self.storage[position], batch.columns[position]
+        if wanted.kind == "number" and storage in ("text", "unknown"):
+            is_words = storage == "text" and self.kind(position) in ("text", "category")
+            if is_words or (storage == "unknown" and not pa.types.is_null(cells.type)):
+                raise ValueError(
+                    f"Column {self.names[position]!r} of {self.path} holds values of type "
+                    f"{cells.type}, not numbers. {self._if_not_numbers(position)}"
+                )
+        if storage == "text" or (wanted.kind == "category" and storage in ("whole", "bool")):
+            return Coded.of_arrow(cells)
+        cells = _decoded(cells)
+        if pa.types.is_decimal(cells.type):
+            cells = cells.cast(pa.string())  # The direct cast is not correctly rounded.
+        is_kept = storage == "unknown" or pa.types.is_floating(cells.type)
+        return np.asarray(cells if is_kept else cells.cast(pa.float64(), safe=False))
+
+    def _labels(self, batch: Batch, position: int) -> Array:
+        pa, cells = arrow(), _decoded(batch.columns[position])
+        if self.storage[position] in ("whole", "bool"):
+            return np.array(cells)
+        if self.storage[position] != "text":
+            return self._floats(batch, [position])[0][:, 0]
+        try:
+            # Parquet has nulls, so a word such as NA is a label like any other.
+            return np.asarray(pa.compute.utf8_trim_whitespace(cells.cast(pa.string())))
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f"Column {self.names[position]!r} of {self.path} holds bytes that are not "
+                "UTF-8 text. Decode the labels, and write it again."
+            ) from None
+
+    def _runs(self, position: int) -> Iterator[list[Any]]:
+        if not str(self.types[position]).startswith(("timestamp", "date", "duration")):
+            return super()._runs(position)
+        # Any one shows their kind and zone, and Python's types cannot hold all.
+        return iter([[arrow().scalar(0, self.types[position]).as_py()]])
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -151,10 +126,10 @@ def _decoded(cells: Any) -> Any:
     return cells.dictionary_decode() if arrow().types.is_dictionary(cells.type) else cells
 
 
-def _kind(column_type: Any) -> Kind:
+def _storage(column_type: Any) -> Storage:
     types = arrow().types
     if types.is_dictionary(column_type):
-        return _kind(column_type.value_type)
+        return _storage(column_type.value_type)
     if types.is_floating(column_type) or types.is_decimal(column_type):
         return "real"
     if types.is_integer(column_type):

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._sources.files.cells import arrow
+from nltfast._sources.arrow import arrow
 from nltfast._support.arrays import Array
 
 SPACES = " "
@@ -79,6 +80,10 @@ def split_records(lines: list[str], line: int, delimiter: str) -> list[Record]:
             quoted = lines[number - line].lstrip(" ").startswith('"')
             records.append(Record(number, [cell.strip() for cell in row], quoted))
     return sorted(record for record in records if any(record.cells))
+
+
+def unclosed_quote(path: Path, line: int) -> ValueError:
+    return ValueError(f"{path}, line {line}: a quote is not closed. Correct the line.")
 
 
 def _parsed(data: bytes, delimiter: str, fields: int, on_other_length: Any = None) -> Any:

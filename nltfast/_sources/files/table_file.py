@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,97 +16,99 @@ from nltfast._sources.column_types import (
     ColumnType,
     Levels,
     as_floats,
+    first_known,
     kind_of,
 )
-from nltfast._sources.columns import Columns, column_label
-from nltfast._sources.dates import zone_of
-from nltfast._sources.files.options import NaValues
+from nltfast._sources.columns import as_list, column_label
 from nltfast._sources.reader import Piece
 from nltfast._sources.roles import ROLES
 from nltfast._support.arrays import Array
 
-Kind = Literal["real", "whole", "bool", "text", "unknown"]
+Storage = Literal["real", "whole", "bool", "text", "unknown"]
+"""How a file holds a column, which is how it is given as labels."""
 
 PIECE_BYTES = 1 << 22
 _HASHED_BYTES = 1 << 16
 
 
+class Columns(NamedTuple):
+    """What a pass reads from one file."""
+
+    roles: Mapping[str, Any]
+    """The position of each role's column, or a list of them, as X has."""
+    types: Sequence[ColumnType] | None = None
+    """Of the features, unless all are plain numbers."""
+    drops_missing: bool = False
+    fills_gaps: bool = False
+
+
 class Batch(NamedTuple):
-    """Some rows in the format's own form, and the numbers that `locate` takes for them."""
-
-    data: Any
+    columns: Any
+    """Gives Arrow's or NumPy's array of a column by its position."""
     places: Array
-
-
-class Contents(NamedTuple):
-    """What a column holds as a feature."""
-
-    kind: ColumnKind
-    zone: str | None = None
-
-    @classmethod
-    def of(cls, cells: list[Any]) -> "Contents":
-        kind = kind_of(cells)
-        return cls(kind, zone_of(cells) if kind == "date" else None)
+    """The numbers that `locate` takes for the rows."""
+    notation: Any = None
+    """That of the numbers in text."""
 
 
 class TableFile(ABC):
     """The head of a file. It holds no open handle, so threads share it and it pickles."""
 
-    width: int
-    kinds: tuple[Kind, ...]
+    storage: list[Storage]
+    types: list[Any]
+    """Those of the file's own columns, or their names, in Arrow."""
     names: tuple[str, ...] | None = None
     length: int | None = None
     index_columns: int = 0
     """How many leading columns only label the rows, as a frame's index does."""
-    targets: tuple[int, ...] = ()
+    targets: Sequence[int] = ()
     """The columns that `scan` was given as the target."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.place = str(path)
-        self.na_values: Mapping[int, NaValues] = {}
+        self.na_values: dict[int, tuple[str, ...]] = {}
         self.constants: dict[int, Any] = {}
         """The value of each column that the file lacks, and its partition supplies."""
-        self._contents: dict[int, Contents] = {}
+        self._kinds: dict[int, ColumnKind] = {}
         self.size, self._modified = self._stamp()
 
     @abstractmethod
-    def batches(self, columns: Columns, rows: int, skip: int) -> Iterator[Batch]:
-        """`skip` is 0 unless the table knows its length."""
+    def batches(self, positions: Sequence[int], rows: int = 4096, skip: int = 0) -> Iterator[Batch]:
+        """With these of its own columns. `skip` is 0 unless the file knows its length."""
 
     @abstractmethod
-    def column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
+    def _column(self, batch: Batch, position: int, wanted: ColumnType) -> Cells:
         """In a form from which `as_floats` makes the wanted type."""
 
     @abstractmethod
-    def labels(self, batch: Batch, position: int) -> Array:
+    def _labels(self, batch: Batch, position: int) -> Array:
         """A column whose text, whole numbers and bools stay such."""
 
-    @abstractmethod
-    def stored(self, position: int) -> Iterator[list[Any]]:
-        """Runs of a column's values as they are stored, before any becomes a float."""
+    @property
+    def width(self) -> int:
+        return len(self.storage)
 
-    @abstractmethod
-    def written(self, positions: Sequence[int]) -> Iterator[list[Any]]:
-        """Arrow arrays of these columns, with the cells untouched, for each row that is scored."""
-
-    @abstractmethod
-    def written_type(self, position: int) -> Any: ...
-
-    def add_constant(self, name: str, value: Any, kind: Kind, contents: Contents) -> None:
-        self.constants[self.width], self._contents[self.width] = value, contents
+    def add_constant(self, name: str, value: Any, storage: Storage, kind: ColumnKind) -> None:
+        self.constants[self.width], self._kinds[self.width] = value, kind
         self.names = self.names and (*self.names, name)
-        self.kinds, self.width = (*self.kinds, kind), self.width + 1
+        self.storage.append(storage)
 
-    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[tuple[Piece, Array]]:
-        """Unchecked pieces, each with the places of its rows."""
-        for batch in self.batches(columns, rows, skip):
-            X, levels = self.floats(batch, columns.features, columns.types)
-            roles = {role: self._role(batch, role, at) for role, at in columns.roles.items()}
-            yield Piece.of(X, roles, levels if columns.types else ()), batch.places
+    def used(self, columns: Columns) -> list[int]:
+        """The positions of those that are the file's own."""
+        return sorted(set().union(*map(as_list, columns.roles.values())) - self.constants.keys())
 
-    def floats(
+    def read(self, columns: Columns, rows: int, skip: int) -> Iterator[Piece]:
+        for batch in self.batches(self.used(columns), rows, skip):
+            yield self._piece(batch, columns)
+
+    def _piece(self, batch: Batch, columns: Columns) -> Piece:
+        others = dict(columns.roles)
+        X, levels = self._floats(batch, others.pop("X"), columns.types)
+        roles = {role: self._role(batch, role, at) for role, at in others.items()}
+        self._check_values({"X": X, **roles}, columns, batch.places)
+        return Piece(X, roles, levels if columns.types else ())
+
+    def _floats(
         self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
     ) -> tuple[Array, Levels]:
         types, columns = types or [ColumnType()] * len(positions), []
@@ -114,69 +117,103 @@ class TableFile(ABC):
             if position in self.constants:
                 cells = Coded(np.zeros(len(batch.places), int), [self.constants[position]])
             else:
-                cells = self.column(batch, position, wanted)
+                cells = self._column(batch, position, wanted)
             columns.append(self._without_na_values(cells, position))
         return as_floats(columns, types, lambda i, j: self.locate(batch.places[i], positions[j]))
 
-    def _role(self, batch: Batch, role: str, at: int | tuple[int, ...]) -> Array:
-        if isinstance(at, tuple):
-            return self.floats(batch, at)[0]
-        if not ROLES[role].holds_labels:
-            return self.floats(batch, [at])[0][:, 0]
-        if at not in self.constants:
-            return self._without_na_values(self.labels(batch, at), at)
-        if self.kinds[at] not in ("whole", "real"):
+    def _role(self, batch: Batch, role: str, at: Any) -> Array:
+        if isinstance(at, list):
+            return self._floats(batch, at)[0]
+        if ROLES[role].holds_labels and at not in self.constants:
+            return self._without_na_values(self._labels(batch, at), at)
+        if ROLES[role].holds_labels and self.storage[at] not in ("whole", "real"):
             labels = np.full(len(batch.places), self.constants[at], object)
             return self._without_na_values(labels, at)
-        values = self.floats(batch, [at])[0][:, 0]
-        return (
-            values.astype(int) if self.kinds[at] == "whole" and np.isfinite(values[0]) else values
-        )
+        values = self._floats(batch, [at])[0][:, 0]
+        is_whole = ROLES[role].holds_labels and self.storage[at] == "whole"
+        return values.astype(int) if is_whole and np.isfinite(values[0]) else values
 
     def _without_na_values(self, cells: Any, position: int) -> Any:
         """With NaN, or None among text, for the values that the user called missing."""
-        marks = self.na_values.get(position)
-        if marks is None:
+        words = self.na_values.get(position)
+        if not words:
             return cells
+        if isinstance(cells, list):
+            return [None if str(cell).strip() in words else cell for cell in cells]
         if isinstance(cells, Coded):
-            kept = [None if str(cell).strip() in marks.words else cell for cell in cells.distinct]
-            return cells._replace(distinct=kept)
+            return Coded(cells.codes, self._without_na_values(list(cells.distinct), position))
         if cells.dtype == object:
-            return np.where([cell in marks.words for cell in cells], np.array(None), cells)
+            return np.array(self._without_na_values(cells.tolist(), position), object)
         if cells.dtype.kind not in "biuf":
             return cells
-        # A column of float32 holds -999.9 as another number.
-        with np.errstate(over="ignore"):
-            numbers = np.array(marks.numbers, cells.dtype if cells.dtype.kind == "f" else float)
-        marked = np.isin(cells, numbers)
+        numbers = []
+        for word in words:
+            with suppress(ValueError):
+                numbers.append(float(word))
+        with np.errstate(over="ignore"):  # A column of float32 holds -999.9 as another number.
+            marks = np.array(numbers, cells.dtype if cells.dtype.kind == "f" else float)
+        marked = np.isin(cells, marks)
         return np.where(marked, np.nan, cells) if marked.any() else cells
 
-    def contents(self, position: int) -> Contents:
-        if position not in self._contents:
-            if self.kinds[position] not in ("text", "unknown"):
-                return Contents("number")
-            # A column with many gaps may begin far down.
-            runs = map(Contents.of, self.stored(position))
-            found = next((each for each in runs if each.kind != "unknown"), Contents("unknown"))
-            self._contents[position] = found
-        return self._contents[position]
+    def _check_values(self, found: Mapping[str, Array], columns: Columns, places: Array) -> None:
+        """Refuse the first value that no fit takes. Only a file can name its line."""
+        faults = []
+        for role, values in found.items():
+            takes_gaps = columns.drops_missing or (columns.fills_gaps and role == "X")
+            if values.dtype == object:
+                bad = (values == None) & (not takes_gaps)  # noqa: E711
+            else:
+                bad = np.isinf(values) if takes_gaps else ~np.isfinite(values)
+            sign = ROLES[role].sign
+            if sign:
+                bad |= sign.is_wrong(values, 0)
+            if bad.any():
+                positions, cell = as_list(columns.roles[role]), int(bad.argmax())
+                row, at = divmod(cell, len(positions))
+                faults.append((int(places[row]), positions[at], role, values.flat[cell]))
+        if faults:
+            row, column, role, value = min(faults)
+            raise ValueError(f"{self.locate(row, column)}: {self._fault(row, column, role, value)}")
 
-    def na_words(self, position: int) -> tuple[str, ...]:
-        return self.na_values.get(position, NaValues()).words
+    def _fault(self, row: int, column: int, role: str, value: Any) -> str:
+        sign = ROLES[role].sign
+        if value is None or value != value:
+            remedy = 'Fill it in, or pass missing="drop" to leave out such rows.'
+            if role == "X":
+                remedy += ' A fit with missing="indicate" keeps them.'
+            return f"the value is missing. {remedy}{self._other_remedy(row, column)}"
+        if sign and np.isfinite(value):
+            fault = f"the {role} {value} is {sign.fault}; it must be {sign.rule}"
+            return f"{fault}. Correct it, or remove the row."
+        return "the value is infinite. Correct it, or remove the row."
 
-    def if_not_numbers(self, position: int) -> str:
+    def _other_remedy(self, row: int, column: int) -> str:
+        """What else may explain a missing cell, as sentences that each start with a space."""
+        return ""
+
+    def _if_not_numbers(self, position: int) -> str:
         if position in self.targets:
             return "For labels, use a classifier."
         return "Leave the column out with exclude=, or name the others with features=."
 
-    def other_remedy(self, row: int, column: int) -> str:
-        """What else may explain a missing cell, as sentences that each start with a space."""
-        return ""
-
     def locate(self, row: int, column: int) -> str:
-        return (
-            f"{self.path}, row {row} (counting from 0), column {column_label(self.names, column)}"
-        )
+        label = column_label(self.names, column)
+        return f"{self.path}, row {row} (counting from 0), column {label}"
+
+    def kind(self, position: int) -> ColumnKind:
+        if position not in self._kinds:
+            is_number = self.storage[position] not in ("text", "unknown")
+            judged = map(kind_of, self.runs(position))
+            self._kinds[position] = "number" if is_number else first_known(judged)
+        return self._kinds[position]
+
+    def runs(self, position: int) -> Iterator[list[Any]]:
+        """Of a column's values as they are stored, before any becomes a float."""
+        runs = [[self.constants[position]]] if position in self.constants else self._runs(position)
+        return (self._without_na_values(run, position) for run in runs)
+
+    def _runs(self, position: int) -> Iterator[list[Any]]:
+        return (batch.columns[position].tolist() for batch in self.batches([position]))
 
     def check_unchanged(self) -> None:
         if self._stamp() != (self.size, self._modified):
@@ -206,14 +243,6 @@ class TableFile(ABC):
 
 def bounded_rows(rows: int, row_bytes: int) -> int:
     return max(1, min(rows, PIECE_BYTES // row_bytes))
-
-
-def as_tuple(at: int | tuple[int, ...]) -> tuple[int, ...]:
-    return at if isinstance(at, tuple) else (at,)
-
-
-def used_columns(columns: Columns) -> list[int]:
-    return sorted(set(columns.features).union(*map(as_tuple, columns.roles.values())))
 
 
 def one_line(error: Exception) -> str:
