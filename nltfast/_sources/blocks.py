@@ -10,7 +10,7 @@ from nltfast import _kernels
 from nltfast._sources.column_types import AS_CATEGORY, Levels, on_shared_levels
 from nltfast._sources.folds import Folds, RowIds, Subset
 from nltfast._sources.reader import Piece
-from nltfast._sources.roles import POSITION, ROLES, offsets_among
+from nltfast._sources.roles import POSITION, ROLES, offsets_among, wrong_sign
 from nltfast._support.arrays import Array, all_finite
 from nltfast._support.csr import CsrRows
 
@@ -167,19 +167,18 @@ class BlockSpec:
         return self._checked("weight", weight, start)
 
     def _checked(self, name: str, values: Array, start: Start) -> Array:
-        argument, _, holds_labels, sign, convert = ROLES[name]
-        if holds_labels:
-            self.require_labels(values, argument, start)
+        role = ROLES[name]
+        if role.holds_labels:
+            self.require_labels(values, role.argument, start)
         else:
-            values = self.numbers(values, argument, start)
-            self.require_finite(values, argument, start, self.drops_missing)
-        if sign and sign.is_wrong(values, 0).any():
-            row = int(sign.is_wrong(values, 0).argmax())
+            values = self.numbers(values, role.argument, start)
+            self.require_finite(values, role.argument, start, self.drops_missing)
+        for row in np.flatnonzero(role.wrong_signs(values)) if role.must_be else ():
             raise ValueError(
-                f"{argument} is {sign.fault} ({values[row]:g}) in {self.row(start, row)}; it must "
-                f"be {sign.rule}. Correct it, or remove the row."
+                f"{role.argument} is {wrong_sign(values[row])} in {self.row(start, row)}; it must "
+                f"be {role.must_be}. Correct it, or remove the row."
             )
-        return values if convert is None else convert(values)
+        return values if role.convert is None else role.convert(values)
 
     def numbers(self, values: Array, role: str, start: Start) -> Array:
         if isinstance(values, CsrRows):

@@ -271,4 +271,4 @@ def on_shared_levels(parts: Sequence[Array], levels: Sequence[Levels]) -> tuple[
 
 def looked_up(positions: Array, table: Sequence[float]) -> Array:
     """table[position] for a column of levels."""
-    return np.array([*table, math.nan]).take(np.nan_to_num(positions, nan=-1).astype(np.intp))
+    return np.array([*table, math.nan]).take(np.fmax(positions, -1).astype(np.intp))

@@ -97,9 +97,8 @@ def on_partitions(local: Any) -> PartitionedReader:
     if not isinstance(local, ArrayReader):
         files = local.split()
         lengths = [file.length for file in files]
-        return _FilesOnDask(
-            local, [delayed(_itself, file) for file in files], None if None in lengths else lengths
-        )
+        known = None if None in lengths else lengths
+        return _FilesOnDask(local, [delayed(_itself, file) for file in files], known)
     shuffled = is_shuffled(list(local.tables.values()))
     labels = {role: (table.names, table.number_labels) for role, table in local.tables.items()}
     open_part = functools.partial(_open_part, labels, local.drops_missing, shuffled)

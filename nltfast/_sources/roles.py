@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -27,13 +27,6 @@ def _key(label: object) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
-class Sign(NamedTuple):
-    is_wrong: np.ufunc
-    """Compares values with 0."""
-    fault: str
-    rule: str
-
-
 class Role(NamedTuple):
     argument: str
     """Its name in the public functions, and so in messages."""
@@ -41,20 +34,26 @@ class Role(NamedTuple):
     """The option of `scan` that names its columns."""
     holds_labels: bool = False
     """Whether cells may be text, so that a reader must give them as they are."""
-    sign: Sign | None = None
+    must_be: Literal["0 or more", "positive"] | None = None
     convert: Callable[[Array], Array] | None = None
     """From its cells, none of them missing, to what a block holds."""
+
+    def wrong_signs(self, values: Array) -> Array:
+        return values <= 0 if self.must_be == "positive" else values < 0
+
+
+def wrong_sign(value: float) -> str:
+    """As a message calls it."""
+    return f"negative ({value:g})" if value else "0"
 
 
 ROLES = {
     "X": Role("X", "features"),
     "y": Role("y", "target", holds_labels=True),
-    "weight": Role("sample_weight", "weight", sign=Sign(np.less, "negative", "0 or more")),
+    "weight": Role("sample_weight", "weight", must_be="0 or more"),
     "group": Role("groups", "groups", holds_labels=True, convert=label_keys),
     "offset": Role("offset", "offset"),
-    "exposure": Role(
-        "exposure", "exposure", sign=Sign(np.less_equal, "not positive", "positive"), convert=np.log
-    ),
+    "exposure": Role("exposure", "exposure", must_be="positive", convert=np.log),
 }
 OFFSETS = ("offset", "exposure")
 """The roles that add to a row's score, and so serve predictions too. A block holds their sum."""

@@ -119,7 +119,8 @@ class Field(Table):
     def rows(self, which: slice | Array) -> Array:
         return self._records.rows(which)[self._name]
 
-    _stored = rows
+    def _stored(self, rows: slice) -> Array:
+        return self.rows(rows)
 
     def verify(self) -> None:
         self._records.verify()

@@ -115,8 +115,10 @@ class Table:
 
     def kinds(self) -> tuple[ColumnKind, ...]:
         """What each column holds."""
-        numbers: tuple[ColumnKind, ...] = ("number",) * self.width
-        return numbers if self.holds_numbers else tuple(map(self.kind, range(self.width)))
+        number: tuple[ColumnKind, ...] = ("number",)
+        return (
+            number * self.width if self.holds_numbers else tuple(map(self.kind, range(self.width)))
+        )
 
     def kind(self, column: int) -> ColumnKind:
         letter = self.rows(slice(1)).dtype.kind

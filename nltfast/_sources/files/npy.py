@@ -63,9 +63,8 @@ class NpyFile(TableFile):
                         self._fill(block[:, column], file, column * self.length + start)
                 else:
                     self._fill(block, file, start * width)
-                yield Batch(
-                    block.astype(native, copy=False).T, np.arange(start, start + len(block))
-                )
+                places = np.arange(start, start + len(block))
+                yield Batch(block.astype(native, copy=False).T, places)
 
     def _fill(self, values: Array, file: BufferedReader, first_item: int) -> None:
         file.seek(self._start + first_item * self._dtype.itemsize)

@@ -50,10 +50,8 @@ class ParquetFile(TableFile):
                     batch.validate(full=True)
                     first, stop = max(start, skip), start + len(batch)
                     if first < stop:
-                        columns = batch.slice(first - start).select(names).columns
-                        yield Batch(
-                            dict(zip(positions, columns, strict=True)), np.arange(first, stop)
-                        )
+                        columns = {j: batch[self.names[j]][first - start :] for j in positions}
+                        yield Batch(columns, np.arange(first, stop))
                     start = stop
         if start != self.length:
             raise self._damaged(f"{start} of its {self.length} rows could be read")

@@ -21,7 +21,7 @@ from nltfast._sources.column_types import (
 )
 from nltfast._sources.columns import as_list, column_label
 from nltfast._sources.reader import Piece
-from nltfast._sources.roles import ROLES
+from nltfast._sources.roles import ROLES, wrong_sign
 from nltfast._support.arrays import Array
 
 Storage = Literal["real", "whole", "bool", "text", "unknown"]
@@ -164,9 +164,8 @@ class TableFile(ABC):
                 bad = (values == None) & (not takes_gaps)  # noqa: E711
             else:
                 bad = np.isinf(values) if takes_gaps else ~np.isfinite(values)
-            sign = ROLES[role].sign
-            if sign:
-                bad |= sign.is_wrong(values, 0)
+            if ROLES[role].must_be:
+                bad |= ROLES[role].wrong_signs(values)
             if bad.any():
                 positions, cell = as_list(columns.roles[role]), int(bad.argmax())
                 row, at = divmod(cell, len(positions))
@@ -176,16 +175,15 @@ class TableFile(ABC):
             raise ValueError(f"{self.locate(row, column)}: {self._fault(row, column, role, value)}")
 
     def _fault(self, row: int, column: int, role: str, value: Any) -> str:
-        sign = ROLES[role].sign
         if value is None or value != value:
             remedy = 'Fill it in, or pass missing="drop" to leave out such rows.'
             if role == "X":
                 remedy += ' A fit with missing="indicate" keeps them.'
             return f"the value is missing. {remedy}{self._other_remedy(row, column)}"
-        if sign and np.isfinite(value):
-            fault = f"the {role} {value} is {sign.fault}; it must be {sign.rule}"
-            return f"{fault}. Correct it, or remove the row."
-        return "the value is infinite. Correct it, or remove the row."
+        fault = "the value is infinite"
+        if np.isfinite(value):
+            fault = f"the {role} is {wrong_sign(value)}, not {ROLES[role].must_be}"
+        return f"{fault}. Correct it, or remove the row."
 
     def _other_remedy(self, row: int, column: int) -> str:
         """What else may explain a missing cell, as sentences that each start with a space."""
