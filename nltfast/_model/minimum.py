@@ -130,12 +130,13 @@ class Minimum:
         self, fitted: Fitted, design: Design, P: Array | None, solved: Factorization | None = None
     ) -> None:
         self.design, self.P, self.solved = design.in_basis(fitted.basis), P, solved
-        self.loss, self.kept, statistics = fitted.loss, fitted.kept, fitted.statistics
+        self.loss, self.kept, repeats = fitted.loss, fitted.kept, fitted.statistics.repeats
         self.w = fitted.w[0] if fitted.loss.joint else fitted.w[0, 0]
         self.rank = int(np.count_nonzero(fitted.kept & ~fitted.held))
-        self.observations, self.y_mean = statistics.observations, float(statistics.y_mean[0])
-        self.unit = design.marginals.weight / self.observations
-        self.weighing = Weighing(statistics.repeats, self.unit, fitted.loss.tests_dispersion)
+        self.y_mean, (weight, rows) = float(design.statistics.y_mean[0]), design.marginals[:2]
+        self.observations = weight if repeats else rows
+        self.unit = weight / self.observations
+        self.weighing = Weighing(repeats, self.unit, fitted.loss.tests_dispersion)
 
     def run(self, job: Any, function: Callable[..., Any], arguments: Any = (), **more: Any) -> Any:
         """A kind of `SumRows`."""
