@@ -7,8 +7,13 @@ Layers = Mapping[str, Sequence[tuple[str, str]]]
 
 
 class Dialect:
-    double, text, quote = "DOUBLE", "VARCHAR", '"'
-    reference = "{1}"
+    quote = '"'
+    as_text = "CAST({} AS VARCHAR)".format
+    as_double = "CAST({} AS DOUBLE)".format
+    is_text = "SUBSTR(TYPEOF({}), 1, 4) IN ('text', 'VARC', 'ENUM')".format
+    timestamp = "".format
+    """The cases of a CASE that give the seconds of a date whose text would not."""
+    reference = "{1}".format
     """To a column of `Layers`, given its table and its name."""
     most_inline = 100_000
     """Longer text names its shared parts in a subquery, which a generated column may not have."""
@@ -22,15 +27,6 @@ class Dialect:
 
     def string(self, text: str) -> str:
         return _quoted(text, "'")
-
-    def as_text(self, x: str) -> str:
-        return f"CAST({x} AS {self.text})"
-
-    def as_double(self, x: str) -> str:
-        return f"CAST({x} AS {self.double})"
-
-    def is_text(self, cell: str) -> str:
-        return f"SUBSTR(TYPEOF({cell}), 1, 4) IN ('text', 'VARC', 'ENUM')"
 
     def trimmed(self, text: str, characters: str, side: str = "") -> str:
         """The side is "L", "R", or both."""
@@ -52,10 +48,6 @@ class Dialect:
             f"WHEN {native} THEN CASE WHEN ABS({value}) < 1e308 THEN {value} END "
             f"WHEN {digit_first} AND NOT ({others} OR {misplaced}) THEN {value}"
         )
-
-    def timestamp(self, cell: str) -> str:
-        """The cases of a CASE that give the seconds of a date whose text would not."""
-        return ""
 
     def with_names(self, layers: Layers, result: str) -> str:
         # The offset keeps the planner from putting each text back in place of its name.
@@ -87,6 +79,7 @@ class DuckDB(Dialect):
 
 class _WithRegex(Dialect):
     guesses_text, regex, most_inline = False, "RLIKE", 0
+    type_of = "TYPEOF({})".format
 
     def matches(self, text: str, pattern: str) -> str:
         return f"{text} {self.regex} '^{pattern.replace('*', '.*')}$'"
@@ -99,47 +92,39 @@ class _WithRegex(Dialect):
     def _value(self, cell: str, text: str) -> str:
         """By way of its text, since a cast that the cell's type lacks is refused unseen."""
         single = self.as_double(f"CAST({text} AS REAL)")
-        is_single = f"{self._type(cell)} IN ('real', 'float')"
+        is_single = f"{self.type_of(cell)} IN ('real', 'float')"
         return f"CASE WHEN {is_single} THEN {single} ELSE {self.as_double(text)} END"
-
-    def _type(self, cell: str) -> str:
-        return f"TYPEOF({cell})"
 
 
 class PostgreSQL(_WithRegex):
-    double, text, regex = "DOUBLE PRECISION", "TEXT", "~"
-    ignores_case = False
+    regex, ignores_case = "~", False
+    as_text = "CAST({} AS TEXT)".format
+    as_double = "CAST({} AS DOUBLE PRECISION)".format
+    type_of = "CAST(PG_TYPEOF({}) AS TEXT)".format
+    is_text = (
+        "CAST(PG_TYPEOF({}) AS TEXT) NOT IN "
+        "('smallint', 'integer', 'bigint', 'numeric', 'real', 'double precision')"
+    ).format
 
     def string(self, text: str) -> str:
         """A plain backslash would depend on a setting."""
         quoted = super().string(text)
         return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
 
-    def is_text(self, cell: str) -> str:
-        numbers = "'smallint', 'integer', 'bigint', 'numeric', 'real', 'double precision'"
-        return f"{self._type(cell)} NOT IN ({numbers})"
-
     def trimmed(self, text: str, characters: str, side: str = "") -> str:
         return super().trimmed(text, characters, side or "B")
-
-    def _type(self, cell: str) -> str:
-        return self.as_text(f"PG_TYPEOF({cell})")
 
 
 class MySQL(_WithRegex):
     quote, most_inline = "`", Dialect.most_inline
+    # The usual collations take "É" for "e".
+    as_text = "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin".format
+    is_text = "CHARSET({}) <> 'binary'".format
 
     def string(self, text: str) -> str:
         """In hexadecimal, if the server's mode or the client's encoding could change it."""
         plain = text.isascii() and text.isprintable() and "\\" not in text
         return super().string(text) if plain else f"_utf8mb4 X'{text.encode().hex()}'"
-
-    def as_text(self, x: str) -> str:
-        """The usual collations take "É" for "e"."""
-        return f"CONVERT({x} USING utf8mb4) COLLATE utf8mb4_bin"
-
-    def is_text(self, cell: str) -> str:
-        return f"CHARSET({cell}) <> 'binary'"
 
     def trimmed(self, text: str, characters: str, side: str = "") -> str:
         ends = {"L": f"^[{characters}]+", "R": f"[{characters}]+$"}
@@ -160,7 +145,15 @@ class MySQL(_WithRegex):
 
 
 class Spark(_WithRegex):
-    text, quote, reference = "STRING", "`", "{0}.{1}"
+    quote = "`"
+    as_text = "CAST({} AS STRING)".format
+    is_text = "TYPEOF({}) RLIKE 'string|char'".format
+    # Its text is by the session's clock, and has no zone.
+    timestamp = (
+        "WHEN TYPEOF({0}) = 'timestamp' THEN "
+        "UNIX_MICROS(TRY_CAST(IF(TYPEOF({0}) = 'timestamp', {0}, NULL) AS TIMESTAMP)) / 1e6 "
+    ).format
+    reference = "{}.{}".format
 
     def identifier(self, name: str) -> str:
         if "${" in name:
@@ -172,19 +165,9 @@ class Spark(_WithRegex):
         plain = text.isprintable() and not set(text) & set("\\'$")
         return super().string(text) if plain else self.as_text(f"X'{text.encode().hex()}'")
 
-    def is_text(self, cell: str) -> str:
-        return f"TYPEOF({cell}) RLIKE 'string|char'"
-
     def trimmed(self, text: str, characters: str, side: str = "") -> str:
         word = {"L": "LEADING", "R": "TRAILING", "": "BOTH"}[side]
         return f"TRIM({word} {self.string(characters)} FROM {text})"
-
-    def timestamp(self, cell: str) -> str:
-        """Its text is by the session's clock, and has no zone."""
-        seconds = (
-            f"UNIX_MICROS(TRY_CAST(IF(TYPEOF({cell}) = 'timestamp', {cell}, NULL) AS TIMESTAMP))"
-        )
-        return f"WHEN TYPEOF({cell}) = 'timestamp' THEN {seconds} / 1e6 "
 
     def with_names(self, layers: Layers, result: str) -> str:
         """As arguments of lambdas, which Spark evaluates without generating Java for them."""

@@ -6,14 +6,25 @@ Equal nodes are one object, so a part that occurs twice is shared.
 
 import functools
 import math
-import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
 Operand: TypeAlias = "Expr | float"
 CONDITIONS = ("<", "<=", ">", ">=", "==", "gap")
+# The nodes that are just a function of NumPy's. A log is NaN unless its argument is positive.
+UFUNCS: dict[str, np.ufunc] = {
+    **{op: getattr(np, op) for op in ("mod", "abs", "exp", "log", "sin", "cos", "floor")},
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+}
 
 
 class Cell(NamedTuple):
@@ -26,69 +37,22 @@ class Cell(NamedTuple):
     levels: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Expr:
-    """Made by the functions below, and by + - * / ** % abs < <= > >=. A comparison is 1 or 0."""
+@dataclass(eq=False, repr=False)
+class Expr(NDArrayOperatorsMixin):
+    """Made by the functions below, and by NumPy's arithmetic. A comparison is 1 or 0.
+
+    So a function that was written for arrays, such as a link, gives its own formula.
+    """
 
     op: str
     args: tuple["Expr", ...]
     data: Any
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Operand) -> Any:
-        """So a function that was written for arrays, such as a link, gives its own formula."""
-        build = _UFUNCS.get(ufunc.__name__)
-        return build(*map(constant, operands)) if build else NotImplemented
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
-    def __add__(self, other: Operand) -> "Expr":
-        return total([self, other])
-
-    def __radd__(self, other: float) -> "Expr":
-        return total([other, self])
-
-    def __sub__(self, other: Operand) -> "Expr":
-        return total([self, -other])
-
-    def __rsub__(self, other: float) -> "Expr":
-        return total([other, -self])
-
-    def __neg__(self) -> "Expr":
-        return product([-1.0, self])
-
-    def __mul__(self, other: Operand) -> "Expr":
-        return product([self, other])
-
-    def __rmul__(self, other: float) -> "Expr":
-        return product([other, self])
-
-    def __truediv__(self, other: Operand) -> "Expr":
-        return self if other == 1 else node("/", self, other)
-
-    def __rtruediv__(self, other: float) -> "Expr":
-        return node("/", other, self)
-
-    def __pow__(self, exponent: float) -> "Expr":
-        if exponent == 0:
-            return constant(1.0)
-        return self if exponent == 1 else node("power", self, data=float(exponent))
-
-    def __mod__(self, period: float) -> "Expr":
-        """From 0 up to the period, which is positive, as in Python."""
-        return node("mod", self, period)
-
-    def __abs__(self) -> "Expr":
-        return node("abs", self)
-
-    def __lt__(self, other: Operand) -> "Expr":
-        return node("<", self, other)
-
-    def __le__(self, other: Operand) -> "Expr":
-        return node("<=", self, other)
-
-    def __gt__(self, other: Operand) -> "Expr":
-        return node(">", self, other)
-
-    def __ge__(self, other: Operand) -> "Expr":
-        return node(">=", self, other)
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **_: Any) -> Any:
+        build = _BUILDERS.get(ufunc)
+        return build(*operands) if build else NotImplemented
 
     def __bool__(self) -> bool:
         raise TypeError("An Expr has no truth value until a row is given. Use where.")
@@ -98,8 +62,8 @@ _NODES = weakref.WeakValueDictionary[Any, Expr]()
 
 
 def node(op: str, *args: Operand, data: Any = None) -> Expr:
-    operands = tuple(map(constant, args))
-    return _NODES.setdefault((op, operands, data), Expr(op, operands, data))
+    key = op, tuple(map(constant, args)), data
+    return _NODES.setdefault(key, Expr(*key))
 
 
 def constant(value: Operand) -> Expr:
@@ -109,6 +73,12 @@ def constant(value: Operand) -> Expr:
 
 
 _ZERO = constant(0.0)
+log = functools.partial(node, "log")
+exp = functools.partial(node, "exp")
+sin = functools.partial(node, "sin")
+cos = functools.partial(node, "cos")
+floor = functools.partial(node, "floor")
+equal = functools.partial(node, "==")
 
 
 def number(column: int, name: str) -> Expr:
@@ -146,11 +116,11 @@ def total(parts: Iterable[Operand]) -> Expr:
 
 def product(factors: Iterable[Operand]) -> Expr:
     """Its constants become one, which stands first."""
-    coefficient, rest = 1.0, list[Expr]()
-    for factor in map(constant, factors):
-        own, others = split_coefficient(factor)
-        coefficient *= own
-        rest += others
+    parts: list[Expr] = []
+    for x in map(constant, factors):
+        parts += x.args if x.op == "*" else [x]
+    coefficient = math.prod(x.data for x in parts if x.op == "constant")
+    rest = [x for x in parts if x.op != "constant"]
     if coefficient == 0 or not rest:
         return constant(coefficient)
     if coefficient != 1:
@@ -158,10 +128,10 @@ def product(factors: Iterable[Operand]) -> Expr:
     return rest[0] if len(rest) == 1 else node("*", *rest)
 
 
-def split_coefficient(x: Expr) -> tuple[float, tuple[Expr, ...]]:
-    """x as a constant times other factors."""
-    factors = x.args if x.op == "*" else (x,)
-    return (factors[0].data, factors[1:]) if factors[0].op == "constant" else (1.0, factors)
+def power(x: Expr, exponent: float) -> Expr:
+    if exponent == 0:
+        return constant(1.0)
+    return x if exponent == 1 else node("power", x, data=float(exponent))
 
 
 def choice(cases: Iterable[tuple[Expr, Operand]], otherwise: Operand = math.nan) -> Expr:
@@ -170,31 +140,6 @@ def choice(cases: Iterable[tuple[Expr, Operand]], otherwise: Operand = math.nan)
     An equation cannot print it, so a Feature uses `where`.
     """
     return node("choice", *(each for case in cases for each in case), otherwise)
-
-
-def log(x: Expr) -> Expr:
-    """NaN unless x is positive."""
-    return node("log", x)
-
-
-def exp(x: Expr) -> Expr:
-    return node("exp", x)
-
-
-def sin(x: Expr) -> Expr:
-    return node("sin", x)
-
-
-def cos(x: Expr) -> Expr:
-    return node("cos", x)
-
-
-def floor(x: Expr) -> Expr:
-    return node("floor", x)
-
-
-def equal(a: Operand, b: Operand) -> Expr:
-    return node("==", a, b)
 
 
 def where(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
@@ -244,30 +189,28 @@ def in_order(root: Expr) -> list[Expr]:
 
 def rewritten(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """With the rule applied from the leaves up, until it changes nothing."""
+    done: dict[Expr, Expr] = {}
 
-    @functools.cache
     def visit(x: Expr) -> Expr:
-        x = node(x.op, *map(visit, x.args), data=x.data) if x.args else x
-        result = rule(x)
-        return x if result is x else visit(result)
+        if x not in done:
+            args = tuple(map(visit, x.args))
+            result = rule(x) if args == x.args else node(x.op, *args, data=x.data)
+            done[x] = x if result is x else visit(result)
+        return done[x]
 
     return visit(root)
 
 
-_UFUNCS: dict[str, Callable[..., Expr]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "reciprocal": lambda x: 1 / x,
-    "square": lambda x: x**2,
-    "sqrt": lambda x: x**0.5,
-    "absolute": abs,
-    "exp": exp,
-    "log": log,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
+_BUILDERS: dict[np.ufunc, Callable[..., Expr]] = {
+    **{ufunc: functools.partial(node, op) for op, ufunc in UFUNCS.items()},
+    np.add: lambda a, b: total([a, b]),
+    np.subtract: lambda a, b: total([a, -b]),
+    np.negative: lambda x: product([-1.0, x]),
+    np.multiply: lambda a, b: product([a, b]),
+    np.divide: lambda a, b: a if b == 1 else node("/", a, b),
+    np.floor_divide: lambda a, b: floor(a / b),
+    np.reciprocal: lambda x: 1 / x,
+    np.power: power,
+    np.square: lambda x: x**2,
+    np.sqrt: lambda x: x**0.5,
 }

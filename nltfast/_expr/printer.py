@@ -4,6 +4,7 @@ import collections
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 from nltfast._expr.nodes import CONDITIONS, Cell, Expr, in_order, node, rewritten, where
@@ -77,7 +78,7 @@ class Printer:
         uses = collections.Counter(each for x in nodes for each in x.args)
         self.definitions, self._texts, layers = {}, {}, dict[Expr, int]()
         for x in nodes:
-            if sum(len(self._texts[each]) for each in x.args) > self.most_characters:
+            if sum(map(len, map(self._texts.__getitem__, x.args))) > self.most_characters:
                 raise TooLong
             text = self._texts[x] = self._write(x)
             layers[x] = max((layers[each] for each in x.args), default=0)
@@ -107,7 +108,7 @@ class Printer:
     def operand(self, x: Expr) -> str:
         """Its text, in brackets if an operator beside it could split it."""
         text = self._texts[x]
-        whole = x in self.definitions or not (x.op in _INFIX or text.startswith("-"))
+        whole = x in self.definitions or not (x.op in (*_INFIX, "sum") or text.startswith("-"))
         return text if whole else f"({text})"
 
     def cases(self, x: Expr) -> list[tuple[str, str]]:
@@ -118,22 +119,29 @@ class Printer:
         if x.op == "constant":
             return self.number(x.data)
         if x.op == "+":
-            return self._sum([self._part(each) for each in x.args])
+            return self._sum([self.text(a) if a.op == "sum" else self._part(a) for a in x.args])
         if x.op == "*":
-            first, *rest = map(self._part, x.args)
-            rest = [f"({text})" if text.startswith("-") else text for text in rest]
-            return self._infix("*", [first, *rest])
+            return self._infix("*", [self._part(x.args[0]), *map(self._factor, x.args[1:])])
         if x.op in _INFIX:
             return self._infix(self.forms.get(x.op, x.op), map(self.operand, x.args))
         if x.op in self.forms:
             return self.forms[x.op].format(*map(self.text, x.args))
         return getattr(self, f"write_{x.op}")(x)
 
+    def write_sum(self, x: Expr) -> str:
+        factors = {each: self._factor(each) for each in set(x.args)}
+        texts = map(factors.__getitem__, x.args)
+        return self._sum([self._infix("*", [self.number(w), *islice(texts, k)]) for w, k in x.data])
+
     def _infix(self, sign: str, operands: Iterable[str]) -> str:
         return f"{self.space}{sign}{self.space}".join(operands)
 
     def _part(self, x: Expr) -> str:
         return self.text(x) if x.op in ("constant", "*") else self.operand(x)
+
+    def _factor(self, x: Expr) -> str:
+        text = self._part(x)
+        return f"({text})" if text.startswith("-") else text
 
     def _sum(self, parts: list[str]) -> str:
         if len(parts) > 2 * _GROUP:

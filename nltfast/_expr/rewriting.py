@@ -7,17 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nltfast._expr.nodes import (
-    Expr,
-    choice,
-    clip,
-    constant,
-    equal,
-    floor,
-    node,
-    rewritten,
-    total,
-)
+from nltfast._expr.nodes import Expr, choice, clip, constant, equal, floor, node, rewritten, total
 from nltfast._expr.values import value_of
 
 Term = tuple[float, Sequence[Expr]]
@@ -26,6 +16,7 @@ Term = tuple[float, Sequence[Expr]]
 _MOST_BRACKETS = 3
 # A power function is slow, and is an option in SQLite's build.
 _MOST_REPEATS = 8
+_LONG_SUM = 24
 
 
 def weighted(weight: float, factors: Sequence[Expr]) -> Expr:
@@ -34,9 +25,24 @@ def weighted(weight: float, factors: Sequence[Expr]) -> Expr:
 
 
 def weighted_sum(terms: Sequence[Term], flat: bool) -> Expr:
-    """Unless it is `flat`, terms share their factors, which makes the text shorter."""
+    """Unless it is `flat`, terms share their factors, which makes the text shorter.
+
+    A long flat sum is the one node "sum", which is far quicker to make and print. Its arguments are
+    the terms' factors, one after another, and its data has each one's weight and number of factors.
+    """
     terms = [term for term in terms if term[0]]
-    return tabulated(total(weighted(*term) for term in terms) if flat else _factored(terms))
+    if not flat:
+        return tabulated(_factored(terms))
+    if len(terms) <= _LONG_SUM:
+        return tabulated(total(weighted(*term) for term in terms))
+    by_level, data, args = [], [], list[Expr]()
+    for weight, factors in terms:
+        if factors and all(x.op == "table" and x.args == factors[0].args for x in factors):
+            by_level.append(weighted(weight, factors))
+        else:
+            data.append((weight, len(factors)))
+            args += factors
+    return total([node("sum", *args, data=tuple(data)) if data else 0, tabulated(total(by_level))])
 
 
 def _factored(terms: Sequence[Term], brackets: int = _MOST_BRACKETS) -> Expr:

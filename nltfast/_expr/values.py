@@ -6,23 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._expr.nodes import Expr, in_order
+from nltfast._expr.nodes import UFUNCS, Expr, in_order
 from nltfast._support.arrays import Array
-
-_FUNCTIONS: dict[str, Any] = {
-    "/": np.divide,
-    "mod": np.mod,
-    "abs": np.abs,
-    "exp": np.exp,
-    "sin": np.sin,
-    "cos": np.cos,
-    "floor": np.floor,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-}
 
 
 def evaluate(root: Expr, columns: Sequence[Array]) -> Array:
@@ -57,6 +42,8 @@ def _if_known(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
             return functools.reduce(np.add, args)
         case "*":
             return functools.reduce(np.multiply, args)
+        case "/":
+            return np.divide(*args)
         case "power":
             return args[0] ** x.data
         case "log":
@@ -76,4 +63,4 @@ def _if_known(x: Expr, args: list[Any], columns: Sequence[Array]) -> Any:
             for A, B, C in x.data:
                 before, last = last, (A * args[0] + B) * last - C * before
             return last
-    return _FUNCTIONS[x.op](*args)
+    return UFUNCS[x.op](*args)

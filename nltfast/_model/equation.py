@@ -1,6 +1,7 @@
 """A model's scores as text that a person can read and a program can evaluate."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -104,6 +105,7 @@ def _in_powers(fitted: Fitted, inputs: list[Expr], raw: bool) -> tuple[list[Expr
 
 
 def _polynomial(terms: Terms, variables: list[Expr], w: Array) -> Expr:
-    listed = [term for term in np.arange(terms.D)[terms.listed] if w[term]]
-    powers = [[variables[j] ** k for j, k in terms.factors_of(term)] for term in listed]
+    listed = np.arange(terms.D)[terms.listed].tolist()
+    power = functools.cache(lambda factor: variables[factor[0]] ** factor[1])
+    powers = [list(map(power, terms.factors_of(term))) for term in listed]
     return weighted_sum(list(zip(w[listed].tolist(), powers, strict=True)), flat=True)

@@ -71,7 +71,7 @@ def _compare_at_ends(fitted: Fitted, form: ProductForm) -> None:
     is_moved = at_risk[:, None] == np.arange(len(low))
     X = np.vstack([np.where(is_moved, end, rest) for end in (low, high) for rest in (low, mean)])
     expected: Array = fitted.basis.evaluate(X, fitted.w[0])
-    by_roots = [rewritten(x, _by_roots) for x in scores(form, inputs, flat=True)]
+    by_roots = [rewritten(x, _by_roots) for x in scores(form, inputs, flat=False)]
     found = np.array([evaluate(x, list(X.T)) for x in by_roots])
     sizes = np.abs(expected) + usual_size(fitted)[:, None]
     error = np.max(np.abs(found - expected) / sizes)

@@ -7,14 +7,14 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from nltfast._expr.nodes import Expr, node, split_coefficient
+from nltfast._expr.nodes import Expr
 from nltfast._expr.printer import Printer, Program
 from nltfast._expr.rewriting import simpler, table_values, usual_value
 
 _TAKEN = """auto break case char const continue default do double else enum extern float for goto if
 inline int long register restrict return short signed sizeof static struct switch typedef union
 unsigned void volatile while main cos exp fabs floor isnan log pow sin NAN""".split()  # noqa: SIM905
-_LONG_SUM, _FEW_CASES = 24, 3
+_FEW_CASES = 3
 _HELPERS = {
     "sum": """\
 /* Each term is a weight times `width` of the factors, which `places` picks. */
@@ -80,17 +80,10 @@ class C(Printer):
         return "\n".join([*parts, f"{header}\n{{\n{body}\n}}\n"])
 
     def lowered(self, x: Expr) -> Expr:
-        if x.op == "+" and len(x.args) > _LONG_SUM:
-            weights, products = zip(*map(split_coefficient, x.args), strict=True)
-            factors = dict.fromkeys(each for product in products for each in product)
-            place, width = {each: k for k, each in enumerate(factors, 1)}, max(map(len, products))
-            rows = [[place[each] for each in own] + [0] * (width - len(own)) for own in products]
-            return node("sum", 1.0, *factors, data=(weights, tuple(itertools.chain(*rows))))
-        if (
-            x.op == "table"
-            and (table_values(x) != usual_value(table_values(x))).sum() <= _FEW_CASES
-        ):
-            return simpler(x)
+        if x.op == "table":
+            values = table_values(x)
+            if (values != usual_value(values)).sum() <= _FEW_CASES:
+                return simpler(x)
         return super().lowered(x)
 
     def _array(self, kind: str, values: Iterable[float]) -> str:
@@ -103,10 +96,13 @@ class C(Printer):
         return f"{self.program.name}_{helper}({', '.join(map(str, arguments))})"
 
     def write_sum(self, x: Expr) -> str:
-        weights, places = x.data
-        tables = self._array("double", weights), self._array("int", places)
-        factors = f"(const double[]){{{', '.join(map(self.text, x.args))}}}"
-        return self._call("sum", len(weights), len(places) // len(weights), *tables, factors)
+        weights, counts = zip(*x.data, strict=True)
+        place = {each: k for k, each in enumerate(dict.fromkeys(x.args), 1)}
+        places, width = (place[each] for each in x.args), max(*counts, 1)
+        rows = [[*itertools.islice(places, count), *[0] * (width - count)] for count in counts]
+        tables = self._array("double", weights), self._array("int", itertools.chain(*rows))
+        factors = f"(const double[]){{{', '.join(['1.0', *map(self.text, place)])}}}"
+        return self._call("sum", len(weights), width, *tables, factors)
 
     def write_broken_line(self, x: Expr) -> str:
         knots, heights = x.data

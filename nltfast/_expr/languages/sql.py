@@ -75,7 +75,7 @@ class SQL(Printer):
         return super().lowered(x)
 
     def reference(self, definition: Definition) -> str:
-        return self._dialect.reference.format(f"{self.prefix}{definition.layer}", definition.name)
+        return self._dialect.reference(f"{self.prefix}{definition.layer}", definition.name)
 
     def number(self, value: float) -> str:
         return number(value)
