@@ -40,7 +40,7 @@ def weighted_sum(terms: Sequence[Term], flat: bool) -> Expr:
         if factors and all(x.op == "table" and x.args == factors[0].args for x in factors):
             by_level.append(weighted(weight, factors))
         else:
-            data.append((weight, len(factors)))
+            data.append((float(weight), len(factors)))
             args += factors
     return total([node("sum", *args, data=tuple(data)) if data else 0, tabulated(total(by_level))])
 
