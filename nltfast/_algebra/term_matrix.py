@@ -16,6 +16,8 @@ _TILE_CELLS = 1 << 17
 _LEAST_TILE_ROWS = 1024
 # A QR factorises its triangle again with each tile, which must therefore be much taller.
 _QR_ROWS_PER_TERM = 8
+# A row of next to no weight still adds to Zᵀr, within the range of single precision.
+_LEAST_SCALE = 1e-9
 
 
 class TermMatrix(NamedTuple):
@@ -28,6 +30,9 @@ class TermMatrix(NamedTuple):
     @property
     def D(self) -> int:
         return len(self.factors.products)
+
+    def on(self, some: Array) -> "TermMatrix":
+        return self._replace(rows=self.rows[some])
 
     def times(self, w: Array) -> Array:
         """Z·w, or one row of scores for each row of w."""
@@ -54,17 +59,25 @@ class TermMatrix(NamedTuple):
             rows = self.rows[part]
             yield part, _kernels.term_values(self.X, rows, self.factors, scale[part], self.dtype)
 
-    def gram(self, weight: Array, known: Array | None = None) -> Array:
-        """ZᵀWZ, given the part of it that belongs to the first terms."""
-        k, unit = 0 if known is None else len(known), weight.mean()
-        gram = np.empty((self.D, self.D))
-        gram[:k, :k] = known if k else 0.0
-        if k < self.D:
-            tiles = (Z for _, Z in self.tiles(np.sqrt(weight / unit)))
-            rows = _kernels.gram_rows if self.dtype == np.float32 else _dense_gram_rows
-            np.multiply(rows(tiles, k), unit, out=gram[k:])
-            gram[:k, k:] = gram[k:, :k].T
-        return gram
+    def gram(self, weight: Array) -> Array:
+        """ZᵀWZ."""
+        return self.gram_rows(weight, np.zeros(len(weight)), 0)[0]
+
+    def gram_rows(self, weight: Array, r: Array, known: int) -> tuple[Array, Array]:
+        """The rows of ZᵀWZ from `known` on, and Zᵀr."""
+        if known == self.D:
+            return np.empty((0, known)), self.transposed(r)
+        if self.dtype == np.float32:
+            unit, size = weight.mean(), np.abs(r).max() or 1.0
+            root = np.maximum(np.sqrt(weight / unit), _LEAST_SCALE)
+            rows, sums = _kernels.gram_rows(*self[:3], root, r / size / root, known)
+            rows *= unit
+            return rows, sums * size
+        rows = np.zeros((self.D - known, self.D))
+        for _, Z in self.tiles(np.sqrt(weight)):
+            rows[:, :known] += Z[known:] @ Z[:known].T
+            rows[:, known:] += Z[known:] @ Z[known:].T
+        return rows, self.transposed(r)
 
     def triangle(self, weight: Array, y: Array) -> Array:
         """R of the QR factorisation of √W·(Z, y): few rows with the same inner products."""
@@ -74,11 +87,3 @@ class TermMatrix(NamedTuple):
             rows = np.column_stack([Z.T, root[part] * y[part]])
             R = np.linalg.qr(np.vstack([R, rows]), mode="r")
         return R
-
-
-def _dense_gram_rows(tiles: Iterator[Array], known: int) -> Array:
-    cross = own = np.zeros(())
-    for Z in tiles:
-        cross = cross + Z[known:] @ Z[:known].T
-        own = own + Z[known:] @ Z[known:].T
-    return np.hstack([cross, own])

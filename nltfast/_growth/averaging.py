@@ -72,7 +72,7 @@ class Averaging:
             factor = ridged_factor(gram, fit.ridge, self._dictionary.jitter)
             most = self._dictionary.most_terms if self._is_short else len(fit.w)
             least = max(floor * (noise or working.noise), EXACT * len(self._rows))
-            stay, w = backward(factor.T @ factor, fit.w, np.ones(len(fit.w)), least, 1, most)
+            stay, w = backward(factor.inverse(), fit.w, np.ones(len(fit.w)), least, 1, most)
             pruned.append(Fit(fit.terms[stay], w, fit.ridge[stay], fit.squares[stay], fit.noise))
         return pruned
 
@@ -101,7 +101,7 @@ class Averaging:
         n, k, root = len(self._rows), len(fit.w), np.sqrt(self._response.weight)
         [(_, Z)] = self._dictionary.matrix(fit.terms, self._rows).tiles(root, n)
         factor = ridged_factor(Z @ Z.T, fit.ridge, self._dictionary.jitter)
-        free = np.maximum(1 - np.sum((factor @ Z) ** 2, axis=0), 1e-12)
+        free = np.maximum(1 - np.sum(factor.whitened(Z.T) ** 2, axis=1), 1e-12)
         y = self._response.y[0] - self._response.offset
         error = np.mean(((root * y - fit.w @ Z) / free) ** 2)
-        return float(error * n / max(n - k, 1) * (1 + np.sum(factor**2)))
+        return float(error * n / max(n - k, 1) * (1 + factor.inverse().trace()))

@@ -67,7 +67,7 @@ def shortlist(
         for first in range(0, len(parents), step):
             some = parents[first : first + step]
             score = (scorer.gains(some, factors) * scorer.preference(some, factors)).ravel()
-            best = _largest(score, _SURPLUS * count)
+            best = tables.largest(score, _SURPLUS * count)
             found.append(tables.times(some[best // len(factors)], factors[best % len(factors)]))
             scores.append(score[best])
     terms = np.concatenate(found)
@@ -134,9 +134,3 @@ class _Scorer:
         allowed = ~used[:, group[variables]] & (own_degrees <= room[:, None])
         sizes = degrees.complexity(parents).astype(np.float32), (own_degrees + 1).astype(np.float32)
         return allowed / np.add.outer(*sizes)
-
-
-def _largest(score: Array, count: int) -> Array:
-    """The places of the `count` largest scores that are positive."""
-    least = np.partition(score, -count)[-count] if count < len(score) else 0
-    return np.flatnonzero((score >= least) & (score > 0))

@@ -86,12 +86,12 @@ class RampDictionary(Dictionary):
             for own, *column in zip(inputs.described, columns, inputs.low, inputs.high, strict=True)
         ]
         self.first_bin = np.cumsum([0, *map(len, knots)])
-        self.bins = np.empty(inputs.X.shape, np.int32)
+        all_bins = np.empty(columns.shape, np.uint16)
         self._offers: list[Offer] = []
         first_terms = []
         for j, (x, own) in enumerate(zip(columns, inputs.described, strict=True)):
             bins = np.searchsorted(knots[j][1:] / 2 + knots[j][:-1] / 2, x)
-            self.bins[:, j] = self.first_bin[j] + bins
+            all_bins[j] = bins
             # The hour, the weekday and the month would not keep a date's direction.
             is_barred = own.column in directed and own.kind != "flag" and j not in self.directions
             if len(knots[j]) < 2 or limits.degree == 0 or is_barred:
@@ -102,6 +102,7 @@ class RampDictionary(Dictionary):
             else:
                 first_terms.append(self._add_ramps(j, knots[j], x))
 
+        self.histograms = _kernels.Histograms(all_bins, self.first_bin)
         width = limits.width(len(columns), _MOST_INPUTS)
         if limits.terms and len(first_terms) >= limits.terms / 2:
             first_terms = []
@@ -270,23 +271,23 @@ class _RampSearch(Search):
 
     def _shortlist(self, fit: Fit, working: Working, count: int) -> Array:
         """The best products of a parent and a candidate that are not yet terms."""
-        dictionary, parents, active = self._dictionary, self._parents(fit), working.active()
-        rows, root = self._rows[active], np.sqrt(working.weight[active] / self._unit)
-        residual = working.weighted_residual[active] / self._unit / root
-        numbers, candidates = self._candidates
-        tiles = dictionary.matrix(parents, rows).tiles(root)
-        gains, best = _kernels.best_candidates(
-            ((rows[part], Z, residual[part]) for part, Z in tiles),
-            len(parents),
-            dictionary.bins,
-            candidates,
-            max(fit.ridge.max() / self._unit, 1.0),
+        dictionary, parents = self._dictionary, self._parents(fit)
+        (numbers, candidates), (X, _, factors, _) = (
+            self._candidates,
+            dictionary.matrix(parents, self._rows),
         )
+        # The histograms run over the whole sample, whose other rows get no weight.
+        residual = working.weighted_residual / (np.abs(working.weighted_residual).max() or 1.0)
+        by_row = [
+            np.bincount(self._rows, own, len(X)) for own in (residual, working.weight / self._unit)
+        ]
+        ridge = max(fit.ridge.max() / self._unit, 1.0)
+        gains, best = dictionary.histograms.best(X, factors, *by_row, candidates, ridge)
         factors = 2 * numbers[best // 2] + best % 2 + 1
         groups = np.append(dictionary.groups[dictionary.input_of], -1)
         repeats = groups[(factors[:, :1, None] - 1) // 2] == groups[(parents - 1) // 2]
         gains = np.where(repeats.any(axis=2), 0, gains) / np.sqrt(tables.lengths(parents) + 1)
-        order = np.argsort(-gains, axis=None, kind="stable")[: min((gains > 0).sum(), 4 * count)]
+        order = tables.largest(gains.ravel(), 4 * count)
         parents, factors = parents[order % len(parents)], factors.ravel()[order]
         if dictionary.directions:  # Of a function and its complement, only one has the right sign.
             parents = parents.repeat(2, axis=0)

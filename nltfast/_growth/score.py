@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from nltfast._algebra.bounded import solve_bounded
+from nltfast._algebra.triangle import Triangle
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit, Proposal, Search
 from nltfast._growth.selection import (
     backward,
+    extended,
     forward,
-    inverse_factor,
-    newton_step,
-    ridged_diagonal,
+    padded_ridge,
     ridged_factor,
 )
 from nltfast._growth.working import EXACT, PenalizedLoss, Target, Working
@@ -41,7 +41,7 @@ class Score:
         self.w_derivative = self._values_derivative = np.zeros(0)
         """The derivatives of w and of the values by the logarithm of the ridge."""
         self._gram: Array | None = None
-        self._factor: Array | None = None
+        self._factor: Triangle | None = None
         """These two are kept only where the working weights never change."""
 
     def advance(self, target: Target, strength: float, grows: bool, most: int) -> float:
@@ -52,23 +52,42 @@ class Score:
         if grows:
             proposal = self.search.propose(fit, working)
         pool = np.vstack([fit.terms, proposal.terms])
-        w = np.pad(fit.w, (0, len(proposal.terms)))
-        matrix, active = self._dictionary.matrix(pool, self._rows), working.active()
-        gram = matrix._replace(rows=self._rows[active]).gram(working.weight[active], self._gram)
-        squares = gram.diagonal().copy()
-        ridge = strength * self.search.ridge(pool, working)
-        correlations = matrix.transposed(working.weighted_residual) - ridge * w
-
-        np.fill_diagonal(gram, ridged_diagonal(squares, ridge, self._dictionary.jitter))
-        bounds = self._dictionary.bounds(pool)
-        chosen, factor, goal = self._select(
-            gram, w, correlations, ridge, bounds, proposal, working.noise, most
+        gram, rows, sums = self._normal_equations(pool, working)
+        w, ridge = (
+            np.append(fit.w, np.zeros(len(rows))),
+            strength * self.search.ridge(pool, working),
         )
-        gram = gram.take(chosen, axis=0).take(chosen, axis=1)
-        np.fill_diagonal(gram, squares[chosen])
-        centred_squares = np.maximum(squares[chosen] - gram[0] ** 2 / gram[0, 0], 0)
-        self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
+        correlations, factor, jitter = sums - ridge * w, self._factor, self._dictionary.jitter
+        if factor is None or (np.abs(ridge[:k] - fit.ridge) > 1e-9 * fit.ridge).any():
+            factor = ridged_factor(gram, ridge[:k], jitter)
 
+        chosen, merit, bounds = np.arange(k), 0.0, self._dictionary.bounds(pool)
+        if len(rows):
+            added = padded_ridge(rows.diagonal(k), ridge[k:], jitter)
+            rules = proposal.price, proposal.batch, proposal.least_merit * working.noise, bounds
+            chosen, factor, merit = forward(
+                rows, added, factor, correlations, *rules, self._dictionary.dtype
+            )
+            gram = extended(gram, rows, chosen)
+        goal = w[chosen] + factor.solve(correlations[chosen])
+
+        stay = np.arange(len(chosen))
+        if len(chosen) > most or proposal.useless:
+            price, floor = proposal.price[chosen], proposal.useless * merit
+            stay, goal = backward(factor.inverse(), goal, price, floor, min(k + 1, most), most)
+        if bounds is not None:
+            added = padded_ridge(gram.diagonal(), ridge[chosen], jitter)
+            hessian = (gram + np.diag(added))[np.ix_(stay, stay)]
+            low, high = bounds[:, chosen[stay]]
+            goal = solve_bounded(hessian, np.zeros(len(stay)), goal, low, high)
+            is_free = (low < goal) & (goal < high)
+            stay, goal = stay[is_free], goal[is_free]
+        if len(stay) < len(chosen):
+            chosen, gram = chosen[stay], gram.take(stay, axis=0).take(stay, axis=1)
+            factor = ridged_factor(gram, ridge[chosen], jitter)
+
+        centred_squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0)
+        self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
         self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
         if bounds is None and not (grows and self._dictionary.strengths):
             factor = self._settle(target, strength, gram, factor)
@@ -83,47 +102,23 @@ class Score:
         self._factor = None
         self.values = self.values + logarithm * self._values_derivative
 
-    def _select(
-        self,
-        gram: Array,
-        w: Array,
-        correlations: Array,
-        ridge: Array,
-        bounds: Array | None,
-        proposal: Proposal,
-        noise: float,
-        most: int,
-    ) -> tuple[Array, Array, Array]:
-        """The places in the pool of the new terms, their `inverse_factor`, and Newton's weights."""
-        k, factor = len(self.fit.w), self._factor
-        if factor is None or not np.allclose(ridge[:k], self.fit.ridge, 1e-9, 0):
-            factor = inverse_factor(gram[:k, :k])
-        floor, dtype = proposal.least_merit * noise, self._dictionary.dtype
-        chosen, factor, merit = forward(
-            gram, factor, correlations, proposal.price, proposal.batch, floor, dtype, bounds
+    def _normal_equations(self, pool: Array, working: Working) -> tuple[Array, Array, Array]:
+        """The Gram matrix of the present terms, its rows for the rest of the pool, and Zᵀr."""
+        k, gram = len(self.fit.w), self._gram
+        matrix, active = self._dictionary.matrix(pool, self._rows), working.active()
+        weight, r = working.weight, working.weighted_residual
+        rows, sums = matrix.on(active).gram_rows(
+            weight[active], r[active], 0 if gram is None else k
         )
-        goal = w[chosen] + (factor @ correlations[chosen]) @ factor
-        stay = np.arange(len(chosen))
-        if len(chosen) > most or proposal.useless:
-            price, floor = proposal.price[chosen], proposal.useless * merit
-            stay, goal = backward(factor.T @ factor, goal, price, floor, min(k + 1, most), most)
-        if bounds is not None:
-            kept = chosen[stay]
-            goal = solve_bounded(
-                gram[np.ix_(kept, kept)], np.zeros(len(kept)), goal, *bounds[:, kept]
-            )
-            is_free = (bounds[0, kept] < goal) & (goal < bounds[1, kept])
-            stay, goal = stay[is_free], goal[is_free]
-        if len(stay) < len(chosen):
-            factor = inverse_factor(gram[np.ix_(chosen[stay], chosen[stay])])
-        return chosen[stay], factor, goal
+        sums += matrix.on(~active).transposed(r[~active])
+        return (rows[:k, :k], rows[k:], sums) if gram is None else (gram, rows, sums)
 
-    def _step(self, working: Working, goal: Array, factor: Array, lost_terms: bool) -> None:
+    def _step(self, working: Working, goal: Array, factor: Triangle, lost_terms: bool) -> None:
         terms, w, ridge, _, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
         if lost_terms:
             working = working._replace(scores=matrix.times(w))
-        derivative = (factor @ (-ridge * goal)) @ factor
+        derivative = factor.solve(-ridge * goal)
         change, values_derivative = matrix.times(np.array([goal - w, derivative]))
         length = working.length(change, w, goal - w, ridge)
         self.fit = self.fit._replace(w=w + length * (goal - w))
@@ -131,14 +126,14 @@ class Score:
         if self._dictionary.strengths:
             self.w_derivative, self._values_derivative = derivative, values_derivative
 
-    def _settle(self, target: Target, strength: float, gram: Array, factor: Array) -> Array:
+    def _settle(self, target: Target, strength: float, gram: Array, factor: Triangle) -> Triangle:
         """Descend with one Gram matrix, for as long as the ridge falls with the noise."""
         terms, w, ridge, centred_squares, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
         working = target.at(self.values, len(w))
         for _ in range(4 * _MOST_STEPS):
             objective = PenalizedLoss(matrix, working.target, ridge)
-            step = LBFGS(functools.partial(newton_step, factor), _SETTLED * len(w) * working.noise)
+            step = LBFGS(functools.partial(_newton_step, factor), _SETTLED * len(w) * working.noise)
             descent = descend(step, objective.at(w), _MOST_STEPS)
             if len(descent.history) > 1:
                 w, self.values = descent.w, matrix.times(descent.w)
@@ -161,9 +156,14 @@ class Score:
             return 1.0
         matrix = self._dictionary.matrix(self.fit.terms, self._rows)
         factor = ridged_factor(gram, np.zeros(len(gram)), self._dictionary.jitter)
-        gain = np.sum((factor @ matrix.transposed(working.weighted_residual)) ** 2)
+        gain = np.sum((factor.whitened(matrix.transposed(working.weighted_residual))) ** 2)
         share = max(1 - gain / working.target.total(working.scores), 1e-6)
         return share if share < _FAR_LOWER and share ** (free / 2) < _BY_CHANCE else 1.0
+
+
+def _newton_step(factor: Triangle, gradient: Array) -> Array:
+    """The Gram matrix is half the Hessian."""
+    return factor.solve(gradient) / 2
 
 
 def mean_fit(fits: list[Fit]) -> Fit:

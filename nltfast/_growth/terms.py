@@ -57,6 +57,13 @@ def places(terms: Array, table: Array) -> Array:
     return order[np.searchsorted(known, keys(terms), sorter=order)]
 
 
+def largest(scores: Array, count: int) -> Array:
+    """The places of up to `count` positive scores, from the largest down."""
+    least = np.partition(scores, -count)[-count] if count < len(scores) else 0
+    places = np.flatnonzero((scores >= least) & (scores > 0))
+    return places[np.argsort(-scores[places], kind="stable")[:count]]
+
+
 def ordered(terms: Array) -> Array:
     return -np.sort(-terms, axis=1)
 

@@ -1,6 +1,7 @@
 """The weights that all rows give to terms which were chosen on a sample of them."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from nltfast._design.design import Design
 from nltfast._growth.dictionary import Dictionary
 from nltfast._growth.equations import restrained
 from nltfast._growth.ramps import RampDictionary
-from nltfast._growth.selection import newton_step, ridged_factor
+from nltfast._growth.selection import ridged_factor
 from nltfast._growth.working import Target, offset_of
 from nltfast._losses import Logistic, Loss
 from nltfast._passes.sample import Rows
@@ -26,6 +27,8 @@ _SETTLED = 0.003
 _MOST_STEPS = 50
 # With more terms than this, the Hessian is summed in single precision, where the inputs allow it.
 _MANY_TERMS, _LARGEST_SINGLE = 256, 1e12
+
+Solve = Callable[[Array], Array]
 
 
 def on_all_rows(
@@ -55,43 +58,46 @@ def _descended(
         loss = restrained(loss, len(weight), marginals.weight)
     for own in separate_fits(design, loss):
         numbers = range(len(w)) if loss.joint else [own.target]
-        roots = []
+        solvers = []
         for t in numbers:
             target = Target(loss, sample.y[:, t], weight, sample.offset)
             if loss.joint:
                 target = target._replace(loss=Logistic(), offset=offset_of(scores, t))
             places = np.flatnonzero(~np.isnan(ridge[t]))
             working = target.at(scores[t], len(places))
-            roots.append((places, _root(basis, places, sample.X, working.weight, ridge[t, places])))
+            solvers.append(
+                (places, _solver(basis, places, sample.X, working.weight, ridge[t, places]))
+            )
 
         which = slice(None) if loss.joint else own.target
         penalty = PenaltyOperator.of(np.nan_to_num(ridge[which]))
         objective = RidgeLoss(own, loss if loss.joint else working.target.loss, penalty)
         noise = working.noise * marginals.weight / marginals.rows
-        terms = sum(len(places) for places, _ in roots)
-        step = LBFGS(functools.partial(_newton_steps, roots), _SETTLED * noise * terms)
+        terms = sum(len(places) for places, _ in solvers)
+        step = LBFGS(functools.partial(_newton_steps, solvers), _SETTLED * noise * terms)
         descent = descend(step, objective.at(w[which]), _MOST_STEPS)
         w[which] = descent.w + (descent.last.direction if descent.last else 0.0)
         settled &= descent.stop is not Stop.MAX_ITER
     return w, settled
 
 
-def _newton_steps(roots: list[tuple[Array, Array]], gradient: Array) -> Array:
-    """Each score takes its own, from the places of its terms and their `_root`."""
+def _newton_steps(solvers: list[tuple[Array, Solve]], gradient: Array) -> Array:
+    """Each score takes its own, from the places of its terms and their `_solver`."""
     steps = np.zeros_like(gradient)
-    for step, own, (places, root) in zip(*np.atleast_2d(steps, gradient), roots, strict=True):
-        step[places] = newton_step(root, own[places])
+    for step, own, (places, solve) in zip(*np.atleast_2d(steps, gradient), solvers, strict=True):
+        step[places] = solve(own[places]) / 2
     return steps
 
 
-def _root(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Array) -> Array:
-    """T, with TᵀT the inverse of half the Hessian of these terms."""
+def _solver(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: Array) -> Solve:
+    """Applies the inverse of half the Hessian of these terms."""
     matrix = basis.terms.subset(places).matrix(X)
     if basis.are_powers:  # Monomials need the digits of a QR.
         R = matrix.triangle(weight, np.zeros(len(X)))[: len(places), :-1]
         lengths = np.linalg.norm(R, axis=0) + 1e-300
-        return np.linalg.pinv(R / lengths).T / lengths
+        root = np.linalg.pinv(R / lengths).T / lengths
+        return lambda gradient: (root @ gradient) @ root
     jitter = Dictionary.jitter
     if len(places) > _MANY_TERMS and np.abs(matrix.X).max() < _LARGEST_SINGLE:
         matrix, jitter = matrix._replace(dtype=np.float32), RampDictionary.jitter
-    return ridged_factor(matrix.gram(weight), ridge, jitter)
+    return ridged_factor(matrix.gram(weight), ridge, jitter).solve

@@ -86,12 +86,12 @@ class Working(NamedTuple):
     """What a useless term takes off the summed loss by chance: for squares, the variance."""
     terms: int
 
-    def active(self) -> Array | slice:
-        """The rows that count. A classifier is sure of the others, and rightly."""
+    def active(self) -> Array:
+        """Marks the rows that count. A classifier is sure of the others, and rightly."""
         if not self.target.loss.classifies:
-            return slice(None)
+            return np.ones(len(self.weight), bool)
         size = self.weight + np.abs(self.weighted_residual)
-        return np.flatnonzero(size >= _SATURATED * size.mean())
+        return np.asarray(size >= _SATURATED * size.mean())
 
     def length(self, change: Array, w: Array, step: Array, ridge: Array) -> float:
         """How much to take of a step from w, which makes this change to the scores."""

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from nltfast._kernels.group_solves import solve_groups as solve_groups
     from nltfast._kernels.group_sums import group_statistics as group_statistics
     from nltfast._kernels.group_sums import grouping_of as grouping_of
-    from nltfast._kernels.histograms import best_candidates as best_candidates
+    from nltfast._kernels.histograms import Histograms as Histograms
     from nltfast._kernels.horner import Polynomials as Polynomials
     from nltfast._kernels.levels import sum_by_cells as sum_by_cells
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.path import mistakes_along as mistakes_along
     from nltfast._kernels.perceptron import count_mistakes as count_mistakes
     from nltfast._kernels.perceptron import perceptron_steps as perceptron_steps
+    from nltfast._kernels.pivoting import take_pivots as take_pivots
     from nltfast._kernels.precise import precise_residuals as precise_residuals
     from nltfast._kernels.precise import precise_values as precise_values
     from nltfast._kernels.products import sum_products as sum_products
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
     from nltfast._kernels.small import fit_small as fit_small
 
 _HOMES = {
-    "best_candidates": "histograms",
+    "Histograms": "histograms",
+    "take_pivots": "pivoting",
     "column_ranges": "ranges",
     "count_mistakes": "perceptron",
     "csr_evaluate": "csr",

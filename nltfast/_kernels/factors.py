@@ -17,6 +17,7 @@ from nltfast._kernels.arguments import (
     OutSingles,
 )
 from nltfast._kernels.jit import inlined, kernel, scratch
+from nltfast._kernels.strips import STRIP
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import (
     Vector,
@@ -36,16 +37,19 @@ TILE = 4 * LANES
 
 def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DTypeLike) -> Array:
     """The (terms, rows) matrix Zᵀ, with each row of X times its `scale`."""
-    padded = _padded(scale)
-    out = np.empty((len(factors.products), len(padded)), dtype)
+    scale = padded(scale)
+    out = np.empty((len(factors.products), len(scale)), dtype)
     write = _write_singles if out.dtype == np.float32 else _write_doubles
-    write(X, rows, factors, padded, tile_for(factors), out)
+    write(X, rows, factors, scale, tile_for(factors), out)
     return out[:, : len(rows)]
 
 
-def with_padding(values: Array) -> Array:
-    """The whole array of which `term_values` gives a view."""
-    return values if values.base is None else values.base
+def term_strips(X: Array, rows: Array, factors: Factors, scale: Array) -> Array:
+    """The same in single precision, as (strips · terms, 64). Zeros fill the last strip."""
+    scale = padded(scale, STRIP)
+    out = scratch(len(scale) * len(factors.products) // 2).view(np.float32).reshape(-1, STRIP)
+    _write_singles(X, rows, factors, scale, tile_for(factors), out)
+    return out
 
 
 def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
@@ -58,12 +62,12 @@ def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
 def term_sums(X: Array, rows: Array, factors: Factors, r: Array) -> Array:
     """Zᵀr."""
     by_lane = np.zeros((len(factors.products), TILE))
-    _sum(X, rows, factors, _padded(r), tile_for(factors), by_lane)
+    _sum(X, rows, factors, padded(r), tile_for(factors), by_lane)
     return by_lane.sum(axis=1)
 
 
-def _padded(values: Array) -> Array:
-    return np.concatenate([values, np.zeros(-len(values) % TILE)])
+def padded(values: Array, multiple: int = TILE) -> Array:
+    return np.concatenate([values, np.zeros(-len(values) % multiple)])
 
 
 def tile_for(factors: Factors) -> Array:
@@ -118,11 +122,12 @@ def tile_product(products: Array, k: int, tile: Array) -> Vector:
 
 @inlined
 def _write(X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, out: Array) -> None:
-    for first in range(0, len(rows), TILE):
+    D, height = len(factors.products), out.shape[1]
+    for first in range(0, len(scale), TILE):
         fill_tile(X, rows, first, factors, tile)
-        own = load(scale, first, TILE)
-        for k in range(len(out)):
-            store(out, k * len(scale) + first, tile_product(factors.products, k, tile) * own)
+        own, start = load(scale, first, TILE), first // height * D * height + first % height
+        for k in range(D):
+            store(out, start + k * height, tile_product(factors.products, k, tile) * own)
 
 
 @kernel

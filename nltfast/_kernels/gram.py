@@ -1,100 +1,113 @@
 """ZᵀZ in single precision, for terms that are 0 on most rows.
 
-The terms stand in blocks, from the densest to the sparsest. Of two blocks, the sparser lists its
-nonzero cells, and each of those multiplies one row of the other, which is a few whole vectors.
+The terms stand in blocks, from the densest to the sparsest. Of two blocks, each nonzero cell of the
+sparser multiplies one row of the other, which is a few whole vectors.
 """
-
-import itertools
-from collections.abc import Iterator
 
 import numpy as np
 
-from nltfast._kernels.arguments import IndexTable, Indices, OutIndexTable, OutSingles, Singles
-from nltfast._kernels.factors import with_padding
-from nltfast._kernels.jit import inlined, kernel, scratch
+from nltfast._kernels.arguments import (
+    Factors,
+    Indices,
+    OutLongs,
+    OutMatrix,
+    OutSingles,
+    Singles,
+)
+from nltfast._kernels.factors import padded, term_strips
+from nltfast._kernels.jit import kernel
+from nltfast._kernels.strips import STRIP, lowest_bit, nonzero_bits, singles, transpose
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import Vector, fma, load, splat, store
+from nltfast._kernels.vectors import fma, load, splat, store
 from nltfast._support.arrays import Array, frozen
+from nltfast._support.work import stretches
 
 # Four registers of singles. A block's rows then fill half of a small second-level cache.
-_BLOCK, _ROWS = 8 * LANES, 512
+_BLOCK, _STRIPS = 8 * LANES, 8
+_ROWS = _STRIPS * STRIP
 
 
-def gram_rows(tiles: Iterator[Array], known: int) -> Array:
-    """The rows of ZᵀZ from `known` on, from (terms, rows) tiles as `term_values` gives them."""
-    first = next(tiles)
-    densities = np.count_nonzero(first[:, :: max(1, first.shape[1] // 128)], axis=1)
-    old, new = _in_blocks(densities, 0, known), _in_blocks(densities, known, len(densities))
-    order = np.concatenate([old, new])
-    rank = np.argsort(np.argsort(np.append(densities, 0)[order].sum(axis=1), kind="stable"))
-    is_new = np.arange(len(order)) >= len(old)
-    lists = (rank[:, None] <= rank) & (is_new[:, None] | is_new)
-
-    size = order.size
-    sums = scratch(size * size // 2).view(np.float32).reshape(-1, _BLOCK)
-    sums[:] = 0.0
-    panel = scratch(_ROWS * _BLOCK // 2).view(np.float32).reshape(_ROWS, _BLOCK)
-    places, cells = np.empty((size, _ROWS + 2), np.int32), np.empty((size, _ROWS + 2), np.float32)
-    tables = frozen(order.ravel(), np.int32), frozen(lists, np.int32)
-    for Z in itertools.chain([first], tiles):
-        _add_products(with_padding(Z), Z.shape[1], *tables, places, cells, panel, sums)
-
-    # Each product stands on one side of the diagonal, or within a block on both.
-    by_block = sums.reshape(len(order), size, _BLOCK)
-    for block in range(len(old), len(order)):
-        by_block[block, block * _BLOCK : (block + 1) * _BLOCK] /= 2
-    whole, start = by_block.transpose(1, 0, 2).reshape(size, size), old.size
-    place = np.argsort(order.ravel())[size - len(densities) :]
-    return (whole[start:] + whole[:, start:].T).take(place[known:] - start, 0).take(place, 1)
+def gram_rows(
+    X: Array, rows: Array, factors: Factors, scale: Array, r: Array, known: int
+) -> tuple[Array, Array]:
+    """The rows of ZᵀZ from `known` on, and Zᵀr, where each row of Z is times its scale."""
+    D = len(factors.products)
+    nonzero, panel = np.empty(D * _STRIPS, np.int64), singles(_ROWS, _BLOCK)
+    r, totals = padded(r, STRIP).astype(np.float32).reshape(-1, STRIP), singles(D, STRIP)
+    for part in stretches(len(rows), 0, _ROWS):
+        Z = term_strips(X, rows[part], factors, scale[part])
+        if part.start == 0:
+            blocks = _blocks(np.count_nonzero(Z.reshape(-1, D, STRIP)[..., ::4], (0, 2)), known)
+            sums = singles(len(blocks[1]) * D, _BLOCK)
+        _add_products(Z, r[part.start // STRIP :], *blocks, known, nonzero, panel, sums, totals)
+        del Z  # The next then takes its place in the cache.
+    gram = np.empty((D - known, D))
+    _unsort(sums, *blocks, gram)
+    return gram, totals.sum(axis=1, dtype=float)
 
 
-def _in_blocks(densities: Array, start: int, stop: int) -> Array:
-    """The numbers of those terms, and -1 to fill the last block."""
-    order = start + np.argsort(-densities[start:stop], kind="stable")
-    return np.append(order, np.full(-len(order) % _BLOCK, -1)).reshape(-1, _BLOCK)
-
-
-@inlined
-def _with_cell(total: Vector, places: Array, cells: Array, i: np.uint64, panel: Array) -> Vector:
-    return fma(splat(cells[i], _BLOCK), load(panel, places[i] * _BLOCK, _BLOCK), total)
+def _blocks(counts: Array, known: int) -> list[Array]:
+    """An order of the terms, and where each block starts and stops in it, from the sparsest on."""
+    D = len(counts)
+    order = np.lexsort((-counts, np.arange(D) >= known))
+    starts = np.append(np.arange(0, known, _BLOCK), np.arange(known, D, _BLOCK))
+    by_density = np.argsort(np.add.reduceat(counts[order], starts), kind="stable")
+    tables = order, starts[by_density], np.append(starts[1:], D)[by_density]
+    return [frozen(each, np.int32) for each in tables]
 
 
 @kernel
 def _add_products(
     Z: Singles,
-    rows: int,
+    r: Singles,
     order: Indices,
-    lists: IndexTable,
-    places: OutIndexTable,
-    cells: OutSingles,
+    starts: Indices,
+    stops: Indices,
+    known: int,
+    nonzero: OutLongs,
     panel: OutSingles,
     sums: OutSingles,
+    totals: OutSingles,
 ) -> None:
-    """`lists[a, b]` says that block a lists its cells for block b. A list ends with its length."""
-    zero = splat(np.float32(0), _BLOCK)
-    for first in range(0, rows, _ROWS):
-        for k in range(len(order)):
-            count = np.uint64(0)
-            values, own_places, own_cells = Z[order[k], first:], places[k], cells[k]
-            for i in range(np.uint64(min(_ROWS, rows - first) if order[k] >= 0 else 0)):
-                own_places[count], own_cells[count] = i, values[i]
-                count += np.uint64(values[i] != 0)
-            # Cells are taken two at a time.
-            own_places[count], own_cells[count], own_places[_ROWS + 1] = 0, 0, count
+    """`sums` has a row for each block and each term."""
+    D, strips = len(order), len(Z) // len(order)
+    for strip in range(strips):
+        for k in range(D):
+            cells, own = load(Z, (strip * D + k) * STRIP, STRIP), load(r, strip * STRIP, STRIP)
+            nonzero[k * _STRIPS + strip] = nonzero_bits(cells)
+            store(totals, k * STRIP, fma(cells, own, load(totals, k * STRIP, STRIP)))
 
-        for b in range(len(lists)):
-            for i in range(_ROWS):
-                store(panel, i * _BLOCK, zero)
-            for lane in range(_BLOCK):
-                k = b * _BLOCK + lane
-                for i in range(np.uint64(places[k, _ROWS + 1])):
-                    panel[np.uint64(places[k, i]), lane] = cells[k, i]
-            for k in range(len(order)):
-                if not lists[k // _BLOCK, b]:
-                    continue
-                even = odd = zero
-                for i in range(0, places[k, _ROWS + 1], 2):
-                    even = _with_cell(even, places[k], cells[k], np.uint64(i), panel)
-                    odd = _with_cell(odd, places[k], cells[k], np.uint64(i + 1), panel)
-                place = (b * len(order) + k) * _BLOCK
-                store(sums, place, load(sums, place, _BLOCK) + (even + odd))
+    for b in range(len(starts)):
+        transpose(Z, strips, order[starts[b] : stops[b]], panel)
+        for a in range(b + 1):
+            if starts[a] < known and starts[b] < known:
+                continue
+            for term in range(starts[a], stops[a]):
+                k, total = order[term], splat(np.float32(0), _BLOCK)
+                for strip in range(strips):
+                    bits, cells = nonzero[np.uint64(k * _STRIPS + strip)], Z[strip * D + k]
+                    while bits:
+                        i = lowest_bit(bits)
+                        row = load(panel, (strip * STRIP + i) * _BLOCK, _BLOCK)
+                        total = fma(splat(cells[np.uint64(i)], _BLOCK), row, total)
+                        bits &= bits - 1
+                place = (b * D + term) * _BLOCK
+                store(sums, place, load(sums, place, _BLOCK) + total)
+
+
+@kernel
+def _unsort(
+    sums: OutSingles, order: Indices, starts: Indices, stops: Indices, gram: OutMatrix
+) -> None:
+    """Each product stands in the row of its sparser term."""
+    D, known = len(order), len(order) - len(gram)
+    for a in range(len(starts)):
+        for i in range(max(starts[a], known), stops[a]):
+            row = gram[order[i] - known]
+            for b in range(len(starts)):
+                terms = order[starts[b] : stops[b]]
+                first, step = (b * D + i) * _BLOCK, 1
+                if a > b:
+                    first, step = (a * D + starts[b]) * _BLOCK + i - starts[a], _BLOCK
+                for j in range(len(terms)):
+                    row[np.uint64(terms[j])] = sums.flat[np.uint64(first + j * step)]

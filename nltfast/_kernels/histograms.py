@@ -5,119 +5,142 @@ With the rows' residuals r and weights h, a parent p has two histograms over eac
 under the second histogram is taken off. Each lane of a vector holds another parent.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from nltfast._kernels.arguments import (
-    Candidates,
-    Floats,
-    IndexTable,
-    Indices,
-    OutFloats,
-    OutMatrix,
-    Singles,
-)
-from nltfast._kernels.factors import with_padding
-from nltfast._kernels.jit import inlined, kernel, scratch
+from nltfast._kernels.arguments import Candidates, Factors, Indices, OutSingles, Singles
+from nltfast._kernels.factors import term_strips
+from nltfast._kernels.jit import inlined, kernel, row_numbers
+from nltfast._kernels.strips import STRIP, singles, transpose
+from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, load, splat, store, where_greater
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, frozen
+from nltfast._support.work import stretches
 
-_PARENTS = 8
+# Four registers of singles, so that both sums of a bin stay in registers.
+_PARENTS = 8 * LANES
 _CELL = 2 * _PARENTS
-_ROWS = 16
+# The parents' values on so many rows stay in the second-level cache.
+_ROWS = 2048
 
 
-def best_candidates(
-    tiles: Iterable[tuple[Array, Array, Array]],
-    parents: int,
-    bins: Array,
-    candidates: Candidates,
-    ridge: float,
-) -> tuple[Array, Array]:
-    """The (sets, parents) gains of the best function of each set, and those functions.
+class Histograms:
+    """Lists the rows of each bin. The fullest of an input is left out, as it holds the rest."""
 
-    Function f is reported as 2f, or as 2f + 1 for one minus it.
+    def __init__(self, bins: Array, first_bin: Array) -> None:
+        """`bins` is of shape (inputs, rows), and counts from 0 for each input."""
+        self._size = int(first_bin[-1]) + 1  # One more bin holds all rows.
+        fullest = np.array([np.bincount(own).argmax() for own in bins])
+        self._fullest = frozen(first_bin[:-1] + fullest, np.int32)
+        self._lists = []
+        for first in range(0, bins.shape[1], _ROWS):
+            some = bins[:, first : first + _ROWS]
+            order = np.argsort(some, axis=1, kind="stable")
+            is_listed = some != fullest[:, None]
+            counts = np.bincount((some + first_bin[:-1, None])[is_listed], None, self._size - 1)
+            rows = np.append(order[np.take_along_axis(is_listed, order, 1)], range(some.shape[1]))
+            starts = np.concatenate([[0], counts.cumsum(), [len(rows)]])
+            self._lists.append((frozen(starts, np.int32), frozen(rows, np.int32)))
 
-    A tile has the numbers of some rows, their (parents, rows) values of p·√h, and their r / √h.
-    `bins` holds the bin of each row and input.
-    """
-    groups, size = -(-parents // _PARENTS), int(candidates.first_bin[-1]) * _CELL
-    histograms, work = (
-        scratch(groups * size).reshape(groups, size),
-        scratch(2 * size + _ROWS * _CELL),
-    )
-    histograms[:] = 0.0
-    for rows, values, residual in tiles:
-        _count(bins, rows, with_padding(values), len(values), residual, work, histograms)
-    shape = len(candidates.first_function) - 1, groups * _PARENTS
-    gains, functions = np.empty(shape), np.empty(shape)
-    _choose(histograms, candidates, ridge, work, gains, functions)
-    return gains[:, :parents], functions[:, :parents].astype(np.int32)
+    def best(
+        self,
+        X: Array,
+        parents: Factors,
+        residual: Array,
+        weight: Array,
+        candidates: Candidates,
+        ridge: float,
+    ) -> tuple[Array, Array]:
+        """The (sets, parents) gains of the best function of each set, and those functions.
+
+        Function f is reported as 2f, or as 2f + 1 for one minus it.
+        """
+        count, ones = len(parents.products), np.ones(_ROWS)
+        groups, panel = -(-count // _PARENTS), singles(_ROWS, _PARENTS)
+        sums = singles(groups * self._size, _CELL)
+        by_row = np.column_stack([residual, weight]).astype(np.float32)
+        for part, lists in zip(stretches(len(X), 0, _ROWS), self._lists, strict=True):
+            rows = row_numbers(len(X))[part]
+            _count(
+                term_strips(X, rows, parents, ones[: len(rows)]),
+                row_numbers(count),
+                by_row[part],
+                *lists,
+                panel,
+                sums,
+            )
+        gains, functions = np.empty((2, len(candidates.first_function) - 1, groups * _PARENTS), "f")
+        cells = singles(2 * self._size, _CELL)
+        _choose(sums, self._fullest, candidates, ridge, cells, gains, functions)
+        return gains[:, :count], functions[:, :count].astype(np.int32)
 
 
 @kernel
 def _count(
-    bins: IndexTable,
+    Z: Singles,
+    parents: Indices,
+    by_row: Singles,
+    starts: Indices,
     rows: Indices,
-    values: Singles,
-    parents: int,
-    residual: Floats,
-    work: OutFloats,
-    histograms: OutMatrix,
+    panel: OutSingles,
+    sums: OutSingles,
 ) -> None:
-    for group in range(len(histograms)):
-        start = group * histograms.shape[1]
-        for first in range(0, len(rows), _ROWS):
-            count = min(_ROWS, len(rows) - first)
-            for lane in range(_PARENTS):
-                parent = min(group * _PARENTS + lane, parents - 1)
-                for i in range(count):
-                    value = np.float64(values[parent, first + i])
-                    work[i * _CELL + lane] = value * residual[first + i]
-                    work[i * _CELL + _PARENTS + lane] = value * value
-            for i in range(count):
-                both, row = load(work, i * _CELL, _CELL), rows[first + i]
-                for j in range(bins.shape[1]):
-                    place = start + bins[row, j] * _CELL
-                    store(histograms, place, load(histograms, place, _CELL) + both)
+    strips, bins = -(-len(by_row) // STRIP), len(starts) - 1
+    for group in range(len(sums) // bins):
+        transpose(Z, strips, parents[group * _PARENTS : (group + 1) * _PARENTS], panel)
+        for cell in range(bins):
+            if starts[cell] == starts[cell + 1]:
+                continue
+            inner = square = splat(np.float32(0), _PARENTS)
+            for entry in range(starts[cell], starts[cell + 1]):
+                row = rows[np.uint64(entry)]
+                values = load(panel, row * _PARENTS, _PARENTS)
+                inner = fma(values, splat(by_row[np.uint64(row), 0], _PARENTS), inner)
+                square = fma(values * values, splat(by_row[np.uint64(row), 1], _PARENTS), square)
+            place = (group * bins + cell) * _CELL
+            store(sums, place, load(sums, place, _PARENTS) + inner)
+            store(sums, place + _PARENTS, load(sums, place + _PARENTS, _PARENTS) + square)
 
 
 @inlined
-def _with_tails(histograms: Array, group: int, first_bin: Array, cells: Array) -> None:
-    size = histograms.shape[1]
-    for j in range(len(first_bin) - 1):
-        tail = splat(0.0, _CELL)
+def _with_tails(sums: Array, start: int, first_bin: Array, fullest: Array, cells: Array) -> None:
+    bins = first_bin[-1]
+    for j in range(len(fullest)):
+        rest, tail = load(sums, (start + bins) * _CELL, _CELL), splat(np.float32(0), _CELL)
+        for cell in range(first_bin[j], first_bin[j + 1]):
+            rest = rest - load(sums, (start + cell) * _CELL, _CELL)
+        store(sums, (start + fullest[j]) * _CELL, rest)
         for cell in range(first_bin[j + 1] - 1, first_bin[j] - 1, -1):
-            own = load(histograms, group * size + cell * _CELL, _CELL)
+            own = load(sums, (start + cell) * _CELL, _CELL)
             tail = tail + own
             store(cells, cell * _CELL, own)
-            store(cells, size + cell * _CELL, tail)
+            store(cells, (bins + cell) * _CELL, tail)
 
 
 @kernel
 def _choose(
-    histograms: OutMatrix,
+    sums: OutSingles,
+    fullest: Indices,
     candidates: Candidates,
     ridge: float,
-    cells: OutFloats,
-    gains: OutMatrix,
-    functions: OutMatrix,
+    cells: OutSingles,
+    gains: OutSingles,
+    functions: OutSingles,
 ) -> None:
     first_bin, first_function, preference, direction, first_entry, places, values = candidates
-    zero, one, ridges = splat(0.0, _PARENTS), splat(1.0, _PARENTS), splat(ridge, _PARENTS)
-    for group in range(len(histograms)):
-        _with_tails(histograms, group, first_bin, cells)
+    zero, one = splat(np.float32(0), _PARENTS), splat(np.float32(1), _PARENTS)
+    ridges, bins = splat(np.float32(ridge), _PARENTS), first_bin[-1]
+    for group in range(gains.shape[1] // _PARENTS):
+        _with_tails(sums, group * (bins + 1), first_bin, fullest, cells)
         # The tail from the first bin of any input holds all rows.
-        all_residual = load(cells, histograms.shape[1], _PARENTS)
-        all_weight = load(cells, histograms.shape[1] + _PARENTS, _PARENTS)
+        all_residual = load(cells, bins * _CELL, _PARENTS)
+        all_weight = load(cells, bins * _CELL + _PARENTS, _PARENTS)
         share = one / (all_weight + ridges)
         for k in range(len(gains)):
             best = chosen = zero
             for f in range(first_function[k], first_function[k + 1]):
                 inner = total = square = zero
                 for entry in range(first_entry[f], first_entry[f + 1]):
-                    place, value = places[entry] * _CELL, splat(values[entry], _PARENTS)
+                    place, value = places[entry] * _CELL, splat(np.float32(values[entry]), _PARENTS)
                     weighted = value * load(cells, place + _PARENTS, _PARENTS)
                     inner = fma(value, load(cells, place, _PARENTS), inner)
                     total, square = total + weighted, fma(value, weighted, square)
@@ -126,13 +149,16 @@ def _choose(
                 others_square = all_weight - total - total + square
                 own_gain = inner * inner * (others_square + ridges)
                 others_gain = others * others * (square + ridges)
-                number = splat(2.0 * f, _PARENTS)
+                number = splat(np.float32(2 * f), _PARENTS)
                 number = where_greater(others_gain, own_gain, number + one, number)
                 mean = total * share
                 inner, spread = inner - mean * all_residual, square - mean * total
                 spread = where_greater(spread, zero, spread, zero)
-                gain = inner * inner * splat(preference[f], _PARENTS) / (spread + ridges)
-                gain = where_greater(zero, inner * splat(direction[f], _PARENTS), zero, gain)
+                gain = (
+                    inner * inner * splat(np.float32(preference[f]), _PARENTS) / (spread + ridges)
+                )
+                signed = inner * splat(np.float32(direction[f]), _PARENTS)
+                gain = where_greater(zero, signed, zero, gain)
                 chosen = where_greater(gain, best, number, chosen)
                 best = where_greater(gain, best, gain, best)
             store(gains, k * gains.shape[1] + group * _PARENTS, best)

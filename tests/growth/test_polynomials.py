@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._growth.selection import backward, forward, inverse_factor
+from nltfast._algebra.triangle import Triangle
+from nltfast._growth.selection import backward, forward
 from nltfast._growth.stieltjes import orthonormal
 from nltfast._growth.subsets import SubsetSearch
 
@@ -49,11 +50,10 @@ def test_forward_selection_against_refitting(seed):
         after = np.array([squared_error(Z[:, [*chosen, j]], y) for j in range(9)])
         chosen.append(np.argmax((squared_error(Z[:, chosen], y) - after) / price))
     gram = Z.T @ Z
-    selected = forward(gram, inverse_factor(gram[:2, :2]), y @ Z, price, 4, 0.0, float)
+    factor = Triangle.of(gram[:2, :2], np.zeros(2))
+    selected = forward(gram[2:], np.zeros(7), factor, y @ Z, price, 4, 0.0, None, float)
     assert selected.terms.tolist() == chosen
-    assert_allclose(
-        selected.factor.T @ selected.factor, np.linalg.inv(gram[np.ix_(chosen, chosen)])
-    )
+    assert_allclose(selected.factor.inverse(), np.linalg.inv(gram[np.ix_(chosen, chosen)]))
 
 
 @settings(max_examples=10)
@@ -85,8 +85,8 @@ def test_no_single_move_improves_a_subset(seed):
 def test_dependent_terms_have_a_factor_whatever_their_sums_lost(random):
     Z = random.uniform(size=(50, 4))[:, [0, 1, 2, 3, 0, 1]]
     gram = Z.T @ Z * (1 - 2e-5 * np.eye(6))
-    factor, y = inverse_factor(gram), Z @ np.arange(6)
-    assert_allclose(Z @ (factor.T @ factor @ (y @ Z)), y, rtol=1e-3)
+    factor, y = Triangle.of(gram, np.zeros(6)), Z @ np.arange(6)
+    assert_allclose(Z @ factor.solve(y @ Z), y, rtol=1e-3)
 
 
 def test_a_smooth_function_gets_many_digits(random):

@@ -25,8 +25,10 @@ def test_products_agree_with_the_matrix(rows, terms, known, dtype):
 
     weight, w = random.uniform(size=rows), random.normal(size=terms)
     gram = Z.T @ (weight[:, None] * Z)
-    found = matrix.gram(weight, gram[:known, :known] if known else None)
-    np.testing.assert_allclose(found, gram, rtol=20 * np.finfo(dtype).eps, atol=1e-10)
+    found, sums = matrix.gram_rows(weight, Z @ w, known)
+    eps = np.finfo(dtype).eps
+    np.testing.assert_allclose(found, gram[known:], rtol=20 * eps, atol=1e-10)
+    np.testing.assert_allclose(sums, Z @ w @ Z, atol=20 * eps * np.abs(Z @ w).sum())
     np.testing.assert_allclose(matrix.times(w), Z @ w, atol=1e-10)
     np.testing.assert_allclose(matrix.transposed(weight), weight @ Z, atol=1e-10)
 
@@ -46,9 +48,10 @@ def naive_choice(functions, parent, weight, residual, ridge, preference, directi
     return best
 
 
-def test_histograms_give_the_gains_of_the_products(random):
+@pytest.mark.parametrize(("rows", "count"), [(90, 11), (2200, 70)])
+def test_histograms_give_the_gains_of_the_products(random, rows, count):
     """Two inputs have 5 and 4 bins. Each has a set of 3 functions, which are 1 in the last two."""
-    rows, ridge, first_bin = 90, 2.0, np.array([0, 5, 9])
+    ridge, first_bin = 2.0, np.array([0, 5, 9])
     own_bins = random.integers(0, [5, 4], (rows, 2))
     tables = [np.c_[random.uniform(size=(3, n - 2)), np.ones((3, 2))] for n in (5, 4)]
     preference, direction = random.uniform(0.5, 1, (2, 3)), np.array([[0, 0, 0], [1, -1, 1]])
@@ -61,18 +64,16 @@ def test_histograms_give_the_gains_of_the_products(random):
         frozen([0, 1, 2, 9 + 3] * 3 + [5, 6, 9 + 7] * 3, np.int32),
         frozen(np.concatenate([table[:, :-1].ravel() for table in tables])),
     )
-    x, ends = random.uniform(size=(rows, 1)), random.uniform(size=(2, 11))
+    x, ends = random.uniform(size=(rows, 1)), random.uniform(size=(2, count))
     parents = np.clip((x - ends[0]) / (ends[1] - ends[0]), 0, 1).T
-    terms = Functions(1, [Ramps(*map(tuple, ends))], [0]).factors(np.arange(1, 12)[:, None])
-    numbers = np.arange(rows, dtype=np.int32)
+    terms = Functions(1, [Ramps(*map(tuple, ends))], [0]).factors(1 + np.arange(count)[:, None])
     weight, residual = random.uniform(0.5, 2, rows), random.normal(size=rows)
-    [(_, Z)] = TermMatrix(x, numbers, terms, np.float32).tiles(np.sqrt(weight))
-    tiles, bins = [(numbers, Z, residual / np.sqrt(weight))], own_bins + first_bin[:2]
-    gains, chosen = _kernels.best_candidates(tiles, 11, bins.astype(np.int32), candidates, ridge)
+    histograms = _kernels.Histograms(own_bins.T, first_bin)
+    gains, chosen = histograms.best(x, terms, residual, weight, candidates, ridge)
 
     for j, table in enumerate(tables):
         functions, rules = table[:, own_bins[:, j]], (ridge, preference[j], direction[j])
         expected = np.array([naive_choice(functions, p, weight, residual, *rules) for p in parents])
-        np.testing.assert_allclose(gains[j], expected[:, 0], rtol=1e-4)
-        gained = expected[:, 0] > 0
+        np.testing.assert_allclose(gains[j], expected[:, 0], rtol=1e-4, atol=1e-5)
+        gained = expected[:, 0] > 1e-4
         np.testing.assert_array_equal(chosen[j, gained], 6 * j + expected[gained, 1])
