@@ -7,10 +7,13 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis, IndirectBasis
+from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.double_double import as_dd, matmul_dd
+from nltfast._support.double_double import add_dd, as_dd, matmul_dd
 from nltfast._support.work import tiles
+
+_ROUNDS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,3 +73,12 @@ class DoubleDoubleBasis(IndirectBasis):
 
     def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
         return self.inner.to_monomials_exactly(self._in_inner(w_dd), centre, scale)
+
+
+def substitute_dd(T: Array, columns: Array) -> Array:
+    """T⁻¹ times double-double columns. Each round gains the digits that T's condition leaves."""
+    result = np.zeros(columns.shape)
+    for _ in range(_ROUNDS):
+        rest = add_dd(columns, -matmul_dd(as_dd(T), result))
+        result = add_dd(result, as_dd(substitute(T, rest[0])))
+    return result

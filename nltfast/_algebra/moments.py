@@ -59,6 +59,13 @@ def frame_basis(terms: Terms, centre: Array, scale: Array) -> Basis:
     return Basis(terms, centre[: terms.d], 1 / np.where(scale > 0, scale, 1.0)[: terms.d])
 
 
+def keeping_levels(terms: Terms, centre: Array, scale: Array) -> tuple[Array, Array]:
+    """Levels and flags stay 0 or 1. Their zeros save work, and show an empty cell exactly."""
+    centre, scale, levels = centre.copy(), scale.copy(), list(terms.indicators)
+    centre[levels], scale[levels] = 0.0, 1.0
+    return centre, scale
+
+
 def split_sums(sums: Array, terms: Terms, targets: int) -> tuple[Array, Array, Array]:
     """Views of the entries of ZᵀZ, of Zᵀy as (..., targets, D), and of yᵀy."""
     entries = sums.shape[-1] - targets * (terms.D + 1)

@@ -15,7 +15,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.moments import Extent, Moments, frame_basis, split_sums
 from nltfast._algebra.plans import entry_count, gram_index, uses_moments
-from nltfast._algebra.terms import ChosenTerms, Product, Terms, products_in
+from nltfast._algebra.terms import Product, Terms
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.joining import Part, parts_of
 from nltfast._support.arrays import Array
@@ -85,10 +85,10 @@ class Conversion:
     def _matrix(self, basis: Basis) -> Any:
         from scipy import sparse
 
-        number = {product: k for k, product in enumerate(_products(self._old.terms))}
+        number = self._old.terms.numbers
         of_column = functools.cache(functools.partial(self._of_column, basis))
         rows, columns, values = [], [], []
-        for row, product in enumerate(_products(basis.terms)):
+        for row, product in enumerate(basis.terms.products):
             by_column = itertools.groupby(product, self._new.owners.__getitem__)
             for old, value in _product([of_column(j, tuple(own)) for j, own in by_column]).items():
                 if old not in number:
@@ -141,10 +141,6 @@ def _sources(column: Column, part: Part) -> list[int]:
 
 def _names(column: Column) -> list[str]:
     return [name for feature in column.features for name in feature.names("x")]
-
-
-def _products(terms: Terms) -> list[Product]:
-    return terms.products if isinstance(terms, ChosenTerms) else products_in(terms.table)
 
 
 def _product(factors: list[Polynomial]) -> Polynomial:

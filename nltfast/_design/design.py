@@ -70,7 +70,7 @@ class Design:
         moments = None
         if for_gram and isinstance(terms, AllTerms) and terms.Q:
             moments = runner.run(SumMoments(terms, runner.targets, folds))
-            statistics = Statistics.within(moments, terms.d)
+            statistics = Statistics.within(moments, terms)
         else:
             statistics = Statistics(runner.run(SumColumns(terms.d, folds)))
         runner.check_rounding(*statistics.ranges)

@@ -31,7 +31,7 @@ class SumFactors(Job[FactorSums]):
 
     @property
     def cost(self) -> int:
-        return self.form.products.size
+        return self.form.factors.factors.size
 
     def step(self, block: Block) -> FactorSums:
         X, weight, gaps = block.X, block.weight_or_ones(), missing_rows(block)

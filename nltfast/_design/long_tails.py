@@ -3,6 +3,7 @@
 See "Long tails" in docs/numerics.md.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,16 +13,19 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.plans import entry_count
-from nltfast._algebra.systems import NormalEquations, absorb
+from nltfast._algebra.systems import NormalEquations, System, absorb
 from nltfast._algebra.terms import AllTerms
+from nltfast._design.conditioning import with_nodes
 from nltfast._design.design import Design
 from nltfast._design.gram import SumProducts, Triangularize
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 
-# A row is far where an input is this many deviations from its mean.
-_FAR = 2.5
+# A row is far where an input is this many deviations from its mean. A long tail has that many.
+_FAR, _LONG = 2.5, 8.0
+# Up to this condition, an R gives standard errors seven digits.
+SOUND_CONDITION = 1e9
 # Below this N·D², a QR of all rows takes under a tenth of a second.
 _LEAST_WORK = 5e8
 # The most that the change of basis may add to the rounding of a column.
@@ -42,7 +46,7 @@ class SplitRows(Job[NearAndFar]):
     low: Array
     high: Array
 
-    result, label = NearAndFar, "QR"
+    result, label, version = NearAndFar, "QR", 2
 
     @property
     def cost(self) -> int:
@@ -52,21 +56,37 @@ class SplitRows(Job[NearAndFar]):
         is_far = np.zeros(len(block.X), bool)
         for column, low, high in zip(block.X.T, self.low, self.high, strict=True):
             is_far |= (column < low) | (column > high)
-        near, far = (block.take(np.flatnonzero(marks)) for marks in (~is_far, is_far))
-        return NearAndFar(self.near.step(near), self.far.step(far))
+        near, far = (np.flatnonzero(marks).astype(np.int32) for marks in (~is_far, is_far))
+        return NearAndFar(self.near.of_rows(block, near)[None], self.far.of_rows(block, far))
 
     def merge(self, a: NearAndFar, b: NearAndFar) -> NearAndFar:
-        return NearAndFar(a.moments + b.moments, self.far.merge(a.triangle, b.triangle))
+        return NearAndFar(a.moments + b.moments, absorb(a.triangle, b.triangle))
 
 
-def qr_of_long_tails(design: Design) -> FoldSystems | None:
+def is_slow_qr(design: Design) -> bool:
+    return design.marginals.rows * design.terms.D**2 >= _LEAST_WORK
+
+
+def best_qr(design: Design, system: System) -> tuple[Design, FoldSystems]:
+    """In the basis that suits the inputs, and by the quickest way. `system` is the design's."""
+    marginals = design.marginals
+    tails = np.maximum(marginals.high - marginals.mean, marginals.mean - marginals.low)
+    # Between two long tails, Newton's form makes products alike on all but a few rows.
+    has_several = np.count_nonzero(tails > _LONG * marginals.deviation) > 1
+    systems = _split_qr(design, SOUND_CONDITION) if has_several else None
+    if systems is None:
+        design = with_nodes(design, system)
+    if not has_several and design.basis.nodes is not None:
+        systems = _split_qr(design, math.inf)
+    return design, systems or design.qr()
+
+
+def _split_qr(design: Design, most_condition: float) -> FoldSystems | None:
     """What `design.qr` gives, or None where this way would be no quicker, or less accurate."""
     basis, terms, marginals = design.basis, design.terms, design.marginals
-    if not isinstance(terms, AllTerms) or basis.nodes is None or basis.mix is not None:
+    if not isinstance(terms, AllTerms) or basis.mix is not None or marginals.two_valued.any():
         return None
-    if design.folds or marginals.rows * terms.D**2 < _LEAST_WORK or marginals.two_valued.any():
-        return None
-    if entry_count(terms, True) > terms.D**2 / 4:
+    if design.folds or not is_slow_qr(design) or entry_count(terms, True) > terms.D**2 / 4:
         return None
     reach = _FAR * marginals.deviation
     plain = Basis(terms, marginals.mean, np.ldexp(1.0, -np.frexp(reach)[1]))
@@ -80,9 +100,9 @@ def qr_of_long_tails(design: Design) -> FoldSystems | None:
     if near is None or len(near.dropped):
         return None
     change = basis.to_monomials(np.eye(terms.D), plain.centre, 1 / plain.gain)
-    R = absorb(triangle[0], _as_rows(system, near, change))
-    as_good = _is_as_good_as_a_qr(R[: terms.D, : terms.D], near.norms[:, None] * change)
-    return FoldSystems(basis, y_centre, R[None]) if as_good else None
+    R = absorb(triangle, _as_rows(system, near, change))
+    condition = _condition(R[: terms.D, : terms.D], near.norms[:, None] * change)
+    return FoldSystems(basis, y_centre, R[None]) if condition < most_condition else None
 
 
 def _as_rows(system: NormalEquations, cholesky: Cholesky, change: Array) -> Array:
@@ -92,12 +112,14 @@ def _as_rows(system: NormalEquations, cholesky: Cholesky, change: Array) -> Arra
     return np.block([[A @ change, b], [np.zeros((len(rest), len(A))), np.diag(rest)]])
 
 
-def _is_as_good_as_a_qr(R: Array, change: Array) -> bool:
-    """`change` takes the weights of R's basis to those of the equilibrated near moments."""
+def _condition(R: Array, change: Array) -> float:
+    """Infinite unless R is as good as a QR's. `change` leads to the equilibrated near moments."""
     norms = np.linalg.norm(R, axis=0)
     if not (np.isfinite(R).all() and R.diagonal().all()):
-        return False
+        return math.inf
     whole = Cholesky(R / norms, norms, np.ones(len(R), bool))
+    condition = whole.inverse_norm(len(R))
     exposure = np.linalg.norm(change @ whole.orthonormal(len(R)))
     cancellation = (np.linalg.norm(change, axis=0) / norms).max()
-    return bool(exposure**2 <= whole.inverse_norm(len(R)) and cancellation <= _MOST_CANCELLATION)
+    is_as_good = exposure**2 <= condition and cancellation <= _MOST_CANCELLATION
+    return condition if is_as_good else math.inf

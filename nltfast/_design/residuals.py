@@ -32,17 +32,17 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SumResiduals(ScoringJob[Residuals]):
-    """Polynomial i, w[:, i] in double-double, fits y[:, target[i]] - y_centre outside fold[i]."""
+    """Polynomial i, w[:, i] in double-double, fits y[:, target[i]] outside fold[i]."""
 
     y_centre: Array
+    """It comes off both sides in float64, where it would cost digits."""
     target: Array
     fold: Array
     folds: Folds | None
     double_double: bool
     with_rounding: bool
 
-    result, label = Residuals, "residuals"
-    version = 3
+    result, label, version = Residuals, "residuals", 4
 
     @property
     def cost(self) -> int:
@@ -54,50 +54,53 @@ class SumResiduals(ScoringJob[Residuals]):
 
     def step(self, block: Block) -> Residuals:
         held = None if self.folds is None else block.folds(self.folds) == self.fold[:, None]
-        rounding = np.zeros(len(self.target))
-        if self.double_double:
-            residuals, gradient = self._precisely(block, held)
-        else:
-            residuals = self._plainly(block)
-            fitted = residuals if held is None else np.where(held, 0.0, residuals)
-            gradient = as_dd(transposed_product(self.basis, block, fitted))
-        if self.with_rounding:
-            rounding = self._rounding(block, residuals)
+        residuals, gradient = (self._precisely if self.double_double else self._plainly)(
+            block, held
+        )
+        zeros = np.zeros(len(residuals))
+        rounding = self._rounding(block, residuals) if self.with_rounding else zeros
         squares = np.square(residuals, out=residuals)
         if block.weight is not None:
             squares *= block.weight
         if held is None:
-            return Residuals(gradient, squares.sum(axis=1), np.zeros(len(squares)), rounding)
+            return Residuals(gradient, squares.sum(axis=1), zeros, rounding)
         held_out = np.where(held, squares, 0.0).sum(axis=1)
         return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out, rounding)
 
-    def _rounding(self, block: Block, precise: Array) -> Array:
-        """That of the arithmetic, and that of the weights once a step has given them a low part."""
-        last_bits = EPS / 4 * self.w[0] * generic_vector(self.w.shape[2])
-        errors, moved = self._plainly(block), self.basis.evaluate(block.X, last_bits)
-        np.abs(np.subtract(errors, precise, out=errors), out=errors)
-        errors += np.abs(moved, out=moved)
-        for row, w in zip(errors, self.w[0], strict=True):
-            row += self.basis.precise_rounding(block.X, w)
-        return errors.max(axis=1)
-
-    def _plainly(self, block: Block) -> Array:
-        residuals = self.basis.evaluate(block.X, self.w[0])
-        centred = block.y - self.y_centre if (self.target != NO_TARGET).any() else block.y
-        for values, target in zip(residuals, self.target, strict=True):
-            np.subtract(0.0 if target == NO_TARGET else centred[:, target], values, out=values)
-        return residuals
-
     def _precisely(self, block: Block, held: Array | None) -> tuple[Array, Array]:
-        residuals = np.empty((len(self.target), len(block.X)))
-        gradient = np.empty_like(self.w)
+        residuals, gradient = np.empty((len(self.target), len(block.X))), np.empty_like(self.w)
         for i, target in enumerate(self.target):
-            y, w = np.zeros(len(block.X)), self.w[:, i].copy()
-            if target != NO_TARGET:
-                y, w[:, 0] = block.y[:, target], add_dd(w[:, 0], as_dd(self.y_centre[target]))
-            weight = block.weight_or_ones() * (1.0 if held is None else ~held[i])
+            y = np.zeros(len(block.X)) if target == NO_TARGET else block.y[:, target]
+            weight = block.weight_or_ones() if held is None else block.weight_or_ones() * ~held[i]
+            w = self.w[:, i]
             residuals[i], gradient[:, i] = self.basis.precise_residuals(block.X, y, weight, w)
         return residuals, gradient
+
+    def _plainly(self, block: Block, held: Array | None) -> tuple[Array, Array]:
+        residuals = self._rounded_residuals(block)
+        fitted = residuals if held is None else np.where(held, 0.0, residuals)
+        return residuals, as_dd(transposed_product(self.basis, block, fitted))
+
+    def _centred_w(self) -> Array:
+        w, centre = self.w[0].copy(), self.y_centre[self.target] * (self.target != NO_TARGET)
+        w[:, 0] = add_dd(self.w[:, :, 0], as_dd(-centre))[0]
+        return w
+
+    def _rounded_residuals(self, block: Block) -> Array:
+        residuals = self.basis.evaluate(block.X, self._centred_w())
+        for values, t in zip(residuals, self.target, strict=True):
+            y = 0.0 if t == NO_TARGET else block.y[:, t] - self.y_centre[t]
+            np.subtract(y, values, out=values)
+        return residuals
+
+    def _rounding(self, block: Block, precise: Array) -> Array:
+        """That of the arithmetic, and that of the weights once a step has given them a low part."""
+        w = self._centred_w()
+        errors = np.abs(self._rounded_residuals(block) - precise)
+        errors += np.abs(self.basis.evaluate(block.X, EPS / 4 * w * generic_vector(w.shape[1])))
+        for row, own in zip(errors, w, strict=True):
+            row += self.basis.precise_rounding(block.X, own)
+        return errors.max(axis=1)
 
     def merge(self, a: Residuals, b: Residuals) -> Residuals:
         gradient, rounding = add_dd(a.gradient, b.gradient), np.maximum(a.rounding, b.rounding)

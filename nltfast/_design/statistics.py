@@ -11,8 +11,9 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import NO_FOLD, outside_each
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.moments import Extent, Moments, frame_basis
-from nltfast._algebra.terms import Terms, all_terms
+from nltfast._algebra.moments import Extent, Moments, frame_basis, keeping_levels
+from nltfast._algebra.plans import gram_index
+from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
@@ -114,9 +115,9 @@ class Statistics:
 
     @classmethod
     @may_overflow
-    def within(cls, moments: Moments, d: int, places: Array | None = None) -> "Statistics":
-        """Moments hold them, among the terms 1, x_j and x_j², or else at these `places`."""
-        places = pure_powers(d) if places is None else places
+    def within(cls, moments: Moments, terms: Terms) -> "Statistics":
+        """The sums of terms that begin with 1 and each input hold them."""
+        d, places = terms.d, pure_powers(terms.d, isinstance(terms, AllTerms))
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
         about_centre = np.add.reduce(sums[:, d - len(centre) :])
@@ -145,11 +146,7 @@ class Statistics:
     def basis(self, terms: Terms) -> Basis:
         """Inputs scaled to about [-1, 1], and centred unless that would change the span."""
         if terms.closed:
-            centre, scale = self._columns.centre, self._columns.scale
-            if levels := terms.indicators:  # Their zeros save work, and show an empty cell exactly.
-                centre, scale = centre.copy(), scale.copy()
-                centre[levels], scale[levels] = 0.0, 1.0
-            return frame_basis(terms, centre, scale)
+            return frame_basis(terms, *keeping_levels(terms, *self._columns[1:3]))
         return Basis(terms, np.zeros(terms.d), np.ldexp(1.0, -np.frexp(self.marginals.largest)[1]))
 
     def y_centre(self, terms: Terms) -> Array:
@@ -176,9 +173,10 @@ class Statistics:
 
 
 @functools.lru_cache(maxsize=8)
-def pure_powers(d: int) -> Array:
-    j = np.arange(d)
-    return np.array([0 * j, 1 + j, all_terms(d, 2).D - (d - j) * (d - j + 1) // 2])
+def pure_powers(d: int, moments: bool) -> Array:
+    """The places of 1, x_j and x_j² among the entries of ZᵀZ."""
+    index = gram_index(all_terms(d, 1), moments)
+    return np.array([np.zeros(d, int), index[0, 1:], index.diagonal()[1:]])
 
 
 def require_finite_sums(sums: Array) -> None:

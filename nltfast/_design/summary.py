@@ -3,17 +3,14 @@
 Moments cannot tell a 0/1 column from two distant clusters, and a summary gets no second look.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.moments import Extent, Moments, frame_basis
-from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._algebra.moments import Moments, frame_basis, keeping_levels
+from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._design.conversion import in_gaps
 from nltfast._design.gram import SumMoments, SumProducts
-from nltfast._design.statistics import Statistics, extent_of
-from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -37,34 +34,16 @@ def summed_over(runner: Runner, terms: Terms) -> Summed:
     """Φ_Q takes one pass. Other terms take one more, which finds their centre."""
     if isinstance(terms, AllTerms):
         return runner.run(Summarize(terms, runner.targets))
-    extent, rows, levels = runner.run(FindRanges())
-    centre, scale = frame_for(terms, extent)
-    basis = frame_basis(terms, centre, scale)
-    sums = runner.run(SumProducts(basis, centre[terms.d :]))
+    moments, levels = runner.run(Summarize(all_terms(terms.d, 0), runner.targets))
+    centre, scale = keeping_levels(terms, *moments.extent.frame())
+    sums = runner.run(SumProducts(frame_basis(terms, centre, scale), centre[terms.d :]))
     # A fill is no value of its column, and it moves when summaries add.
     maps = runner.reader.maps
     is_filled = np.array([each.has_flag for each in maps.by_column])[maps.owners]
     is_filled[list(terms.indicators)] = False
     for j, fill in zip(np.flatnonzero(is_filled), in_gaps(maps)[is_filled], strict=True):
         levels[j, levels[j] == fill] = levels[j, 0]
-    return Summed(Moments(extent, centre, scale, sums, rows), joined_levels(levels))
-
-
-def frame_for(terms: Terms, extent: Extent) -> tuple[Array, Array]:
-    """Levels and flags stay 0 or 1."""
-    centre, scale = extent.frame()
-    centre[list(terms.indicators)], scale[list(terms.indicators)] = 0.0, 1.0
-    return centre, scale
-
-
-def statistics_of(moments: Moments, terms: Terms) -> Statistics:
-    if isinstance(terms, AllTerms):
-        return Statistics.within(moments, terms.d)
-    linear = np.arange(1, terms.d + 1)
-    row_starts = linear * (linear + 1) // 2
-    return Statistics.within(
-        moments, terms.d, np.array([0 * linear, row_starts, row_starts + linear])
-    )
+    return Summed(moments._replace(centre=centre, scale=scale, sums=sums), joined_levels(levels))
 
 
 def joined_levels(*parts: Array) -> Array:
@@ -84,41 +63,11 @@ def _levels(table: Array) -> Array:
     return levels
 
 
-@dataclass(frozen=True, eq=False)
-class Summarize(Job[Summed]):
-    terms: AllTerms
-    targets: int
+class Summarize(SumMoments):
+    result, version = Summed, 4
 
-    result, label = Summed, "moments"
-    version = 2
+    def step(self, block: Block) -> Summed:  # type: ignore[override]
+        return Summed(super().step(block), _levels(block.X))
 
-    @property
-    def _moments(self) -> SumMoments:
-        return SumMoments(self.terms, self.targets)
-
-    @property
-    def cost(self) -> int:
-        return self._moments.cost
-
-    def step(self, block: Block) -> Summed:
-        return Summed(self._moments.step(block), _levels(block.X))
-
-    def merge(self, a: Summed, b: Summed) -> Summed:
-        return Summed(self._moments.merge(a.moments, b.moments), joined_levels(a.levels, b.levels))
-
-
-class Ranges(NamedTuple):
-    extent: Extent
-    rows: Array
-    levels: Array
-
-
-@dataclass(frozen=True, eq=False)
-class FindRanges(Job[Ranges]):
-    result, label, cost = Ranges, "ranges", 1
-
-    def step(self, block: Block) -> Ranges:
-        return Ranges(extent_of(block), np.array([len(block.X)]), _levels(block.X))
-
-    def merge(self, a: Ranges, b: Ranges) -> Ranges:
-        return Ranges(a.extent.union(b.extent), a.rows + b.rows, joined_levels(a.levels, b.levels))
+    def merge(self, a: Summed, b: Summed) -> Summed:  # type: ignore[override]
+        return Summed(super().merge(a.moments, b.moments), joined_levels(a.levels, b.levels))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.group_sums import grouping_of as grouping_of
     from nltfast._kernels.histograms import Histograms as Histograms
     from nltfast._kernels.horner import Polynomials as Polynomials
+    from nltfast._kernels.leja import leja_points as leja_points
     from nltfast._kernels.levels import sum_by_cells as sum_by_cells
     from nltfast._kernels.monomials import expand as expand
     from nltfast._kernels.path import mistakes_along as mistakes_along
@@ -42,6 +43,7 @@ _HOMES = {
     "Polynomials": "horner",
     "expand": "monomials",
     "fit_small": "small",
+    "leja_points": "leja",
     "mistakes_along": "path",
     "gram_rows": "gram",
     "group_statistics": "group_sums",

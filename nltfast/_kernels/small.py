@@ -20,7 +20,7 @@ from nltfast._kernels.arguments import (
 )
 from nltfast._kernels.double_double import add, get_dd
 from nltfast._kernels.jit import inlined, kernel, row_numbers
-from nltfast._kernels.precise import add_gradient, add_lanes, padded_targets
+from nltfast._kernels.precise import add_gradient, add_lanes, load_terms, padded_targets, residual
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, load, store
 from nltfast._support.arrays import EPS, Array
@@ -175,11 +175,11 @@ def _fit_small(
         for cell in range(len(lanes)):
             lanes[cell] = 0.0
         for first in range(0, len(rows), LANES):
-            r = add_gradient(
-                X, y_and_weight, rows, first, coordinates, tree, w, factors, partials, lanes
-            )
+            load_terms(X, rows, first, coordinates, tree, factors, partials)
+            r = residual(load(y_and_weight, first, LANES), w[0], w[1], tree, partials)
             weight = load(y_and_weight, y_and_weight.shape[1] + first, LANES)
-            store(lanes, squares, fma(r * weight, r, load(lanes, squares, LANES)))
+            add_gradient(r, weight, tree, partials, lanes)
+            store(lanes, squares, fma(r[0] * weight, r[0], load(lanes, squares, LANES)))
             for b in range(0 if step else D):
                 weighted = get_dd(partials, b)[0] * weight
                 for a in range(b + 1):

@@ -17,7 +17,7 @@ from nltfast._design.maps.learning import learn_columns
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import ReaderOutline, every_term, terms_for
 from nltfast._design.statistics import Statistics
-from nltfast._design.summary import statistics_of, summed_over
+from nltfast._design.summary import summed_over
 from nltfast._features.feature import ColumnSummary
 from nltfast._features.levels import Category
 from nltfast._learn.learners import Learner
@@ -31,7 +31,6 @@ from nltfast._solvers.iterate import Subproblem, first_iterates
 from nltfast._solvers.lasso import Lasso
 from nltfast._solvers.least_squares import (
     CHOLESKY_LIMIT,
-    Accuracy,
     LeastSquares,
     as_solution,
     within,
@@ -107,7 +106,7 @@ def summarize(
             runner = runner.on(_as_fitted(learned).inputs_of(typed))
         require_gram_memory(terms, reader.targets)
         summed = summed_over(runner, terms)
-        statistics = statistics_of(summed.moments, terms)  # Refuses sums that overflowed.
+        statistics = Statistics.within(summed.moments, terms)  # Refuses sums that overflowed.
         runner.check_rounding(*statistics.ranges)
         return Summary(Q, schema, summed, runner.missing, bool(repeats))
 
@@ -170,7 +169,7 @@ def fit_summary(
     assert isinstance(solver, LeastSquares)
     learner = learner._replace(repeats=learner.repeats or summary._repeats)
     with serial_blas():
-        statistics = statistics_of(summary._summed.moments, summary._terms)
+        statistics = Statistics.within(summary._summed.moments, summary._terms)
         statistics.require_finite_powers(terms)
         systems = _systems(summary, terms, statistics)
         doubts: tuple[str, ...]
@@ -183,10 +182,10 @@ def fit_summary(
                 () if sound or _only_flags_depend(summary, systems, statistics) else (_BLURRED,)
             )
         else:
-            [[iterate]] = first_iterates(
+            [iterate] = first_iterates(
                 statistics, systems, [Subproblem(terms.Q, solver.alpha)], solver.penalty
             )
-            solution = within(bounds, as_solution(iterate, Accuracy.FULL, _REMEDY))
+            solution = within(bounds, as_solution(iterate, _REMEDY))
             doubts = solution.doubts or _unproved(summary, iterate.factorization)
         solution = dataclasses.replace(solution, doubts=doubts)
         domain = domain_of(solution, statistics, systems, None)[0]

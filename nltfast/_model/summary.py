@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from nltfast._algebra.moments import Extent, Moments, frame_basis
+from nltfast._algebra.moments import Extent, Moments, frame_basis, keeping_levels
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.terms import AllTerms
 from nltfast._design.conversion import Conversion
@@ -12,7 +12,7 @@ from nltfast._design.design import require_gram_memory
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._design.maps.joining import joined_column, parts_of
 from nltfast._design.maps.terms import every_term
-from nltfast._design.summary import Summarize, Summed, frame_for, joined_levels
+from nltfast._design.summary import Summarize, Summed, joined_levels
 from nltfast._model.fitted import Schema
 from nltfast._model.storage import State, require_shapes, restored, state_of, write_state
 from nltfast._support.atomic import PathLike
@@ -90,7 +90,7 @@ class Summary:
         require_gram_memory(terms, targets, remedy="Lower Q, or group rare levels.")
         ours, theirs = self._conversion(maps), other._conversion(maps)
         extent = ours.extent().union(theirs.extent())
-        centre, scale = frame_for(terms, extent)
+        centre, scale = keeping_levels(terms, *extent.frame())
         frame = frame_basis(terms, centre, scale), centre[terms.d :]
         rows = self._summed.moments.rows + other._summed.moments.rows
         moments = Moments(extent, centre, scale, ours.sums(*frame) + theirs.sums(*frame), rows)

@@ -7,6 +7,7 @@ estimate under "The error of a solution".
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -35,35 +36,31 @@ class Subproblem(NamedTuple):
     """The fold that is held out."""
 
 
-class Sensitivity(NamedTuple):
-    """What rounding can do to one problem."""
-
-    y_norm: Array
-    """Errors are shares of this, for each target."""
-    condition: float
-    """Of Z, which is the root of that of the Gram matrix."""
-    attainable: float
-    """The error that refinement cannot beat without double-double residuals."""
-    contraction: float
-    """What a step of refinement leaves of the error."""
-    cancels: bool
-    """Whether evaluation may lose digits, which only double-double residuals can show."""
-
-
-class Iterate(NamedTuple):
+@dataclass(eq=False)
+class Iterate:
     problem: Subproblem
     systems: FoldSystems
     factorization: Factorization
     marginals: Marginals
-    sensitivity: Sensitivity
     basis: Basis
-    centred: Array
-    """The weights for the centred targets, in double-double, of shape (2, targets, D)."""
+    w: Array
+    """In double-double, of shape (2, targets, D)."""
     training_loss: Array
     held_out_loss: Array
     losses_noisy: bool
+    y_norm: Array
+    """Errors are shares of this, for each target."""
+    condition: float
+    """Of Z, which is the root of that of the Gram matrix."""
+    contraction: float
+    """What a step of refinement leaves of the error."""
+    attainable: float
+    """The error that refinement cannot beat without double-double residuals."""
     error: float
     evaluation_error: float
+    cancels: bool
+    """Whether evaluation may lose digits, which only double-double residuals can show."""
+    goal: float = 0.0
     steps: int = 0
     last_step: float = math.inf
     stalled: bool = False
@@ -80,44 +77,52 @@ class Iterate(NamedTuple):
         return self.factorization.cholesky.kept[: self.D]
 
     @property
-    def w(self) -> Array:
-        """In double-double, for the targets as they are."""
-        w = self.centred.copy()
-        w[:, :, 0] = add_dd(w[:, :, 0], as_dd(self.systems.y_centre))
-        return w
+    def is_whole(self) -> bool:
+        return self.problem.fold == NO_FOLD
 
-    def refined(self, residuals: Residuals, double_double: bool) -> "Iterate":
+    @property
+    def total_error(self) -> float:
+        """That of a fold's evaluation does not count, since it never becomes a model."""
+        error = max(self.error, self.evaluation_error if self.is_whole else 0.0)
+        return math.inf if self.lost_rank or math.isnan(error) else error
+
+    @property
+    def needs_refinement(self) -> bool:
+        return not self.exhausted and (self.losses_noisy or not self.error <= self.goal)
+
+    @property
+    def needs_double_double(self) -> bool:
+        """What evaluation loses is measured in the last steps, and not while others must follow."""
+        far_from_goal = self.contraction < 0.1 and self.error * self.contraction > 4 * self.goal
+        return self.stalled or self.attainable > self.goal or (self.cancels and not far_from_goal)
+
+    def refine(self, residuals: Residuals, double_double: bool) -> None:
         """One step of iterative refinement, from the residuals of the present weights."""
         cholesky, P, D = self.factorization.cholesky, self.factorization.P, self.D
-        y_norm, _, attainable, contraction, cancels = self.sensitivity
         descent = gradient = residuals.gradient.sum(axis=0).T[:D]
         if P is not None:
             descent = gradient - P[:D, :D].T @ (P[:D, :D] @ self.w[0].T)
         projections = cholesky.forward(descent)
-        step = _largest_share(projections.T, y_norm)
-        centred, loss = self.centred, residuals.training
+        step = float(_largest_share(projections.T, self.y_norm))
+        self.training_loss, self.held_out_loss = residuals.training, residuals.held_out
         if step < self.last_step:
             change = cholesky.backward(projections)
-            centred = add_dd(centred, as_dd(change.T))
+            self.w = add_dd(self.w, as_dd(change.T))
             gain = (2 * change * gradient - projections**2).sum(axis=0)
-            loss = np.maximum(loss - (gain + self.factorization.penalty(change.T)), 0.0)
-        stalled = not step < self.last_step / 4
+            gain += self.factorization.penalty(change.T)
+            self.training_loss = np.maximum(residuals.training - gain, 0.0)
+        stalls = not step < self.last_step / 4
         # A fold's loss was measured before the step, so the step must be small itself.
-        trusted = not stalled and self.problem.fold == NO_FOLD
-        error = step * min(1.0, contraction) if trusted else step
-        measured = float((residuals.rounding * self.marginals.weight**0.5 / y_norm).max())
-        return self._replace(
-            centred=centred,
-            training_loss=loss,
-            held_out_loss=residuals.held_out,
-            losses_noisy=cancels and not double_double,
-            error=error if double_double else max(error, attainable),
-            evaluation_error=measured if cancels and double_double else self.evaluation_error,
-            steps=self.steps + 1,
-            last_step=math.inf if stalled else step,
-            stalled=self.stalled or stalled,
-            exhausted=(stalled and double_double) or self.steps + 1 >= _MOST_STEPS,
-        )
+        error = step * min(1.0, self.contraction) if self.is_whole and not stalls else step
+        self.error = error if double_double else max(error, self.attainable)
+        if self.cancels and double_double:
+            measured = residuals.rounding * self.marginals.weight**0.5 / self.y_norm
+            self.evaluation_error = float(measured.max())
+        self.losses_noisy = self.cancels and not double_double
+        self.steps += 1
+        self.last_step = math.inf if stalls else step
+        self.stalled |= stalls
+        self.exhausted = (stalls and double_double) or self.steps >= _MOST_STEPS
 
 
 def first_iterates(
@@ -126,70 +131,64 @@ def first_iterates(
     problems: Sequence[Subproblem],
     penalty: Penalty,
     kept: Array | None = None,
-) -> Iterator[list[Iterate]]:
-    """With no pass: for each fold and alpha, the iterates of its degrees, lowest first.
+) -> Iterator[Iterate]:
+    """With no pass, for problems of one fold: for each alpha, its degrees from the lowest up.
 
     `kept` settles the rank, which the factors otherwise find.
     """
-    ordered = sorted(problems, key=lambda each: (each.fold, each.alpha, each.degree))
-    for fold, in_fold in itertools.groupby(ordered, lambda each: each.fold):
-        system, root = systems.training(fold), None
-        marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
-        rounding = Rounding.of(systems.basis, marginals)
-        rank_rule = (rounding, None) if kept is None else (Rounding.none(rounding.terms), ~kept)
-        for alpha, group in itertools.groupby(in_fold, lambda each: each.alpha):
-            if alpha and root is None:
-                root = penalty.root(systems.basis, marginals)
-            P = None if root is None else math.sqrt(alpha) * root
-            factorization = system.factorize(P, systems.offset(), *rank_rule)._replace(
-                rounding=rounding
-            )
-            yield list(_nested_iterates(list(group), systems, factorization, marginals))
+    fold, basis = problems[0].fold, systems.basis
+    marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
+    system, rounding = systems.training(fold), Rounding.of(basis, marginals)
+    rank_rule = (rounding, None) if kept is None else (Rounding.none(basis.terms), ~kept)
+    root = penalty.root(basis, marginals) if any(each.alpha for each in problems) else None
+    ordered = sorted(problems, key=lambda each: (each.alpha, each.degree))
+    for alpha, nested in itertools.groupby(ordered, lambda each: each.alpha):
+        P = math.sqrt(alpha) * root if alpha and root is not None else None
+        factorization = system.factorize(P, systems.offset(), *rank_rule)
+        factorization = factorization._replace(rounding=rounding)
+        yield from _nested(list(nested), systems, factorization, marginals)
 
 
-def _nested_iterates(
+def _nested(
     problems: list[Subproblem],
     systems: FoldSystems,
     factorization: Factorization,
     marginals: Marginals,
 ) -> Iterator[Iterate]:
-    """The factor of the top degree holds that of each lower one."""
-    top, cholesky, fold = systems.basis, factorization.cholesky, problems[0].fold
+    """The factor of the top degree holds that of each lower one. Arrays have the degrees first."""
+    (system, _, rounding, cholesky, projections), top = factorization, systems.basis
     bases = [top.over(top.terms.up_to(problem.degree)) for problem in problems]
-    padded = np.zeros((len(bases), len(systems.y_centre), top.terms.D))
-    for row, basis in zip(padded, bases, strict=True):
-        w = cholesky.backward(factorization.projections[: basis.terms.D])
-        row[:, : len(w)] = (w + zeroing_of_dropped(basis, cholesky, w)).T
-    training, noise = held_out, _ = factorization.system.squared_errors(padded)
-    if fold != NO_FOLD:
-        held_out, noise = systems.held_out(fold).squared_errors(padded)
-    for i, (problem, basis) in enumerate(zip(problems, bases, strict=True)):
-        w = padded[i, :, : basis.terms.D]
-        sensitivity, *errors = _estimate(factorization, systems, w, training[i], marginals)
-        noisy = not (noise[i] <= _NOISY * held_out[i]).all()
-        given = problem, systems, factorization, marginals, sensitivity, basis
-        yield Iterate(*given, as_dd(w), training[i], held_out[i], noisy, errors[0], errors[1])
+    sizes = np.array([basis.terms.D for basis in bases])
+    w = np.zeros((len(bases), len(systems.y_centre), top.terms.D))
+    for row, basis in zip(w, bases, strict=True):
+        own = cholesky.backward(projections[: basis.terms.D])
+        row[:, : len(own)] = (own + zeroing_of_dropped(basis, cholesky, own)).T
+    loss, noise = held_out, _ = system.squared_errors(w)
+    if problems[0].fold != NO_FOLD:
+        held_out, noise = systems.held_out(problems[0].fold).squared_errors(w)
+    noisy = ~(noise <= _NOISY * held_out).all(axis=1)
 
-
-def _estimate(
-    factorization: Factorization, systems: FoldSystems, w: Array, loss: Array, marginals: Marginals
-) -> tuple[Sensitivity, float, float]:
-    """The sensitivity, the error of the solution w, and that of evaluating it in float64."""
-    system, cholesky, D = factorization.system, factorization.cholesky, w.shape[1]
-    unit, condition = factorization.rounding.arithmetic, cholesky.inverse_norm(D)
+    unit, condition = rounding.arithmetic, np.array(list(map(cholesky.inverse_norm, sizes)))
     y_norm = np.sqrt(np.maximum(system.squares, loss))
-    y_norm = np.where(y_norm > 0, y_norm, np.inf)
-    length = _largest_share(w * cholesky.norms[:D], y_norm)
-    residual = float((np.sqrt(loss) / y_norm).max()) * min(1.0, (D / marginals.rows) ** 0.5)
-    evaluation = unit * _largest_share(w * system.column_norms()[:D], y_norm)
-    error = attainable = unit * (length + condition * residual)
-    contraction = 8 * unit * condition
-    if not systems.triangular:
-        contraction += 8 * EPS * condition**2
-        error += EPS * condition * (length + 1)
-    cancels = systems.triangular or evaluation > _SAFE_EVALUATION or marginals.has_light_far_row
-    return Sensitivity(y_norm, condition, attainable, contraction, cancels), error, evaluation
+    y_norm[y_norm == 0] = np.inf
+    length = _largest_share(w * cholesky.norms, y_norm)
+    evaluation = unit * _largest_share(w * system.column_norms(), y_norm)
+    residual = (np.sqrt(loss) / y_norm).max(axis=1) * np.sqrt(np.minimum(sizes / marginals.rows, 1))
+    with np.errstate(over="ignore", invalid="ignore"):  # The condition may be infinite.
+        error = attainable = unit * (length + condition * residual)
+        contraction = 8 * unit * condition
+        if not systems.triangular:
+            contraction += 8 * EPS * condition**2
+            error = attainable + EPS * condition * (length + 1)
+    cancels = (evaluation > _SAFE_EVALUATION) | systems.triangular | marginals.has_light_far_row
+
+    w_dd = add_dd(as_dd(w), as_dd(systems.offset().T[None]))
+    weights = [w_dd[:, i, :, :D] for i, D in enumerate(sizes)]
+    estimates = condition, contraction, attainable, error, evaluation, cancels
+    by_degree = bases, weights, loss, held_out, noisy, y_norm, *map(np.ndarray.tolist, estimates)
+    for problem, *fields in zip(problems, *by_degree, strict=True):
+        yield Iterate(problem, systems, factorization, marginals, *fields)
 
 
-def _largest_share(by_target: Array, y_norm: Array) -> float:
-    return float((np.sqrt((by_target * by_target).sum(axis=1)) / y_norm).max())
+def _largest_share(by_target: Array, y_norm: Array) -> Array:
+    return (np.sqrt((by_target * by_target).sum(axis=-1)) / y_norm).max(axis=-1)

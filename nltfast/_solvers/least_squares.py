@@ -4,33 +4,33 @@ Many problems share each pass, and each takes only the stages that its condition
 "The stages" in docs/numerics.md gives the reason for each limit.
 """
 
-import dataclasses
 import enum
-import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nltfast._algebra.double_double import DoubleDoubleBasis
+from nltfast._algebra.basis import Basis
+from nltfast._algebra.double_double import DoubleDoubleBasis, substitute_dd
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Triangle
 from nltfast._algebra.terms import Terms
-from nltfast._design import conditioning
+from nltfast._design.conditioning import MOST_SWEEPS, affords_double_double, transformed
 from nltfast._design.design import Design
-from nltfast._design.long_tails import qr_of_long_tails
-from nltfast._design.whitening import whitened_design
+from nltfast._design.long_tails import SOUND_CONDITION, best_qr, is_slow_qr
+from nltfast._design.whitening import whitened, whitened_design
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.bounds import Bounds
-from nltfast._solvers.doubts import REMEDY, TOLERATED, digit_doubts, rank_doubts
+from nltfast._solvers.doubts import REMEDY, TOLERATED, doubts_of
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
-from nltfast._solvers.rank_check import RankCheck
-from nltfast._solvers.refinement import Probe, needs_refinement, probes_for, refine
+from nltfast._solvers.refinement import RankCheck, refined
 from nltfast._solvers.solver import PenalizedSolver, Progress, Solution, Stop
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import EPS, Array
+from nltfast._support.caching import cached_property
 
 # The conditions of Z up to which Cholesky is used: where refinement still gains four digits a
 # pass; where whitening is the cheaper cure; and where each standard error has ten digits.
@@ -40,6 +40,9 @@ _CHEAP_QR, _CHEAP_RESIDUALS = 2e7, 2e6
 _FOLD_GOAL, _RIDGE_GOAL, LAST_DIGIT = 1e-9, 1e-14, 1e-25
 # A fit with a larger error than this is wrong, and not just short of digits.
 _WRONG = 1e-6
+# A larger factor takes too long for another thread, which Ctrl-C must wait for.
+_MOST_THREADED_TERMS = 1500
+_fold_of = operator.attrgetter("fold")
 
 
 class Accuracy(enum.Enum):
@@ -52,12 +55,16 @@ class Accuracy(enum.Enum):
     """And the last digit of every weight, where that is cheap."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class StagedSolution(Solution):
-    estimated_error: float = math.nan
+    estimated_error: float = np.nan
     """Of the fitted values, as a share of y's spread."""
     held_out_loss: Array | None = None
     """Σ weight·loss for each target, on the fold that was left out."""
+
+
+Stage = dict[Subproblem, StagedSolution]
+"""Solutions in the same coordinates."""
 
 
 class LeastSquares(PenalizedSolver):
@@ -79,14 +86,12 @@ def within(bounds: Bounds | None, free: Solution) -> Solution:
     assert free.factorization is not None
     w, change, ends = bounds.nearest(free.basis, free.factorization.cholesky, free.w[0])
     factorization = bounds.holding(free.basis, free.factorization, ends)
-    solution = dataclasses.replace(free, factorization=factorization, bounds=ends)
+    solution = replace(free, factorization=factorization, bounds=ends)
     if not change.any():
         return solution
     objective = free.objective + float(change @ change)
     loss = np.maximum([objective - factorization.penalty(w)], 0.0)
-    return dataclasses.replace(
-        solution, w=w[None], w_residue=None, objective=objective, training_loss=loss
-    )
+    return replace(solution, w=w[None], w_residue=None, objective=objective, training_loss=loss)
 
 
 def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:
@@ -96,154 +101,182 @@ def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy
 
 def solve_in_stages(
     design: Design, problems: Sequence[Subproblem], penalty: Penalty, accuracy: Accuracy
-) -> Iterator[dict[Subproblem, StagedSolution]]:
-    """For each stage, the solutions that it gives. They share its coordinates."""
+) -> Iterator[Stage]:
     design.statistics.require_finite_powers(design.terms)
-    stages, systems = _Stages(penalty, accuracy, RankCheck(design)), design.gram()
-    whitened = functools.cache(functools.partial(conditioning.whitened, design, systems.training()))
-    solved = stages.solve(design, systems, problems, whitened)
+    stage = _Stage(design, design.gram(), penalty, accuracy, RankCheck(design))
+    solved = stage.solve(problems)
     yield solved
 
     problems = [each for each in problems if each not in solved]
-    better = whitened() if problems else None
-    if better:
-        design = better.up_to(max(each.degree for each in problems))
-        systems = design.gram()
-        solved = stages.solve(design, systems, problems)
+    if problems and stage.whitened:
+        design = design.in_basis(stage.whitened).up_to(max(problems).degree)
+        stage = replace(stage, design=design, systems=design.gram())
+        solved = stage.solve(problems)
         yield solved
 
     problems = [each for each in problems if each not in solved]
     if problems:
-        design = design.up_to(max(each.degree for each in problems))
-        design = conditioning.with_nodes(design, systems.training())
-        solved = stages.solve(design, qr_of_long_tails(design) or design.qr(), problems)
+        design, systems = best_qr(design.up_to(max(problems).degree), stage.systems.training())
+        stage = replace(stage, design=design, systems=systems)
+        solved = stage.solve(problems)
         for alpha in dict.fromkeys(each.alpha for each in problems):
-            improved = stages.in_double_double(design, solved, alpha)
+            improved = stage.in_double_double(solved, alpha)
             yield improved
             solved = {problem: each for problem, each in solved.items() if problem not in improved}
         yield solved
 
 
-class _Stages(NamedTuple):
+@dataclass(frozen=True)
+class _Stage:
+    design: Design
+    systems: FoldSystems
     penalty: Penalty
     accuracy: Accuracy
     rank_check: RankCheck
+    kept: Array | None = None
+    """The rank, if it is settled."""
 
-    def solve(
-        self,
-        design: Design,
-        systems: FoldSystems,
-        problems: Sequence[Subproblem],
-        whitened: Callable[[], Design | None] = lambda: None,
-        kept: Array | None = None,
-    ) -> dict[Subproblem, StagedSolution]:
+    @cached_property
+    def whitened(self) -> Basis | None:
+        return whitened(self.design.basis, self.design.marginals, self.systems.training())
+
+    def solve(self, problems: Sequence[Subproblem]) -> Stage:
         """The problems that these systems are good enough for. A QR answers all, well or not."""
-        accuracy, goal = self.accuracy, functools.partial(_goal, self.accuracy)
-        solved, unfinished, probes = (
-            dict[Subproblem, StagedSolution](),
-            list[Iterate](),
-            list[Probe](),
-        )
-        for nested in first_iterates(design.statistics, systems, problems, self.penalty, kept):
-            checked = map(self.rank_check.applied, nested)
-            usable = [each for each in checked if _is_usable(each, design, accuracy, whitened)]
-            needed = probes_for(usable)
-            probes += needed
-            for iterate in (_with_losses_judged(each, accuracy) for each in usable):
-                if needed or needs_refinement(iterate, goal(iterate)):
-                    unfinished.append(iterate)
-                else:
-                    solved[iterate.problem] = as_solution(iterate, accuracy)
-        for iterate in refine(design, unfinished, probes, goal):
-            solution = as_solution(iterate, accuracy)
+        by_fold = itertools.groupby(sorted(problems, key=_fold_of), _fold_of)
+        groups = [list(group) for _, group in by_fold]
+        # Folds may start on other threads, since they read no rows.
+        here = 1 if self.design.terms.D <= _MOST_THREADED_TERMS else len(groups)
+        started = [
+            *map(self._start, groups[:here]),
+            *self.design.runner.each(self._start, groups[here:]),
+        ]
+        solved = {problem: each for done, _ in started for problem, each in done.items()}
+        for iterate in refined(self.design, [each for _, rest in started for each in rest]):
+            if len(problems) == 1 and self._only_evaluation_fails(iterate):
+                iterate = self._evaluated_in_double_double(iterate)
             # Only the last stage evaluates better, so without it the others are of no use.
-            solved_well = iterate.error <= max(goal(iterate), TOLERATED)
-            at_best = solved_well and not self._affords_double_double(design, solution)
-            if systems.triangular or at_best or solution.stop is Stop.CONVERGED:
-                solved[iterate.problem] = solution
+            affordable = self._affords_double_double(iterate.problem, iterate.total_error)
+            error = iterate.total_error if affordable else iterate.error
+            if self.systems.triangular or error <= max(iterate.goal, TOLERATED):
+                solved[iterate.problem] = as_solution(iterate)
         return solved
 
-    def _affords_double_double(self, design: Design, solution: StagedSolution) -> bool:
-        """A sweep compares degrees by their folds, which have no such stage."""
-        essential = solution.estimated_error > _WRONG and self.accuracy is not Accuracy.SWEEP
-        return conditioning.affords_double_double(design, essential)
+    def _start(self, problems: list[Subproblem]) -> tuple[Stage, list[Iterate]]:
+        """Those of one fold that are solved with no pass, and those that may need one."""
+        solved, unfinished, statistics = Stage(), [], self.design.statistics
+        for iterate in first_iterates(statistics, self.systems, problems, self.penalty, self.kept):
+            self._judge(iterate)
+            if not self._is_usable(iterate):
+                continue
+            if iterate.needs_refinement or not iterate.factorization.cholesky.kept.all():
+                unfinished.append(iterate)
+            else:
+                solved[iterate.problem] = as_solution(iterate)
+        return solved, unfinished
 
-    def in_double_double(
-        self, design: Design, by_qr: dict[Subproblem, StagedSolution], alpha: float
-    ) -> dict[Subproblem, StagedSolution]:
+    def _judge(self, iterate: Iterate) -> None:
+        alpha, cells = iterate.problem.alpha, iterate.marginals.rows * iterate.w[0].size
+        iterate.goal = self.accuracy.value if iterate.is_whole else _FOLD_GOAL
+        if iterate.is_whole and self.accuracy is Accuracy.FULL and cells <= _CHEAP_RESIDUALS:
+            iterate.goal = _RIDGE_GOAL if alpha else LAST_DIGIT
+        # A start's loss is never reported. That of a model whose terms cancel must be measured.
+        iterate.losses_noisy |= iterate.cancels and iterate.is_whole
+        iterate.losses_noisy &= self.accuracy is not Accuracy.START
+        if alpha:  # With a penalty, every term is independent.
+            iterate.lost_rank = not iterate.kept.all()
+        elif iterate.is_whole:
+            iterate.lost_rank = self.rank_check.contradicts(iterate.kept)
+
+    def _is_usable(self, iterate: Iterate) -> bool:
+        if self.systems.triangular:
+            return True
+        limit = CHOLESKY_LIMIT
+        if (
+            self.accuracy is Accuracy.FULL
+            and self.design.marginals.rows * iterate.D**2 <= _CHEAP_QR
+        ):
+            limit = INVERSE_LIMIT
+        elif iterate.condition > _WHITENING_LIMIT and self.whitened:
+            return False
+        return iterate.condition <= limit and not iterate.lost_rank
+
+    def _affords_double_double(self, problem: Subproblem, error: float) -> bool:
+        """A sweep compares degrees by their folds, which have no such stage."""
+        essential = error > _WRONG and self.accuracy is not Accuracy.SWEEP
+        return affords_double_double(self.design.up_to(problem.degree), essential)
+
+    def _only_evaluation_fails(self, iterate: Iterate) -> bool:
+        return (
+            self.systems.triangular
+            and iterate.error <= iterate.goal <= TOLERATED < iterate.evaluation_error
+            and iterate.condition <= SOUND_CONDITION
+            and bool(iterate.kept.all())
+            and not iterate.marginals.has_light_far_row
+            and is_slow_qr(self.design)
+            and affords_double_double(self.design, essential=True)
+        )
+
+    def _evaluated_in_double_double(self, iterate: Iterate) -> Iterate:
+        """The last stage with no pass: the same polynomial in the basis Z·T, whose R is R·T."""
+        (system, P, *_), D, design = iterate.factorization, iterate.D, self.design
+        assert isinstance(system, Triangle)
+        T = system.leading(D).gram_schmidt(P, iterate.kept, design.terms)[0]
+        R = np.hstack([system.R[:, :D] @ T, system.R[:, D:]])
+        systems = FoldSystems(transformed(design, T).basis, self.systems.y_centre, R[None])
+        [moved] = first_iterates(
+            design.statistics, systems, [iterate.problem], self.penalty, iterate.kept
+        )
+        return replace(
+            iterate,
+            systems=systems,
+            factorization=moved.factorization,
+            basis=systems.basis,
+            w=substitute_dd(T, iterate.w.transpose(0, 2, 1)).transpose(0, 2, 1),
+            # No row has more than all of a column's length.
+            evaluation_error=moved.evaluation_error * design.marginals.rows**0.5
+            + EPS * iterate.evaluation_error,
+        )
+
+    def in_double_double(self, by_qr: Stage, alpha: float) -> Stage:
         """The last stage: better solutions, where those of the QR are inaccurate."""
         problems = [
             problem
             for problem, solution in sorted(by_qr.items())
             if problem[1:] == (alpha, NO_FOLD) and solution.stop is Stop.INACCURATE
-            if self._affords_double_double(design.up_to(problem.degree), solution)
+            if self._affords_double_double(problem, solution.estimated_error)
         ]
         if not problems:
             return {}
         top = by_qr[problems[-1]]
         assert top.factorization is not None and top.kept is not None
-        design = dataclasses.replace(design.up_to(problems[-1].degree), folds=None)
+        design = replace(self.design.up_to(problems[-1].degree), folds=None)
         kept = np.ones(len(top.kept), bool) if alpha else self.rank_check.mended(top.kept)
         system = top.factorization.system
-        for _ in range(conditioning.MOST_SWEEPS):
+        for _ in range(MOST_SWEEPS):
             assert isinstance(system, Triangle)
             P = self.penalty.matrix(alpha, design.basis, design.marginals)
             T, condition = system.leading(len(kept)).gram_schmidt(P, kept, design.terms)
             if condition <= INVERSE_LIMIT and isinstance(design.basis, DoubleDoubleBasis):
                 break
-            design = conditioning.transformed(design, T)
+            design = transformed(design, T)
             systems = design.qr()
             system = systems.training()
-        solved = self.solve(design, systems, problems, kept=kept)
+        solved = replace(self, design=design, systems=systems, kept=kept).solve(problems)
         return {
             p: each for p, each in solved.items() if each.estimated_error < by_qr[p].estimated_error
         }
 
 
-def _is_usable(
-    iterate: Iterate, design: Design, accuracy: Accuracy, whitened: Callable[[], Design | None]
-) -> bool:
-    if iterate.systems.triangular:
-        return True
-    condition, limit = iterate.sensitivity.condition, CHOLESKY_LIMIT
-    if accuracy is Accuracy.FULL and design.marginals.rows * iterate.D**2 <= _CHEAP_QR:
-        limit = INVERSE_LIMIT
-    elif condition > _WHITENING_LIMIT and whitened() is not None:
-        return False
-    return condition <= limit and not iterate.lost_rank
-
-
-def _with_losses_judged(iterate: Iterate, accuracy: Accuracy) -> Iterate:
-    """A start's loss is never reported. That of a model whose terms cancel must be measured."""
-    cancels = iterate.sensitivity.cancels and iterate.problem.fold == NO_FOLD
-    noisy = accuracy is not Accuracy.START and (iterate.losses_noisy or cancels)
-    return iterate._replace(losses_noisy=noisy)
-
-
-def _goal(accuracy: Accuracy, iterate: Iterate) -> float:
-    if iterate.problem.fold != NO_FOLD:
-        return _FOLD_GOAL
-    cheap = iterate.marginals.rows * iterate.centred[0].size <= _CHEAP_RESIDUALS
-    if accuracy is Accuracy.FULL and cheap:
-        return _RIDGE_GOAL if iterate.problem.alpha else LAST_DIGIT
-    return accuracy.value
-
-
-def as_solution(iterate: Iterate, accuracy: Accuracy, remedy: str = REMEDY) -> StagedSolution:
-    (w, residue), whole = iterate.w, iterate.problem.fold == NO_FOLD
-    error = max(iterate.error, iterate.evaluation_error if whole else 0.0)
-    error = math.inf if iterate.lost_rank or math.isnan(error) else error
-    good = error <= max(_goal(accuracy, iterate), TOLERATED)
-    doubts = [] if accuracy is Accuracy.START else digit_doubts(iterate, remedy)
-    method = iterate.systems.method
+def as_solution(iterate: Iterate, remedy: str = REMEDY) -> StagedSolution:
+    (w, residue), method, whole = iterate.w, iterate.systems.method, iterate.is_whole
     return StagedSolution(
         iterate.basis,
         w,
         float((iterate.training_loss + iterate.factorization.penalty(w)).sum()) / len(w),
-        Stop.CONVERGED if good else Stop.INACCURATE,
+        Stop.CONVERGED if iterate.total_error <= max(iterate.goal, TOLERATED) else Stop.INACCURATE,
         Progress(f"{method} + refinement" if iterate.steps else method, iterate.steps),
-        doubts=(*doubts, *rank_doubts(iterate, remedy)),
-        estimated_error=error,
+        doubts=doubts_of(iterate, remedy),
+        estimated_error=iterate.total_error,
         w_residue=residue,
         kept=iterate.kept,
         training_loss=iterate.training_loss,

@@ -66,7 +66,7 @@ def solve_small(runner: Runner, terms: Terms, solver: Solver) -> tuple[Design, S
     mean, low, high, centre, scale = fit.columns
     extent = Extent(fit.sums[0, ...], mean, low, high)
     moments = Moments(extent, centre, scale, fit.sums[None], np.array([len(block.X)]))
-    statistics = Statistics.within(moments, d)
+    statistics = Statistics.within(moments, terms)
     if block.weight is not None and statistics.marginals.has_light_far_row:
         return None
     basis = Basis(terms, fit.coordinates.centre, fit.coordinates.gain)

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 import nltfast as nlt
 from nltfast._design import conditioning, long_tails
 from nltfast._design.design import Design
-from nltfast._solvers import least_squares
 
 # Without the last stage, a fit may keep nine digits and say so. The tests count them.
 pytestmark = pytest.mark.filterwarnings("ignore:.*about [89] correct:nltfast.AccuracyWarning")
@@ -17,13 +16,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*about [89] correct:nltfast.Acc
 @pytest.fixture(autouse=True)
 def for_few_rows_too(monkeypatch):
     monkeypatch.setattr(long_tails, "_LEAST_WORK", 0)
+
+
+@pytest.fixture
+def no_last_stage(monkeypatch):
     monkeypatch.setattr(conditioning, "_CHEAP_TERMS", 0)
     monkeypatch.setattr(conditioning, "_MOST_TERMS", 0)
 
 
 def by_whole_qr(monkeypatch, *given, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(least_squares, "qr_of_long_tails", lambda _: None)
+        patch.setattr(long_tails, "_split_qr", lambda *_: None)
         return nlt.fit_linreg(*given, **options)
 
 
@@ -33,7 +36,7 @@ def long_tailed():
     return X, random.normal(size=X.shape) + np.log(X), random.random(len(X))
 
 
-def test_it_is_the_exact_answer(monkeypatch):
+def test_it_is_the_exact_answer(monkeypatch, no_last_stage):
     """Refinement would mend the weights of a wrong R, but not its standard errors."""
     X, y, weight = long_tailed()
     monkeypatch.delattr(Design, "qr")
@@ -44,7 +47,7 @@ def test_it_is_the_exact_answer(monkeypatch):
     assert_allclose([model.w, model.stderr], [w, errors], rtol=1e-9)
 
 
-def test_it_is_the_qrs_answer_for_a_ridge_fit_of_two_targets(monkeypatch):
+def test_it_is_the_qrs_answer_for_a_ridge_fit_of_two_targets(monkeypatch, no_last_stage):
     X, y, weight = long_tailed()
     usual = by_whole_qr(monkeypatch, X, y, 7, alpha=1e-3, sample_weight=weight)
     monkeypatch.delattr(Design, "qr")
@@ -55,10 +58,24 @@ def test_it_is_the_qrs_answer_for_a_ridge_fit_of_two_targets(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::nltfast.AccuracyWarning")
-def test_near_rows_that_lack_a_rank_send_all_to_the_qr(random, monkeypatch):
+def test_near_rows_that_lack_a_rank_send_all_to_the_qr(random, monkeypatch, no_last_stage):
     X = np.exp(random.normal(size=(30_000, 2)))
     X[:, 1] = np.where(X[:, 1] < 9, X[:, 1].round() // 3, X[:, 1])
     y = random.normal(size=len(X))
     model, usual = nlt.fit_linreg(X, y, 10), by_whole_qr(monkeypatch, X, y, 10)
     assert model.report.passes == usual.report.passes + 1
     assert np.array_equal(model.w, usual.w)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-6])
+def test_terms_that_cancel_on_far_rows_take_no_pass_in_double_double(random, monkeypatch, alpha):
+    X = random.lognormal(size=(20_000, 2))
+    y = np.c_[np.sin(X[:, 0]) + X[:, 0] * X[:, 1], random.normal(size=len(X))]
+    model = nlt.fit_linreg(X, y, 10, alpha=alpha)
+    monkeypatch.setattr(long_tails, "_LEAST_WORK", np.inf)
+    usual = nlt.fit_linreg(X, y, 10, alpha=alpha)
+    assert model.report.solver == usual.report.solver == "qr in double-double + refinement"
+    assert model.report.passes == 3 < usual.report.passes
+    assert_allclose(model.predict(X), usual.predict(X), rtol=0, atol=1e-11)
+    assert_allclose(model.w, usual.w, rtol=1e-12)
+    assert_allclose(model.stderr, usual.stderr, rtol=1e-8)
