@@ -1,7 +1,6 @@
 """The option `class_weight`, by which each row's weight is multiplied."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,18 +37,10 @@ def with_class_weight(runner: Runner, class_weight: ClassWeight) -> Runner:
     assert classes is not None
     if class_weight is None:
         return runner
-    totals = functools.partial(runner.run, WeighClasses(len(classes)))
-    return with_signs(runner, classes, weights_of_classes(class_weight, classes, totals))
-
-
-def weights_of_classes(
-    class_weight: ClassWeight, classes: Array, measure_totals: Callable[[], Array]
-) -> Array:
-    """Balanced classes share the total weight of the rows equally."""
-    if isinstance(class_weight, str):
-        totals = measure_totals()
-        return totals.mean() / totals
-    return _in_order(class_weight or {}, classes.tolist())
+    if not isinstance(class_weight, str):
+        return with_signs(runner, classes, _in_order(class_weight, classes.tolist()))
+    totals = runner.run(WeighClasses(len(classes)))  # Balanced classes get equal shares of them.
+    return with_signs(runner, classes, totals.mean() / totals)
 
 
 def _in_order(weights: Mapping[Any, float], labels: list[Any]) -> Array:

@@ -5,7 +5,6 @@ double-double. One whose inputs are too much alike is solved again with those se
 this cannot settle is marked, and left to a fit of its own.
 """
 
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,7 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._learn.groups.keys import run_starts
-from nltfast._passes.progress import Progress
-from nltfast._passes.runner import Execution
-from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._passes.runner import Runner
 from nltfast._support.arrays import EPS, Array, frozen, may_overflow
 
 # The multiply-adds of one batch: some milliseconds, beside which its Python does not count.
@@ -80,15 +77,15 @@ def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
     return mean if terms.closed else 0 * mean, np.ldexp(1.0, -np.frexp(deviation)[1])
 
 
-def solve_groups(data: GroupedRows, terms: Terms, alpha: float, execution: Execution) -> Batch:
-    batch = _in_batches(data, terms, alpha, None, execution)
+def solve_groups(data: GroupedRows, terms: Terms, alpha: float, runner: Runner) -> Batch:
+    batch = _in_batches(data, terms, alpha, None, runner)
     left = np.flatnonzero(~batch.settled)
     if alpha or not (len(left) and isinstance(terms, AllTerms) and terms.Q):
         return batch
     mix, helps = _whitening(batch.pick(left), terms.d)
     if not helps.any():
         return batch
-    again = _in_batches(data.only(left[helps]), terms, alpha, mix[..., helps], execution)
+    again = _in_batches(data.only(left[helps]), terms, alpha, mix[..., helps], runner)
     batch = batch._replace(mix=np.eye(terms.d)[..., None].repeat(len(data.size), axis=2))
     for member, better in zip(batch, again._replace(mix=mix[..., helps]), strict=True):
         member[..., left[helps]] = better
@@ -96,7 +93,7 @@ def solve_groups(data: GroupedRows, terms: Terms, alpha: float, execution: Execu
 
 
 def _in_batches(
-    data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, execution: Execution
+    data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, runner: Runner
 ) -> Batch:
     """The batches depend on the work alone, so that threads never change the bits."""
     order, D = np.argsort(data.size, kind="stable"), terms.D
@@ -106,12 +103,7 @@ def _in_batches(
     def solve_part(own: Array) -> Batch:
         return _solve(data.only(own), terms, alpha, None if mix is None else mix[..., own], moves)
 
-    batches, done = [], ordered_map(solve_part, parts, thread_count(execution.threads))
-    with closing(Progress(execution.progress)) as progress, closing(done):
-        progress.begin("groups", int(data.size.sum()))
-        for batch in done:
-            batches.append(batch[:-1])
-            progress.advance(int(batch.rows.sum()))
+    batches = [batch[:-1] for batch in runner.each(solve_part, parts, label="groups")]
     by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
     return by_size if (np.diff(order) > 0).all() else by_size.pick(np.argsort(order))
 

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.terms import ChosenTerms, Terms
+from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
 from nltfast._design.maps.terms import terms_for
 from nltfast._learn.driver import solve
 from nltfast._learn.groups.batch import Batch, GroupedRows, solve_groups
-from nltfast._learn.groups.gaps import fill_by_group, schema_of_group, unused_terms
 from nltfast._learn.groups.keys import key_table, number_groups, run_starts
+from nltfast._learn.groups.member import schema_of_group
 from nltfast._learn.groups.result import Groups, require_in_memory, shown, whole_piece
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, conclude
@@ -77,11 +78,9 @@ def fit_groups(
     require_one_order({"X": X, "groups": groups})
     reader: Reader = require_in_memory(open_labelled(X, y, sample_weight))
     request = _request(reader, missing)
-    alpha = non_negative("alpha", alpha)
-    table = key_table(groups)
+    alpha, table = non_negative("alpha", alpha), key_table(groups)
     keys, places = number_groups(table, reader.length or 0)
-    execution = Execution(threads, progress)
-    with running(reader, Execution(threads, False)) as runner:
+    with running(reader, Execution(threads, progress)) as runner:
         reader = with_maps(runner, request, has_labels=False).reader
         schema, chosen = Schema.of(reader), terms_for(reader, Q, terms, penalized=False)
         if chosen.indicators:  # Each group centres its flags like any other input.
@@ -95,32 +94,25 @@ def fit_groups(
         dropped -= np.bincount(places, minlength=len(keys))
         places = places if block.kept is None else places[block.kept]
         if schema.column_maps:
-            fill_by_group(block, places, schema.column_maps)
+            _fill_by_group(block, places, schema.column_maps)
         fitted_groups, data = _grouped(block, places, len(keys))
         keys, dropped = keys[fitted_groups], dropped[fitted_groups]
         size = 16 * len(keys) * chosen.D * (chosen.D + 4 * reader.targets)
         require_memory(size, chosen.D, f"{len(keys):,} groups", "Lower Q, or fit them in parts.")
-        batch = solve_groups(data, chosen, alpha, execution)
+        batch = solve_groups(data, chosen, alpha, runner)
         warn_if_rounded(reader, *_narrowest_ranges(batch))
     alone, learner = {}, Learner.named("linreg", alpha=alpha, repeats=repeats)
     for g in np.flatnonzero(~batch.settled).tolist():
         try:
-            own = schema_of_group(schema, batch.pick(g))
-            alone[g] = _fit_alone(*data.of_group(g), own, chosen, learner, threads)
+            rows = _reader_of(*data.of_group(g), schema_of_group(schema, batch.pick(g)))
+            with running(rows, Execution(threads, False)) as runner:
+                alone[g] = conclude(learner, *solve(learner, runner, chosen))
         except Overflow as error:
             raise Overflow(f"In group {shown(keys, g)}: {error}") from None
-    _warn_of_poor_groups(keys, batch, alone, unused_terms(schema, chosen, batch))
-    return Groups(
-        frozen(keys),
-        table.labels,
-        schema,
-        chosen,
-        alpha,
-        learner.repeats,
-        batch,
-        {g: e.fitted for g, e in alone.items()},
-        dropped,
-    )
+    _warn_of_poor_groups(keys, batch, alone, _unused_terms(schema, chosen, batch))
+    own_fits = {g: outcome.fitted for g, outcome in alone.items()}
+    options = schema, chosen, alpha, learner.repeats
+    return Groups(frozen(keys), table.labels, *options, batch, own_fits, dropped)
 
 
 def _request(reader: Reader, missing: str) -> Request | None:
@@ -132,6 +124,22 @@ def _request(reader: Reader, missing: str) -> Request | None:
                 "numbers and dates. Make it a part of the key, or give each level a 0/1 column."
             )
     return request
+
+
+def _fill_by_group(block: Block, places: Array, maps: ColumnMaps) -> None:
+    """In place, with each group's own mean. One that has only gaps keeps that of all rows."""
+    count = int(places.max()) + 1
+    for column, at in zip(maps.by_column, maps.inputs_by_column, strict=True):
+        if not column.has_flag:
+            continue
+        x, is_gap = block.X[:, at[0]], block.X[:, at[-1]] == 1
+        own, weight = places[~is_gap], block.weight_or_ones()[~is_gap]
+        # About one of the group's values, so that a constant column stays constant.
+        origin = np.full(count, column.fill)
+        origin[own] = x[~is_gap]
+        sums = np.bincount(own, weight * (x[~is_gap] - origin[own]), count)
+        weights = np.bincount(own, weight, count)
+        x[is_gap] = (origin + sums / np.where(weights > 0, weights, 1.0))[places[is_gap]]
 
 
 def _grouped(block: Block, places: Array, count: int) -> tuple[Array, GroupedRows]:
@@ -156,25 +164,20 @@ def _narrowest_ranges(batch: Batch) -> tuple[Array, Array]:
     return batch.low[worst], batch.high[worst]
 
 
-def _fit_alone(
-    X: Array,
-    y: Array,
-    weight: Array | None,
-    schema: Schema,
-    terms: Terms,
-    learner: Learner,
-    threads: int | None,
-) -> Outcome:
+def _reader_of(X: Array, y: Array, weight: Array | None, schema: Schema) -> Reader:
+    """Of one group's inputs, which stand for the columns of the schema."""
     reader = open_labelled(X, y.reshape(len(y), *schema.target_shape), weight)
-    reader.names, reader.target_names = (
-        schema.inputs if schema.maps else schema.names,
-        schema.target_names,
-    )
-    reader.maps, reader.date_formats = schema.maps, schema.date_formats
-    reader.number_labels = schema.number_labels
-    reader.target_number_labels = schema.target_number_labels
-    with running(reader, Execution(threads, False)) as runner:
-        return conclude(learner, *solve(learner, runner, terms))
+    reader.names = schema.inputs if schema.maps else schema.names
+    for fact in ("maps", "date_formats", "number_labels", "target_names", "target_number_labels"):
+        setattr(reader, fact, getattr(schema, fact))
+    return reader
+
+
+def _unused_terms(schema: Schema, terms: Terms, batch: Batch) -> Array:
+    """For each group, how many have the flag of a column in which it has no gap."""
+    flags = list(schema.column_maps.indicators) if schema.column_maps else []
+    is_unused = (terms.table[:, flags] > 0) @ (batch.high[flags] == 0)
+    return np.count_nonzero(is_unused, axis=0)
 
 
 def _warn_of_poor_groups(

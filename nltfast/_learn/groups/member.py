@@ -1,5 +1,7 @@
 """The model of one group, from its numbers in a batch."""
 
+import dataclasses
+
 import numpy as np
 
 from nltfast._algebra.basis import Basis
@@ -15,6 +17,20 @@ from nltfast._learn.outcome import assemble
 from nltfast._learn.relations import domain_of
 from nltfast._model.fitted import Fitted, Schema
 from nltfast._solvers.solver import Progress, Solution, Stop
+
+
+def schema_of_group(schema: Schema, group: Batch) -> Schema:
+    """Filling a column with its mean leaves that mean as it is."""
+    maps = schema.column_maps
+    if maps is None:
+        return schema
+    columns = []
+    for column, at in zip(maps.by_column, maps.inputs_by_column, strict=True):
+        mean, low, high = (float(each[at[0]]) for each in (group.mean, group.low, group.high))
+        columns.append(
+            column._replace(fill=None if column.fill is None else mean, ends=(low, high))
+        )
+    return schema._replace(maps=dataclasses.replace(maps, by_column=tuple(columns)))
 
 
 def fitted_in_batch(
@@ -40,7 +56,11 @@ def fitted_in_batch(
         factorization=factorization,
     )
     domain = domain_of(solution, statistics, systems, None)[0]
-    return assemble(learner, solution, statistics, domain, schema, passes=1, missing=0)
+    fitted = assemble(learner, solution, statistics, domain, schema_of_group(schema, group), 1, 0)
+    if group.deviation[: terms.d].any() or (group.low == group.high)[: terms.d].all():
+        return fitted
+    # A stored group of one row has forgotten where that was, and so what its dropped terms equal.
+    return dataclasses.replace(fitted, statistics=fitted.statistics._replace(alias_vectors=None))
 
 
 def _statistics(group: Batch, d: int) -> Statistics:

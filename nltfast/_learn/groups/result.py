@@ -9,15 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import Terms
 from nltfast._learn.groups.batch import Batch
-from nltfast._learn.groups.gaps import schema_of_group
-from nltfast._learn.groups.keys import (
-    decode_keys,
-    encode_keys,
-    find_keys,
-    key_table,
-    number_groups,
-    run_starts,
-)
+from nltfast._learn.groups.keys import decode_keys, encode_keys, find_keys, key_table, number_groups
 from nltfast._learn.groups.member import fitted_in_batch
 from nltfast._model.domain import range_limits
 from nltfast._model.fitted import Fitted, Schema
@@ -75,19 +67,11 @@ class Groups:
         g = self._place(key)
         if g < 0:
             raise KeyError(f"No group has the key {key!r}. See the attribute keys.")
-        fitted = self._alone.get(g) or self._from_batch(g)
+        with serial_blas():
+            options = self._terms, self._alpha, self._repeats, self._schema
+            fitted = self._alone.get(g) or fitted_in_batch(self._batch.pick(g), *options)
         report = dataclasses.replace(fitted.report, missing=int(self._missing[g]))
         return Model(dataclasses.replace(fitted, report=report))
-
-    def _from_batch(self, g: int) -> Fitted:
-        with serial_blas():
-            own = self._batch.pick(g)
-            schema = schema_of_group(self._schema, own)
-            fitted = fitted_in_batch(own, self._terms, self._alpha, self._repeats, schema)
-        d = self._terms.d
-        if not own.deviation[:d].any() and (own.low < own.high)[:d].any():
-            fitted = _without_relations(fitted)
-        return fitted
 
     def __repr__(self) -> str:
         terms = self._terms
@@ -173,20 +157,18 @@ class Groups:
 
     def _evaluate(self, X: Array, places: Array, out: Array) -> None:
         (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
+        w, mix = self._batch.w[0], self._batch.mix
         for rows in tiles(len(X), basis.terms.D, basis.terms.D):
             own = places[rows]
             inputs = (X[rows] - centre.T[own]) * gain.T[own]
-            if self._batch.mix is not None:
-                inputs = np.einsum(
-                    "jki,ik->ij", self._batch.mix.take(own, axis=2), inputs, order="C"
-                )
-            Z = basis.expand(inputs)
-            out[rows] = np.einsum("ij,tji->it", Z, self._batch.w[0].take(own, axis=2))
+            if mix is not None:
+                inputs = np.einsum("jki,ik->ij", mix.take(own, axis=2), inputs, order="C")
+            out[rows] = np.einsum("ij,tji->it", basis.expand(inputs), w.take(own, axis=2))
         apart = np.flatnonzero(~self._batch.settled[places])
         apart = apart[np.argsort(places[apart], kind="stable")]
-        for own in np.split(apart, run_starts(places[apart])[1:]) if len(apart) else ():
-            fitted = self._alone[int(places[own[0]])]
-            out[own] = fitted.basis.evaluate(X[own], fitted.w[0]).T
+        groups, starts = np.unique(places[apart], return_index=True)
+        for g, own in zip(groups.tolist(), np.split(apart, starts)[1:], strict=True):
+            out[own] = self._alone[g].basis.evaluate(X[own], self._alone[g].w[0]).T
 
     def _warn_if_outside(self, X: Array, places: Array) -> None:
         batch, used = self._batch, self._terms.inputs
@@ -212,18 +194,6 @@ def _without_single_rows(batch: Batch, terms: Terms) -> Batch:
     low[:d, single], high[:d, single] = lowest, highest
     mean[:d, single] = lowest / 2 + highest / 2
     return batch._replace(low=low, high=high, mean=mean)
-
-
-def _without_relations(fitted: Fitted) -> Fitted:
-    """For such a group once it is loaded: it cannot tell where its row was."""
-    empty = {
-        name: getattr(fitted.domain, name)[:0]
-        for name in ("relations", "relation_degrees", "aliased")
-    }
-    statistics = fitted.statistics._replace(alias_vectors=None)
-    return dataclasses.replace(
-        fitted, domain=fitted.domain._replace(**empty), statistics=statistics
-    )
 
 
 def shown(keys: Array, place: int) -> str:
