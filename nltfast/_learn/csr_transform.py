@@ -1,8 +1,6 @@
 """Φ of a sparse matrix, as a sparse matrix."""
 
 import itertools
-from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -12,11 +10,11 @@ from nltfast._algebra.csr_products import chosen_parts, expand_chosen, expand_ra
 from nltfast._algebra.degrees import DegreeRange
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._passes.mapping import overflow
-from nltfast._passes.progress import Progress
-from nltfast._passes.runner import Execution
-from nltfast._passes.threads import ordered_map, thread_count
+from nltfast._passes.runner import Execution, Runner, running
+from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.csr import SparseTable
+from nltfast._support.arrays import may_overflow
 from nltfast._support.csr import CsrRows
 from nltfast._support.memory import require_memory
 
@@ -35,19 +33,20 @@ def csr_transform(
     BlockSpec(None, False, "none").require_finite_cells(X, 0)
     if isinstance(terms, AllTerms):
         terms = DegreeRange(terms.d, terms.Q)
-    if isinstance(terms, DegreeRange):
-        Z = _of_range(X, terms, dtype, execution)
-    else:
-        Z = _of_chosen(X, terms, dtype, execution)
+    with running(ArrayReader({"X": table}), execution) as runner:
+        if isinstance(terms, DegreeRange):
+            Z = _of_range(X, terms, dtype, runner)
+        else:
+            Z = _of_chosen(X, terms, dtype, runner)
     largest = np.abs(X.values).max(initial=1.0)
-    may_overflow = terms.Q * np.log2(largest) >= min(np.finfo(Z.dtype).maxexp, 1024) - 1
-    if may_overflow and not np.isfinite(Z.data).all():
+    is_large = terms.Q * np.log2(largest) >= min(np.finfo(Z.dtype).maxexp, 1024) - 1
+    if is_large and not np.isfinite(Z.data).all():
         row = int(np.searchsorted(Z.indptr, np.isfinite(Z.data).argmin(), "right")) - 1
         raise overflow(X, row, 0, dtype)
     return table.like(Z)
 
 
-def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], execution: Execution) -> Any:
+def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], runner: Runner) -> Any:
     """Each row's place in the result is known in advance, so threads write straight into it."""
     from scipy.sparse import csr_array
 
@@ -57,36 +56,25 @@ def _of_range(X: CsrRows, terms: DegreeRange, dtype: np.dtype[Any], execution: E
     starts = np.concatenate([[0], counts.cumsum()]).astype(index)
     columns, values = np.empty(total, index), np.empty(total, dtype)
 
+    @may_overflow  # It is reported afterwards, with its place.
     def write(rows: slice) -> None:
         first, stop = starts[rows.start], starts[rows.stop]
         expand_range(X[rows], terms, columns[first:stop], values[first:stop])
 
     edges = np.union1d(np.searchsorted(starts, np.arange(0, total, _TASK)), [0, len(X)])
-    _each(write, [slice(*ends) for ends in itertools.pairwise(edges.tolist())], execution)
+    parts = [slice(*ends) for ends in itertools.pairwise(edges.tolist())]
+    runner.each(write, parts, label="transform")
     return csr_array((values, columns, starts), (len(X), terms.D))
 
 
-def _of_chosen(X: CsrRows, terms: Terms, dtype: np.dtype[Any], execution: Execution) -> Any:
+def _of_chosen(X: CsrRows, terms: Terms, dtype: np.dtype[Any], runner: Runner) -> Any:
     from scipy.sparse import csr_array, vstack
 
+    @may_overflow
     def expand(rows: slice) -> Any:
         Z = expand_chosen(X[rows], terms)[:, terms.listed].tocsr().astype(dtype)
         # The rows' int64 would pass on to the result. Stacking widens these where it must.
         return csr_array((Z.data, Z.indices.astype(np.int32), Z.indptr.astype(np.int32)), Z.shape)
 
-    parts = _each(expand, chosen_parts(X, terms) or [slice(0, 0)], execution)
+    parts = runner.each(expand, chosen_parts(X, terms) or [slice(0, 0)], label="transform")
     return vstack(parts, format="csr")
-
-
-def _each(function: Callable[[slice], Any], parts: list[slice], execution: Execution) -> list[Any]:
-    def quietly(rows: slice) -> Any:
-        with np.errstate(over="ignore"):  # It is reported afterwards, with its place.
-            return function(rows)
-
-    results, done = [], ordered_map(quietly, parts, thread_count(execution.threads))
-    with closing(Progress(execution.progress)) as progress, closing(done):
-        progress.begin("transform", parts[-1].stop if parts else 0)
-        for rows, result in zip(parts, done, strict=True):
-            results.append(result)
-            progress.advance(rows.stop - rows.start)
-    return results

@@ -40,10 +40,6 @@ _OWN_OPTIONS = {
 }
 
 
-def _own_options(name: str) -> tuple[str, ...]:
-    return tuple(option for option, learners in _OWN_OPTIONS.items() if name in learners)
-
-
 def losses_of(name: str) -> tuple[type[Loss], ...]:
     loss = LEARNERS[one_of("learner", name, list(LEARNERS))][0]
     if isinstance(loss, AnyLoss):
@@ -53,13 +49,11 @@ def losses_of(name: str) -> tuple[type[Loss], ...]:
 
 def options_of(name: str) -> tuple[str, ...]:
     losses = losses_of(name)
-    names = option_names(LEARNERS[name][1])
-    if len(losses) > 1:
-        names += ("loss",)
-    names += tuple(dict.fromkeys(option for loss in losses for option in option_names(loss)))
+    names = [*option_names(LEARNERS[name][1]), *(["loss"] if len(losses) > 1 else [])]
+    names += dict.fromkeys(option for loss in losses for option in option_names(loss))
     if len(set(names)) < len(names):
         raise TypeError(f"The loss and the solver of {name} share an option's name, among {names}.")
-    return names + _own_options(name)
+    return (*names, *(option for option, learners in _OWN_OPTIONS.items() if name in learners))
 
 
 def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
@@ -98,8 +92,8 @@ class Learner(NamedTuple):
     @classmethod
     def checked(cls, name: str, options: dict[str, Any]) -> "Learner":
         known = options_of(name)
-        if unknown := sorted(options.keys() - known):
-            raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
+        for unknown in sorted(options.keys() - known):
+            raise TypeError(f"{name} has no option {unknown!r}. It takes {', '.join(known)}.")
         loss, solver = _chosen_loss(name, options), configured(LEARNERS[name][1], options)
         class_weight = checked_class_weight(options.get("class_weight"))
         if class_weight is not None and not loss.classifies:
@@ -111,9 +105,9 @@ class Learner(NamedTuple):
 
     @property
     def options(self) -> dict[str, Any]:
-        own = {option: getattr(self, option) for option in _own_options(self.name)}
-        named = {"loss": self.loss.name} if len(losses_of(self.name)) > 1 else {}
-        return {**named, **vars(self.loss), **vars(self.solver), **own}
+        """For a checkpoint."""
+        own = {"loss": self.loss.name, "class_weight": self.class_weight, "repeats": self.repeats}
+        return own | vars(self.loss) | vars(self.solver)
 
     def require_roles_suit(self, reader: Reader) -> None:
         if not self.loss.classifies:
@@ -129,7 +123,8 @@ class Learner(NamedTuple):
         return with_class_weight(runner, self.class_weight)
 
     def with_options(self, **changes: Any) -> "Learner":
-        return self.named(self.name, **{**self.options, **changes})
+        """Those of the solver."""
+        return self._replace(solver=configured(type(self.solver), vars(self.solver) | changes))
 
     def require_suitable(self, reader: Reader, terms: Terms) -> None:
         if reader.targets > 1 and not (self.solver.several_targets or self.loss.classifies):

@@ -186,7 +186,7 @@ def test_checkpoint_knows_the_matrix(random, tmp_path, monkeypatch):
     X, y = problem(random, 300, 44, 0.03)
     options = {"alpha": 900, "standardize": False, "checkpoint": tmp_path / "job"}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("nltfast._learn.driver.conclude", lambda *_: 1 / 0)
+        patch.setattr("nltfast._learn.driver.conclude", lambda *_, **__: 1 / 0)
         nlt.fit_linreg(sparse.csr_array(X), y, 2, checkpoint_every=0, **options)
     with pytest.raises(ValueError, match="X"):
         nlt.fit_linreg(sparse.csr_array(2 * X), y, 2, **options)

@@ -49,7 +49,7 @@ class _Row(NamedTuple):
         return (*warnings, self.note) if self.note else warnings
 
 
-@dataclasses.dataclass(eq=False, repr=False)
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class Sweep:
     """The errors of each degree and penalty, and the choice among them. `sweep_Q` makes one.
 
@@ -70,6 +70,9 @@ class Sweep:
     """
 
     table: Array
+    best_Q: int
+    best_alpha: float
+    best_l1: float = 0.0
     best: Model
     _candidates: tuple[_Row, ...]
     _chosen: int
@@ -79,18 +82,6 @@ class Sweep:
     """It is "loss" where the choice compared losses split by split, and otherwise "error"."""
     _rule: str
     _method: str
-
-    @property
-    def best_Q(self) -> int:
-        return self._candidates[self._chosen].Q
-
-    @property
-    def best_alpha(self) -> float:
-        return self._candidates[self._chosen].alpha
-
-    @property
-    def best_l1(self) -> float:
-        return self._candidates[self._chosen].l1
 
     def model(self, Q: int, alpha: float | None = None, l1: float | None = None) -> Model:
         """The model of one row of the table, fitted on all rows.
@@ -210,7 +201,16 @@ def sweep_of(
         deciding = each.estimate(choice.deciding).mean
         kept.append(_Row(Q, alpha, l1, D, deciding, problem, each.note, outcome))
     chosen = [each is choice.best for each in candidates].index(True)
-    measure = "loss" if choice.is_paired else "error"
     return Sweep(
-        frozen(table, fields), best, tuple(kept), chosen, choice.shown, measure, rule, method
+        table=frozen(table, fields),
+        best_Q=kept[chosen].Q,
+        best_alpha=kept[chosen].alpha,
+        best_l1=kept[chosen].l1,
+        best=best,
+        _candidates=tuple(kept),
+        _chosen=chosen,
+        _shown=choice.shown,
+        _measure="loss" if choice.is_paired else "error",
+        _rule=rule,
+        _method=method,
     )
