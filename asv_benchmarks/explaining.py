@@ -1,13 +1,14 @@
 """The time of `explain`, beside that of `predict` and of CatBoost's own SHAP values."""
 
 import functools
-import time
 
 import numpy as np
 import pandas as pd
 
 import nltfast as nlt
 
+from .measure import cpu_seconds
+from .real_tables import fitted_catboost, has_labels
 from .sparse import friedman
 from .workloads import QUICK, SHAPES, scaled
 
@@ -15,20 +16,10 @@ from .workloads import QUICK, SHAPES, scaled
 ROWS, PEER_ROWS = 200_000, 2000
 
 
-def cpu_seconds(call, repeats=3):
-    """The best of some runs, after one that loads the kernels."""
-    times = []
-    for _ in range(1 if QUICK else 1 + repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def per_row(model, X):
     """The seconds of `explain` and of `predict`, on one thread."""
     calls = (functools.partial(each, X, threads=1) for each in (model.explain, model.predict))
-    return [cpu_seconds(call) / len(X) for call in calls]
+    return [cpu_seconds(call, 4) / len(X) for call in calls]
 
 
 def dense(shape):
@@ -43,30 +34,24 @@ def tables(folder):
     yield "Friedman", pd.DataFrame(X), friedman(X) + np.random.default_rng(1).normal(size=len(X))
     for path in sorted(folder.glob("*.csv*")) if folder else ():
         table = pd.read_csv(path)
-        yield path.name.partition(".")[0], table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
-
-
-def classifies(y):
-    return y.dtype.kind not in "fi" or len(np.unique(y)) == 2
+        yield path.name.partition(".")[0], table.iloc[:, :-1], table.iloc[:, -1]
 
 
 def grown(X, y):
     """The seconds for a row of `explain` and of `predict`, and the number of terms."""
-    model = nlt.fit_sparse(X, y, loss="logistic" if classifies(y) else "squared")
+    model = nlt.fit_sparse(X, y, loss="logistic" if has_labels(y) else "squared")
     return *per_row(model, X.sample(scaled(ROWS) // 4, replace=True, random_state=0)), len(model.w)
 
 
 def catboost(X, y):
     """The seconds for a row of its SHAP values, with its defaults."""
-    from catboost import CatBoostClassifier, CatBoostRegressor, Pool
+    from catboost import Pool
 
-    texts = list(X.select_dtypes(exclude=["number", "bool"]))
-    X = X.fillna(dict.fromkeys(texts, "(missing)"))
-    kind = CatBoostClassifier if classifies(y) else CatBoostRegressor
-    peer = kind(verbose=False, allow_writing_files=False).fit(X, y, cat_features=texts)
-    rows = Pool(X.sample(PEER_ROWS, replace=True, random_state=0), cat_features=texts)
+    peer, gaps = fitted_catboost(X, y)
+    sample = X.fillna(gaps).sample(PEER_ROWS, replace=True, random_state=0)
+    rows = Pool(sample, cat_features=list(gaps))
     call = functools.partial(peer.get_feature_importance, rows, "ShapValues", thread_count=1)
-    return cpu_seconds(call, repeats=0) / PEER_ROWS
+    return cpu_seconds(call) / PEER_ROWS
 
 
 class Explain:

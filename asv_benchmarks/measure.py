@@ -5,6 +5,8 @@ import re
 import time
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from .workloads import QUICK
 
 
@@ -16,6 +18,17 @@ def seconds(call, budget=2.0):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def cpu_seconds(call, runs=1):
+    """The least CPU time of some runs, with BLAS on one thread."""
+    times = []
+    with threadpool_limits(1):
+        for _ in range(1 if QUICK else runs):
+            start = time.process_time()
+            call()
+            times.append(time.process_time() - start)
     return min(times)
 
 

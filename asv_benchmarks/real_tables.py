@@ -32,6 +32,16 @@ def text_columns(X):
     return list(X.select_dtypes(exclude=["number", "bool"]))
 
 
+def fitted_catboost(X, y):
+    """The model, and what fills the gaps of each column of text."""
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    gaps = dict.fromkeys(text_columns(X), "(missing)")
+    kind = CatBoostClassifier if has_labels(y) else CatBoostRegressor
+    model = kind(thread_count=1, verbose=False, allow_writing_files=False)
+    return model.fit(X.fillna(gaps), y, cat_features=list(gaps)), gaps
+
+
 # Each of these fits, and returns what predicts a number or the probabilities from a frame.
 
 
@@ -44,12 +54,7 @@ def ours(X, y, **options):
 
 
 def catboost(X, y):
-    from catboost import CatBoostClassifier, CatBoostRegressor
-
-    gaps = dict.fromkeys(text_columns(X), "(missing)")
-    kind = CatBoostClassifier if has_labels(y) else CatBoostRegressor
-    model = kind(thread_count=1, verbose=False, allow_writing_files=False)
-    model.fit(X.fillna(gaps), y, cat_features=list(gaps))
+    model, gaps = fitted_catboost(X, y)
     predict = model.predict_proba if has_labels(y) else model.predict
     return lambda new: predict(new.fillna(gaps), thread_count=1)
 

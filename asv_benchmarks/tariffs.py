@@ -3,15 +3,14 @@
 import functools
 import importlib.util
 import itertools
-import time
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 import nltfast as nlt
 
+from .measure import cpu_seconds
 from .workloads import QUICK
 
 ROWS = 20_000 if QUICK else 1_000_000
@@ -55,12 +54,6 @@ def glum_matrices(X):
     yield tabmat.SplitMatrix([tabmat.DenseMatrix(dense), tabmat.SparseMatrix(all_levels)])
 
 
-def cpu_seconds(call):
-    with threadpool_limits(1):
-        start = time.process_time()
-        return call(), time.process_time() - start
-
-
 def against_glum(loss):
     """CPU seconds on one thread: ours from the frame, and glum's least to the same answer."""
     import glum
@@ -72,11 +65,11 @@ def against_glum(loss):
     for Z in glum_matrices(X):
         for tolerance in (1e-5, 1e-6, 1e-7, 1e-9):
             peer = glum.GeneralizedLinearRegressor(family=family, alpha=0, gradient_tol=tolerance)
-            spent = cpu_seconds(functools.partial(peer.fit, Z, y, offset=np.log(years)))[1]
+            spent = cpu_seconds(functools.partial(peer.fit, Z, y, offset=np.log(years)))
             if np.abs(peer.linear_predictor(Z) - score).max() < SAME:
                 theirs.append(spent)
                 break
-    return min(cpu_seconds(fit)[1] for _ in range(2)), min(theirs)
+    return cpu_seconds(fit, 2), min(theirs)
 
 
 class Tariffs:

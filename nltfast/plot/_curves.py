@@ -81,6 +81,7 @@ class Curves:
 
     def inputs_at(self, column: FittedColumn, x: Array) -> Array:
         inputs, own = self._inputs.repeat(len(x), axis=0), column.inputs
+        inputs[:, own.start : own.stop] = 0.0
         column.own.write(x, inputs[:, own.start : own.stop])
         return inputs
 
