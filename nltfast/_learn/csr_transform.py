@@ -33,7 +33,7 @@ def csr_transform(
     BlockSpec(None, False, "none").require_finite_cells(X, 0)
     if isinstance(terms, AllTerms):
         terms = DegreeRange(terms.d, terms.Q)
-    with running(ArrayReader({"X": table}), execution) as runner:
+    with running(ArrayReader({"X": table}, table), execution) as runner:
         if isinstance(terms, DegreeRange):
             Z = _of_range(X, terms, dtype, runner)
         else:
