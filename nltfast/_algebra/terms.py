@@ -14,7 +14,8 @@ import numpy as np
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
-Product = Inputs = tuple[int, ...]
+Product = tuple[int, ...]
+Inputs = tuple[int, ...]
 
 
 class Ancestry(NamedTuple):

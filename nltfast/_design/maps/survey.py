@@ -42,7 +42,7 @@ def survey_columns(runner: Runner, request: Request) -> list[ColumnSummary]:
 
 def _knots(sample: Rows, j: int, columns: list[ColumnSummary]) -> tuple[float, ...]:
     x, weight = present_cells(sample.X, sample.weight, j, len(columns))
-    inner = rank_knots(x, weight, _RANK_TOLERANCE, _MOST_KNOTS)[0] if len(x) else []
+    inner = rank_knots(x, weight, _RANK_TOLERANCE, _MOST_KNOTS)[0] if len(x) else x
     knots = np.union1d([columns[j].low, columns[j].high], inner)
     return tuple(knots[np.diff(knots, prepend=-np.inf) > 2 * tie_margin(knots)].tolist())
 
@@ -59,13 +59,15 @@ class Survey(NamedTuple):
     def summaries(self) -> list[ColumnSummary]:
         rows, weights = defaultdict[int, Any](dict), defaultdict[int, Any](dict)
         for key, sums in self.levels.items():
-            j, _, level = key.partition(":")
-            rows[int(j)][level], weights[int(j)][level] = int(sums[0]), float(sums[1])
+            column, _, level = key.partition(":")
+            rows[int(column)][level], weights[int(column)][level] = int(sums[0]), float(sums[1])
         columns = []
         table = np.vstack([self.sums, self.low, self.high]).T.tolist()
         for j, (weight, total, gap_weight, low, high) in enumerate(table):
-            values = (low, high, min(max(total / weight, low), high)) if weight else (1.0, 1.0, 1.0)
-            columns.append(ColumnSummary(*values, weights[j], rows[j], gap_weight))
+            own = ColumnSummary(levels=weights[j], level_rows=rows[j], gap_weight=gap_weight)
+            if weight:
+                own = own._replace(low=low, high=high, mean=min(max(total / weight, low), high))
+            columns.append(own)
         return columns
 
 
@@ -78,7 +80,7 @@ class SurveyColumns(Job[Survey]):
     @may_overflow
     def step(self, block: Block) -> Survey:
         X, weight, width = np.asarray(block.X, float), block.weight_or_ones(), len(self.columns)
-        table, levels = np.zeros((5, width)), {}
+        table, levels = np.zeros((5, width)), dict[str, Array]()
         table[2, : X.shape[1] - width] = weight @ X[:, width:]
         for j in range(width):
             x, own = present_cells(X, weight, j, width) if table[2, j] else (X[:, j], weight)
