@@ -256,6 +256,8 @@ class ChosenTerms(Terms):
     With `indicators`, `owners` has the column of each input, since a row has one level of each.
     """
 
+    listed: Array
+
     def __init__(
         self, d: Any, products: Sequence[Product] = (), indicators: Inputs = (), owners: Inputs = ()
     ) -> None:

@@ -11,9 +11,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nltfast._expr import calendar
-from nltfast._expr.nodes import Expr, total
-from nltfast._features.feature import ColumnSummary, Feature
+from nltfast._expr.nodes import Expr, node, total
+from nltfast._features.feature import ColumnSummary, Steps
 from nltfast._support.arrays import Array
 from nltfast._support.memory import TooLarge
 
@@ -46,14 +45,13 @@ def _clock(zone: str | None) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class CalendarPart(Feature):
+class CalendarPart(Steps):
     """A whole number that the clock shows. x is the seconds since 1970 in UTC."""
 
     zone: str | None = None
 
     is_map = True
     reads = "date"
-    degree = 0
     step: ClassVar[int] = _DAY
     """It changes only where the clock's seconds are a multiple of this."""
 
@@ -62,11 +60,8 @@ class CalendarPart(Feature):
         return cls(column.zone)
 
     @abstractmethod
-    def _of_steps(self, steps: Array) -> Array:
-        """From the number of whole steps since the clock showed 1970."""
-
-    @abstractmethod
-    def _formula(self, seconds: Expr) -> Expr: ...
+    def of_steps(self, steps: Any) -> Any:
+        """From the whole steps since the clock showed 1970, as an array or an Expr."""
 
     def local_time(self, x: Array) -> Array:
         """The seconds since the clock showed 1970."""
@@ -74,17 +69,16 @@ class CalendarPart(Feature):
         return x + offsets[np.searchsorted(changes, x, "right")]
 
     def values(self, x: Array) -> Array:
-        seconds = np.nan_to_num(self.local_time(x))
-        return self._of_steps(np.floor(seconds / self.step).astype(np.int64))[:, None] * 1.0
-
-    def slopes(self, x: Array) -> Array:
-        return np.zeros((len(x), 1))
+        steps = np.floor(np.nan_to_num(self.local_time(x)) / self.step)
+        return self.of_steps(steps.astype(np.int64))[:, None] * 1.0
 
     def exprs(self, x: Expr) -> list[Expr]:
         changes, offsets = _clock(self.zone)
         moves = zip(changes.tolist(), np.diff(offsets).tolist(), strict=True)
         offset = total([offsets[0], *(move * (x >= change) for change, move in moves)])
-        return [self._formula(calendar.clock(x, offset, self.zone) if len(changes) else x + offset)]
+        # A language may know those hundreds of changes by the zone's name.
+        seconds = node("clock", x, offset, data=self.zone) if len(changes) else x + offset
+        return [self.of_steps(seconds // self.step)]
 
     def breaks(self, low: float, high: float) -> Array:
         if (high - low) / self.step > _MOST_BREAKS:
@@ -105,11 +99,8 @@ class Hour(CalendarPart):
     name = "hour"
     step = _HOUR
 
-    def _of_steps(self, steps: Array) -> Array:
+    def of_steps(self, steps: Any) -> Any:
         return steps % 24
-
-    def _formula(self, seconds: Expr) -> Expr:
-        return calendar.hour(seconds)
 
 
 class Weekday(CalendarPart):
@@ -117,20 +108,16 @@ class Weekday(CalendarPart):
 
     name = "weekday"
 
-    def _of_steps(self, steps: Array) -> Array:
+    def of_steps(self, steps: Any) -> Any:
         return (steps + 3) % 7
-
-    def _formula(self, seconds: Expr) -> Expr:
-        return calendar.weekday(seconds)
 
 
 class Month(CalendarPart):
-    """From 1 for January."""
+    """From 1 for January. Years are counted from 1 March, so that a leap day comes last."""
 
     name = "month"
 
-    def _of_steps(self, steps: Array) -> Array:
-        return steps.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12 + 1
-
-    def _formula(self, seconds: Expr) -> Expr:
-        return calendar.month(seconds)
+    def of_steps(self, steps: Any) -> Any:
+        day_of_century = (4 * (steps + 719468) + 3) % 146097 // 4
+        day_of_year = (4 * day_of_century + 3) % 1461 // 4
+        return ((5 * day_of_year + 2) // 153 + 2) % 12 + 1
