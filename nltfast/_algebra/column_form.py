@@ -67,10 +67,6 @@ class ColumnForm(NamedTuple):
         factors = FeatureTerms(len(columns), form.features, form.reads, distinct[:, 1:] - 1)
         return cls(factors, distinct[:, 0], terms, form.w)
 
-    @property
-    def products(self) -> Array:
-        return self.factors.factors
-
     def factors_of(self, column: int) -> slice:
         return slice(*np.searchsorted(self.owners, [column, column + 1]).tolist())
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import ChosenTerms, LevelTerms
+from nltfast._algebra.terms import ChosenTerms
 from nltfast._kernels.arguments import LEVEL_RUN, LevelLayout
 from nltfast._support.arrays import Array, frozen
 
@@ -30,7 +30,7 @@ class LevelPlan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def level_plan(terms: LevelTerms) -> LevelPlan:
+def level_plan(terms: ChosenTerms) -> LevelPlan:
     """For terms that have all their divisors."""
     is_level = np.isin(np.arange(terms.d), terms.indicators)
     cells, monomials = (
@@ -74,7 +74,7 @@ def _starts(lengths: Array) -> Array:
     return np.r_[0, padded.cumsum()]
 
 
-def _meet(cells: ChosenTerms, terms: LevelTerms) -> Array:
+def _meet(cells: ChosenTerms, terms: ChosenTerms) -> Array:
     """For each pair of cells, in a lower triangle: whether a row can lie in both."""
     levels = np.full((cells.D, max(terms.owners) + 1), -1)
     for row, product in zip(levels, cells.products, strict=True):
