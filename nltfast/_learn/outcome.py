@@ -111,11 +111,13 @@ def assemble(
     loss, w_dd = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:
         w_dd[1] = solution.w_residue
+    dropped = (~kept).nonzero()[0].tolist()
+    inputs = schema.inputs if dropped else ()
     report = Report(
         **solution.progress._asdict(),
         passes=passes,
         rank=solution.rank,
-        dropped=schema.dropped_names(terms, kept),
+        dropped=tuple(terms.name(term, inputs) for term in dropped),
         condition=factorization.cholesky.condition(terms.D) if factorization else math.nan,
         converged=solution.stop is Stop.CONVERGED,
         loss=solution.objective / weight,

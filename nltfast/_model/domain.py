@@ -15,13 +15,6 @@ _MOST_SKEW = 5.0
 _MOST_NAMED = 8
 # Where the sum of the relations stays below this, no row breaks one.
 SAFE_PEAK = 0.5
-_CAUSES = (
-    "The training data cannot tell what happens at {rows}: some terms were equal on it, and got "
-    "weight 0 (see report.dropped), but there they differ. Add such rows to the data, or drop "
-    "the terms that you know to have no effect with terms=.",
-    "X lies far outside the training data at {rows}, although each column may be within its range: "
-    "{inputs} moved together there, and here they do not. The model is untested at such rows.",
-)
 
 
 @may_overflow  # A limit may be infinite.
@@ -70,9 +63,8 @@ class Domain(NamedTuple):
         """The (m, n) sizes of the relations, less what a row's distance explains."""
         u = (X - self.mean) / np.where(self.deviation > 0, self.deviation, np.inf)
         distance = np.sqrt(1 + np.einsum("ij,ij->i", u, u) / u.shape[1])
-        return (
-            np.abs(basis.evaluate(X, self.relations)) / distance ** self.relation_degrees[:, None]
-        )
+        sizes = np.abs(basis.evaluate(X, self.relations))
+        return sizes / distance ** self.relation_degrees[:, None]
 
     def inspect(self, basis: Basis, X: Array, ranges: Array, start: int) -> Findings:
         breaches, first = np.zeros(len(self.relations)), np.full(len(self.relations), np.inf)
@@ -87,33 +79,38 @@ class Domain(NamedTuple):
         self, basis: Basis, names: Sequence[str], found: Findings, maps: ColumnMaps | None = None
     ) -> str:
         """Empty where the rows are like the data."""
-        if (found.low < 2 * self.low - self.high).any() or (
-            found.high > 2 * self.high - self.low
-        ).any():
-            lowest, highest = range_limits(self.low, self.high, self.mean)
-            places = [
-                self._place(
-                    j, found.high[j] if found.high[j] > highest[j] else found.low[j], names, maps
-                )
-                for j in np.flatnonzero((found.low < lowest) | (found.high > highest)).tolist()
-                if j in basis.terms.inputs and not (maps and maps.described[j].category)
-            ]
-            if places:
-                named = "; ".join(places[:_MOST_NAMED])
-                if len(places) > _MOST_NAMED:
-                    named += " and more"
-                return (
-                    f"X lies far outside the fitted range, where the model is untested: "
-                    f"{named}. Check the units and the order of the columns."
-                )
-        for k in np.flatnonzero(found.breaches)[:1]:
-            sizes = np.abs(self.relations[k])
-            inputs = basis.terms.subset(np.flatnonzero(sizes >= 0.1 * sizes.max())).inputs
-            return _CAUSES[not self.aliased[k]].format(
-                rows=f"{found.breaches[k]:.0f} row(s), from row {found.first[k]:.0f} on",
-                inputs=", ".join(repr(names[j]) for j in inputs) if len(inputs) > 1 else "columns",
+        lowest, highest = range_limits(self.low, self.high, self.mean)
+        farthest = np.where(found.high > highest, found.high, found.low)
+        places = [
+            self._place(j, farthest[j], names, maps)
+            for j in np.flatnonzero((found.low < lowest) | (found.high > highest)).tolist()
+            if j in basis.terms.inputs and not (maps and maps.described[j].category)
+        ]
+        if places:
+            more = " and more" if len(places) > _MOST_NAMED else ""
+            return (
+                "X lies far outside the fitted range, where the model is untested: "
+                f"{'; '.join(places[:_MOST_NAMED])}{more}. Check the units and the order of the "
+                "columns."
             )
-        return ""
+        if not found.breaches.any():
+            return ""
+        k = np.flatnonzero(found.breaches)[0]
+        rows = f"{found.breaches[k]:.0f} row(s), from row {found.first[k]:.0f} on"
+        if self.aliased[k]:
+            return (
+                f"The training data cannot tell what happens at {rows}: some terms were equal on "
+                "it, and got weight 0 (see report.dropped), but there they differ. Add such rows "
+                "to the data, or drop the terms that you know to have no effect with terms=."
+            )
+        sizes = np.abs(self.relations[k])
+        inputs = basis.terms.subset(np.flatnonzero(sizes >= 0.1 * sizes.max())).inputs
+        named = ", ".join(repr(names[j]) for j in inputs) if len(inputs) > 1 else "columns"
+        return (
+            f"X lies far outside the training data at {rows}, although each column may be within "
+            f"its range: {named} moved together there, and here they do not. The model is "
+            "untested at such rows."
+        )
 
     def _place(self, j: int, value: float, names: Sequence[str], maps: ColumnMaps | None) -> str:
         """In the column's own units, where its map can be undone."""
@@ -124,6 +121,5 @@ class Domain(NamedTuple):
             raw = maps.by_column[column].raw_texts(values)
             if raw and j == maps.inputs_by_column[column].start:
                 name, texts = maps.columns[column], raw
-        return "{!r} (column {}) reaches {}, and was fitted on {} to {}".format(
-            name, column, *texts
-        )
+        reached, low, high = texts
+        return f"{name!r} (column {column}) reaches {reached}, and was fitted on {low} to {high}"

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import operator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Explanation(Shown):
         return dataclasses.replace(
             self,
             values=self.values[row : row + 1],
-            _cells=self._cells and self._cells.of_row(row),
+            _cells=self._cells and self._cells._replace(rows=self._cells.copy(row)),
             _index=[row] if self._index is None else self._index[row : row + 1],
         )
 
@@ -94,13 +95,15 @@ class Explanation(Shown):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the data that a row would be read from."""
-        return {**vars(self), "_cells": None if self._cells and self._cells.reader else self._cells}
+        is_copy = self._cells and isinstance(self._cells.rows, Piece)
+        return {**vars(self), "_cells": self._cells if is_copy else None}
 
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> Iterable[Part]:
         if not isinstance(self.values, np.ndarray):
             return [f"Lazy Shapley values of {len(self.columns)} columns. See values.compute()."]
-        if len(self.values) != 1:
-            return importance_parts(self.columns, self.importance, self._unit, len(self.values))
+        rows = len(self.values)
+        if rows != 1:
+            return importance_parts(self.columns, self.importance, self._unit, rows, _MOST_COLUMNS)
         if np.isnan(self.values).any():
             return ["This row has a gap, and so no score to explain."]
         targets = self._targets_by_score()[:MOST_TARGETS]
@@ -139,35 +142,26 @@ class Explanation(Shown):
 
 
 def importance_parts(
-    columns: tuple[str, ...],
-    importance: Array,
-    unit: ScoreUnit,
-    rows: int,
-    most: int = _MOST_COLUMNS,
-) -> list[Part]:
+    columns: tuple[str, ...], importance: Array, unit: ScoreUnit, rows: int, most: int
+) -> Iterator[Part]:
     by_target = importance.reshape(len(columns), -1)
     order = np.argsort(-by_target.sum(axis=1), kind="stable")[:most].tolist()
     titles = ["importance"] if by_target.shape[1] == 1 else unit.targets[:MOST_TARGETS]
-    shown = by_target[order, : len(titles)].T
-    texts = [number_text(each, each.max()) for each in shown]
+    texts = [number_text(each, each.max()) for each in by_target[order, : len(titles)].T]
     table = [[columns[j], *cells] for j, *cells in zip(order, *texts, strict=True)]
-    parts: list[Part] = [
-        f"How far each column moves {unit.name()}, on average over {rows:,} rows.",
-        [["column", *titles], *table],
-    ]
+    yield f"How far each column moves {unit.name()}, on average over {rows:,} rows."
+    yield [["column", *titles], *table]
     if len(columns) > len(order):
-        parts.append(f"{len(columns) - len(order)} further columns move it less.")
+        yield f"{len(columns) - len(order)} further columns move it less."
     if by_target.shape[1] > len(titles):
-        parts.append(f"Only {len(titles)} of the {by_target.shape[1]} scores are shown.")
-    return parts
+        yield f"Only {len(titles)} of the {by_target.shape[1]} scores are shown."
 
 
 class _Cells(NamedTuple):
     """The rows as the user knows them: a copy of them, or else where they are read."""
 
     columns: tuple[Column, ...]
-    copy: Piece | None
-    reader: Reader | None = None
+    rows: Piece | Reader
 
     @classmethod
     def of(cls, background: Background, source: Reader, rows: int) -> "_Cells":
@@ -177,24 +171,19 @@ class _Cells(NamedTuple):
             reader = schema.maps.typed(reader)
         if schema.maps and not schema.column_maps:
             reader = schema.maps.inputs_of(reader)
-        cells = cls(tuple(columns), None, reader)
+        cells = cls(columns, reader)
         is_small = rows == 1 or 0 < rows * len(columns) <= _COPIED_CELLS
-        return cells._copied(rows, 0) if is_small and rows == reader.length else cells
+        return cls(columns, cells.copy(0, rows)) if is_small and rows == reader.length else cells
 
-    def _copied(self, rows: int, skip: int) -> "_Cells":
-        assert self.reader is not None
-        piece = next(iter(self.reader.read(rows, skip)))
-        return _Cells(self.columns, Piece(np.array(piece.X, float), levels=piece.levels))
-
-    def of_row(self, row: int) -> "_Cells":
-        if self.copy is None:
-            return self._copied(1, row)
-        return self._replace(copy=self.copy.cut(slice(row, row + 1)))
+    def copy(self, start: int, count: int = 1) -> Piece:
+        if isinstance(self.rows, Piece):
+            return self.rows.cut(slice(start, start + count))
+        piece = next(iter(self.rows.read(count, start)))
+        return Piece(np.array(piece.X, float), levels=piece.levels)
 
     def texts(self) -> list[str]:
         """Of the first row."""
-        piece, texts = self.of_row(0).copy, []
-        assert piece is not None
+        piece, texts = self.copy(0), []
         for j, x in enumerate(piece.X[0].tolist()):
             if math.isnan(x):
                 texts.append(GAP)
@@ -225,7 +214,7 @@ class Contributions(Values):
         piece = piece._replace(X=spec.numbers(piece.X, "X", start))
         values, scores = out[first : first + len(piece.X)], self._scores.allocate(len(piece.X))
         found = self._scores.fill(spec, piece, start, scores, 0)
-        block = spec.block(piece, start) if piece.extras else None
+        block = spec.block(piece, start) if piece.roles else None
         offset = None if block is None else block.extras["offset"]
         self.write(piece.X, offset, scores.reshape(len(scores), -1), values)
         return found

@@ -9,7 +9,6 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import HeldOutErrors
 from nltfast._algebra.horner import Limits
-from nltfast._algebra.terms import Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
 from nltfast._design.offsets import require_offsets_suit
@@ -17,15 +16,12 @@ from nltfast._losses import Loss
 from nltfast._model.domain import SAFE_PEAK, Domain, range_limits
 from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.report import Report
+from nltfast._sources.columns import Labels, match_names, positions_by_label
 from nltfast._sources.date_formats import with_model_formats
-from nltfast._sources.labels import positions_by_label
-from nltfast._sources.reader import Reader, match_names
+from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import EXACT_UP_TO
-from nltfast._sources.tables import Labels
 from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.caching import cached_property
-
-_DERIVED = ("for_scoring", "evaluator")
 
 
 class Schema(NamedTuple):
@@ -99,11 +95,6 @@ class Schema(NamedTuple):
     def column_maps(self) -> ColumnMaps | None:
         """The maps, if they are named ones."""
         return self.maps if isinstance(self.maps, ColumnMaps) else None
-
-    def dropped_names(self, terms: Terms, kept: Array) -> tuple[str, ...]:
-        dropped = (~kept).nonzero()[0].tolist()
-        inputs = self.inputs if dropped else ()
-        return tuple(terms.name(term, inputs) for term in dropped)
 
     def matched(self, reader: Reader, *, with_target: bool) -> Reader:
         """The inputs of new data."""
@@ -195,7 +186,7 @@ class Fitted:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is derived, which a pickle may not keep read-only, and without the data."""
-        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        state = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         state["statistics"] = self.statistics._replace(rows=None)
         return state | {"deferred": None, "domain": self.domain._replace(evidence=None)}
 
@@ -213,13 +204,9 @@ class Fitted:
             # What refinement leaves of an exact zero would only clutter the weights. It is below
             # what the rounding of y in double-double does to that weight.
             y_norm = self.domain.y_size * np.sqrt(self.covariance.freedom + self.report.rank)
-            w[tiny & (np.abs(w) < 1e-28 * np.outer(self.unit_errors(centre, scale), y_norm))] = 0.0
+            root = self.basis.to_monomials(self.covariance.root, centre, scale)
+            w[tiny & (np.abs(w) < 1e-28 * np.outer(np.hypot.reduce(root, axis=1), y_norm))] = 0.0
         return w + 0.0
-
-    def unit_errors(self, centre: Array, scale: Array) -> Array:
-        """The standard errors of those weights, for a variance of 1."""
-        assert self.covariance is not None
-        return np.hypot.reduce(self.basis.to_monomials(self.covariance.root, centre, scale), axis=1)
 
     @may_overflow
     def term_bounds(self, centre: Array, scale: Array) -> Array:

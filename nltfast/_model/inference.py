@@ -89,9 +89,19 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
     if np.isnan(fitted.statistics.y_mean).any() and (fitted.report.dropped or np.isnan(r2).all()):
         notes.append(f"This model's file is too old to hold R^2 or aliases. {_FIT_AGAIN}")
     notes += [f"Warning: {message}" for message in fitted.report.warnings]
-    of_targets = map(schema.per_target, (r2, 1 - (1 - r2) * _adjustment(fitted), F, F_p))
-    others = _aliases(fitted, names), lack_of_fit, freedom, level, tuple(notes)
-    return Description(frozen(table.reshape(w.shape)), *of_targets, *others, _fitted=fitted)
+    return Description(
+        table=frozen(table.reshape(w.shape)),
+        r2=schema.per_target(r2),
+        r2_adjusted=schema.per_target(1 - (1 - r2) * _adjustment(fitted)),
+        F=schema.per_target(F),
+        F_p=schema.per_target(F_p),
+        aliases=_aliases(fitted, names),
+        lack_of_fit=lack_of_fit,
+        freedom=freedom,
+        level=level,
+        notes=tuple(notes),
+        _fitted=fitted,
+    )
 
 
 def _why_no_tests(fitted: Fitted) -> str:

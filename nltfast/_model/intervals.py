@@ -1,7 +1,5 @@
 """The two ends of an interval for each row, along the last axis. See docs/inference.md."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from nltfast._model.fitted import Fitted
@@ -64,28 +62,28 @@ class Intervals(Values):
         return sum(root.size for _, root, _ in self._covariance.parts())
 
     def compute(self, block: Block, values: Array) -> Array:
-        ends = self._score_ends(lambda part: self.fitted.basis.expand(block.X[part]), values)
-        return self._means(checked(block, ends))
+        ends, width = np.empty((*values.shape, 2)), self._covariance.root[..., 0].size
+        for part in tiles(len(values), width, self.cost):
+            ends[part] = self._score_ends(self.fitted.basis.expand(block.X[part]), values[part])
+        return self._means(checked(block, ends), values)
 
     def ends(self, Z: Array, scores: Array) -> Array:
         """From rows of Z, and their (rows, targets) scores."""
-        return self._means(self._score_ends(Z.__getitem__, scores))
+        return self._means(self._score_ends(Z, scores), scores)
 
-    def _means(self, scores: Array) -> Array:
-        # Where the data sets the score no limit, its band may reach 0 or infinity.
-        with np.errstate(over="ignore"):
-            return self.fitted.loss.inverse_link(scores)
+    @np.errstate(over="ignore")  # Where the data sets the score no limit, it may reach infinity.
+    def _means(self, ends: Array, scores: Array) -> Array:
+        return self.fitted.loss.inverse_link(ends)
 
-    def _score_ends(self, terms_of: Callable[[slice], Array], scores: Array) -> Array:
-        variances, critical = np.empty(scores.shape), np.empty((len(scores), 1))
-        for part in tiles(len(scores), self.D, self.cost):
-            Z = terms_of(part)
-            critical[part, 0] = self._critical_at(Z)
-            for targets, root, variance in self._covariance.parts():
-                coordinates = Z @ root
-                squares = np.einsum("ij,ij->i", coordinates, coordinates)
-                variances[part, targets] = squares[:, None] * variance
-        half = critical * np.sqrt(variances + self._covariance.variance * self._for_new)
+    def _score_ends(self, Z: Array, scores: Array) -> Array:
+        variances = np.empty(scores.shape)
+        for targets, root, variance in self._covariance.parts():
+            coordinates = Z @ root
+            squares = np.einsum("ij,ij->i", coordinates, coordinates)
+            variances[:, targets] = squares[:, None] * variance
+        if self._for_new:
+            variances += self._covariance.variance
+        half = self._critical_at(Z) * np.sqrt(variances)
         return np.stack([scores - half, scores + half], axis=-1)
 
     def _critical_at(self, Z: Array) -> Array:
@@ -97,7 +95,7 @@ class Intervals(Values):
         freedom = np.maximum(1 / np.maximum(leverage, 1e-9) - 1, max(least, 1.0))
         few, critical = freedom < ENOUGH_FREEDOM, np.full(len(Z), self._critical)
         critical[few] = np.maximum(critical_value(freedom[few], self._level), self._critical)
-        return critical
+        return critical[:, None]
 
 
 class DistributionIntervals(Intervals):
@@ -122,42 +120,39 @@ class DistributionIntervals(Intervals):
             freedom = max(statistics.observations - fitted.report.rank, 1.0)
         self._tail = float(ndtr(-critical_value(freedom, level)))
 
-    def compute(self, block: Block, values: Array) -> Array:
-        loss = self.fitted.loss
-        ends = self._score_ends(lambda part: self.fitted.basis.expand(block.X[part]), values)
-        half = checked(block, ends)[..., 1] - values
-        with np.errstate(all="ignore"):
-            error = half / self._critical
-            of_mean = (loss.inverse_link(values + error) - loss.inverse_link(values - error)) / 2
-            of_y = np.sqrt(self._dispersion * loss.variance(loss.inverse_link(values)))
-            ratio = np.nan_to_num(of_y / of_mean)
-            shift = half / (np.hypot(ratio, 1) + ratio)
-            low = loss.y_quantile(self._means(values - shift), self._dispersion, self._tail)
-            high = loss.y_quantile(self._means(values + shift), self._dispersion, 1 - self._tail)
+    @np.errstate(all="ignore")
+    def _means(self, ends: Array, scores: Array) -> Array:
+        loss, mean_at = self.fitted.loss, self.fitted.loss.inverse_link
+        half = ends[..., 1] - scores
+        error = half / self._critical
+        of_mean = (mean_at(scores + error) - mean_at(scores - error)) / 2
+        of_y = np.sqrt(self._dispersion * loss.variance(mean_at(scores)))
+        ratio = np.nan_to_num(of_y / of_mean)
+        shift = half / (np.hypot(ratio, 1) + ratio)
+        low = loss.y_quantile(mean_at(scores - shift), self._dispersion, self._tail)
+        high = loss.y_quantile(mean_at(scores + shift), self._dispersion, 1 - self._tail)
         return np.stack([low, high], axis=-1)
 
 
 class ClassIntervals(Intervals):
     """Of each class's probability under softmax, by way of its log odds against the rest."""
 
-    def _means(self, scores: Array) -> Array:
+    def _means(self, ends: Array, scores: Array) -> Array:
         from scipy.special import expit
 
-        return expit(scores)
+        return expit(ends)
 
-    def _score_ends(self, terms_of: Callable[[slice], Array], scores: Array) -> Array:
+    def _score_ends(self, Z: Array, scores: Array) -> Array:
         from scipy.special import logsumexp, softmax
 
         roots, variance = self._covariance[:2]
-        ends = np.empty((*scores.shape, 2))
-        for part in tiles(len(scores), roots[:, 0].size, self.cost):
-            coordinates = terms_of(part) @ roots
-            for k, own in enumerate(np.eye(len(roots), dtype=bool)):
-                rest = np.where(own, -np.inf, scores[part])
-                log_odds = scores[part, k] - logsumexp(rest, axis=1)
-                change = np.einsum("ik,kij->ij", own - softmax(rest, axis=1), coordinates)
-                half = self._critical * np.sqrt(variance * np.square(change).sum(axis=1))
-                ends[part, k] = np.c_[log_odds - half, log_odds + half]
+        coordinates, ends = Z @ roots, np.empty((*scores.shape, 2))
+        for k, own in enumerate(np.eye(len(roots), dtype=bool)):
+            rest = np.where(own, -np.inf, scores)
+            log_odds = scores[:, k] - logsumexp(rest, axis=1)
+            change = np.einsum("ik,kij->ij", own - softmax(rest, axis=1), coordinates)
+            half = self._critical * np.sqrt(variance * np.square(change).sum(axis=1))
+            ends[:, k] = np.c_[log_odds - half, log_odds + half]
         return ends
 
 
@@ -167,9 +162,7 @@ class HeldOutIntervals(Values):
     def __init__(self, fitted: Fitted, level: float) -> None:
         super().__init__(fitted)
         self.shape, self._errors = (*self.shape, 2), fitted.held_out_errors or ()
-        self._ends = np.array(
-            [[-own.below.end(level), own.above.end(level)] for own in self._errors]
-        )
+        self._ends = [[-own.below.end(level), own.above.end(level)] for own in self._errors]
 
     def compute(self, block: Block, values: Array) -> Array:
         loss, pairs = self.fitted.loss, zip(self._errors, values.T - block.offset, strict=True)

@@ -109,10 +109,12 @@ def precision_of(y: Array, score: Array, precision: Array, power: int = 1) -> Ar
 
 
 class Products(NamedTuple):
-    """Σ u·zzᵀ over the observations, and the mean of u."""
+    """Σ u·zzᵀ over the observations, and the mean of u, which the function gives."""
 
     system: System
     mean: float
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 class Sandwich(NamedTuple):
@@ -120,6 +122,7 @@ class Sandwich(NamedTuple):
     """Of H⁻¹·meat·H⁻¹, as if u had the mean 1 in both."""
     used: float
     """The effective number of terms."""
+    bread: Products
     cholesky: Cholesky
 
 
@@ -148,7 +151,7 @@ class Minimum:
         reduce = self.design.newton_reduction(by_qr)
         sums, total = self.run(SumWeightedProducts, function, arguments, reduce=reduce)
         system = FoldSystems(self.design.basis, reduce.y_centre, sums).training()
-        return Products(system, float(total) / self.observations)
+        return Products(system, float(total) / self.observations, function, arguments)
 
     def factor(self, products: Products, scale: float = 1.0) -> Cholesky:
         """Of the Hessian over `scale`, where that of the loss alone is scale·products."""
@@ -167,7 +170,7 @@ class Minimum:
         used = self.rank if self.P is None else np.trace(bread.system.transformed_gram(inverse))
         root = inverse @ factorize(meat.system.transformed_gram(inverse)).root()
         root = self.in_use(root, cholesky) * bread.mean / math.sqrt(meat.mean)
-        return Sandwich(root, float(used), cholesky)
+        return Sandwich(root, float(used), bread, cholesky)
 
     def in_use(self, root: Array, cholesky: Cholesky) -> Array:
         """The same polynomials on the data, in which dropped terms have the raw weight 0."""

@@ -139,19 +139,19 @@ class Model:
 
         Those of `fit_sparse` are for its own basis and maps.
         """
-        if isinstance(self._fitted.basis, FeatureBasis):
-            return self._per_term(self._fitted.w[0].T)
-        d = self._fitted.basis.terms.d
-        with serial_blas():
-            w = self._fitted.monomials(np.zeros(d), np.ones(d))
-        w[~self._fitted.kept] = 0.0
+        fitted, terms = self._fitted, self._fitted.basis.terms
+        w = fitted.w[0].T
+        if not isinstance(fitted.basis, FeatureBasis):
+            with serial_blas():
+                w = fitted.monomials(np.zeros(terms.d), np.ones(terms.d))
+            w[~fitted.kept] = 0.0
         if not np.isfinite(w).all():
             warn(
                 "Some weights for raw inputs overflow float64. Predictions are not affected; "
                 "rescale the inputs to see w.",
                 AccuracyWarning,
             )
-        return self._per_term(w)
+        return frozen(w[terms.listed].reshape(terms.D, *fitted.schema.target_shape))
 
     @cached_property
     def stderr(self) -> Array | None:
@@ -303,9 +303,8 @@ class Model:
         progress: bool | None = None,
     ) -> Any:
         """The (N, classes) probabilities of the `classes`, for a logistic model."""
-        return self._map(
-            X, scoring.Probabilities(self._fitted), threads, progress, offset, exposure
-        )
+        function = scoring.Probabilities(self._fitted)
+        return self._map(X, function, threads, progress, offset, exposure)
 
     def gradient(self, X: Any, *, threads: int | None = None, progress: bool | None = None) -> Any:
         """The (N, columns) derivatives of w·Φ(x) by each column of X, through its map.
@@ -421,9 +420,5 @@ class Model:
         return map_rows(reader, function, Execution(threads, progress))
 
     def _per_target(self, values: Array) -> Any:
-        several = self._fitted.schema.target_shape and self._fitted.classes is None
-        return frozen(values) if several else float(values[0])
-
-    def _per_term(self, values: Array) -> Array:
-        listed = values[self._fitted.basis.terms.listed]
-        return frozen(listed.reshape(len(listed), *self._fitted.schema.target_shape))
+        """A classifier has one error, however many scores."""
+        return self._fitted.schema.per_target(values) if self.classes is None else float(values[0])

@@ -111,7 +111,7 @@ def _bread(minimum: Minimum, misfit: Misfit) -> Products:
     if curvature[0] != curvature[1] or not isinstance(half, NormalEquations):
         return minimum.products(_information, minimum.loss)
     system = half._replace(entries=half.entries * (2 / minimum.unit))
-    return Products(system, misfit.u / minimum.observations)
+    return Products(system, misfit.u / minimum.observations, _information, (minimum.loss,))
 
 
 def _likelihood(minimum: Minimum, misfit: Misfit, wald: Covariance | None) -> Covariance | None:
@@ -127,7 +127,7 @@ def _likelihood(minimum: Minimum, misfit: Misfit, wald: Covariance | None) -> Co
     found = minimum.sandwich(bread, meat)
     if found is None:
         return None
-    root, used, cholesky = found
+    root, used = found[:2]
     variance = np.full(1, meat.mean / bread.mean / bread.mean)
     if is_known:
         return Covariance(root, variance, effective_terms=used)
@@ -136,7 +136,7 @@ def _likelihood(minimum: Minimum, misfit: Misfit, wald: Covariance | None) -> Co
     dispersion = misfit.squares / (misfit.rows - used)
     shown = dispersion if loss.knows_dispersion else None
     covariance = Covariance(root, variance * dispersion, effective_terms=used, dispersion=shown)
-    return with_own_freedom(covariance, minimum, cholesky, _information, loss)
+    return with_own_freedom(covariance, minimum, found)
 
 
 def _proportions(wald: Covariance, misfit: Misfit, rank: int) -> Covariance:
@@ -164,7 +164,7 @@ def _huber(minimum: Minimum, threshold: float) -> Covariance | None:
     found = minimum.sandwich(bread, meat, 2 * within)
     if found is None:
         return None
-    root, used, cholesky = found
+    root, used = found[:2]
     # However small the threshold, the fit brings a row for each term within it.
     if not (rows > used and rows_within - used >= min(used, (rows - used) / 4)):
         return None
@@ -173,7 +173,7 @@ def _huber(minimum: Minimum, threshold: float) -> Covariance | None:
     # The fit moves smoothly within the threshold of a tied value, and jumps the rest of the gap.
     jump = max(step_of_ties(minimum.design, minimum.w) - 2 * threshold, 0.0)
     covariance = _allowing_for_ties(root, variance, jump, rows)
-    return with_own_freedom(covariance, minimum, cholesky, precision_of)
+    return with_own_freedom(covariance, minimum, found)
 
 
 def _kernel(y: Array, score: Array, precision: Array, width: float) -> Array:
@@ -197,7 +197,7 @@ def _quantile(minimum: Minimum, quantile: float) -> Covariance | None:
     covariance = _allowing_for_ties(found.root, variance, step, rows)
     covariance = covariance._replace(freedom=rows - found.used)
     rows_beyond = round(rows * min(quantile, 1 - quantile), 6)
-    return with_own_freedom(covariance, minimum, found.cholesky, _kernel, width, most=rows_beyond)
+    return with_own_freedom(covariance, minimum, found, most=rows_beyond)
 
 
 def _allowing_for_ties(root: Array, variance: float, step: float, rows: float) -> Covariance:

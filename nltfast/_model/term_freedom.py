@@ -14,7 +14,7 @@ from nltfast._design.residuals import FREE_SHARE
 from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._losses import Loss
 from nltfast._model.fit_statistics import Covariance
-from nltfast._model.minimum import Minimum, SumRows, Weighing, precision_of
+from nltfast._model.minimum import Minimum, Sandwich, SumRows, Weighing, precision_of
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
 from nltfast._support.work import tiles
@@ -81,20 +81,20 @@ class SumShares(SumRows[Array]):
 
 
 def with_own_freedom(
-    covariance: Covariance, minimum: Minimum, cholesky: Cholesky, *u: Any, most: float | None = None
+    covariance: Covariance, minimum: Minimum, sandwich: Sandwich, most: float | None = None
 ) -> Covariance:
-    """`cholesky` is of Σ u·zzᵀ, for u as `Minimum.products` takes it. `most` is as below."""
+    """With `most`, each term's error is measured on its own rows, with up to that freedom."""
     if minimum.P is not None:  # There are no tests to correct.
         return covariance
-    orthonormal, directions = _directions(minimum, cholesky)
-    shares = minimum.run(SumShares, u[0], u[1:], orthonormal=orthonormal, directions=directions)
+    orthonormal, directions = _directions(minimum, sandwich.cholesky)
+    u = sandwich.bread.function, sandwich.bread.arguments
+    shares = minimum.run(SumShares, *u, orthonormal=orthonormal, directions=directions)
     return _by_shares(covariance, minimum, shares, most)
 
 
 def _by_shares(
     covariance: Covariance, minimum: Minimum, shares: Array, most: float | None
 ) -> Covariance:
-    """With `most`, each term's error is measured on its own rows, with up to that freedom."""
     squares, leverage, unseen = shares
     spare = max(minimum.observations - minimum.rank, 1.0)
     limit = spare if most is None else max(min(spare, most), 1.0)
