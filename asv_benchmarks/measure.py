@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -11,14 +12,14 @@ from .workloads import QUICK
 
 
 def seconds(call, budget=2.0):
-    """The best of the runs that fit in the budget."""
+    """The median of the runs that fit in the budget, and of at least three."""
     time.sleep(0 if QUICK else 0.3)  # BLAS's threads keep spinning for a while after a call.
     times = []
-    while not times or (sum(times) < budget and not QUICK):
+    while not times or ((sum(times) < budget or len(times) < 3) and not QUICK):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return statistics.median(times)
 
 
 def cpu_seconds(call, runs=1):
@@ -29,7 +30,7 @@ def cpu_seconds(call, runs=1):
             start = time.process_time()
             call()
             times.append(time.process_time() - start)
-    return min(times)
+    return statistics.median(times)
 
 
 def timed(call):

@@ -1,4 +1,4 @@
-"""`fit_sparse` beside CatBoost, LightGBM and EBM, with their defaults, on one thread."""
+"""`fit_sparse` beside CatBoost, LightGBM and EBM, with their defaults, on all cores."""
 
 import importlib.util
 import tempfile
@@ -38,7 +38,7 @@ def fitted_catboost(X, y):
 
     gaps = dict.fromkeys(text_columns(X), "(missing)")
     kind = CatBoostClassifier if has_labels(y) else CatBoostRegressor
-    model = kind(thread_count=1, verbose=False, allow_writing_files=False)
+    model = kind(verbose=False, allow_writing_files=False)
     return model.fit(X.fillna(gaps), y, cat_features=list(gaps)), gaps
 
 
@@ -48,15 +48,15 @@ def fitted_catboost(X, y):
 def ours(X, y, **options):
     warnings.simplefilter("ignore", nlt.ExtrapolationWarning)  # Test rows have new levels.
     loss = "logistic" if has_labels(y) else "squared"
-    model = nlt.fit_sparse(X, y, loss=loss, threads=1, **options)
+    model = nlt.fit_sparse(X, y, loss=loss, **options)
     predict = model.predict_proba if has_labels(y) else model.predict
-    return lambda new: predict(new, threads=1)
+    return predict
 
 
 def catboost(X, y):
     model, gaps = fitted_catboost(X, y)
     predict = model.predict_proba if has_labels(y) else model.predict
-    return lambda new: predict(new.fillna(gaps), thread_count=1)
+    return lambda new: predict(new.fillna(gaps))
 
 
 def lightgbm(X, y, monotone=None):
@@ -70,7 +70,7 @@ def lightgbm(X, y, monotone=None):
 
     directions = monotone and [monotone.get(name, 0) for name in X]
     kind = LGBMClassifier if has_labels(y) else LGBMRegressor
-    model = kind(n_jobs=1, verbose=-1, monotone_constraints=directions)
+    model = kind(verbose=-1, monotone_constraints=directions)
     model.fit(coded(X), y, categorical_feature=[X.columns.get_loc(name) for name in levels])
     predict = model.predict_proba if has_labels(y) else model.predict
     return lambda new: predict(coded(new))
@@ -84,7 +84,7 @@ def ebm(X, y):
         return table.astype(dict.fromkeys(text_columns(X), object))
 
     kind = ExplainableBoostingClassifier if has_labels(y) else ExplainableBoostingRegressor
-    model = kind(outer_bags=2, n_jobs=1).fit(plain(X), y.to_numpy())
+    model = kind(outer_bags=2, n_jobs=-1).fit(plain(X), y.to_numpy())
     predict = model.predict_proba if has_labels(y) else model.predict
     return lambda new: predict(plain(new))
 
