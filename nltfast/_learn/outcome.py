@@ -111,6 +111,8 @@ def assemble(
     loss, w_dd = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:
         w_dd[1] = solution.w_residue
+    error_sums = solution.training_loss if error_sums is None else error_sums
+    assert error_sums is not None
     dropped = (~kept).nonzero()[0].tolist()
     inputs = schema.inputs if dropped else ()
     report = Report(
@@ -149,7 +151,7 @@ def assemble(
         domain=domain,
         classes=runner.spec.classes if runner else None,
         class_weight=class_weight_of(runner) if runner else None,
-        E_in=(solution.training_loss if error_sums is None else error_sums) / weight,
+        E_in=error_sums / weight,
         report=report,
         statistics=own,
         covariance=_covariance(loss, solution, own.observations, weight),

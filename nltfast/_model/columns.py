@@ -121,7 +121,7 @@ class FittedColumn:
         return shares
 
     def _coordinates(self, x: Array) -> Array:
-        inputs = np.empty((len(x), self.own.width))
+        inputs = np.zeros((len(x), self.own.width))
         self.own.write(x, inputs)
         return coordinate(self.own, inputs)
 

@@ -184,7 +184,7 @@ def _test_all_terms(fitted: Fitted, covariance: Covariance, p: Array) -> tuple[A
     """Of whether the constant alone would do. `p` is that of each term, as they are listed."""
     terms, tested, F = fitted.basis.terms, fitted.kept.copy(), np.full(p.shape[1], np.nan)
     tested[: int(terms.has_constant)] = False
-    count = np.count_nonzero(tested)
+    count = int(tested.sum())
     if not count or fitted.held.any():
         return F, F
     if not (tested & (covariance.term_freedom == 0)).any():

@@ -90,7 +90,7 @@ def encoded(value: Any) -> Any:
             return {"name": value.name, **_encoded_fields(value)}
         case FunctionMaps():
             return _encoded_fields(value.without_training_rows())
-        case _ if not callable(value) and _fields_of(type(value)):
+        case _ if not callable(value) and _fields_of(value.__class__):
             return _encoded_fields(value)
         case tuple() | list():
             return list(map(encoded, value))
@@ -128,7 +128,7 @@ def _fields_of(kind: Any) -> dict[str, tuple[str, Any]]:
 
 
 def _encoded_fields(record: Any) -> State:
-    fields = _fields_of(type(record))
+    fields = _fields_of(record.__class__)
     return {key: encoded(getattr(record, name)) for key, (name, _) in fields.items()}
 
 
