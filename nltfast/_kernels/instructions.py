@@ -43,12 +43,34 @@ class Instructions:
 
     def columns(self, rows: list[Any]) -> list[Any]:
         """Of a matrix that is given as vectors, whose number is a power of two."""
-        width = rows[0].type.count
-        while len(rows) > 1:
-            both = range(2 * rows[0].type.count)
-            rows = [self.shuffle(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
-        [cells] = rows
-        return [self.shuffle(cells, cells, range(k, cells.type.count, width)) for k in range(width)]
+        width, side = rows[0].type.count, 1
+        vectors = [self._joined(rows[k::width]) for k in range(width)]
+        while side < width:
+            for k in range(width):
+                if k & side:
+                    vectors[k - side], vectors[k] = self.swap(vectors[k - side], vectors[k], side)
+            side *= 2
+        return vectors
+
+    def swap(self, a: Any, b: Any, side: int) -> tuple[Any, Any]:
+        """Transpose each 2 × 2 square of the two rows, whose cells are runs of `side` lanes."""
+        count = a.type.count
+        firsts = [lane + count - side if lane & side else lane for lane in range(count)]
+        return self.shuffle(a, b, firsts), self.shuffle(a, b, [lane + side for lane in firsts])
+
+    def folded(self, vector: Any, count: int) -> Any:
+        """Its halves added, until `count` lanes are left."""
+        while vector.type.count > count:
+            half = vector.type.count // 2
+            halves = (self.shuffle(vector, vector, range(at, at + half)) for at in (0, half))
+            vector = self.builder.fadd(*halves)
+        return vector
+
+    def _joined(self, parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        halves = self._joined(parts[: len(parts) // 2]), self._joined(parts[len(parts) // 2 :])
+        return self.shuffle(*halves, range(2 * halves[0].type.count))
 
     @contextlib.contextmanager
     def counting(self, stop: Any, step: int) -> Iterator[Any]:

@@ -15,22 +15,15 @@ from nltfast._kernels.arguments import (
 from nltfast._kernels.jit import inlined, kernel, row_numbers, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.tiles import factor_count, load_columns, load_factors
-from nltfast._kernels.vectors import (
-    add_totals,
-    fma,
-    gather,
-    lane_rows,
-    load,
-    splat,
-    square_root,
-    store,
-)
-from nltfast._support.arrays import Array
+from nltfast._kernels.vectors import add_totals, fma, load, prefetch, splat, square_root, store
+from nltfast._support.arrays import Array, frozen
 from nltfast._support.work import stretches
 
 _STEP = 4 * LANES
 _UNWEIGHTED = np.empty((0, 1))
-_TILE_BYTES = 400_000
+# A long tile spreads the cost of adding up lanes, and a short one stays nearer in the caches.
+_WIDTH = 128
+_ZERO = frozen([0.0])
 
 
 def sum_products(
@@ -44,36 +37,13 @@ def sum_products(
 ) -> Array:
     """Each block's LEFT × RIGHT weighted sums. Targets are y - y_centre."""
     rows = row_numbers(len(X)) if rows is None else rows
-    factors, partials = factor_count(coordinates) + y.shape[1], 1 + len(layout.parent)
-    # A long tile spreads the cost of adding up lanes, while it stays in the second-level cache.
-    width = min(224, max(96, _TILE_BYTES // (8 * (factors + partials)) // 32 * 32))
-    tile = scratch((factors + partials) * width, len(rows))
-    sums = np.zeros(len(layout.blocks) * LEFT * RIGHT)
+    tile_rows = factor_count(coordinates) + y.shape[1] + 1 + len(layout.parent)
+    tile, sums = scratch(tile_rows * _WIDTH, len(rows)), np.zeros(len(layout.blocks) * LEFT * RIGHT)
     column = _UNWEIGHTED if weight is None else weight.reshape(-1, 1)
     data = X, y, y_centre, np.ones(len(y_centre)), column
     for part in stretches(len(rows), len(sums)):
-        _sum_products(*data, rows[part], coordinates, layout, tile, width, sums)
+        _sum_products(*data, rows[part], coordinates, layout, tile, sums)
     return sums
-
-
-@inlined
-def _load_targets(
-    y: Array,
-    centre: Array,
-    gain: Array,
-    weight: Array,
-    rows: Array,
-    first: int,
-    tile: Array,
-    width: int,
-) -> None:
-    """And after them the root. That is √weight, which each product then holds twice."""
-    load_columns(y, rows, first, centre, gain, tile, width)
-    for cell in range(0, width, LANES):
-        root = splat(1.0, LANES)
-        if len(weight):
-            root = square_root(gather(weight, lane_rows(weight, rows, first + cell), 0, 1)[0])
-        store(tile, len(centre) * width + cell, root)
 
 
 @inlined
@@ -91,8 +61,16 @@ def _build_partials(layout: TileLayout, tile: Array, root: int, width: int, used
 
 
 @inlined
-def _multiply_blocks(blocks: Array, partials: Array, width: int, sums: Array) -> None:
+def _multiply_blocks(
+    blocks: Array, partials: Array, width: int, sums: Array, X: Array, y: Array, row: int
+) -> None:
+    """Meanwhile the tile of X and y from `row` on is fetched, a part with each block."""
+    cells = _WIDTH * X.shape[1]
+    share = cells // (8 * len(blocks)) * 8 + 8
     for n in range(len(blocks)):
+        for ahead in range(n * share, min((n + 1) * share, cells), 8):
+            prefetch(X, row * X.shape[1] + ahead)
+        prefetch(y, row * y.shape[1] + min(8 * n, _WIDTH * y.shape[1]))
         a0, a1, a2 = blocks[n, 0] * width, blocks[n, 1] * width, blocks[n, 2] * width
         b0, b1 = blocks[n, 3] * width, blocks[n, 4] * width
         b2, b3 = blocks[n, 5] * width, blocks[n, 6] * width
@@ -126,14 +104,20 @@ def _sum_products(
     coordinates: Coordinates,
     layout: TileLayout,
     tile: OutFloats,
-    full_width: int,
     sums: OutFloats,
 ) -> None:
     first_target = len(coordinates.centre) + len(coordinates.node)
     root = first_target + len(y_centre)
-    for first in range(0, len(rows), full_width):
-        width = min(full_width, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
+    for first in range(0, len(rows), _WIDTH):
+        width = min(_WIDTH, (len(rows) - first + _STEP - 1) // _STEP * _STEP)
         load_factors(X, rows, first, coordinates, tile, width)
-        _load_targets(y, y_centre, y_gain, weight, rows, first, tile[first_target * width :], width)
+        load_columns(y, rows, first, y_centre, y_gain, tile[first_target * width :], width)
+        # The root is √weight, which each product then holds twice.
+        roots = tile[root * width :]
+        if len(weight):
+            load_columns(weight, rows, first, _ZERO, y_gain, roots, width)
+        for cell in range(0, width, LANES):
+            value = square_root(load(roots, cell, LANES)) if len(weight) else splat(1.0, LANES)
+            store(roots, cell, value)
         _build_partials(layout, tile, root, width, len(rows) - first)
-        _multiply_blocks(layout.blocks, tile, width, sums)
+        _multiply_blocks(layout.blocks, tile, width, sums, X, y, rows[first] + width)

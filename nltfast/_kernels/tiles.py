@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._kernels.arguments import Coordinates, Tree
 from nltfast._kernels.jit import inlined
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import Vector, fma, gather, load, row_starts, splat, store
+from nltfast._kernels.vectors import Vector, fma, gather, lane_rows, load, splat, store
 from nltfast._support.arrays import Array
 
 
@@ -17,8 +17,9 @@ def factor_count(coordinates: Coordinates) -> int:
 
 
 @inlined
-def _frame(centre: Array, gain: Array, j: int) -> tuple[Vector, Vector]:
-    return splat(centre[np.uintp(j)], LANES), splat(gain[np.uintp(j)], LANES)
+def _put(x: Vector, j: int, centre: Array, gain: Array, tile: Array, cell: int) -> None:
+    centred = x - splat(centre[np.uintp(j)], LANES)
+    store(tile, cell, centred * splat(gain[np.uintp(j)], LANES))
 
 
 @inlined
@@ -26,38 +27,27 @@ def load_columns(
     X: Array, rows: Array, first: int, centre: Array, gain: Array, tile: Array, width: int
 ) -> None:
     """(x - centre) * gain from the ascending rows[first:]. The last row repeats."""
-    d, j = len(centre), 0
-    whole = min(width, len(rows) - first) // LANES * LANES
-    while j + 4 <= d:
-        a, b = _frame(centre, gain, j), _frame(centre, gain, j + 1)
-        c, e = _frame(centre, gain, j + 2), _frame(centre, gain, j + 3)
-        for cell in range(0, whole, LANES):
-            four = gather(X, row_starts(X, rows, first + cell), j, 4)
-            store(tile, j * width + cell, (four[0] - a[0]) * a[1])
-            store(tile, (j + 1) * width + cell, (four[1] - b[0]) * b[1])
-            store(tile, (j + 2) * width + cell, (four[2] - c[0]) * c[1])
-            store(tile, (j + 3) * width + cell, (four[3] - e[0]) * e[1])
-        j += 4
-    if j + 2 <= d:
-        a, b = _frame(centre, gain, j), _frame(centre, gain, j + 1)
-        for cell in range(0, whole, LANES):
-            two = gather(X, row_starts(X, rows, first + cell), j, 2)
-            store(tile, j * width + cell, (two[0] - a[0]) * a[1])
-            store(tile, (j + 1) * width + cell, (two[1] - b[0]) * b[1])
-        j += 2
-    if j < d:
-        a, start = _frame(centre, gain, j), rows[first]
-        adjacent = d == 1 and rows[first + max(whole, 1) - 1] - start < whole
-        for cell in range(0, whole, LANES):
-            if adjacent:
-                x = load(X, start + cell, LANES)
-            else:
-                x = gather(X, row_starts(X, rows, first + cell), j, 1)[0]
-            store(tile, j * width + cell, (x - a[0]) * a[1])
-    for cell in range(whole, width):
-        row = rows[min(first + cell, len(rows) - 1)]
-        for j in range(d):
-            tile[j * width + cell] = (X[row, j] - centre[j]) * gain[j]
+    d = len(centre)
+    if d == 1 and first + width <= len(rows) and rows[first + width - 1] - rows[first] < width:
+        for cell in range(0, width, LANES):
+            _put(load(X, rows[first] + cell, LANES), np.intp(0), centre, gain, tile, cell)
+        return
+    for cell in range(0, width, LANES):
+        starts, j = lane_rows(X, rows, first + cell), 0
+        while j + 4 <= d:
+            four = gather(X, starts, j, 4)
+            _put(four[0], j, centre, gain, tile, j * width + cell)
+            _put(four[1], j + 1, centre, gain, tile, (j + 1) * width + cell)
+            _put(four[2], j + 2, centre, gain, tile, (j + 2) * width + cell)
+            _put(four[3], j + 3, centre, gain, tile, (j + 3) * width + cell)
+            j += 4
+        if j + 2 <= d:
+            two = gather(X, starts, j, 2)
+            _put(two[0], j, centre, gain, tile, j * width + cell)
+            _put(two[1], j + 1, centre, gain, tile, (j + 1) * width + cell)
+            j += 2
+        if j < d:
+            _put(gather(X, starts, j, 1)[0], j, centre, gain, tile, j * width + cell)
 
 
 @inlined

@@ -245,10 +245,7 @@ def total(vector: Vector) -> float:
 
 @lowers(total, lambda vector: types.float64)
 def _total(code: Emitter, vector: Any) -> Any:
-    while vector.type.count > 1:
-        halves = np.arange(vector.type.count).reshape(2, -1).tolist()
-        vector = code.builder.fadd(*(code.shuffle(vector, vector, half) for half in halves))
-    return code.builder.extract_element(vector, LANE(0))
+    return code.builder.extract_element(code.folded(vector, 1), LANE(0))
 
 
 def add_totals(array: Array, index: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
@@ -259,19 +256,8 @@ def add_totals(array: Array, index: int, a: Vector, b: Vector, c: Vector, d: Vec
 @lowers(add_totals, _nothing)
 def _add_totals(code: Emitter, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> None:
     builder = code.builder
-
-    def fold(vector: Any) -> Any:
-        total = code.shuffle(vector, vector, range(4))
-        for first in range(4, vector.type.count, 4):
-            total = builder.fadd(total, code.shuffle(vector, vector, range(first, first + 4)))
-        return total
-
-    def add_picks(x: Any, y: Any, some: Any, others: Any) -> Any:
-        return builder.fadd(code.shuffle(x, y, some), code.shuffle(x, y, others))
-
-    ab = add_picks(fold(a), fold(b), (0, 4, 2, 6), (1, 5, 3, 7))
-    cd = add_picks(fold(c), fold(d), (0, 4, 2, 6), (1, 5, 3, 7))
-    totals = add_picks(ab, cd, (0, 1, 6, 7), (2, 3, 4, 5))
+    ab, cd = builder.fadd(*code.swap(a, b, 1)), builder.fadd(*code.swap(c, d, 1))
+    totals = code.folded(builder.fadd(*code.swap(ab, cd, 2)), 4)
     address = code.address(array, index, totals.type)
     builder.store(builder.fadd(builder.load(address, align=8), totals), address, align=8)
 
