@@ -10,16 +10,26 @@ from nltfast._kernels.arguments import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.jit import kernel, scratch
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import load, splat, store, where_greater
-from nltfast._support.arrays import Array
+from nltfast._support.arrays import Array, may_overflow
 
 _WIDTH = 2 * LANES
+# NumPy is about as quick on so few cells, and a first small fit then has less to compile.
+_FEW_CELLS, _FEW_COLUMNS = 4096, 32
 
 
 def column_ranges(X: Array) -> Array:
     """Rows of sums, minima and maxima. A NaN or an infinity leaves its column's sum not finite."""
+    if X.size <= _FEW_CELLS and X.shape[1] <= _FEW_COLUMNS:
+        return _of_few(np.asfortranarray(X))
     ranges = np.empty((3, X.shape[1]))
     _column_ranges(X, scratch(3 * _WIDTH * X.shape[1], len(X)), ranges)
     return ranges
+
+
+@may_overflow
+def _of_few(X: Array) -> Array:
+    low, high = np.fmin.reduce(X, initial=np.inf), np.fmax.reduce(X, initial=-np.inf)
+    return np.array([np.add.reduce(X), low, high])
 
 
 @kernel

@@ -106,7 +106,7 @@ if __name__ == "__main__":
         from nltfast._kernels import target
 
         target.LANES = int(sys.argv[1])
-    for shape in [(5, 1, 0), (67, 1, 4), (131, 3, 2), (301, 9, 1)]:
+    for shape in [(5, 1, 0), (67, 1, 4), (131, 3, 2), (301, 9, 1), (601, 7, 1)]:
         check(*shape)
     a, b = np.random.default_rng(1).normal(size=(2, 67))
     check_other_coordinates(np.c_[a, a + b / 300], 2, "mix")

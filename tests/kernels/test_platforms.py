@@ -11,7 +11,7 @@ import pytest
 
 import nltfast
 
-PROGRAM = "import nltfast as nlt; print(nlt.transform([[2, 3]], 2).sum())"
+PROGRAM = "import nltfast as nlt; print(nlt.transform([[2, 3]] * 3000, 2)[-1].sum())"
 
 
 def start(*arguments, cwd=None, **settings):
