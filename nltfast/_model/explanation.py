@@ -21,7 +21,6 @@ from nltfast._passes.runner import Execution, running
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.dates import time_text
 from nltfast._sources.frames import is_pandas
-from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.roles import offsets_among
 from nltfast._sources.source import open_reader
@@ -253,7 +252,7 @@ def explain(
     reader = fitted.matched(source, with_target=False)
     values = map_rows(reader, Contributions(fitted, shapley, len(columns)), execution)
     cells = None
-    if not isinstance(source, PartitionedReader):
+    if not source.partitions:
         cells = _Cells.of(background, source, len(values))
     base = shapley.base.copy() if fitted.schema.target_shape else float(shapley.base[0])
     index = X.index if is_pandas(X) else None

@@ -17,7 +17,6 @@ from nltfast._model.domain import SAFE_PEAK, Domain, range_limits
 from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.report import Report
 from nltfast._sources.columns import Labels, match_names, positions_by_label
-from nltfast._sources.date_formats import with_model_formats
 from nltfast._sources.reader import Reader
 from nltfast._sources.rounding import EXACT_UP_TO
 from nltfast._support.arrays import Array, frozen, may_overflow
@@ -103,7 +102,7 @@ class Schema(NamedTuple):
 
     def matched_columns(self, reader: Reader, *, with_target: bool) -> Reader:
         """New data with these columns, in this order."""
-        names, scanned = self.names, reader
+        names = self.names
         if not names and positions_by_label(self.number_labels, reader.labels, "X"):
             names = tuple(map(str, self.number_labels))
         reader = reader.select(names, with_target=with_target)
@@ -122,7 +121,7 @@ class Schema(NamedTuple):
         theirs = list(map(str, reader.target_names or reader.target_number_labels))
         if ours != theirs and sorted(ours) == sorted(theirs):
             reader = reader.with_targets(match_names(ours, theirs, "y"))
-        return with_model_formats(reader, scanned, self.date_formats)
+        return reader.with_date_formats(self.date_formats)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

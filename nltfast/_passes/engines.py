@@ -14,7 +14,7 @@ from nltfast._passes.subsample import Subsample
 from nltfast._passes.threads import ordered_map
 from nltfast._sources.arrays import ArrayReader, CsrReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
-from nltfast._sources.partitions import PartitionedReader, compute, delayed
+from nltfast._sources.dask_tables import compute, delayed
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.atomic import PathLike
@@ -104,7 +104,7 @@ class Engine(ABC):
 
 
 def engine_for(reader: Reader, threads: int = 1) -> Engine:
-    return Dask(reader) if isinstance(reader, PartitionedReader) else Threads(reader, threads)
+    return Dask(reader) if reader.partitions else Threads(reader, threads)
 
 
 class Threads(Engine):
@@ -198,19 +198,20 @@ def _apply(block: Block, function: Callable[[Block], Any]) -> Any:
 class Dask(Engine):
     """Each partition goes through `Threads` where it lies. Only results leave the workers."""
 
-    def __init__(self, reader: PartitionedReader) -> None:
+    def __init__(self, reader: Reader) -> None:
+        assert reader.partitions
+        self._parts, self._lengths, _ = reader.partitions
         self._reader = reader
         self._counted: list[Tally] | None = None
 
     def _before_each(self, spec: BlockSpec) -> Sequence[Tally]:
         """The rows before each partition, and then those of all."""
         if self._counted is None:
-            reader = self._reader
-            if reader.lengths is not None and not spec.drops_rows:
-                counts: Sequence[Tally] = [Tally(None, rows) for rows in reader.lengths]
+            if self._lengths is not None and not spec.drops_rows:
+                counts: Sequence[Tally] = [Tally(None, rows) for rows in self._lengths]
             else:
                 count = functools.partial(_count_partition, spec)
-                counts = compute(*(delayed(count, part) for part in reader.parts))
+                counts = compute(*(delayed(count, part) for part in self._parts))
             self._counted = list(itertools.accumulate(counts, Tally.counted_with, initial=Tally()))
         return self._counted
 
@@ -220,8 +221,8 @@ class Dask(Engine):
     def leaves(
         self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
-        parts = self._reader.parts
-        is_known = self._reader.lengths is not None and not spec.drops_rows
+        parts = self._parts
+        is_known = self._lengths is not None and not spec.drops_rows
         placed = is_known or job.uses_positions or spec.subset is not None
         before = self._before_each(spec) if placed else [None] * len(parts)
         # A power of two, so that each stage is a subtree of the one merge tree.
@@ -238,7 +239,7 @@ class Dask(Engine):
     def visits(self, spec: BlockSpec) -> Iterator[Visit]:
         """A partition is one block."""
         bounds = itertools.pairwise(self._before_each(spec))
-        for part, (before, after) in zip(self._reader.parts, bounds, strict=True):
+        for part, (before, after) in zip(self._parts, bounds, strict=True):
             if after.rows > before.rows:
                 yield functools.partial(_apply_there, part, spec, before, after.rows - before.rows)
 
@@ -248,10 +249,10 @@ class Dask(Engine):
         array, reader = import_extra("dask.array", "dask"), self._reader
         reader.require_fixed_order("the results")
         task = functools.partial(_results_of_partition, results)
-        lengths: Any = reader.lengths or [np.nan] * len(reader.parts)
+        lengths: Any = self._lengths or [np.nan] * len(self._parts)
         parts = [
             array.from_delayed(delayed(task, part), (length, *like.shape[1:]), meta=like)
-            for part, length in zip(reader.parts, lengths, strict=True)
+            for part, length in zip(self._parts, lengths, strict=True)
         ]
         return array.concatenate(parts, allow_unknown_chunksizes=True)
 

@@ -1,5 +1,6 @@
-"""A reader of X and the other roles, given as arrays or frames."""
+"""The readers of arrays and frames: in this process, or as Dask's collections."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterator
@@ -10,16 +11,29 @@ import numpy as np
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.column_types import as_floats
 from nltfast._sources.columns import column_label
+from nltfast._sources.containers import as_table
 from nltfast._sources.csr import SparseTable
-from nltfast._sources.reader import Piece, Reader, TableReader
+from nltfast._sources.dask_tables import (
+    Partitions,
+    aligned,
+    compute,
+    delayed,
+    in_order_of_values,
+    is_shuffled,
+)
+from nltfast._sources.frames import require_one_order
+from nltfast._sources.reader import Piece, Reader
+from nltfast._sources.roles import ROLES
+from nltfast._sources.tables import require_equal_lengths
 from nltfast._support.arrays import Array
 
 
-class ArrayReader(TableReader):
+class ArrayReader(Reader):
     length: int
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_equal_lengths({table.role: table.shape[0] for table in self.tables.values()})
         self.length = self.tables["X"].shape[0]
         self.paths = tuple(table.path for table in self.tables.values() if table.path)
         self.in_memory = all(table.in_memory for table in self.tables.values())
@@ -80,3 +94,44 @@ class CsrReader(ArrayReader):
     def _features(self, which: slice | Array) -> Any:
         assert self.sparse
         return self.sparse.compressed[which]
+
+
+class DaskReader(Reader):
+    """One of its tables at least is Dask's. Each partition gets an `ArrayReader`."""
+
+    partitions: Partitions
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partitions is None:
+            tables = list(self.tables.values())
+            shuffled, (by_table, lengths) = is_shuffled(tables), aligned(tables)
+            labels = {role: (own.names, own.number_labels) for role, own in self.tables.items()}
+            open_part = functools.partial(_open_part, labels, self.drops_missing, shuffled)
+            parts = [delayed(open_part, *part) for part in zip(*by_table, strict=True)]
+            self.partitions = Partitions(parts, lengths, shuffled)
+        self.length = sum(self.partitions.lengths) if self.partitions.lengths else None
+
+    def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+        assert not skip, "Passes over partitions resume by whole partitions."
+        for part in self.partitions.parts:
+            yield from compute(part)[0].read(rows)
+
+    def fingerprint(self) -> dict[str, str]:
+        parts = compute(*(part.fingerprint() for part in self.partitions.parts))
+        prints = {**parts[0], "partitions": str(len(parts))}
+        for role in (table.role for table in self.tables.values()):
+            prints[role] = hashlib.sha256("".join(p[role] for p in parts).encode()).hexdigest()
+        return prints
+
+
+def _open_part(labels: dict[str, Any], drops_missing: bool, shuffled: bool, *parts: Any) -> Reader:
+    arguments = [ROLES[role].argument for role in labels]
+    require_one_order(dict(zip(arguments, parts, strict=True)))
+    values = in_order_of_values(parts) if shuffled else parts
+    tables = dict(zip(labels, map(as_table, values, arguments), strict=True))
+    for role, table in tables.items():
+        if not table.labels:  # What is cut to another's partitions arrives as bare values.
+            table.names, table.number_labels = labels[role]
+            table.names_in_fingerprint = False
+    return ArrayReader(tables, tables["X"], drops_missing)

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nltfast._sources.dates import looks_like_date, seconds, seconds_in, seconds_of
+from nltfast._sources.dates import looks_like_date, seconds, seconds_of
 from nltfast._support.arrays import Array
 
 ColumnKind = Literal["number", "date", "category", "text", "unknown"]
@@ -64,9 +64,11 @@ class Coded(NamedTuple):
         if values.dtype != object:
             distinct, codes = np.unique(values, return_inverse=True)
             return cls(codes, list(distinct))
-        # A cell that is a list or the like has no hash, and is refused later by its place.
-        cells = [cell if cell.__hash__ else _Unhashable(cell) for cell in values.tolist()]
-        number = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        cells = values.tolist()
+        try:
+            number = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        except TypeError:  # A cell that is a list or the like is refused later, by its place.
+            return cls(np.arange(len(cells)), cells)
         return cls(np.fromiter(map(number.__getitem__, cells), np.intp, len(cells)), list(number))
 
     @classmethod
@@ -77,14 +79,6 @@ class Coded(NamedTuple):
         encoded = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
         codes = encoded.indices.cast("int64").fill_null(-1).to_numpy()
         return cls(codes, encoded.dictionary.to_pylist())
-
-
-class _Unhashable:
-    def __init__(self, cell: object) -> None:
-        self._text = str(cell)
-
-    def __str__(self) -> str:
-        return self._text
 
 
 Cells = Array | Coded
@@ -174,7 +168,7 @@ def level_name(cell: Any) -> str:
     cell = _text(cell)
     if isinstance(cell, str):
         return _name_of_text(cell)
-    if isinstance(cell, _Unhashable):
+    if not cell.__hash__:
         raise ValueError(cell)
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return f"{seconds_of(cell):.15g} s"
@@ -206,28 +200,21 @@ def as_floats(
     """The columns side by side, with NaN in the gaps. `locate` names a row and a column."""
     converted, levels = [], []
     for j, (cells, wanted) in enumerate(zip(columns, types, strict=True)):
-        try:
-            values, names = _convert(cells, wanted)
-            if wanted.positive and (values <= 0).any():
-                row = int((values <= 0).argmax())
-                raise _BadCell(
-                    row,
-                    f"{values[row]:g} is not positive, so it has no logarithm. Correct it, or give "
-                    'the column another map, such as "rank".',
-                )
-        except _BadCell as error:
-            raise ValueError(f"{locate(error.args[0], j)}: {error.args[1]}") from None
+        values, names = _convert(cells, wanted, lambda row, j=j: locate(row, j))
+        for row in np.flatnonzero(values <= 0).tolist() if wanted.positive else ():
+            raise ValueError(
+                f"{locate(row, j)}: {values[row]:g} is not positive, so it has no logarithm. "
+                'Correct it, or give the column another map, such as "rank".'
+            )
         converted.append(values)
         levels.append(names)
     return np.ascontiguousarray(np.transpose(converted)), tuple(levels)
 
 
-class _BadCell(Exception):
-    """Its row, and what is wrong with it."""
-
-
-def _convert(cells: Cells, wanted: ColumnType) -> tuple[Array, tuple[str, ...]]:
-    kind, remedy = wanted.kind, _REMEDIES[wanted.kind]
+def _convert(
+    cells: Cells, wanted: ColumnType, locate: Callable[..., str]
+) -> tuple[Array, tuple[str, ...]]:
+    kind, date_format = wanted.kind, wanted.date_format
     if not isinstance(cells, Coded):
         if kind == "number" and cells.dtype.kind in "biuf":
             return cells.astype(float, copy=False), ()
@@ -236,14 +223,11 @@ def _convert(cells: Cells, wanted: ColumnType) -> tuple[Array, tuple[str, ...]]:
         cells = Coded.of(cells)
     names: dict[str, int] = {}
 
-    def position(cell: Any) -> int:
-        return names.setdefault(level_name(cell), len(names))
+    def convert(cell: Any) -> float:
+        if kind == "category":
+            return names.setdefault(level_name(cell), len(names))
+        return seconds_of(cell, date_format) if kind == "date" else _number(cell)
 
-    convert: Callable[[Any], float]
-    convert = position if kind == "category" else seconds_of if kind == "date" else _number
-    if kind == "date" and wanted.date_format:
-        convert = functools.partial(seconds_in, wanted.date_format)
-        remedy = f"is no date in the date_format {wanted.date_format!r}. Correct it, or the format."
     values, wrong = np.full(len(cells.distinct) + 1, math.nan), []
     for code, cell in enumerate(cells.distinct):
         try:
@@ -251,8 +235,11 @@ def _convert(cells: Cells, wanted: ColumnType) -> tuple[Array, tuple[str, ...]]:
         except (TypeError, ValueError, OverflowError):
             wrong.append(code)
     # A categorical column may list values that no row has.
-    for row in np.flatnonzero(np.isin(cells.codes, wrong))[:1].tolist() if wrong else ():
-        raise _BadCell(row, f"{str(cells.distinct[cells.codes[row]])[:60]!r} {remedy}")
+    for row in np.flatnonzero(np.isin(cells.codes, wrong)) if wrong else ():
+        remedy = _REMEDIES[kind]
+        if kind == "date" and date_format:
+            remedy = f"is no date in the date_format {date_format!r}. Correct it, or the format."
+        raise ValueError(f"{locate(row)}: {str(cells.distinct[cells.codes[row]])[:60]!r} {remedy}")
     return values[cells.codes], tuple(names)
 
 

@@ -5,7 +5,7 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,18 @@ def compute(*tasks: Any) -> tuple[Any, ...]:
     if not threading.main_thread().is_alive() and dask.base.get_scheduler() is None:
         return dask.compute(*tasks, scheduler="sync")
     return dask.compute(*tasks)
+
+
+class Partitions(NamedTuple):
+    parts: list[Any]
+    """Lazy readers."""
+    lengths: Sequence[int] | None
+    shuffled: bool = False
+    """Whether the rows come from a shuffle, and so in an order that the user does not have."""
+
+    def each(self, change: Callable[[Any, int], Any]) -> "Partitions":
+        """With every reader changed, where it lies. `change` also gets its number."""
+        return self._replace(parts=[delayed(change, part, n) for n, part in enumerate(self.parts)])
 
 
 class DaskTable(Table):
@@ -209,3 +221,14 @@ def _is_in_index_order(data: Any) -> bool:
 
 def _rises_strictly(part: Any) -> bool:
     return part.index.is_monotonic_increasing and part.index.is_unique
+
+
+def in_order_of_values(parts: Sequence[Any]) -> list[Any]:
+    """Partitions of the same rows, in an order that every pass finds again, as folds need."""
+    pd = import_extra("pandas", "dask")
+    hashes = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        own = pd.util.hash_pandas_object(pd.DataFrame(part), index=False)
+        hashes = hashes * np.uint64(1_000_003) + own.to_numpy()
+    order = np.argsort(hashes)
+    return [part.take(order, axis=0) for part in parts]

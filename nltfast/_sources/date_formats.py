@@ -1,14 +1,12 @@
-"""Which columns the option `date_format` is for, and what they then hold."""
+"""Which columns the option `date_format` is for."""
 
-import copy
 import datetime
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from nltfast._sources.column_types import MISSING_WORDS, ColumnKind, ColumnType
-from nltfast._sources.columns import column_position
-from nltfast._sources.dates import date_in, zone_of
+from nltfast._sources.column_types import MISSING_WORDS, ColumnType
+from nltfast._sources.dates import date_in
 from nltfast._sources.reader import Reader
 
 _ROWS_AT_ONCE, _ROWS_TO_JUDGE = 200, 100_000
@@ -19,42 +17,11 @@ def with_date_format(reader: Reader, given: Any) -> Reader:
     if given is None:
         return reader
     if isinstance(given, Mapping):
-        formats = {
-            column_position("date_format", column, reader.names, reader.width, "X"): _checked(own)
-            for column, own in given.items()
-        }
+        position = reader.tables["X"].position
+        formats = {position("date_format", column): _checked(own) for column, own in given.items()}
     else:
         formats = dict.fromkeys(_columns_in(_checked(given), reader), given)
-    reader.date_formats = tuple(formats.get(j) for j in range(reader.width))
-    return reader
-
-
-def with_model_formats(selected: Reader, scanned: Reader, own: tuple[str | None, ...]) -> Reader:
-    """`selected` has a model's columns. Their formats are its `own`, unless `scan` gave others."""
-    if not (own or scanned.date_formats):
-        return selected
-    given = dict(zip(scanned.names or range(scanned.width), scanned.date_formats, strict=False))
-    columns = selected.names or range(selected.width)
-    formats = zip(columns, own or [None] * selected.width, strict=False)
-    selected = copy.copy(selected)
-    selected.date_formats = tuple(given.get(column) or fitted for column, fitted in formats)
-    return selected
-
-
-def column_kinds(reader: Reader) -> tuple[ColumnKind, ...]:
-    kinds = list(reader.kinds())
-    for j, date_format in enumerate(reader.date_formats):
-        if date_format:
-            kinds[j] = "date"
-    return tuple(kinds)
-
-
-def column_zones(reader: Reader) -> tuple[str | None, ...]:
-    zones = list(reader.zones())
-    for j, date_format in enumerate(reader.date_formats):
-        if date_format and "%z" in date_format and not zones[j]:
-            zones[j] = zone_of(_dates(_first_cells(reader)[j], date_format).values())
-    return tuple(zones)
+    return reader.with_date_formats([formats.get(j) for j in range(reader.width)])
 
 
 def _checked(date_format: Any) -> str:
@@ -72,9 +39,12 @@ def _columns_in(date_format: str, reader: Reader) -> list[int]:
     """Those that look like dates, and those whose first cells are in this format."""
     found = []
     for j, (kind, cells) in enumerate(zip(reader.kinds(), _first_cells(reader), strict=True)):
-        dates = _dates(cells, date_format)
+        dates = []
+        for cell in cells:
+            with suppress(ValueError):
+                dates.append(date_in(cell, date_format))
         if kind == "number":  # 2024131 would parse too, so numbers must have just this form.
-            written = [date.strftime(date_format) for date in dates.values()]
+            written = [date.strftime(date_format) for date in dates]
             matches = [each.lstrip("0") for each in written] == [c.lstrip("0") for c in cells]
         else:
             matches = 2 * len(dates) > len(cells)
@@ -102,11 +72,3 @@ def _first_cells(reader: Reader) -> list[list[str]]:
         if all(cells) or rows >= _ROWS_TO_JUDGE:
             break
     return cells
-
-
-def _dates(cells: list[str], date_format: str) -> dict[str, datetime.datetime]:
-    dates = {}
-    for cell in cells:
-        with suppress(ValueError):
-            dates[cell] = date_in(cell, date_format)
-    return dates

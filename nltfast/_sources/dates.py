@@ -46,16 +46,6 @@ def seconds(times: Array) -> Array:
     return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
 
 
-def _parsed(text: str) -> datetime.datetime:
-    text = text.strip().removesuffix(" UTC")
-    if _MONTH.fullmatch(text):
-        text += "-01"
-    day = _YEAR_FIRST.match(text)
-    if day:
-        text = "{}-{:0>2}-{:0>2}".format(*day.groups()) + text[day.end() :]
-    return datetime.datetime.fromisoformat(text)
-
-
 def date_in(text: str, date_format: str) -> datetime.datetime:
     text = text.strip()
     if text.isdecimal():  # Stored as a number, 01022024 has lost its zero.
@@ -66,25 +56,33 @@ def date_in(text: str, date_format: str) -> datetime.datetime:
         raise ValueError(date_format) from error
 
 
-def seconds_in(date_format: str, cell: object) -> float:
-    """As `seconds_of`, with text in this format. ISO text will do too, if it cannot be both."""
+def _as_time(cell: Any, date_format: str | None) -> Any:
+    """With a format, ISO text will do too, if it cannot be both. ValueError for all else."""
     if isinstance(cell, _TIME_TYPES):
-        return seconds_of(cell)
-    is_whole = isinstance(cell, float) and cell.is_integer()
-    try:
-        return seconds_of(date_in(f"{cell:.0f}" if is_whole else str(cell), date_format))
-    except ValueError:
-        if re.match(r"%Y\W%d", date_format):
-            raise
-        return seconds_of(cell)
+        return cell
+    if date_format:
+        is_whole = isinstance(cell, float) and cell.is_integer()
+        try:
+            return date_in(f"{cell:.0f}" if is_whole else str(cell), date_format)
+        except ValueError:
+            if re.match(r"%Y\W%d", date_format):
+                raise
+    if not looks_like_date(cell):
+        raise ValueError(cell)
+    text = cell.strip().removesuffix(" UTC")
+    if _MONTH.fullmatch(text):
+        text += "-01"
+    day = _YEAR_FIRST.match(text)
+    if day:
+        text = "{}-{:0>2}-{:0>2}".format(*day.groups()) + text[day.end() :]
+    return datetime.datetime.fromisoformat(text)
 
 
-def zone_of(cells: Iterable[Any]) -> str | None:
+def zone_of(cells: Iterable[Any], date_format: str | None = None) -> str | None:
     """The zone of the first date among the cells: its IANA name, or else its offset from UTC."""
-    date = next((cell for cell in cells if looks_like_date(cell) and cell == cell), None)
-    if isinstance(date, str):
-        with contextlib.suppress(ValueError):  # It is refused when it is read.
-            date = _parsed(date)
+    date = next((cell for cell in cells if re.search(r"\d", str(cell))), None)
+    with contextlib.suppress(ValueError):  # It is refused when it is read.
+        date = _as_time(date, date_format)
     if not isinstance(date, datetime.datetime) or date.tzinfo is None:
         return None
     # zoneinfo, pytz and dateutil each keep the name under another attribute.
@@ -96,12 +94,9 @@ def zone_of(cells: Iterable[Any]) -> str | None:
     return f"{offset[:3]}:{offset[3:5]}"
 
 
-def seconds_of(cell: object) -> float:
-    """Of one date, duration or ISO text; ValueError for all else. No zone stands for UTC."""
-    if isinstance(cell, str) and looks_like_date(cell):
-        cell = _parsed(cell)
-    if not isinstance(cell, _TIME_TYPES):
-        raise ValueError(cell)
+def seconds_of(cell: Any, date_format: str | None = None) -> float:
+    """Of one date, duration or text; ValueError for all else. No zone stands for UTC."""
+    cell = _as_time(cell, date_format)
     if hasattr(cell, "asm8"):  # pandas has nanoseconds, which Python's own types lack.
         cell = cell.asm8
     if isinstance(cell, datetime.datetime):

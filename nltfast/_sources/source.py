@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._sources.arrays import ArrayReader
+from nltfast._sources.arrays import ArrayReader, DaskReader
 from nltfast._sources.columns import Column, are_positions, column_label, is_several, label_name
 from nltfast._sources.containers import whole_table, without_index
 from nltfast._sources.dask_tables import DaskTable, is_dask
 from nltfast._sources.date_formats import with_date_format
 from nltfast._sources.frames import require_one_order
-from nltfast._sources.partitions import on_partitions
 from nltfast._sources.reader import Reader
 from nltfast._sources.roles import ROLES, offsets_among
-from nltfast._sources.tables import Positions, Table, require_equal_lengths
+from nltfast._sources.tables import Positions, Table
 from nltfast._support.errors import one_of
 from nltfast._support.printing import encodable
 
@@ -198,16 +197,16 @@ def _table(data: Any, role: str) -> Table:
 
 
 def _reader(tables: dict[str, Table], whole: Table, drops_missing: bool = False) -> Reader:
-    reader = ArrayReader(tables, whole, drops_missing)
-    if any(isinstance(table, DaskTable) for table in tables.values()):
-        return on_partitions(reader)
-    require_equal_lengths({table.role: table.shape[0] for table in tables.values()})
-    return reader
+    is_lazy = any(isinstance(table, DaskTable) for table in tables.values())
+    return (DaskReader if is_lazy else ArrayReader)(tables, whole, drops_missing)
 
 
 def on_dask(source: Source) -> Source:
     """The same files, each read by a task of the active scheduler."""
-    return Source(on_partitions(source._reader))
+    from nltfast._sources.files.reader import FilesOnDask
+
+    files = source._reader
+    return Source(FilesOnDask(files.tables, files.whole, files.drops_missing, files.date_formats))
 
 
 def open_reader(X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> Reader:

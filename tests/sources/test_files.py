@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import nltfast as nlt
 from nltfast._sources.files.text import TextFile
-from nltfast._sources.source import open_reader
+from nltfast._sources.source import on_dask, open_reader
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -225,12 +225,14 @@ def test_nothing_to_read(tmp_path, name):
 
 
 def test_files_are_matched_by_name_and_split_with_the_same_columns(tmp_path):
+    pytest.importorskip("dask")
     save(tmp_path / "1.csv", TABLE[:50])
     save(tmp_path / "2.parquet", TABLE[50:, ::-1], "DCBA")
     reader = open_files(tmp_path, target=-1)
     assert_array_equal(gather(reader), TABLE[:, :3])
     assert_array_equal(gather(pickle.loads(pickle.dumps(reader)), "y"), TABLE[:, 3])
-    parts = pickle.loads(pickle.dumps(reader.split()))
+    lazy = open_reader(on_dask(nlt.scan(tmp_path, target=-1))).partitions.parts
+    parts = pickle.loads(pickle.dumps([part.compute() for part in lazy]))
     assert [part.names for part in parts] == [("a", "b", "c")] * 2
     assert_array_equal(gather(parts[1], "y"), TABLE[50:, 3])
 

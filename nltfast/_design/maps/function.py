@@ -113,7 +113,7 @@ class FunctionMaps(InputMaps):
 
     def typed(self, reader: Reader) -> Reader:
         """Always with types, so that a gap is refused by its column before the function runs."""
-        return self.with_types(reader, reader.drops_missing or self.missing == "drop")
+        return reader.typed(self.types, reader.drops_missing or self.missing == "drop")
 
     def _call(
         self, X: Array, rows: Array, place: str, finite: bool = True

@@ -3,12 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
 
 import numpy as np
 
 from nltfast._sources.column_types import ColumnType
-from nltfast._sources.partitions import PartitionedReader
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import ExtrapolationWarning, warn
@@ -52,35 +50,32 @@ class InputMaps(ABC):
         """The columns. Plain numbers need no types, and are read faster without."""
         plain = all(each == ColumnType() for each in self.types)
         drops = reader.drops_missing or self.missing == "drop"
-        return reader.typed(None, drops) if plain else self.with_types(reader, drops)
+        return reader.typed(None if plain else self.types, drops)
 
     def with_types(self, reader: Reader, drops_missing: bool) -> Reader:
-        types = list(self.types)
-        for j, date_format in enumerate(reader.date_formats):
-            types[j] = types[j]._replace(date_format=date_format)
-        typed = reader.typed(types, drops_missing)
-        typed.date_formats = reader.date_formats
-        return typed
+        return reader.typed(self.types, drops_missing)
 
     def inputs_of(self, typed: Reader, warns: bool = False) -> Reader:
         """With `warns`, for new rows, which may hold what the fit never saw."""
-        if isinstance(typed, PartitionedReader):
-            return typed.each(lambda part, n: MappedReader(part, self, warns, f" of partition {n}"))
         return MappedReader(typed, self, warns)
 
 
 class MappedReader(Reader):
+    """Columns are chosen and typed before they are mapped."""
+
     maps: InputMaps
 
-    def __init__(self, columns: Reader, maps: InputMaps, warns: bool, place: str = "") -> None:
-        self._columns, self.maps, self._warns, self._place = columns, maps, warns, place
+    def __init__(self, columns: Reader, maps: InputMaps, warns: bool) -> None:
+        vars(self).update(vars(columns))
+        self._columns, self.maps, self._warns = columns, maps, warns
         self.names, self.width = maps.input_names, len(maps.input_names)
-        self.describe_rows_as(columns)
+        if columns.partitions:
+            self.partitions = columns.partitions.each(lambda part, _: maps.inputs_of(part, warns))
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         unseen, start = Unseen(), skip
         for piece in self._columns.read(rows, skip):
-            yield self.maps.apply(piece, start, self._place, unseen)
+            yield self.maps.apply(piece, start, self.place, unseen)
             start += len(piece.X)
         self.length = start
         if unseen and self._warns:
@@ -93,11 +88,6 @@ class MappedReader(Reader):
 
     def fingerprint(self) -> dict[str, str]:
         return self._columns.fingerprint()
-
-    def select(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError("Columns are chosen and typed before they are mapped.")
-
-    kinds = typed = select
 
 
 def _unseen_message(unseen: Unseen, columns: Sequence[str], most: int = 5) -> str:

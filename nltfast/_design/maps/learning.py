@@ -14,7 +14,6 @@ from nltfast._features.feature import ColumnSummary
 from nltfast._features.levels import Category, Code
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
-from nltfast._sources.date_formats import column_zones
 from nltfast._sources.reader import Reader
 from nltfast._support.errors import AccuracyWarning, warn
 
@@ -47,7 +46,7 @@ def with_maps(
         return runner.on(own.inputs_of(typed), role=repr(own.example))
     columns, typed = learn_columns(runner, request, has_labels, missing == "indicate")
     if coded:
-        columns = tuple(map(_coded, columns, column_zones(reader)))
+        columns = tuple(map(_coded, columns, reader.zones()))
     return runner.on(ColumnMaps(columns, reader.names, missing).inputs_of(typed))
 
 
@@ -56,7 +55,7 @@ def learn_columns(
 ) -> tuple[tuple[Column, ...], Reader]:
     """And the reader of the columns that they take. With `fills`, each has its fill."""
     reader = runner.reader
-    typed, zones = request.typed(reader), column_zones(reader)
+    typed, zones = request.typed(reader), reader.zones()
     needs_data = any(each.dated or each.kind.learns_from != "nothing" for each in request.by_column)
     if not (fills or needs_data):
         return tuple(_learned(wanted, ColumnSummary()) for wanted in request.by_column), typed

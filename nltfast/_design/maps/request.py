@@ -12,7 +12,6 @@ from nltfast._features.elementary import Identity
 from nltfast._features.feature import FEATURES, Feature
 from nltfast._sources.column_types import ColumnKind, ColumnType, level_name
 from nltfast._sources.columns import column_label, column_position
-from nltfast._sources.date_formats import column_kinds
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of
@@ -60,7 +59,7 @@ class Request(InputMaps):
     @classmethod
     def of(cls, reader: Reader, maps: Any, missing: str, may_choose: bool) -> "Request | None":
         """None where the columns are the inputs. Only a learner that `may_choose` takes AUTO."""
-        missing, kinds = one_of("missing", missing, MISSING), column_kinds(reader)
+        missing, kinds = one_of("missing", missing, MISSING), reader.kinds()
         dated = [kind == "date" for kind in kinds]
         if callable(maps):
             if missing == "indicate" and may_choose:  # Its default, which cannot apply here.

@@ -1,22 +1,21 @@
 """The reader of files."""
 
-import dataclasses
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from nltfast._sources.columns import Column, column_label
+from nltfast._sources.dask_tables import Partitions, delayed
 from nltfast._sources.files.kept import KeptColumns
 from nltfast._sources.files.spool import Spool
 from nltfast._sources.files.table import Files
 from nltfast._sources.files.table_file import Columns, TableFile, bounded_rows, one_line
-from nltfast._sources.reader import Piece, TableReader
+from nltfast._sources.reader import Piece, Reader
 
 
-class FileReader(TableReader):
+class FileReader(Reader):
+    """Its tables are `SomeColumns` of the files, which are read together."""
+
     whole: Files
-    tables: Any
-    """`SomeColumns` of the files, which are read together."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,14 +78,6 @@ class FileReader(TableReader):
             file.check_unchanged()
             raise ValueError(f"Could not read {file.path}: {one_line(error)}.") from None
 
-    def split(self) -> list["FileReader"]:
-        """One reader for each file, to send to workers."""
-        parts = []
-        for whole in self.whole.split():
-            tables = {role: whole.columns(own.which, own.role) for role, own in self.tables.items()}
-            parts.append(dataclasses.replace(self, tables=tables, whole=whole))
-        return parts
-
     def kept(self, columns: Sequence[Column]) -> KeptColumns:
         return KeptColumns(self.whole, columns)
 
@@ -106,3 +97,20 @@ class FileReader(TableReader):
             "missing": "drop" if self.drops_missing else "error",
             **self.whole.options.fingerprint(),
         }
+
+
+class FilesOnDask(FileReader):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partitions is None:
+            parts = list(map(self._part, self.whole.split()))
+            lengths = [file.length or 0 for file in self.whole.files]
+            self.partitions = Partitions(parts, None if self.length is None else lengths)
+
+    def _part(self, whole: Files) -> object:
+        tables = {role: whole.columns(own.which, own.role) for role, own in self.tables.items()}
+        return delayed(FileReader, tables, whole, self.drops_missing)
+
+    def fingerprint(self) -> dict[str, str]:
+        # Passes resume by files here, and by blocks on threads.
+        return {**super().fingerprint(), "scheduler": "Dask"}
