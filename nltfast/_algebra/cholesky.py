@@ -69,7 +69,7 @@ class Cholesky:
         if len(dropped):
             R[:, dropped] = 0.0
             R[dropped, dropped] = 1.0
-        self._R, self._inverse = R, _invert(R) if inverse is None else inverse
+        self._R, self._inverse = R, invert(R) if inverse is None else inverse
         if len(dropped):
             self._inverse[dropped, dropped] = 0.0
         self._growth = np.add.accumulate(np.einsum("ij,ij->j", self._inverse, self._inverse))
@@ -149,13 +149,14 @@ def generic_vector(size: int) -> Array:
     return np.cos(np.arange(size) ** 2.0)
 
 
-def _invert(R: Array) -> Array:
+def invert(R: Array) -> Array:
+    """Of an upper triangle."""
     if len(R) <= _STEP:
         return np.linalg.inv(R)
     inverse, size = np.zeros(R.shape), _STEP if len(R) <= PANEL else PANEL
     for start in range(0, len(R), size):
         panel = slice(start, start + size)
-        inverse[panel, panel] = block = _invert(R[panel, panel])
+        inverse[panel, panel] = block = invert(R[panel, panel])
         carried = -R[:start, panel] @ block
         for row in range(0, start, PANEL):
             rows = slice(row, min(row + PANEL, start))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._algebra.cholesky import cholesky_factor, invert
 from nltfast._algebra.terms import AllTerms
 from nltfast._support.arrays import Array
 
@@ -26,13 +27,9 @@ def inner_products(left: list[Array], right: list[Array]) -> Array:
 
 
 class DualFactor:
-    """LLᵀ = ZZᵀ + diag(shift). Only for chosen terms is Z built, which is then smaller than ZᵀZ.
+    """LLᵀ = ZZᵀ + diag(shift). Only for chosen terms is Z built, which is then smaller than ZᵀZ."""
 
-    Raises LinAlgError where rounding leaves that matrix indefinite. `each` applies a function to
-    tiles, on any threads.
-    """
-
-    def __init__(self, basis: Basis, X: Array, shift: Array, each: Map) -> None:
+    def __init__(self, basis: Basis, X: Array) -> None:
         self._is_whole = isinstance(basis.terms, AllTerms)
         if self._is_whole:
             U = (X - basis.centre) * basis.gain
@@ -43,10 +40,18 @@ class DualFactor:
         # Each tile of rows holds only what is left of the diagonal.
         self._L = {rows.start: np.empty((len(X[rows]), rows.start)) for rows in self._tiles}
         self._inverses: list[Array] = []
-        for n, columns in enumerate(self._tiles):
-            diagonal = self._schur(columns, columns) + np.diag(shift[columns])
-            self._inverses.append(np.linalg.inv(np.linalg.cholesky(diagonal).T))
-            list(each(self._next_column, self._tiles[n + 1 :]))
+
+    @classmethod
+    def of(cls, basis: Basis, X: Array, shift: Array, each: Map) -> "DualFactor | None":
+        """None where rounding leaves the matrix indefinite. `each` may run tiles on any threads."""
+        factor = cls(basis, X)
+        for n, columns in enumerate(factor._tiles):
+            R = cholesky_factor(factor._schur(columns, columns) + np.diag(shift[columns]))
+            if R is None:
+                return None
+            factor._inverses.append(invert(R))
+            list(each(factor._next_column, factor._tiles[n + 1 :]))
+        return factor
 
     def _schur(self, rows: slice, columns: slice) -> Array:
         left, right = ([each[at] for each in self._powers] for at in (rows, columns))

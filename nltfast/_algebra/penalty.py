@@ -13,21 +13,6 @@ from nltfast._support.arrays import Array
 from nltfast._support.errors import Overflow
 
 
-class PenaltyOperator(NamedTuple):
-    """alpha·PᵀP as a function, with about its diagonal, in O(D) of memory."""
-
-    apply: Callable[[Array], Array]
-    diagonal: Array
-
-    @classmethod
-    def of(cls, diagonal: Array) -> "PenaltyOperator":
-        """Of the penalty Σ diagonal·w²."""
-        return cls(diagonal.__mul__, diagonal)
-
-    def __call__(self, w: Array) -> Array:
-        return self.apply(w)
-
-
 class Penalty(NamedTuple):
     penalize_intercept: bool = False
     standardize: bool = True
@@ -39,24 +24,27 @@ class Penalty(NamedTuple):
     def frees_intercept(self, terms: Terms) -> bool:
         return terms.has_constant and not self.penalize_intercept
 
-    def operator(self, alpha: float, basis: Basis, marginals: Marginals) -> PenaltyOperator:
-        """For a basis that is the stated one, or any plain one if the penalty is on raw weights."""
+    def operator(
+        self, alpha: float, basis: Basis, marginals: Marginals
+    ) -> tuple[Callable[[Array], Array], Array]:
+        """alpha·PᵀP as a function of rows of weights, and about its diagonal, in O(D) of memory.
+
+        For a basis that is the stated one, or any plain one if the penalty is on raw weights.
+        """
         terms, stated = basis.terms, self.basis(basis.terms, marginals)
         covered = np.full(terms.D, alpha)
         covered[0] *= not self.frees_intercept(terms)
         if np.array_equal([basis.centre, basis.gain], [stated.centre, stated.gain]):
-            return PenaltyOperator.of(covered)
+            return covered.__mul__, covered
 
         def apply(w: Array) -> Array:
-            if w.ndim > 1:
-                return np.array([apply(row) for row in w])
-            raw = basis.to_monomials(w[:, None], stated.centre, stated.gain)[:, 0]
-            return basis.to_raw_transposed(covered * raw)
+            raw = basis.to_monomials(w.T, stated.centre, stated.gain).T
+            return np.array([basis.to_raw_transposed(covered * row) for row in raw])
 
         diagonal = terms.values_at(basis.gain**2 * (1 + basis.centre**2))
         if self.frees_intercept(terms):
             diagonal -= terms.values_at((basis.gain * basis.centre) ** 2)
-        return PenaltyOperator(apply, alpha * np.maximum(diagonal, 0.0))
+        return apply, alpha * np.maximum(diagonal, 0.0)
 
     def matrix(self, alpha: float, basis: Basis, marginals: Marginals) -> Array | None:
         """P for this alpha, or None for no penalty."""

@@ -1,16 +1,18 @@
-"""The passes that sum the derivatives of a loss. See "Newton's method" in docs/numerics.md."""
+"""The passes that sum the derivatives of a loss. See "Newton's method" in docs/numerics.md.
 
-import itertools
+Each is at the weights w: those of one `target`, or of a joint loss with a row for each class.
+"""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._design.gram import SumProducts, Triangularize
-from nltfast._design.scores import ScoringJob, product, scores_of, targets_of
+from nltfast._design.gram import Reduction, transposed_product
+from nltfast._design.scores import ScoringJob, product, scores_of
 from nltfast._losses import SATURATED, Loss
-from nltfast._passes.job import Job
+from nltfast._passes.job import State
 from nltfast._passes.sample import thinned
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import EPS, Array, may_overflow
@@ -19,43 +21,128 @@ from nltfast._support.arrays import EPS, Array, may_overflow
 _SETTLED = 1e-3
 # Gives a row with no slope and no curvature the target 0, and not 0 / 0.
 _TINY = 1e-300
-
-
-class NewtonSums(NamedTuple):
-    system: Array
-    loss: Array
-    unseparated: Array
-    """The rows whose scores do not name their class."""
+_SAMPLE_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class SumNewtonSystem(Job[NewtonSums]):
-    """`reduce` sums rows of weight curvature / 2, with the targets -slope / curvature."""
-
-    reduce: SumProducts | Triangularize
-    w: Array
+class _AtPoint(ScoringJob[State]):
     loss: Loss
     target: int
 
-    result, label, outputs, version = NewtonSums, "Newton step", 24, 2
+    version = 3
+
+    @property
+    def outputs(self) -> int:
+        return 24 * len(self.w)
 
     @property
     def cost(self) -> int:
-        return self.reduce.cost
+        return 2 * self.w.size
+
+    @property
+    def takes_csr(self) -> bool:
+        return self.basis.is_raw
+
+    def y_and_score(self, block: Block) -> tuple[Array, Array]:
+        y = block.y.T[self.target : self.target + len(self.w)]
+        return np.ascontiguousarray(y), scores_of(self.basis, block, self.w)
+
+
+def _total(block: Block, values: Array) -> Array:
+    return np.asarray(values.sum() if block.weight is None else values[0] @ block.weight)
+
+
+class GradientSums(NamedTuple):
+    loss: Array
+    gradient: Array
+
+
+class SumGradient(_AtPoint[GradientSums]):
+    result, label = GradientSums, "gradient"
+
+    @may_overflow
+    def step(self, block: Block) -> GradientSums:
+        value, slope, _ = self.loss.derivatives(*self.y_and_score(block))
+        return GradientSums(_total(block, value), transposed_product(self.basis, block, slope))
+
+
+class SumSlopes(_AtPoint[Array]):
+    """The gradient without the loss, which can cost as much as all else."""
+
+    label = "gradient"
+
+    @may_overflow
+    def step(self, block: Block) -> Array:
+        return transposed_product(self.basis, block, self.loss.slope(*self.y_and_score(block)))
+
+
+class SumHessianOutline(_AtPoint[Array]):
+    """Σ curvature·z, which is the Hessian's row for a constant term, and Σ curvature·z²."""
+
+    label = "diagonal"
+
+    def step(self, block: Block) -> Array:
+        curvature = self.loss.derivatives(*self.y_and_score(block))[2]
+        squares = self.basis.transposed_squares(block.X, curvature * block.weight_or_ones())
+        return np.array([transposed_product(self.basis, block, curvature), squares])
+
+
+@dataclass(frozen=True, eq=False)
+class SumHessianProduct(_AtPoint[Array]):
+    direction: Array
+
+    label = "Hessian product"
+
+    def step(self, block: Block) -> Array:
+        change = product(self.basis, block, self.direction)
+        image = self.loss.curvature_times(*self.y_and_score(block), change)
+        return transposed_product(self.basis, block, image)
+
+
+class NewtonSums(NamedTuple):
+    systems: Array
+    loss: Array
+    mistakes: Array
+    """Of a classifier: the rows whose polynomials do not name their class."""
+
+
+@dataclass(frozen=True, eq=False)
+class SumNewtonSystems(_AtPoint[NewtonSums]):
+    """Least squares with the weights curvature / 2, and the targets -slope / curvature.
+
+    `reduce` makes a system for each of its folds, or for each part of a joint loss.
+    """
+
+    reduce: Reduction
+
+    result, label = NewtonSums, "Newton step"
+
+    @property
+    def cost(self) -> int:
+        return max(len(self.w) * (len(self.w) - 1) // 2, 1) * self.reduce.cost
 
     @property
     def takes_csr(self) -> bool:
         return self.reduce.takes_csr
 
+    @property
+    def uses_positions(self) -> bool:
+        return self.reduce.uses_positions
+
     @may_overflow
     def step(self, block: Block) -> NewtonSums:
-        y = targets_of(block, self.w, self.target)
-        score = scores_of(self.reduce.basis, block, self.w)
-        value, slope, curvature = self.loss.derivatives(y, score)
-        total = value.sum() if block.weight is None else value @ block.weight
-        # Only the polynomial can grow without end, so it must separate the classes by itself.
-        unseparated = np.asarray(np.count_nonzero(y * score <= y * block.offset))
-        return NewtonSums(self._system(block, slope, curvature), total, unseparated)
+        y, score = self.y_and_score(block)
+        value, parts = self.parts(y, score)
+        systems = np.concatenate([self._system(block, *part) for part in parts])
+        mistakes = np.ones(1)
+        if self.loss.has_probabilities:
+            # Only the polynomial can grow without end, so it must separate the classes by itself.
+            score -= block.offset
+            mistakes = self.loss.error.value(y, score)
+        return NewtonSums(systems, _total(block, value), np.asarray(mistakes.sum()))
+
+    def parts(self, y: Array, score: Array) -> tuple[Array, Iterator[tuple[Array, Array]]]:
+        return self.loss.newton_parts(y, score)
 
     def _system(self, block: Block, slope: Array, curvature: Array) -> Array:
         # The floor keeps a row with a slope and no curvature from swamping the targets' digits.
@@ -69,37 +156,12 @@ class SumNewtonSystem(Job[NewtonSums]):
 
     @may_overflow
     def merge(self, a: NewtonSums, b: NewtonSums) -> NewtonSums:
-        system = self.reduce.merge(a.system, b.system)
-        return NewtonSums(system, a.loss + b.loss, a.unseparated + b.unseparated)
-
-
-class SumPairSystems(SumNewtonSystem):
-    """For the softmax loss: such a system for each pair of classes, in the place of the folds."""
-
-    @property
-    def cost(self) -> int:
-        return len(self.w) * (len(self.w) - 1) // 2 * self.reduce.cost
-
-    @property
-    def outputs(self) -> int:  # type: ignore[override]
-        return 24 * len(self.w)
-
-    def step(self, block: Block) -> NewtonSums:
-        y, score = targets_of(block, self.w), scores_of(self.reduce.basis, block, self.w)
-        p, own = self.loss.inverse_link(score), y > 0
-        systems = [self._system(block, *each) for each in self._parts(p, own)]
-        total = self.loss.value(y, score)[0] @ block.weight_or_ones()
-        unseparated = np.where(own, -np.inf, score).max(axis=0) >= np.sum(score * own, axis=0)
-        return NewtonSums(np.concatenate(systems), total, np.asarray(unseparated.sum()))
-
-    def _parts(self, p: Array, own: Array) -> Iterator[tuple[Array, Array]]:
-        """The slope and the curvature of each system."""
-        for j, k in itertools.combinations(range(len(p)), 2):
-            yield own[k] * p[j] - own[j] * p[k], p[j] * p[k]
+        systems = self.reduce.merge(a.systems, b.systems)
+        return NewtonSums(systems, a.loss + b.loss, a.mistakes + b.mistakes)
 
 
 @dataclass(frozen=True, eq=False)
-class SumDiagonalBlocks(SumPairSystems):
+class SumDiagonalBlocks(SumNewtonSystems):
     """Only the Hessian's block of each class with itself, as a mean over each group of classes."""
 
     groups: int
@@ -108,49 +170,51 @@ class SumDiagonalBlocks(SumPairSystems):
     def cost(self) -> int:
         return self.groups * self.reduce.cost
 
-    def _parts(self, p: Array, own: Array) -> Iterator[tuple[Array, Array]]:
+    def parts(self, y: Array, score: Array) -> tuple[Array, Iterator[tuple[Array, Array]]]:
+        p = self.loss.inverse_link(score)
         # The floor stands for what 1 - p loses to rounding.
-        for curvatures in np.array_split(p * np.maximum(1 - p, EPS), self.groups):
-            yield np.zeros(p.shape[1]), curvatures.mean(axis=0)
-
-
-class Slopes(NamedTuple):
-    slopes: Array
-    unsettled: Array
-    """The rows whose curvature changes over one whole step, whatever their weight."""
+        groups = np.array_split(p * np.maximum(1 - p, EPS), self.groups)
+        parts = ((np.zeros(p.shape[1]), group.mean(axis=0)) for group in groups)
+        return self.loss.value(y, score), parts
 
 
 @dataclass(frozen=True, eq=False)
-class SumSlopesAlong(ScoringJob[Slopes]):
-    """A slope shows gains that are far too small to change the sum of the losses."""
+class SumSlopesAlong(_AtPoint[Array]):
+    """At each w + length·direction. Slopes show gains that are too small to change a sum."""
 
     direction: Array
     lengths: Array
-    loss: Loss
 
-    result, label, outputs, version = Slopes, "line search", 8, 2
-
-    @property
-    def cost(self) -> int:
-        return 8 * self.w.size + 200 * len(self.lengths)
+    label = "line search"
 
     @may_overflow
-    def step(self, block: Block) -> Slopes:
-        y = targets_of(block, self.w)
-        score = scores_of(self.basis, block, self.w)
+    def step(self, block: Block) -> Array:
+        y, score = self.y_and_score(block)
         change = product(self.basis, block, self.direction)
         weighted = change * block.weight_or_ones()
-        slopes = [
-            np.vdot(self.loss.derivatives(y, score + t * change)[1], weighted) for t in self.lengths
-        ]
-        (_, slope, before), (_, new_slope, after) = (
-            self.loss.derivatives(y, each) for each in (score, score + change)
-        )
+        slopes = (self.loss.derivatives(y, score + t * change)[1] for t in self.lengths)
+        return np.array([np.vdot(slope, weighted) for slope in slopes])
+
+
+@dataclass(frozen=True, eq=False)
+class CountUnsettled(_AtPoint[Array]):
+    """The rows whose curvature changes from w to w + direction, whatever their weight."""
+
+    direction: Array
+
+    label = "curvatures"
+
+    @may_overflow
+    def step(self, block: Block) -> Array:
+        y, score = self.y_and_score(block)
+        _, slope, before = self.loss.derivatives(y, score)
+        score += product(self.basis, block, self.direction)
+        _, new_slope, after = self.loss.derivatives(y, score)
         # A row that only crosses a kink is no sign of trouble. One that leaves a flat part is.
         kink = ((before == 0) | (after == 0)) & (before + after >= SATURATED)
-        moved = (np.abs(after - before) > _SETTLED * before) & ~kink
-        moved |= (before == 0) & (slope == 0) & (new_slope != 0) & ~kink
-        return Slopes(np.array(slopes), np.asarray(np.count_nonzero(moved)))
+        moved = np.abs(after - before) > _SETTLED * before
+        moved |= (before == 0) & (slope == 0) & (new_slope != 0)
+        return np.asarray(np.count_nonzero(moved & ~kink))
 
 
 class Saturation(NamedTuple):
@@ -161,17 +225,15 @@ class Saturation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SampleBySaturation(ScoringJob[Saturation]):
-    loss: Loss
+class SampleBySaturation(_AtPoint[Saturation]):
     y_mean: float
-    size: int
 
-    result, label, outputs, version = Saturation, "sample", 8, 2
+    result, label, takes_csr = Saturation, "sample", False
 
     def step(self, block: Block) -> Saturation:
-        score = scores_of(self.basis, block, self.w)
-        flat = self.loss.saturated(targets_of(block, self.w), score, self.y_mean)
-        return Saturation(thinned(block.X[flat], self.size), thinned(block.X[~flat], self.size))
+        flat = self.loss.saturated(*self.y_and_score(block), self.y_mean).ravel()
+        return Saturation(*(thinned(block.X[rows], _SAMPLE_ROWS) for rows in (flat, ~flat)))
 
     def merge(self, a: Saturation, b: Saturation) -> Saturation:
-        return Saturation(*(thinned(np.vstack(both), self.size) for both in zip(a, b, strict=True)))
+        joined = map(np.vstack, zip(a, b, strict=True))
+        return Saturation(*(thinned(rows, _SAMPLE_ROWS) for rows in joined))

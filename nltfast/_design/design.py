@@ -9,15 +9,12 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.moments import Moments, truncated
-from nltfast._algebra.pair_systems import PairSystems
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.terms import AllTerms, Terms
-from nltfast._design.derivatives import NewtonSums, SumNewtonSystem, SumPairSystems
 from nltfast._design.gram import SumMoments, SumProducts, Triangularize
 from nltfast._design.losses import LossSums, RequireDomain, SumLosses
 from nltfast._design.median import median_size
-from nltfast._design.products import SumGradient
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -59,8 +56,6 @@ class Design:
     """In this basis, where the first pass took them."""
     for_gram: bool = False
     """Whether the solver sums ZᵀZ, so that others may have it at no cost."""
-    target: int = 0
-    """The column of y whose loss the derivatives are of."""
 
     @classmethod
     def of(
@@ -90,14 +85,6 @@ class Design:
         moments = self.moments and truncated(self.moments, self.terms, degree)
         return replace(self, basis=self.basis.over(self.terms.up_to(degree)), moments=moments)
 
-    def by_target(self) -> list["Design"]:
-        return [replace(self, target=t) for t in range(len(self.statistics.y_mean))]
-
-    def scale(self, loss: Loss, objective: float) -> float:
-        """What a gain in the objective is small or large against."""
-        weight = self.marginals.weight
-        return weight * loss.scale(objective / weight, float(self.statistics.y_mean[self.target]))
-
     def require_domain(self, loss: Loss) -> None:
         """Refuse a y that the loss does not admit. Only then a pass runs, to find its row."""
         if not loss.admits(np.array([self.statistics.y_low, self.statistics.y_high])).all():
@@ -120,21 +107,9 @@ class Design:
         """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""
         return self.runner.run(SumLosses(self.basis, w, loss, self.folds if w.ndim == 4 else None))
 
-    def totals(self, loss: Loss, many: Array) -> Array:
-        """What `gradient` gives first, for each w of many."""
-        if loss.joint:
-            return self.losses(loss, many).total[:, 0, 0]
-        for_all_targets = many[:, None].repeat(len(self.statistics.y_mean), axis=1)
-        return self.losses(loss, for_all_targets).total[:, 0, self.target]
-
     def median_residual(self, w: Array, near: float = 0.0, digits: int = 12) -> float:
         """The weighted median of |y - Z·w|, in a few passes; fewer if it is `near` a known one."""
         return median_size(self.runner, self.basis, w, near, 10.0**-digits)
-
-    def gradient(self, loss: Loss, w: Array) -> tuple[float, Array]:
-        """The sum of the losses at w, and its gradient Zᵀ·slope. O(D) of memory."""
-        total, gradient = self.runner.run(SumGradient(self.basis, w, loss, self.target))
-        return float(total), gradient
 
     def gram(self) -> FoldSystems:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
@@ -159,14 +134,3 @@ class Design:
 
     def newton_reduction(self, by_qr: bool) -> Triangularize | SumProducts:
         return (Triangularize if by_qr else SumProducts)(self.basis, np.zeros(1))
-
-    def newton_system(self, loss: Loss, w: Array, by_qr: bool) -> tuple[FoldSystems, NewtonSums]:
-        """The least-squares problem, with ZᵀWZ as its Gram matrix, for a Newton step from w."""
-        reduce = self.newton_reduction(by_qr)
-        sums = self.runner.run(SumNewtonSystem(reduce, w, loss, self.target))
-        return FoldSystems(self.basis, reduce.y_centre, sums.system), sums
-
-    def class_systems(self, loss: Loss, w: Array, by_qr: bool) -> tuple[PairSystems, NewtonSums]:
-        """The same for the softmax loss."""
-        sums = self.runner.run(SumPairSystems(self.newton_reduction(by_qr), w, loss, 0))
-        return PairSystems(self.basis, len(w), sums.system), sums

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._design.design import Design
 from nltfast._growth.dictionary import Dictionary
 from nltfast._growth.equations import restrained
@@ -17,7 +16,7 @@ from nltfast._losses import Logistic, Loss
 from nltfast._passes.sample import Rows
 from nltfast._solvers.descent import descend
 from nltfast._solvers.lbfgs import LBFGS
-from nltfast._solvers.objective import RidgeLoss, separate_fits
+from nltfast._solvers.objective import TotalLoss, separate_targets
 from nltfast._solvers.solver import Stop
 from nltfast._support.arrays import Array
 
@@ -56,8 +55,8 @@ def _descended(
     scores, w, settled = basis.evaluate(sample.X, w), w.copy(), True
     if basis.are_powers:
         loss = restrained(loss, len(weight), marginals.weight)
-    for own in separate_fits(design, loss):
-        numbers = range(len(w)) if loss.joint else [own.target]
+    for first in separate_targets(design, loss):
+        numbers = range(len(w)) if loss.joint else [first]
         solvers = []
         for t in numbers:
             target = Target(loss, sample.y[:, t], weight, sample.offset)
@@ -69,9 +68,9 @@ def _descended(
                 (places, _solver(basis, places, sample.X, working.weight, ridge[t, places]))
             )
 
-        which = slice(None) if loss.joint else own.target
-        penalty = PenaltyOperator.of(np.nan_to_num(ridge[which]))
-        objective = RidgeLoss(own, loss if loss.joint else working.target.loss, penalty)
+        which = list(numbers)
+        pull = np.nan_to_num(ridge[which]).__mul__
+        objective = TotalLoss(design, loss if loss.joint else working.target.loss, pull, first)
         noise = working.noise * marginals.weight / marginals.rows
         terms = sum(len(places) for places, _ in solvers)
         step = LBFGS(functools.partial(_newton_steps, solvers), _SETTLED * noise * terms)
@@ -84,7 +83,7 @@ def _descended(
 def _newton_steps(solvers: list[tuple[Array, Solve]], gradient: Array) -> Array:
     """Each score takes its own, from the places of its terms and their `_solver`."""
     steps = np.zeros_like(gradient)
-    for step, own, (places, solve) in zip(*np.atleast_2d(steps, gradient), solvers, strict=True):
+    for step, own, (places, solve) in zip(steps, gradient, solvers, strict=True):
         step[places] = solve(own[places]) / 2
     return steps
 

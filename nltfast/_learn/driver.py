@@ -80,7 +80,7 @@ def fit(
         runner = noise.weighing(runner) if noise else runner
         runner = with_maps(runner, request, learner.loss.classifies, grows)
         chosen = chosen or _suitable_terms(learner, runner.reader, Q, terms)
-        design, solution = solve(learner, learner.with_targets(runner), chosen)
+        design, solution = solve(learner, learner.with_targets(runner), chosen, None, bool(noise))
         outcome = conclude(learner, design, solution, noise=noise)
     return outcome.model()
 
@@ -108,10 +108,13 @@ def _suitable_terms(learner: Learner, reader: Reader, Q: int, table: Any) -> Ter
 
 
 def solve(
-    learner: Learner, runner: Runner, terms: Terms, lower: Solution | None = None
+    learner: Learner,
+    runner: Runner,
+    terms: Terms,
+    lower: Solution | None = None,
+    wants_factor: bool = False,
 ) -> tuple[Design, Solution]:
-    reader = runner.reader
-    for solver in by_cost(learner.solver, terms, runner.targets, runner.rows, reader.sparse):
+    for solver in by_cost(learner.solver, learner.loss, terms, runner, wants_factor):
         design = solver.first_pass(runner, terms)
         design.statistics.require_finite_powers(terms)
         design.require_domain(learner.loss)

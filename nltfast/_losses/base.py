@@ -1,8 +1,7 @@
 """All that a loss says about itself. Nothing else asks which loss it has."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -38,10 +37,10 @@ class Smoothing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Loss(ABC):
+class Loss:
     """A frozen dataclass whose fields are its options. Methods work cell by cell on arrays.
 
-    A fit needs only `value` and `derivatives`.
+    A fit needs only `derivatives`.
     """
 
     name: ClassVar[str]
@@ -111,8 +110,8 @@ class Loss(ABC):
     def inverse_link(self, score: Array) -> Array:
         return self.link.inverse(score)
 
-    @abstractmethod
-    def value(self, y: Array, score: Array) -> Array: ...
+    def value(self, y: Array, score: Array) -> Array:
+        return self.derivatives(y, score)[0]
 
     # What solvers ask.
 
@@ -127,6 +126,18 @@ class Loss(ABC):
     def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
         """How the slope changes with a small change of the score."""
         return self.derivatives(y, score)[2] * change
+
+    def newton_parts(self, y: Array, score: Array) -> tuple[Array, Iterator[tuple[Array, Array]]]:
+        """The value; and the slope and curvature of each least-squares problem in a Newton step."""
+        value, slope, curvature = self.derivatives(y, score)
+        return value, zip(slope, curvature, strict=True)
+
+    def typical_curvature(self, y_mean: Array) -> float:
+        """That of a row whose y and whose prediction are both the mean."""
+        if self.parabola:
+            return 2 * self.parabola[0]
+        curvature = float(self.derivatives(y_mean, self.link(y_mean))[2][0])
+        return curvature if 1e-200 < curvature < math.inf else 1.0
 
     def working_derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         """As `derivatives`, with a positive curvature that reweighted least squares can trust."""
@@ -232,9 +243,6 @@ class Pearson(Loss):
     """
 
     loss: Loss
-
-    def value(self, y: Array, score: Array) -> Array:
-        return self.derivatives(y, score)[0]
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         # A likelihood's curvature is linear in y, so its mean is its value at y = μ.

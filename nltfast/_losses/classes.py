@@ -1,5 +1,8 @@
 """The losses of labels. y is ±1: one column for two classes, and otherwise one for each."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from nltfast._losses.base import SATURATED, Loss
@@ -73,9 +76,6 @@ class Softmax(Loss):
         """One for each class."""
         return self.link(2 * _shares(y, weight) - 1)
 
-    def value(self, y: Array, score: Array) -> Array:
-        return self.derivatives(y, score)[0]
-
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         """The curvature is only the diagonal of the row's Hessian."""
         below, own = score - score.max(axis=-2, keepdims=True), y > 0
@@ -89,6 +89,16 @@ class Softmax(Loss):
 
     def slope(self, y: Array, score: Array) -> Array:
         return self.inverse_link(score) - (y > 0)
+
+    def newton_parts(self, y: Array, score: Array) -> tuple[Array, Iterator[tuple[Array, Array]]]:
+        """A problem in w_j - w_k for each j < k, so that nothing cancels."""
+        p, own = self.inverse_link(score), y > 0
+        classes = itertools.combinations(range(len(p)), 2)
+        parts = ((own[k] * p[j] - own[j] * p[k], p[j] * p[k]) for j, k in classes)
+        return self.value(y, score), parts
+
+    def typical_curvature(self, y_mean: Array) -> float:
+        return 1 / len(y_mean)
 
     def curvature_times(self, y: Array, score: Array, change: Array) -> Array:
         probability = self.inverse_link(score)

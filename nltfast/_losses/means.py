@@ -76,9 +76,6 @@ class Gamma(LogLink):
     def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
         return _gamma_quantile(mean, dispersion, share)
 
-    def value(self, y: Array, score: Array) -> Array:
-        return y * np.exp(-score) + score
-
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         ratio = y * np.exp(-score)
         return ratio + score, 1 - ratio, ratio
@@ -116,21 +113,10 @@ class Tweedie(LogLink):
         of_many = _gamma_quantile(mean, spread, share)
         return np.where(count > counts[-1], of_many, mean * np.interp(count, counts, quantiles))
 
-    def value(self, y: Array, score: Array) -> Array:
-        return self.derivatives(y, score)[0]
-
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        falling, rising = self._parts(y, score)
-        down, up = self.power - 1, 2 - self.power
+        down, up, score = self.power - 1, 2 - self.power, np.maximum(score, -LARGEST_EXPONENT)
+        falling, rising = y * np.exp(-down * score), np.exp(up * score)
         return falling / down + rising / up, rising - falling, down * falling + up * rising
-
-    def slope(self, y: Array, score: Array) -> Array:
-        falling, rising = self._parts(y, score)
-        return rising - falling
-
-    def _parts(self, y: Array, score: Array) -> tuple[Array, Array]:
-        score = np.maximum(score, -LARGEST_EXPONENT)
-        return y * np.exp((1 - self.power) * score), np.exp((2 - self.power) * score)
 
 
 @functools.lru_cache(maxsize=16)

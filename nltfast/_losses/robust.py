@@ -43,9 +43,6 @@ class Huber(Loss):
         """One wild y can make the mean as large as it likes."""
         return min(mean_loss, self.unit**2)
 
-    def value(self, y: Array, score: Array) -> Array:
-        return self.derivatives(y, score)[0]
-
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         excess = score - y
         held = np.clip(excess, -self.unit, self.unit)
@@ -90,9 +87,6 @@ class SmoothedQuantile(Loss):
 
     def scale(self, mean_loss: float, y_mean: float) -> float:
         return min(mean_loss, self.width)
-
-    def value(self, y: Array, score: Array) -> Array:
-        return self.derivatives(y, score)[0]
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         excess, tilt = (score - y) / self.width, 0.5 - self.quantile

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nltfast._algebra.basis import Basis
+from nltfast._design.derivatives import SumHessianOutline
 from nltfast._design.design import Design
-from nltfast._design.products import SumHessianOutline
 from nltfast._losses import Loss
+from nltfast._passes.sample import SampleRows
 from nltfast._solvers.descent import Move, Point, Step, descend, line_search
-from nltfast._solvers.objective import Operator, RidgeLoss, separate_fits
+from nltfast._solvers.objective import Operator, TotalLoss, separate_targets
 from nltfast._solvers.smooth import SmoothSolver, joined
 from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
@@ -56,6 +57,10 @@ def conjugate_gradients(
     return x, most
 
 
+def preconditioned_size(gradient: Array, precondition: Operator) -> float:
+    return math.sqrt(max(float(np.vdot(gradient, precondition(gradient))), 0.0))
+
+
 class _ConjugateStep(Step[Point]):
     """A gain is negligible once the gradient has fallen to `tol` of its size at the cold start.
 
@@ -63,29 +68,51 @@ class _ConjugateStep(Step[Point]):
     decides them. The gradient must then be small beside the penalty's own gradient too.
     """
 
-    def __init__(self, objective: RidgeLoss, cold: Point, start: Point, tol: float) -> None:
-        self.objective, self.tol = objective, max(tol, 1e-14)
+    def __init__(
+        self, objective: TotalLoss, ridge_diagonal: Array, cold: Point, start: Point, tol: float
+    ) -> None:
+        self.objective, self.ridge_diagonal, self.tol = objective, ridge_diagonal, max(tol, 1e-14)
         self.tolerated = TOLERATED_IN_WEIGHTS * max(tol / TOL, 1)
         # A quadratic has the same Hessian everywhere, and at 0 it needs no scores.
-        self.hessian_at = 0 * start.w if objective.loss.is_quadratic else start.w
-        self.precondition = _preconditioner(objective, self.hessian_at)
-        self.first_size = _size(cold.gradient, self.precondition)
+        self._take_hessian_at(0 * start.w if objective.loss.is_quadratic else start.w)
+        self.first_size = preconditioned_size(cold.gradient, self._precondition)
         self.products, self.relative_gradient, self.weight_error = 0, 0.0, 0.0
         self._value_before, self._gradient_before = math.inf, math.inf
+
+    def _take_hessian_at(self, w: Array) -> None:
+        design = self.objective.design
+        border, diagonal = self.objective.run(SumHessianOutline, w)
+        diagonal = diagonal + 2 * self.ridge_diagonal
+        means = border / diagonal[:, :1] if design.terms.has_constant else 0 * border
+        means[:, 0] = 0.0
+        variances = np.maximum(diagonal - means * border, 1e-12 * diagonal + 1e-300)
+        rows = design.marginals.rows
+        if design.basis.is_raw and rows < design.terms.D:
+            # D - N eigenvalues equal alpha. Scaling terms that few rows hold would spread them.
+            variances = np.maximum(variances, 4 * variances.sum(axis=1, keepdims=True) / rows)
+        self._w, self._means, self._variances = w, means, variances
+
+    def _precondition(self, residual: Array) -> Array:
+        """The inverse of the Hessian, were the terms uncorrelated once their means are out."""
+        result = (residual - self._means * residual[:, :1]) / self._variances
+        result[:, 0] -= np.vecdot(self._means, result)
+        # What all classes share changes no probability.
+        return result - result.mean(axis=0) if self.objective.loss.joint else result
 
     def propose(self, point: Point) -> Move:
         """The preconditioned gradient, which tells about how much is left to gain."""
         objective, design = self.objective, self.objective.design
-        if not objective.loss.is_quadratic and point.w is not self.hessian_at:
-            self.hessian_at, self.precondition = point.w, _preconditioner(objective, point.w)
-        size, goal = _size(point.gradient, self.precondition), self.tol * self.first_size
+        if not objective.loss.is_quadratic and point.w is not self._w:
+            self._take_hessian_at(point.w)
+        size = preconditioned_size(point.gradient, self._precondition)
+        goal = self.tol * self.first_size
         self.relative_gradient = size / self.first_size if self.first_size else 0.0
         if design.marginals.rows < design.terms.D and self.first_size:
-            pull_size = _size(2 * objective.pull(point.w), self.precondition)
+            pull_size = preconditioned_size(2 * objective.pull(point.w), self._precondition)
             if pull_size:
                 self.weight_error = size / pull_size
                 goal = min(goal, max(self.tolerated * pull_size, _LEAST_SHARE * self.first_size))
-        return Move(-self.precondition(point.gradient), size**2 / 2, goal**2 / 2)
+        return Move(-self._precondition(point.gradient), size**2 / 2, goal**2 / 2)
 
     def advance(self, point: Point, move: Move) -> Point | Stop:
         relative = self.relative_gradient
@@ -98,9 +125,9 @@ class _ConjugateStep(Step[Point]):
         if not self.objective.loss.is_quadratic:
             # Far from the optimum a rough step does as well as an exact one.
             goal = max(goal, min(0.2, relative**0.5) * relative * self.first_size)
-        product = functools.partial(self.objective.hessian_product, self.hessian_at)
+        product = functools.partial(self.objective.hessian_product, self._w)
         most = MOST_PRODUCTS - self.products
-        step, used = conjugate_gradients(product, self.precondition, -point.gradient, goal, most)
+        step, used = conjugate_gradients(product, self._precondition, -point.gradient, goal, most)
         self.products += used
         gain = -float(np.vdot(point.gradient, step)) / 2
         return line_search(point, move._replace(direction=step, gain=gain)) or stop
@@ -108,49 +135,25 @@ class _ConjugateStep(Step[Point]):
 
 @dataclass(frozen=True, eq=False)
 class ConjugateGradients(SmoothSolver):
+    holds_rows: bool = False
+    """Whether they are so few that the model should have them for its standard errors."""
+
     def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # Centring would fill in the zeros of a sparse X.
         raw = design.runner.reader.sparse and not self.standardize
         design = design.in_basis(Basis.raw(design.terms)) if raw else design.standardized()
-        ridge = self.penalty.operator(self.alpha, design.basis, design.marginals)
+        pull, diagonal = self.penalty.operator(self.alpha, design.basis, design.marginals)
         steps, descents = [], []
-        for own in separate_fits(design, loss):
-            objective = RidgeLoss(own, loss, ridge)
+        for target in separate_targets(design, loss):
+            objective = TotalLoss(design, loss, pull, target)
             cold, start = self.starts(objective, lower)
-            steps.append(_ConjugateStep(objective, cold, start, self.tol))
+            steps.append(_ConjugateStep(objective, diagonal, cold, start, self.tol))
             descents.append(descend(steps[-1], start, self.max_iter))
         method = "conjugate gradients" if loss.is_quadratic else "newton, conjugate gradients"
         error = max(step.weight_error for step in steps)
         return replace(
-            joined(design, descents, method).with_progress(
-                relative_gradient=max(step.relative_gradient for step in steps)
-            ),
+            joined(design, descents, method),
             doubts=(weak_penalty(error),) if error > steps[0].tolerated else (),
             training_loss=np.array([descent.point.loss for descent in descents]),
-        )
-
-
-def _size(gradient: Array, precondition: Operator) -> float:
-    return math.sqrt(max(float(np.vdot(gradient, precondition(gradient))), 0.0))
-
-
-def _preconditioner(objective: RidgeLoss, w: Array) -> Operator:
-    """The inverse of the Hessian, were the terms uncorrelated once their means are taken out."""
-    design, loss = objective.design, objective.loss
-    border, diagonal = design.runner.run(SumHessianOutline(design.basis, w, loss, design.target))
-    diagonal = diagonal + 2 * objective.ridge.diagonal
-    means = border / diagonal[..., :1] if design.terms.has_constant else 0 * border
-    means[..., 0] = 0.0
-    variances = np.maximum(diagonal - means * border, 1e-12 * diagonal + 1e-300)
-    rows = design.marginals.rows
-    if design.basis.is_raw and rows < design.terms.D:
-        # D - N eigenvalues then equal alpha. Scaling terms that few rows hold would spread them.
-        variances = np.maximum(variances, 4 * variances.sum(axis=-1, keepdims=True) / rows)
-
-    def precondition(residual: Array) -> Array:
-        result = (residual - means * residual[..., :1]) / variances
-        result[..., 0] -= np.vecdot(means, result)
-        # What all classes share changes no probability.
-        return result - result.mean(axis=0) if loss.joint else result
-
-    return precondition
+            rows=design.runner.run(SampleRows(1.0, 0)) if self.holds_rows else None,
+        ).with_progress(relative_gradient=max(step.relative_gradient for step in steps))

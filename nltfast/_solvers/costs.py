@@ -1,24 +1,25 @@
-"""Which solver takes a penalised fit, by what each would cost. See docs/wide.md."""
-
-from collections.abc import Callable
+"""Which solver takes a fit, by what each would cost. See docs/wide.md."""
 
 from nltfast._algebra.csr_products import count_nonzeros
 from nltfast._algebra.price import iterative_bytes
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.design import gram_bytes, require_gram_memory
 from nltfast._design.gram import gram_cost
+from nltfast._losses import Loss
+from nltfast._passes.runner import Runner
+from nltfast._solvers.bounded import BoundedNewton
 from nltfast._solvers.conjugate_gradients import MOST_PRODUCTS, ConjugateGradients
-from nltfast._solvers.dual import Dual
-from nltfast._solvers.dual_gradients import DualGradients
+from nltfast._solvers.dual import Dual, DualGradients
 from nltfast._solvers.lasso import Lasso
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._solvers.solver import PenalizedSolver, Solver
-from nltfast._sources.csr import SparseTable
 from nltfast._support.memory import memory_limit, require_memory
 from nltfast._support.options import configured
 
 # Up to this D a factor takes a fraction of a second, and gives the last digits and errors at once.
 _ALWAYS_DIRECT = 1000
+# With fewer rows than terms the others are far cheaper, and the model can hold its rows for errors.
+_DIRECT_ON_FEW_ROWS = 300
 # Conjugate gradients are charged for this many products, which covers poor conditioning.
 _EXPECTED_PRODUCTS = 300
 # A product with a sparse row reaches all over memory, at this many times the cost.
@@ -46,42 +47,58 @@ def is_always_direct(terms: Terms) -> bool:
 
 
 def by_cost(
-    solver: Solver,
-    terms: Terms,
-    targets: int,
-    rows: Callable[[], int],
-    sparse: SparseTable | None = None,
+    solver: Solver, loss: Loss, terms: Terms, runner: Runner, wants_factor: bool = False
 ) -> list[Solver]:
-    """The solvers to try, each if the one before fails. Costs are in multiply-adds."""
-    if not isinstance(solver, PenalizedSolver) or not solver.is_penalized or solver.bounds:
+    """The solvers to try, each if the one before fails."""
+    if not isinstance(solver, PenalizedSolver):
         return [solver]
-    D, options = terms.D, vars(solver)
-    moments, is_squares = gram_cost(terms), isinstance(solver, LeastSquares)
-    needed, room = gram_bytes(terms, targets), memory_limit() // 2
+    if solver.bounds:
+        limits = solver.bounds_on(terms, runner.reader.names, runner.targets)
+        is_squares = isinstance(solver, LeastSquares)
+        return [solver if is_squares else BoundedNewton(**vars(solver), limits=limits)]
     if solver.l1:
-        allowed = _LASSO_GRADIENTS * 2 * D
-        whole = moments <= allowed and needed <= room
-        whole = whole and (is_always_direct(terms) or allowed * rows() >= D**3)
-        return [configured(Lasso, {**options, "whole": whole})]
-    if is_always_direct(terms):
+        allowed = _LASSO_GRADIENTS * 2 * terms.D
+        whole = gram_cost(terms) <= allowed and _fits(gram_bytes(terms, runner.targets))
+        whole = whole and (is_always_direct(terms) or allowed * runner.rows() >= terms.D**3)
+        return [configured(Lasso, {**vars(solver), "whole": whole})]
+    few_rows = max(runner.reader.length or terms.D, _DIRECT_ON_FEW_ROWS) < terms.D
+    holds_rows = few_rows and not (runner.reader.sparse or wants_factor)
+    if not solver.alpha or (is_always_direct(terms) and not holds_rows):
         return [solver]
-    N, costs = rows(), dict[Solver, float]()
-    if needed <= room and is_squares:
+    costs = _ridge_costs(solver, loss, terms, runner)
+    ranked = sorted(costs, key=costs.__getitem__)
+    # Nothing follows a direct solver, which has its own remedies.
+    return ranked[: ranked.index(solver) + 1] if solver in costs else ranked
+
+
+def _fits(size: float) -> bool:
+    return size <= memory_limit() // 2
+
+
+def _ridge_costs(
+    solver: PenalizedSolver, loss: Loss, terms: Terms, runner: Runner
+) -> dict[Solver, float]:
+    """In multiply-adds, for each solver that applies."""
+    N, D, targets, sparse = runner.rows(), terms.D, runner.targets, runner.reader.sparse
+    options, is_squares = vars(solver), isinstance(solver, LeastSquares)
+    costs, needed, moments = dict[Solver, float](), gram_bytes(terms, targets), gram_cost(terms)
+    if _fits(needed) and is_squares:
         costs[solver] = N * moments + D**3
-    elif needed <= room:  # A softmax step factors up to a matrix for each class.
+    elif _fits(needed):  # A softmax step factors up to a matrix for each class.
         costs[solver] = targets * (_HESSIANS * N * moments + _FACTORS * D**3)
+
     product, products = 2 * N * D * targets, _EXPECTED_PRODUCTS
     if sparse and not solver.standardize:
         product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
         if is_squares and N < D:
             costs[configured(DualGradients, options)] = products / 2 * product
-    elif not solver.standardize and needed <= _MODERATE_BYTES:
-        products = MOST_PRODUCTS  # A penalty on raw weights conditions the problem poorly.
-    costs[configured(ConjugateGradients, options)] = products * product
+    elif needed <= _MODERATE_BYTES and (loss.smoothing or not solver.standardize):
+        products = MOST_PRODUCTS  # A kink, or a penalty on raw weights, makes the condition poor.
+    holding = {**options, "holds_rows": is_always_direct(terms)}
+    costs[configured(ConjugateGradients, holding)] = products * product
+
     # The numbers of a row from which ZZᵀ follows: the powers of its inputs, or else its terms.
     width = terms.Q * terms.d if isinstance(terms, AllTerms) else D
-    if is_squares and N < D and 4 * N**2 + 8 * N * (width + 2 * terms.d) <= room:
+    if is_squares and N < D and _fits(4 * N**2 + 8 * N * (width + 2 * terms.d)):
         costs[configured(Dual, options)] = N**2 * (width / 2 + N / 6) + 4 * N * D
-    ranked = sorted(costs, key=costs.__getitem__)
-    # Nothing follows a direct solver, which has its own remedies.
-    return ranked[: ranked.index(solver) + 1] if solver in costs else ranked
+    return costs

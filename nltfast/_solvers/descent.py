@@ -130,12 +130,14 @@ def descend(step: Step[P], point: P, max_iter: int) -> Descent[P]:
 
 def line_search(point: P, move: Move) -> P | None:
     """The whole move if it gains, or else the best of ever shorter ones, or None."""
-    objective = point.objective
     # A gain that values cannot show is taken on trust, unless the value clearly rises.
     allowed = _TRUSTED * point.rounding if move.gain <= point.rounding else -_SUFFICIENT * move.gain
-    trial = objective.at(point.w + move.direction, point)
-    if trial.value <= point.value + allowed:
-        return cast(P, trial)
+    trial = point.objective.at(point.w + move.direction, point)
+    return cast(P, trial) if trial.value <= point.value + allowed else shortened(point, move)
+
+
+def shortened(point: P, move: Move) -> P | None:
+    objective = point.objective
     for lengths in _HALVINGS:
         many = point.w + np.multiply.outer(lengths, move.direction)
         values = np.nan_to_num(objective.values(many, point), nan=np.inf)

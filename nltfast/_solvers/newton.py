@@ -1,30 +1,24 @@
 """Newton's method, for any convex loss with derivatives. docs/numerics.md derives it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.rank import zeroing_of_dropped
-from nltfast._algebra.systems import Factorization, Triangle
+from nltfast._algebra.systems import Triangle
+from nltfast._design.derivatives import SumSlopesAlong
 from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._losses.links import LOG
 from nltfast._solvers import quasi_newton
 from nltfast._solvers.descent import VISIBLE, Descent, Move, Step, descend, line_search
 from nltfast._solvers.doubts import REMEDY, few_digits
-from nltfast._solvers.hessian import MOST_CONDITION, NewtonObjective, NewtonPoint, typical_curvature
+from nltfast._solvers.hessian import MOST_CONDITION, NewtonObjective, NewtonPoint
 from nltfast._solvers.least_squares import Accuracy, solve_one
-from nltfast._solvers.objective import constant_start
-from nltfast._solvers.smooth import SmoothSolver, weights_of
-from nltfast._solvers.softmax import (
-    HessianFreeObjective,
-    SoftmaxObjective,
-    class_roots,
-    hessian_is_worthwhile,
-)
-from nltfast._solvers.solver import Progress, Solution, Stop
+from nltfast._solvers.smooth import SmoothSolver, joined, weights_of
+from nltfast._solvers.softmax import HessianFreeObjective, SoftmaxObjective, hessian_is_worthwhile
+from nltfast._solvers.solver import Solution, Stop
 from nltfast._support.arrays import Array
 
 # A decrement below this share of the objective is rounding.
@@ -72,14 +66,15 @@ class NewtonStep(Step[NewtonPoint]):
 
 def _longest_downhill(point: NewtonPoint) -> NewtonPoint | None:
     """Where values show no gain, slopes still do."""
+    objective, pull = point.objective, point.objective.pull(point.step)
     # A step that only the floor of the curvature bounds can be far too long.
-    for lengths in (_LENGTHS, _LENGTHS / 2.0**25):
-        lengths = lengths[lengths <= 1] if point.objective.bounds else lengths
+    for lengths in (_LENGTHS[objective.longest_step >= _LENGTHS], _LENGTHS / 2.0**25):
+        of_penalty = 2 * (np.vdot(point.w, pull) + lengths * np.vdot(point.step, pull))
+        slopes = objective.run(SumSlopesAlong, point.w, point.step, lengths) + of_penalty
         # The slope starts at twice the decrement. A little uphill lets the whole step through.
-        allowed = np.where(lengths == 1, 0.2 * point.decrement, 0.0)
-        downhill = lengths[point.along(lengths).slopes <= allowed]
+        downhill = lengths[slopes <= np.where(lengths == 1, 0.2 * point.decrement, 0.0)]
         if len(downhill):
-            return point.objective.at(point.w + downhill[-1] * point.step)
+            return objective.at(point.w + downhill[-1] * point.step)
     return None
 
 
@@ -88,89 +83,63 @@ class Newton(SmoothSolver):
 
     def minimize(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         # A ridge fit settles the basis and the rank.
-        alpha = 2 * self.alpha / typical_curvature(design, loss)
+        alpha = 2 * self.alpha / loss.typical_curvature(design.statistics.y_mean)
         ridge = solve_one(design, alpha, self.penalty, Accuracy.START)
-        objective = self._objective(design.in_basis(ridge.basis), loss, ridge)
+        objective = self.objective(design.in_basis(ridge.basis), loss, ridge)
         descent = self._best_descent(objective, ridge, lower)
-        w, point, history = descent.w, descent.point, descent.history
-        objective = point.objective
-        factorization: Factorization | None = point.factorization
-        basis, w = objective.design.basis, np.atleast_2d(w)
-        if loss.joint:  # The terms' aliases are in the ridge fit's factor.
-            factorization = ridge.factorization if basis is ridge.basis else None
-        if factorization and math.isfinite(point.condition):
-            w = w + zeroing_of_dropped(basis, factorization.cholesky, w.T).T
-        if objective.bounds and point.ends is not None:
-            factorization = objective.bounds.holding(basis, point.factorization, point.ends)
-        return Solution(
-            basis,
-            w,
-            history[-1],
-            descent.stop,
-            Progress(
-                f"newton, {point.method}",
-                len(history) - 1,
-                tuple(each / design.marginals.weight for each in history),
-            ),
-            ridge.doubts or _score_doubts(objective.design, w, loss),
+        point, w, last = descent.point, descent.w, descent.point.objective
+        method = point.systems.method if objective.sums_hessian else "conjugate gradients"
+        solution = replace(
+            joined(last.design, [descent], f"newton, {method}"),
+            doubts=ridge.doubts or _score_doubts(last.design, w, loss),
             kept=ridge.kept,
-            factorization=factorization,
-            training_loss=_training_loss(objective, w, history[-1]),
-            class_roots=class_roots(point, factorization) if loss.joint else None,
-            bounds=point.ends,
+            training_loss=_training_loss(last, w, descent.history[-1]),
         )
+        return objective.completed(solution, point)
 
-    def _objective(self, design: Design, loss: Loss, ridge: Solution) -> NewtonObjective:
-        def penalty_in(basis: Basis) -> Array | None:
-            return self.penalty.matrix(self.alpha, basis, design.marginals)
-
-        assert ridge.factorization is not None and ridge.kept is not None
-        by_qr = isinstance(ridge.factorization.system, Triangle)
-        kind = NewtonObjective
-        if loss.joint and hessian_is_worthwhile(design, by_qr):
-            kind = SoftmaxObjective
-        elif loss.joint:
-            kind = HessianFreeObjective
-        bounds = self.bounds_on(design.terms, design.runner.reader.names, design.runner.targets)
-        return kind(design, loss, penalty_in(design.basis), ridge.kept, penalty_in, by_qr, bounds)
+    def objective(self, design: Design, loss: Loss, ridge: Solution) -> NewtonObjective:
+        gram = ridge.factorization
+        assert gram is not None
+        by_qr = isinstance(gram.system, Triangle)
+        objective = NewtonObjective(design, loss, solver=self, gram=gram, P=None, by_qr=by_qr)
+        if loss.joint:
+            kind = SoftmaxObjective if hessian_is_worthwhile(objective) else HessianFreeObjective
+            objective = kind(**vars(objective))
+        return objective.on(design)
 
     def _best_descent(
         self, objective: NewtonObjective, ridge: Solution, lower: Solution | None
     ) -> Descent[NewtonPoint]:
         """From a neighbour's minimum if that leads to one, and otherwise from our own start."""
         design, loss, warm = objective.design, objective.loss, None
-        gram = ridge.factorization
-        assert gram is not None
 
         def descent_from(w: Array) -> Descent[NewtonPoint]:
-            if objective.bounds:
-                w = objective.bounds.nearest(design.basis, gram.cholesky, w).w
-            start = objective.at(w)
+            start = objective.start(w)
             return descend(NewtonStep(start, self.tol), start, self.max_iter).finished()
 
         if lower and lower.stop is Stop.CONVERGED:
-            w = weights_of(lower, design, loss)
-            w = quasi_newton.approach(objective, w, gram, self.tol, warm=True)
-            warm = descent_from(w)
+            w = weights_of(lower, objective)
+            warm = descent_from(quasi_newton.approach(objective, w, self.tol, warm=True))
             if warm.stop is Stop.CONVERGED:
                 return warm
-        w = constant_start(design, loss, self.penalty)
+        w = objective.constant_start(self.penalty)
         if loss.parabola and not design.runner.has_offsets:  # The ridge fit is the step from 0.
-            w = loss.parabola[1] * ridge.w[0]
-        w = quasi_newton.approach(objective, w, gram, self.tol, warm=False)
-        descent = descent_from(w)
+            w = loss.parabola[1] * ridge.w
+        descent = descent_from(quasi_newton.approach(objective, w, self.tol, warm=False))
         # Where there is no minimum, a start from the degree below keeps the losses in order.
         if lower and not self.alpha and descent.history[-1] > lower.objective * (1 + 1e-9):
-            warm = warm or descent_from(weights_of(lower, design, loss))
+            warm = warm or descent_from(weights_of(lower, objective))
             if descent.stop is not Stop.CONVERGED or warm.stop is Stop.CONVERGED:
                 descent = min(descent, warm, key=lambda each: each.history[-1])
         return descent
 
 
 def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array | None:
-    if objective.loss.is_quadratic:  # It may be far smaller than the value's rounding.
-        return objective.design.totals(objective.loss, w)
-    if objective.loss.is_likelihood and not objective.loss.classifies:
+    """Where the value gives it. That of squares may be far smaller than the value's rounding."""
+    loss = objective.loss
+    if loss.is_quadratic:
+        return objective.design.losses(loss, w[None]).total[0, 0]
+    if loss.is_likelihood and not loss.classifies:
         return np.array([value - objective.penalty(w)])
     return None
 

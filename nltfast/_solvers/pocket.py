@@ -14,8 +14,8 @@ from nltfast._algebra.terms import Terms
 from nltfast._design.design import FEWER_TERMS, Design, require_gram_memory
 from nltfast._design.perceptron import CountMistakes, SumSquaredLengths
 from nltfast._losses import Loss
+from nltfast._passes.classes import each_against_rest
 from nltfast._solvers.least_squares import Accuracy, solve_one
-from nltfast._solvers.one_against_rest import one_against_rest
 from nltfast._solvers.perceptron import BATCH, cyclic_path, random_path
 from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 from nltfast._sources.reader import Reader
@@ -61,7 +61,7 @@ class Pocket(Solver):
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         solvers = self._for_each(design.runner.targets)
         if len(solvers) > 1:
-            return one_against_rest(solvers, design, loss, lower)
+            return _one_against_rest(solvers, design, loss, lower)
         stepped = design.standardized()
         stepped = stepped if self.standardize else design.in_basis(Basis.raw(design.terms))
         starts = [self._start(design, stepped.basis)]
@@ -123,6 +123,27 @@ class Pocket(Solver):
                 if not count:
                     break
         return w, history
+
+
+def _one_against_rest(
+    solvers: list[Pocket], design: Design, loss: Loss, lower: Solution | None
+) -> Solution:
+    """With a solver for each class. The objective and its history are means over the classes."""
+    fits = []
+    for k, runner in enumerate(each_against_rest(design.runner)):
+        own = solvers[k].first_pass(runner, design.terms)
+        fits.append(solvers[k].solve(own, loss, lower and replace(lower, w=lower.w[[k]])))
+    basis, histories = fits[0].basis, [fit.progress.history for fit in fits]
+    steps = max(map(len, histories))
+    history = np.mean([np.pad(each, (0, steps - len(each)), "edge") for each in histories], axis=0)
+    mistakes = float(np.mean([fit.objective for fit in fits]))
+    return Solution(
+        basis,
+        np.array([basis.convert(fit.w[0], fit.basis) for fit in fits]),
+        mistakes,
+        Stop.SEARCH_ENDED if mistakes else Stop.CONVERGED,
+        Progress("pocket, one against the rest", steps - 1, tuple(history.tolist())),
+    )
 
 
 def _count(design: Design, w: Array, enough: float) -> Array:

@@ -11,6 +11,8 @@ from nltfast._design.design import Design
 from nltfast._losses import Logistic
 from nltfast._passes import job
 from nltfast._passes.runner import Execution, running
+from nltfast._solvers.class_systems import in_unknowns
+from nltfast._solvers.objective import TotalLoss
 from nltfast._sources.folds import GivenFolds
 from nltfast._sources.source import open_labelled
 
@@ -56,9 +58,12 @@ def test_a_loss_and_its_derivatives(design, random):
     Z, w = matrix(design), random.normal(size=design.terms.D)
     wrong, total = 1 / (1 + np.exp(Y * (Z @ w))), WEIGHT @ np.logaddexp(0, -Y * (Z @ w))
     assert_allclose(design.losses(Logistic(), w[None, None]).total, total)
-    assert_allclose(np.r_[design.gradient(Logistic(), w)], np.r_[total, -(WEIGHT * Y * wrong) @ Z])
+    objective = TotalLoss(design, Logistic())
+    point = objective.at(w[None])
+    assert_allclose([point.value, *point.gradient[0]], [total, *-(WEIGHT * Y * wrong) @ Z])
     for by_qr in (False, True):
-        half_hessian = design.newton_system(Logistic(), w, by_qr)[0].training().gram()
+        systems = objective.newton_sums(w[None], by_qr).systems
+        half_hessian = in_unknowns(design.basis, systems, 1).gram()
         assert_allclose(2 * half_hessian, Z.T * (WEIGHT * wrong * (1 - wrong)) @ Z, atol=1e-9)
 
 

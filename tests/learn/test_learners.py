@@ -12,6 +12,7 @@ import nltfast as nlt
 from nltfast._learn import driver, learners
 from nltfast._losses import LOSSES, Loss, Tweedie
 from nltfast._solvers.newton import Newton
+from nltfast._solvers.objective import TotalLoss
 from nltfast._solvers.solver import Progress, Solution, Solver, Stop
 
 
@@ -20,16 +21,16 @@ class GradientDescent(Solver):
     max_iter: int = 1000
 
     def solve(self, design, loss, lower):
-        design, w = design.standardized(), np.zeros(design.terms.D)
+        design, w = design.standardized(), np.zeros((1, design.terms.D))
         for steps in range(self.max_iter + 1):
-            total, gradient = design.gradient(loss, w)
-            done = np.abs(gradient).max() < 1e-5 * design.marginals.weight
+            point = TotalLoss(design, loss).at(w)
+            done = np.abs(point.gradient).max() < 1e-5 * design.marginals.weight
             if done or steps == self.max_iter:
                 stop = Stop.CONVERGED if done else Stop.MAX_ITER
                 return Solution(
-                    design.basis, w[None], total, stop, Progress("gradient descent", steps)
+                    design.basis, w, point.value, stop, Progress("gradient descent", steps)
                 )
-            w = w - 0.1 * gradient / design.marginals.weight
+            w = w - 0.1 * point.gradient / design.marginals.weight
 
 
 @pytest.fixture(params=[Newton, GradientDescent])

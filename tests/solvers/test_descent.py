@@ -8,14 +8,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.penalty import PenaltyOperator
 from nltfast._algebra.terms import all_terms
 from nltfast._design.design import Design
 from nltfast._losses import Logistic
 from nltfast._passes.runner import Execution, running
 from nltfast._solvers.descent import Move, Objective, Point, Step, descend
 from nltfast._solvers.lbfgs import LBFGS
-from nltfast._solvers.objective import RidgeLoss
+from nltfast._solvers.objective import TotalLoss
 from nltfast._solvers.solver import Stop
 from nltfast._sources.source import open_labelled
 
@@ -58,8 +57,9 @@ def test_lbfgs_from_a_poor_hessian_reaches_the_oracles_minimum(random):
     y, terms = np.sign(X[:, 0] * X[:, 1] + random.logistic(size=300)), all_terms(2, 2)
     with running(open_labelled(X, y), Execution()) as runner:
         design = Design.of(runner, terms).in_basis(Basis.raw(terms))
-        objective = RidgeLoss(design, Logistic(), PenaltyOperator.of(np.r_[0, np.full(5, 2.0)]))
-        descent = descend(LBFGS(np.positive, 1e-16, rescale=True), objective.at(np.zeros(6)), 50)
+        objective = TotalLoss(design, Logistic(), lambda w: w * [0, 2, 2, 2, 2, 2])
+        start = objective.at(np.zeros((1, 6)))
+        descent = descend(LBFGS(np.positive, 1e-16, rescale=True), start, 50)
     w, value = naive.logistic(naive.phi(X, 2), y, 2.0, None, False)
     assert descent.stop is Stop.CONVERGED
-    assert_allclose([*descent.w, descent.history[-1]], [*w, value], atol=1e-7)
+    assert_allclose([*descent.w[0], descent.history[-1]], [*w, value], atol=1e-7)

@@ -13,13 +13,14 @@ from nltfast._algebra.basis import IndirectBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.systems import Factorization
-from nltfast._design.derivatives import SumNewtonSystem
+from nltfast._design.derivatives import SumNewtonSystems
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.gram import SumProducts, transposed_product
 from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._learn.sweep.held_out import Estimate, Holdout
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Move, Objective, Point, Step, descend
+from nltfast._solvers.objective import TotalLoss
 from nltfast._solvers.solver import RidgeSolver, Solution, Stop
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
@@ -31,10 +32,6 @@ from nltfast._support.memory import memory_limit
 _FEW_ROWS, _TIGHT, _LOOSE = 50_000, 1e-10, 1e-5
 _CONDITION = 1e5
 _MOST_STEPS, _MOST_FOLDS = 20, 20
-
-
-class _SumNewtonSystemByFold(SumNewtonSystem):
-    uses_positions = True
 
 
 def nearby_folds(
@@ -55,9 +52,9 @@ def nearby_folds(
         return None
     if folds.count > _MOST_FOLDS or gram_bytes(design.terms) * folds.count > memory_limit() // 2:
         return None
-    reduce = SumProducts(basis, np.zeros(1), folds)
-    sums = design.runner.run(_SumNewtonSystemByFold(reduce, whole.w[0], loss, 0))
-    systems = FoldSystems(basis, reduce.y_centre, sums.system)
+    objective, reduce = TotalLoss(design, loss), SumProducts(basis, np.zeros(1), folds)
+    sums = objective.run(SumNewtonSystems, whole.w, reduce)
+    systems = FoldSystems(basis, reduce.y_centre, sums.systems)
 
     def factor(fold: int) -> Factorization:
         marginals = design.statistics.outside(fold)
@@ -72,7 +69,7 @@ def nearby_folds(
             return None
     steps = np.array([each.cholesky.backward(each.projections)[:, 0] for each in factors])
     few = design.marginals.rows < _FEW_ROWS
-    allowed = (_TIGHT if few else _LOOSE) * design.scale(loss, float(sums.loss))
+    allowed = (_TIGHT if few else _LOOSE) * objective.scale(float(sums.loss))
     if not few:
         fits = {fold: (basis, whole.w + step) for fold, step in enumerate(steps)}
         losses = list(dict.fromkeys([*measured, loss]))
