@@ -75,17 +75,18 @@ def solve_groups(
     y: Array,
     grouping: Grouping,
     frames: tuple[Array, Array, Array],
-    tree: Tree,
     by_term: tuple[Array, Array, Array],
+    tree: Tree,
     multiples: Array,
     moves: Array,
-    shares: Array,
 ) -> Solutions:
     """By Cholesky, refined with residuals in double-double. See `Frames` and `ByTerm`.
 
-    The `multiples` of a term are dropped with it. Each row (to, of, k) of `moves` adds
-    shares[k]·w[of] to w[to]. In their order, they undo the mix and the centres.
+    The `multiples` of a term are dropped with it. Each row (to, of, k) of `moves` adds a share of
+    w[of] to w[to]: for k below d that of centre k, and otherwise entry k - d of the mix.
     """
+    centre, gain, mix = frames
+    shares = frozen(np.vstack([-centre[: len(gain)] * gain, mix]))
     D, targets, groups = len(tree.terms), y.shape[1], len(grouping.first)
     heights = _row_start(D), 2 * targets * D, targets * D, D, targets, 1
     out = Solutions(*(np.empty((height, groups)) for height in heights))
@@ -233,13 +234,11 @@ def _store_weights(
     """The change to raw inputs cancels digits, so it is made in double-double. It overwrites w."""
     D, zero = len(gains), splat(0.0, LANES)
     for k in range(D):
-        (high, low), gain = get_dd(w, k), get_groups(gains, k, g)
-        put_groups(out.w, t * D + k, g, high)
-        put_groups(out.w, len(out.raw_w) + t * D + k, g, low)
-        put_dd(w, k, (high * gain, low * gain))
+        put_groups(out.w, t * D + k, g, get_dd(w, k)[0])
+        put_groups(out.w, len(out.raw_w) + t * D + k, g, get_dd(w, k)[1])
     for move in range(len(moves)):
         to, of = np.intp(moves[move, 0]), np.intp(moves[move, 1])
         share = get_groups(shares, np.intp(moves[move, 2]), g), zero
         put_dd(w, to, add(get_dd(w, to), multiply(get_dd(w, of), share)))
     for k in range(D):
-        put_groups(out.raw_w, t * D + k, g, get_dd(w, k)[0])
+        put_groups(out.raw_w, t * D + k, g, get_dd(w, k)[0] * get_groups(gains, k, g))

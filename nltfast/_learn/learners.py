@@ -106,8 +106,9 @@ class Learner(NamedTuple):
     @property
     def options(self) -> dict[str, Any]:
         """For a checkpoint."""
-        own = {"loss": self.loss.name, "class_weight": self.class_weight, "repeats": self.repeats}
-        return own | vars(self.loss) | vars(self.solver)
+        own = {"class_weight": self.class_weight, "repeats": self.repeats}
+        named = {"loss": self.loss.name} if len(losses_of(self.name)) > 1 else {}
+        return own | named | vars(self.loss) | vars(self.solver)
 
     def require_roles_suit(self, reader: Reader) -> None:
         if not self.loss.classifies:

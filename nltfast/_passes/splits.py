@@ -292,7 +292,7 @@ def _of_pairs(runner: Runner, pairs: Pairs) -> Splits:
             "In each split of cv, all training rows or all test rows have a gap or a weight of 0. "
             "Choose other rows."
         )
-    return GivenSplits(len(masks), masks, min(np.count_nonzero(train[used]) for train, _ in masks))
+    return GivenSplits(len(masks), masks, min(int(train[used].sum()) for train, _ in masks))
 
 
 def _mask(given: Array, place: str, rows: int) -> Array:

@@ -78,30 +78,30 @@ def _frame(terms: Terms, mean: Array, deviation: Array) -> tuple[Array, Array]:
 
 
 def solve_groups(data: GroupedRows, terms: Terms, alpha: float, runner: Runner) -> Batch:
-    batch = _in_batches(data, terms, alpha, None, runner)
+    count = len(data.size)
+    batch = _in_batches(data, terms, alpha, np.empty((0, 0, count)), runner)
     left = np.flatnonzero(~batch.settled)
     if alpha or not (len(left) and isinstance(terms, AllTerms) and terms.Q):
         return batch
     mix, helps = _whitening(batch.pick(left), terms.d)
     if not helps.any():
         return batch
-    again = _in_batches(data.only(left[helps]), terms, alpha, mix[..., helps], runner)
-    batch = batch._replace(mix=np.eye(terms.d)[..., None].repeat(len(data.size), axis=2))
-    for member, better in zip(batch, again._replace(mix=mix[..., helps]), strict=True):
-        member[..., left[helps]] = better
-    return batch
+    left, mix = left[helps], mix[..., helps]
+    again = _in_batches(data.only(left), terms, alpha, mix, runner)
+    mixes = np.eye(terms.d)[..., None].repeat(count, axis=2)
+    for member, better in zip((*batch[:-1], mixes), (*again[:-1], mix), strict=True):
+        member[..., left] = better
+    return batch._replace(mix=mixes)
 
 
-def _in_batches(
-    data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, runner: Runner
-) -> Batch:
+def _in_batches(data: GroupedRows, terms: Terms, alpha: float, mix: Array, runner: Runner) -> Batch:
     """The batches depend on the work alone, so that threads never change the bits."""
     order, D = np.argsort(data.size, kind="stable"), terms.D
     work = np.cumsum(data.size[order] * D * (D + 50.0) + D**3)
     parts, moves = np.split(order, run_starts(work // _BATCH_WORK)[1:]), _moves(terms, mix)
 
     def solve_part(own: Array) -> Batch:
-        return _solve(data.only(own), terms, alpha, None if mix is None else mix[..., own], moves)
+        return _solve(data.only(own), terms, alpha, mix[..., own], moves)
 
     batches = [batch[:-1] for batch in runner.each(solve_part, parts, label="groups")]
     by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
@@ -109,7 +109,7 @@ def _in_batches(
 
 
 @may_overflow  # A group that overflows is not settled, and goes to the usual fit.
-def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, moves: Array) -> Batch:
+def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Array) -> Batch:
     """The groups must be in order of size."""
     (X, y), grouping, d = data[:2], _kernels.grouping_of(*data[2:]), terms.d
     sums = np.concatenate([_kernels.group_statistics(each, grouping) for each in (X, y)], axis=1)
@@ -117,32 +117,25 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array | None, mov
     shift = first / weight
     mean, deviation = origin + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
     rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
-    mixes = raw_mixes = np.empty((0, len(rows)))
-    if mix is not None:
-        mix = mix.take(np.arange(len(rows)), axis=2, mode="clip")
-        mixes, raw_mixes = (each.reshape(d * d, -1) for each in (mix, mix * gain / gain[:, None]))
-    frames = np.vstack([centre, mean[d:] * terms.has_constant]), gain, mixes
+
+    mix = mix.take(np.arange(len(rows)), axis=2, mode="clip").reshape(-1, len(rows))
+    frames = np.vstack([centre, mean[d:] * terms.has_constant]), gain, mix
     ridge, rounding = np.zeros((2, terms.D, len(rows)))
-    if alpha:  # It is stated for inputs whose deviation is 1.
+    if alpha:  # It is stated for inputs whose deviation is 1, and leaves no term to drop.
         ridge = alpha * _terms_at(terms, np.where(deviation[:d], deviation[:d] * gain, 1.0)) ** 2
         ridge[0] *= not terms.has_constant
     else:
-        rounding = _rounding(
-            terms, (np.maximum(-low, high) / np.where(deviation, deviation, np.inf))[:d]
-        )
+        rounding = _rounding(terms, np.maximum(-low, high)[:d], deviation[:d])
+    by_term, tree = (ridge, rounding, _terms_at(terms, gain)), Basis.raw(terms).tree
     multiples = frozen(terms.times if isinstance(terms, AllTerms) else np.empty((0, 0)), np.int32)
-    by_term, shares = (ridge, rounding, _terms_at(terms, gain)), np.vstack([-centre, raw_mixes])
-    tree = Basis.raw(terms).tree
-    solved = _kernels.solve_groups(
-        X, y, grouping, frames, tree, by_term, multiples, moves, frozen(shares)
-    )
-    kept, losses = solved.kept > 0, solved.losses
-    raw_w = solved.raw_w.reshape(-1, *kept.shape)
+    solved = _kernels.solve_groups(X, y, grouping, frames, by_term, tree, multiples, moves)
+
+    kept, raw_w = solved.kept > 0, solved.raw_w.reshape(-1, *solved.kept.shape)
     settled = (solved.condition[0] <= _MOST_CONDITION) & _are_ordinary(high - low, deviation, rows)
-    settled &= np.isfinite(losses).all(axis=0) & np.isfinite(solved.raw_w).all(axis=0)
+    settled &= np.isfinite(solved.losses).all(axis=0) & np.isfinite(solved.raw_w).all(axis=0)
     settled &= (kept | (raw_w == 0)).all(axis=(0, 1))
     statistics = rows.copy(), weight[0], mean, deviation, low, high, solved.gram
-    fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, losses, settled
+    fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, solved.losses, settled
     return Batch(*statistics, *fits).pick(slice(len(data.size)))
 
 
@@ -155,11 +148,11 @@ def _terms_at(terms: Terms, points: Array) -> Array:
     return values[partials]
 
 
-def _rounding(terms: Terms, sizes: Array) -> Array:
-    """As `Rounding.tolerance`, for inputs that reach these multiples of their deviations."""
-    rounding = np.full((terms.D, sizes.shape[1]), 32 * EPS)
+def _rounding(terms: Terms, largest: Array, deviation: Array) -> Array:
+    """As `Rounding.tolerance`, for each term and group."""
+    rounding = np.full((terms.D, largest.shape[1]), 32 * EPS)
     if isinstance(terms, AllTerms) and terms.Q:
-        own = np.minimum(EPS * sizes, 1e-13)
+        own = np.minimum(EPS * largest / np.where(deviation, deviation, np.inf), 1e-13)
         rounding[1 : terms.d + 1] += 4 * np.maximum.accumulate(own)
     # Unrelated multipliers keep two near misses from cancelling.
     return rounding * (1 + np.arange(terms.D)[:, None] * 0.618 % 1)
@@ -192,16 +185,19 @@ def _whitening(batch: Batch, d: int) -> tuple[Array, Array]:
     return np.where(is_close[:, None], mix, identity), helps
 
 
-def _moves(terms: Terms, mix: Array | None) -> Array:
+def _moves(terms: Terms, mix: Array) -> Array:
     """The steps of `Basis.to_monomials`, one weight at a time, as the kernel takes them."""
     moves, d = [np.empty((0, 3), int)], terms.d
-    # Input j takes a share of an earlier input i, and later of the constant.
-    mixing = [] if mix is None else [(j, i) for j in range(d) for i in range(j) if mix[j, i].any()]
-    centring = [(j, None) for j in terms.inputs] if terms.closed else []
-    for j, i in (*mixing, *centring):
-        lower, upper, counts = terms.lowering(j)
-        to, share = (lower, j) if i is None else (terms.times[lower, i], d + j * d + i)
-        of_input = np.column_stack([to, upper, np.full(len(lower), share)])
+
+    def substitute(j: int, to: Array, share: int) -> None:
+        _, upper, counts = terms.lowering(j)
+        of_input = np.column_stack([to, upper, np.full(len(to), share)])
         # From the lowest power up, so that a weight is read before it changes.
-        moves += [of_input[:count][::-1] for count in counts[::-1]]
+        moves.extend(of_input[:count][::-1] for count in counts[::-1])
+
+    for j, i in np.argwhere(np.tril(mix.any(axis=2), -1)).tolist():
+        assert isinstance(terms, AllTerms)
+        substitute(j, terms.times[terms.lowering(j).lower, i], d + j * d + i)
+    for j in terms.inputs if terms.closed else ():
+        substitute(j, terms.lowering(j).lower, j)
     return frozen(np.concatenate(moves), np.int32)

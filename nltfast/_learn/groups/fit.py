@@ -83,7 +83,7 @@ def fit_groups(
     with running(reader, Execution(threads, progress)) as runner:
         reader = with_maps(runner, request, has_labels=False).reader
         schema, chosen = Schema.of(reader), terms_for(reader, Q, terms, penalized=False)
-        if chosen.indicators:  # Each group centres its flags like any other input.
+        if isinstance(chosen, ChosenTerms):  # Each group centres its flags like any other input.
             chosen = ChosenTerms(chosen.d, chosen.as_listed())
         piece = whole_piece(reader, "numbers")
         block = piece and BlockSpec(reader.names, False, "numbers").block(piece, 0)

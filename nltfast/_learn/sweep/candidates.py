@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ FULL_LEVERAGE = "A row decides its own fit, so it cannot be left out. Use a lowe
 
 Stage = dict[Subproblem, StagedSolution]
 """Solutions in the same coordinates."""
+AnySolution = TypeVar("AnySolution", bound=Solution)
 
 
 class Candidate(NamedTuple):
@@ -135,6 +136,7 @@ class Refits:
         # A minimum does not depend on its start. Any other search must not see held-out rows.
         is_minimum = isinstance(solver, IterativeSolver) and whole.stop is Stop.CONVERGED
         if is_minimum and self._by_fold and whole.factorization:
+            assert isinstance(solver, IterativeSolver)
             by_fold = self._by_fold.in_basis(whole.basis)
             nearby = nearby_folds(by_fold, solver, loss, lean, measured_losses(loss, self.metric))
             if nearby:
@@ -151,6 +153,7 @@ class Refits:
         return candidate._replace(parts=parts)
 
     def _training(self, split: int) -> Runner:
+        assert self.holdout.splits is not None
         return self.runner.with_spec(subset=Subset(self.holdout.splits, split))
 
 
@@ -172,46 +175,44 @@ class SharedPasses(Refits):
             design.statistics.require_moderate_targets(1e70)
         while degrees:
             try:
-                stages = self._solve(design, degrees, [NO_FOLD, *filled] if self._folds else None)
-                break
+                stages = self._solve(design, degrees, filled if self._folds else [])
             except (Overflow, TooLarge) as error:
                 Q, terms = degrees.popitem()
                 yield from self.failed(Q, terms.D, error)
-        else:
-            return
-        solved = dict(ChainMap(*stages))
-        for split in [] if self._folds else filled:
+            else:
+                yield from self._solved_candidates(design, degrees, stages, filled)
+                return
+
+    def _solved_candidates(
+        self, design: Design, degrees: dict[int, Terms], stages: list[Stage], filled: list[int]
+    ) -> Iterator[Candidate]:
+        solved, loss = dict(ChainMap(*stages)), self.learner.loss
+        for split in [] if self._folds else filled:  # Other splits have sums of their own.
             own = Design.of(self._training(split), degrees[max(degrees)], for_gram=True)
-            for problem, part in ChainMap(*self._solve(own, degrees)).items():
+            for problem, part in ChainMap(*self._solve(own, degrees, [])).items():
                 solved[problem._replace(fold=split)] = _lean(part)
-
-        loss, rows = self.learner.loss, list(itertools.product(degrees.items(), self.alphas))
-        problems = [Subproblem(terms.Q, alpha) for (_, terms), alpha in rows]
-        errors = [None] * len(problems)
+        mistakes = {}
         if loss.classifies:
-            fits = [{0: (solved[problem].basis, solved[problem].w)} for problem in problems]
-            errors = self.runner.run(SumHeldOut(fits, [loss.error])).totals.sum(axis=2)
+            wholes = [problem for problem in solved if problem.fold == NO_FOLD]
+            fits = [{0: (solved[problem].basis, solved[problem].w)} for problem in wholes]
+            totals = self.runner.run(SumHeldOut(fits, [loss.error])).totals.sum(axis=2)
+            mistakes = dict(zip(wholes, totals, strict=True))
         left_out = self._leave_one_out(design, stages) if self.holdout.leaves_one_out else {}
-        for ((Q, _), alpha), problem, error in zip(rows, problems, errors, strict=True):
-            outcome = conclude(self.learner, design, solved[problem], error)
+        rounding = 0.0 if loss.classifies else _rounding(design)
+        for (Q, terms), alpha in itertools.product(degrees.items(), self.alphas):
+            problem = Subproblem(terms.Q, alpha)
+            outcome = conclude(self.learner, design, solved[problem], mistakes.get(problem))
             parts = {split: solved[problem._replace(fold=split)] for split in filled}
-            candidate = Candidate.of(Q, alpha, 0.0, outcome, design)._replace(
-                parts=parts, rounding=0.0 if loss.classifies else _rounding(design)
-            )
-            if self._folds:
-                candidate = candidate._replace(estimates={loss: _from_sums(design, parts)})
-            elif problem in left_out:
-                candidate = candidate._replace(estimates=left_out[problem])
-            elif self.holdout.leaves_one_out:
+            known = {loss: _from_sums(design, parts)} if self._folds else left_out.get(problem, {})
+            candidate = Candidate.of(Q, alpha, 0.0, outcome, design)
+            if self.holdout.leaves_one_out and not known:
                 candidate = candidate._replace(problem=FULL_LEVERAGE)
-            yield candidate
+            yield candidate._replace(parts=parts, estimates=known, rounding=rounding)
 
-    def _solve(
-        self, design: Design, degrees: dict[int, Terms], folds: list[int] | None = None
-    ) -> list[Stage]:
+    def _solve(self, design: Design, degrees: dict[int, Terms], folds: list[int]) -> list[Stage]:
         assert isinstance(self.learner.solver, LeastSquares)
         tops = [terms.Q for terms in degrees.values()]
-        problems = itertools.product(tops, self.alphas, folds or [NO_FOLD])
+        problems = itertools.product(tops, self.alphas, [NO_FOLD, *folds])
         # Leverages need an accurate inverse.
         accuracy = Accuracy.FULL if self.holdout.leaves_one_out else Accuracy.SWEEP
         top, penalty = design.up_to(max(tops)), self.learner.solver.penalty
@@ -258,7 +259,7 @@ def _from_sums(design: Design, parts: Mapping[int, StagedSolution]) -> Estimate:
     """The squared errors of least squares on its folds take no pass."""
     weight = design.statistics.fold_weight
     totals = np.zeros(len(weight))
-    totals[list(parts)] = [np.mean(part.held_out_loss) for part in parts.values()]
+    totals[list(parts)] = np.array([part.held_out_loss for part in parts.values()]).mean(axis=1)
     return Estimate.by_splits(totals, weight)
 
 
@@ -268,6 +269,6 @@ def _rounding(design: Design) -> float:
     return float(np.mean((1e-11 * (high - low) + 8 * EPS * np.maximum(-low, high)) ** 2))
 
 
-def _lean(solution: Solution) -> Solution:
+def _lean(solution: AnySolution) -> AnySolution:
     """A sweep keeps many, and needs none of their factors again."""
     return dataclasses.replace(solution, factorization=None, class_roots=None)

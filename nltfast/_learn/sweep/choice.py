@@ -11,7 +11,7 @@ from nltfast._learn.sweep.held_out import Holdout
 from nltfast._losses import Loss
 from nltfast._model.model import Model
 from nltfast._passes.distinct import FindDistinctRows, distinct_counts
-from nltfast._sources.folds import GivenSplits
+from nltfast._sources.folds import Folds, GivenSplits
 from nltfast._support.errors import AccuracyWarning, warn
 
 RULES = {"one_se": "the simplest within one standard error of the lowest", "min": "the lowest"}
@@ -32,6 +32,7 @@ def without_undetermined(candidates: list[Candidate], holdout: Holdout) -> list[
     if isinstance(splits, GivenSplits):
         in_all, fewest = math.inf, splits.fewest_rows
     else:
+        assert isinstance(splits, Folds)
         job = FindDistinctRows(splits, _FEW * max(each.D for each in plain))
         in_all, fewest = distinct_counts(holdout.runner.run(job))
 

@@ -89,22 +89,27 @@ class Sweep:
         Without the penalties it is the choice if that has this degree, or else the row of the
         lowest E_val.
         """
-        rows = [each for each in self._candidates if each.Q == Q and alpha in (None, each.alpha)]
-        if not rows:
+        place = self._place_of(Q, alpha, l1)
+        row = self._candidates[place]
+        if row.outcome is None:
+            raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
+        return self.best if place == self._chosen else row.outcome.model()
+
+    def _place_of(self, Q: int, alpha: float | None = None, l1: float | None = None) -> int:
+        rows = self._candidates
+        places = [k for k, row in enumerate(rows) if row.Q == Q and alpha in (None, row.alpha)]
+        if not places:
             raise ValueError(
                 f"The sweep has no row for Q={Q}{'' if alpha is None else f', alpha={alpha}'}. Its "
                 f"degrees are {np.unique(self.table['Q']).tolist()}, and its alphas "
                 f"{np.unique(self.table['alpha']).tolist()}."
             )
-        rows = [each for each in rows if l1 in (None, each.l1)]
-        if not rows:
+        places = [k for k in places if l1 in (None, rows[k].l1)]
+        if not places:
             raise ValueError(f"The sweep has no row for l1={l1}. Give one of its l1s.")
-        if any(each is self._candidates[self._chosen] for each in rows):
-            return self.best
-        row = min(rows, key=lambda each: np.nan_to_num(each.deciding, nan=np.inf))
-        if row.outcome is None:
-            raise ValueError(f"Q={Q} could not be fitted. {row.problem}")
-        return row.outcome.model()
+        if self._chosen in places:
+            return self._chosen
+        return min(places, key=lambda k: np.nan_to_num(rows[k].deciding, nan=np.inf))
 
     def __getstate__(self) -> State:
         return state_of("sweep", self)
