@@ -51,9 +51,10 @@ class ColumnForm(NamedTuple):
     def of(cls, form: ProductForm, columns: Array) -> "ColumnForm":
         """`columns` has that of each input."""
         assert form.mix is None
-        term, place = np.nonzero(form.factors >= 0)
-        function = form.factors[term, place]
-        column = columns[form.owners[function]]
+        by_input = form.terms
+        term, place = np.nonzero(by_input.factors >= 0)
+        function = by_input.factors[term, place]
+        column = columns[by_input.input_of[function]]
         order = np.lexsort((function, column, term))
         term, column, function = term[order], column[order], function[order]
         # A row for each term and column: the column, and then its functions, counted from 1.
@@ -62,9 +63,9 @@ class ColumnForm(NamedTuple):
         table[:, 0], table[group, 1 + member] = column[heads], function + 1
         distinct, numbers = distinct_rows(table)
         slot = runs(term[heads])[1]
-        terms = np.full((len(form.factors), slot.max(initial=0) + 1), -1)
+        terms = np.full((by_input.D, slot.max(initial=0) + 1), -1)
         terms[term[heads], slot] = numbers
-        factors = FeatureTerms(len(columns), form.features, form.reads, distinct[:, 1:] - 1)
+        factors = FeatureTerms(by_input.d, by_input.features, by_input.reads, distinct[:, 1:] - 1)
         return cls(factors, distinct[:, 0], terms, form.w)
 
     def factors_of(self, column: int) -> slice:
@@ -78,8 +79,9 @@ class ColumnForm(NamedTuple):
         table, feature_of = self.factors.factors[self.factors_of(column)], self.factors.feature_of
         own, parts = np.unique(feature_of[table[table >= 0]]), list[Feature]()
         for i in own.tolist():
-            _, inner, place = sources[self.factors.reads[i]]
-            parts.append(Composed(inner, self.factors.features[i], place))
+            outer, j = self.factors.parts[i]
+            _, inner, place = sources[j]
+            parts.append(Composed(inner, outer, place))
         functions = np.flatnonzero(np.isin(feature_of, own))
         return ColumnFactors(parts, np.where(table >= 0, np.searchsorted(functions, table), -1))
 
@@ -104,7 +106,7 @@ class ColumnForm(NamedTuple):
             means = unmixed.to_raw_transposed(means)
         # The factors are some terms of a basis, whose raw inputs are those of the given means.
         centre, gain, nodes = np.zeros(d), np.ones(d), np.zeros((d, terms.Q))
-        for own, j in zip(self.factors.features, self.factors.reads, strict=True):
+        for own, j in self.factors.parts:
             assert isinstance(own, Powers)
             centre[j] = (own.centre - basis.centre[j]) * basis.gain[j]
             gain[j], nodes[j, : own.width] = own.gain / basis.gain[j], own.nodes

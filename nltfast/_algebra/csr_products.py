@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nltfast import _kernels
-from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.exponents import DegreeRange
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._support.arrays import Array
 from nltfast._support.csr import CsrRows

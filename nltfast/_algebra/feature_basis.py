@@ -41,10 +41,12 @@ class FeatureTerms(Terms):
     ) -> None:
         self.d, self.D, self.factors = d, len(factors), frozen(factors, np.int32)
         self.features, self.reads = tuple(features), tuple(map(int, reads))
+        self.parts = list(zip(self.features, self.reads, strict=True))
         widths = [feature.width for feature in self.features]
         self.feature_of = np.repeat(np.arange(len(widths)), widths)
-        """The feature of each function."""
-        if len(reads) != len(features) or not all(0 <= j < d for j in self.reads):
+        self.input_of = np.array(self.reads, int)[self.feature_of]
+        """These two are of each function."""
+        if not all(0 <= j < d for j in self.reads):
             raise ValueError("a feature reads an input that the model lacks")
         if not -1 <= self.factors.min(initial=-1) <= self.factors.max(initial=-1) < sum(widths):
             raise ValueError("a term has a function that the model lacks")
@@ -63,13 +65,13 @@ class FeatureTerms(Terms):
         """The functions that appear in some term."""
         return np.unique(self.factors[self.factors >= 0])
 
-    @cached_property
+    @property
     def used_features(self) -> list[int]:
         return np.unique(self.feature_of[self.used]).tolist()
 
     @cached_property
     def inputs(self) -> list[int]:
-        return sorted({self.reads[i] for i in self.used_features})
+        return np.unique(self.input_of[self.used]).tolist()
 
     @cached_property
     def functions(self) -> Functions:
@@ -90,7 +92,7 @@ class FeatureTerms(Terms):
         """The variables, each with its input; and each function as a power of one of them."""
         powers = [
             ((j, name), degree)
-            for feature, j in zip(self.features, self.reads, strict=True)
+            for feature, j in self.parts
             for name, degree in feature.powers(inputs[j])
         ]
         read = {j for (j, _), _ in powers}
@@ -131,14 +133,12 @@ class FeatureTerms(Terms):
     def name(self, term: int, inputs: Any) -> str:
         """Levels and flags stand first, as in a dense fit."""
         if inputs not in self._names:
-            pairs = zip(self.features, self.reads, strict=True)
-            self._names[inputs] = [name for each, j in pairs for name in each.names(inputs[j])]
+            self._names[inputs] = [name for each, j in self.parts for name in each.names(inputs[j])]
         levels = getattr(inputs, "levels", ())
 
         def is_level(function: int) -> bool:
-            i = self.feature_of[function]
-            feature = self.features[i]
-            is_flag = self.reads[i] in levels and feature.separator == " "
+            feature, j = self.parts[self.feature_of[function]]
+            is_flag = j in levels and feature.separator == " "
             return feature.are_indicators or feature.reads == "level" or is_flag
 
         functions = [k for k in self.factors[term].tolist() if k >= 0]
@@ -206,10 +206,7 @@ class FeatureBasis(IndirectBasis):
     def differentiate(self, X: Array, w: Array) -> Array:
         slopes, w = np.zeros(X.shape), self._products.terms.from_listed(w)
         terms, width = self.terms, self._products.terms.d
-        parts = [
-            (terms.features[i], terms.reads[i], chosen, where)
-            for i, chosen, where in by_feature(terms.features, terms.used)
-        ]
+        parts = [(*terms.parts[i], *own) for i, *own in by_feature(terms.features, terms.used)]
         for rows in tiles(len(X), width // 4 + 1, 8 * terms.D):
             values = np.zeros((rows.stop - rows.start, width))
             for feature, j, chosen, where in parts:

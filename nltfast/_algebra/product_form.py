@@ -8,10 +8,9 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._algebra.feature_basis import FeatureBasis, FeatureTerms
 from nltfast._algebra.terms import ChosenTerms, Terms
 from nltfast._expr.nodes import Expr, total
-from nltfast._features.feature import Feature
 from nltfast._features.polynomials import Powers
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import matmul_dd
@@ -21,27 +20,14 @@ from nltfast._support.memory import TooLarge
 _MOST_DIVISORS = 100_000
 
 
-class Mix(NamedTuple):
-    """The variables matrix @ ((inputs - centre)·gain)."""
-
-    centre: Array
-    gain: Array
-    matrix: Array
-
-
 class ProductForm(NamedTuple):
-    """Weighted sums of products. Feature i reads variable `reads[i]`.
+    """Weighted sums of products of Features' functions."""
 
-    The variables are a model's inputs, or their `mix`.
-    """
-
-    features: tuple[Feature, ...]
-    reads: tuple[int, ...]
-    factors: Array
-    """A row for each term, which numbers the functions of all features in turn. -1 is none."""
+    terms: FeatureTerms
     w: Array
     """Of shape (targets, terms)."""
-    mix: Mix | None = None
+    mix: tuple[Array, Array, Array] | None = None
+    """With this (centre, gain, matrix), the Features read matrix @ ((inputs - centre)·gain)."""
 
     @classmethod
     def of(cls, basis: Basis, w_dd: Array) -> "ProductForm":
@@ -52,20 +38,19 @@ class ProductForm(NamedTuple):
         # The terms with a weight, or the first if all weights are 0.
         used = np.flatnonzero(w_dd[0].any(axis=0)) if w_dd[0].any() else np.zeros(1, int)
         if isinstance(basis, FeatureBasis):
-            terms = basis.terms
-            return cls(terms.features, terms.reads, terms.factors[used], w_dd[0][:, used])
+            return cls(basis.terms.subset(used), w_dd[0][:, used])
+        centre, gain, mix = basis.centre, basis.gain, None
+        if basis.mix is not None:
+            centre, gain, mix = 0 * centre, np.ones_like(gain), (centre, gain, basis.mix)
         inputs, degrees = _factor_tables(basis.terms, used)
         top = np.zeros(basis.terms.d, int)
         np.maximum.at(top, inputs, degrees)
-        centre, gain, mix = basis.centre, basis.gain, None
-        if basis.mix is not None:
-            centre, gain, mix = 0 * centre, np.ones_like(gain), Mix(centre, gain, basis.mix)
         reads, features = np.flatnonzero(top).tolist(), []
         for j in reads:
             nodes = np.zeros(top[j]) if basis.nodes is None else basis.nodes[j, : top[j]]
             features.append(Powers.of(nodes.tolist(), float(centre[j]), float(gain[j])))
         factors = np.where(degrees > 0, (top.cumsum() - top)[inputs] + degrees - 1, -1)
-        return cls(tuple(features), tuple(reads), factors, w_dd[0][:, used], mix)
+        return cls(FeatureTerms(len(top), features, reads, factors), w_dd[0][:, used], mix)
 
     @classmethod
     def in_powers(cls, basis: Basis, w_dd: Array, low: Array, high: Array) -> "ProductForm":
@@ -89,19 +74,13 @@ class ProductForm(NamedTuple):
         w = basis.to_monomials_exactly(w_dd, centre, scale)
         return cls.of(Basis(basis.terms, centre, 1 / scale), w.T[None])
 
-    @property
-    def owners(self) -> Array:
-        """The variable of each function."""
-        return np.repeat(np.array(self.reads, int), [each.width for each in self.features])
-
     def exprs(self, variables: Sequence[Expr]) -> list[Expr]:
         """Each function's formula, given those of the inputs or the columns."""
         if self.mix is not None:
             centre, gain, matrix = (each.tolist() for each in self.mix)
             scaled = [(x - centre[j]) * gain[j] for j, x in enumerate(variables)]
             variables = [total(a * u for a, u in zip(row, scaled, strict=True)) for row in matrix]
-        pairs = zip(self.features, self.reads, strict=True)
-        return [each for feature, j in pairs for each in feature.exprs(variables[j])]
+        return [each for feature, j in self.terms.parts for each in feature.exprs(variables[j])]
 
     def term_sizes(self, low: Array, high: Array) -> Array:
         """For each target, the sum of the largest sizes that its terms take on these ranges."""
@@ -109,11 +88,9 @@ class ProductForm(NamedTuple):
         if self.mix is not None:
             centre, gain, matrix = self.mix
             middle, radius = matrix @ ((middle - centre) * gain), np.abs(matrix) @ (radius * gain)
-        sizes = [
-            np.abs(feature.values(middle[j] + radius[j] * np.linspace(-1, 1, 65))).max(axis=0)
-            for feature, j in zip(self.features, self.reads, strict=True)
-        ]
-        return np.abs(self.w) @ np.concatenate([*sizes, [1.0]])[self.factors].prod(axis=1)
+        grid = middle + np.outer(np.linspace(-1, 1, 65), radius)
+        sizes = [np.abs(each.values(grid[:, j])).max(axis=0) for each, j in self.terms.parts]
+        return np.abs(self.w) @ np.concatenate([*sizes, [1.0]])[self.terms.factors].prod(axis=1)
 
 
 def runs(keys: Array) -> tuple[Array, Array, Array]:

@@ -109,9 +109,9 @@ class Terms(ABC):
         return Lowering(lower[order], upper[order], np.cumsum(np.bincount(powers)[::-1])[::-1])
 
     def values_at(self, point: Array) -> Array:
-        """Φ of one point, in the point's own type of number."""
+        """Φ of one point, or of one in each column, in their own type of number."""
         parent, first, _, terms = self.ancestry
-        values = np.ones(len(parent), point.dtype)
+        values = np.ones((len(parent), *point.shape[1:]), point.dtype)
         for layer in self.by_degree:
             values[layer] = values[parent[layer]] * point[first[layer]]
         return values[terms]
@@ -270,7 +270,7 @@ class ChosenTerms(Terms):
         self.indicators, self.owners = list(indicators), owners
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.d, self.as_listed(), self.indicators, self.owners)
+        return ChosenTerms, (self.d, self.as_listed(), self.indicators, self.owners)
 
     def as_listed(self) -> list[Product]:
         return [self.products[k] for k in np.arange(self.D)[self.listed]]
@@ -362,11 +362,7 @@ def terms_of(
     whole = all_terms(d, len(products[-1]))
     if not indicators and len(products) == whole.D and list(products) == whole.products:
         return whole
-    return (LevelTerms if indicators else ChosenTerms)(d, products, indicators, owners)
-
-
-class LevelTerms(ChosenTerms):
-    pass
+    return ChosenTerms(d, products, indicators, owners)
 
 
 def split_products(inputs: Array, degrees: Array) -> tuple[Product, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nltfast._algebra.csr_products import chosen_parts, expand_chosen, expand_range, nonzero_terms
-from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.exponents import DegreeRange
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._passes.mapping import overflow
 from nltfast._passes.runner import Execution, Runner, running

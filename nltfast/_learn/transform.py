@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike
 
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.degrees import DegreeRange
-from nltfast._algebra.exponents import choose_terms
+from nltfast._algebra.exponents import DegreeRange, choose_terms
 from nltfast._algebra.terms import Terms
 from nltfast._kernels.arguments import Tree
 from nltfast._learn.csr_transform import csr_transform

@@ -31,7 +31,7 @@ class DigitsLost(ValueError):
 def scores(form: ProductForm, inputs: Sequence[Expr], flat: bool) -> list[Expr]:
     """One for each target. Unless `flat`, terms share their factors."""
     functions = list(map(tabulated, form.exprs(inputs)))
-    products = [[functions[k] for k in row if k >= 0] for row in form.factors.tolist()]
+    products = [[functions[k] for k in row if k >= 0] for row in form.terms.factors.tolist()]
     return [weighted_sum(list(zip(w, products, strict=True)), flat) for w in form.w.tolist()]
 
 
@@ -62,7 +62,7 @@ def _compare_at_ends(fitted: Fitted, form: ProductForm) -> None:
     """An orthonormal polynomial has a root within rounding of a value far from the others."""
     low, high, mean = fitted.domain[:3]
     inputs = [number(j, "") for j in range(len(low))]
-    at_risk = np.unique(form.owners[[x.op == "polynomial" for x in form.exprs(inputs)]])
+    at_risk = np.unique(form.terms.input_of[[x.op == "polynomial" for x in form.exprs(inputs)]])
     if not len(at_risk):
         return
     maps = fitted.schema.column_maps

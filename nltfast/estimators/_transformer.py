@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn import base
 from sklearn.utils import validation
 
-from nltfast._algebra.degrees import DegreeRange
+from nltfast._algebra.exponents import DegreeRange
 from nltfast._algebra.terms import terms_of
 from nltfast._learn.csr_transform import csr_transform
 from nltfast._learn.transform import transform

@@ -83,10 +83,8 @@ class Column(NamedTuple):
             return None
         return [time_text(each) if self.dated else f"{each:.6g}" for each in values.tolist()]
 
-    def write(self, x: Array, zeros: Array, is_zero: bool = False) -> None:
+    def write(self, x: Array, zeros: Array) -> None:
         """Put the inputs of the values x in their place. A gap that is not filled gives NaN."""
-        if not is_zero:
-            zeros[:] = 0.0
         start = 0
         for feature in self.features:
             feature.write(x, zeros[:, start : start + feature.width])
@@ -226,7 +224,7 @@ class ColumnMaps(InputMaps):
         """The (n, d) inputs from the n values of each column."""
         out = np.zeros((len(values[0]), len(self.owners)))
         for x, column, at in zip(values, self.by_column, self.inputs_by_column, strict=True):
-            column.write(x, out[:, at.start : at.stop], is_zero=True)
+            column.write(x, out[:, at.start : at.stop])
         return out
 
 
