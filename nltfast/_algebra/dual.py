@@ -1,12 +1,16 @@
 """The factor of ZZᵀ and a diagonal. See "The dual form" in docs/wide.md."""
 
+import collections
+import functools
+import itertools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import cholesky_factor, invert
-from nltfast._algebra.terms import AllTerms
+from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
 from nltfast._support.arrays import Array
 
 # Three squares of this size stay in the second-level cache.
@@ -15,27 +19,40 @@ _TILE = 192
 Map = Callable[[Callable[[slice], None], list[slice]], Iterable[None]]
 
 
-def inner_products(left: list[Array], right: list[Array]) -> Array:
-    """Φ_Q(a)·Φ_Q(b) for all pairs of rows, from their powers 1 to Q, by Newton's identities."""
+@functools.lru_cache(maxsize=4)
+def factored(terms: Terms) -> tuple[list[int], Terms]:
+    """The inputs that multiply every term below the top degree, and the terms without those.
+
+    Each term is then one of the latter, times any monomial of the former that keeps within Q.
+    """
+    if isinstance(terms, AllTerms):
+        return list(range(terms.d)), terms.up_to(0)
+    assert isinstance(terms, ChosenTerms)
+    uses = collections.Counter(j for product in terms.products for j in set(product))
+    free = {j for j in uses if terms.closed and uses[j] == terms.count(terms.Q - 1)}
+    return sorted(free), terms.subset(np.flatnonzero(list(map(free.isdisjoint, terms.products))))
+
+
+def inner_products(left: list[Array], right: list[Array]) -> list[Array | float]:
+    """Φ_q(a)·Φ_q(b) for q up to Q and all rows, from their powers 1 to Q by Newton's identities."""
     P, H = [a @ b.T for a, b in zip(left, right, strict=True)], list[Array]()
     for q in range(1, len(P) + 1):
         layer = P[q - 1].copy()
         for k in range(1, q):
             layer += P[k - 1] * H[q - k - 1]
         H.append(np.multiply(layer, 1 / q, out=layer))
-    return sum(H[1:], H[0] + 1.0)
+    return list(itertools.accumulate(H, initial=1.0))
 
 
 class DualFactor:
-    """LLᵀ = ZZᵀ + diag(shift). Only for chosen terms is Z built, which is then smaller than ZᵀZ."""
+    """LLᵀ = ZZᵀ + diag(shift). Of Z it builds only the terms that `factored` leaves."""
 
     def __init__(self, basis: Basis, X: Array) -> None:
-        self._is_whole = isinstance(basis.terms, AllTerms)
-        if self._is_whole:
-            U = (X - basis.centre) * basis.gain
-            self._powers = list(np.cumprod(np.broadcast_to(U, (basis.terms.Q, *U.shape)), axis=0))
-        else:
-            self._powers = [basis.expand(X)]
+        free, others = factored(basis.terms)
+        U = ((X - basis.centre) * basis.gain)[:, free]
+        self._powers = list(np.cumprod(np.broadcast_to(U, (basis.terms.Q, *U.shape)), axis=0))
+        Z = replace(basis, terms=others).expand(X)
+        self._by_degree = np.split(Z, list(map(others.count, range(others.Q))), axis=1)
         self._tiles = [slice(first, first + _TILE) for first in range(0, len(X), _TILE)]
         # Each tile of rows holds only what is left of the diagonal.
         self._L = {rows.start: np.empty((len(X[rows]), rows.start)) for rows in self._tiles}
@@ -55,8 +72,9 @@ class DualFactor:
 
     def _schur(self, rows: slice, columns: slice) -> Array:
         left, right = ([each[at] for each in self._powers] for at in (rows, columns))
-        tile = inner_products(left, right) if self._is_whole else left[0] @ right[0].T
-        tile -= self._L[rows.start][:, : columns.start] @ self._L[columns.start].T
+        tile = -(self._L[rows.start][:, : columns.start] @ self._L[columns.start].T)
+        for Z, of_free in zip(self._by_degree, inner_products(left, right)[::-1], strict=False):
+            tile += (Z[rows] @ Z[columns].T) * of_free
         return tile
 
     def _next_column(self, rows: slice) -> None:

@@ -25,7 +25,7 @@ from nltfast._model.term_freedom import without_unbounded_terms
 from nltfast._passes.classes import class_weight_of
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
-from nltfast._solvers.solver import RidgeSolver, Solution, Stop
+from nltfast._solvers.solver import PenalizedSolver, Solution, Stop
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import as_dd
 from nltfast._support.errors import warn
@@ -82,7 +82,7 @@ def conclude(
     if noise:
         fitted = noise.applied(fitted, design, solution.factorization)
     elif solution.defers_errors and (loss.is_likelihood or loss.smoothing) and not loss.joint:
-        assert isinstance(learner.solver, RidgeSolver)
+        assert isinstance(learner.solver, PenalizedSolver)
         # A model should not keep the data alive where the errors could not be computed anyway.
         reader = runner.reader if not solution.rows and affordable(design.terms) else None
         deferred = Deferred(learner.solver.alpha, learner.solver.penalty, solution.rows, reader)

@@ -27,14 +27,10 @@ from nltfast._model.fitted import Schema
 from nltfast._model.model import Model
 from nltfast._model.summary import Summary
 from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
+from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.iterate import Subproblem, first_iterates
 from nltfast._solvers.lasso import Lasso
-from nltfast._solvers.least_squares import (
-    CHOLESKY_LIMIT,
-    LeastSquares,
-    as_solution,
-    within,
-)
+from nltfast._solvers.least_squares import CHOLESKY_LIMIT, LeastSquares, as_solution
 from nltfast._sources.columns import column_label
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
@@ -173,7 +169,7 @@ def fit_summary(
         statistics.require_finite_powers(terms)
         systems = _systems(summary, terms, statistics)
         doubts: tuple[str, ...]
-        bounds = solver.bounds_on(terms, schema.inputs, schema.targets)
+        bounds = Bounds.of(solver, terms, schema.inputs, schema.targets)
         if solver.l1:
             solution, sound = configured(Lasso, vars(solver)).from_systems(
                 systems, statistics.marginals
@@ -185,7 +181,8 @@ def fit_summary(
             [iterate] = first_iterates(
                 statistics, systems, [Subproblem(terms.Q, solver.alpha)], solver.penalty
             )
-            solution = within(bounds, as_solution(iterate, _REMEDY))
+            solution = as_solution(iterate, _REMEDY)
+            solution = bounds.least_squares(solution) if bounds else solution
             doubts = solution.doubts or _unproved(summary, iterate.factorization)
         solution = dataclasses.replace(solution, doubts=doubts)
         domain = domain_of(solution, statistics, systems, None)[0]

@@ -1,10 +1,9 @@
-"""Bounds on raw weights. See "Bounds" in docs/numerics.md."""
+"""Fits with bounds on their raw weights. See "Bounds" in docs/numerics.md."""
 
 import difflib
 import math
-import numbers
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,35 +11,17 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.bounded import solve_rows
 from nltfast._algebra.cholesky import Cholesky, substitute_transposed
 from nltfast._algebra.rank import zeroing_of_dropped
-from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
+from nltfast._design.design import Design
+from nltfast._losses import Loss
+from nltfast._solvers.hessian import NewtonObjective, NewtonPoint
+from nltfast._solvers.least_squares import LeastSquares
+from nltfast._solvers.newton import Newton
+from nltfast._solvers.solver import PenalizedSolver, Solution, Solver
 from nltfast._support.arrays import Array
 
 # In an alias, a term this far below the largest is rounding.
 _ROUNDING = 1e-9
-
-Given = Mapping[str, tuple[float, float]]
-
-
-def checked_bounds(option: str, given: Any) -> Given | None:
-    if given is None:
-        return None
-    if not isinstance(given, Mapping):
-        raise ValueError(
-            f'{option} must be a dict by term name, such as {{"x0": (0, None)}}; got {given!r}.'
-        )
-    return {term: _checked(f"{option}[{term!r}]", given[term]) for term in given} or None
-
-
-def _checked(label: str, ends: Any) -> tuple[float, float]:
-    is_pair = isinstance(ends, tuple | list | np.ndarray) and len(ends) == 2
-    if not (is_pair and all(end is None or isinstance(end, numbers.Real) for end in ends)):
-        raise ValueError(f"{label} must be (low, high), each a number or None; got {ends!r}.")
-    low = -math.inf if ends[0] is None else float(ends[0])
-    high = math.inf if ends[1] is None else float(ends[1])
-    if not (low <= high and low < math.inf and high > -math.inf):
-        raise ValueError(f"{label} is {ends!r}, which no weight meets. Give (low, high) in order.")
-    return low, high
 
 
 class Nearest(NamedTuple):
@@ -57,11 +38,19 @@ class Bounds(NamedTuple):
     """Of shape (2, D): the lowest and the highest raw weight of each term."""
 
     @classmethod
-    def of(cls, given: Given, terms: Terms, inputs: tuple[str, ...] | None) -> "Bounds":
+    def of(
+        cls, solver: PenalizedSolver, terms: Terms, inputs: tuple[str, ...] | None, scores: int
+    ) -> "Bounds | None":
+        if not solver.bounds:
+            return None
+        if solver.l1:
+            raise ValueError("bounds do not go with l1. Leave out one of them, or use an alpha.")
+        if scores > 1:
+            raise ValueError("bounds are for one target, or two classes. Fit each score alone.")
         inputs = inputs or tuple(f"x{j}" for j in range(terms.d))
         names = tuple(terms.name(term, inputs) for term in range(terms.D))
         ends = np.outer([-np.inf, np.inf], np.ones(terms.D))
-        for name, own in given.items():
+        for name, own in solver.bounds.items():
             if name not in names:
                 near = difflib.get_close_matches(str(name), names, 8, 0.0)
                 raise ValueError(
@@ -71,11 +60,14 @@ class Bounds(NamedTuple):
             ends[:, names.index(name)] = own
         return cls(names, ends)
 
+    def solver_for(self, free: Solver) -> Solver:
+        kind = _BoundedSquares if isinstance(free, LeastSquares) else _BoundedNewton
+        return kind(**vars(free), limits=self)
+
     def nearest(self, basis: Basis, cholesky: Cholesky, w: Array) -> Nearest:
         """The minimum within the bounds of the factor's quadratic, whose free minimum is w."""
         root, ends = cholesky.orthonormal(basis.terms.D), self.ends.copy()
-        both = np.column_stack([w, root])
-        raw = _raw_weights(basis, both + zeroing_of_dropped(basis, cholesky, both))
+        raw = _raw_weights(basis, cholesky, np.column_stack([w, root]))
         bounded = np.flatnonzero(np.isfinite(ends).any(axis=0) & cholesky.kept)
         at, moves = raw[bounded, 0], raw[bounded, 1:]
         # The shortest change that takes those weights to u has the length ‖A·(u - at)‖.
@@ -88,13 +80,26 @@ class Bounds(NamedTuple):
         change = Q @ substitute_transposed(R, (best - at)[held])
         return Nearest(w + root @ change, change, ends)
 
-    def holding(self, basis: Basis, factorization: Factorization, ends: Array) -> Factorization:
+    def least_squares(self, free: Solution) -> Solution:
+        """The minimum within the bounds follows from the free one's factor, with no pass."""
+        assert free.factorization is not None
+        w, change, ends = self.nearest(free.basis, free.factorization.cholesky, free.w[0])
+        solution = self.holding(free, ends)
+        if not change.any():
+            return solution
+        objective = free.objective + float(change @ change)
+        loss = np.maximum([objective - free.factorization.penalty(w)], 0.0)
+        return replace(solution, w=w[None], w_residue=None, objective=objective, training_loss=loss)
+
+    def holding(self, solution: Solution, ends: Array) -> Solution:
         """With a factor for standard errors, which take the weights at their bounds as given."""
-        cholesky, each = factorization.cholesky, np.eye(basis.terms.D)
+        assert solution.factorization is not None
+        basis, cholesky = solution.basis, solution.factorization.cholesky
         self._require_determined(basis, cholesky, ends)
-        raw = _raw_weights(basis, each + zeroing_of_dropped(basis, cholesky, each))
-        held = raw[(ends[0] == ends[1]) & cholesky.kept]
-        return factorization._replace(cholesky=cholesky.holding(held))
+        raw = _raw_weights(basis, cholesky, np.eye(basis.terms.D))
+        cholesky = cholesky.holding(raw[(ends[0] == ends[1]) & cholesky.kept])
+        factorization = solution.factorization._replace(cholesky=cholesky)
+        return replace(solution, factorization=factorization, bounds=ends)
 
     def _require_determined(self, basis: Basis, cholesky: Cholesky, ends: Array) -> None:
         """A dropped term has the weight 0, which is wrong if it could stand in for a held one."""
@@ -110,11 +115,55 @@ class Bounds(NamedTuple):
                 "what its bound is to hold. Leave out terms that others give, or use an alpha."
             )
 
-    def admit_multiples(self, basis: Basis, w: Array) -> bool:
-        """Whether w may grow without end."""
-        raw = _raw_weights(basis, w[:, None])[:, 0]
-        return bool(np.isinf(np.where(raw > 0, self.ends[1], self.ends[0])).all())
 
-
-def _raw_weights(basis: Basis, columns: Array) -> Array:
+def _raw_weights(basis: Basis, cholesky: Cholesky, columns: Array) -> Array:
+    columns = columns + zeroing_of_dropped(basis, cholesky, columns)
     return basis.to_monomials(columns, np.zeros(basis.terms.d), np.ones(basis.terms.d))
+
+
+@dataclass(frozen=True, eq=False)
+class _BoundedSquares(LeastSquares):
+    limits: Bounds = field(kw_only=True)
+
+    def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
+        return self.limits.least_squares(super().solve(design, loss, lower))
+
+
+@dataclass(frozen=True, eq=False)
+class _BoundedNewton(Newton):
+    limits: Bounds = field(kw_only=True)
+
+    def objective(self, design: Design, loss: Loss, ridge: Solution) -> NewtonObjective:
+        return _BoundedObjective(**vars(super().objective(design, loss, ridge)), bounds=self.limits)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BoundedObjective(NewtonObjective):
+    """Each step goes to the quadratic's minimum within the bounds."""
+
+    bounds: Bounds
+
+    longest_step = 1.0
+
+    def start(self, w: Array) -> NewtonPoint:
+        return self.at(self.bounds.nearest(self.design.basis, self.gram.cholesky, w[0]).w[None])
+
+    def measure(self, w: Array) -> NewtonPoint:
+        point, basis = super().measure(w), self.design.basis
+        if not math.isfinite(point.value):
+            return point
+        cholesky, projections = point.factorization.cholesky, point.factorization.projections
+        nearest = self.bounds.nearest(basis, cholesky, (w + point.step)[0])
+        least_gain = float(np.sum((projections[:, 0] + nearest.change) ** 2))
+        # A polynomial that separates the classes grows without end only if no bound stops it.
+        ahead = np.choose(_raw_weights(basis, cholesky, w.T)[:, 0] > 0, self.bounds.ends)
+        separates = point.separates and bool(np.isinf(ahead).all())
+        return replace(point, step=nearest.w - w, decrement=least_gain, separates=separates)
+
+    def completed(self, solution: Solution, point: NewtonPoint) -> Solution:
+        solution, factorization = super().completed(solution, point), point.factorization
+        if not math.isfinite(point.value):
+            return solution
+        free = point.w[0] + factorization.cholesky.backward(factorization.projections)[:, 0]
+        ends = self.bounds.nearest(solution.basis, factorization.cholesky, free).ends
+        return self.bounds.holding(solution, ends)

@@ -1,13 +1,14 @@
 """Which solver takes a fit, by what each would cost. See docs/wide.md."""
 
 from nltfast._algebra.csr_products import count_nonzeros
+from nltfast._algebra.dual import factored
 from nltfast._algebra.price import iterative_bytes
-from nltfast._algebra.terms import AllTerms, Terms
+from nltfast._algebra.terms import Terms
 from nltfast._design.design import gram_bytes, require_gram_memory
 from nltfast._design.gram import gram_cost
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
-from nltfast._solvers.bounded import BoundedNewton
+from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.conjugate_gradients import MOST_PRODUCTS, ConjugateGradients
 from nltfast._solvers.dual import Dual, DualGradients
 from nltfast._solvers.lasso import Lasso
@@ -52,10 +53,9 @@ def by_cost(
     """The solvers to try, each if the one before fails."""
     if not isinstance(solver, PenalizedSolver):
         return [solver]
-    if solver.bounds:
-        limits = solver.bounds_on(terms, runner.reader.names, runner.targets)
-        is_squares = isinstance(solver, LeastSquares)
-        return [solver if is_squares else BoundedNewton(**vars(solver), limits=limits)]
+    bounds = Bounds.of(solver, terms, runner.reader.names, runner.targets)
+    if bounds:
+        return [bounds.solver_for(solver)]
     if solver.l1:
         allowed = _LASSO_GRADIENTS * 2 * terms.D
         whole = gram_cost(terms) <= allowed and _fits(gram_bytes(terms, runner.targets))
@@ -97,8 +97,9 @@ def _ridge_costs(
     holding = {**options, "holds_rows": is_always_direct(terms)}
     costs[configured(ConjugateGradients, holding)] = products * product
 
-    # The numbers of a row from which ZZᵀ follows: the powers of its inputs, or else its terms.
-    width = terms.Q * terms.d if isinstance(terms, AllTerms) else D
-    if is_squares and N < D and _fits(4 * N**2 + 8 * N * (width + 2 * terms.d)):
-        costs[configured(Dual, options)] = N**2 * (width / 2 + N / 6) + 4 * N * D
+    if is_squares and N < D:
+        free, others = factored(terms)
+        width = terms.Q * len(free) + others.D  # The numbers of a row from which ZZᵀ follows.
+        if _fits(4 * N**2 + 8 * N * (width + 2 * terms.d)):
+            costs[configured(Dual, options)] = N**2 * (width / 2 + N / 6) + 4 * N * D
     return costs

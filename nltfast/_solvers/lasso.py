@@ -11,6 +11,7 @@ from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.systems import System, Triangle
+from nltfast._algebra.terms import ChosenTerms
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss
 from nltfast._solvers.class_systems import contrasts, in_unknowns
@@ -49,12 +50,12 @@ class Quadratic(NamedTuple):
             cholesky = factorize(system.gram())
             A, b = cholesky.least_squares_form(system.projections)
             # Some levels are known to depend on earlier ones, so no rounding hides those.
-            known = terms.redundant.repeat(C.shape[1]) if terms.indicators else False
-            sound = (cholesky.kept | known).all() and cholesky.inverse_norm(size) <= _GRAM_LIMIT
+            known = terms.redundant.repeat(C.shape[1]) if isinstance(terms, ChosenTerms) else False
+            sound = all(cholesky.kept | known) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
         if basis is not stated or scores > 1:
             change = stated.to_monomials(np.eye(terms.D), basis.centre, 1 / basis.gain)
             A = A @ np.kron(change, C.T)
-        return cls(A, b, bool(sound))
+        return cls(A, b, sound)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,6 @@ from nltfast._design.long_tails import SOUND_CONDITION, best_qr, is_slow_qr
 from nltfast._design.whitening import whitened, whitened_design
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
-from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.doubts import REMEDY, TOLERATED, doubts_of
 from nltfast._solvers.iterate import Iterate, Subproblem, first_iterates
 from nltfast._solvers.refinement import RankCheck, refined
@@ -75,23 +74,7 @@ class LeastSquares(PenalizedSolver):
 
     def solve(self, design: Design, loss: Loss, lower: Solution | None) -> Solution:
         assert loss.is_quadratic, "Other losses need another solver, such as Newton."
-        bounds = self.bounds_on(design.terms, design.runner.reader.names, design.runner.targets)
-        return within(bounds, solve_one(design, self.alpha, self.penalty, Accuracy.FULL))
-
-
-def within(bounds: Bounds | None, free: Solution) -> Solution:
-    """The minimum within the bounds follows from the free one's factor, with no pass."""
-    if bounds is None:
-        return free
-    assert free.factorization is not None
-    w, change, ends = bounds.nearest(free.basis, free.factorization.cholesky, free.w[0])
-    factorization = bounds.holding(free.basis, free.factorization, ends)
-    solution = replace(free, factorization=factorization, bounds=ends)
-    if not change.any():
-        return solution
-    objective = free.objective + float(change @ change)
-    loss = np.maximum([objective - factorization.penalty(w)], 0.0)
-    return replace(solution, w=w[None], w_residue=None, objective=objective, training_loss=loss)
+        return solve_one(design, self.alpha, self.penalty, Accuracy.FULL)
 
 
 def solve_one(design: Design, alpha: float, penalty: Penalty, accuracy: Accuracy) -> Solution:

@@ -1,7 +1,10 @@
 """What every solver is, and what it returns."""
 
 import enum
+import math
+import numbers
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +19,6 @@ from nltfast._design.design import Design
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
-from nltfast._solvers.bounds import Bounds, Given, checked_bounds
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array
 from nltfast._support.errors import AccuracyWarning, ConvergenceWarning, non_negative, whole_number
@@ -153,41 +155,40 @@ class Solver(ABC):
         """`lower` solves a like problem with the same terms or fewer, and may serve as a start."""
 
 
+def _checked_bounds(option: str, given: Any) -> dict[str, tuple[float, float]] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f'{option} must be a dict by term name, such as {{"x0": (0, None)}}; got {given!r}.'
+        )
+    return {term: _checked_ends(f"{option}[{term!r}]", given[term]) for term in given} or None
+
+
+def _checked_ends(label: str, ends: Any) -> tuple[float, float]:
+    is_pair = isinstance(ends, tuple | list | np.ndarray) and len(ends) == 2
+    if not (is_pair and all(end is None or isinstance(end, numbers.Real) for end in ends)):
+        raise ValueError(f"{label} must be (low, high), each a number or None; got {ends!r}.")
+    low = -math.inf if ends[0] is None else float(ends[0])
+    high = math.inf if ends[1] is None else float(ends[1])
+    if not (low <= high and low < math.inf and high > -math.inf):
+        raise ValueError(f"{label} is {ends!r}, which no weight meets. Give (low, high) in order.")
+    return low, high
+
+
 @dataclass(frozen=True, eq=False)
-class RidgeSolver(Solver):
-    """One whose objective has the penalty alpha·‖w‖²."""
+class PenalizedSolver(Solver):
+    """Its objective has the penalty alpha·‖w‖² + l1·‖w‖₁. `by_cost` says who really solves it."""
 
     alpha: float = option(0.0, non_negative)
     penalize_intercept: bool = flag(False)
     standardize: bool = flag(True)
+    l1: float = option(0.0, non_negative)
+    bounds: Mapping[str, tuple[float, float]] | None = option(None, _checked_bounds)
 
     @property
     def penalty(self) -> Penalty:
         return Penalty(self.penalize_intercept, self.standardize)
-
-    @property
-    def is_penalized(self) -> bool:
-        return self.alpha > 0
-
-
-@dataclass(frozen=True, eq=False)
-class PenalizedSolver(RidgeSolver):
-    """One that `costs.by_cost` may replace by a cheaper one, and does if l1 is above 0."""
-
-    l1: float = option(0.0, non_negative)
-    bounds: Given | None = option(None, checked_bounds)
-
-    def require_suitable(self, reader: Reader, terms: Terms) -> None:
-        self.bounds_on(terms, reader.names, reader.targets)
-
-    def bounds_on(self, terms: Terms, inputs: tuple[str, ...] | None, scores: int) -> Bounds | None:
-        if not self.bounds:
-            return None
-        if self.l1:
-            raise ValueError("bounds do not go with l1. Leave out one of them, or use an alpha.")
-        if scores > 1:
-            raise ValueError("bounds are for one target, or two classes. Fit each score alone.")
-        return Bounds.of(self.bounds, terms, inputs)
 
     @property
     def is_penalized(self) -> bool:

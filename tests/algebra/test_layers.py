@@ -20,6 +20,6 @@ def test_products_without_the_matrix(random, monkeypatch, d, Q):
     assert_allclose(
         [wide.transposed(X, r), wide.transposed_squares(X, r)], [r @ Z, r @ Z**2], atol=1e-9
     )
-    assert_allclose(inner_products(powers, powers), Z @ Z.T, atol=1e-9)
+    assert_allclose(inner_products(powers, powers)[-1], Z @ Z.T, atol=1e-9)
     to_raw = wide.to_monomials(w[0, :, None], np.zeros(d), np.ones(d))[:, 0]
     assert to_raw @ w[1] == pytest.approx(w[0] @ wide.to_raw_transposed(w[1]))

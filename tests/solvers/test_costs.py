@@ -1,5 +1,8 @@
 """Fits that must not take a far slower way than their neighbours, and still get the answer."""
 
+import functools
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +11,7 @@ import nltfast as nlt
 from nltfast._solvers import costs
 
 
-@pytest.mark.parametrize("extra", ["level", "gap", "no constant"])
+@pytest.mark.parametrize("extra", ["level", "gap", "both, cubed", "no constant"])
 def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
     X, options = random.normal(size=(25, 7)), {"Q": 2, "alpha": 0.3, "missing": "indicate"}
     table = {f"x{j}": column for j, column in enumerate(X.T)}
@@ -16,6 +19,8 @@ def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
         table["kind"] = random.choice(["a", "b", "c"], len(X))
     elif extra == "gap":
         X[3, 2] = np.nan
+    elif extra == "both, cubed":
+        table["kind"], X[3, 2], options["Q"] = random.choice(["a", "b"], len(X)), np.nan, 3
     else:
         options = {"terms": nlt.exponents(7, 2)[1:], "alpha": 0.3}
     y, weight = random.normal(3, size=len(X)), random.uniform(0.5, 2, len(X))
@@ -31,6 +36,26 @@ def test_a_classifier_on_few_rows_needs_no_hessian(standardize, random):
     X = random.normal(size=(60, 45))
     model = nlt.fit_logreg(X, X[:, 0] > X[:, 1] ** 2 - 1, 2, alpha=1, standardize=standardize)
     assert model.report.solver == "newton, conjugate gradients" and model.report.converged
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+def test_few_rows_need_no_factor_and_a_copy_has_the_same_errors(loss, random, monkeypatch):
+    X, y = random.normal(size=(60, 24)), random.integers(2, size=60)
+    options = {"alpha": 1.0, "offset": random.normal(0, 0.3, 60)}
+    fit = nlt.fit_linreg if loss == "squared" else functools.partial(nlt.fit_glm, loss=loss)
+    model = fit(X, y, 2, **options)
+    monkeypatch.setattr(costs, "_DIRECT_ON_FEW_ROWS", 1000)
+    direct = fit(X, y, 2, **options)
+    assert "cholesky" in direct.report.solver and "cholesky" not in model.report.solver
+    X[:] = 0.0
+    copy = pickle.loads(pickle.dumps(model))
+    assert_allclose(copy.w, direct.w, atol=1e-8)
+    assert_allclose(copy.stderr, direct.stderr, rtol=2e-5)
+
+
+def test_robust_errors_get_their_factor_on_few_rows(random):
+    X, y = random.normal(size=(60, 24)), random.normal(size=60)
+    assert np.isfinite(nlt.fit_linreg(X, y, 2, alpha=1, cov="HC1").stderr).all()
 
 
 def test_a_lasso_on_levels_needs_no_qr(random):

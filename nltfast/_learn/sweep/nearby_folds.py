@@ -21,7 +21,7 @@ from nltfast._learn.sweep.held_out import Estimate, Holdout
 from nltfast._losses import Loss
 from nltfast._solvers.descent import Move, Objective, Point, Step, descend
 from nltfast._solvers.objective import TotalLoss
-from nltfast._solvers.solver import RidgeSolver, Solution, Stop
+from nltfast._solvers.solver import PenalizedSolver, Solution, Stop
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import Array, may_overflow
@@ -35,7 +35,7 @@ _MOST_STEPS, _MOST_FOLDS = 20, 20
 
 
 def nearby_folds(
-    design: Design, solver: RidgeSolver, loss: Loss, whole: Solution, measured: Sequence[Loss]
+    design: Design, solver: PenalizedSolver, loss: Loss, whole: Solution, measured: Sequence[Loss]
 ) -> tuple[Array, dict[Loss, Estimate]] | None:
     """Each fold's weights, and any estimates that came on the way. None if it takes refits.
 
