@@ -11,12 +11,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from nltfast._support.arrays import Array
+from nltfast._support.blas import lapack
+from nltfast._support.caching import cached_property
 
 # A squared distance from earlier terms that a Gram matrix cannot tell from zero.
 PIVOT_FLOOR = 1e-11
 # Work goes by panels, which leaves room for Ctrl-C.
 PANEL = 128
 _STEP = 32
+# From the first size on, SciPy's LAPACK repays its import. Up to the second, it takes milliseconds.
+_LARGE, _AT_ONCE = 200, 1500
+_PROBES = 16
 # Up to this ‖R⁻¹‖, a product with R⁻¹ is as good as a substitution, and much quicker.
 _BENIGN = 300.0
 
@@ -28,6 +33,8 @@ def substitute(R: Array, B: Array) -> Array:
     """
     if 0 < len(B) <= _STEP:
         return np.linalg.solve(R[: len(B), : len(B)], B)
+    if _LARGE <= len(B) <= _AT_ONCE:
+        return lapack().dtrtrs(R[: len(B), : len(B)].T, B, lower=True, trans=True)[0]
     X = np.array(B, float)
     for start in reversed(range(0, len(X), _STEP)):
         stop = min(start + _STEP, len(X))
@@ -40,6 +47,8 @@ def substitute(R: Array, B: Array) -> Array:
 
 def substitute_transposed(R: Array, B: Array) -> Array:
     """R⁻ᵀB, likewise."""
+    if _LARGE <= len(B) <= _AT_ONCE:
+        return lapack().dtrtrs(R[: len(B), : len(B)].T, B, lower=True)[0]
     X = np.array(B, float)
     for start in range(0, len(X), _STEP):
         rows = slice(start, min(start + _STEP, len(X)))
@@ -69,10 +78,27 @@ class Cholesky:
         if len(dropped):
             R[:, dropped] = 0.0
             R[dropped, dropped] = 1.0
-        self._R, self._inverse = R, invert(R) if inverse is None else inverse
-        if len(dropped):
-            self._inverse[dropped, dropped] = 0.0
-        self._growth = np.add.accumulate(np.einsum("ij,ij->j", self._inverse, self._inverse))
+        self._R = R
+        if inverse is not None:
+            self._inverse = inverse
+
+    @cached_property
+    def _inverse(self) -> Array:
+        inverse = invert(self._R)
+        inverse[self.dropped, self.dropped] = 0.0
+        return inverse
+
+    @cached_property
+    def _growth(self) -> Array:
+        """‖R⁻¹‖² for each leading block. A large R gets an estimate, which may spare its inverse.
+
+        For a v of unrelated entries with mean square 1/2, ‖R⁻ᵀv‖² is half of it on average.
+        """
+        if len(self._R) < _LARGE:
+            return np.add.accumulate(np.einsum("ij,ij->j", self._inverse, self._inverse))
+        probes = generic_vector(len(self._R) * _PROBES).reshape(-1, _PROBES) * self.kept[:, None]
+        images = substitute_transposed(self._R, probes)
+        return np.einsum("ij,ij->i", images, images).cumsum() * (2 / _PROBES)
 
     @property
     def distances(self) -> Array:
@@ -96,14 +122,14 @@ class Cholesky:
     def forward(self, gradients: Array) -> Array:
         """R⁻ᵀg for each column: the step that g asks for, in orthonormal coordinates."""
         D = len(gradients)
-        if self.inverse_norm(D) <= _BENIGN:
+        if len(self._R) < _LARGE and self.inverse_norm(D) <= _BENIGN:
             return self._inverse[:D, :D].T @ (gradients / self.norms[:D, None])
         return substitute_transposed(self._R, gradients * (self.kept / self.norms)[:D, None])
 
     def backward(self, projections: Array) -> Array:
         """R⁻¹p: the weights of each column of orthonormal coordinates."""
         D = len(projections)
-        if self.inverse_norm(D) <= _BENIGN:
+        if len(self._R) < _LARGE and self.inverse_norm(D) <= _BENIGN:
             return self._inverse[:D, :D] @ projections / self.norms[:D, None]
         return substitute(self._R, projections) / self.norms[:D, None]
 
@@ -171,6 +197,12 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
     gain = kept / norms
     if left_out is not None:
         kept &= ~left_out
+    if _LARGE <= len(H) <= _AT_ONCE and kept.all():
+        scaled = H * gain
+        scaled *= gain[:, None]
+        L, failed = lapack().dpotrf(scaled.T, lower=True, overwrite_a=True)
+        if not failed and L.diagonal().min() ** 2 > floor:
+            return Cholesky(L.T, norms, kept)
     for start in range(0, len(H), PANEL):
         panel = slice(start, start + PANEL)
         H[panel, :start] = 0.0

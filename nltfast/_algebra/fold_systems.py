@@ -11,20 +11,20 @@ from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.moments import split_sums
 from nltfast._algebra.plans import gram_index, uses_moments
 from nltfast._algebra.systems import NormalEquations, System, Triangle, absorb
-from nltfast._support.arrays import Array, may_overflow
+from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
 NO_FOLD = -1
 
 
-@may_overflow
 def outside_each(by_fold: Array, join: Callable[[Array, Array], Array]) -> list[Array]:
     """All folds but the i-th, and last all of them. Subtracting a fold would cancel digits."""
     if len(by_fold) == 1:
         return [by_fold[0]]
-    before = list(itertools.accumulate(by_fold, join))
-    after = list(itertools.accumulate(by_fold[:0:-1], join))[::-1]
-    return [after[0], *map(join, before, after[1:]), *before[-2:]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        before = list(itertools.accumulate(by_fold, join))
+        after = list(itertools.accumulate(by_fold[:0:-1], join))[::-1]
+        return [after[0], *map(join, before, after[1:]), *before[-2:]]
 
 
 class FoldSystems:

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import PANEL, Cholesky, factorize, substitute
+from nltfast._algebra.cholesky import (
+    PANEL,
+    PIVOT_FLOOR,
+    Cholesky,
+    cholesky_factor,
+    factorize,
+    substitute,
+)
 from nltfast._algebra.rank import Rounding, multiples_of, zeroing_of_dropped
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
@@ -35,16 +42,15 @@ class Factorization(NamedTuple):
 
     def covariance_root(self, basis: Basis) -> tuple[Array, float]:
         """A root of H⁻¹ZᵀZH⁻¹, and the effective number of terms."""
-        root = self.cholesky.orthonormal(basis.terms.D)
-        used = float(
-            np.count_nonzero(self.cholesky.kept[: basis.terms.D]) - self.cholesky.held_count
-        )
+        D, cholesky = basis.terms.D, self.cholesky
+        root = cholesky.orthonormal(D)
+        used = float(np.count_nonzero(cholesky.kept[:D]) - cholesky.held_count)
         if self.P is not None:
             share = self.system.transformed_gram(root)
-            used = float(np.trace(share))
-            root = root @ factorize(share).root()
-        if len(self.cholesky.dropped):
-            root = root + zeroing_of_dropped(basis, self.cholesky, root)
+            used, R = float(share.trace()), cholesky_factor(share, PIVOT_FLOOR)
+            root = root @ (factorize(share).root() if R is None else R.T)
+        if len(cholesky.dropped):
+            root = root + zeroing_of_dropped(basis, cholesky, root)
         return root, used
 
 
@@ -56,7 +62,7 @@ class NormalEquations(NamedTuple):
     squares: Array
 
     def gram(self, D: int | None = None) -> Array:
-        return self.entries.take(self.places[:D, :D])
+        return self.entries[self.places[:D, :D]]
 
     def transformed_gram(self, T: Array) -> Array:
         """TᵀZᵀZT, on as many terms as T has rows."""

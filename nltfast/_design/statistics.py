@@ -152,10 +152,9 @@ class Statistics:
     def y_centre(self, terms: Terms) -> Array:
         return self._columns.centre[terms.d :] * terms.has_constant
 
-    @may_overflow
     def require_moderate_targets(self, limit: float) -> None:
         """Their squares, and in a sweep the squares of those, must stay within float64."""
-        for width in (self.y_high - self.y_low).tolist():
+        for width in map(operator.sub, self.y_high.tolist(), self.y_low.tolist()):
             if width and not 1 / limit <= width <= limit:
                 raise Overflow(
                     f"y spans {width:.3g}, so its squared errors would overflow or vanish in "

@@ -4,6 +4,7 @@ Errors are those of the fitted values, as a share of y's spread. docs/numerics.m
 estimate under "The error of a solution".
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -132,21 +133,20 @@ def first_iterates(
     penalty: Penalty,
     kept: Array | None = None,
 ) -> Iterator[Iterate]:
-    """With no pass, for problems of one fold: for each alpha, its degrees from the lowest up.
+    """With no pass: for each fold and alpha, the iterates of its degrees, lowest first.
 
     `kept` settles the rank, which the factors otherwise find.
     """
-    fold, basis = problems[0].fold, systems.basis
-    marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
-    system, rounding = systems.training(fold), Rounding.of(basis, marginals)
-    rank_rule = (rounding, None) if kept is None else (Rounding.none(basis.terms), ~kept)
-    root = penalty.root(basis, marginals) if any(each.alpha for each in problems) else None
-    ordered = sorted(problems, key=lambda each: (each.alpha, each.degree))
-    for alpha, nested in itertools.groupby(ordered, lambda each: each.alpha):
-        P = math.sqrt(alpha) * root if alpha and root is not None else None
-        factorization = system.factorize(P, systems.offset(), *rank_rule)
-        factorization = factorization._replace(rounding=rounding)
-        yield from _nested(list(nested), systems, factorization, marginals)
+    basis, ordered = systems.basis, sorted(problems, key=lambda each: each[::-1])
+    for fold, in_fold in itertools.groupby(ordered, lambda each: each.fold):
+        marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
+        system, rounding = systems.training(fold), Rounding.of(basis, marginals)
+        rank_rule = (rounding, None) if kept is None else (Rounding.none(basis.terms), ~kept)
+        root = functools.cache(functools.partial(penalty.root, basis, marginals))
+        for alpha, nested in itertools.groupby(in_fold, lambda each: each.alpha):
+            P = math.sqrt(alpha) * root() if alpha else None
+            factored = system.factorize(P, systems.offset(), *rank_rule)._replace(rounding=rounding)
+            yield from _nested(list(nested), systems, factored, marginals)
 
 
 def _nested(
@@ -163,8 +163,10 @@ def _nested(
     for row, basis in zip(w, bases, strict=True):
         own = cholesky.backward(projections[: basis.terms.D])
         row[:, : len(own)] = (own + zeroing_of_dropped(basis, cholesky, own)).T
-    loss, noise = held_out, _ = system.squared_errors(w)
-    if problems[0].fold != NO_FOLD:
+    if problems[0].fold == NO_FOLD:
+        loss, noise = held_out, _ = system.squared_errors(w)
+    else:  # A fold's training loss serves only the estimates, for which a bound will do.
+        loss = np.tile(system.squares, (len(w), 1))
         held_out, noise = systems.held_out(problems[0].fold).squared_errors(w)
     noisy = ~(noise <= _NOISY * held_out).all(axis=1)
 

@@ -5,8 +5,6 @@ Many problems share each pass, and each takes only the stages that its condition
 """
 
 import enum
-import itertools
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -39,9 +37,6 @@ _CHEAP_QR, _CHEAP_RESIDUALS = 2e7, 2e6
 _FOLD_GOAL, _RIDGE_GOAL, LAST_DIGIT = 1e-9, 1e-14, 1e-25
 # A fit with a larger error than this is wrong, and not just short of digits.
 _WRONG = 1e-6
-# A larger factor takes too long for another thread, which Ctrl-C must wait for.
-_MOST_THREADED_TERMS = 1500
-_fold_of = operator.attrgetter("fold")
 
 
 class Accuracy(enum.Enum):
@@ -125,16 +120,16 @@ class _Stage:
 
     def solve(self, problems: Sequence[Subproblem]) -> Stage:
         """The problems that these systems are good enough for. A QR answers all, well or not."""
-        by_fold = itertools.groupby(sorted(problems, key=_fold_of), _fold_of)
-        groups = [list(group) for _, group in by_fold]
-        # Folds may start on other threads, since they read no rows.
-        here = 1 if self.design.terms.D <= _MOST_THREADED_TERMS else len(groups)
-        started = [
-            *map(self._start, groups[:here]),
-            *self.design.runner.each(self._start, groups[here:]),
-        ]
-        solved = {problem: each for done, _ in started for problem, each in done.items()}
-        for iterate in refined(self.design, [each for _, rest in started for each in rest]):
+        solved, unfinished, statistics = Stage(), [], self.design.statistics
+        for iterate in first_iterates(statistics, self.systems, problems, self.penalty, self.kept):
+            self._judge(iterate)
+            if not self._is_usable(iterate):
+                continue
+            if iterate.needs_refinement or not iterate.kept.all():
+                unfinished.append(iterate)
+            else:
+                solved[iterate.problem] = as_solution(iterate)
+        for iterate in refined(self.design, unfinished):
             if len(problems) == 1 and self._only_evaluation_fails(iterate):
                 iterate = self._evaluated_in_double_double(iterate)
             # Only the last stage evaluates better, so without it the others are of no use.
@@ -143,19 +138,6 @@ class _Stage:
             if self.systems.triangular or error <= max(iterate.goal, TOLERATED):
                 solved[iterate.problem] = as_solution(iterate)
         return solved
-
-    def _start(self, problems: list[Subproblem]) -> tuple[Stage, list[Iterate]]:
-        """Those of one fold that are solved with no pass, and those that may need one."""
-        solved, unfinished, statistics = Stage(), [], self.design.statistics
-        for iterate in first_iterates(statistics, self.systems, problems, self.penalty, self.kept):
-            self._judge(iterate)
-            if not self._is_usable(iterate):
-                continue
-            if iterate.needs_refinement or not iterate.factorization.cholesky.kept.all():
-                unfinished.append(iterate)
-            else:
-                solved[iterate.problem] = as_solution(iterate)
-        return solved, unfinished
 
     def _judge(self, iterate: Iterate) -> None:
         alpha, cells = iterate.problem.alpha, iterate.marginals.rows * iterate.w[0].size

@@ -43,3 +43,17 @@ def test_leading_blocks_solve_the_smaller_problems(Z, random, kind):
         part = Z[:, :size] / np.linalg.norm(Z[:, :size], axis=0)
         w = factorization.cholesky.backward(factorization.projections[:size])
         assert_allclose(Z[:, :size] @ w, part @ np.linalg.lstsq(part, y, 1e-10)[0], atol=1e-11)
+
+
+@pytest.mark.parametrize("dropped", [[], [7, 240]])
+def test_a_large_factor_solves_and_knows_its_condition_without_an_inverse(random, dropped):
+    Z = random.normal(size=(400, 300)).cumsum(axis=1)
+    Z[:, dropped] = Z[:, [3]]
+    cholesky, b = factorize(Z.T @ Z), random.normal(size=(400, 2))
+    for D in (20, 250, 300):
+        own = np.delete(Z[:, :D], [k for k in dropped if k < D], axis=1)
+        exact = np.linalg.norm(np.linalg.pinv(own / np.linalg.norm(own, axis=0)))
+        assert cholesky.inverse_norm(D) == pytest.approx(exact, rel=0.2)
+        w = cholesky.backward(cholesky.forward(Z[:, :D].T @ b))
+        assert_allclose(Z[:, :D] @ w, own @ np.linalg.lstsq(own, b)[0], atol=1e-9)
+    assert "_inverse" not in vars(cholesky)
