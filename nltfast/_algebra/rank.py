@@ -1,6 +1,6 @@
 """When a term counts as depending on earlier ones. See "Lost rank" in docs/numerics.md."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,16 +40,13 @@ class Rounding(NamedTuple):
         inputs = EPS * marginals.largest / np.where(deviation > 0, deviation, np.inf)
         return cls(basis.terms, EPS * cancellation, inputs)
 
-    def tolerance(self, term: int, null_vector: Array, coarse: bool = False) -> Any:
-        """How far from its likeness rounding alone can put a term; all are equilibrated.
-
-        The vector and `inputs` may have a column for each of many sets of rows.
-        """
-        tolerance = _MARGIN * self.arithmetic * np.linalg.norm(null_vector, axis=0)
+    def tolerance(self, term: int, null_vector: Array, coarse: bool = False) -> float:
+        """How far from its likeness rounding alone can put a term; all are equilibrated."""
+        tolerance = _MARGIN * self.arithmetic * float(np.linalg.norm(null_vector))
         if isinstance(self.terms, AllTerms) and 0 < term <= self.terms.d:
             # A column computed from others, like °F from °C, also carries its own rounding.
             own = np.minimum(self.inputs[:term], _COARSE if coarse else _FINE)
-            tolerance += 4 * np.vecdot(np.abs(null_vector[1 : term + 1]).T, own.T)
+            tolerance += 4 * float(np.abs(null_vector[1 : term + 1]) @ own)
         return tolerance
 
 
