@@ -72,7 +72,9 @@ def whitened_design(runner: Runner, terms: Terms) -> Design | None:
 
 
 def _whitening_job(head: Block, terms: AllTerms) -> SumMoments | None:
-    linear, targets = terms.up_to(1), head.y.shape[1]
+    linear, targets, least = terms.up_to(1), head.y.shape[1], _HARMFUL ** (1 / terms.Q)
+    if _is_weakly_correlated(head.X, least):
+        return None
     moments = SumMoments(linear, targets).step(head)
     statistics = Statistics.within(moments, linear)
     plain, y_centre = statistics.basis(linear), statistics.y_centre(linear)
@@ -83,10 +85,17 @@ def _whitening_job(head: Block, terms: AllTerms) -> SumMoments | None:
     # From standardized inputs to standardized coordinates. Those that are not mixed count as 1.
     standardized = basis.mix * statistics.marginals.deviation * basis.gain
     np.fill_diagonal(standardized, np.maximum(standardized.diagonal(), 1.0))
-    if not _HARMFUL ** (1 / terms.Q) < np.linalg.cond(standardized) < _MOST_MIXED:
+    if not least < np.linalg.cond(standardized) < _MOST_MIXED:
         return None
     frame = np.r_[basis.centre, y_centre], np.r_[1 / basis.gain, np.ones(targets)]
     return SumMoments(terms, targets, frame=frame, mix=basis.mix)
+
+
+@np.errstate(all="ignore")  # A constant column has no correlation, and gets the closer look.
+def _is_weakly_correlated(X: Array, condition: float) -> bool:
+    """A quick look, which settles most fits, by Gershgorin's bounds on the eigenvalues."""
+    radius = np.abs(np.corrcoef(X.T)).sum(axis=1).max() - 1
+    return bool(1 + radius < condition**2 * (1 - radius))
 
 
 def _design_if_suited(runner: Runner, job: SumMoments) -> Design | None:
