@@ -93,9 +93,9 @@ def entries(usage: str, text: str, value: Callable[[str], Any], alone: Any = Non
         parts = [each.rpartition("=") for each in given]
         by_key = {key: value(rest) for key, _, rest in parts if key}
         if len(by_key) < len(given):
-            raise click.BadParameter(
-                f"give {usage.split()[1].replace('|', ', or ')} once for each."
-            )
+            forms = usage.split()[1]
+            forms = "just " + forms.replace("|", " for all, or ") if alone else forms
+            raise click.BadParameter(f"give {forms} once for each.")
         return by_key
 
     return flag(usage, text, parse=parse, multiple=True)

@@ -62,8 +62,8 @@ def _folds(text: str) -> int | str:
     flag("--max-terms N", "Of a sparse fit.", IntRange(1)),
     flag("--max-inputs N", "In one term of a sparse fit.", IntRange(1)),
     entries(
-        "--monotone COLUMN=SIGN",
-        "With +1 a sparse fit never falls along this, and with -1 never rises. Repeat it for more.",
+        "--monotone COLUMN=+1|-1",
+        "A sparse fit never falls, or never rises, along this; repeat it for several.",
         click.INT,
     ),
     flag(

@@ -63,7 +63,11 @@ class Printer:
 
     def __init__(self, program: Program, dialect: str | None = None) -> None:
         self.program = program
-        self.prefix = underscores(program.cells, r"([uU]\d+|score\d*)") + "u"
+        # As many underscores as set our names apart from every column's.
+        lead = ""
+        while any(re.fullmatch(rf"{lead}([uU]\d+|score\d*)", cell.name) for cell in program.cells):
+            lead += "_"
+        self.prefix = f"{lead}u"
         self.definitions: dict[Expr, Definition] = {}
         """The parts that have a name, each after those that it uses."""
         self._texts: dict[Expr, str] = {}
@@ -151,14 +155,6 @@ class Printer:
         for part in parts[1:]:
             words += ["-", part[1:]] if part.startswith("-") else ["+", part]
         return self.space.join(words)
-
-
-def underscores(cells: Sequence[Cell], pattern: str) -> str:
-    """As many as set our names, which match the pattern, apart from every column's."""
-    prefix = ""
-    while any(re.fullmatch(prefix + pattern, cell.name) for cell in cells):
-        prefix += "_"
-    return prefix
 
 
 def nesting(text: str, quoted: str) -> int:

@@ -48,25 +48,20 @@ def weighted_sum(terms: Sequence[Term], flat: bool) -> Expr:
 def _factored(terms: Sequence[Term], brackets: int = _MOST_BRACKETS) -> Expr:
     """The sum of the terms, with what several have in common before a bracket."""
     counts = collections.Counter(factor for _, factors in terms for factor in factors)
-    groups = collections.defaultdict[Expr | None, list[Term]](list)
+    groups = collections.defaultdict[Expr | None, list[tuple[float, list[Expr]]]](list)
     for weight, factors in terms:
         # Tables go last, where those of one column add up to one.
         first = max(factors, key=lambda x: (x.op != "table", counts[x]), default=None)
-        groups[first if brackets else None].append((weight, factors))
+        groups[first if brackets else None].append((weight, list(factors)))
     parts = []
     for first, members in groups.items():
         if first is None or len(members) == 1:
             parts += [weighted(*term) for term in members]
         else:
-            rests = [(weight, _without(first, factors)) for weight, factors in members]
-            parts.append(node("*", first, _factored(rests, brackets - 1)))
+            for _, factors in members:
+                factors.remove(first)
+            parts.append(node("*", first, _factored(members, brackets - 1)))
     return total(parts)
-
-
-def _without(factor: Expr, factors: Sequence[Expr]) -> list[Expr]:
-    rest = list(factors)
-    rest.remove(factor)
-    return rest
 
 
 def tabulated(root: Expr) -> Expr:

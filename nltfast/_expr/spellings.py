@@ -22,7 +22,7 @@ def is_duration(level: str) -> bool:
     return re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)? s", level) is not None
 
 
-def instant(level: str) -> datetime.datetime | None:
+def _instant(level: str) -> datetime.datetime | None:
     """The date that a level stands for, in UTC."""
     if not re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", level):
         return None
@@ -34,22 +34,26 @@ def instant(level: str) -> datetime.datetime | None:
 
 def instants(levels: Sequence[str]) -> list[datetime.datetime]:
     """Empty unless each level is a date of its own. Those are found by value, in any time zone."""
-    dates = [date for date in map(instant, levels) if date]
+    dates = [date for date in map(_instant, levels) if date]
     return dates if len(set(dates)) == len(levels) else []
 
 
-def texts(levels: Sequence[str]) -> list[list[str]]:
-    """For each level, the texts that stand for it. No text stands for two."""
-    taken, found = set(levels), []
-    for level in levels:
-        others = [each for each in dict.fromkeys(_other_texts(level)) if each not in taken]
-        taken.update(others)
-        found.append([level, *others])
+def texts(levels: Sequence[str]) -> dict[str, int]:
+    """The texts that stand for a level, with its position."""
+    found = {level: k for k, level in enumerate(levels)}
+    for k, level in enumerate(levels):
+        for text in _other_texts(level):
+            found.setdefault(text, k)
     return found
 
 
+def numbers(levels: Sequence[str]) -> list[tuple[float, int]]:
+    """The values that stand for a level in a column of float64 or float32, with its position."""
+    return [(value, k) for k, level in enumerate(levels) for value in _values(level)]
+
+
 def _other_texts(level: str) -> list[str]:
-    if instant(level):
+    if _instant(level):
         return [level.replace("T", " ") if "T" in level else f"{level} 00:00:00"]
     if is_duration(level):
         return _duration_texts(float(level.removesuffix(" s")))
@@ -67,8 +71,7 @@ def _duration_texts(seconds: float) -> list[str]:
     return [*found, f"{hours:02}{rest}", f"INTERVAL '{days} {clock}' DAY TO SECOND"]
 
 
-def numbers(level: str) -> list[float]:
-    """What the level is worth in a column of float64 and of float32, if it is a number."""
+def _values(level: str) -> list[float]:
     if not re.fullmatch(r"-?[0-9][0-9.e+-]*", level):
         return {"True": [1.0], "False": [0.0]}.get(level, [])
     try:

@@ -36,18 +36,16 @@ class CellReader:
         """See `tabulated`."""
         dialect, levels = self._dialect, self._cell.levels
         text = dialect.trimmed(dialect.as_text(self._name), spellings.BLANKS)
-        gaps = ["", "nan", "NaN", "-nan"] if any(map(spellings.numbers, levels)) else [""]
-        texts = {each: len(levels) + 1 for each in gaps}
-        texts |= {each: k for k, own in enumerate(spellings.texts(levels)) for each in own}
-        tries = [
-            _found(f"COALESCE({text}, '')", ((dialect.string(t), k) for t, k in texts.items()))
-        ]
+        numbers = [(number(value), k) for value, k in spellings.numbers(levels)]
+        gaps = ["", "nan", "NaN", "-nan"] if numbers else [""]
+        texts = dict.fromkeys(gaps, len(levels) + 1) | spellings.texts(levels)
+        literals = [(dialect.string(each), k) for each, k in texts.items()]
+        tries = [_found(f"COALESCE({text}, '')", literals)]
         whole = [(f"'{t}.'", k) for t, k in texts.items() if spellings.is_whole(t)]
         if whole:
             without_zeros = _found(dialect.trimmed(text, "0", "R"), whole)
             tries.append(f"CASE WHEN {dialect.matches(text, '*0')} THEN {without_zeros} END")
         # Each database has its own way to print a number.
-        numbers = [(number(v), k) for k, t in enumerate(levels) for v in spellings.numbers(t)]
         if numbers:
             by_value = _found(self._number(), numbers)
             tries.append(f"CASE WHEN NOT ({dialect.is_text(self._name)}) THEN {by_value} END")

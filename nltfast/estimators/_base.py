@@ -91,8 +91,8 @@ class Learning(Estimator):
             keywords["seed"] = _seed_of(keywords.pop("random_state"))
         return keywords
 
-    def _models(self, fit: Callable[..., Model], X: Any, *ys: Array, **more: Any) -> list[Model]:
-        """One for each y."""
+    def _fit_each(self, fit: Callable[..., Model], X: Any, *ys: Array, **more: Any) -> list[Model]:
+        """A model for each y."""
         keywords = self._keywords() | more
         with errors.warning_as(errors.ConvergenceWarning, ConvergenceWarning):
             return [fit(X, y, **keywords) for y in ys]
@@ -103,8 +103,7 @@ class Learning(Estimator):
 
         Those of several classes or targets are averaged.
         """
-        validation.check_is_fitted(self)
-        models: list[Model] = vars(self).get("models_") or [vars(self)["model_"]]
+        models = self._fitted_models()
         schema = models[0]._fitted.schema
         if (schema.maps and not schema.column_maps) or models[0]._background.means is None:
             raise AttributeError(
@@ -113,18 +112,26 @@ class Learning(Estimator):
             )
         return np.hstack([model._background.importance() for model in models]).mean(axis=1)
 
-    def _coefficients(self, model: Model) -> Array:
-        """The weights of all terms but the constant, along the last axis."""
-        if _selector_is_asking() and not _terms_are_columns(model):
+    @property
+    def coef_(self) -> Array:
+        models = self._fitted_models()
+        if _selector_is_asking() and not _terms_are_columns(models[0]):
             # A selector then turns to feature_importances_.
             raise AttributeError(
                 f"The coef_ of this {type(self).__name__} has a weight for each term, which a "
                 "selector would take for a column. Give it feature_importances_."
             )
-        return model.w[~_constant_term(model)].T
+        weights = [model.w[~_constant_term(model)].T for model in models]
+        return np.vstack(weights) if base.is_classifier(self) else weights[0]
 
-    def _intercept(self, model: Model) -> Any:
-        return model.w[_constant_term(model)].sum(axis=0)
+    @property
+    def intercept_(self) -> Any:
+        weights = [model.w[_constant_term(model)].sum(axis=0) for model in self._fitted_models()]
+        return np.hstack(weights) if base.is_classifier(self) else weights[0]
+
+    def _fitted_models(self) -> list[Model]:
+        validation.check_is_fitted(self)
+        return self.models_ if base.is_classifier(self) else [self.model_]
 
 
 @dataclass(eq=False, repr=False)

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn import base
-from sklearn.utils import validation
 
 from nltfast import Model, fit_logreg, fit_pocket, fit_sparse
 from nltfast._passes.classes import labels_with_gap
@@ -37,21 +36,11 @@ class _Classifier(Learning, base.ClassifierMixin, Estimator):
             return labels_with_gap(self.classes_).take(np.where(gaps, -1, numbers))
         return self.classes_.take(numbers)
 
-    @property
-    def coef_(self) -> Array:
-        validation.check_is_fitted(self)
-        return np.vstack([self._coefficients(model) for model in self.models_])
-
-    @property
-    def intercept_(self) -> Array:
-        validation.check_is_fitted(self)
-        return np.hstack([self._intercept(model) for model in self.models_])
-
 
 class _Logistic(_Classifier):
     def _fit(self, fit: Callable[..., Model], X: Any, y: Any, weight: Any, **more: Any) -> Self:
         X, y, weight = training_rows(self, X, y, weight)
-        self.models_ = self._models(fit, X, y, sample_weight=weight, **more)
+        self.models_ = self._fit_each(fit, X, y, sample_weight=weight, **more)
         # In y's own type, and without a class whose rows were all left out.
         classes = np.unique(y)
         self.classes_ = classes[np.isin(classes, np.asarray(self.models_[0].classes))]
@@ -120,7 +109,7 @@ class PocketClassifier(_Classifier):
         X, y, _ = training_rows(self, X, y)
         classes = np.unique(y)
         sides = [y] if len(classes) <= 2 else [y == label for label in classes]
-        self.models_, self.classes_ = self._models(fit_pocket, X, *sides), classes
+        self.models_, self.classes_ = self._fit_each(fit_pocket, X, *sides), classes
         return self
 
 

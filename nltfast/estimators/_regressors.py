@@ -28,23 +28,13 @@ class _Regressor(Learning, base.RegressorMixin, Estimator):
         X, y, weight = training_rows(self, X, y, weight)
         if isinstance(self, ChoosesTerms):
             validation.check_array(y, ensure_2d=False, ensure_min_samples=2, estimator=self)
-        [self.model_] = self._models(fit, X, y, sample_weight=weight, **more)
+        [self.model_] = self._fit_each(fit, X, y, sample_weight=weight, **more)
         return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The fitted value for each row, with a column for each target if y had columns."""
         X = new_rows(self, X)
         return self.model_.predict(X, offset=offset, exposure=exposure, **self._execution)
-
-    @property
-    def coef_(self) -> Array:
-        validation.check_is_fitted(self)
-        return self._coefficients(self.model_)
-
-    @property
-    def intercept_(self) -> Any:
-        validation.check_is_fitted(self)
-        return self._intercept(self.model_)
 
     @property
     def _loss(self) -> Loss:

@@ -56,8 +56,8 @@ def boundary(model: Model, X: Any, y: Any = None, ax: Axes | None = None) -> Axe
     >>> X, y = datasets.make_conic("ellipse")
     >>> plot.boundary(nlt.fit_pocket(X, y, 2), X, y).figure.savefig("boundary.png")
     """
-    fitted = _drawable(fitted_of(model))
-    X, y = sample_rows(fitted, X, y, mapped=not _over_columns(fitted))
+    fitted = fitted_of(model)
+    X, y = _points(fitted, X, y)
     ax = axes_or_new(ax)
     _draw_fit(ax, fitted, X, y)
     # Over one input the ticks name the classes, and a legend of many would hide the top row.
@@ -90,8 +90,7 @@ def boundaries(sweep: Sweep, X: Any, y: Any = None, axes: Any = None) -> Array:
     3
     """
     shown = [(sweep._candidates[row].outcome, sweep.table[row]) for row in row_per_degree(sweep)]
-    best = _drawable(sweep.best._fitted)
-    X, y = sample_rows(best, X, y, mapped=not _over_columns(best))
+    X, y = _points(sweep.best._fitted, X, y)
     axes = panels(axes, len(shown), "degree")
     for ax, (outcome, row) in zip(axes, shown, strict=True):
         assert outcome is not None
@@ -174,13 +173,13 @@ def _projected(model: Model, X: Array, varying: Array) -> tuple[Array, list[str]
     return (scores[1:] - scores[0]).T, names, np.diag([0.0, 1.0, 1.0])
 
 
-def _drawable(fitted: Fitted) -> Fitted:
+def _points(fitted: Fitted, X: Any, y: Any) -> tuple[Array, Array]:
     if len(_axis_names(fitted)) > 2 or len(fitted.E_in) > 1:
         raise ValueError(
             f"The model has {fitted.basis.terms.d} input(s) and {len(fitted.E_in)} target(s), and "
             "a picture has room for two and one. Fit fewer columns, or see effects."
         )
-    return fitted
+    return sample_rows(fitted, X, y, mapped=not _over_columns(fitted))
 
 
 def _over_columns(fitted: Fitted) -> bool:

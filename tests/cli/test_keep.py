@@ -86,6 +86,16 @@ def test_labels_and_columns_without_names(output):
     assert columns_of(output) == {"x0": [str(2**60 + 1), "5"], "prediction": ["no", "yes"]}
 
 
+@pytest.mark.parametrize(("last", "labels"), [(3.0, "[0, 7]"), (np.nan, "[0.0, nan]")])
+def test_a_later_block_widens_the_records(last, labels):
+    nlt.fit_pocket(pd.DataFrame({"x": [0, 3]}), [0, 7]).save("labels.npz")
+    rows = pd.DataFrame({"id": [*"a" * 200_000, "longer"], "x": [*[0.0] * 200_000, last]})
+    rows.to_parquet("data.parquet")
+    assert predict("data.parquet", "--keep", "id", "-o", "out.npy", model="labels.npz") == 0
+    ends = np.load("out.npy")[[0, -1]]
+    assert (ends["id"].tolist(), str(ends["prediction"].tolist())) == (["a", "longer"], labels)
+
+
 @pytest.mark.parametrize(("name", "message"), [("key", "no column 'key'"), ("prediction", "two")])
 def test_refusals(name, message, capfd):
     pd.DataFrame({"x": [1], "prediction": [2]}).to_csv("data.csv", index=False)

@@ -99,12 +99,11 @@ class Excel(Printer):
                 f"A formula cannot find the levels of {x.data.name!r}: they are durations, over "
                 f"{_MOST_LEVELS}, or alike but for their blanks. Export the model as SQL instead."
             )
-        texts = [(t, k) for k, own in enumerate(spellings.texts(levels)) for t in own]
+        texts = list(spellings.texts(levels).items())
         texts += [(t + end, k) for t, k in texts if spellings.is_whole(t) for end in (".0", ".00")]
         text = f'TRIM(SUBSTITUTE(CLEAN({cell}),"\N{NO-BREAK SPACE}"," "))'
         state = _match(f"EXACT({text},", [(_text(_trimmed(t)), k) for t, k in texts], len(levels))
-        value = f"N({cell})"
-        numbers = [(v, k) for k, level in enumerate(levels) for v in spellings.numbers(level)]
+        value, numbers = f"N({cell})", spellings.numbers(levels)
         for k, date in enumerate(spellings.instants(levels)):
             value = f"ROUND(N({cell}),8)"
             numbers.append((round(date.timestamp() / 86400 + _DAYS_TO_1970, 8), k))

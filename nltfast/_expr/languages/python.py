@@ -132,17 +132,14 @@ def _by_level(state: Expr, values: list[float], usual: float) -> Expr:
     def among(texts: Sequence[str], negated: bool = False) -> Expr:
         return node("among", state, data=(tuple(texts), negated))
 
-    *by_level, new, gap = values
-    texts = spellings.texts(state.data.levels)
+    new, gap = values[-2:]
     dates = spellings.instants(state.data.levels)
-    if dates:
-        texts = [[date.isoformat(timespec="microseconds")[:-6]] for date in dates]
+    texts = {date.isoformat(timespec="microseconds")[:-6]: k for k, date in enumerate(dates)}
     # Levels of one value share a test, since each test takes pandas a long time.
     by_value = collections.defaultdict[float, list[str]](list)
-    for value, own in zip(
-        [*by_level, new if math.isnan(gap) else gap], [*texts, [""]], strict=True
-    ):
-        by_value[value] += own
+    for text, k in (texts or spellings.texts(state.data.levels)).items():
+        by_value[values[k]].append(text)
+    by_value[new if math.isnan(gap) else gap].append("")
     by_value.pop(new, None)
     tests = {value: among(own) for value, own in by_value.items()}
     if not tests:
