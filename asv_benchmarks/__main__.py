@@ -13,6 +13,7 @@ from . import (
     categories,
     cliffs,
     contests,
+    cores,
     csr,
     digits,
     explaining,
@@ -120,6 +121,14 @@ def outside(arguments):
     shares = {"`fit_linreg`": overhead.outside_in_fit, "`predict`": overhead.outside_in_predict}
     rows = ((label, (f"{share(s):.0%}" for s in SHAPES)) for label, share in shares.items())
     table("Time outside the kernels, on one thread", SHAPES, rows)
+
+
+def scaling(arguments):
+    def cells(one, *others):
+        return [f"{1e3 * one:,.0f} ms", *(f"{one / taken:.1f}×" for taken in others)]
+
+    rows = ((label, cells(*cores.times(*case))) for label, case in cores.CALLS.items())
+    table("threads", cores.THREADS, rows)
 
 
 def tiny(arguments):
@@ -359,7 +368,7 @@ def grouped(arguments):
 
 if __name__ == "__main__":
     functions = headline, shapes, sweeps, inputs, pocket, outside, tiny, neighbours, main_figures
-    functions += pipelines, small, memory, accuracy
+    functions += scaling, pipelines, small, memory, accuracy
     functions += boosting, real, directions, scale, equations, penalties, matrices, sobol
     functions += glm, glm_memory, glum, levels, grouped, explain
     tables = {f.__name__: f for f in functions}
