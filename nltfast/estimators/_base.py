@@ -58,6 +58,23 @@ class Learning(Estimator):
     degree: int | None
     missing: str
 
+    @property
+    def coef_(self) -> Array:
+        models = self._fitted_models()
+        if _selector_is_asking() and not _terms_are_columns(models[0]):
+            # A selector then turns to feature_importances_.
+            raise AttributeError(
+                f"The coef_ of this {type(self).__name__} has a weight for each term, which a "
+                "selector would take for a column. Give it feature_importances_."
+            )
+        weights = [model.w[~_constant_term(model)].T for model in models]
+        return np.vstack(weights) if base.is_classifier(self) else weights[0]
+
+    @property
+    def intercept_(self) -> Any:
+        weights = [model.w[_constant_term(model)].sum(axis=0) for model in self._fitted_models()]
+        return np.hstack(weights) if base.is_classifier(self) else weights[0]
+
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> float:
@@ -111,23 +128,6 @@ class Learning(Estimator):
                 "columns, nor in a pickle of release 0.1 or 0.2. Fit again, with named maps."
             )
         return np.hstack([model._background.importance() for model in models]).mean(axis=1)
-
-    @property
-    def coef_(self) -> Array:
-        models = self._fitted_models()
-        if _selector_is_asking() and not _terms_are_columns(models[0]):
-            # A selector then turns to feature_importances_.
-            raise AttributeError(
-                f"The coef_ of this {type(self).__name__} has a weight for each term, which a "
-                "selector would take for a column. Give it feature_importances_."
-            )
-        weights = [model.w[~_constant_term(model)].T for model in models]
-        return np.vstack(weights) if base.is_classifier(self) else weights[0]
-
-    @property
-    def intercept_(self) -> Any:
-        weights = [model.w[_constant_term(model)].sum(axis=0) for model in self._fitted_models()]
-        return np.hstack(weights) if base.is_classifier(self) else weights[0]
 
     def _fitted_models(self) -> list[Model]:
         validation.check_is_fitted(self)

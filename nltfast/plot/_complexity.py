@@ -148,12 +148,8 @@ def row_per_degree(sweep: Sweep) -> list[int]:
     """The rows of the models that `Sweep.model` gives, without their warnings once more."""
     if not isinstance(sweep, Sweep):
         raise ValueError(f"sweep must be the result of sweep_Q; got {type(sweep).__name__}.")
-    table = sweep.table
-    chosen = (table["Q"] == sweep.best_Q) & (table["alpha"] == sweep.best_alpha)
-    chosen &= [each.l1 == sweep.best_l1 for each in sweep._candidates]
-    order = np.lexsort((table["E_val"], ~chosen, table["Q"]))
-    order = order[~np.isnan(table["E_in"][order])]
-    return order[np.unique(table["Q"][order], return_index=True)[1]].tolist()
+    rows = map(sweep._place_of, np.unique(sweep.table["Q"]))
+    return [row for row in rows if sweep._candidates[row].outcome]
 
 
 def _leave_room_for_legend(ax: Axes) -> None:

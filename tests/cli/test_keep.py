@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import nltfast as nlt
 from nltfast._cli import main, writers
+from nltfast._passes import job
 
 IDS = [
     "007",
@@ -87,9 +88,10 @@ def test_labels_and_columns_without_names(output):
 
 
 @pytest.mark.parametrize(("last", "labels"), [(3.0, "[0, 7]"), (np.nan, "[0.0, nan]")])
-def test_a_later_block_widens_the_records(last, labels):
+def test_a_later_block_widens_the_records(last, labels, monkeypatch):
+    monkeypatch.setattr(job, "_BLOCK_BYTES", 1)
     nlt.fit_pocket(pd.DataFrame({"x": [0, 3]}), [0, 7]).save("labels.npz")
-    rows = pd.DataFrame({"id": [*"a" * 200_000, "longer"], "x": [*[0.0] * 200_000, last]})
+    rows = pd.DataFrame({"id": [*"a" * 5000, "longer"], "x": [*[0.0] * 5000, last]})
     rows.to_parquet("data.parquet")
     assert predict("data.parquet", "--keep", "id", "-o", "out.npy", model="labels.npz") == 0
     ends = np.load("out.npy")[[0, -1]]
