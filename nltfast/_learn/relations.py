@@ -11,7 +11,6 @@ from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, multiples_of
-from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
 from nltfast._design.statistics import Statistics
 from nltfast._model.domain import Domain
@@ -116,8 +115,6 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
         return []
     cholesky, relations = factorization.cholesky, []
     dropped = cholesky.dropped[cholesky.dropped < terms.D]
-    if not len(dropped):
-        return []
     own = ~np.isin(dropped, multiples_of(dropped, factorization.rounding.terms))
     vectors = cholesky.null_vectors(terms.D, own).T
     for term, vector in zip(dropped[own].tolist(), vectors, strict=True):
@@ -127,48 +124,39 @@ def _aliases(solution: Solution, marginals: Marginals) -> list[Relation]:
     return relations
 
 
-def _all_apart(cholesky: Cholesky, linear: int, D: int) -> bool:
-    """Of the kept ones among the first D terms. A dropped term has the distance 0."""
-    return all(
-        distance * (_LINEAR if term < linear else _QUADRATIC) >= 1 or distance == 0
-        for term, distance in enumerate(cholesky.distances[:D].tolist())
-    )
-
-
-def _least_square_distance(own: Factorization, D: int) -> float:
-    """A bound for the equilibrated terms: the least eigenvalue, less the penalty's part."""
-    penalty = 0.0 if own.P is None else np.square(own.P / own.cholesky.norms).sum()
-    if penalty and len(own.cholesky.dropped):
-        return 0.0
-    return float(1 / max(own.cholesky.inverse_norm(D), 1.0) ** 2 - penalty)
+def _rules_them_out(fit: Solution) -> bool:
+    """Whether the fit's own factor shows that no term is close to earlier ones."""
+    own = fit.factorization
+    if not own or not fit.basis.is_plain:
+        return False
+    cholesky, terms = own.cholesky, fit.basis.terms
+    if own.P is None:  # A dropped term has the distance 0.
+        linear, distances = terms.count(1), cholesky.distances[: terms.count(2)].tolist()
+        return not any(
+            0 < distance * (_LINEAR if term < linear else _QUADRATIC) < 1
+            for term, distance in enumerate(distances)
+        )
+    # The least eigenvalue, less the penalty's part, bounds the squares of all distances.
+    penalty = np.square(own.P / cholesky.norms).sum()
+    least = 1 / max(cholesky.inverse_norm(terms.D), 1.0) ** 2 - penalty
+    return not len(cholesky.dropped) and least >= _LINEAR**-2
 
 
 def _near_relations(
     systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
 ) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
-    # The fit's own factor can rule them out, unless a penalty or other coordinates hide them.
-    own = fit.factorization
-    own = own if fit.basis.is_plain else None
-    if own and _least_square_distance(own, fit.basis.terms.D) >= _LINEAR**-2:
-        return []
-    telling = own.cholesky if own and own.P is None else None
-    terms = fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)
+    terms = None if _rules_them_out(fit) else fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)
     if not terms or terms.D < 3:
         return []
-    linear = terms.count(1)
-    if telling and _all_apart(telling, linear, terms.D):
-        return []
+    is_linear = np.arange(terms.D) < terms.count(1)
     left_out = np.zeros(terms.D, bool) if fit.kept is None else ~fit.kept[: terms.D]
-    limits = np.full(terms.D, _QUADRATIC)
-    limits[:linear] = _LINEAR
+    limits = np.where(is_linear, _LINEAR, _QUADRATIC)
     theirs, gram = _unmixed(systems, terms)
     cholesky = factorize(gram, left_out)
     close = (cholesky.distances * limits < 1) & ~left_out
     # Few rows make terms close by chance. An exact relation counts if a row is left to confirm it.
-    enough = marginals.rows >= _ROWS_PER_TERM * np.where(
-        np.arange(terms.D) < linear, linear, terms.D
-    )
+    enough = marginals.rows >= _ROWS_PER_TERM * np.where(is_linear, terms.count(1), terms.D)
     if sample and (close & ~enough).any():
         distinct = len(np.unique(sample(_ROWS_PER_TERM * terms.D), axis=0))
         enough |= ~cholesky.kept & (cholesky.kept.sum() < distinct)
@@ -177,17 +165,15 @@ def _near_relations(
         return []
     # Products with a 0/1 flag are mostly 0. Those with a close input repeat its relation.
     plain = marginals.two_valued & (marginals.low == 0) & (marginals.high == 1)
-    plain[terms.subset(np.r_[0, np.flatnonzero(close[:linear])]).inputs] = True
+    plain[terms.subset(np.r_[0, np.flatnonzero(close & is_linear)]).inputs] = True
     polynomials = cholesky.orthonormal(terms.D) * math.sqrt(marginals.weight) / limits
-    for term, vector in zip(
-        cholesky.dropped.tolist(), cholesky.null_vectors(terms.D).T, strict=True
-    ):
+    for term, vector in zip(cholesky.dropped, cholesky.null_vectors(terms.D).T, strict=True):
         polynomials[:, term] = _exact(cholesky, vector, marginals.weight)
     ours, relations = fit.basis.over(terms), []
     # The other levels all but give the last one wherever some level is rare.
     indicators = set(fit.basis.terms.indicators)
     for term in np.flatnonzero(close).tolist():
-        inputs, quadratic = [j for j, _ in terms.factors_of(term)], term >= linear
+        inputs, quadratic = [j for j, _ in terms.factors_of(term)], not is_linear[term]
         natural = (quadratic and plain[inputs].any()) or not indicators.isdisjoint(inputs)
         if marginals.deviation[inputs].all() and not natural:
             w = np.pad(ours.convert(polynomials[:, term], theirs), (0, fit.basis.terms.D - terms.D))

@@ -122,11 +122,11 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Arr
     frames = np.vstack([centre, mean[d:] * terms.has_constant]), gain, mix
     ridge, rounding = np.zeros((2, terms.D, len(rows)))
     if alpha:  # It is stated for inputs whose deviation is 1, and leaves no term to drop.
-        ridge = alpha * _terms_at(terms, np.where(deviation[:d], deviation[:d] * gain, 1.0)) ** 2
+        ridge = alpha * terms.values_at(np.where(deviation[:d], deviation[:d] * gain, 1.0)) ** 2
         ridge[0] *= not terms.has_constant
     else:
         rounding = _rounding(terms, np.maximum(-low, high)[:d], deviation[:d])
-    by_term, tree = (ridge, rounding, _terms_at(terms, gain)), Basis.raw(terms).tree
+    by_term, tree = (ridge, rounding, terms.values_at(gain)), Basis.raw(terms).tree
     multiples = frozen(terms.times if isinstance(terms, AllTerms) else np.empty((0, 0)), np.int32)
     solved = _kernels.solve_groups(X, y, grouping, frames, by_term, tree, multiples, moves)
 
@@ -137,15 +137,6 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Arr
     statistics = rows.copy(), weight[0], mean, deviation, low, high, solved.gram
     fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, solved.losses, settled
     return Batch(*statistics, *fits).pick(slice(len(data.size)))
-
-
-def _terms_at(terms: Terms, points: Array) -> Array:
-    """The (D, groups) values of the terms, at a point for each group."""
-    parent, first, _, partials = terms.ancestry
-    values = np.ones((len(parent), points.shape[1]))
-    for layer in terms.by_degree:
-        values[layer] = values[parent[layer]] * points[first[layer]]
-    return values[partials]
 
 
 def _rounding(terms: Terms, largest: Array, deviation: Array) -> Array:

@@ -25,27 +25,19 @@ def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
         places = np.arange(len(first), dtype=np.min_scalar_type(len(first)))
         return cells[first], places.repeat(np.diff(first, append=rows))
     codes, keys = _coded(cells)
-    _require_keys(codes, keys)
+    may_lack = keys.dtype.kind in "OfmM"
+    absent = [k for k, key in enumerate(keys if may_lack else ()) if _is_missing(key)]
+    if absent or codes.min(initial=0) < 0:
+        for row in np.flatnonzero(np.isin(codes, [-1, *absent]))[:1]:
+            raise ValueError(f"groups has no key in row {row}. Give it one, or remove the row.")
     used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
-    keys = _plainest(keys[used])
+    places, keys = np.zeros(len(keys), np.min_scalar_type(len(used))), _plainest(keys[used])
     try:
         order = np.argsort(keys, kind="stable")
     except TypeError:
         order = np.argsort([f"{type(key).__name__} {key}" for key in keys])
-    if len(used) == len(order) and np.array_equal(used[order], np.arange(len(used))):
-        return keys, codes
-    places = np.zeros(used[-1] + 1, np.intp)
     places[used[order]] = np.arange(len(used))
     return keys[order], places[codes]
-
-
-def _require_keys(codes: Array, keys: Array) -> None:
-    absent = []
-    if keys.dtype.kind in "OfmM":
-        absent = [k for k, key in enumerate(keys) if _is_missing(key)]
-    if absent or codes.min(initial=0) < 0:
-        for row in np.flatnonzero(np.isin(codes, [-1, *absent]))[:1]:
-            raise ValueError(f"groups has no key in row {row}. Give it one, or remove the row.")
 
 
 def find_keys(keys: Array, wanted: Array) -> Array:

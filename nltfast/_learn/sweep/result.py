@@ -1,9 +1,8 @@
 """The result of a sweep: its table, its models, and how it prints."""
 
 import dataclasses
-import html
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,11 @@ from nltfast._learn.outcome import Outcome
 from nltfast._learn.sweep.candidates import Candidate
 from nltfast._learn.sweep.choice import RULES, Choice, checked_best
 from nltfast._losses import Loss
+from nltfast._model.display import Part, Shown
 from nltfast._model.model import Model
 from nltfast._model.storage import State, restored, state_of
 from nltfast._support.arrays import Array, frozen
 from nltfast._support.memory import format_count
-from nltfast._support.printing import encodable
 
 _FIELDS = [
     ("Q", np.int64),
@@ -50,7 +49,7 @@ class _Row(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class Sweep:
+class Sweep(Shown):
     """The errors of each degree and penalty, and the choice among them. `sweep_Q` makes one.
 
     It prints as a table.
@@ -145,15 +144,18 @@ class Sweep:
             marks.append("(!)")
         return " ".join(marks)
 
-    def _notes(self) -> list[str]:
-        notes = [f"Errors are {self._kind()}; E_val is from {self._method}.", self._choice()]
+    def _parts(self) -> Iterator[Part]:
+        yield self._cells()
+        yield f"Errors are {self._kind()}; E_val is from {self._method}."
+        yield self._choice()
         if self._has_bound:
-            notes.append("bound is the VC bound on E_out - E_in, at 95%.")
+            yield "bound is the VC bound on E_out - E_in, at 95%."
         degrees: dict[str, dict[int, None]] = {}
         for each in self._candidates:
             for remark in each.remarks:
                 degrees.setdefault(remark, {})[each.Q] = None
-        return notes + [f"Q={', '.join(map(str, at))}: {text}" for text, at in degrees.items()]
+        for remark, at in degrees.items():
+            yield f"Q={', '.join(map(str, at))}: {remark}"
 
     def _kind(self) -> str:
         loss = self._shown
@@ -171,23 +173,6 @@ class Sweep:
             "E_val would choose a model that predicts one class for all rows, so the loss chooses: "
             f"best is {RULES[self._rule]} held-out {self.best._fitted.loss.name} loss, "
             f"at {self._candidates[self._chosen].deciding:.5g}."
-        )
-
-    def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
-        lines = ["  ".join([*map(str.rjust, row, widths), row[-1]]).rstrip() for row in cells]
-        return encodable("\n".join(lines + self._notes()))
-
-    def _repr_html_(self) -> str:
-        def line(tag: str, row: list[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in row) + "</tr>"
-
-        head, *rows = self._cells()
-        body = "".join(line("td", row) for row in rows)
-        notes = "<br>".join(map(html.escape, self._notes()))
-        return (
-            f"<table><thead>{line('th', head)}</thead><tbody>{body}</tbody></table><p>{notes}</p>"
         )
 
 
