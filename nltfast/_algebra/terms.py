@@ -309,8 +309,9 @@ class ChosenTerms(Terms):
         return divisors
 
     def _raised(self, j: int) -> tuple[Array, Array, Array]:
-        rows = np.array([row for row in self._divisors[j] if row[0] >= 0], int).reshape(-1, 3)
-        return rows[:, 0], rows[:, 1], rows[:, 2]
+        rows = np.array(self._divisors.get(j, ()), int).reshape(-1, 3)
+        lower, upper, powers = rows[rows[:, 0] >= 0].T
+        return lower, upper, powers
 
     @cached_property
     def closed(self) -> bool:  # type: ignore[override]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nltfast._algebra.terms import InputNames
-from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
+from nltfast._design.maps.inputs import InputMaps, Unseen
 from nltfast._expr import nodes
 from nltfast._features.calendar import CalendarPart
 from nltfast._features.composed import Composed
@@ -204,7 +204,7 @@ class ColumnMaps(InputMaps):
         fills = self.missing == "indicate"
         if self._keeps_complete_rows and not (fills and np.isnan(piece.X).any()):
             return piece
-        return with_inputs(piece, self.inputs(self.values_in(piece, unseen)))
+        return Piece(self.inputs(self.values_in(piece, unseen)), piece.roles)
 
     def values_in(self, piece: Piece, unseen: Unseen) -> list[Array]:
         """Each column as its map takes it."""
@@ -247,4 +247,4 @@ class WithSlopes(ColumnMaps):
         pairs = zip(values, self.by_column, strict=True)
         slopes = np.hstack([own.slopes(x) for x, column in pairs for own in column.features])
         slopes[np.isnan(slopes)] = 0.0
-        return with_inputs(piece, np.hstack([self.inputs(values), slopes]))
+        return Piece(np.hstack([self.inputs(values), slopes]), piece.roles)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._design.maps.inputs import InputMaps, Unseen, with_inputs
+from nltfast._design.maps.inputs import InputMaps, Unseen
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.containers import as_table
@@ -106,7 +106,7 @@ class FunctionMaps(InputMaps):
         complete = _complete_rows(piece)
         if len(complete):
             inputs[complete] = self._call(piece.X[complete], start + complete, place)[0]
-        return with_inputs(piece, inputs)
+        return Piece(inputs, piece.roles)
 
     def on_grid(self, X: Array) -> Array:
         return self._call(X, np.arange(len(X)), " of the picture's grid", finite=False)[0]

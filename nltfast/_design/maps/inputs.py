@@ -100,7 +100,3 @@ def _unseen_message(unseen: Unseen, columns: Sequence[str], most: int = 5) -> st
         f"X has what the training data had not: {'; '.join(found)}{more}. Such a cell gets the "
         "mean over its column's fitted rows. Check the spelling, or fit again with such rows."
     )
-
-
-def with_inputs(piece: Piece, inputs: Array) -> Piece:
-    return piece._replace(X=np.asarray(inputs, float), levels=())

@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.exponents import choose_terms, require_degree
 from nltfast._algebra.terms import Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import ColumnMaps
-from nltfast._sources.labels import terms_by_label
+from nltfast._sources.containers import terms_by_label
 from nltfast._sources.reader import Reader
 from nltfast._sources.tables import Labels
 from nltfast._support.errors import whole_number
