@@ -24,7 +24,7 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
     else:
         reader = schema.matched_columns(reader, with_target=True)
         drops = reader.drops_missing or schema.maps.missing != "error"
-        reader = schema.maps.with_types(reader, drops)
+        reader = reader.typed(schema.maps.types, drops)
     target: Any = "numbers" if fitted.classes is None else "signs"
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, kept = np.random.default_rng(0), np.empty((0, reader.width + 2))
