@@ -1,7 +1,4 @@
-"""The passes that sum the derivatives of a loss. See "Newton's method" in docs/numerics.md.
-
-Each is at the weights w: those of one `target`, or of a joint loss with a row for each class.
-"""
+"""The passes of the solvers that descend. See "Newton's method" in docs/numerics.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.basis import Basis
 from nltfast._design.gram import Reduction, transposed_product
 from nltfast._design.scores import ScoringJob, product, scores_of
 from nltfast._losses import SATURATED, Loss
 from nltfast._passes.job import State
-from nltfast._passes.sample import thinned
+from nltfast._passes.sample import PickRows, Rows, thinned
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import EPS, Array, may_overflow
 
@@ -26,6 +24,8 @@ _SAMPLE_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class _AtPoint(ScoringJob[State]):
+    """w has one row, for the `target`; or for a joint loss, one for each class."""
+
     loss: Loss
     target: int
 
@@ -237,3 +237,33 @@ class SampleBySaturation(_AtPoint[Saturation]):
     def merge(self, a: Saturation, b: Saturation) -> Saturation:
         joined = map(np.vstack, zip(a, b, strict=True))
         return Saturation(*(thinned(rows, _SAMPLE_ROWS) for rows in joined))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleByLeverage(PickRows):
+    """Its weighted sums stand for those of all rows, the rare and the far ones included.
+
+    A row's chance is `share` times its weight, times the mean of 1 and its leverage.
+    """
+
+    basis: Basis
+    probes: Array
+    """Random polynomials of mean square 1, whose squares on a row estimate its leverage."""
+
+    uses_positions, version, outputs = False, 2, 16
+
+    @property
+    def cost(self) -> int:
+        return self.probes.size
+
+    def step(self, block: Block) -> Rows:
+        values = self.basis.evaluate(block.X, self.probes)
+        chance = np.einsum("ij,ij->j", values, values)
+        chance += len(values)
+        chance *= self.share / (2 * len(values)) * (1.0 if block.weight is None else block.weight)
+        np.fmin(chance, 1.0, out=chance)
+        # A row is taken where the sum of the chances so far passes 0.5, 1.5 and so on.
+        so_far = np.cumsum(chance)
+        taken = np.searchsorted(so_far, np.arange(0.5, so_far[-1]))
+        weight = (1.0 if block.weight is None else block.weight[taken]) / chance[taken]
+        return Rows.of(block, taken)._replace(weight=weight)

@@ -1,5 +1,6 @@
 """The losses of counts."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -75,12 +76,9 @@ class NegativeBinomial(LogLink):
         """With the likeliest θ."""
         from scipy.optimize import brentq
 
-        slopes: dict[float, float] = {}
-
+        @functools.cache  # Each takes a pass.
         def slope(logarithm: float) -> float:
-            if logarithm not in slopes:
-                slopes[logarithm] = total(_SlopeByTheta(math.exp(logarithm)))
-            return slopes[logarithm]
+            return total(_SlopeByTheta(math.exp(logarithm)))
 
         least, most = math.log(_LEAST_THETA), math.log(_MOST_THETA * max(y_mean, 1.0))
         here, step = (math.log(self.theta), 0.02) if self.theta else (0.0, 1.0)

@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._design.derivatives import SumSlopes
-from nltfast._design.leverage_sample import SampleByLeverage
+from nltfast._design.derivatives import SampleByLeverage, SumSlopes
 from nltfast._passes.runner import Execution, running
 from nltfast._solvers.class_systems import to_unknowns
 from nltfast._solvers.descent import Move, Point, descend, shortened
