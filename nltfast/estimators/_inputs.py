@@ -9,9 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, multiclass, validation
 
 from nltfast._sources.blocks import BlockSpec, is_missing
+from nltfast._sources.columns import positions_by_label
 from nltfast._sources.containers import as_table
 from nltfast._sources.frames import is_pandas, require_one_order
-from nltfast._sources.labels import positions_by_label
 from nltfast._sources.tables import library_of
 from nltfast._support.arrays import Array
 
