@@ -118,7 +118,7 @@ def _factor_tables(terms: Terms, numbers: Array) -> tuple[Array, Array]:
     for layer in terms.by_degree:
         without_first[layer] = np.where(run[layer] > 1, without_first[parent[layer]], parent[layer])
     by_place = [partials[numbers]]
-    while (rest := without_first[by_place[-1]]).any():
-        by_place.append(rest)
+    while without_first[by_place[-1]].any():
+        by_place.append(without_first[by_place[-1]])
     table = np.column_stack(by_place)
     return np.where(table > 0, first[table], 0), run[table]

@@ -88,7 +88,8 @@ class Terms(ABC):
         """The (D, d) exponents."""
         table = np.zeros((self.D, self.d), np.int64)
         parent, first, _, partials = self.ancestry
-        while len(terms := np.flatnonzero(partials)):
+        while partials.any():
+            terms = np.flatnonzero(partials)
             table[terms, first[partials[terms]]] += 1
             partials = parent[partials]
         return table

@@ -40,6 +40,12 @@ def test_changes_of_basis_keep_the_polynomial(basis, random):
     assert_allclose(by_definition(basis, X) @ from_lower, naive.phi(X, 2) @ w[:10, 0], atol=1e-8)
 
 
+def test_sums_of_raw_monomials_give_those_of_the_basis(basis, random):
+    X = random.normal(size=(70, 3))
+    sums = basis.to_raw_transposed(naive.phi(X, 3).sum(axis=0))
+    assert_allclose(sums, by_definition(basis, X).sum(axis=0), rtol=1e-9)
+
+
 @pytest.mark.parametrize("unit", [1.0, 1e-120, 1e120])
 def test_many_polynomials_get_the_weights_that_each_gets_alone(basis, unit, random):
     pair = random.normal(size=(2, 20, 12)) * [[[1]], [[1e-17]]]

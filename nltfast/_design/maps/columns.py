@@ -152,19 +152,16 @@ class ColumnMaps(InputMaps):
 
     @cached_property
     def described(self) -> tuple[Input, ...]:
-        inputs = []
-        for place, (j, feature, _) in enumerate(self.sources):
-            column = self.by_column[j]
-            is_seconds = column.map == Identity() and place == self.inputs_by_column[j].start
+        inputs = [
+            Input(j, "flag" if feature.are_indicators else "number", self.by_column[j].named)
+            for j, feature, _ in self.sources
+        ]
+        for column, at in zip(self.by_column, self.inputs_by_column, strict=True):
             if isinstance(column.map, Code):
                 category = Category(column.map.levels, column.map.shares)
-                inputs.append(Input(j, "code", column.named, category))
-            elif feature.are_indicators:
-                inputs.append(Input(j, "flag", column.named))
-            elif column.dated and is_seconds:
-                inputs.append(Input(j, "date", column.named))
-            else:
-                inputs.append(Input(j, "number", column.named))
+                inputs[at.start] = inputs[at.start]._replace(kind="code", category=category)
+            elif column.dated and column.map == Identity():
+                inputs[at.start] = inputs[at.start]._replace(kind="date")
         return tuple(inputs)
 
     @cached_property

@@ -132,9 +132,8 @@ class FunctionMaps(InputMaps):
             raise ValueError(f"The maps function returned {result} for {where}. {_SHAPE}")
         try:
             table = as_table(result, "The result")
-            inputs = BlockSpec(None, False, "none").numbers(
-                table.rows(slice(None)), "The result", 0
-            )
+            cells = table.rows(slice(None))
+            inputs = BlockSpec(None, False, "none").numbers(cells, "The result", 0)
         except ValueError as error:
             raise ValueError(f"The maps function failed on {where}. {error} {_SHAPE}") from None
         shape, inputs = inputs.shape, inputs[:, None] if inputs.ndim == 1 else inputs
@@ -143,7 +142,8 @@ class FunctionMaps(InputMaps):
             raise ValueError(
                 f"The maps function returned shape {shape} for {where}, and not {wanted}. {_SHAPE}"
             )
-        for row, column in np.argwhere(~np.isfinite(inputs))[:1] if finite else ():
+        if finite and not np.isfinite(inputs).all():
+            row, column = np.argwhere(~np.isfinite(inputs))[0]
             value = "NaN" if np.isnan(inputs[row, column]) else "infinity"
             raise ValueError(
                 f"The maps function returned {value} for row {rows[row]}{place}, in its column "

@@ -119,9 +119,8 @@ def _warn_of_misspelling(name: str, levels: Mapping[str, int]) -> None:
     """A rare level that differs from a common one only in case, width or a full stop."""
     commonest: dict[str, str] = {}
     for level in sorted(levels, key=lambda each: (-levels[each], each)):
-        twin = commonest.setdefault(
-            unicodedata.normalize("NFKC", level).casefold().rstrip("."), level
-        )
+        folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        twin = commonest.setdefault(folded, level)
         if _RARER * levels[level] <= levels[twin]:
             warn(
                 f"Column {name!r} has {level[:60]!r} in {levels[level]} row(s) and {twin[:60]!r} "
