@@ -194,28 +194,35 @@ class ColumnMaps(InputMaps):
         return owner if self.by_column[owner].is_number else None
 
     @cached_property
-    def _keeps_complete_rows(self) -> bool:
-        return all(column.is_number and column.width == 1 for column in self.by_column)
+    def _is_unmapped(self) -> Array:
+        return np.array([each.map == Identity() and not each.further for each in self.by_column])
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
-        fills = self.missing == "indicate"
-        if self._keeps_complete_rows and not (fills and np.isnan(piece.X).any()):
+        """Most columns are just copied, and all at once."""
+        is_copied = self._is_unmapped
+        if self.missing == "indicate" and np.isnan(piece.X).any():
+            is_copied = is_copied & ~np.isnan(piece.X).any(axis=0)
+        if is_copied.all() and len(is_copied) == len(self.owners):
             return piece
-        return Piece(self.inputs(self.values_in(piece, unseen)), piece.roles)
+        out = np.zeros((len(piece.X), len(self.owners)))
+        out[:, np.searchsorted(self.owners, np.flatnonzero(is_copied))] = piece.X[:, is_copied]
+        for j in np.flatnonzero(~is_copied).tolist():
+            at = self.inputs_by_column[j]
+            self.by_column[j].write(self._values(piece, j, unseen), out[:, at.start : at.stop])
+        return Piece(out, piece.roles)
 
-    def values_in(self, piece: Piece, unseen: Unseen) -> list[Array]:
-        """Each column as its map takes it."""
-        values = list(np.ascontiguousarray(piece.X.T, float))
-        for j, column in enumerate(self.by_column):
-            if column.levels is not None and piece.levels[j] != column.levels:
-                codes, names = values[j], piece.levels[j]
-                positions = {level: position for position, level in enumerate(column.levels)}
-                values[j] = looked_up(codes, [positions.get(name, UNSEEN) for name in names])
-                new = np.bincount(codes[values[j] == UNSEEN].astype(np.intp))
-                unseen.update({(j, names[code]): int(new[code]) for code in np.flatnonzero(new)})
-            if self.missing == "indicate" and not column.flagged and np.isnan(values[j]).any():
-                unseen[j, None] += int(np.isnan(values[j]).sum())
-        return values
+    def _values(self, piece: Piece, j: int, unseen: Unseen) -> Array:
+        """A column as its map takes it."""
+        column, x = self.by_column[j], np.ascontiguousarray(piece.X[:, j], float)
+        if column.levels is not None and piece.levels[j] != column.levels:
+            codes, names = x, piece.levels[j]
+            positions = {level: position for position, level in enumerate(column.levels)}
+            x = looked_up(codes, [positions.get(name, UNSEEN) for name in names])
+            new = np.bincount(codes[x == UNSEEN].astype(np.intp))
+            unseen.update({(j, names[code]): int(new[code]) for code in np.flatnonzero(new)})
+        if self.missing == "indicate" and not column.flagged and np.isnan(x).any():
+            unseen[j, None] += int(np.isnan(x).sum())
+        return x
 
     def inputs(self, values: list[Array]) -> Array:
         """The (n, d) inputs from the n values of each column."""
@@ -240,7 +247,7 @@ class WithSlopes(ColumnMaps):
         return 2 * ColumnMaps(self.by_column, self.column_names).input_names
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
-        values = self.values_in(piece, unseen)
+        values = [self._values(piece, j, unseen) for j in range(len(self.by_column))]
         pairs = zip(values, self.by_column, strict=True)
         slopes = np.hstack([own.slopes(x) for x, column in pairs for own in column.features])
         slopes[np.isnan(slopes)] = 0.0

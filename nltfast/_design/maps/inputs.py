@@ -9,6 +9,7 @@ import numpy as np
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.errors import ExtrapolationWarning, warn
 
 Unseen = Counter[tuple[int, str | None]]
@@ -33,7 +34,7 @@ class InputMaps(ABC):
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
         """The piece that begins at row `start`, with the inputs as X. A gap that stays is NaN."""
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return self.column_names or tuple(f"x{j}" for j in range(len(self.types)))
 

@@ -14,6 +14,7 @@ from nltfast._sources.column_types import ColumnKind, ColumnType, level_name
 from nltfast._sources.columns import column_label, column_position
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
+from nltfast._support.caching import cached_property
 from nltfast._support.errors import one_of
 
 MISSING = ("error", "drop", "indicate")
@@ -98,7 +99,7 @@ class Request(InputMaps):
         constants = [each for each in code.co_consts if type(each) in (int, float)] if code else []
         return self.by_column, self.missing, code and (code.co_code, code.co_names), constants
 
-    @property
+    @cached_property
     def types(self) -> tuple[ColumnType, ...]:
         fills = self.missing == "indicate"
         return tuple(column_type(wanted.kind, wanted.dated, fills) for wanted in self.by_column)

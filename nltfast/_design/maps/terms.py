@@ -1,8 +1,9 @@
 """The terms in the inputs that stand for given terms in the columns."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ def terms_for(reader: Reader | ReaderOutline, Q: int, table: Any, penalized: boo
         return choose_terms(reader.width, Q, table)
     keeps_first = [penalized and not each.map.has_baseline for each in maps.by_column]
     if table is not None:
-        return _terms(maps, _from_table(maps, choose_terms(len(maps.types), Q, table), keeps_first))
+        by_column = choose_terms(len(maps.types), Q, table)
+        return _terms(maps, tuple(_from_table(maps, by_column, keeps_first)))
     return _up_to(maps, whole_number("Q", Q), keeps_first)
 
 
@@ -96,7 +98,11 @@ def _count(choices: Choices, Q: int) -> int:
 
 def _up_to(maps: ColumnMaps, Q: int, keeps_first: list[bool]) -> Terms:
     require_degree(Q)
-    choices = _choices(maps, Q, keeps_first)
+    return _terms(maps, _multiplied(_choices(maps, Q, keeps_first), Q))
+
+
+@functools.lru_cache(maxsize=4)
+def _multiplied(choices: Choices, Q: int) -> tuple[Product, ...]:
     _require_few(_count(choices, Q))
     by_degree: list[list[Product]] = [[()], *([] for _ in range(Q))]
     for own in choices:
@@ -104,11 +110,10 @@ def _up_to(maps: ColumnMaps, Q: int, keeps_first: list[bool]) -> Terms:
             for k, tails in enumerate(own[:degree], 1):
                 heads = by_degree[degree - k]
                 by_degree[degree] += [head + tail for tail in tails for head in heads]
-    return _terms(maps, (product for each in by_degree for product in sorted(each)))
+    return tuple(product for each in by_degree for product in sorted(each))
 
 
-def _terms(maps: ColumnMaps, products: Iterable[Product]) -> Terms:
-    products = tuple(products)
+def _terms(maps: ColumnMaps, products: tuple[Product, ...]) -> Terms:
     if not products:
         raise ValueError("terms has no term left, since its categories have no levels.")
     return terms_of(len(maps.owners), products, maps.indicators, tuple(maps.owners.tolist()))
