@@ -31,14 +31,14 @@ from nltfast._support.caching import cached_property
 from nltfast._support.forks import compiling
 from nltfast._support.work import stretches
 
-# The accumulator takes half the registers, which hides the latency of a multiply-add.
-WIDTH = 2 * LANES * LANES
+# Eight independent registers hide the latency of a multiply-add.
+WIDTH = 8 * LANES
 # Longer code gains little, since it leaves the CPU's cache, and takes over half a second to make.
-_MOST_STEPS = 1600
+_MOST_STEPS = 1200
 # A shape gets its code once the kernel has taken so many steps for it. An input counts as several.
 _LEAST_WORK, _STEPS_PER_INPUT = 30_000_000, 8
 # Short code takes a hundredth of the kernel's time to compile, so the first shapes get it at once.
-_FIRST_SHAPES, _FEW_STEPS = 4, 200
+_FIRST_SHAPES, _FEW_STEPS = 4, 150
 
 
 class _Code:
@@ -60,13 +60,16 @@ class Polynomials:
     def __init__(self, program: Program, w: Array, unrolls: bool) -> None:
         self._program, self._numbers = program, with_constants(w)
         self.outputs = len(w) * len(program.results)
-        size = len(program.setup) + len(program.steps) + _STEPS_PER_INPUT * len(program.centre)
+        operations = np.concatenate([program.setup[:, 0], program.steps[:, 0]])
+        arithmetic = np.count_nonzero((operations != START) & (operations != STORE))
+        size = int(arithmetic) + _STEPS_PER_INPUT * len(program.centre)
         self._cost, self._code = size * len(w), None
         if unrolls and size <= _MOST_STEPS and not numba.config.DISABLE_JIT:
             self._code = _code_of(Shape.of(program))
             if size <= _FEW_STEPS and _code_of.cache_info().misses <= _FIRST_SHAPES:
                 self._code.work += _LEAST_WORK
-            self._tables = [each.ctypes.data for each in (*program[:3], self._numbers)]
+            tables = program.centre, program.gain, program.numbers
+            self._addresses = [each.ctypes.data for each in (*tables, self._numbers)]
 
     def __call__(self, X: Array) -> Array:
         out = np.empty((self.outputs, len(X)))
@@ -99,7 +102,7 @@ class Polynomials:
             first = min(part.start, len(X) - ROWS)
             places = X.ctypes.data + first * X.shape[1] * 8, out.ctypes.data + first * 8
             sizes = part.stop - first, *self._numbers.shape, out.shape[1]
-            faults += function(*self._tables, *places, *sizes)
+            faults += function(*self._addresses, *places, *sizes)
         return not faults
 
 

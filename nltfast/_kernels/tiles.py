@@ -3,6 +3,8 @@
 A partial product is a term, or a product of some of its factors on the way to it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nltfast._kernels.arguments import Coordinates, Tree
@@ -17,7 +19,7 @@ def factor_count(coordinates: Coordinates) -> int:
 
 
 @inlined
-def _put(x: Vector, j: int, centre: Array, gain: Array, tile: Array, cell: int) -> None:
+def _put(x: Vector, j: Any, centre: Array, gain: Array, tile: Array, cell: int) -> None:
     centred = x - splat(centre[np.uintp(j)], LANES)
     store(tile, cell, centred * splat(gain[np.uintp(j)], LANES))
 

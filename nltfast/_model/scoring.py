@@ -98,7 +98,7 @@ class Values(RowFunction):
         else:
             scores = np.empty((len(w), len(X))) if in_place is None else in_place
             is_ordinary = fitted.evaluator(X, scores)
-        if is_ordinary and not piece.extras:
+        if is_ordinary and not piece.roles:
             block: Any = Block(X, _UNSEEN, None, _UNSEEN, start, start + len(X))
             values = scores.T
         else:

@@ -4,26 +4,21 @@ import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
 
-import numpy as np
-
-from nltfast._passes.job import Job, MergeTree, Tally, block_rows, csr_block_rows, merge_tallies
+from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
 from nltfast._passes.subsample import Subsample
 from nltfast._passes.threads import ordered_map
-from nltfast._sources.arrays import ArrayReader, CsrReader
+from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
-from nltfast._sources.dask_tables import compute, delayed
+from nltfast._sources.dask_tables import Partitions, compute, delayed
 from nltfast._sources.reader import Piece, Reader
-from nltfast._support.arrays import Array
-from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
-from nltfast._support.errors import import_extra
+from nltfast._support.csr import CsrRows
 
-CHECKPOINT_SECONDS = 30.0
-# Every pass takes this many rows as one block, unless they are very wide.
-_FEW_ROWS = 4096
+FEW_ROWS = 4096
+"""Every pass takes this many rows as one block, unless they are very wide."""
 _NO_ROWS = Tally()
 
 Visit = Callable[[Callable[[Block], Any]], Any]
@@ -32,40 +27,11 @@ Leaves = Generator[tuple[int, Tally], None, None]
 """Results for a `MergeTree`, each with the number of leaves that it stands for."""
 
 
-class Execution(NamedTuple):
-    """The options that say how a call runs, and have no say in its result."""
-
-    threads: int | None = None
-    progress: bool | None = None
-    checkpoint: PathLike | None = None
-    checkpoint_every: float = CHECKPOINT_SECONDS
-
-
-def is_in_memory(reader: Reader) -> bool:
-    return isinstance(reader, ArrayReader) and reader.in_memory
-
-
-def rows_for(reader: Reader, cost: int, outputs: int = 0) -> int:
-    if isinstance(reader, CsrReader):
-        return csr_block_rows(max(cost, 16 * reader.width), reader.length)
-    return block_rows(cost, reader.width + reader.targets + outputs)
-
-
-def rows_for_job(reader: Reader, job: Job[Any], spec: BlockSpec) -> int:
-    return rows_for(_read_for(reader, job), job.cost, job.outputs + _sign_columns(spec))
-
-
-def _read_for(reader: Reader, job: Job[Any]) -> Reader:
-    return reader.compressed() if reader.sparse and job.takes_csr else reader
-
-
-def _sign_columns(spec: BlockSpec) -> int:
-    """Those that the reader does not count, since they come from its one column of labels."""
-    return 0 if spec.classes is None or len(spec.classes) <= 2 else len(spec.classes)
-
-
 class Engine(ABC):
     """Of one reader's rows."""
+
+    small: tuple[BlockSpec, Block] | None = None
+    """The first block of the last pass, if it has few rows and lies in this process."""
 
     @abstractmethod
     def count(self, spec: BlockSpec) -> Tally:
@@ -84,34 +50,26 @@ class Engine(ABC):
     def visits(self, spec: BlockSpec) -> Iterator[Visit]:
         """The blocks one after another. A visit may give None for one that has no rows."""
 
-    @abstractmethod
-    def gather(
-        self, results: Callable[[Reader, Execution], Array], execution: Execution, like: Array
-    ) -> Any:
-        """The `results` of all rows, as an array or a lazy one, with the row type of `like`."""
 
-    def head(self, spec: BlockSpec, rows: int) -> Block | None:
-        """The first rows, where they are at hand without asking a cluster or a user's object."""
-        return None
-
-    def only_block(self, spec: BlockSpec, rows: int) -> Block | None:
-        """All of the `rows`, if they are few, dense and local."""
-        return None
-
-    def array_block(self, spec: BlockSpec) -> Block | None:
-        """All rows of a small array in memory. They are checked only once."""
-        return None
+def is_in_memory(reader: Reader) -> bool:
+    return isinstance(reader, ArrayReader) and reader.in_memory
 
 
-def engine_for(reader: Reader, threads: int = 1) -> Engine:
-    return Dask(reader) if reader.partitions else Threads(reader, threads)
+def _sign_columns(spec: BlockSpec) -> int:
+    """Those that the reader does not count, since they come from its one column of labels."""
+    return 0 if spec.classes is None or len(spec.classes) <= 2 else len(spec.classes)
+
+
+def reading_for(job: Job[Any], reader: Reader, spec: BlockSpec) -> tuple[Reader, int]:
+    """The reader that the job takes, and the rows of its blocks."""
+    reader = reader.compressed() if reader.sparse and job.takes_csr else reader
+    return reader, block_rows(reader, job.cost, job.outputs + _sign_columns(spec))
 
 
 class Threads(Engine):
-    def __init__(self, reader: Reader, threads: int, before: Tally = _NO_ROWS) -> None:
+    def __init__(self, reader: Reader, threads: int = 1, before: Tally = _NO_ROWS) -> None:
         """`before` counts the rows of earlier partitions."""
         self._reader, self._threads, self._before = reader, threads, before
-        self._small: tuple[BlockSpec, Block] | None = None
 
     def _pieces(self, reader: Reader, spec: BlockSpec, rows: int, skip: int = 0) -> CompletePieces:
         first = self._before.rows + self._before.missing
@@ -120,96 +78,82 @@ class Threads(Engine):
     def count(self, spec: BlockSpec) -> Tally:
         if self._reader.length is not None and not spec.drops_rows:
             return Tally(None, self._reader.length)
-        pieces = self._pieces(self._reader, spec, rows_for(self._reader, 1))
+        pieces = self._pieces(self._reader, spec, block_rows(self._reader))
         return Tally(None, sum(len(piece.X) for piece in pieces), pieces.missing)
 
     def leaves(
         self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
-        reader, rows = _read_for(self._reader, job), rows_for_job(self._reader, job, spec)
+        reader, rows = reading_for(job, self._reader, spec)
         # Where rows are dropped, a block's place in the file is found only by reading up to it.
-        skipped = 0 if spec.drops_rows else done
+        # Elsewhere pairs of blocks are skipped, but not the last, which may have been cut in three.
+        skipped = 0 if spec.drops_rows else max(done - 2, 0) // 2 * 2
         pieces = self._pieces(reader, spec, rows, skipped * rows)
 
-        def step(numbered: tuple[int, Piece]) -> Tally:
-            number, piece = numbered
-            block = self._block(spec, piece, number * rows)
+        def step(placed: tuple[int, Piece]) -> Tally:
+            start, piece = placed
+            block = self._block(spec, piece, start)
             if block is None:
                 return Tally(None, len(piece.X))
             subsample = Subsample.of(block, reader.length) if subsamples else None
             return Tally(job.step(block), len(piece.X), subsample=subsample)
 
-        numbered = itertools.islice(enumerate(pieces, skipped), done - skipped, None)
-        for tally in ordered_map(step, numbered, self._threads, is_in_memory(reader)):
+        placed = itertools.islice(_evened(pieces, rows, skipped * rows), done - skipped, None)
+        for tally in ordered_map(step, placed, self._threads, is_in_memory(reader)):
             yield 1, tally
         if pieces.missing:
             yield 0, Tally(missing=pieces.missing)
 
     def _block(self, spec: BlockSpec, piece: Piece, start: int) -> Block | None:
-        """A small first block is kept, since it may be the only one."""
         block = spec.block(piece, self._before.rows + start)
-        if block and start == 0 and block.stop <= _FEW_ROWS and spec.subset is None:
-            self._small = spec, block
+        if block and start == 0 and block.stop <= FEW_ROWS and spec.subset is None:
+            self.small = spec, block
         return block
 
-    def blocks(self, spec: BlockSpec, rows: int) -> Iterator[Block]:
+    def blocks(self, spec: BlockSpec, rows: int | None = None) -> Iterator[Block]:
+        rows = rows or block_rows(self._reader, 1, _sign_columns(spec))
         for number, piece in enumerate(self._pieces(self._reader, spec, rows)):
             block = self._block(spec, piece, number * rows)
             if block is not None:
                 yield block
 
     def visits(self, spec: BlockSpec) -> Iterator[Visit]:
-        for block in self.blocks(spec, rows_for(self._reader, 1, _sign_columns(spec))):
+        for block in self.blocks(spec):
             yield functools.partial(_apply, block)
-
-    def gather(
-        self, results: Callable[[Reader, Execution], Array], execution: Execution, like: Array
-    ) -> Array:
-        return results(self._reader, execution)
-
-    def head(self, spec: BlockSpec, rows: int) -> Block | None:
-        if not (self._reader.paths or is_in_memory(self._reader)):
-            return None
-        piece = next(iter(self._pieces(self._reader, spec, rows)), None)
-        return None if piece is None else spec.block(piece, 0)
-
-    def only_block(self, spec: BlockSpec, rows: int) -> Block | None:
-        if self._reader.sparse or rows > _FEW_ROWS:
-            return None
-        if self._small is None:  # The passes came from a checkpoint.
-            next(self.visits(spec))
-        return self._small[1] if self._small and self._small[1].stop == rows else None
-
-    def array_block(self, spec: BlockSpec) -> Block | None:
-        reader = self._reader
-        if type(reader) is not ArrayReader or not 0 < reader.length <= _FEW_ROWS:
-            return None
-        if reader.sparse or reader.drops_missing or not reader.in_memory or spec.subset:
-            return None
-        if self._small and self._small[0] is spec and self._small[1].stop == reader.length:
-            return self._small[1]
-        return self._block(spec, reader.take(slice(0, reader.length)), 0)
 
 
 def _apply(block: Block, function: Callable[[Block], Any]) -> Any:
     return function(block)
 
 
+def _evened(pieces: Iterable[Piece], rows: int, start: int) -> Iterator[tuple[int, Piece]]:
+    """Each with its first row. The last pair is cut in the middle, so that threads end together."""
+    pieces = iter(pieces)
+    while pair := list(itertools.islice(pieces, 2)):
+        half = sum(len(piece.X) for piece in pair) // 2
+        is_dense = not isinstance(pair[0].X, CsrRows)  # Compressed blocks are equal already.
+        if is_dense and len(pair[0].X) - half > max(rows // 8, FEW_ROWS // 2):
+            pair[:1] = pair[0].cut(slice(half)), pair[0].cut(slice(half, None))
+        while pair:
+            first, start = start, start + len(pair[0].X)
+            yield first, pair.pop(0)
+
+
 class Dask(Engine):
     """Each partition goes through `Threads` where it lies. Only results leave the workers."""
 
-    def __init__(self, reader: Reader) -> None:
-        assert reader.partitions
-        self._parts, self._lengths, _ = reader.partitions
-        self._reader = reader
-        self._counted: list[Tally] | None = None
+    def __init__(self, partitions: Partitions) -> None:
+        self._parts, self._lengths = partitions.parts, partitions.lengths
+        self._counted: list[Tally] = []
 
-    def _before_each(self, spec: BlockSpec) -> Sequence[Tally]:
+    def _knows_counts(self, spec: BlockSpec) -> bool:
+        return self._lengths is not None and not spec.drops_rows
+
+    def _before_each(self, spec: BlockSpec) -> list[Tally]:
         """The rows before each partition, and then those of all."""
-        if self._counted is None:
-            if self._lengths is not None and not spec.drops_rows:
-                counts: Sequence[Tally] = [Tally(None, rows) for rows in self._lengths]
-            else:
+        if not self._counted:
+            counts: Iterable[Tally] = [Tally(None, rows) for rows in self._lengths or ()]
+            if not self._knows_counts(spec):
                 count = functools.partial(_count_partition, spec)
                 counts = compute(*(delayed(count, part) for part in self._parts))
             self._counted = list(itertools.accumulate(counts, Tally.counted_with, initial=Tally()))
@@ -222,8 +166,7 @@ class Dask(Engine):
         self, job: Job[Any], spec: BlockSpec, done: int, in_stages: bool, subsamples: bool
     ) -> Leaves:
         parts = self._parts
-        is_known = self._lengths is not None and not spec.drops_rows
-        placed = is_known or job.uses_positions or spec.subset is not None
+        placed = self._knows_counts(spec) or job.uses_positions or spec.subset is not None
         before = self._before_each(spec) if placed else [None] * len(parts)
         # A power of two, so that each stage is a subtree of the one merge tree.
         stage = 1 << max(len(parts) // 16, 4).bit_length() - 1 if in_stages else max(len(parts), 1)
@@ -243,30 +186,13 @@ class Dask(Engine):
             if after.rows > before.rows:
                 yield functools.partial(_apply_there, part, spec, before, after.rows - before.rows)
 
-    def gather(
-        self, results: Callable[[Reader, Execution], Array], execution: Execution, like: Array
-    ) -> Any:
-        array, reader = import_extra("dask.array", "dask"), self._reader
-        reader.require_fixed_order("the results")
-        task = functools.partial(_results_of_partition, results)
-        lengths: Any = self._lengths or [np.nan] * len(self._parts)
-        parts = [
-            array.from_delayed(delayed(task, part), (length, *like.shape[1:]), meta=like)
-            for part, length in zip(self._parts, lengths, strict=True)
-        ]
-        return array.concatenate(parts, allow_unknown_chunksizes=True)
-
 
 def _given(value: Any) -> Any:
     return value
 
 
 def _count_partition(spec: BlockSpec, reader: Reader) -> Tally:
-    return Threads(reader, 1).count(spec)
-
-
-def _results_of_partition(results: Callable[[Reader, Execution], Array], reader: Reader) -> Array:
-    return results(reader, Execution(threads=1, progress=False))
+    return Threads(reader).count(spec)
 
 
 def _merge(shared: tuple[Job[Any], BlockSpec], a: Tally, b: Tally) -> Tally:

@@ -6,7 +6,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from nltfast._passes.subsample import Subsample, joined
+from nltfast._sources.arrays import CsrReader
 from nltfast._sources.blocks import Block
+from nltfast._sources.reader import Reader
 from nltfast._support.arrays import may_overflow
 
 State = TypeVar("State")
@@ -17,16 +19,15 @@ _BLOCK_WORK = 300_000_000
 LEAST_ROWS = 256
 
 
-def block_rows(cost: int, width: int) -> int:
+def block_rows(reader: Reader, cost: int = 1, outputs: int = 0) -> int:
     """It depends on the work alone, so that threads never change the bits."""
-    rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // (8 * width), LEAST_ROWS))
+    if isinstance(reader, CsrReader):
+        # Few and equal blocks: the result of one is as large as the `cost` of a dense row.
+        blocks = max(1, reader.length // max(cost // 160, reader.width // 10, 4096))
+        return max(1, -(-reader.length // blocks))
+    row_bytes = 8 * (reader.width + reader.targets + outputs)
+    rows = min(max(_BLOCK_WORK // max(cost, 1), 4096), max(_BLOCK_BYTES // row_bytes, LEAST_ROWS))
     return rows // LEAST_ROWS * LEAST_ROWS
-
-
-def csr_block_rows(cost: int, rows: int) -> int:
-    """Few and equal blocks: the result of one is as large as the `cost` of a dense row."""
-    blocks = max(1, rows // max(cost // 160, 4096))
-    return max(1, -(-rows // blocks))
 
 
 class Job(ABC, Generic[State]):

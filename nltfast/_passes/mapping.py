@@ -9,17 +9,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nltfast._passes.engines import Execution, Threads, engine_for, is_in_memory, rows_for
+from nltfast._passes.engines import Threads, is_in_memory
+from nltfast._passes.job import block_rows
 from nltfast._passes.progress import Progress
+from nltfast._passes.runner import Execution
 from nltfast._passes.threads import ordered_map, thread_count
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
+from nltfast._sources.dask_tables import delayed
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._sources.stored import release_pages
 from nltfast._support.arrays import Array
 from nltfast._support.blas import serial_blas
 from nltfast._support.csr import CsrRows
-from nltfast._support.errors import Overflow
+from nltfast._support.errors import Overflow, import_extra
 from nltfast._support.memory import require_memory
 
 
@@ -97,17 +100,26 @@ def _spec(reader: Reader) -> BlockSpec:
 
 
 def row_count(reader: Reader) -> int:
-    return Threads(reader, 1).count(_spec(reader)).rows
+    return Threads(reader).count(_spec(reader)).rows
 
 
 def map_rows(reader: Reader, function: RowFunction, execution: Execution) -> Any:
     """An array of all results, which is a lazy one for Dask's partitions."""
+    if not reader.partitions:
+        return function.finish(_all_results(function, execution, reader))
+    array, (parts, lengths, _) = import_extra("dask.array", "dask"), reader.partitions
+    reader.require_fixed_order("the results")
+    task = functools.partial(_all_results, function, Execution(threads=1, progress=False))
     like = np.empty((0, *function.shape), function.dtype)
-    results = engine_for(reader).gather(functools.partial(_all_results, function), execution, like)
-    return function.finish(results)
+    sizes: Any = lengths or [np.nan] * len(parts)
+    lazy = [
+        array.from_delayed(delayed(task, part), (length, *function.shape), meta=like)
+        for part, length in zip(parts, sizes, strict=True)
+    ]
+    return function.finish(array.concatenate(lazy, allow_unknown_chunksizes=True))
 
 
-def _all_results(function: RowFunction, reader: Reader, execution: Execution) -> Array:
+def _all_results(function: RowFunction, execution: Execution, reader: Reader) -> Array:
     out = function.allocate(row_count(reader))
     stream_rows(reader, function, execution, out=out)
     return out
@@ -126,11 +138,11 @@ def results_by_block(
     reader.require_fixed_order("the results")
     reader = reader.compressed() if reader.sparse and function.takes_csr else reader
     spec, threads = _spec(reader), thread_count(execution.threads)
-    rows = rows_for(reader, function.cost, math.prod(function.shape))
+    rows = block_rows(reader, function.cost, math.prod(function.shape))
     if type(out) is np.ndarray and reader.length and is_in_memory(reader):
         # Results do not depend on the blocks. Equal ones end together, and long ones
         # keep two threads from both clearing the same new huge page.
-        longest = rows_for(reader, function.cost // 4, math.prod(function.shape) // 6)
+        longest = block_rows(reader, function.cost // 4, math.prod(function.shape) // 6)
         count = threads * -(-reader.length // (threads * longest))
         rows = max(rows // 8, 1, -(-reader.length // max(count, 1)))
 

@@ -13,15 +13,17 @@ def _is_watched() -> bool:
 
 class Progress:
     def __init__(self, show: bool | None) -> None:
-        self._wanted = _is_watched() if show is None else bool(show)
-        self._from = time.monotonic() + (_SLOW_SECONDS if show is None else 0.0)
+        self._show = show
+        self._from = time.monotonic() + _SLOW_SECONDS
         self._bar: Any = None
         self._label, self._unit, self._done = "", "", 0
         self._total: int | None = None
 
     @property
     def is_due(self) -> bool:
-        return self._wanted and time.monotonic() >= self._from
+        if self._show is None and time.monotonic() >= self._from:
+            self._show = _is_watched()
+        return bool(self._show)
 
     def begin(self, label: str, total: int | None, unit: str = "rows") -> None:
         self._label, self._total, self._done, self._unit = label, total, 0, f" {unit}"

@@ -5,24 +5,34 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from nltfast._passes.checkpoint import Checkpoint, Stack, digest
-from nltfast._passes.engines import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
-from nltfast._passes.engines import Execution as Execution
-from nltfast._passes.engines import Visit, engine_for, is_in_memory, rows_for_job
+from nltfast._passes.engines import FEW_ROWS, Dask, Threads, Visit, is_in_memory, reading_for
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.subsample import Subsample
 from nltfast._passes.threads import Item, ordered_map, thread_count
-from nltfast._sources.blocks import Block, BlockSpec
+from nltfast._sources.arrays import ArrayReader
+from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.reader import Reader
-from nltfast._sources.roles import offsets_among
 from nltfast._sources.rounding import warn_if_rounded
 from nltfast._support.arrays import Array
+from nltfast._support.atomic import PathLike
 from nltfast._support.blas import serial_blas
 from nltfast._support.errors import non_negative
 from nltfast._support.memory import refusing_too_much
+
+CHECKPOINT_SECONDS = 30.0
+
+
+class Execution(NamedTuple):
+    """The options that say how a call runs, and have no say in its result."""
+
+    threads: int | None = None
+    progress: bool | None = None
+    checkpoint: PathLike | None = None
+    checkpoint_every: float = CHECKPOINT_SECONDS
 
 
 @dataclass
@@ -49,7 +59,8 @@ class Runner:
     def __init__(self, reader: Reader, call: _Call, purpose: str = "training") -> None:
         self.reader, self._call, self._purpose = reader, call, purpose
         self.spec = BlockSpec(reader.names, reader.drops_missing, "numbers")
-        self._engine, self._known = engine_for(reader, call.threads), _Known()
+        partitions, self._known = reader.partitions, _Known()
+        self._engine = Dask(partitions) if partitions else Threads(reader, call.threads)
 
     @property
     def passes(self) -> int:
@@ -83,7 +94,7 @@ class Runner:
     @property
     def has_offsets(self) -> bool:
         """Whether blocks have any."""
-        return bool(offsets_among(self.reader.roles)) and not self.spec.subtracts_offset
+        return self.reader.has_offset and not self.spec.subtracts_offset
 
     def with_spec(self, kind: type[BlockSpec] | None = None, **changes: Any) -> "Runner":
         """The same data, as another kind of block."""
@@ -103,23 +114,44 @@ class Runner:
         return runner
 
     def only_block(self) -> Block | None:
-        return self._engine.only_block(self.spec, self.rows())
+        """All rows, if they are few, dense and in this process."""
+        if self.reader.sparse or self.reader.partitions or self.rows() > FEW_ROWS:
+            return None
+        if self._engine.small is None:  # The passes came from a checkpoint.
+            next(self.visits())
+        small = self._engine.small
+        return small[1] if small and small[1].stop == self.rows() else None
 
     def subsample(self) -> Subsample | None:
         """Rows from all over the data, unless they are sparse or very wide."""
         if self._known.subsample is None:
-            block = self._engine.array_block(self.spec)
+            block = self._array_block()
             self._known.subsample = block and Subsample.of(block, None)
         return self._known.subsample
 
     def head(self, rows: int) -> Block | None:
-        return self._engine.head(self.spec, rows)
+        """The first rows, where they are at hand without asking a cluster or a user's object."""
+        if self.reader.partitions or not (self.reader.paths or is_in_memory(self.reader)):
+            return None
+        piece = next(iter(CompletePieces(self.reader.read(rows), self.spec, rows)), None)
+        return piece and self.spec.block(piece, 0)
 
     def array_block(self) -> Block | None:
-        """None also if passes are stored or shown."""
-        if self._call.checkpoint or self._call.progress.is_due:
+        """All rows of a small array in memory, unless passes are stored or shown."""
+        return None if self._call.checkpoint or self._call.progress.is_due else self._array_block()
+
+    def _array_block(self) -> Block | None:
+        """The rows are checked only once."""
+        reader, spec, small = self.reader, self.spec, self._engine.small
+        if type(reader) is not ArrayReader or not 0 < reader.length <= FEW_ROWS:
             return None
-        return self._engine.array_block(self.spec)
+        if reader.sparse or reader.drops_missing or not reader.in_memory or spec.subset:
+            return None
+        if small and small[0] is spec and small[1].stop == reader.length:
+            return small[1]
+        block = spec.block(reader.take(slice(0, reader.length)), 0)
+        self._engine.small = (spec, block) if block else small
+        return block
 
     def count_passes(self, count: int) -> None:
         """Those that a kernel has taken over the `array_block` by itself."""
@@ -149,7 +181,7 @@ class Runner:
     def run(self, job: Job[State]) -> State:
         self._call.passes += 1
         rows = self.reader.length or 0
-        if rows <= LEAST_ROWS or rows <= rows_for_job(self.reader, job, self.spec):
+        if rows <= LEAST_ROWS or rows <= reading_for(job, self.reader, self.spec)[1]:
             block = self.array_block()
             if block is not None:
                 return job.step(block)
@@ -167,7 +199,7 @@ class Runner:
         key, stack, finished = "", Stack(), False
         if checkpoint:
             # Part of a pass is of use only with the same blocks, which a later release may change.
-            blocks = rows_for_job(self.reader, job, self.spec)
+            blocks = reading_for(job, self.reader, self.spec)[1], FEW_ROWS
             key = digest((self._purpose, job, job.version, self.spec, blocks))[:32]
             stack, finished = checkpoint.recall(key, job.result)
         tree = MergeTree(functools.partial(merge_tallies, job), stack)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nltfast._model.fitted import Fitted
 from nltfast._passes.classes import class_numbers
-from nltfast._passes.engines import Threads, rows_for
+from nltfast._passes.engines import Threads
 from nltfast._sources.blocks import BlockSpec
 from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
@@ -28,7 +28,7 @@ def sample_rows(fitted: Fitted, X: Any, y: Any, mapped: bool = True) -> tuple[Ar
     target: Any = "numbers" if fitted.classes is None else "signs"
     spec = BlockSpec(reader.names, reader.drops_missing, target, fitted.classes)
     random, kept = np.random.default_rng(0), np.empty((0, reader.width + 2))
-    for block in Threads(reader, 1).blocks(spec, rows_for(reader, 1, 1)):
+    for block in Threads(reader).blocks(spec):
         y = block.y if fitted.classes is None else class_numbers(block.y)
         # The rows with the lowest lots are a fair sample, however the source is sorted.
         kept = np.vstack([kept, np.column_stack([block.X, y, random.random(len(y))])])

@@ -15,7 +15,7 @@ import pytest
 
 import nltfast as nlt
 from nltfast._cli import main
-from nltfast._passes import job
+from nltfast._passes import engines, job
 from nltfast._sources.blocks import BlockSpec
 
 CALLS = {
@@ -119,6 +119,21 @@ def test_kill_at_any_block_resumes_to_the_same_bits(name, path, checkpoint, bloc
         # Only blocks in flight, and the cyclic path's own short reads, are done again.
         assert blocks.count <= total - moment + (16 if name == "cyclic" else 5)
         assert not list(checkpoint.parent.iterdir())
+
+
+@pytest.mark.parametrize(("rows", "count"), [(256 * 3 + 20, 5), (256 * 4 + 200, 6)])
+def test_last_blocks_that_are_cut_resume(rows, count, table, checkpoint, blocks, monkeypatch):
+    monkeypatch.setattr(engines, "FEW_ROWS", 0)
+
+    def summary(**how):
+        return nlt.summarize(table[:rows, :2], table[:rows, 2], 2, threads=1, **how)
+
+    unbroken = bits(nlt.fit_linreg(summary(), Q=2))
+    assert blocks.count == count
+    for moment in range(2, count + 1):
+        interrupt(blocks, lambda: summary(checkpoint=checkpoint), moment)
+        assert bits(nlt.fit_linreg(summary(checkpoint=checkpoint), Q=2)) == unbroken
+        assert blocks.count == count - moment + 1
 
 
 @pytest.mark.parametrize("write", [1, 2, 7])
