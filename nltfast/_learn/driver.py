@@ -1,7 +1,6 @@
 """The fit driver: from a learner and the user's data, through a Design, to a Model."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,7 @@ def fit(
     **options: Any,
 ) -> Model:
     """It takes the keywords of the public fits. Those that it has no use for are the learner's."""
-    execution = Execution(**popped(options, Execution._fields))
+    execution = Execution(**{key: options.pop(key) for key in Execution._fields if key in options})
     roles = {role: options.pop(role, None) for role in OFFSETS}
     noise, sample_weight = Noise.of(X, y, sample_weight, sigma, cov)
     grows, splitting = LEARNERS[name][1].chooses_terms, {}
@@ -60,7 +59,12 @@ def fit(
                 "A Summary has the maps that summarize was given, and takes no others. For "
                 "offset, sigma or cov, fit the rows themselves."
             )
-        return fit_summary(learner, X, y, Q, terms, sample_weight, missing)
+        if y is not None or sample_weight is not None or learner.loss.classifies:
+            raise ValueError(
+                "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
+                "sample_weight and classify, and pass the degree by name, as in Q=2."
+            )
+        return fit_summary(learner, X, Q, terms, missing)
 
     reader = open_labelled(X, y, sample_weight, **roles)
     learner.require_roles_suit(reader)
@@ -83,11 +87,6 @@ def fit(
         design, solution = solve(learner, learner.with_targets(runner), chosen, None, bool(noise))
         outcome = conclude(learner, design, solution, noise=noise)
     return outcome.model()
-
-
-def popped(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Those of the names that are among the options, which then lack them."""
-    return {name: options.pop(name) for name in names if name in options}
 
 
 def _fit_small(

@@ -167,8 +167,8 @@ def _near_relations(
     plain = marginals.two_valued & (marginals.low == 0) & (marginals.high == 1)
     plain[terms.subset(np.r_[0, np.flatnonzero(close & is_linear)]).inputs] = True
     polynomials = cholesky.orthonormal(terms.D) * math.sqrt(marginals.weight) / limits
-    for term, vector in zip(cholesky.dropped, cholesky.null_vectors(terms.D).T, strict=True):
-        polynomials[:, term] = _exact(cholesky, vector, marginals.weight)
+    for k, vector in zip(cholesky.dropped, cholesky.null_vectors(terms.D).T, strict=True):
+        polynomials[:, k] = _exact(cholesky, vector, marginals.weight)
     ours, relations = fit.basis.over(terms), []
     # The other levels all but give the last one wherever some level is rare.
     indicators = set(fit.basis.terms.indicators)

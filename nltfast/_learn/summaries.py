@@ -31,6 +31,7 @@ from nltfast._solvers.bounds import Bounds
 from nltfast._solvers.iterate import Subproblem, first_iterates
 from nltfast._solvers.lasso import Lasso
 from nltfast._solvers.least_squares import CHOLESKY_LIMIT, LeastSquares, as_solution
+from nltfast._solvers.solver import Solution
 from nltfast._sources.columns import column_label
 from nltfast._sources.reader import Reader
 from nltfast._sources.source import open_labelled
@@ -89,10 +90,8 @@ def summarize(
     request = Request.of(reader, maps, missing, may_choose=False)
     options = {"learner": "summarize", "Q or terms": all_terms(reader.width, Q)}
     options |= {"maps or missing": _without_passes(request, reader) if request else None}
-    execution, schema = (
-        Execution(threads, progress, checkpoint, checkpoint_every),
-        Schema.of(reader),
-    )
+    execution = Execution(threads, progress, checkpoint, checkpoint_every)
+    schema = Schema.of(reader)
     with running(reader, execution, options) as runner:
         terms: Terms = all_terms(reader.width, max(Q, 1))  # A penalty needs the deviations.
         if request:
@@ -133,21 +132,8 @@ def _as_fitted(maps: ColumnMaps) -> ColumnMaps:
     return dataclasses.replace(maps, by_column=columns)
 
 
-def fit_summary(
-    learner: Learner,
-    summary: Summary,
-    y: Any = None,
-    Q: int = 1,
-    table: Any = None,
-    sample_weight: Any = None,
-    missing: str = "error",
-) -> Model:
+def fit_summary(learner: Learner, summary: Summary, Q: int, table: Any, missing: str) -> Model:
     """The first stage of least squares, with no pass."""
-    if y is not None or sample_weight is not None or learner.loss.classifies:
-        raise ValueError(
-            "A Summary carries its own y and weights, and cannot count mistakes: leave out y, "
-            "sample_weight and classify, and pass the degree by name, as in Q=2."
-        )
     if missing not in ("error", summary._maps.missing):
         raise ValueError(
             f"Give missing={missing!r} to summarize: these sums were taken without it."
@@ -168,23 +154,7 @@ def fit_summary(
         statistics = Statistics.within(summary._summed.moments, summary._terms)
         statistics.require_finite_powers(terms)
         systems = _systems(summary, terms, statistics)
-        doubts: tuple[str, ...]
-        bounds = Bounds.of(solver, terms, schema.inputs, schema.targets)
-        if solver.l1:
-            solution, sound = configured(Lasso, vars(solver)).from_systems(
-                systems, statistics.marginals
-            )
-            doubts = (
-                () if sound or _only_flags_depend(summary, systems, statistics) else (_BLURRED,)
-            )
-        else:
-            [iterate] = first_iterates(
-                statistics, systems, [Subproblem(terms.Q, solver.alpha)], solver.penalty
-            )
-            solution = as_solution(iterate, _REMEDY)
-            solution = bounds.least_squares(solution) if bounds else solution
-            doubts = solution.doubts or _unproved(summary, iterate.factorization)
-        solution = dataclasses.replace(solution, doubts=doubts)
+        solution = _solve(summary, solver, statistics, systems)
         domain = domain_of(solution, statistics, systems, None)[0]
         if not terms.closed:  # Their own sums lack the means of their factors.
             whole = _systems(summary, summary._terms, statistics)
@@ -193,6 +163,24 @@ def fit_summary(
             domain = domain._replace(evidence=evidence)
         fitted = assemble(learner, solution, statistics, domain, schema, 0, summary._missing)
     return Outcome(fitted, solution.warnings).model()
+
+
+def _solve(
+    summary: Summary, solver: LeastSquares, statistics: Statistics, systems: FoldSystems
+) -> Solution:
+    terms, schema = systems.basis.terms, summary._schema
+    bounds = Bounds.of(solver, terms, schema.inputs, schema.targets)
+    if solver.l1:
+        lasso = configured(Lasso, vars(solver))
+        solution, is_sound = lasso.from_systems(systems, statistics.marginals)
+        is_sound = is_sound or _only_flags_depend(summary, systems, statistics)
+        return dataclasses.replace(solution, doubts=() if is_sound else (_BLURRED,))
+    problem = Subproblem(terms.Q, solver.alpha)
+    [iterate] = first_iterates(statistics, systems, [problem], solver.penalty)
+    solution = as_solution(iterate, _REMEDY)
+    solution = bounds.least_squares(solution) if bounds else solution
+    doubts = solution.doubts or _unproved(summary, iterate.factorization)
+    return dataclasses.replace(solution, doubts=doubts)
 
 
 def _systems(summary: Summary, terms: Terms, statistics: Statistics) -> FoldSystems:

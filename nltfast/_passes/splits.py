@@ -16,6 +16,7 @@ from nltfast._passes.runner import Runner
 from nltfast._passes.sample import Rows
 from nltfast._sources.blocks import is_missing
 from nltfast._sources.containers import as_table
+from nltfast._sources.dask_tables import is_dask
 from nltfast._sources.folds import (
     MOST_FOLDS,
     ConsecutiveFolds,
@@ -28,7 +29,6 @@ from nltfast._sources.folds import (
     Splits,
 )
 from nltfast._sources.frames import require_one_order
-from nltfast._sources.partitions import is_dask
 from nltfast._sources.roles import label_keys
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of, whole_number

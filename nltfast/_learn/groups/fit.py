@@ -90,7 +90,7 @@ def fit_groups(
         if not (piece and block):
             raise ValueError("The data has no complete rows with a weight above 0. One is needed.")
         dropped = np.bincount(places, minlength=len(keys))
-        places = places[piece.extras.get(POSITION, slice(None))]
+        places = places[piece.roles.get(POSITION, slice(None))]
         dropped -= np.bincount(places, minlength=len(keys))
         places = places if block.kept is None else places[block.kept]
         if schema.column_maps:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nltfast._sources.column_types import Cells, Coded
+from nltfast._sources.columns import positions_by_label
 from nltfast._sources.containers import as_table
 from nltfast._sources.dates import looks_like_date
-from nltfast._sources.labels import positions_by_label
 from nltfast._sources.tables import Labels, Table
 from nltfast._support.arrays import Array
 

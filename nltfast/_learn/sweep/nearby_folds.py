@@ -12,7 +12,7 @@ import numpy as np
 from nltfast._algebra.basis import IndirectBasis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.rank import Rounding
-from nltfast._algebra.systems import Factorization
+from nltfast._algebra.systems import Factorization, NormalEquations
 from nltfast._design.derivatives import SumNewtonSystems
 from nltfast._design.design import Design, gram_bytes
 from nltfast._design.gram import SumProducts, transposed_product
@@ -85,6 +85,7 @@ def nearby_folds(
 def _quadratic_gain(systems: FoldSystems, fold: int, step: Array) -> float:
     """What a step would add to the losses of a fold's own rows, were they quadratic."""
     system = systems.held_out(fold)
+    assert isinstance(system, NormalEquations)
     return float(step @ (system.gram() @ step - 2 * system.projections[:, 0]))
 
 
@@ -122,6 +123,7 @@ class _Chords(Objective, Step[Point]):
 
     def at(self, w: Array, origin: Point | None = None) -> Point:
         basis, folds = self._design.basis, self._design.folds
+        assert folds is not None
         gradients = self._design.runner.run(SumGradientsOutside(basis, w, self._loss, folds))
         for gradient, own_w, factor in zip(gradients, w, self._factors, strict=True):
             if factor.P is not None:

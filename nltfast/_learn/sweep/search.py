@@ -22,7 +22,6 @@ from nltfast._passes.runner import CHECKPOINT_SECONDS, Execution, running
 from nltfast._passes.splits import CrossValidation
 from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.reader import Reader
-from nltfast._sources.roles import offsets_among
 from nltfast._sources.source import Source, open_labelled
 from nltfast._support.atomic import PathLike
 from nltfast._support.errors import non_negative, one_of, whole_number
@@ -209,7 +208,7 @@ def _open_validation(validation: Any, training: Reader) -> Reader | None:
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise ValueError("validation must be a pair (X, y), or a Source from nltfast.scan.")
     reader = open_labelled(*validation, offset=None, exposure=None)
-    if bool(offsets_among(reader.roles)) != bool(offsets_among(training.roles)):
+    if reader.has_offset != training.has_offset:
         raise ValueError(
             "The training and the validation rows must both have an offset or an exposure, or "
             "neither. Name its column with validation=scan(..., offset=, exposure=)."
