@@ -1,6 +1,7 @@
 """From pieces as they were read to checked float64 blocks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from nltfast import _kernels
 from nltfast._sources.column_types import AS_CATEGORY, Levels, on_shared_levels
-from nltfast._sources.folds import Folds, RowIds, Subset
+from nltfast._sources.folds import Folds, RowIds, Splits, Subset
 from nltfast._sources.reader import Piece
 from nltfast._sources.roles import POSITION, ROLES, offsets_among, wrong_sign
 from nltfast._support.arrays import Array, all_finite
@@ -17,6 +18,7 @@ from nltfast._support.csr import CsrRows
 _NOTHING = np.empty((0, 0))
 # Among objects NumPy casts these without complaint: a time to a count of its own unit.
 _MISREAD = {np.datetime64, np.timedelta64, np.complex64, np.complex128}
+_NO_NUMBER = TypeError, ValueError, OverflowError
 _IF_MISSING = "Fill or remove it, or leave out such rows with missing='drop' in a fit or in scan."
 _IF_GAP = {
     "X": " A fit with missing='indicate' keeps them.",
@@ -78,7 +80,7 @@ class Block(NamedTuple):
     def folds(self, folds: Folds) -> Array:
         return folds.of(self.ids)
 
-    def rows_by_fold(self, folds: Folds | None) -> list[Array]:
+    def rows_by_fold(self, folds: Splits | None) -> list[Array]:
         if folds is None:
             return [np.arange(len(self.X), dtype=np.int32)]
         return folds.rows_of_each(self.ids)
@@ -143,7 +145,7 @@ class BlockSpec:
 
     def _features(self, X: Array, start: Start, measured: Array | None) -> tuple[Array, Array]:
         if isinstance(X, CsrRows):
-            self.require_finite_cells(X, start)
+            self.require_finite(X, "X", start)
             return X, _NOTHING
         if self.target == "labels":
             return X, _NOTHING
@@ -190,11 +192,9 @@ class BlockSpec:
                 f"{role} holds {values.dtype} values. Convert them to real numbers first, "
                 "such as seconds for times."
             )
-        try:
+        with suppress(*_NO_NUMBER):
             if values.dtype != object or not _MISREAD.intersection(map(type, values.flat)):
                 return np.require(values, np.float64, ["C", "A"])
-        except (TypeError, ValueError, OverflowError):
-            pass
         for cell, value in np.ndenumerate(values):
             if not _is_number(value):
                 advice = "; for labels use a classifier." if role == "y" else ", or leave it out."
@@ -207,33 +207,30 @@ class BlockSpec:
         return np.require(values, np.float64, ["C", "A"])
 
     def require_finite(
-        self, values: Array, role: str, start: Start, nan_allowed: bool = False
+        self, values: Array | CsrRows, role: str, start: Start, nan_allowed: bool = False
     ) -> None:
-        wrong = np.isinf(values) if nan_allowed else ~np.isfinite(values)
-        if wrong.any():
-            cell = tuple(np.argwhere(wrong)[0])
-            raise self._not_finite(values[cell], cell, role, start)
+        cells = values.values if isinstance(values, CsrRows) else values
+        wrong = np.isinf(cells) if nan_allowed else ~np.isfinite(cells)
+        if not wrong.any():
+            return
+        k = int(wrong.argmax())
+        if isinstance(values, CsrRows):
+            where = self._where((values.row_of(k), values.columns[k]), role, start)
+        else:
+            where = self._where(np.unravel_index(k, values.shape), role, start)
+        if np.isinf(cells.flat[k]):
+            raise ValueError(f"{role} has infinity in {where}. Correct it, or remove the row.")
+        remedy = _IF_MISSING + _IF_GAP.get(role, "")
+        raise ValueError(f"{role} has NaN (a missing value) in {where}. {remedy}")
 
-    def require_finite_cells(self, X: CsrRows, start: Start) -> None:
-        finite = np.isfinite(X.values)
-        if not finite.all():
-            k = int(finite.argmin())
-            raise self._not_finite(X.values[k], (X.row_of(k), X.columns[k]), "X", start)
-
-    def _not_finite(
-        self, value: float, cell: tuple[int, ...], role: str, start: Start
-    ) -> ValueError:
-        where = self._where(cell, role, start)
-        if np.isnan(value):
-            remedy = _IF_MISSING + _IF_GAP.get(role, "")
-            return ValueError(f"{role} has NaN (a missing value) in {where}. {remedy}")
-        return ValueError(f"{role} has infinity in {where}. Correct it, or remove the row.")
+    def require_finite_cells(self, X: Any, start: Start) -> None:
+        self.require_finite(X, "X", start)
 
     def row(self, start: Start, row: int) -> str:
         """As a message calls it."""
         return f"row {start[row] if isinstance(start, np.ndarray) else start + row}{self.place}"
 
-    def _where(self, cell: tuple[int, ...], role: str, start: Start) -> str:
+    def _where(self, cell: tuple[Any, ...], role: str, start: Start) -> str:
         where = self.row(start, cell[0])
         if len(cell) == 2:
             where += f", column {cell[1]}"
@@ -267,7 +264,7 @@ class BlockSpec:
 def _is_number(value: Any) -> bool:
     try:
         return type(value) not in _MISREAD and np.ndim(np.float64(value)) == 0
-    except (TypeError, ValueError, OverflowError):
+    except _NO_NUMBER:
         return False
 
 

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from nltfast._sources.column_types import MISSING_WORDS, ColumnType
@@ -14,14 +15,18 @@ _ROWS_AT_ONCE, _ROWS_TO_JUDGE = 200, 100_000
 
 def with_date_format(reader: Reader, given: Any) -> Reader:
     """`given` is a format for all columns of dates, or a dict of them by column."""
-    if given is None:
-        return reader
     if isinstance(given, Mapping):
         position = reader.tables["X"].position
         formats = {position("date_format", column): _checked(own) for column, own in given.items()}
-    else:
-        formats = dict.fromkeys(_columns_in(_checked(given), reader), given)
-    return reader.with_date_formats([formats.get(j) for j in range(reader.width)])
+        return reader.with_date_formats([formats.get(j) for j in range(reader.width)])
+    date_format, kinds, cells = _checked(given), reader.kinds(), _first_cells(reader)
+    dated = [_holds_dates(kind, cells.get(j, []), date_format) for j, kind in enumerate(kinds)]
+    if not any(dated):
+        raise ValueError(
+            f"No feature holds dates in the date_format {date_format!r}. Correct it, or name its "
+            "column in date_format= to see the first cell that differs."
+        )
+    return reader.with_date_formats([date_format if each else None for each in dated])
 
 
 def _checked(date_format: Any) -> str:
@@ -35,40 +40,32 @@ def _checked(date_format: Any) -> str:
     )
 
 
-def _columns_in(date_format: str, reader: Reader) -> list[int]:
-    """Those that look like dates, and those whose first cells are in this format."""
-    found = []
-    for j, (kind, cells) in enumerate(zip(reader.kinds(), _first_cells(reader), strict=True)):
-        dates = []
-        for cell in cells:
-            with suppress(ValueError):
-                dates.append(date_in(cell, date_format))
-        if kind == "number":  # 2024131 would parse too, so numbers must have just this form.
-            written = [date.strftime(date_format) for date in dates]
-            matches = [each.lstrip("0") for each in written] == [c.lstrip("0") for c in cells]
-        else:
-            matches = 2 * len(dates) > len(cells)
-        if kind == "date" or (dates and matches):
-            found.append(j)
-    if not found:
-        raise ValueError(
-            f"No feature holds dates in the date_format {date_format!r}. Correct it, or name its "
-            "column in date_format= to see the first cell that differs."
-        )
-    return found
+def _holds_dates(kind: str, cells: list[str], date_format: str) -> bool:
+    """Whether the column looks so, or its first cells are in this format."""
+    written = []
+    for cell in cells:
+        with suppress(ValueError):
+            written.append(date_in(cell, date_format).strftime(date_format).lstrip("0"))
+    if kind == "number":  # 2024131 would parse too, so numbers must have just this form.
+        return bool(cells) and written == [cell.lstrip("0") for cell in cells]
+    return kind == "date" or 2 * len(written) > len(cells)
 
 
-def _first_cells(reader: Reader) -> list[list[str]]:
-    """Some of each column's values as text. A column with many gaps may begin far down."""
-    as_text = [ColumnType("category", may_be_missing=True)] * reader.width
-    texts = reader.select(reader.names, with_target=False).typed(as_text, True)
-    cells: list[list[str]] = [[] for _ in as_text]
-    rows = 0
+def _first_cells(reader: Reader) -> dict[int, list[str]]:
+    """Some values as text, of each column that is in doubt. One with gaps may begin far down."""
+    cells: dict[int, list[str]] = {
+        j: [] for j, kind in enumerate(reader.kinds()) if kind not in ("date", "unknown")
+    }
+    if not cells:
+        return cells
+    tables = {"X": reader.tables["X"].columns(list(cells), "X")}
+    as_text, rows = [ColumnType("category", may_be_missing=True)] * len(cells), 0
+    texts = replace(reader, tables=tables, partitions=None).typed(as_text, True)
     for piece in texts.read(_ROWS_AT_ONCE):
-        for known, levels in zip(cells, piece.levels, strict=True):
+        for known, levels in zip(cells.values(), piece.levels, strict=True):
             if not known:
                 known += [c for c in levels[:_ROWS_AT_ONCE] if c.lower() not in MISSING_WORDS]
         rows += len(piece.X)
-        if all(cells) or rows >= _ROWS_TO_JUDGE:
+        if all(cells.values()) or rows >= _ROWS_TO_JUDGE:
             break
     return cells

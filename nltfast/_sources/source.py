@@ -18,6 +18,11 @@ from nltfast._sources.tables import Positions, Table
 from nltfast._support.errors import one_of
 from nltfast._support.printing import encodable
 
+_SHAPES = {
+    "X": "be (rows, features), with at least one feature",
+    "y": "be (rows,) or (rows, targets)",
+}
+
 
 class Source:
     """Rows with their target, read a block at a time. `scan` makes one.
@@ -134,7 +139,7 @@ def scan(
     else:
         whole = _table(data, "data")
         reader = _reader(_chosen(whole, features, exclude, roles), whole, drops)
-    return Source(with_date_format(reader, date_format))
+    return Source(reader if date_format is None else with_date_format(reader, date_format))
 
 
 def _chosen(whole: Table, features: Any, exclude: Any, roles: dict[str, Any]) -> dict[str, Table]:
@@ -231,13 +236,8 @@ def _shaped(role: str, table: Table) -> Table:
     shape = table.shape
     if len(shape) == 1 or (role in ("X", "y") and len(shape) == 2 and shape[1]):
         return table
-    cell = "label" if ROLES[role].holds_labels else "number"
-    rules = {
-        "X": "be (rows, features), with at least one feature",
-        "y": "be (rows,) or (rows, targets)",
-    }
-    rule = rules.get(role, f"hold one {cell} for each row")
-    raise ValueError(f"{table.role} has shape {shape}; it must {rule}.")
+    rule = f"hold one {'label' if ROLES[role].holds_labels else 'number'} for each row"
+    raise ValueError(f"{table.role} has shape {shape}; it must {_SHAPES.get(role, rule)}.")
 
 
 def open_labelled(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Reader:

@@ -14,6 +14,7 @@ from nltfast._support.arrays import Array
 
 # So many rows at the end of an array show whether its writing stopped early.
 _LAST_ROWS = 256
+_PAGE_STEP = mmap.ALLOCATIONGRANULARITY
 
 
 class _Stored(Table):
@@ -27,11 +28,12 @@ class _Stored(Table):
         self.path = Path(path).absolute() if path else None
         self._at_start = self._stamp()
 
+    def _status(self) -> os.stat_result | None:
+        return self.path.stat() if self.path and self.path.is_file() else None
+
     def _stamp(self) -> tuple[Any, ...]:
-        if self.path is None or not self.path.is_file():
-            return (self.data.shape,)
-        status = self.path.stat()
-        return self.data.shape, status.st_size, status.st_mtime_ns
+        status = self._status()
+        return self.data.shape, status and status.st_size, status and status.st_mtime_ns
 
     def verify(self) -> None:
         if self._stamp() != self._at_start:
@@ -105,9 +107,6 @@ class MappedArray(_Stored):
         return values
 
 
-_PAGE_STEP = mmap.ALLOCATIONGRANULARITY
-
-
 class Field(Table):
     """One column of a structured array in a file."""
 
@@ -118,9 +117,6 @@ class Field(Table):
 
     def rows(self, which: slice | Array) -> Array:
         return self._records.rows(which)[self._name]
-
-    def _stored(self, rows: slice) -> Array:
-        return self.rows(rows)
 
     def verify(self) -> None:
         self._records.verify()
@@ -145,25 +141,18 @@ class Hdf5Dataset(_Stored):
         file = dataset.file
         if file.mode != "r":
             file.flush()
-        # Its name may be relative to a folder that the process has left, so ask the open file.
         self._file = file if file.driver == "sec2" else None
         super().__init__(data, role, file.filename)
-        if self._file and self._status().st_size < file.id.get_filesize():
+        if self._file and self._at_start[1] < file.id.get_filesize():
             raise self._changed()
         if not dataset.is_virtual:
             id_ = dataset.id
             stored = id_.get_num_chunks() if dataset.chunks else min(id_.get_storage_size(), 1)
             self._require_chunks(dataset, stored, dataset.fillvalue)
 
-    def _status(self) -> os.stat_result:
-        assert self._file is not None
-        return os.fstat(self._file.id.get_vfd_handle())
-
-    def _stamp(self) -> tuple[Any, ...]:
-        if not self._file:
-            return super()._stamp()
-        status = self._status()
-        return self.data.shape, status.st_size, status.st_mtime_ns
+    def _status(self) -> os.stat_result | None:
+        """Its name may be relative to a folder that the process has left, so ask the open file."""
+        return os.fstat(self._file.id.get_vfd_handle()) if self._file else super()._status()
 
 
 class ZarrArray(_Stored):
@@ -174,11 +163,9 @@ class ZarrArray(_Stored):
         stored = _chunks_in_shards(data) if getattr(data, "shards", None) else self._at_start[-1]
         self._require_chunks(data, stored, data.fill_value)
 
-    def _contents(self) -> list[Path]:
-        return list((self.path / self.data.path).rglob("*")) if self.path else []
-
     def _stamp(self) -> tuple[Any, ...]:
-        changed = max((path.stat().st_mtime_ns for path in self._contents()), default=0)
+        files = (self.path / self.data.path).rglob("*") if self.path else ()
+        changed = max((path.stat().st_mtime_ns for path in files), default=0)
         return self.data.shape, changed, self.data.nchunks_initialized
 
 

@@ -137,7 +137,7 @@ class Table:
             yield from values.reshape(len(values), -1)[:, column].tolist()
 
     def _stored(self, rows: slice) -> Array:
-        return np.asanyarray(self.data[rows])
+        return np.asanyarray(self.data[rows]) if self.in_memory else self.rows(rows)
 
     def contents(self, step: int) -> Iterator[bytes]:
         """What a checkpoint knows the values by, `step` rows at a time."""

@@ -115,7 +115,8 @@ class Files(Table):
         )
 
     def kind(self, column: int) -> ColumnKind:
-        return first_known(file.kind(self.locate(file, column)) for file in self.files)
+        files = self.files if column < self.first.width else []
+        return first_known(file.kind(self.locate(file, column)) for file in files)
 
     def cells(self, column: int) -> Iterator[object]:
         for file in self.files:
