@@ -30,7 +30,7 @@ def csr_transform(
     if dtype.kind != "f" or dtype.itemsize < 4:
         raise ValueError(f"A sparse result must be float32 or float64; got dtype={dtype}.")
     X = table.compressed
-    BlockSpec(None, False, "none").require_finite_cells(X, 0)
+    BlockSpec(None, False, "none").require_finite(X, "X", 0)
     if isinstance(terms, AllTerms):
         terms = DegreeRange(terms.d, terms.Q)
     with running(ArrayReader({"X": table}, table), execution) as runner:

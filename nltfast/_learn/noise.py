@@ -15,7 +15,7 @@ from nltfast._model.minimum import Minimum
 from nltfast._model.term_freedom import with_robust_roots
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import BlockSpec, Start
-from nltfast._sources.partitions import is_dask
+from nltfast._sources.dask_tables import is_dask
 from nltfast._sources.source import Source
 from nltfast._support.arrays import Array
 from nltfast._support.errors import one_of

@@ -21,7 +21,7 @@ from nltfast._passes.mapping import (
 )
 from nltfast._passes.runner import Execution
 from nltfast._sources.blocks import BlockSpec
-from nltfast._sources.labels import terms_by_label
+from nltfast._sources.containers import terms_by_label
 from nltfast._sources.reader import Piece, Reader
 from nltfast._sources.source import open_reader
 from nltfast._support.arrays import Array, may_overflow

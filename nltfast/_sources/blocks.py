@@ -223,9 +223,6 @@ class BlockSpec:
         remedy = _IF_MISSING + _IF_GAP.get(role, "")
         raise ValueError(f"{role} has NaN (a missing value) in {where}. {remedy}")
 
-    def require_finite_cells(self, X: Any, start: Start) -> None:
-        self.require_finite(X, "X", start)
-
     def row(self, start: Start, row: int) -> str:
         """As a message calls it."""
         return f"row {start[row] if isinstance(start, np.ndarray) else start + row}{self.place}"

@@ -208,7 +208,7 @@ def as_floats(
             )
         converted.append(values)
         levels.append(names)
-    return np.ascontiguousarray(np.transpose(converted)), tuple(levels)
+    return np.transpose(converted), tuple(levels)  # Maps take it by column again.
 
 
 def _convert(

@@ -194,10 +194,11 @@ def _shuffles_in(collection: Any) -> set[str]:
 
 def is_shuffled(tables: list[Table]) -> bool:
     """Refuses shuffled rows beside any but those from the same run of the same shuffle."""
-    shuffles = {each: _shuffles_in(each.data) for each in tables if isinstance(each, DaskTable)}
+    lazy: list[Table] = [table for table in tables if isinstance(table, DaskTable)]
+    shuffles = {table: _shuffles_in(table.data) for table in lazy}
     unordered = [each for each in shuffles if shuffles[each] and not _is_in_index_order(each.data)]
     for table, other in itertools.product(unordered, tables):
-        if shuffles[table] != shuffles.get(other) and not _is_constant(other):  # type: ignore[call-overload]
+        if shuffles[table] != shuffles.get(other) and not _is_constant(other):
             raise ValueError(
                 f"{table.role} comes from a Dask merge, sort or shuffle, whose rows may come in "
                 f"another order each time, so they cannot be paired with those of {other.role}. "

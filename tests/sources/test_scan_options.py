@@ -78,6 +78,15 @@ def test_exclude(tmp_path):
     )
 
 
+def test_a_date_format_beside_a_column_that_only_later_files_have(tmp_path):
+    frame = pd.DataFrame({"day": DAYS.strftime("%d%m%Y"), "y": Y})
+    frame.to_csv(tmp_path / "1.csv", index=False)
+    frame.assign(note="new").to_csv(tmp_path / "2.csv", index=False)
+    model = nlt.fit_linreg({"day": DAYS}, Y)
+    scores = model.predict(nlt.scan(tmp_path, date_format="%d%m%Y"))
+    assert_allclose(scores, np.tile(Y, 2), atol=1e-8)
+
+
 def test_both_on_the_command_line(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     columns = {

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from nltfast._sources.column_types import ColumnType, Levels
+from nltfast._sources.column_types import ColumnType
 from nltfast._sources.files.table_file import Batch, Storage, TableFile, bounded_rows
 from nltfast._support.arrays import Array
 
@@ -71,21 +71,19 @@ class NpyFile(TableFile):
         if file.readinto(values.view(np.uint8).data) != values.nbytes:
             raise self.changed()
 
-    def _floats(
-        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
-    ) -> tuple[Array, Levels]:
-        if types or self.na_values:
-            return super()._floats(batch, positions, types)
+    def _numbers(self, batch: Batch, positions: Sequence[int]) -> Array:
+        if self.na_values:
+            return super()._numbers(batch, positions)
         run = range(positions[0], positions[-1] + 1)
         # A slice is copied several times faster than a list of columns.
         chosen = slice(run.start, run.stop) if list(run) == list(positions) else positions
         with np.errstate(over="ignore"):
-            return np.array(batch.columns.T[:, chosen], dtype=np.float64, order="C"), ()
+            return np.array(batch.columns.T[:, chosen], dtype=np.float64, order="C")
 
     def _column(self, batch: Batch, position: int, wanted: ColumnType) -> Array:
         return batch.columns[position]
 
     def _labels(self, batch: Batch, position: int) -> Array:
         if self._dtype.kind == "f":
-            return self._floats(batch, [position])[0][:, 0]
+            return self._numbers(batch, [position])[:, 0]
         return batch.columns[position].copy()

@@ -78,7 +78,7 @@ class ParquetFile(TableFile):
         if self.storage[position] in ("whole", "bool"):
             return np.array(cells)
         if self.storage[position] != "text":
-            return self._floats(batch, [position])[0][:, 0]
+            return self._numbers(batch, [position])[:, 0]
         try:
             # Parquet has nulls, so a word such as NA is a label like any other.
             return np.asarray(pa.compute.utf8_trim_whitespace(cells.cast(pa.string())))

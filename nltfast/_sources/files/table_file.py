@@ -102,16 +102,24 @@ class TableFile(ABC):
             yield self._piece(batch, columns)
 
     def _piece(self, batch: Batch, columns: Columns) -> Piece:
-        others = dict(columns.roles)
-        X, levels = self._floats(batch, others.pop("X"), columns.types)
-        roles = {role: self._role(batch, role, at) for role, at in others.items()}
-        self._check_values({"X": X, **roles}, columns, batch.places)
-        return Piece(X, roles, levels if columns.types else ())
+        found, levels = {}, Levels()
+        for role, at in columns.roles.items():
+            if role == "X" and columns.types:
+                found[role], levels = self._typed(batch, at, columns.types)
+            elif isinstance(at, list):
+                found[role] = self._numbers(batch, at)
+            elif ROLES[role].holds_labels:
+                labels = self._constant_labels if at in self.constants else self._labels
+                found[role] = self._without_na_values(labels(batch, at), at)
+            else:
+                found[role] = self._numbers(batch, [at])[:, 0]
+        self._check_values(found, columns, batch.places)
+        return Piece(found.pop("X"), found, levels)
 
-    def _floats(
-        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType] | None = None
+    def _typed(
+        self, batch: Batch, positions: Sequence[int], types: Sequence[ColumnType]
     ) -> tuple[Array, Levels]:
-        types, columns = types or [ColumnType()] * len(positions), []
+        columns = []
         for position, wanted in zip(positions, types, strict=True):
             cells: Cells
             if position in self.constants:
@@ -121,17 +129,16 @@ class TableFile(ABC):
             columns.append(self._without_na_values(cells, position))
         return as_floats(columns, types, lambda i, j: self.locate(batch.places[i], positions[j]))
 
-    def _role(self, batch: Batch, role: str, at: Any) -> Array:
-        if isinstance(at, list):
-            return self._floats(batch, at)[0]
-        if ROLES[role].holds_labels and at not in self.constants:
-            return self._without_na_values(self._labels(batch, at), at)
-        if ROLES[role].holds_labels and self.storage[at] not in ("whole", "real"):
-            labels = np.full(len(batch.places), self.constants[at], object)
-            return self._without_na_values(labels, at)
-        values = self._floats(batch, [at])[0][:, 0]
-        is_whole = ROLES[role].holds_labels and self.storage[at] == "whole"
-        return values.astype(int) if is_whole and np.isfinite(values[0]) else values
+    def _numbers(self, batch: Batch, positions: Sequence[int]) -> Array:
+        plain = [ColumnType()] * len(positions)
+        return np.ascontiguousarray(self._typed(batch, positions, plain)[0])
+
+    def _constant_labels(self, batch: Batch, position: int) -> Array:
+        if self.storage[position] not in ("whole", "real"):
+            return np.full(len(batch.places), self.constants[position], object)
+        values = self._numbers(batch, [position])[:, 0]
+        is_whole = self.storage[position] == "whole" and np.isfinite(values[0])
+        return values.astype(int) if is_whole else values
 
     def _without_na_values(self, cells: Any, position: int) -> Any:
         """With NaN, or None among text, for the values that the user called missing."""
