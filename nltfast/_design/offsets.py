@@ -9,7 +9,6 @@ from nltfast._losses import Loss
 from nltfast._losses.links import LOG
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
-from nltfast._sources.roles import offsets_among
 from nltfast._support.arrays import Array
 
 
@@ -29,7 +28,7 @@ def require_offsets_suit(roles: Collection[str], loss: Loss, classes: Array | No
 
 def with_offsets(runner: Runner, loss: Loss) -> Runner:
     """Where the loss depends on y - score alone, the offset comes off y, and no solver sees it."""
-    if loss.is_additive and offsets_among(runner.reader.roles):
+    if loss.is_additive and runner.reader.has_offset:
         return runner.with_spec(subtracts_offset=True)
     return runner
 

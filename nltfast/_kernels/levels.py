@@ -22,10 +22,11 @@ from nltfast._support.work import stretches
 
 
 class _Room(NamedTuple):
-    """For one row: its inputs and monomials, and the number and value of each of its cells."""
+    """For one row: its inputs, monomials and levels, and the number and value of each cell."""
 
     inputs: OutFloats
     monomials: OutFloats
+    present: OutLongs
     cells: OutLongs
     values: OutFloats
 
@@ -47,7 +48,8 @@ def sum_by_cells(
     )
     monomials = scratch(len(layout.parent) + LEVEL_RUN)
     monomials[:] = 1.0
-    room = _Room(np.empty(X.shape[1]), monomials, np.empty(count, np.int64), np.empty(count))
+    present, cells = np.empty(X.shape[1], np.int64), np.empty(count, np.int64)
+    room = _Room(np.empty(X.shape[1]), monomials, present, cells, np.empty(count))
     for part in stretches(len(rows), cost):
         _sum_by_cells(X, y, weight, rows[part], coordinates, layout, room, pairs, singles)
     return pairs, singles
@@ -56,9 +58,13 @@ def sum_by_cells(
 @inlined
 def _list_cells(layout: LevelLayout, room: _Room) -> int:
     """Each level that the row has multiplies the cells of its later levels."""
+    count = 0
+    for j in layout.levels[::-1]:  # A branch here would be mispredicted on most rows.
+        room.present[count] = j
+        count += room.inputs[np.uint32(j)] != 0
     room.cells[0], room.values[0], end = 0, 1.0, 1
-    for j in layout.levels[::-1]:
-        for p in range(end if room.inputs[j] else 0):
+    for j in room.present[:count]:
+        for p in range(end):
             if room.cells[p] < len(layout.children) and layout.children[room.cells[p], j] >= 0:
                 room.cells[end] = layout.children[room.cells[p], j]
                 room.values[end] = room.values[p] * room.inputs[j]
@@ -88,7 +94,7 @@ def _sum_by_cells(
     pairs: OutFloats,
     singles: OutMatrix,
 ) -> None:
-    inputs, monomials, cells, values = room
+    inputs, monomials, _, cells, values = room
     for row in rows:
         for j in range(len(inputs)):
             inputs[j] = (X[row, j] - coordinates.centre[j]) * coordinates.gain[j]
