@@ -13,8 +13,7 @@ from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.gram import SumMoments, SumProducts, Triangularize
-from nltfast._design.losses import LossSums, RequireDomain, SumLosses
-from nltfast._design.median import median_size
+from nltfast._design.losses import RequireDomain, SumLosses
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -88,7 +87,7 @@ class Design:
     def require_domain(self, loss: Loss) -> None:
         """Refuse a y that the loss does not admit. Only then a pass runs, to find its row."""
         if not loss.admits(np.array([self.statistics.y_low, self.statistics.y_high])).all():
-            self.runner.run(RequireDomain(loss))
+            self.runner.run(RequireDomain(self.basis, np.zeros((1, self.terms.D)), loss))
 
     def in_basis(self, basis: Basis) -> "Design":
         return replace(self, basis=basis, moments=None)
@@ -103,13 +102,9 @@ class Design:
         samples = (visit(pick) for visit in self.runner.visits())
         return next(rows for rows in samples if rows is not None)
 
-    def losses(self, loss: Loss, w: Array) -> LossSums:
-        """The loss of Z·w, for w of shape (fits, targets, D) or (fits, folds, targets, D)."""
-        return self.runner.run(SumLosses(self.basis, w, loss, self.folds if w.ndim == 4 else None))
-
-    def median_residual(self, w: Array, near: float = 0.0, digits: int = 12) -> float:
-        """The weighted median of |y - Z·w|, in a few passes; fewer if it is `near` a known one."""
-        return median_size(self.runner, self.basis, w, near, 10.0**-digits)
+    def losses(self, loss: Loss, w: Array) -> Array:
+        """Σ weight·loss of Z·w for each target, where w is (targets, D) or a stack of such."""
+        return self.runner.run(SumLosses(self.basis, w, loss))
 
     def gram(self) -> FoldSystems:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""
@@ -124,11 +119,11 @@ class Design:
         require_finite_sums(sums)
         return FoldSystems(self.basis, y_centre, sums)
 
-    def qr(self, centre_y: bool = True) -> FoldSystems:
+    def qr(self) -> FoldSystems:
         """The R of [Z | y], for each fold."""
         copies, D = 6 + 12 * (self.folds.count if self.folds else 1), self.terms.D
         require_memory(8 * copies * D**2, D, "a QR of these inputs", FEWER_TERMS)
-        y_centre = self.statistics.y_centre(self.terms) * centre_y
+        y_centre = self.statistics.y_centre(self.terms)
         triangles = self.runner.run(Triangularize(self.basis, y_centre, self.folds))
         return FoldSystems(self.basis, y_centre, triangles)
 

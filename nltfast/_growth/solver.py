@@ -117,7 +117,7 @@ class Grow(Solver):
         doubts: tuple[str, ...] = () if settled else (_UNSETTLED,)
         if self.basis == "raw":
             doubts += doubts_of_equation(basis, w, inputs, sample.y, loss, limits, bool(powers))
-        losses = design.losses(loss, w[None]).total[0, 0]
+        losses = design.losses(loss, w)
         return Solution(
             basis,
             w,

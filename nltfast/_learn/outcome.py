@@ -58,8 +58,7 @@ def conclude(
     """`error_sums` are the sums behind E_in. A pass measures them unless they are known."""
     loss, runner = solution.loss or learner.loss, design.runner
     if error_sums is None and (loss.error != loss or solution.training_loss is None):
-        losses = design.in_basis(solution.basis).losses(loss.error, solution.w[None])
-        error_sums = losses.total[0, 0]
+        error_sums = design.in_basis(solution.basis).losses(loss.error, solution.w)
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema.of_scores(classes)
     systems, statistics = design.gram() if design.for_gram else None, design.statistics

@@ -57,7 +57,7 @@ def with_covariance(fitted: Fitted) -> Fitted:
         if fitted.classes is not None and not rows:
             runner = with_signs(runner, fitted.classes, fitted.class_weight)
         design = Design.of(with_offsets(runner, loss), terms).in_basis(fitted.basis)
-        errors = design.losses(loss.error, fitted.w[:1]).total[0, 0]
+        errors = design.losses(loss.error, fitted.w[0])
         if not np.allclose(errors / design.marginals.weight, fitted.E_in, rtol=1e-4, atol=0):
             raise ValueError("The training data has changed since the fit. Fit it again.")
         minimum = Minimum(fitted, design, penalty.matrix(alpha, fitted.basis, design.marginals))
@@ -69,6 +69,6 @@ def with_covariance(fitted: Fitted) -> Fitted:
         if len(solved.cholesky.dropped):
             raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
         root, used = solved.covariance_root(fitted.basis)
-        squares = design.losses(loss, fitted.w[:1]).total[0, 0]
+        squares = design.losses(loss, fitted.w[0])
         covariance = Covariance.of(root, minimum.observations - used, squares, minimum.unit)
         return dataclasses.replace(fitted, covariance=covariance)

@@ -86,7 +86,7 @@ class Lasso(SmoothSolver):
         assert solution.training_loss is not None
         if (solution.training_loss > 1e-7 * spread).all():
             return solution
-        losses = design.in_basis(solution.basis).losses(loss, solution.w[None]).total[0, 0]
+        losses = design.in_basis(solution.basis).losses(loss, solution.w)
         objective = solution.objective + float(np.mean(losses - solution.training_loss))
         return replace(solution, objective=objective, training_loss=losses)
 

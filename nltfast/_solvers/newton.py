@@ -138,7 +138,7 @@ def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array 
     """Where the value gives it. That of squares may be far smaller than the value's rounding."""
     loss = objective.loss
     if loss.is_quadratic:
-        return objective.design.losses(loss, w[None]).total[0, 0]
+        return objective.design.losses(loss, w)
     if loss.is_likelihood and not loss.classifies:
         return np.array([value - objective.penalty(w)])
     return None

@@ -51,8 +51,8 @@ class TotalLoss(Objective):
 
     def values(self, many: Array, origin: Point) -> Array:
         shape = len(many), len(self.design.statistics.y_mean), many.shape[-1]
-        totals = self.design.losses(self.loss, np.broadcast_to(many, shape)).total
-        return totals[:, 0, self.target] + list(map(self.penalty, many))
+        totals = self.design.losses(self.loss, np.broadcast_to(many, shape))
+        return totals[:, self.target] + list(map(self.penalty, many))
 
     def hessian_product(self, w: Array, direction: Array) -> Array:
         return self.run(SumHessianProduct, w, direction) + 2 * self.pull(direction)

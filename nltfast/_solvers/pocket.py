@@ -71,7 +71,7 @@ class Pocket(Solver):
         cyclic = self.order == "cyclic"
         path = cyclic_path(stepped, w) if cyclic else random_path(stepped, w, self.seed)
         w, history = self._keep_best(stepped, w, counts.min(), path)
-        mistakes = stepped.losses(loss, w[None, None]).total[0, 0]
+        mistakes = stepped.losses(loss, w[None])
         stop = Stop.SEARCH_ENDED if mistakes[0] else Stop.CONVERGED
         shares = tuple(each / design.marginals.weight for each in history)
         progress = Progress("pocket", len(history) - 1, shares)

@@ -13,6 +13,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._design.design import Design
+from nltfast._design.quartiles import median_residual
 from nltfast._losses import Loss, Smoothing, Squared
 from nltfast._losses.base import MEDIAN_SIZE
 from nltfast._solvers.descent import Descent, P, Point
@@ -103,7 +104,7 @@ class _Series:
         return replace(fit, loss=loss)
 
     def total(self, fit: Solution, loss: Loss) -> float:
-        return float(self.design.in_basis(fit.basis).losses(loss, fit.w[None]).total[0, 0, 0])
+        return float(self.design.in_basis(fit.basis).losses(loss, fit.w)[0])
 
     def result(self, fit: Solution, finished: bool = True) -> Solution:
         if not finished or fit.stop is Stop.MAX_ITER:
@@ -128,7 +129,7 @@ class _RobustSeries(_Series):
     def __init__(self, solver: SmoothSolver, design: Design, start: Solution) -> None:
         super().__init__(solver, design)
         self.last, self.recent = start, list[tuple[float, Solution]]()
-        y_size = design.median_residual(np.zeros(design.terms.D), digits=0)
+        y_size = median_residual(design, np.zeros(design.terms.D), digits=0)
         self.y_size = y_size or max(-design.statistics.y_low[0], design.statistics.y_high[0]) or 1.0
         # Smaller residuals are the rounding of the scores.
         self.floor = float(1e3 * EPS * self.y_size)
@@ -149,7 +150,7 @@ class _RobustSeries(_Series):
         return replace(last, w=last.w + move * (unit - last_unit) / (last_unit - first_unit))
 
     def median(self, near: float = 0.0, digits: int = 0) -> float:
-        return self.design.in_basis(self.last.basis).median_residual(self.last.w[0], near, digits)
+        return median_residual(self.design.in_basis(self.last.basis), self.last.w[0], near, digits)
 
     def solve(self, loss: Loss, smoothing: Smoothing) -> Solution:
         if smoothing.width is None:

@@ -57,7 +57,7 @@ def test_gram_matrices_by_fold_and_degree(design, method):
 def test_a_loss_and_its_derivatives(design, random):
     Z, w = matrix(design), random.normal(size=design.terms.D)
     wrong, total = 1 / (1 + np.exp(Y * (Z @ w))), WEIGHT @ np.logaddexp(0, -Y * (Z @ w))
-    assert_allclose(design.losses(Logistic(), w[None, None]).total, total)
+    assert_allclose(design.losses(Logistic(), w[None]), total)
     objective = TotalLoss(design, Logistic())
     point = objective.at(w[None])
     assert_allclose([point.value, *point.gradient[0]], [total, *-(WEIGHT * Y * wrong) @ Z])

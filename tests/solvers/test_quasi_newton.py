@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import nltfast as nlt
 from nltfast._algebra.terms import all_terms
 from nltfast._design.design import Design
+from nltfast._design.quartiles import median_residual
 from nltfast._learn.driver import solve
 from nltfast._learn.learners import Learner
 from nltfast._passes.checkpoint import Checkpoint
@@ -100,7 +101,7 @@ def test_a_neighbouring_solution_saves_passes(options):
 def test_the_median_residual_is_exact(rows, near):
     y = np.random.default_rng(0).normal(size=rows).round(rows % 2 * 12 + 1)
     with running(open_labelled(np.arange(rows), y), Execution()) as runner:
-        median = Design.of(runner, all_terms(1, 0)).median_residual(np.zeros(1), near, 16)
+        median = median_residual(Design.of(runner, all_terms(1, 0)), np.zeros(1), near, 16)
     assert median == np.median(abs(y))
 
 
