@@ -1,6 +1,7 @@
 """The pass that sums a loss over the scores of some polynomials."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._losses import Loss
@@ -21,7 +22,7 @@ def require_domain(loss: Loss, block: Block) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class SumLosses(ScoringJob[Array]):
+class SumLoss(ScoringJob[Array]):
     """Σ weight·loss for each target, where w is (targets, D) or a stack of such."""
 
     loss: Loss
@@ -43,5 +44,19 @@ class SumLosses(ScoringJob[Array]):
         return losses @ block.weight_or_ones()
 
 
-class RequireDomain(SumLosses):
+class RequireDomain(SumLoss):
     label, uses_positions = "checking y", True
+
+
+class LossSums(NamedTuple):
+    total: Array
+    weight: Array
+
+
+class SumLosses(SumLoss):
+    """With the weight of the rows."""
+
+    result = LossSums
+
+    def step(self, block: Block) -> LossSums:  # type: ignore[override]
+        return LossSums(super().step(block)[:, None], block.weight_or_ones().sum()[None])

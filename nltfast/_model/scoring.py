@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._design.losses import SumLosses
+from nltfast._design.losses import LossSums, SumLosses
 from nltfast._design.maps.columns import WithSlopes
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
@@ -30,8 +30,7 @@ def warn_if_outside(fitted: Fitted, found: Findings) -> None:
 
 
 class Measured(NamedTuple):
-    total: Array
-    weight: Array
+    sums: LossSums
     found: Findings
 
 
@@ -44,7 +43,7 @@ class MeasureError(Job[Measured]):
     @property
     def _losses(self) -> SumLosses:
         basis, w, _ = self.fitted.for_scoring
-        return SumLosses(basis, w, self.fitted.loss.error)
+        return SumLosses(basis, w[None], self.fitted.loss.error)
 
     @property
     def cost(self) -> int:
@@ -63,11 +62,10 @@ class MeasureError(Job[Measured]):
         found = domain.inspect(basis, block.X, block.column_ranges(), 0)
         for relation in np.flatnonzero(found.breaches):
             found.first[relation] = block.positions()[int(found.first[relation])]
-        return Measured(self._losses.step(block), block.weight_or_ones().sum(), found)
+        return Measured(self._losses.step(block), found)
 
-    @may_overflow
     def merge(self, a: Measured, b: Measured) -> Measured:
-        return Measured(a.total + b.total, a.weight + b.weight, a.found.union(b.found))
+        return Measured(self._losses.merge(a.sums, b.sums), a.found.union(b.found))
 
 
 class Values(RowFunction):
