@@ -13,7 +13,7 @@ from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._design.gram import SumMoments, SumProducts, Triangularize
-from nltfast._design.losses import RequireDomain, SumLoss
+from nltfast._design.losses import RequireDomain, SumLosses
 from nltfast._design.statistics import Statistics, SumColumns, require_finite_sums
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
@@ -104,7 +104,7 @@ class Design:
 
     def losses(self, loss: Loss, w: Array) -> Array:
         """Σ weight·loss of Z·w for each target, where w is (targets, D) or a stack of such."""
-        return self.runner.run(SumLoss(self.basis, w, loss))
+        return self.runner.run(SumLosses(self.basis, w, loss))
 
     def gram(self) -> FoldSystems:
         """ZᵀZ, Zᵀy and yᵀy, for each fold. They are summed only once."""

@@ -1,7 +1,6 @@
 """The pass that sums a loss over the scores of some polynomials."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._losses import Loss
@@ -22,7 +21,7 @@ def require_domain(loss: Loss, block: Block) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class SumLoss(ScoringJob[Array]):
+class SumLosses(ScoringJob[Array]):
     """Σ weight·loss for each target, where w is (targets, D) or a stack of such."""
 
     loss: Loss
@@ -44,19 +43,5 @@ class SumLoss(ScoringJob[Array]):
         return losses @ block.weight_or_ones()
 
 
-class RequireDomain(SumLoss):
+class RequireDomain(SumLosses):
     label, uses_positions = "checking y", True
-
-
-class LossSums(NamedTuple):
-    total: Array
-    weight: Array
-
-
-class SumLosses(SumLoss):
-    """With the weight of the rows."""
-
-    result = LossSums
-
-    def step(self, block: Block) -> LossSums:  # type: ignore[override]
-        return LossSums(super().step(block)[:, None], block.weight_or_ones().sum()[None])

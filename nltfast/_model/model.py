@@ -365,12 +365,12 @@ class Model:
         with running(reader, Execution(threads, progress)) as runner:
             if fitted.classes is not None:
                 runner = with_signs(runner, fitted.classes, fitted.class_weight)
-            errors, found = runner.run(scoring.MeasureError(fitted))
-            if not np.isfinite(errors.total).all():
+            total, weight, found = runner.run(scoring.MeasureError(fitted))
+            if not np.isfinite(total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
             runner.check_rounding(fitted.domain.low, fitted.domain.high)
             scoring.warn_if_outside(fitted, found)
-            return self._per_target(errors.total[0, 0] / errors.weight[0])
+            return self._per_target(total / weight)
 
     def equation(self, raw: bool = False, *, steps: bool = False) -> str:
         """w·Φ(x) as a Python expression in the columns' names, with a line for each target.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._design.losses import LossSums, SumLosses
+from nltfast._design.losses import SumLosses
 from nltfast._design.maps.columns import WithSlopes
 from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
@@ -30,7 +30,8 @@ def warn_if_outside(fitted: Fitted, found: Findings) -> None:
 
 
 class Measured(NamedTuple):
-    sums: LossSums
+    total: Array
+    weight: Array
     found: Findings
 
 
@@ -43,7 +44,7 @@ class MeasureError(Job[Measured]):
     @property
     def _losses(self) -> SumLosses:
         basis, w, _ = self.fitted.for_scoring
-        return SumLosses(basis, w[None], self.fitted.loss.error)
+        return SumLosses(basis, w, self.fitted.loss.error)
 
     @property
     def cost(self) -> int:
@@ -62,10 +63,11 @@ class MeasureError(Job[Measured]):
         found = domain.inspect(basis, block.X, block.column_ranges(), 0)
         for relation in np.flatnonzero(found.breaches):
             found.first[relation] = block.positions()[int(found.first[relation])]
-        return Measured(self._losses.step(block), found)
+        return Measured(self._losses.step(block), block.weight_or_ones().sum(), found)
 
+    @may_overflow
     def merge(self, a: Measured, b: Measured) -> Measured:
-        return Measured(self._losses.merge(a.sums, b.sums), a.found.union(b.found))
+        return Measured(a.total + b.total, a.weight + b.weight, a.found.union(b.found))
 
 
 class Values(RowFunction):
