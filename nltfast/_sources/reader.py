@@ -26,10 +26,6 @@ class Piece(NamedTuple):
     levels: Levels = ()
     """Where the reader has types, the names that the values of each category stand for."""
 
-    @property
-    def extras(self) -> Mapping[str, Array]:
-        return {role: own for role, own in self.roles.items() if role not in ("y", "weight")}
-
     def cut(self, rows: slice | Array) -> "Piece":
         roles = {name: values[rows] for name, values in self.roles.items()}
         return Piece(self.X[rows], roles, self.levels)
