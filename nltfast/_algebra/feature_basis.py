@@ -206,7 +206,8 @@ class FeatureBasis(IndirectBasis):
     def differentiate(self, X: Array, w: Array) -> Array:
         slopes, w = np.zeros(X.shape), self._products.terms.from_listed(w)
         terms, width = self.terms, self._products.terms.d
-        parts = [(*terms.parts[i], *own) for i, *own in by_feature(terms.features, terms.used)]
+        used = by_feature(terms.features, terms.used)
+        parts = [(*terms.parts[i], chosen, where) for i, chosen, where in used]
         for rows in tiles(len(X), width // 4 + 1, 8 * terms.D):
             values = np.zeros((rows.stop - rows.start, width))
             for feature, j, chosen, where in parts:

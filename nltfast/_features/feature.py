@@ -167,6 +167,8 @@ class Feature(ABC):
     """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`."""
     levels: tuple[str, ...] | None = None
     """The names of the positions, if it reads levels."""
+    shares: tuple[float, ...] = ()
+    """Of the fitted rows' weight. If they had gaps, those are one more level, after the others."""
     has_baseline: bool = False
     """Whether the user chose the first level, from which the others are then always measured."""
 

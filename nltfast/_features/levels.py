@@ -24,7 +24,6 @@ class Levels(Steps):
 
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
-    """Of the fitted rows' weight. If they had gaps, those are one more level, after the others."""
 
     @cached_property
     def own_levels(self) -> Sequence[Sequence[int]]:

@@ -53,9 +53,6 @@ class InputMaps(ABC):
         drops = reader.drops_missing or self.missing == "drop"
         return reader.typed(None if plain else self.types, drops)
 
-    def with_types(self, reader: Reader, drops_missing: bool) -> Reader:
-        return reader.typed(self.types, drops_missing)
-
     def inputs_of(self, typed: Reader, warns: bool = False) -> Reader:
         """With `warns`, for new rows, which may hold what the fit never saw."""
         return MappedReader(typed, self, warns)

@@ -51,8 +51,7 @@ def joined_column(name: str, a: Part, b: Part) -> Column:
     else:
         levels: Any = Counter()
         for part in parts:
-            assert isinstance(part.column.map, Category)
-            for level, share in zip(part.column.map.levels, part.column.map.shares, strict=False):
+            for level, share in zip(part.column.levels or (), part.column.map.shares, strict=False):
                 levels[level] += share * part.weight
         summary = ColumnSummary(levels=levels, gap_weight=gap_weight)
         column = column._replace(map=Category.learn(summary, *_baseline(column)))
