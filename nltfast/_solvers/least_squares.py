@@ -173,6 +173,7 @@ class _Stage:
     def _only_evaluation_fails(self, iterate: Iterate) -> bool:
         return (
             self.systems.triangular
+            and not isinstance(iterate.basis, DoubleDoubleBasis)
             and iterate.error <= iterate.goal <= TOLERATED < iterate.evaluation_error
             and iterate.condition <= SOUND_CONDITION
             and bool(iterate.kept.all())

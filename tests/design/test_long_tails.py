@@ -79,3 +79,10 @@ def test_terms_that_cancel_on_far_rows_take_no_pass_in_double_double(random, mon
     assert_allclose(model.predict(X), usual.predict(X), rtol=0, atol=1e-11)
     assert_allclose(model.w, usual.w, rtol=1e-12)
     assert_allclose(model.stderr, usual.stderr, rtol=1e-8)
+
+
+def test_what_even_double_double_cannot_evaluate_is_reported(random):
+    X, y = random.normal(size=(100_000, 2)), random.normal(size=100_000)
+    X[5, 0], X[77, 1] = 9999, -9999
+    with pytest.warns(nlt.AccuracyWarning, match="about 0 correct"):
+        nlt.fit_linreg(X, y, 10)
