@@ -48,7 +48,7 @@ def losses_of(name: str) -> tuple[type[Loss], ...]:
 
 
 def options_of(name: str) -> tuple[str, ...]:
-    losses = losses_of(name)
+    losses: tuple[Any, ...] = losses_of(name)
     names = [*option_names(LEARNERS[name][1]), *(["loss"] if len(losses) > 1 else [])]
     names += dict.fromkeys(option for loss in losses for option in option_names(loss))
     if len(set(names)) < len(names):
@@ -60,7 +60,7 @@ def _chosen_loss(name: str, options: dict[str, Any]) -> Loss:
     entry = LEARNERS[name][0]
     if not isinstance(entry, AnyLoss):
         return cast(Loss, configured(entry, options))
-    by_name = {loss.name: loss for loss in losses_of(name)}
+    by_name: dict[str, Any] = {loss.name: loss for loss in losses_of(name)}
     chosen = by_name[one_of("loss", options.get("loss", entry.default), list(by_name))]
     foreign = {option: options[option] for option in options.keys() - option_names(chosen)}
     for other in by_name.values():
@@ -86,7 +86,8 @@ class Learner(NamedTuple):
     @classmethod
     def named(cls, name: str, **options: Any) -> "Learner":
         if set(map(type, options.values())) <= {bool, int, float, str, type(None)}:
-            return _remembered(one_of("learner", name, list(LEARNERS)), LEARNERS[name], **options)
+            entry: Any = LEARNERS[one_of("learner", name, list(LEARNERS))]
+            return _remembered(name, entry, **options)
         return cls.checked(name, options)
 
     @classmethod

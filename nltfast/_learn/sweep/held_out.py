@@ -93,7 +93,7 @@ class SumHeldOut(Job[HeldOutSums]):
     @may_overflow
     def step(self, block: Block) -> HeldOutSums:
         require_domain(self.losses[-1], block)
-        tests = block.rows_by_fold(self.splits)
+        tests = self.splits.rows_of_each(block.ids) if self.splits else block.rows_by_fold(None)
         parts, shape = _PARTS.count if len(tests) == 1 else 1, (len(self.fits), len(self.losses))
         weights, squares = np.zeros((len(tests), parts)), np.zeros(shape)
         totals = np.zeros((*shape, *weights.shape))
