@@ -9,7 +9,6 @@ from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.terms import AllTerms
 from nltfast._design.scores import ScoringJob
-from nltfast._passes.job import Job
 from nltfast._passes.sample import PickRows, Rows
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import EPS, Array
@@ -95,26 +94,6 @@ class CountMistakes(ScoringJob[Array]):
 
     def observe(self, state: Array) -> None:
         self.seen[:] += state
-
-
-@dataclass(frozen=True, eq=False)
-class SumSquaredLengths(Job[Array]):
-    """Σ‖Φ(x)‖², which is the sum of all terms at the squared inputs, and the number of rows."""
-
-    basis: Basis
-
-    label = "lengths"
-    version = 2
-
-    @property
-    def cost(self) -> int:
-        return 4 * self.basis.terms.D
-
-    def step(self, block: Block) -> Array:
-        terms = self.basis.terms
-        squared = np.square((block.X - self.basis.centre) * self.basis.gain)
-        lengths = Basis.raw(terms).evaluate(squared, np.ones((1, terms.D)))
-        return np.array([lengths.sum(), len(squared)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._design.design import Design
 from nltfast._design.statistics import Statistics
 from nltfast._learn.learners import Learner
@@ -13,7 +14,7 @@ from nltfast._learn.noise import Noise
 from nltfast._learn.relations import domain_of
 from nltfast._losses import Loss
 from nltfast._model.background import with_means
-from nltfast._model.deferred import affordable
+from nltfast._model.deferred import CHEAP_TERMS, affordable
 from nltfast._model.domain import Domain
 from nltfast._model.fit_statistics import Covariance, Deferred, FitStatistics
 from nltfast._model.fitted import Fitted, Schema
@@ -61,7 +62,7 @@ def conclude(
         error_sums = design.in_basis(solution.basis).losses(loss.error, solution.w)
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema.of_scores(classes)
-    systems, statistics = design.gram() if design.for_gram else None, design.statistics
+    systems, statistics = _known_systems(design, solution), design.statistics
     domain, copies = domain_of(solution, statistics, systems, design.sample, runner.subsample())
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
@@ -90,6 +91,16 @@ def conclude(
     if fitted.report.passes != runner.passes:
         fitted = replace(fitted, report=replace(fitted.report, passes=runner.passes))
     return Outcome(fitted, warnings)
+
+
+def _known_systems(design: Design, solution: Solution) -> FoldSystems | None:
+    """A few rows that did without ZᵀZ still give it cheaply, to the degree that they determine."""
+    if design.for_gram:
+        return design.gram()
+    if not solution.rows or design.terms.D > CHEAP_TERMS:
+        return None
+    terms = design.terms.within(design.marginals.rows, degree=2)
+    return design.up_to(terms.Q).gram() if terms and terms.Q else None
 
 
 def assemble(

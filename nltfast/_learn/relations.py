@@ -51,6 +51,7 @@ def domain_of(
     near = _near_relations(systems, marginals, solution, sample) if systems else []
     groups = [_aliases(solution, marginals), *([r for r in near if r.degree == q] for q in (1, 2))]
     combined = list(map(_combined, filter(None, groups)))
+    has_all_terms = systems and systems.basis.terms.D >= basis.terms.D
     domain = Domain(
         marginals.low,
         marginals.high,
@@ -60,7 +61,7 @@ def domain_of(
         np.array([each.w for each in combined]).reshape(len(combined), basis.terms.D),
         np.array([each.degree for each in combined], int),
         np.arange(len(combined)) < bool(groups[0]),
-        evidence=_evidence(systems, subsample, marginals.rows),
+        evidence=_evidence(systems if has_all_terms else None, subsample, marginals.rows),
     )
     if not (near and sample):
         return domain, []
@@ -146,7 +147,8 @@ def _near_relations(
     systems: FoldSystems, marginals: Marginals, fit: Solution, sample: Sampler | None
 ) -> list[Relation]:
     """The kept terms up to degree 2 that earlier ones all but give."""
-    terms = None if _rules_them_out(fit) else fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree=2)
+    degree = min(systems.basis.terms.Q, 2)
+    terms = None if _rules_them_out(fit) else fit.basis.terms.within(CHEAP_FACTOR_TERMS, degree)
     if not terms or terms.D < 3:
         return []
     is_linear = np.arange(terms.D) < terms.count(1)

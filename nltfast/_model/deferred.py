@@ -19,7 +19,7 @@ from nltfast._sources.source import open_labelled
 from nltfast._support.memory import TooLarge, memory_limit
 
 # Up to so many terms, the errors from rows in memory take well under a second.
-_CHEAP_TERMS = 1000
+CHEAP_TERMS = 1000
 
 
 def affordable(terms: Terms) -> bool:
@@ -28,7 +28,7 @@ def affordable(terms: Terms) -> bool:
 
 
 def with_cheap_covariance(fitted: Fitted) -> Fitted:
-    if fitted.deferred and fitted.deferred.rows and fitted.basis.terms.D <= _CHEAP_TERMS:
+    if fitted.deferred and fitted.deferred.rows and fitted.basis.terms.D <= CHEAP_TERMS:
         with contextlib.suppress(ValueError):  # It comes again if the errors are asked for.
             return with_covariance(fitted)
     return fitted

@@ -12,7 +12,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import FEWER_TERMS, Design, require_gram_memory
-from nltfast._design.perceptron import CountMistakes, SumSquaredLengths
+from nltfast._design.perceptron import CountMistakes
 from nltfast._losses import Loss
 from nltfast._passes.classes import each_against_rest
 from nltfast._solvers.least_squares import Accuracy, solve_one
@@ -104,8 +104,10 @@ class Pocket(Solver):
         if self.init == "zeros":
             return w
         fit = solve_one(design, 0.0, Penalty(), Accuracy.START)
-        lengths, rows = design.runner.run(SumSquaredLengths(basis))
-        return basis.convert(fit.w[0], fit.basis) * (_START_SCALE * lengths / rows)
+        # Σ‖z‖² is the trace of ZᵀZ in the perceptron's basis.
+        T = basis.to_monomials(np.eye(terms.D), design.basis.centre, 1 / design.basis.gain)
+        mean_square = np.vdot(T, design.gram().training().gram() @ T) / design.marginals.rows
+        return basis.convert(fit.w[0], fit.basis) * (_START_SCALE * mean_square)
 
     def _keep_best(
         self, design: Design, w: Array, mistakes: float, path: Iterator[Array]

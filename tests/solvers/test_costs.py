@@ -21,6 +21,7 @@ def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
         X[3, 2] = np.nan
     elif extra == "both, cubed":
         table["kind"], X[3, 2], options["Q"] = random.choice(["a", "b"], len(X)), np.nan, 3
+        del table["x5"], table["x6"]
     else:
         options = {"terms": nlt.exponents(7, 2)[1:], "alpha": 0.3}
     y, weight = random.normal(3, size=len(X)), random.uniform(0.5, 2, len(X))
@@ -51,6 +52,16 @@ def test_few_rows_need_no_factor_and_a_copy_has_the_same_errors(loss, random, mo
     copy = pickle.loads(pickle.dumps(model))
     assert_allclose(copy.w, direct.w, atol=1e-8)
     assert_allclose(copy.stderr, direct.stderr, rtol=2e-5)
+
+
+def test_few_rows_still_notice_a_broken_relation(random):
+    X = random.normal(size=(120, 24))
+    X[:, 1] = 1.8 * X[:, 0] + 32
+    model = nlt.fit_linreg(X, X[:, 2], 2, alpha=1)
+    model.predict(X)
+    X[:, 1] = X[::-1, 1]
+    with pytest.warns(UserWarning, match="far outside the training data"):
+        model.predict(X)
 
 
 def test_robust_errors_get_their_factor_on_few_rows(random):
