@@ -95,10 +95,10 @@ class Cholesky:
         For a v of unrelated entries with mean square 1/2, ‖R⁻ᵀv‖² is half of it on average.
         """
         if len(self._R) < _LARGE:
-            return np.add.accumulate(np.einsum("ij,ij->j", self._inverse, self._inverse))
+            return np.add.accumulate(np.vecdot(self._inverse.T, self._inverse.T))
         probes = generic_vector(len(self._R) * _PROBES).reshape(-1, _PROBES) * self.kept[:, None]
         images = substitute_transposed(self._R, probes)
-        return np.einsum("ij,ij->i", images, images).cumsum() * (2 / _PROBES)
+        return np.vecdot(images, images).cumsum() * (2 / _PROBES)
 
     @property
     def distances(self) -> Array:

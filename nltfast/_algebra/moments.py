@@ -111,10 +111,9 @@ def reframed(moments: Moments, terms: AllTerms, centre: Array, scale: Array) -> 
     return moments._replace(centre=centre, scale=scale, sums=sums)
 
 
-def truncated(moments: Moments, terms: Terms, Q: int) -> Moments:
-    """The moments that a lower degree needs."""
-    powers, projections, squares = split_sums(moments.sums, terms, len(moments.centre) - terms.d)
-    lower = projections[..., : terms.count(Q)].reshape(len(powers), -1)
-    return moments._replace(
-        sums=np.hstack([powers[:, : all_terms(terms.d, 2 * Q).D], lower, squares])
-    )
+def truncated(sums: Array, terms: Terms, Q: int) -> Array:
+    """Those of `Moments.sums` that a lower degree needs."""
+    targets = (sums.shape[1] - all_terms(terms.d, 2 * terms.Q).D) // (terms.D + 1)
+    powers, projections, squares = split_sums(sums, terms, targets)
+    lower = projections[..., : terms.count(Q)].reshape(len(sums), -1)
+    return np.hstack([powers[:, : all_terms(terms.d, 2 * Q).D], lower, squares])

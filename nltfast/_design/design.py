@@ -8,7 +8,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.moments import Moments, truncated
+from nltfast._algebra.moments import truncated
 from nltfast._algebra.plans import entry_count
 from nltfast._algebra.price import working_bytes
 from nltfast._algebra.terms import AllTerms, Terms
@@ -51,8 +51,8 @@ class Design:
     basis: Basis
     statistics: Statistics
     folds: Folds | None = None
-    moments: Moments | None = None
-    """In this basis, where the first pass took them."""
+    moments: Array | None = None
+    """The sums of `Moments` in this basis, where the first pass took them."""
     for_gram: bool = False
     """Whether the solver sums ZᵀZ, so that others may have it at no cost."""
 
@@ -61,14 +61,14 @@ class Design:
         cls, runner: Runner, terms: Terms, folds: Folds | None = None, *, for_gram: bool = False
     ) -> "Design":
         """The first pass. It costs O(d) a row, unless it can give `gram` as well."""
-        moments = None
+        sums = None
         if for_gram and isinstance(terms, AllTerms) and terms.Q:
             moments = runner.run(SumMoments(terms, runner.targets, folds))
-            statistics = Statistics.within(moments, terms)
+            statistics, sums = Statistics.within(moments, terms), moments.sums
         else:
-            statistics = Statistics(runner.run(SumColumns(terms.d, folds)))
+            statistics = Statistics.of(runner.run(SumColumns(terms.d, folds)))
         runner.check_rounding(*statistics.ranges)
-        return cls(runner, statistics.basis(terms), statistics, folds, moments, for_gram)
+        return cls(runner, statistics.basis(terms), statistics, folds, sums, for_gram)
 
     @property
     def terms(self) -> Terms:
@@ -81,7 +81,7 @@ class Design:
     def up_to(self, degree: int) -> "Design":
         if degree >= self.terms.Q:
             return self
-        moments = self.moments and truncated(self.moments, self.terms, degree)
+        moments = None if self.moments is None else truncated(self.moments, self.terms, degree)
         return replace(self, basis=self.basis.over(self.terms.up_to(degree)), moments=moments)
 
     def require_domain(self, loss: Loss) -> None:
@@ -113,8 +113,8 @@ class Design:
     @cached_property
     def _gram(self) -> FoldSystems:
         y_centre = self.statistics.y_centre(self.terms)
-        if self.moments:
-            return FoldSystems(self.basis, y_centre, self.moments.sums)
+        if self.moments is not None:
+            return FoldSystems(self.basis, y_centre, self.moments)
         sums = self.runner.run(SumProducts(self.basis, y_centre, self.folds))
         require_finite_sums(sums)
         return FoldSystems(self.basis, y_centre, sums)

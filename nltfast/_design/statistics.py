@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +19,6 @@ from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
 from nltfast._sources.folds import Folds
 from nltfast._support.arrays import EPS, Array, all_finite, may_overflow
-from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.errors import Overflow
 from nltfast._support.work import tiles
@@ -54,6 +54,18 @@ class ColumnSums(NamedTuple):
         weight, first, second = self.sums.transpose(1, 0, 2)
         moved = ratio * first + shift * weight
         return np.stack([weight, moved, ratio**2 * second + shift * (ratio * first + moved)], 1)
+
+    def marginals(self, sums: Array, rows: int) -> Marginals:
+        """Of some folds, whose sums these are. The ranges are those of all rows."""
+        (weight, first, second), d = sums, sums.shape[1]
+        centre, scale, mean = self.centre[:d], self.scale[:d], first / weight
+        variance = second / weight - mean**2
+        # A column that is constant on these rows alone is left with rounding noise.
+        deviation = np.sqrt(np.where(variance > 64 * EPS * mean**2, variance, 0.0)) * scale
+        raw_mean = centre + mean * scale
+        residue = mean * scale - (raw_mean - centre)
+        ranges = self.extent.low[:d], self.extent.high[:d]
+        return Marginals(float(weight[0]), rows, raw_mean, residue, deviation, *ranges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,16 +114,32 @@ def _sum_compressed(X: CsrRows, weight: Array, centre: Array, gain: Array) -> Ar
     return np.array([X.column_sums(of_cells * u**k) + of_zeros * at_zero**k for k in range(3)])
 
 
-class Statistics:
-    def __init__(self, columns: ColumnSums) -> None:
-        self._columns, d = columns, columns.sums.shape[2]
-        self._outside = outside_each(columns.sums, operator.add)
-        self.fold_rows, self.fold_weight = columns.rows, columns.sums[:, 0, 0]
-        self.ranges = columns.extent.low, columns.extent.high
-        self.y_mean, self.y_low, self.y_high = [each[d:] for each in columns.extent[1:]]
-        require_finite_sums(self._outside[NO_FOLD])
-        self.y_variance = columns.y_squares / columns.extent.weight
-        self.require_moderate_targets(1e140)
+class Statistics(NamedTuple):
+    """`centre` and `scale` cover the inputs and then the targets."""
+
+    marginals: Marginals
+    centre: Array
+    scale: Array
+    y_mean: Array
+    y_low: Array
+    y_high: Array
+    y_variance: Array
+    outside: Sequence[Marginals] = ()
+    """Of the rows outside each fold, and last those of all."""
+    fold_rows: Array = np.empty(0)
+    fold_weight: Array = np.empty(0)
+
+    @classmethod
+    @may_overflow
+    def of(cls, columns: ColumnSums) -> "Statistics":
+        extent, centre, scale, by_fold, rows, y_squares = columns
+        sums, counts = outside_each(by_fold, operator.add), outside_each(rows, operator.add)
+        require_finite_sums(sums[NO_FOLD])
+        outside = list(map(columns.marginals, sums, map(int, counts)))
+        of_y = *(each[by_fold.shape[2] :] for each in extent[1:]), y_squares / extent.weight
+        statistics = cls(outside[NO_FOLD], centre, scale, *of_y, outside, rows, by_fold[:, 0, 0])
+        statistics.require_moderate_targets(1e140)
+        return statistics
 
     @classmethod
     @may_overflow
@@ -120,37 +148,24 @@ class Statistics:
         d, places = terms.d, pure_powers(terms.d, isinstance(terms, AllTerms))
         require_finite_sums(moments.sums)
         extent, centre, scale, sums, rows = moments
-        about_centre = np.add.reduce(sums[:, d - len(centre) :])
+        about_centre = sums[:, d - len(centre) :].sum(axis=0)
         y_squares = about_centre - extent.weight * np.square(extent.mean - centre)[d:]
-        return cls(ColumnSums(extent, centre, scale, sums.take(places, 1), rows, y_squares))
+        return cls.of(ColumnSums(extent, centre, scale, sums.take(places, 1), rows, y_squares))
 
-    @cached_property
-    def marginals(self) -> Marginals:
-        return self.outside(NO_FOLD)
-
-    def outside(self, fold: int) -> Marginals:
-        """Of the rows outside a fold. The ranges are those of all rows."""
-        extent, centre, scale, _, rows, _ = self._columns
-        weight, first, second = self._outside[fold]
-        d, mean = len(first), first / weight
-        square = mean * mean
-        variance = second / weight - square
-        # A column that is constant on these rows alone is left with rounding noise.
-        deviation = np.sqrt(np.where(variance > 64 * EPS * square, variance, 0.0)) * scale[:d]
-        shift = mean * scale[:d]
-        raw_mean = centre[:d] + shift
-        residue = shift - (raw_mean - centre[:d])
-        size = float(weight[0]), sum(rows.tolist()) - (0 if fold == NO_FOLD else int(rows[fold]))
-        return Marginals(*size, raw_mean, residue, deviation, extent.low[:d], extent.high[:d])
+    @property
+    def ranges(self) -> tuple[Array, Array]:
+        """Of the inputs and then the targets."""
+        low, high = self.marginals.low, self.marginals.high
+        return np.append(low, self.y_low), np.append(high, self.y_high)
 
     def basis(self, terms: Terms) -> Basis:
         """Inputs scaled to about [-1, 1], and centred unless that would change the span."""
         if terms.closed:
-            return frame_basis(terms, *keeping_levels(terms, *self._columns[1:3]))
+            return frame_basis(terms, *keeping_levels(terms, self.centre, self.scale))
         return Basis(terms, np.zeros(terms.d), np.ldexp(1.0, -np.frexp(self.marginals.largest)[1]))
 
     def y_centre(self, terms: Terms) -> Array:
-        return self._columns.centre[terms.d :] * terms.has_constant
+        return self.centre[terms.d :] * terms.has_constant
 
     def require_moderate_targets(self, limit: float) -> None:
         """Their squares, and in a sweep the squares of those, must stay within float64."""

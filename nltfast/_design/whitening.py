@@ -116,7 +116,7 @@ def _design_if_suited(runner: Runner, job: SumMoments) -> Design | None:
     if not ((factorize(gram, flags).distances >= _APART) | flags).all():
         return None
     runner.check_rounding(*statistics.ranges)
-    return Design(runner, basis, statistics, moments=moments, for_gram=True)
+    return Design(runner, basis, statistics, moments=moments.sums, for_gram=True)
 
 
 @may_overflow  # `Statistics` refuses what overflows.

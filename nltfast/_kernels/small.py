@@ -30,7 +30,9 @@ _MOST_STEPS = 4
 
 class SmallFit(NamedTuple):
     columns: Array
-    """Rows of means, lows, highs, centres and scales, for the inputs and then the target."""
+    """For the inputs and the target, rows of: means, their residues, deviations, lows, highs,
+    centres and scales.
+    """
     coordinates: Coordinates
     sums: Array
     """As a plan of moments gives them."""
@@ -63,15 +65,15 @@ def fit_small(
     standardized inputs, and leaves the constant free. It is diagonal, since the centre is the mean.
     """
     (n, d), D = X.shape, len(index)
-    columns, factor, vectors = np.empty((6, d + 1)), np.zeros((2 * D, D)), np.zeros((8, D))
-    coordinates = plain_coordinates(columns[3, :d], columns[5, :d])
+    columns, factor, vectors = np.empty((8, d + 1)), np.zeros((2 * D, D)), np.zeros((8, D))
+    coordinates = plain_coordinates(columns[5, :d], columns[7, :d])
     sums, loss = np.empty(int(index[-1, -1]) + D + 2), np.empty(1)
     tiles = np.empty(2 * d * LANES), np.empty(2 * D * LANES), np.empty((D + 6) * D * LANES)
     data = X, padded_targets(y, 1.0 if weight is None else weight), row_numbers(n)
     results = columns, sums, factor, vectors, loss
     steps = _fit_small(*data, coordinates, tree, index, limit, goal, alpha, *tiles, *results)
     parts = factor[:D], factor[D:], vectors[2], vectors[5, :, None], vectors[:2], vectors[7]
-    return SmallFit(columns[:5], coordinates, sums, *parts, loss, steps) if steps else None
+    return SmallFit(columns[:7], coordinates, sums, *parts, loss, steps) if steps else None
 
 
 @inlined
@@ -92,8 +94,15 @@ def _frame(X: Array, y_and_weight: Array, columns: Array, rounds: bool) -> bool:
         centre = np.rint(mean / grid) * grid if rounds else mean
         radius = high - centre if high - centre > centre - low else centre - low
         scale = math.ldexp(1.0, math.frexp(radius * 0.75)[1])
-        columns[0, j], columns[1, j], columns[2, j] = mean, low, high
-        columns[3, j], columns[4, j], columns[5, j] = centre, scale, 1 / scale
+        first = second = 0.0
+        for i in range(n):
+            u = ((X[i, j] if j < d else y_and_weight[0, i]) - mean) / scale
+            first, second = first + u * y_and_weight[1, i], second + u * u * y_and_weight[1, i]
+        shift, better = first / weight * scale, mean + first / weight * scale
+        columns[0, j], columns[1, j] = better, shift - (better - mean)
+        columns[2, j] = np.sqrt(second / weight - (first / weight) ** 2) * scale
+        columns[3, j], columns[4, j] = low, high
+        columns[5, j], columns[6, j], columns[7, j] = centre, scale, 1 / scale
     return True
 
 
@@ -170,7 +179,7 @@ def _fit_small(
     D, w, norms, gradient = len(index), vectors[:2], vectors[2], vectors[3:5]
     ridge = vectors[7]
     squares, gram, contraction = 2 * D * LANES, (2 * D + 1) * LANES, 0.0
-    w[0, 0] = columns[3, X.shape[1]]
+    w[0, 0] = columns[5, X.shape[1]]
     for step in range(_MOST_STEPS + 1):
         for cell in range(len(lanes)):
             lanes[cell] = 0.0

@@ -187,7 +187,7 @@ def _systems(summary: Summary, terms: Terms, statistics: Statistics) -> FoldSyst
     """The sums of some terms, out of those of all."""
     basis, y_centre = statistics.basis(terms), statistics.y_centre(terms)
     if isinstance(terms, AllTerms) and isinstance(summary._terms, AllTerms):
-        sums = truncated(summary._summed.moments, summary._terms, terms.Q).sums
+        sums = truncated(summary._summed.moments.sums, summary._terms, terms.Q)
     else:
         sums = summary._conversion(summary._maps).sums(basis, y_centre)
     return FoldSystems(basis, y_centre, sums)

@@ -139,7 +139,7 @@ def first_iterates(
     """
     basis, ordered = systems.basis, sorted(problems, key=lambda each: each[::-1])
     for fold, in_fold in itertools.groupby(ordered, lambda each: each.fold):
-        marginals = statistics.marginals if fold == NO_FOLD else statistics.outside(fold)
+        marginals = statistics.outside[fold]
         system, rounding = systems.training(fold), Rounding.of(basis, marginals)
         rank_rule = (rounding, None) if kept is None else (Rounding.none(basis.terms), ~kept)
         root = functools.cache(functools.partial(penalty.root, basis, marginals))

@@ -11,7 +11,7 @@ import numpy as np
 from nltfast import _kernels
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky
-from nltfast._algebra.moments import Extent, Moments
+from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.plans import gram_index
 from nltfast._algebra.rank import Rounding
@@ -58,19 +58,19 @@ def solve_small(runner: Runner, terms: Terms, solver: Solver) -> tuple[Design, S
     fit = _kernels.fit_small(
         block.X, block.y[:, 0], block.weight, tree, index, INVERSE_LIMIT, LAST_DIGIT, alpha
     )
-    if fit is None or max(map(abs, fit.columns[1:3].ravel().tolist())) >= EXACT_UP_TO:
+    if fit is None or max(map(abs, fit.columns[3:5].ravel().tolist())) >= EXACT_UP_TO:
         return None
     # The penalty needs the centre at the mean, which an offset may round.
     if alpha and max(map(abs, fit.sums[1 : d + 1].tolist())) > _CENTRED * fit.sums[0]:
         return None
-    mean, low, high, centre, scale = fit.columns
-    extent = Extent(fit.sums[0, ...], mean, low, high)
-    moments = Moments(extent, centre, scale, fit.sums[None], np.array([len(block.X)]))
-    statistics = Statistics.within(moments, terms)
-    if block.weight is not None and statistics.marginals.has_light_far_row:
+    marginals = Marginals(float(fit.sums[0]), len(block.X), *fit.columns[:5, :d])
+    y_mean, _, y_deviation, y_low, y_high = fit.columns[:5, d:]
+    centre, scale = fit.columns[5:]
+    statistics = Statistics(marginals, centre, scale, y_mean, y_low, y_high, y_deviation**2)
+    if block.weight is not None and marginals.has_light_far_row:
         return None
     basis = Basis(terms, fit.coordinates.centre, fit.coordinates.gain)
-    design = Design(runner, basis, statistics, None, moments, for_gram=True)
+    design = Design(runner, basis, statistics, None, fit.sums[None], for_gram=True)
     kept, loss = fit.norms > 0, np.maximum(fit.loss, 0.0)
     cholesky = Cholesky(fit.R, fit.norms, kept, inverse=fit.inverse)
     system = NormalEquations(fit.sums, index, fit.sums[-1 - terms.D : -1, None], fit.sums[-1:])

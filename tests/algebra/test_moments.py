@@ -25,7 +25,7 @@ def test_moments_about_unlike_centres_merge_and_truncate(random, d, Q):
     assert not np.array_equal(parts[0].centre, parts[1].centre)
     assert_allclose(merged.sums, moments_of(X, y, Q).sums, atol=1e-11)
     assert_allclose(
-        truncated(merged, all_terms(d, Q), 1).sums, moments_of(X, y, 1).sums, atol=1e-11
+        truncated(merged.sums, all_terms(d, Q), 1), moments_of(X, y, 1).sums, atol=1e-11
     )
 
 

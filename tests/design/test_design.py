@@ -37,7 +37,7 @@ def matrix(design):
 def test_marginals(design):
     for marginals, rows in [
         (design.marginals, FOLD < 9),
-        (design.statistics.outside(1), FOLD != 1),
+        (design.statistics.outside[1], FOLD != 1),
     ]:
         mean = np.average(X[rows], axis=0, weights=WEIGHT[rows])
         variance = np.average((X[rows] - mean) ** 2, axis=0, weights=WEIGHT[rows])

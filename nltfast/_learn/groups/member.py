@@ -6,11 +6,11 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.moments import Extent
+from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.plans import entry_count, gram_index, uses_moments
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.terms import Terms
-from nltfast._design.statistics import ColumnSums, Statistics
+from nltfast._design.statistics import Statistics
 from nltfast._learn.groups.batch import Batch
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import assemble
@@ -64,10 +64,12 @@ def fitted_in_batch(
 
 
 def _statistics(group: Batch, d: int) -> Statistics:
-    extent = Extent(group.weight, group.mean, group.low, group.high)
-    sums = group.weight * np.array([[np.ones(d), np.zeros(d), group.deviation[:d] > 0]])
-    frame, y_squares = (group.mean, group.deviation), group.weight * group.deviation[d:] ** 2
-    return Statistics(ColumnSums(extent, *frame, sums, group.rows[None], y_squares))
+    (mean, y_mean), (low, y_low), (high, y_high), (deviation, y_deviation) = (
+        np.split(each, [d]) for each in (group.mean, group.low, group.high, group.deviation)
+    )
+    size = float(group.weight), int(group.rows)
+    marginals = Marginals(*size, mean, np.zeros(d), deviation, low, high)
+    return Statistics(marginals, group.mean, group.deviation, y_mean, y_low, y_high, y_deviation**2)
 
 
 def _systems(group: Batch, basis: Basis) -> FoldSystems:

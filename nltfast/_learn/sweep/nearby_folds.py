@@ -57,7 +57,7 @@ def nearby_folds(
     systems = FoldSystems(basis, reduce.y_centre, sums.systems)
 
     def factor(fold: int) -> Factorization:
-        marginals = design.statistics.outside(fold)
+        marginals = design.statistics.outside[fold]
         P = solver.penalty.matrix(solver.alpha, basis, marginals)
         left_out = None if whole.kept is None else ~whole.kept
         rounding = Rounding.of(basis, marginals)
