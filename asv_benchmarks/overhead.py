@@ -47,7 +47,7 @@ def one_row(**options):
 
 def _outside_kernels(call):
     """The share of the quickest run."""
-    inside, runs, fill = [], [], horner.Polynomials._fill_unrolled
+    inside, runs, fill = [], [], horner.Evaluator._fill_unrolled
 
     def timed(kernel):
         def run(*arguments):
@@ -58,8 +58,8 @@ def _outside_kernels(call):
 
         return run
 
-    def timed_code(self, function, X, out):
-        return fill(self, function if len(X) < horner.ROWS else timed(function), X, out)
+    def timed_code(self, function, w, X, out):
+        return fill(self, function if len(X) < horner.ROWS else timed(function), w, X, out)
 
     def measure():
         inside.clear()
@@ -69,7 +69,7 @@ def _outside_kernels(call):
 
     call()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(horner.Polynomials, "_fill_unrolled", timed_code))
+        stack.enter_context(mock.patch.object(horner.Evaluator, "_fill_unrolled", timed_code))
         for home, name in KERNELS.items():
             module = importlib.import_module(f"nltfast._kernels.{home}")
             stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name))))

@@ -6,7 +6,8 @@ root's is w·Φ(x). The slots hold the inputs, then the other factors, and then 
 
 import collections
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -73,20 +74,18 @@ def factor_numbers(terms: Terms, nodes: int) -> Array:
 @functools.lru_cache(maxsize=64)
 def _value_steps(terms: Terms, nodes: int, checks: bool) -> tuple[Array, int]:
     tree = _Tree(terms, nodes)
-    steps = list(tree.value())
-    if checks:
-        steps.append((CHECK, tree.factors, FINITE))
-    return _table(steps), tree.slots
+    check = [(CHECK, tree.factors, FINITE)] if checks else []
+    return _table(itertools.chain(tree.value(), check)), tree.slots
 
 
 @functools.lru_cache(maxsize=8)
 def _slope_steps(terms: Terms, nodes: int) -> tuple[Array, int]:
     tree = _Tree(terms, nodes)
-    return _table(list(tree.slopes())), tree.slots
+    return _table(tree.slopes()), tree.slots
 
 
-def _table(steps: list[Step]) -> Array:
-    return frozen([*steps, (END, 0, 0)], np.int32)
+def _table(steps: Iterable[Step]) -> Array:
+    return frozen(np.fromiter(itertools.chain(steps, [(END, 0, 0)]), (np.int32, 3)))
 
 
 class _Setup:
@@ -130,6 +129,7 @@ class _Tree:
             self._weight[partial] = first_weight + term
         self.factors = terms.d * (1 + nodes)
         self.slots = self.factors
+        """How many the steps so far have used."""
 
     def value(self) -> Iterator[Step]:
         """Into the first slot after the factors."""

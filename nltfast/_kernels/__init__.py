@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nltfast._kernels.group_sums import group_statistics as group_statistics
     from nltfast._kernels.group_sums import grouping_of as grouping_of
     from nltfast._kernels.histograms import Histograms as Histograms
-    from nltfast._kernels.horner import Polynomials as Polynomials
+    from nltfast._kernels.horner import Evaluator as Evaluator
     from nltfast._kernels.leja import leja_points as leja_points
     from nltfast._kernels.levels import sum_by_cells as sum_by_cells
     from nltfast._kernels.monomials import expand as expand
@@ -40,7 +40,7 @@ _HOMES = {
     "csr_expand": "csr",
     "csr_transposed": "csr",
     "csr_walk": "csr",
-    "Polynomials": "horner",
+    "Evaluator": "horner",
     "expand": "monomials",
     "fit_small": "small",
     "leja_points": "leja",

@@ -34,7 +34,7 @@ from nltfast._support.work import stretches
 # Eight independent registers hide the latency of a multiply-add.
 WIDTH = 8 * LANES
 # Longer code gains little, since it leaves the CPU's cache, and takes over half a second to make.
-_MOST_STEPS = 1200
+_MOST_STEPS = 1500
 # A shape gets its code once the kernel has taken so many steps for it. An input counts as several.
 _LEAST_WORK, _STEPS_PER_INPUT = 30_000_000, 8
 # Short code takes a hundredth of the kernel's time to compile, so the first shapes get it at once.
@@ -54,55 +54,52 @@ class _Code:
 _code_of = functools.lru_cache(maxsize=64)(_Code)
 
 
-class Polynomials:
-    """Those with the weights in the rows of `w`. `unrolls` allows code that is made for them."""
+class Evaluator:
+    """Of the polynomials in the rows of w. `unrolls` allows code that is made for the program."""
 
-    def __init__(self, program: Program, w: Array, unrolls: bool) -> None:
-        self._program, self._numbers = program, with_constants(w)
-        self.outputs = len(w) * len(program.results)
+    def __init__(self, program: Program, unrolls: bool) -> None:
         operations = np.concatenate([program.setup[:, 0], program.steps[:, 0]])
         arithmetic = np.count_nonzero((operations != START) & (operations != STORE))
-        size = int(arithmetic) + _STEPS_PER_INPUT * len(program.centre)
-        self._cost, self._code = size * len(w), None
-        if unrolls and size <= _MOST_STEPS and not numba.config.DISABLE_JIT:
+        self._size = int(arithmetic) + _STEPS_PER_INPUT * len(program.centre)
+        self._program, self._code = program, None
+        if unrolls and self._size <= _MOST_STEPS and not numba.config.DISABLE_JIT:
             self._code = _code_of(Shape.of(program))
-            if size <= _FEW_STEPS and _code_of.cache_info().misses <= _FIRST_SHAPES:
+            if self._size <= _FEW_STEPS and _code_of.cache_info().misses <= _FIRST_SHAPES:
                 self._code.work += _LEAST_WORK
-            tables = program.centre, program.gain, program.numbers
-            self._addresses = [each.ctypes.data for each in (*tables, self._numbers)]
+            numbers = program.centre, program.gain, program.numbers
+            self._numbers = np.concatenate(numbers).tobytes()
 
-    def __call__(self, X: Array) -> Array:
-        out = np.empty((self.outputs, len(X)))
-        self.fill(X, out)
+    def __call__(self, w: Array, X: Array) -> Array:
+        out = np.empty((len(w) * len(self._program.results), len(X)))
+        self.fill(w, X, out)
         return out
 
-    def fill(self, X: Array, out: Array) -> bool:
-        """Write the (outputs, rows) results. False if a check of the program has found a fault."""
-        if self._code:
-            self._code.work += len(X) * self._cost
-            if self._code.work >= _LEAST_WORK and self._code.function and len(X):
-                return self._fill_unrolled(self._code.function, X, out)
+    def fill(self, w: Array, X: Array, out: Array) -> bool:
+        """Write a row of `out` for each result. False if a check of the program finds a fault."""
+        code, numbers, cost = self._code, with_constants(w), self._size * len(w)
+        if code:
+            code.work += len(X) * cost
+            if code.work >= _LEAST_WORK and code.function and out.size:
+                return self._fill_unrolled(code.function, numbers, X, out)
         slots, faults = scratch(self._program.slots * WIDTH, len(X)), 0
-        for part in stretches(len(X), 2 * self._cost, 1 << 18):
+        for part in stretches(len(X), 2 * cost, 1 << 18):
             rows = row_numbers(part.stop - part.start)
-            faults += _evaluate(X[part], rows, self._program, self._numbers, slots, out, part.start)
+            faults += _evaluate(X[part], rows, self._program, numbers, slots, out, part.start)
         return not faults
 
-    def _fill_unrolled(self, function: Any, X: Array, out: Array) -> bool:
+    def _fill_unrolled(self, function: Any, w: Array, X: Array, out: Array) -> bool:
         if len(X) < ROWS:
-            whole = np.empty((len(out), ROWS))
-            is_sound = self._fill_unrolled(
-                function, X.take(row_numbers(ROWS), 0, mode="clip"), whole
-            )
+            padded, whole = X.take(row_numbers(ROWS), 0, mode="clip"), np.empty((len(out), ROWS))
+            is_sound = self._fill_unrolled(function, w, padded, whole)
             out[:] = whole[:, : len(X)]
             return is_sound
         assert X.dtype == out.dtype == float and X.flags.c_contiguous and out.flags.c_contiguous
         faults = 0
-        for part in stretches(len(X), self._cost):
+        for part in stretches(len(X), self._size * len(w)):
             first = min(part.start, len(X) - ROWS)
             places = X.ctypes.data + first * X.shape[1] * 8, out.ctypes.data + first * 8
-            sizes = part.stop - first, *self._numbers.shape, out.shape[1]
-            faults += function(*self._addresses, *places, *sizes)
+            sizes = part.stop - first, *w.shape, out.shape[1]
+            faults += function(self._numbers, w.tobytes(), *places, *sizes)
         return not faults
 
 

@@ -16,7 +16,7 @@ from nltfast._kernels.numba_internals import machine_code
 ROWS = 8
 """Those of a tile, and the fewest that X may have."""
 _VECTOR, _BITS = ir.VectorType(FLOAT, ROWS), ir.VectorType(INDEX, ROWS)
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
 # X is fetched this many numbers ahead.
 _AHEAD = 512
 
@@ -38,8 +38,8 @@ class Shape(NamedTuple):
 def unrolled(shape: Shape) -> Any:
     """A function that runs without the GIL, or None if Numba does not tell its target.
 
-    It takes the addresses of centre, gain, numbers, w, X and out; the rows of X; the shape of w;
-    and the width of out. It returns 0 unless it finds a fault.
+    It takes the addresses of the joined centre, gain and numbers, and of w, X and out; then the
+    rows of X, the shape of w, and the width of out. It returns 0 unless it finds a fault.
     """
     compiled = machine_code(__name__, shape, lambda: _module(shape))
     if compiled is None:
@@ -50,19 +50,18 @@ def unrolled(shape: Shape) -> Any:
 
 
 def _module(shape: Shape) -> ir.Module:
-    kind = ir.FunctionType(INDEX, [FLOAT.as_pointer()] * 6 + [INDEX] * 4)
+    kind = ir.FunctionType(INDEX, [FLOAT.as_pointer()] * 4 + [INDEX] * 4)
     function = ir.Function(ir.Module(), kind, "main")
-    centre, gain, numbers, w, X, out, rows, count, w_width, out_width = function.args
+    numbers, w, X, out, rows, count, w_width, out_width = function.args
     builder = ir.IRBuilder(function.append_basic_block())
     tile, results = _Tile(builder), np.frombuffer(shape.results, np.int32).tolist()
     last = builder.sub(rows, INDEX(ROWS))
     with tile.counting(rows, ROWS) as row:
         # The last tile overlaps the one before it.
         first = builder.select(builder.icmp_signed("<", row, last), row, last)
-        tile.load_inputs(
-            builder.gep(X, [builder.mul(first, INDEX(shape.d))]), shape.d, centre, gain
-        )
-        tile.run(shape.setup, numbers)
+        cells = builder.gep(X, [builder.mul(first, INDEX(shape.d))])
+        tile.load_inputs(cells, shape.d, numbers)
+        tile.run(shape.setup, builder.gep(numbers, [INDEX(2 * shape.d)]))
         with tile.counting(count, 1) as m:
             tile.run(shape.steps, builder.gep(w, [builder.mul(m, w_width)]))
             for k, slot in enumerate(results):
@@ -88,7 +87,7 @@ class _Tile(Instructions):
         one = self.floats(numbers, index, 1)
         return self.shuffle(one, one, [0] * ROWS)
 
-    def load_inputs(self, X: Any, d: int, centre: Any, gain: Any) -> None:
+    def load_inputs(self, X: Any, d: int, numbers: Any) -> None:
         for cell in range(_AHEAD, _AHEAD + ROWS * d, 8):
             self.prefetch(X, cell, 1)
         columns: list[Any] = []
@@ -97,8 +96,8 @@ class _Tile(Instructions):
             starts = range(len(columns), ROWS * d, d)
             columns += self.columns([self.floats(X, start, count) for start in starts])
         for j, x in enumerate(columns):
-            centred = self.builder.fsub(x, self._splat(centre, j))
-            self.slots[j] = self.builder.fmul(centred, self._splat(gain, j))
+            centred = self.builder.fsub(x, self._splat(numbers, j))
+            self.slots[j] = self.builder.fmul(centred, self._splat(numbers, d + j))
 
     def run(self, steps: bytes, numbers: Any) -> None:
         def number(index: int) -> Any:

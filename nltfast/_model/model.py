@@ -13,10 +13,10 @@ from nltfast._model.effect import Effect, effect
 from nltfast._model.equation import write_equation
 from nltfast._model.explanation import Explanation, explain
 from nltfast._model.export import export
-from nltfast._model.few_rows import score_few
 from nltfast._model.fitted import Fitted
 from nltfast._model.intervals import intervals
 from nltfast._model.report import Report
+from nltfast._model.short_way import score_array
 from nltfast._model.storage import State, read_model, state_of, write_state
 from nltfast._passes.classes import with_signs
 from nltfast._passes.mapping import map_rows
@@ -412,9 +412,9 @@ class Model:
         exposure: Any = None,
     ) -> Any:
         if offset is None and exposure is None:
-            few = score_few(function, X, threads, progress)
-            if few is not None:
-                return few
+            results = score_array(function, X, threads, progress)
+            if results is not None:
+                return results
         reader = open_reader(X, offset=offset, exposure=exposure)
         reader = self._fitted.matched(reader, with_target=False)
         return map_rows(reader, function, Execution(threads, progress))

@@ -107,16 +107,16 @@ class _Pool:
             return False
         item, outcome = task
         try:
-            outcome.put((self._function(item), None))
+            with self._limit():
+                outcome.put((self._function(item), None))
         except kept as error:
             outcome.put((None, error))
         return True
 
     def _work(self) -> None:
         stop_signal.set(self._stop)
-        with self._limit():
-            while not self._stop.is_set() and self._take_task(BaseException):
-                pass
+        while not self._stop.is_set() and self._take_task(BaseException):
+            pass
 
     def close(self) -> None:
         self._stop.set()

@@ -1,4 +1,4 @@
-"""A few rows take a short way, which must give what the usual pass does."""
+"""A plain array takes a short way, which must give what the usual pass does."""
 
 import pickle
 import warnings
@@ -64,7 +64,7 @@ def test_results_warnings_and_errors_are_those_of_the_pass(models, monkeypatch, 
     names = "predict", "decision_function", "predict_proba", "gradient", "predict_interval"
     methods = [getattr(model, name) for model in models for name in names]
     short = [outcome(method, X) for method in methods]
-    monkeypatch.setattr(model_module, "score_few", lambda *_: None)
+    monkeypatch.setattr(model_module, "score_array", lambda *_: None)
     assert short == [outcome(method, X) for method in methods]
 
 
@@ -93,5 +93,5 @@ def test_a_long_array_gives_what_the_pass_does(models, monkeypatch, row, cell):
 
     short = outcomes()
     assert (short[0][1] != [] or isinstance(short[0][0], str)) == (cell != 0.5)
-    monkeypatch.setattr(model_module, "score_few", lambda *_: None)
+    monkeypatch.setattr(model_module, "score_array", lambda *_: None)
     assert short == outcomes()

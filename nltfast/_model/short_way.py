@@ -19,17 +19,17 @@ from nltfast._support.arrays import Array
 
 # Up to this many multiply-adds, no BLAS starts its threads, and we need none either.
 _LITTLE_WORK = 8192
-# These call no BLAS on ordinary rows of a basis that has a program.
-_PLAIN_FUNCTIONS = (Values, Means, PredictedLabels, Probabilities)
+# These call no BLAS where the basis has a program. Each holds so many scores at a time.
+_MOST_SCORES = {Values: 1 << 21, Means: 1 << 21, PredictedLabels: 1 << 17, Probabilities: 1 << 17}
 # A thread takes as long to start as this many multiply-adds. An input counts as several.
 _START_WORK, _WORK_PER_INPUT = 5_000_000, 8
-_MOST_SCORES, _MOST_WORK = 1 << 21, 2_000_000_000
+_MOST_WORK = 2_000_000_000
 _PLAIN_CELLS = (float, int, list, tuple, np.float64)
 _SPEC = BlockSpec(None, False, "none")
 
 
 @np.errstate(under="ignore")
-def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Any:
+def score_array(function: Values, X: Any, threads: Any, progress: Any) -> Any:
     """What `map_rows` would give, or None."""
     fitted, few = function.fitted, _LITTLE_WORK // function.cost
     maps, X = fitted.schema.maps, _as_array(X, fitted.schema.width, few)
@@ -38,7 +38,7 @@ def score_few(function: Values, X: Any, threads: Any, progress: Any) -> Any:
     if threads is not None:
         thread_count(threads)
     if len(X) > few or progress:
-        is_plain = type(function) in _PLAIN_FUNCTIONS and fitted.for_scoring[0].has_program
+        is_plain = type(function) in _MOST_SCORES and fitted.for_scoring[0].has_program
         is_block = X.dtype == float and X.flags.c_contiguous and X.flags.aligned
         if maps or len(fitted.domain.relations) or not (is_plain and is_block):
             return None
@@ -61,17 +61,19 @@ def _score_many(function: Values, X: Array, threads: Any, progress: Any) -> Any:
     (n, d), targets = X.shape, function.fitted.schema.targets
     work = n * (function.cost * targets + _WORK_PER_INPUT * d)
     threads = min(thread_count(threads), math.isqrt(work // _START_WORK) or 1)
-    count = threads * (1 + max(n * targets // _MOST_SCORES, work // _MOST_WORK) // threads)
+    cuts = max(n * targets // _MOST_SCORES[type(function)], work // _MOST_WORK)
+    count = threads * (1 + cuts // threads)
     rows, out, found = -(-n // count), function.allocate(n), []
 
     def fill(start: int) -> Any:
         return function.fill(_SPEC, Piece(X[start : start + rows]), start, out, start)
 
-    done = ordered_map(fill, range(0, n, rows), threads, at_hand=True, calls_blas=False)
+    starts = range(0, n, rows)
+    done = ordered_map(fill, starts, threads, at_hand=True, calls_blas=False)
     with closing(Progress(progress)) as bar, closing(done):
         bar.begin(function.label, n)
-        for each in done:
-            bar.advance(rows)
+        for start, each in zip(starts, done, strict=True):
+            bar.advance(min(rows, n - start))
             if each is not None:
                 found.append(each)
     if found:
