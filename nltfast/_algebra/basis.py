@@ -99,12 +99,16 @@ class Basis:
     def program(self) -> Program:
         return value_program(self.terms, self.coordinates)
 
+    @cached_property
+    def _horner(self) -> Callable[[Array, Array], Array]:
+        return _kernels.Evaluator(self.program, self._unrolls)
+
     def evaluate(self, X: Array, w: Array) -> Array:
         """The (m, n) values on a block of the m polynomials in the rows of `w`."""
         if isinstance(X, CsrRows):
             return csr_products.evaluate(X, self.terms, w)
         if self.has_program:
-            return _kernels.Polynomials(self.program, w, self._unrolls)(X)
+            return self._horner(w, X)
         out = np.empty((len(w), len(X)))
         layers_of(self.terms).evaluate(self._lower_tiles(X), w, out)
         return out
@@ -148,7 +152,7 @@ class Basis:
         """Writes the values on dense rows, and says whether all is finite and within the limits."""
         if self.has_program:
             program = value_program(self.terms, self.coordinates, limits)
-            return _kernels.Polynomials(program, w, self._unrolls).fill
+            return functools.partial(_kernels.Evaluator(program, self._unrolls).fill, w)
 
         def fill(X: Array, out: Array) -> bool:
             out[:] = self.evaluate(X, w)
@@ -170,7 +174,7 @@ class Basis:
         """The (n, d) derivatives of one polynomial with respect to the raw inputs."""
         coordinates, d = self.coordinates, self.terms.d
         program = slope_program(self.terms, coordinates)
-        by_factor = _kernels.Polynomials(program, w[None], self._unrolls)(X)
+        by_factor = _kernels.Evaluator(program, self._unrolls)(w[None], X)
         np.add.at(by_factor, coordinates.node_input, by_factor[d:])
         slopes = by_factor[:d] if self.mix is None else self.mix.T @ by_factor[:d]
         slopes *= self.gain[:, None]

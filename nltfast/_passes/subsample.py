@@ -1,5 +1,6 @@
 """A few rows of X from all over the data, which the first pass keeps on its way."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,20 @@ class Subsample(NamedTuple):
             return cls(block.X.copy(), block.weight_or_ones().copy())
         edges = np.arange(count + 1) * rows // count
         lengths = edges[1:] - edges[:-1]
-        steps = np.random.default_rng(block.start).random(count) * lengths
+        steps = _lots(block.start, count) * lengths
         chosen = edges[:-1] + steps.astype(int)
         weight = 1.0 if block.weight is None else block.weight.take(chosen)
         return cls(block.X.take(chosen, axis=0), weight * lengths)
+
+
+def _lots(seed: int, count: int) -> Array:
+    """Uniform numbers. A generator for each block would take longer than all else here."""
+    return _drawn()[seed % (_MOST_ROWS - 3) :][:count]
+
+
+@functools.cache
+def _drawn() -> Array:
+    return np.random.default_rng(0).random(2 * _MOST_ROWS)
 
 
 def _wanted(X: Array) -> int:
@@ -49,6 +60,6 @@ def joined(a: Subsample | None, b: Subsample | None) -> Subsample | None:
     if len(X) <= 2 * count:
         return Subsample(X, weight)
     step = weight.sum() / count
-    marks = step * (np.arange(count) + np.random.default_rng(len(X)).random(count))
+    marks = step * (np.arange(count) + _lots(len(X), count))
     chosen, times = np.unique(np.searchsorted(weight.cumsum()[:-1], marks), return_counts=True)
     return Subsample(X[chosen], step * times)

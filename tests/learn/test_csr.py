@@ -36,7 +36,7 @@ def untidy(X):
 def never_dense(monkeypatch):
     """And in several blocks."""
     monkeypatch.setattr(SparseTable, "rows", lambda *_: pytest.fail("X was made dense"))
-    monkeypatch.setattr(engines, "csr_block_rows", lambda cost, rows: rows // 2 + 1)
+    monkeypatch.setattr(engines, "block_rows", lambda reader, *_: reader.length // 2 + 1)
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
