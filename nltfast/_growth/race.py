@@ -10,7 +10,7 @@ from nltfast._support.arrays import Array
 # The race ends once a fold's rows × grown terms² reaches this: some tenths of a second.
 _TRIAL_WORK = 1 << 27
 # A contestant leaves if it would still trail after falling as it did in this many rounds, twice.
-_RECENT_ROUNDS, _LEAST_ROUNDS = 3, 6
+_RECENT_ROUNDS, _LEAST_ROUNDS = 3, 4
 
 
 def race(contestants: list[list[Growth]], handicaps: list[float], folds: int, each: Each) -> int:

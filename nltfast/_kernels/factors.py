@@ -71,24 +71,39 @@ def padded(values: Array, multiple: int = TILE) -> Array:
 
 
 def tile_for(factors: Factors) -> Array:
-    """Room for the constant, each factor, and the present input."""
-    return scratch((len(factors.inputs) + 2) * TILE)
+    """Room for the constant, each factor, and four columns of X."""
+    return scratch((len(factors.inputs) + 5) * TILE)
+
+
+@inlined
+def _read_columns(X: Array, rows: Array, first: int, column: int, tile: Array, place: int) -> None:
+    """Four neighbours cost about as much as one. Where X has fewer, only that one is read."""
+    for cell in range(0, TILE, LANES):
+        starts = lane_rows(X, rows, first + cell)
+        if X.shape[1] < 4:
+            store(tile, place + cell, gather(X, starts, column, 1)[0])
+            continue
+        a, b, c, d = gather(X, starts, column, 4)
+        store(tile, place + cell, a)
+        store(tile, place + cell + TILE, b)
+        store(tile, place + cell + 2 * TILE, c)
+        store(tile, place + cell + 3 * TILE, d)
 
 
 @inlined
 def fill_tile(X: Array, rows: Array, first: int, factors: Factors, tile: Array) -> None:
     inputs, kinds, numbers, table, _ = factors
     zero, half, one = splat(0.0, TILE), splat(0.5, TILE), splat(1.0, TILE)
-    x = u = p = q = zero
-    x_place = (len(inputs) + 1) * TILE
+    u = p = q = zero
+    x_place, count = (len(inputs) + 1) * TILE, 1 if X.shape[1] < 4 else 4
+    column = -count
     store(tile, 0, one)
-    for i in range(len(inputs)):
-        if i == 0 or inputs[i] != inputs[i - 1]:
-            for cell in range(0, TILE, LANES):
-                starts = lane_rows(X, rows, first + cell)
-                store(tile, x_place + cell, gather(X, starts, inputs[i], 1)[0])
-            x = load(tile, x_place, TILE)
-        place, kind = (i + 1) * TILE, kinds[i]
+    for i in range(np.uint64(len(inputs))):
+        if not column <= inputs[i] < column + count:
+            column = min(inputs[i], X.shape[1] - count)
+            _read_columns(X, rows, first, column, tile, x_place)
+        x = load(tile, x_place + (inputs[i] - column) * TILE, TILE)
+        place, kind = (np.intp(i) + 1) * TILE, kinds[i]
         a, b = splat(numbers[i, 0], TILE), splat(numbers[i, 1], TILE)
         if kind == RAMP:
             value = (x - a) * b
@@ -98,10 +113,12 @@ def fill_tile(X: Array, rows: Array, first: int, factors: Factors, tile: Array) 
             value = where_greater(half, absolute(x - a), b, splat(numbers[i, 2], TILE))
             store(tile, place, where_greater(zero, x, splat(numbers[i, 3], TILE), value))
         elif kind == LOOKUP:
-            for cell in range(TILE):
-                # The test also keeps a gap, which is NaN, from reading beside the table.
-                entry = numbers[i, 0] + tile[x_place + cell]
-                tile[place + cell] = table[int(entry)] if 0 <= entry < len(table) else np.nan
+            # A gap, which is NaN, must not read beside the table, and stays NaN.
+            entry = where_greater(x + a, zero, x + a, zero)
+            store(tile, place, where_greater(splat(float(len(table)), TILE), entry, entry, zero))
+            for cell in range(np.uint64(place), np.uint64(place + TILE)):
+                tile[cell] = table[np.uint64(int(tile[cell]))]
+            store(tile, place, load(tile, place, TILE) + (x - x))
         else:
             if kind == LINEAR:
                 u, p, q = (x - a) * b, one, zero
@@ -112,11 +129,12 @@ def fill_tile(X: Array, rows: Array, first: int, factors: Factors, tile: Array) 
 
 @inlined
 def tile_product(products: Array, k: int, tile: Array) -> Vector:
-    product = load(tile, products[k, 0] * TILE, TILE)
-    for place in range(1, products.shape[1]):
-        if products[k, place] == 0:
+    own = products[np.uint64(k)]
+    product = load(tile, own[0] * TILE, TILE)
+    for place in range(1, len(own)):
+        if own[place] == 0:
             break
-        product = product * load(tile, products[k, place] * TILE, TILE)
+        product = product * load(tile, own[place] * TILE, TILE)
     return product
 
 
