@@ -16,6 +16,8 @@ from nltfast._support.blas import lapack
 
 # Shares of the diagonal, from above the rounding of doubles to far above that of singles.
 _SHIFTS = (0.0, 1e-11, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2)
+# A diagonal block pays for its bookkeeping from this size on.
+_LEAST_DIAGONAL = 128
 
 
 class Triangle:
@@ -23,18 +25,6 @@ class Triangle:
 
     def __init__(self, L: Array) -> None:
         self._L = L
-
-    @classmethod
-    def of(cls, gram: Array, ridge: Array) -> "Triangle":
-        """Rounded sums of dependent terms may have none. Their diagonal is raised until they do."""
-        diagonal, failed = gram.diagonal() + ridge, ctypes.c_int()
-        for shift in _SHIFTS:
-            L = gram.copy()
-            L.flat[:: len(L) + 1] = diagonal * (1 + shift)
-            _call("dpotrf", b"U", len(L), L, len(L), ctypes.byref(failed))
-            if not failed.value:
-                return cls(L)
-        raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
 
     def whitened(self, rows: Array, dtype: Any = float) -> Array:
         """L⁻¹ times a vector, or times each row of a matrix."""
@@ -67,6 +57,61 @@ class Triangle:
         k, L = len(self._L), np.empty((len(self._L) + len(corner),) * 2)
         L[:k, :k], L[:k, k:], L[k:, :k], L[k:, k:] = self._L, 0.0, border, corner
         return Triangle(L)
+
+
+class _AfterDiagonal(Triangle):
+    """The `disjoint` terms stand first, so that their block of L is a diagonal of `roots`.
+
+    `border` has the other terms' rows under that block, and `rest` is their own triangle.
+    """
+
+    def __init__(self, disjoint: Array, roots: Array, border: Array, rest: Triangle) -> None:
+        self._disjoint, self._roots, self._border, self._rest = disjoint, roots, border, rest
+
+    def whitened(self, rows: Array, dtype: Any = float) -> Array:
+        own = (rows[..., self._disjoint] / self._roots).astype(dtype)
+        others = rows[..., ~self._disjoint] - own @ self._border.T.astype(dtype)
+        return np.concatenate([own, self._rest.whitened(others, dtype)], axis=-1)
+
+    def solve(self, b: Array) -> Array:
+        x, own = np.empty(len(b)), b[self._disjoint] / self._roots
+        x[~self._disjoint] = others = self._rest.solve(b[~self._disjoint] - self._border @ own)
+        x[self._disjoint] = (own - others @ self._border) / self._roots
+        return x
+
+    def inverse(self) -> Array:
+        root = self.whitened(np.eye(len(self._disjoint)))
+        return root @ root.T
+
+    def bordered(self, border: Array, corner: Array) -> Triangle:
+        disjoint = np.pad(self._disjoint, (0, len(corner)))
+        own, others = np.hsplit(border, [len(self._roots)])
+        rest = self._rest.bordered(others, corner)
+        return _AfterDiagonal(disjoint, self._roots, np.vstack([self._border, own]), rest)
+
+
+def triangle(gram: Array, ridge: Array, disjoint: Array | None = None) -> Triangle:
+    """Of gram + diag(ridge). `disjoint` marks terms of which no row has two, such as levels."""
+    diagonal = gram.diagonal() + ridge
+    if disjoint is None or np.count_nonzero(disjoint) < _LEAST_DIAGONAL:
+        return _factor(gram, ridge, diagonal)
+    roots, others = np.sqrt(diagonal[disjoint]), gram[~disjoint]
+    border = others[:, disjoint] / roots
+    schur = others[:, ~disjoint] - border @ border.T
+    rest = _factor(schur, ridge[~disjoint], diagonal[~disjoint])
+    return _AfterDiagonal(disjoint, roots, border, rest)
+
+
+def _factor(matrix: Array, ridge: Array, squares: Array) -> Triangle:
+    """Rounded sums of dependent terms may have none, until the ridge gains a share of `squares`."""
+    failed = ctypes.c_int()
+    for shift in _SHIFTS:
+        L = matrix.copy()
+        L.flat[:: len(L) + 1] += ridge + shift * squares
+        _call("dpotrf", b"U", len(L), L, len(L), ctypes.byref(failed))
+        if not failed.value:
+            return Triangle(L)
+    raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
 
 
 def _call(name: str, *arguments: Any) -> None:

@@ -9,7 +9,7 @@ from nltfast._growth.fold import Fold, Response, Split
 from nltfast._growth.path import PATIENCE, Each, Path
 from nltfast._growth.polynomials import PRECISE, ROW_SHARE
 from nltfast._growth.score import mean_fit
-from nltfast._growth.selection import backward, ridged_factor
+from nltfast._growth.selection import backward
 from nltfast._growth.working import EXACT
 
 # A fold whose terms leave this many times the median fold's noise has missed what the others found.
@@ -69,7 +69,7 @@ class Averaging:
         for own, fit in enumerate(fits):
             working = fold.train.of_score(own, values).at(values[own], len(fit.w))
             gram = self._dictionary.matrix(fit.terms, self._rows).gram(working.weight)
-            factor = ridged_factor(gram, fit.ridge, self._dictionary.jitter)
+            factor = self._dictionary.factor(fit.terms, gram, fit.ridge)
             most = self._dictionary.most_terms if self._is_short else len(fit.w)
             least = max(floor * (noise or working.noise), EXACT * len(self._rows))
             stay, w = backward(factor.inverse(), fit.w, np.ones(len(fit.w)), least, 1, most)
@@ -100,7 +100,7 @@ class Averaging:
         """With the correction of Chapelle, Vapnik and Bengio (2002) for many terms on few rows."""
         n, k, root = len(self._rows), len(fit.w), np.sqrt(self._response.weight)
         [(_, Z)] = self._dictionary.matrix(fit.terms, self._rows).tiles(root, n)
-        factor = ridged_factor(Z @ Z.T, fit.ridge, self._dictionary.jitter)
+        factor = self._dictionary.factor(fit.terms, Z @ Z.T, fit.ridge)
         free = np.maximum(1 - np.sum(factor.whitened(Z.T) ** 2, axis=1), 1e-12)
         y = self._response.y[0] - self._response.offset
         error = np.mean(((root * y - fit.w @ Z) / free) ** 2)

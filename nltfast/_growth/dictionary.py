@@ -8,8 +8,10 @@ import numpy as np
 
 from nltfast._algebra.functions import Functions
 from nltfast._algebra.term_matrix import TermMatrix
+from nltfast._algebra.triangle import Triangle, triangle
 from nltfast._design.maps.columns import Input
 from nltfast._features.feature import Feature
+from nltfast._growth.selection import padded_ridge
 from nltfast._growth.working import Working
 from nltfast._support.arrays import Array
 
@@ -111,8 +113,6 @@ class Dictionary(ABC):
 
     dtype: ClassVar[Any] = np.float64
     """That in which Gram matrices are summed."""
-    jitter: ClassVar[float] = 1e-12
-    """This share of a term's own square keeps a Cholesky factorisation clear of that rounding."""
     strengths: ClassVar[Strengths | None] = None
     """With these, the folds grow in step. Otherwise each goes its way, at a ridge set by noise."""
 
@@ -130,6 +130,15 @@ class Dictionary(ABC):
     def bounds(self, terms: Array) -> Array | None:
         """The lowest and the highest weight of each term, if some terms have any."""
         return None
+
+    def disjoint(self, terms: Array) -> Array | None:
+        """Marks terms of which no row has two, if some are known."""
+        return None
+
+    def factor(self, terms: Array, gram: Array, ridge: Array) -> Triangle:
+        return triangle(
+            gram, padded_ridge(gram.diagonal(), ridge, self.dtype), self.disjoint(terms)
+        )
 
     def simplified(self, fit: Fit) -> Fit:
         """The same score, with fewer terms if that is plain to see."""

@@ -64,7 +64,7 @@ class Offer(NamedTuple):
 
 
 class RampDictionary(Dictionary):
-    dtype, jitter = np.float32, 3e-6
+    dtype = np.float32
     strengths = Strengths(least=1e-3, first=30.0, most=3000.0)
 
     def __init__(self, inputs: Inputs, limits: Limits) -> None:
@@ -88,7 +88,7 @@ class RampDictionary(Dictionary):
         self.first_bin = np.cumsum([0, *map(len, knots)])
         all_bins = np.empty(columns.shape, np.uint16)
         self._offers: list[Offer] = []
-        first_terms = []
+        first_terms, self._most_levels = [], list[int]()
         for j, (x, own) in enumerate(zip(columns, inputs.described, strict=True)):
             bins = np.searchsorted(knots[j][1:] / 2 + knots[j][:-1] / 2, x)
             all_bins[j] = bins
@@ -98,7 +98,9 @@ class RampDictionary(Dictionary):
                 continue
             if own.category:
                 counts = np.bincount(bins, minlength=len(knots[j]))
-                first_terms += self._add_levels(j, own.category, counts)
+                levels = self._add_levels(j, own.category, counts)
+                first_terms += levels
+                self._most_levels = max(self._most_levels, levels, key=len)
             else:
                 first_terms.append(self._add_ramps(j, knots[j], x))
 
@@ -112,6 +114,12 @@ class RampDictionary(Dictionary):
 
     def bounds(self, terms: Array) -> Array | None:
         return bounds_of(self._signs[terms]) if self.directions else None
+
+    def disjoint(self, terms: Array) -> Array:
+        """The lone levels of the widest category."""
+        is_level = np.zeros(2 * len(self.widths) + 1, bool)
+        is_level[2 * np.array(self._most_levels, int) + 1] = True
+        return np.asarray(is_level[terms[:, 0]] & ~terms[:, 1:].any(axis=1))
 
     def simplified(self, fit: Fit) -> Fit:
         """A lone function takes over the weight of its complement."""

@@ -13,7 +13,6 @@ from nltfast._growth.selection import (
     extended,
     forward,
     padded_ridge,
-    ridged_factor,
 )
 from nltfast._growth.working import EXACT, PenalizedLoss, Target, Working
 from nltfast._solvers.descent import descend
@@ -57,17 +56,15 @@ class Score:
             np.append(fit.w, np.zeros(len(rows))),
             strength * self.search.ridge(pool, working),
         )
-        correlations, factor, jitter = sums - ridge * w, self._factor, self._dictionary.jitter
+        correlations, factor, dtype = sums - ridge * w, self._factor, self._dictionary.dtype
         if factor is None or (np.abs(ridge[:k] - fit.ridge) > 1e-9 * fit.ridge).any():
-            factor = ridged_factor(gram, ridge[:k], jitter)
+            factor = self._dictionary.factor(fit.terms, gram, ridge[:k])
 
         chosen, merit, bounds = np.arange(k), 0.0, self._dictionary.bounds(pool)
         if len(rows):
-            added = padded_ridge(rows.diagonal(k), ridge[k:], jitter)
+            added = padded_ridge(rows.diagonal(k), ridge[k:], dtype)
             rules = proposal.price, proposal.batch, proposal.least_merit * working.noise, bounds
-            chosen, factor, merit = forward(
-                rows, added, factor, correlations, *rules, self._dictionary.dtype
-            )
+            chosen, factor, merit = forward(rows, added, factor, correlations, *rules, dtype)
             gram = extended(gram, rows, chosen)
         goal = w[chosen] + factor.solve(correlations[chosen])
 
@@ -76,7 +73,7 @@ class Score:
             price, floor = proposal.price[chosen], proposal.useless * merit
             stay, goal = backward(factor.inverse(), goal, price, floor, min(k + 1, most), most)
         if bounds is not None:
-            added = padded_ridge(gram.diagonal(), ridge[chosen], jitter)
+            added = padded_ridge(gram.diagonal(), ridge[chosen], dtype)
             hessian = (gram + np.diag(added))[np.ix_(stay, stay)]
             low, high = bounds[:, chosen[stay]]
             goal = solve_bounded(hessian, np.zeros(len(stay)), goal, low, high)
@@ -84,7 +81,7 @@ class Score:
             stay, goal = stay[is_free], goal[is_free]
         if len(stay) < len(chosen):
             chosen, gram = chosen[stay], gram.take(stay, axis=0).take(stay, axis=1)
-            factor = ridged_factor(gram, ridge[chosen], jitter)
+            factor = self._dictionary.factor(pool[chosen], gram, ridge[chosen])
 
         centred_squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0)
         self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
@@ -143,7 +140,7 @@ class Score:
                 lower = lower * self._share_without_ridge(working, gram)
                 if not (lower < _STALE_RIDGE * ridge).any():
                     break
-            ridge, factor = lower, ridged_factor(gram, lower, self._dictionary.jitter)
+            ridge, factor = lower, self._dictionary.factor(terms, gram, lower)
         self.fit = Fit(terms, w, ridge, centred_squares, working.noise)
         return factor
 
@@ -155,7 +152,7 @@ class Score:
         if not 0 < free < _SCARCE_ROWS or working.noise <= EXACT:
             return 1.0
         matrix = self._dictionary.matrix(self.fit.terms, self._rows)
-        factor = ridged_factor(gram, np.zeros(len(gram)), self._dictionary.jitter)
+        factor = self._dictionary.factor(self.fit.terms, gram, np.zeros(len(gram)))
         gain = np.sum((factor.whitened(matrix.transposed(working.weighted_residual))) ** 2)
         share = max(1 - gain / working.target.total(working.scores), 1e-6)
         return share if share < _FAR_LOWER and share ** (free / 2) < _BY_CHANCE else 1.0

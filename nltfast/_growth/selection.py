@@ -1,6 +1,6 @@
 """Forward selection and backward elimination on a Gram matrix."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,15 +12,12 @@ from nltfast._support.work import stretches
 
 # A term of whose square the others leave less than this share depends on them, but for rounding.
 _LEAST_PIVOT = 1e-9
+_JITTER = {np.float32: 3e-6, np.float64: 1e-12}
 
 
-def padded_ridge(squares: Array, ridge: Array, jitter: float) -> Array:
-    """What is added to the diagonal. A term that is 0 on these rows still needs a pivot."""
-    return ridge + jitter * squares + 1e-300
-
-
-def ridged_factor(gram: Array, ridge: Array, jitter: float) -> Triangle:
-    return Triangle.of(gram, padded_ridge(gram.diagonal(), ridge, jitter))
+def padded_ridge(squares: Array, ridge: Array, dtype: Any) -> Array:
+    """Clear of the rounding of sums in that type. A term that is 0 on all rows needs a pivot too."""
+    return ridge + _JITTER[dtype] * squares + 1e-300
 
 
 def extended(gram: Array, rows: Array, chosen: Array) -> Array:

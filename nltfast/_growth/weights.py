@@ -6,11 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
+from nltfast._algebra.triangle import triangle
 from nltfast._design.design import Design
-from nltfast._growth.dictionary import Dictionary
 from nltfast._growth.equations import restrained
-from nltfast._growth.ramps import RampDictionary
-from nltfast._growth.selection import ridged_factor
+from nltfast._growth.selection import padded_ridge
 from nltfast._growth.working import Target, offset_of
 from nltfast._losses import Logistic, Loss
 from nltfast._passes.sample import Rows
@@ -96,7 +95,7 @@ def _solver(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: 
         lengths = np.linalg.norm(R, axis=0) + 1e-300
         root = np.linalg.pinv(R / lengths).T / lengths
         return lambda gradient: (root @ gradient) @ root
-    jitter = Dictionary.jitter
     if len(places) > _MANY_TERMS and np.abs(matrix.X).max() < _LARGEST_SINGLE:
-        matrix, jitter = matrix._replace(dtype=np.float32), RampDictionary.jitter
-    return ridged_factor(matrix.gram(weight), ridge, jitter).solve
+        matrix = matrix._replace(dtype=np.float32)
+    gram = matrix.gram(weight)
+    return triangle(gram, padded_ridge(gram.diagonal(), ridge, matrix.dtype)).solve

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._algebra.triangle import Triangle
+from nltfast._algebra.triangle import triangle
 from nltfast._growth.selection import backward, forward
 from nltfast._growth.stieltjes import orthonormal
 from nltfast._growth.subsets import SubsetSearch
@@ -50,7 +50,7 @@ def test_forward_selection_against_refitting(seed):
         after = np.array([squared_error(Z[:, [*chosen, j]], y) for j in range(9)])
         chosen.append(np.argmax((squared_error(Z[:, chosen], y) - after) / price))
     gram = Z.T @ Z
-    factor = Triangle.of(gram[:2, :2], np.zeros(2))
+    factor = triangle(gram[:2, :2], np.zeros(2))
     selected = forward(gram[2:], np.zeros(7), factor, y @ Z, price, 4, 0.0, None, float)
     assert selected.terms.tolist() == chosen
     assert_allclose(selected.factor.inverse(), np.linalg.inv(gram[np.ix_(chosen, chosen)]))
@@ -85,8 +85,20 @@ def test_no_single_move_improves_a_subset(seed):
 def test_dependent_terms_have_a_factor_whatever_their_sums_lost(random):
     Z = random.uniform(size=(50, 4))[:, [0, 1, 2, 3, 0, 1]]
     gram = Z.T @ Z * (1 - 2e-5 * np.eye(6))
-    factor, y = Triangle.of(gram, np.zeros(6)), Z @ np.arange(6)
+    factor, y = triangle(gram, np.zeros(6)), Z @ np.arange(6)
     assert_allclose(Z @ factor.solve(y @ Z), y, rtol=1e-3)
+
+
+def test_a_factor_with_a_diagonal_block_solves_like_any_other(random):
+    levels = np.eye(150)[random.integers(150, size=900)]
+    Z = np.hstack([random.uniform(size=(900, 3)), levels, random.uniform(size=(900, 6))])
+    gram, b, places = Z.T @ Z, random.normal(size=159), np.arange(155)
+    factor = triangle(gram[:155, :155], np.full(155, 0.5), (places >= 3) & (places < 153))
+    ridges, prices = np.full(4, 0.5), np.ones(159)
+    terms, factor, _ = forward(gram[155:], ridges, factor, b, prices, 4, 0.0, None, float)
+    inverse = np.linalg.inv(gram + 0.5 * np.eye(159))[np.ix_(terms, terms)]
+    assert_allclose(factor.inverse(), inverse, atol=1e-12)
+    assert_allclose(factor.solve(b), inverse @ b, atol=1e-10)
 
 
 def test_a_smooth_function_gets_many_digits(random):
