@@ -46,7 +46,7 @@ class Averaging:
         by_fold = [fits for fits, noise in zip(by_fold, noises, strict=True) if noise <= usual]
         means = (mean_fit(list(own)) for own in zip(*by_fold, strict=True))
         fits = list(map(self._dictionary.simplified, means))
-        if self._dictionary.strengths:
+        if self._dictionary.shares_ridge:
             return self.refitted(self._pruned(fits, 0.0)) if self._is_short else fits
         if not self._response.loss.is_quadratic:
             return self._pruned(fits, _LEAST_WORKING_LOSS)

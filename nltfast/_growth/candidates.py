@@ -93,9 +93,8 @@ class _Scorer:
         factors = degrees.factors_up_to(np.minimum(degree, 2 if few else 1))
         # One of two factors is outside the largest group, such as a category of many levels.
         groups = dictionary.group[factors // STRIDE]
-        parents = tables.singles(
-            factors[groups != np.bincount(groups, None, 1).argmax()], self._width
-        )
+        largest = np.bincount(groups, minlength=1).argmax()
+        parents = tables.singles(factors[groups != largest], self._width)
         for paired in (degree > 0, (degree > 0) & is_number):
             if self._width > 2 and math.comb(np.count_nonzero(paired), 2) <= _FEW_PAIRS:
                 linear = degrees.factors_up_to(paired.astype(int))

@@ -95,14 +95,6 @@ class LinearFactor(NamedTuple):
     gain: float = 1.0
 
 
-class Strengths(NamedTuple):
-    """The scales of a ridge that held-out rows choose."""
-
-    least: float
-    first: float
-    most: float
-
-
 class Dictionary(ABC):
     """Feature i reads input `reads[i]`. Terms are tables, as in terms.py."""
 
@@ -113,8 +105,8 @@ class Dictionary(ABC):
 
     dtype: ClassVar[Any] = np.float64
     """That in which Gram matrices are summed."""
-    strengths: ClassVar[Strengths | None] = None
-    """With these, the folds grow in step. Otherwise each goes its way, at a ridge set by noise."""
+    shares_ridge: ClassVar[bool] = False
+    """Then the folds grow in step, and choose it together. Otherwise the noise sets each one's."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.features, self.reads = inputs, list[Feature](), list[int]()
@@ -136,9 +128,8 @@ class Dictionary(ABC):
         return None
 
     def factor(self, terms: Array, gram: Array, ridge: Array) -> Triangle:
-        return triangle(
-            gram, padded_ridge(gram.diagonal(), ridge, self.dtype), self.disjoint(terms)
-        )
+        ridge = padded_ridge(gram.diagonal(), ridge, self.dtype)
+        return triangle(gram, ridge, self.disjoint(terms))
 
     def simplified(self, fit: Fit) -> Fit:
         """The same score, with fewer terms if that is plain to see."""

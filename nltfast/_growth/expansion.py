@@ -1,13 +1,75 @@
 """From the fits of a dictionary to a model's basis and weights."""
 
+import json
+from typing import NamedTuple
+
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._features.feature import Feature, by_feature
 from nltfast._growth import terms as tables
+from nltfast._growth.components import Components
 from nltfast._growth.dictionary import Dictionary, Fit
+from nltfast._growth.fold import Response, Split
+from nltfast._growth.growth import Grown, by_round
+from nltfast._growth.powers import WithPowers
 from nltfast._growth.trend import plain_trends
+from nltfast._model.storage import decoded, encoded
 from nltfast._support.arrays import Array
+
+
+class Expansion(NamedTuple):
+    """As arrays, for a checkpoint. Its weights minimize about Σ weight·loss + Σ ridge·w²."""
+
+    features: Array
+    """With the inputs that they read, as JSON."""
+    factors: Array
+    w: Array
+    ridge: Array
+    """For rows whose weights have the mean 1. It is NaN where a score lacks a term."""
+    sizes: Array
+    losses: Array
+    best_round: Array
+    held_out_scores: Array
+
+    def basis(self, d: int) -> FeatureBasis:
+        features, reads = json.loads(str(self.features))
+        return FeatureBasis.of(d, decoded(tuple[Feature, ...], features), reads, self.factors)
+
+
+def expansion(
+    dictionary: Dictionary,
+    responses: list[Response],
+    grown: list[Grown],
+    splits: list[Split],
+    components: Components | None = None,
+    powers: WithPowers | None = None,
+) -> Expansion:
+    """In the units of y. The sizes of several targets add, and their losses are averaged."""
+    held_out = np.concatenate([split.test for split in splits])
+    fitted = components.responses[: len(grown)] if components else responses
+    by_response = zip(fitted, grown, strict=True)
+    losses = by_round([each.on(held_out).mean_losses(own.errors) for each, own in by_response]).T
+    scores = np.vstack([own.held_out_scores for own in grown])
+    basis, w, ridge = basis_of(dictionary, [fit for own in grown for fit in own.fits])
+    centres = np.array([[each.centre] for each in responses])
+    scales = np.array([[each.scale] for each in responses])
+    if components:
+        w, scores = components.mixed(w), components.mixed(scores)
+        losses, ridge = components.mean_losses(losses), np.nanmin(ridge, axis=0)
+    else:
+        w, scores, losses = w * scales, scores * scales, losses.mean(axis=0)
+    w[:, :1] += centres
+    # A robust loss does not grow with the square of the scale, as the penalty does.
+    ridge = ridge * [[each.loss_unit / each.scale**2] for each in responses]
+    sizes = by_round([own.sizes for own in grown]).sum(axis=1)
+    best_round = np.asarray(max(own.best_round for own in grown))
+    terms = (powers.basis_of_origins(basis) if powers else basis).terms
+    features, factors = (
+        np.asarray(json.dumps([encoded(terms.features), terms.reads])),
+        terms.factors,
+    )
+    return Expansion(features, factors, w, ridge, sizes, losses, best_round, scores + centres)
 
 
 def basis_of(

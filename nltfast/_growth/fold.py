@@ -163,7 +163,7 @@ class Fold:
         by_score = []
         for score in self.scores:
             w = score.fit.w[None]
-            if self.dictionary.strengths:
+            if self.dictionary.shares_ridge:
                 w = np.vstack([w, score.w_derivative])
             by_score.append(self.dictionary.held_out_scores(score.fit, w, *self.split))
         return np.stack(by_score, axis=1)

@@ -1,27 +1,19 @@
 """From a sample of the rows to the terms of all targets, in the basis that suits them."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._features.elementary import Power
-from nltfast._features.feature import Feature
-from nltfast._growth.components import Components, few_components
+from nltfast._growth.components import few_components
 from nltfast._growth.dictionary import Dictionary, Inputs, Limits
-from nltfast._growth.expansion import basis_of
+from nltfast._growth.expansion import Expansion, expansion
 from nltfast._growth.fold import Response, Split
-from nltfast._growth.growth import Grown, Growth, by_round
-from nltfast._growth.law import MOST_TERMS, find_law
-from nltfast._growth.monomials import MonomialDictionary
+from nltfast._growth.growth import Grown, Growth
 from nltfast._growth.path import Each
 from nltfast._growth.polynomials import PolynomialDictionary, ranks_to_try
-from nltfast._growth.powers import WithPowers
 from nltfast._growth.race import race
 from nltfast._growth.ramps import RampDictionary
-from nltfast._model.storage import decoded, encoded
 from nltfast._passes.sample import thinned
 from nltfast._support.arrays import Array
 
@@ -36,25 +28,6 @@ _LINEAR_HANDICAP = 1.05
 _FEWEST_FITS = 0.45
 # The terms then come from so many further folds, which each lack a fifth of the rows.
 _FURTHER_FOLDS = 3
-
-
-class Expansion(NamedTuple):
-    """As arrays, for a checkpoint. Its weights minimize about Σ weight·loss + Σ ridge·w²."""
-
-    features: Array
-    """With the inputs that they read, as JSON."""
-    factors: Array
-    w: Array
-    ridge: Array
-    """For rows whose weights have the mean 1. It is NaN where a score lacks a term."""
-    sizes: Array
-    losses: Array
-    best_round: Array
-    held_out_scores: Array
-
-    def basis(self, d: int) -> FeatureBasis:
-        features, reads = json.loads(str(self.features))
-        return FeatureBasis.of(d, decoded(tuple[Feature, ...], features), reads, self.factors)
 
 
 class _Entry(NamedTuple):
@@ -83,27 +56,7 @@ def grow(
         grown.append(result)
         if components and components.suffice(grown, sum(len(split.test) for split in splits)):
             break
-    return _expansion(dictionary, responses, grown, splits, components)
-
-
-def find_laws(
-    inputs: Inputs,
-    responses: list[Response],
-    splits: list[Split],
-    powers: Mapping[int, list[Power]],
-    limits: Limits,
-    each: Each,
-) -> Expansion:
-    widened = WithPowers(inputs, powers)
-    dictionary, most = MonomialDictionary(widened.inputs, limits), limits.terms or MOST_TERMS
-    grown = [find_law(dictionary, response, splits, most, each) for response in responses]
-    expansion = _expansion(dictionary, responses, grown, splits)
-    basis = widened.basis_of_origins(expansion.basis(len(widened.inputs.described)))
-    return expansion._replace(features=_as_text(basis))
-
-
-def _as_text(basis: FeatureBasis) -> Array:
-    return np.asarray(json.dumps([encoded(basis.terms.features), basis.terms.reads]))
+    return expansion(dictionary, responses, grown, splits, components)
 
 
 def _entries(inputs: Inputs, response: Response, basis: str, limits: Limits) -> list[_Entry]:
@@ -141,7 +94,7 @@ def _grow_the_best(
 
     def started(entry: _Entry, response: Response) -> Growth:
         growth = Growth(entry.dictionary, response, entry.start, seed, limits.terms is not None)
-        growth.add(all_splits if entry.dictionary.strengths else all_splits[:trial])
+        growth.add(all_splits if entry.dictionary.shares_ridge else all_splits[:trial])
         return growth
 
     contestants = [[started(entry, responses[t]) for t in tried] for entry in entries]
@@ -151,7 +104,7 @@ def _grow_the_best(
 
     def finished(t: int) -> Grown:
         growth = begun.pop(t, None) or started(entry, responses[t])
-        if not entry.dictionary.strengths:
+        if not entry.dictionary.shares_ridge:
             growth.add(all_splits[trial:])
         return growth.result(each, len(splits))
 
@@ -170,33 +123,3 @@ def _further_splits(splits: list[Split], rows: int, seed: int) -> list[Split]:
     part = np.random.default_rng(seed).permutation(rows) % 5
     numbers = np.arange(rows, dtype=np.int32)
     return [Split(numbers[part != k], numbers[:0]) for k in range(_FURTHER_FOLDS)]
-
-
-def _expansion(
-    dictionary: Dictionary,
-    responses: list[Response],
-    grown: list[Grown],
-    splits: list[Split],
-    components: Components | None = None,
-) -> Expansion:
-    """In the units of y. The sizes of several targets add, and their losses are averaged."""
-    held_out = np.concatenate([split.test for split in splits])
-    fitted = components.responses[: len(grown)] if components else responses
-    by_response = zip(fitted, grown, strict=True)
-    losses = by_round([each.on(held_out).mean_losses(own.errors) for each, own in by_response]).T
-    scores = np.vstack([own.held_out_scores for own in grown])
-    basis, w, ridge = basis_of(dictionary, [fit for own in grown for fit in own.fits])
-    centres = np.array([[each.centre] for each in responses])
-    scales = np.array([[each.scale] for each in responses])
-    if components:
-        w, scores = components.mixed(w), components.mixed(scores)
-        losses, ridge = components.mean_losses(losses), np.nanmin(ridge, axis=0)
-    else:
-        w, scores, losses = w * scales, scores * scales, losses.mean(axis=0)
-    w[:, :1] += centres
-    # A robust loss does not grow with the square of the scale, as the penalty does.
-    ridge = ridge * [[each.loss_unit / each.scale**2] for each in responses]
-    sizes = by_round([own.sizes for own in grown]).sum(axis=1)
-    best_round = np.asarray(max(own.best_round for own in grown))
-    features, factors = _as_text(basis), basis.terms.factors
-    return Expansion(features, factors, w, ridge, sizes, losses, best_round, scores + centres)

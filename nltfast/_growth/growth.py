@@ -58,7 +58,7 @@ class Growth:
             Fold.new(dictionary, self._response, split, self._start, seed + number)
             for number, split in enumerate(splits)
         ]
-        if dictionary.strengths:
+        if dictionary.shares_ridge:
             self.paths.append(Path(folds, dictionary.most_terms))
             return
         for fold in folds:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from nltfast._growth.dictionary import Fit
+from nltfast._growth.dictionary import Fit, Limits
 from nltfast._growth.equations import Equations, EquationSearch
+from nltfast._growth.expansion import Expansion, expansion
 from nltfast._growth.fold import Response, Split
 from nltfast._growth.growth import Grown, beats_the_constant
 from nltfast._growth.monomials import MonomialDictionary
 from nltfast._growth.path import Each, without_outliers
+from nltfast._growth.powers import WithPowers
 from nltfast._passes.sample import thinned
 from nltfast._support.arrays import Array
 
@@ -27,7 +29,15 @@ _ROUNDING = 1e-26
 _ELBOW_ERROR, _ELBOW = 1e-4, 100.0
 
 
-def find_law(
+def find_laws(
+    inputs: WithPowers, responses: list[Response], splits: list[Split], limits: Limits, each: Each
+) -> Expansion:
+    dictionary, most = MonomialDictionary(inputs.inputs, limits), limits.terms or MOST_TERMS
+    grown = [_find_law(dictionary, response, splits, most, each) for response in responses]
+    return expansion(dictionary, responses, grown, splits, powers=inputs)
+
+
+def _find_law(
     dictionary: MonomialDictionary, response: Response, splits: list[Split], most: int, each: Each
 ) -> Grown:
     all_rows = np.arange(len(response.weight), dtype=np.int32)

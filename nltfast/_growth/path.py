@@ -23,6 +23,8 @@ _LEAST_GAIN = 0.25
 _WORTH_EXCHANGING = 0.97
 # A residual of more robust deviations than this is an outlier, which no further term will fit.
 _OUTLIER = 3.0
+# A shared ridge counts as so many rows.
+_LEAST_STRENGTH, _FIRST_STRENGTH, _MOST_STRENGTH = 1e-3, 30.0, 3000.0
 # The ridge moves by this factor in a round, or stays. A weaker one must gain this share.
 _RIDGE_STEP, _TIE = 1.6, 0.001
 # Under a robust loss, only the ridge holds a term that a single outlier reaches.
@@ -48,10 +50,9 @@ class Path:
 
     def __init__(self, folds: list[Fold], most: int) -> None:
         self.folds, self._most = folds, most
-        self._strengths, self._loss = folds[0].dictionary.strengths, folds[0].test.loss
-        self._strength = self._strengths.first if self._strengths else 1.0
-        if self._strengths and self._loss.smoothing:
-            self._strengths = self._strengths._replace(least=_LEAST_ROBUST_STRENGTH)
+        self._shares_ridge, self._loss = folds[0].dictionary.shares_ridge, folds[0].test.loss
+        self._strength = _FIRST_STRENGTH if self._shares_ridge else 1.0
+        self._least_strength = _LEAST_ROBUST_STRENGTH if self._loss.smoothing else _LEAST_STRENGTH
         self._idle = 0
         self.sizes: list[list[int]] = []
         self.errors: list[list[float]] = []
@@ -120,10 +121,10 @@ class Path:
 
     def _move_ridge(self, results: list[Array]) -> float:
         """Returns the logarithm of the factor."""
-        if not self._strengths:
+        if not self._shares_ridge:
             return 0.0
         tries = self._strength * _RIDGE_STEP ** np.arange(-1.0, 2)
-        tries = np.clip(tries, self._strengths.least, self._strengths.most)
+        tries = np.clip(tries, self._least_strength, _MOST_STRENGTH)
         moves, totals = np.log(tries / self._strength), np.zeros(3)
         present = []
         for fold, (scores, derivative) in zip(self.folds, results, strict=True):
@@ -137,8 +138,7 @@ class Path:
 
     def _set_strength(self, wanted: float) -> float:
         """Within its limits. Returns the logarithm of the factor."""
-        assert self._strengths
-        strength = min(max(wanted, self._strengths.least), self._strengths.most)
+        strength = min(max(wanted, self._least_strength), _MOST_STRENGTH)
         move, self._strength = math.log(strength / self._strength), strength
         if move:
             for fold in self.folds:

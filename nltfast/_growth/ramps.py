@@ -20,7 +20,6 @@ from nltfast._growth.dictionary import (
     LinearFactor,
     Proposal,
     Search,
-    Strengths,
 )
 from nltfast._growth.knots import knots_of, spans
 from nltfast._growth.monotone import bounds_of, function_signs
@@ -65,7 +64,7 @@ class Offer(NamedTuple):
 
 class RampDictionary(Dictionary):
     dtype = np.float32
-    strengths = Strengths(least=1e-3, first=30.0, most=3000.0)
+    shares_ridge = True
 
     def __init__(self, inputs: Inputs, limits: Limits) -> None:
         super().__init__(inputs)

@@ -86,7 +86,7 @@ class Score:
         centred_squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0)
         self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
         self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
-        if bounds is None and not (grows and self._dictionary.strengths):
+        if bounds is None and not (grows and self._dictionary.shares_ridge):
             factor = self._settle(target, strength, gram, factor)
         if target.loss.is_quadratic:
             self._gram, self._factor = gram, factor
@@ -120,7 +120,7 @@ class Score:
         length = working.length(change, w, goal - w, ridge)
         self.fit = self.fit._replace(w=w + length * (goal - w))
         self.values = working.scores + length * change if length else working.scores
-        if self._dictionary.strengths:
+        if self._dictionary.shares_ridge:
             self.w_derivative, self._values_derivative = derivative, values_derivative
 
     def _settle(self, target: Target, strength: float, gram: Array, factor: Triangle) -> Triangle:
@@ -147,7 +147,7 @@ class Score:
     def _share_without_ridge(self, working: Working, gram: Array) -> float:
         """What least squares would leave of the noise, if that is convincingly less."""
         free = len(self._rows) - len(gram)
-        if self._dictionary.strengths or not working.target.loss.is_quadratic:
+        if self._dictionary.shares_ridge or not working.target.loss.is_quadratic:
             return 1.0
         if not 0 < free < _SCARCE_ROWS or working.noise <= EXACT:
             return 1.0

@@ -16,7 +16,7 @@ _JITTER = {np.float32: 3e-6, np.float64: 1e-12}
 
 
 def padded_ridge(squares: Array, ridge: Array, dtype: Any) -> Array:
-    """Clear of the rounding of sums in that type. A term that is 0 on all rows needs a pivot too."""
+    """Clear of the rounding of sums in that type. A term that is all 0 needs a pivot too."""
     return ridge + _JITTER[dtype] * squares + 1e-300
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from nltfast._design.design import Design
 from nltfast._design.maps.columns import describe_inputs
 from nltfast._growth.dictionary import Inputs, Limits
+from nltfast._growth.expansion import Expansion
 from nltfast._growth.fold import Response, Split
-from nltfast._growth.grow import Expansion, find_laws, grow, leave_rows_out
+from nltfast._growth.grow import grow, leave_rows_out
+from nltfast._growth.law import find_laws
 from nltfast._growth.law_doubts import doubts_of_equation
 from nltfast._growth.monotone import (
     Directions,
@@ -18,7 +20,7 @@ from nltfast._growth.monotone import (
     checked_directions,
     directions_by_input,
 )
-from nltfast._growth.powers import Exponents, checked_exponents, powers_by_input
+from nltfast._growth.powers import Exponents, WithPowers, checked_exponents, powers_by_input
 from nltfast._growth.spread import held_out_errors
 from nltfast._growth.weights import on_all_rows
 from nltfast._growth.working import Target
@@ -39,7 +41,7 @@ _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 64 << 20, 5000
 # Of a mere count of folds, only as many are grown as fit this many rows in all, and at least two.
 _ENOUGH_ROWS = 120_000
 # Of the arithmetic of growth, for checkpoints. Raise it with any change to its result.
-_VERSION = 7
+_VERSION = 8
 _UNSETTLED = "The weights from all rows had not settled when the steps ran out. Lower max_terms."
 
 
@@ -86,7 +88,7 @@ class Grow(Solver):
                 Response.of(loss, y, sample.weight, self.basis != "raw", sample.offset) for y in ys
             ]
             if self.basis == "raw":
-                return find_laws(inputs, responses, splits, powers, limits, each)
+                return find_laws(WithPowers(inputs, powers), responses, splits, limits, each)
             basis = "ramps" if directions else self.basis
             return grow(inputs, responses, splits, basis, limits, self.seed, each)
 
