@@ -91,10 +91,10 @@ class _Scorer:
         # A category of many levels must not cost the numbers their share of the search.
         few = np.minimum(degree, 2)[is_number].sum() <= _FEW_FACTORS
         factors = degrees.factors_up_to(np.minimum(degree, 2 if few else 1))
-        # One of two factors is outside the largest group, such as a category of many levels.
-        groups = dictionary.group[factors // STRIDE]
-        largest = np.bincount(groups, minlength=1).argmax()
-        parents = tables.singles(factors[groups != largest], self._width)
+        # No product has two levels of a category, so those of the widest need not be parents too.
+        widest = np.bincount(dictionary.group, dictionary.is_level).argmax()
+        is_parent = (is_number | (dictionary.group != widest))[factors // STRIDE]
+        parents = tables.singles(factors[is_parent], self._width)
         for paired in (degree > 0, (degree > 0) & is_number):
             if self._width > 2 and math.comb(np.count_nonzero(paired), 2) <= _FEW_PAIRS:
                 linear = degrees.factors_up_to(paired.astype(int))
