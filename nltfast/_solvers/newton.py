@@ -18,7 +18,7 @@ from nltfast._solvers.hessian import MOST_CONDITION, NewtonObjective, NewtonPoin
 from nltfast._solvers.least_squares import Accuracy, solve_one
 from nltfast._solvers.smooth import SmoothSolver, joined, weights_of
 from nltfast._solvers.softmax import HessianFreeObjective, SoftmaxObjective, hessian_is_worthwhile
-from nltfast._solvers.solver import Solution, Stop
+from nltfast._solvers.solver import TOL, Solution, Stop
 from nltfast._support.arrays import Array
 
 # A decrement below this share of the objective is rounding.
@@ -89,9 +89,14 @@ class Newton(SmoothSolver):
         descent = self._best_descent(objective, ridge, lower)
         point, w, last = descent.point, descent.w, descent.point.objective
         method = point.systems.method if objective.sums_hessian else "conjugate gradients"
+        error = _score_error(last.design, w, loss)
+        # No decrement below the square of the scores' rounding can be believed.
+        if descent.stop is Stop.CONVERGED and not error**2 <= max(self.tol, TOL):
+            descent = replace(descent, stop=Stop.NO_PROGRESS)
+        doubts = () if error <= _SCORE_ERROR else (few_digits(design.terms.Q, error, REMEDY),)
         solution = replace(
             joined(last.design, [descent], f"newton, {method}"),
-            doubts=ridge.doubts or _score_doubts(last.design, w, loss),
+            doubts=ridge.doubts or doubts,
             kept=ridge.kept,
             training_loss=_training_loss(last, w, descent.history[-1]),
         )
@@ -144,11 +149,11 @@ def _training_loss(objective: NewtonObjective, w: Array, value: float) -> Array 
     return None
 
 
-def _score_doubts(design: Design, w: Array, loss: Loss) -> tuple[str, ...]:
+def _score_error(design: Design, w: Array, loss: Loss) -> float:
+    """What even double-double leaves of the rounding of the scores, as a share of them."""
     basis = design.basis
     if not isinstance(basis, DoubleDoubleBasis):
-        return ()
+        return 0.0
     X = design.sample(4096)
     sizes = np.maximum(np.abs(basis.evaluate(X, w)), loss.unit)
-    error = float(np.max([basis.precise_rounding(X, row) for row in w] / sizes))
-    return () if error <= _SCORE_ERROR else (few_digits(design.terms.Q, error, REMEDY),)
+    return float(np.max([basis.precise_rounding(X, row) for row in w] / sizes))
