@@ -65,11 +65,8 @@ def expansion(
     sizes = by_round([own.sizes for own in grown]).sum(axis=1)
     best_round = np.asarray(max(own.best_round for own in grown))
     terms = (powers.basis_of_origins(basis) if powers else basis).terms
-    features, factors = (
-        np.asarray(json.dumps([encoded(terms.features), terms.reads])),
-        terms.factors,
-    )
-    return Expansion(features, factors, w, ridge, sizes, losses, best_round, scores + centres)
+    text = np.asarray(json.dumps([encoded(terms.features), terms.reads]))
+    return Expansion(text, terms.factors, w, ridge, sizes, losses, best_round, scores + centres)
 
 
 def basis_of(
