@@ -23,8 +23,8 @@ from nltfast._kernels.vectors import (
     Vector,
     fma,
     gather,
+    lane_rows,
     load,
-    row_starts,
     splat,
     store,
     where_greater,
@@ -125,7 +125,7 @@ def _start_tile(grouping: Grouping, g: int, start: int) -> None:
 
 @inlined
 def _cells(matrix: Array, grouping: Grouping, step: Any, column: Any) -> Vector:
-    return gather(matrix, row_starts(matrix, grouping.tile_rows, step * LANES), column, 1)[0]
+    return gather(matrix, lane_rows(matrix, grouping.tile_rows, step * LANES), column, 1)[0]
 
 
 @inlined

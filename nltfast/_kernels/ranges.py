@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._kernels.arguments import Matrix, OutFloats, OutMatrix
 from nltfast._kernels.jit import kernel, scratch
 from nltfast._kernels.target import LANES
-from nltfast._kernels.vectors import load, splat, store, where_greater
+from nltfast._kernels.vectors import load, prefetch, splat, store, where_greater
 from nltfast._support.arrays import Array, may_overflow
 
 _WIDTH = 2 * LANES
@@ -46,6 +46,8 @@ def _column_ranges(X: Matrix, lanes: OutFloats, ranges: OutMatrix) -> None:
             total, place = load(lanes, cell, _WIDTH), first + cell
             low, high = load(lanes, period + cell, _WIDTH), load(lanes, 2 * period + cell, _WIDTH)
             while place < first + reach and place < whole * d:
+                prefetch(X, place + reach)
+                prefetch(X, place + reach + LANES)
                 x = load(X, place, _WIDTH)
                 total = total + x
                 low, high = where_greater(low, x, x, low), where_greater(x, high, x, high)

@@ -18,7 +18,7 @@ ROWS = 8
 _VECTOR, _BITS = ir.VectorType(FLOAT, ROWS), ir.VectorType(INDEX, ROWS)
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
 # X is fetched this many numbers ahead.
-_AHEAD = 512
+_AHEAD = 1024
 
 
 class Shape(NamedTuple):

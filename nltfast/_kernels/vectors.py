@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from nltfast._kernels.instructions import LANE, Instructions
+from nltfast._kernels.instructions import INDEX, LANE, Instructions
 from nltfast._kernels.target import LANES
 from nltfast._support.arrays import Array
 from nltfast._support.double_double import two_product
@@ -143,40 +143,21 @@ def _splat(code: Emitter, value: Any, width: Any) -> Any:
     return code.shuffle(first, first, [0] * code.result.count)
 
 
-def row_starts(matrix: Array, rows: Array, first: int) -> Any:
-    """Where the LANES rows from rows[first] on begin."""
-    return rows[first : first + LANES] * matrix.shape[1]
-
-
 def lane_rows(matrix: Array, rows: Array, first: int) -> Any:
-    """The same where they may pass the end, in which case the last row repeats."""
+    """Where the LANES rows from rows[first] on begin. Past the end, the last row repeats."""
     return rows[np.minimum(np.arange(first, first + LANES), len(rows) - 1)] * matrix.shape[1]
 
 
-def _of_lanes(*kinds: Any) -> Any:
-    return types.UniTuple(types.intp, LANES)
-
-
-def _starts(code: Emitter, matrix: Any, rows: Any, places: list[Any]) -> Any:
-    builder, columns = code.builder, code.builder.extract_value(matrix.shape, 1)
-    numbers = (builder.load(builder.gep(rows.data, [place])) for place in places)
-    return code.pack([builder.mul(builder.sext(row, columns.type), columns) for row in numbers])
-
-
-@lowers(row_starts, _of_lanes)
-def _row_starts(code: Emitter, matrix: Any, rows: Any, first: Any) -> Any:
-    return _starts(
-        code, matrix, rows, [code.builder.add(first, first.type(k)) for k in range(LANES)]
-    )
-
-
-@lowers(lane_rows, _of_lanes)
+@lowers(lane_rows, lambda *_: types.UniTuple(types.intp, LANES))
 def _lane_rows(code: Emitter, matrix: Any, rows: Any, first: Any) -> Any:
-    builder = code.builder
-    last = builder.sub(rows.nitems, first.type(1))
-    places = (builder.add(first, first.type(lane)) for lane in range(LANES))
-    within = [builder.select(builder.icmp_signed("<", each, last), each, last) for each in places]
-    return _starts(code, matrix, rows, within)
+    builder, starts = code.builder, []
+    last, columns = builder.sub(rows.nitems, INDEX(1)), builder.extract_value(matrix.shape, 1)
+    for lane in range(LANES):
+        place = builder.add(first, INDEX(lane))
+        place = builder.select(builder.icmp_signed("<", place, last), place, last)
+        row = builder.load(builder.gep(rows.data, [place]))
+        starts.append(builder.mul(builder.sext(row, INDEX), columns))
+    return code.pack(starts)
 
 
 def gather(matrix: Array, starts: Any, column: int, count: int) -> tuple[Vector, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.penalty import Penalty
-from nltfast._passes.distinct import row_hashes
+from nltfast._passes.listing import row_hashes
 from nltfast._passes.sample import Rows
 from nltfast._sources.reader import Reader
 from nltfast._support.arrays import Array

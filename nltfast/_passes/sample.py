@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._passes.classes import class_numbers
-from nltfast._passes.distinct import row_hashes
 from nltfast._passes.job import Job
+from nltfast._passes.listing import row_hashes
 from nltfast._sources.blocks import Block, joined_roles
 from nltfast._sources.folds import scramble
 from nltfast._sources.roles import POSITION

@@ -10,7 +10,7 @@ from nltfast._learn.sweep.candidates import FULL_LEVERAGE, Candidate, measured_l
 from nltfast._learn.sweep.held_out import Holdout
 from nltfast._losses import Loss
 from nltfast._model.model import Model
-from nltfast._passes.distinct import FindDistinctRows, distinct_counts
+from nltfast._passes.listing import FindDistinctRows, distinct_counts
 from nltfast._sources.folds import Folds, GivenSplits
 from nltfast._support.errors import AccuracyWarning, warn
 
