@@ -62,7 +62,7 @@ def conclude(
         error_sums = design.in_basis(solution.basis).losses(loss.error, solution.w)
     schema, classes = Schema.of(runner.reader), runner.spec.classes
     schema = schema if classes is None else schema.of_scores(classes)
-    systems, statistics = _known_systems(design, solution), design.statistics
+    systems, statistics = _known_systems(design), design.statistics
     domain, copies = domain_of(solution, statistics, systems, design.sample, runner.subsample())
     if copies:
         names = ", ".join(solution.basis.terms.name(term, schema.inputs) for term in copies[:5])
@@ -93,11 +93,11 @@ def conclude(
     return Outcome(fitted, warnings)
 
 
-def _known_systems(design: Design, solution: Solution) -> FoldSystems | None:
+def _known_systems(design: Design) -> FoldSystems | None:
     """A few rows that did without ZᵀZ still give it cheaply, to the degree that they determine."""
     if design.for_gram:
         return design.gram()
-    if not solution.rows or design.terms.D > CHEAP_TERMS:
+    if not design.marginals.rows < design.terms.D <= CHEAP_TERMS:
         return None
     terms = design.terms.within(design.marginals.rows, degree=2)
     return design.up_to(terms.Q).gram() if terms and terms.Q else None

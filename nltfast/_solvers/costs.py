@@ -1,5 +1,7 @@
 """Which solver takes a fit, by what each would cost. See docs/wide.md."""
 
+import math
+
 from nltfast._algebra.csr_products import count_nonzeros
 from nltfast._algebra.dual import factored
 from nltfast._algebra.price import iterative_bytes
@@ -23,6 +25,8 @@ _ALWAYS_DIRECT = 1000
 _DIRECT_ON_FEW_ROWS = 300
 # Conjugate gradients are charged for this many products, which covers poor conditioning.
 _EXPECTED_PRODUCTS = 300
+# What the Python of one pass costs, in multiply-adds.
+_PASS_COST = 1e6
 # A product with a sparse row reaches all over memory, at this many times the cost.
 _SCATTER = 4
 # Above this much memory for a Gram matrix, even slow conjugate gradients get their chance.
@@ -56,14 +60,12 @@ def by_cost(
     bounds = Bounds.of(solver, terms, runner.reader.names, runner.targets)
     if bounds:
         return [bounds.solver_for(solver)]
-    if solver.l1:
-        allowed = _LASSO_GRADIENTS * 2 * terms.D
-        whole = gram_cost(terms) <= allowed and _fits(gram_bytes(terms, runner.targets))
-        whole = whole and (is_always_direct(terms) or allowed * runner.rows() >= terms.D**3)
-        return [configured(Lasso, {**vars(solver), "whole": whole})]
     few_rows = max(runner.reader.length or terms.D, _DIRECT_ON_FEW_ROWS) < terms.D
-    holds_rows = few_rows and not (runner.reader.sparse or wants_factor)
-    if not solver.alpha or (is_always_direct(terms) and not holds_rows):
+    is_direct = is_always_direct(terms) and (wants_factor or runner.reader.sparse or not few_rows)
+    if solver.l1:
+        whole = _is_whole_lasso(terms, runner, is_direct)
+        return [configured(Lasso, {**vars(solver), "whole": whole})]
+    if is_direct or not solver.alpha:
         return [solver]
     costs = _ridge_costs(solver, loss, terms, runner)
     ranked = sorted(costs, key=costs.__getitem__)
@@ -73,6 +75,13 @@ def by_cost(
 
 def _fits(size: float) -> bool:
     return size <= memory_limit() // 2
+
+
+def _is_whole_lasso(terms: Terms, runner: Runner, is_direct: bool) -> bool:
+    D = terms.D
+    if gram_cost(terms) > _LASSO_GRADIENTS * 2 * D or not _fits(gram_bytes(terms, runner.targets)):
+        return False
+    return is_direct or _LASSO_GRADIENTS * (2 * D * runner.rows() + _PASS_COST) >= D**3
 
 
 def _ridge_costs(
@@ -87,15 +96,17 @@ def _ridge_costs(
     elif _fits(needed):  # A softmax step factors up to a matrix for each class.
         costs[solver] = targets * (_HESSIANS * N * moments + _FACTORS * D**3)
 
-    product, products = 2 * N * D * targets, _EXPECTED_PRODUCTS
+    product, products = 2 * N * D * targets, float(_EXPECTED_PRODUCTS)
+    has_kink = loss.smoothing and loss.smoothing.width == 0
     if sparse and not solver.standardize:
         product = 2 * _SCATTER * count_nonzeros(sparse.compressed, terms) * targets
         if is_squares and N < D:
             costs[configured(DualGradients, options)] = products / 2 * product
-    elif needed <= _MODERATE_BYTES and (loss.smoothing or not solver.standardize):
-        products = MOST_PRODUCTS  # A kink, or a penalty on raw weights, makes the condition poor.
+    elif needed <= _MODERATE_BYTES and (has_kink or not solver.standardize):
+        # These make the condition poor.
+        products = math.inf if is_always_direct(terms) else MOST_PRODUCTS
     holding = {**options, "holds_rows": is_always_direct(terms)}
-    costs[configured(ConjugateGradients, holding)] = products * product
+    costs[configured(ConjugateGradients, holding)] = products * (product + _PASS_COST)
 
     if is_squares and N < D:
         free, others = factored(terms)

@@ -41,7 +41,7 @@ def test_a_classifier_on_few_rows_needs_no_hessian(standardize, random):
 
 @pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
 def test_few_rows_need_no_factor_and_a_copy_has_the_same_errors(loss, random, monkeypatch):
-    X, y = random.normal(size=(60, 24)), random.integers(2, size=60)
+    X, y = random.normal(size=(60, 29)), random.integers(2, size=60)
     options = {"alpha": 1.0, "offset": random.normal(0, 0.3, 60)}
     fit = nlt.fit_linreg if loss == "squared" else functools.partial(nlt.fit_glm, loss=loss)
     model = fit(X, y, 2, **options)
@@ -54,10 +54,12 @@ def test_few_rows_need_no_factor_and_a_copy_has_the_same_errors(loss, random, mo
     assert_allclose(copy.stderr, direct.stderr, rtol=2e-5)
 
 
-def test_few_rows_still_notice_a_broken_relation(random):
-    X = random.normal(size=(120, 24))
+@pytest.mark.parametrize("penalty", ["alpha", "l1"])
+def test_few_rows_still_notice_a_broken_relation(penalty, random):
+    X = random.normal(size=(140, 32))
     X[:, 1] = 1.8 * X[:, 0] + 32
-    model = nlt.fit_linreg(X, X[:, 2], 2, alpha=1)
+    model = nlt.fit_linreg(X, X[:, 2], 2, **{penalty: 1})
+    assert model.report.solver in ("dual", "lasso, working set")
     model.predict(X)
     X[:, 1] = X[::-1, 1]
     with pytest.warns(UserWarning, match="far outside the training data"):

@@ -19,6 +19,7 @@ def method(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "working set":
             patch.setattr(costs, "_ALWAYS_DIRECT", 0)
+            patch.setattr(costs, "_LASSO_GRADIENTS", 0)
             patch.setattr(lasso, "_FEWEST_NEW", 2)
         yield request.param
 
