@@ -136,7 +136,8 @@ class Statistics(NamedTuple):
         sums, counts = outside_each(by_fold, operator.add), outside_each(rows, operator.add)
         require_finite_sums(sums[NO_FOLD])
         outside = list(map(columns.marginals, sums, map(int, counts)))
-        of_y = *(each[by_fold.shape[2] :] for each in extent[1:]), y_squares / extent.weight
+        y_mean, y_low, y_high = (each[by_fold.shape[2] :] for each in extent[1:])
+        of_y = y_mean, y_low, y_high, y_squares / extent.weight
         statistics = cls(outside[NO_FOLD], centre, scale, *of_y, outside, rows, by_fold[:, 0, 0])
         statistics.require_moderate_targets(1e140)
         return statistics

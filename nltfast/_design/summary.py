@@ -3,14 +3,16 @@
 Moments cannot tell a 0/1 column from two distant clusters, and a summary gets no second look.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.moments import Moments, frame_basis, keeping_levels
+from nltfast._algebra.moments import Moments, frame_basis, keeping_levels, merge_moments
 from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._design.conversion import in_gaps
 from nltfast._design.gram import SumMoments, SumProducts
+from nltfast._passes.job import Job
 from nltfast._passes.runner import Runner
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -63,11 +65,20 @@ def _levels(table: Array) -> Array:
     return levels
 
 
-class Summarize(SumMoments):
-    result, version = Summed, 4
+@dataclass(frozen=True, eq=False)
+class Summarize(Job[Summed]):
+    terms: AllTerms
+    targets: int
 
-    def step(self, block: Block) -> Summed:  # type: ignore[override]
-        return Summed(super().step(block), _levels(block.X))
+    result, label, version = Summed, "moments", 2
 
-    def merge(self, a: Summed, b: Summed) -> Summed:  # type: ignore[override]
-        return Summed(super().merge(a.moments, b.moments), joined_levels(a.levels, b.levels))
+    @property
+    def cost(self) -> int:
+        return SumMoments(self.terms, self.targets).cost
+
+    def step(self, block: Block) -> Summed:
+        return Summed(SumMoments(self.terms, self.targets).step(block), _levels(block.X))
+
+    def merge(self, a: Summed, b: Summed) -> Summed:
+        moments = merge_moments(a.moments, b.moments, self.terms)
+        return Summed(moments, joined_levels(a.levels, b.levels))

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -187,7 +187,8 @@ def _nested(
     w_dd = add_dd(as_dd(w), as_dd(systems.offset().T[None]))
     weights = [w_dd[:, i, :, :D] for i, D in enumerate(sizes)]
     estimates = condition, contraction, attainable, error, evaluation, cancels
-    by_degree = bases, weights, loss, held_out, noisy, y_norm, *map(np.ndarray.tolist, estimates)
+    by_degree: list[Any] = [bases, weights, loss, held_out, noisy, y_norm]
+    by_degree += [each.tolist() for each in estimates]
     for problem, *fields in zip(problems, *by_degree, strict=True):
         yield Iterate(problem, systems, factorization, marginals, *fields)
 
