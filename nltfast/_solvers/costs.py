@@ -54,14 +54,18 @@ def is_always_direct(terms: Terms) -> bool:
 def by_cost(
     solver: Solver, loss: Loss, terms: Terms, runner: Runner, wants_factor: bool = False
 ) -> list[Solver]:
-    """The solvers to try, each if the one before fails."""
+    """The solvers to try, each if the one before fails.
+
+    A caller that `wants_factor` gets one for any fit of moderate size.
+    """
     if not isinstance(solver, PenalizedSolver):
         return [solver]
     bounds = Bounds.of(solver, terms, runner.reader.names, runner.targets)
     if bounds:
         return [bounds.solver_for(solver)]
     few_rows = max(runner.reader.length or terms.D, _DIRECT_ON_FEW_ROWS) < terms.D
-    is_direct = is_always_direct(terms) and (wants_factor or runner.reader.sparse or not few_rows)
+    can_hold_rows = few_rows and not (wants_factor or runner.reader.sparse)
+    is_direct = is_always_direct(terms) and not can_hold_rows
     if solver.l1:
         whole = _is_whole_lasso(terms, runner, is_direct)
         return [configured(Lasso, {**vars(solver), "whole": whole})]
