@@ -33,8 +33,8 @@ LEVEL_RUN = 8
 #   STORE   slots[i] = a
 #   CHECK   note a fault unless numbers[j] <= slots[i] < numbers[j + 1]
 START, ADD, TIMES, JOIN, STORE, CHECK, END = range(7)
-# All lists of numbers begin with these. Adding -0.0 changes nothing, which a compiler knows.
-CONSTANTS = (-0.0, 1.0, -sys.float_info.max, sys.float_info.max)
+# All lists of numbers begin with these.
+CONSTANTS = (0.0, 1.0, -sys.float_info.max, sys.float_info.max)
 ZERO, ONE, FINITE = range(3)
 
 

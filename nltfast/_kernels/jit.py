@@ -52,8 +52,10 @@ def _compile(function: Callable[..., Any]) -> Any:
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(_numba_type(each.annotation) for each in parameters)
     jit = numba.njit(nogil=True, **_OPTIONS)
-    if not compile_with_cache(dispatcher := jit(function), signature):
-        (dispatcher := jit(function)).compile(signature)
+    dispatcher = jit(function)
+    if not compile_with_cache(dispatcher, signature):
+        dispatcher = jit(function)
+        dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
 

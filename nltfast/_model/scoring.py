@@ -23,9 +23,9 @@ _UNSEEN = np.empty((3, 0))
 
 
 def warn_if_outside(fitted: Fitted, found: Findings) -> None:
-    if message := fitted.domain.warning(
-        fitted.basis, fitted.schema.inputs, found, fitted.schema.column_maps
-    ):
+    schema = fitted.schema
+    message = fitted.domain.warning(fitted.basis, schema.inputs, found, schema.column_maps)
+    if message:
         warn(message, ExtrapolationWarning)
 
 
@@ -105,7 +105,8 @@ class Values(RowFunction):
             values = scores.T
         else:
             block = spec.block(piece._replace(X=X), start, _UNSEEN if is_ordinary else None)
-            scores += block.offset
+            if block.extras:
+                scores += block.offset
             values = checked(block, scores.T)
         results = self.compute(block, values)
         if scores is not in_place or results is not values:
@@ -185,7 +186,8 @@ class MappedGradients(Gradients):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        if (maps := fitted.schema.column_maps) is None:
+        maps = fitted.schema.column_maps
+        if maps is None:
             raise ValueError(
                 "The gradient would need the derivative of the maps function. Use named maps, or "
                 "take differences of predictions."

@@ -28,7 +28,8 @@ def matmul_dd(a: Array, b: Array) -> Array:
     for m in range(b.shape[2]):
         high, error = two_product(a[0], b[0, :, m])
         parts = np.array([high, error + a[0] * b[1, :, m] + a[1] * b[0, :, m]])
-        while (half := parts.shape[2] // 2) > 0:
+        while parts.shape[2] > 1:
+            half = parts.shape[2] // 2
             added = add_dd(parts[:, :, :half], parts[:, :, half : 2 * half])
             parts = np.concatenate([added, parts[:, :, 2 * half :]], axis=2)
         product[:, :, m] = _two_sum(parts[0, :, 0], parts[1, :, 0])

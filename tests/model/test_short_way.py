@@ -95,3 +95,8 @@ def test_a_long_array_gives_what_the_pass_does(models, monkeypatch, row, cell):
     assert (short[0][1] != [] or isinstance(short[0][0], str)) == (cell != 0.5)
     monkeypatch.setattr(model_module, "score_array", lambda *_: None)
     assert short == outcomes()
+
+
+def test_a_score_of_zero_has_no_sign():
+    model = nlt.fit_linreg([1, 2, 3], [-1, -2, -3], terms=[1])
+    assert not np.signbit(model.predict([0.0]))
