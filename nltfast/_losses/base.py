@@ -111,6 +111,7 @@ class Loss:
         return self.link.inverse(score)
 
     def value(self, y: Array, score: Array) -> Array:
+        """A formula of its own makes line searches quicker."""
         return self.derivatives(y, score)[0]
 
     # What solvers ask.

@@ -105,6 +105,9 @@ class NegativeBinomial(LogLink):
     def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
         return _count_quantile(mean, np.minimum(mean, 1e15) / self._theta, share)
 
+    def value(self, y: Array, score: Array) -> Array:
+        return (y + self._theta) * np.log1p(np.exp(score) / self._theta) - y * score
+
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         theta, mean = self._theta, np.exp(np.maximum(score, -LARGEST_EXPONENT))
         value = (y + theta) * np.log1p(mean / theta) - y * score
@@ -156,6 +159,9 @@ class Binomial(Loss):
 
         trials = max(round(1 / dispersion), 1)
         return binom.ppf(share, trials, mean) / trials
+
+    def value(self, y: Array, score: Array) -> Array:
+        return np.log1p(np.exp(-np.abs(score))) + ((score > 0) - y) * score
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         # By way of the less likely outcome, which keeps its digits at either end.

@@ -76,6 +76,9 @@ class Gamma(LogLink):
     def y_quantile(self, mean: Array, dispersion: float, share: float) -> Array:
         return _gamma_quantile(mean, dispersion, share)
 
+    def value(self, y: Array, score: Array) -> Array:
+        return y * np.exp(-score) + score
+
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         ratio = y * np.exp(-score)
         return ratio + score, 1 - ratio, ratio
