@@ -48,7 +48,7 @@ class Covariance(NamedTuple):
 
         With the squared residuals it is for least squares, and else for a known dispersion.
         """
-        root = root * math.sqrt(unit)
+        root = root if unit == 1 else root * math.sqrt(unit)
         if squares is None:
             return cls(root, np.full(1, 0.5))
         return cls(root, squares / unit / (freedom if freedom > 0 else np.nan), freedom)

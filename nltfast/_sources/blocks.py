@@ -150,16 +150,18 @@ class BlockSpec:
         if self.target == "labels":
             return X, _NOTHING
         X = self.numbers(X, "X", start)
-        if not self.checks_X:
+        if not self.checks_X or (self.target == "numbers" and _are_few_and_finite(X)):
             return X, _NOTHING
         ranges = _kernels.column_ranges(X) if measured is None else measured
         if not all_finite(ranges[0]):
             self.require_finite(X, "X", start, self.drops_missing and self.target == "none")
         return X, ranges
 
-    def _targets(self, y: Array, start: Start) -> tuple[Array, Array]:
+    def _targets(self, y: Array, start: Start) -> tuple[Array, Array | None]:
         y = self.numbers(y, "y", start)
         columns = y.reshape(len(y), -1)
+        if _are_few_and_finite(y):
+            return columns, None
         ranges = _kernels.column_ranges(columns)
         if not all_finite(ranges[0]):
             self.require_finite(y, "y", start)
@@ -256,6 +258,11 @@ class BlockSpec:
     def require_labels(self, labels: Array, role: str, start: Start) -> None:
         numeric = labels if labels.dtype.kind == "f" else np.where(is_missing(labels), np.nan, 0.0)
         self.require_finite(numeric, role, start)
+
+
+def _are_few_and_finite(values: Array) -> bool:
+    """Their ranges can wait, since a small fit finds them by itself."""
+    return values.size <= 4096 and all_finite(values)
 
 
 def _is_number(value: Any) -> bool:
