@@ -6,6 +6,7 @@ it back. So a new field with a default needs no code here. `migrations` knows th
 
 import dataclasses
 import functools
+import math
 import types
 import typing
 from collections.abc import Mapping
@@ -55,6 +56,8 @@ def write_state(path: PathLike, kind: str, state: State) -> None:
             return {key: header(each, *keys, key) for key, each in value.items()}
         if isinstance(value, list):
             return [header(each, *keys, key) for key, each in enumerate(value)]
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}  # JSON has no such number.
         if isinstance(value, np.ndarray):
             arrays[".".join(map(str, keys))] = value
         return None if isinstance(value, np.ndarray) or callable(value) else value
@@ -104,6 +107,8 @@ def decoded(annotation: Any, stored: Any) -> Any:
         return frozen(stored)
     if not isinstance(stored, dict | list | tuple):
         return stored
+    if isinstance(stored, dict) and stored.keys() == {"float"}:
+        return float(stored["float"])
     if typing.get_origin(annotation) in (types.UnionType, typing.Union):
         annotation = typing.get_args(annotation)[0]
     members = typing.get_args(annotation) or (Any,)

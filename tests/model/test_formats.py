@@ -119,3 +119,21 @@ def test_other_files_are_refused(saved, spoil, message):
     spoil(saved)
     with pytest.raises(ValueError, match=message):
         nlt.load(saved)
+
+
+def test_headers_are_strict_json(tmp_path, random):
+    """Numbers that are not finite come back as they were."""
+    X = random.uniform(1, 2, (40, 2))
+    y = X[:, 0] + random.normal(0, 0.1, 40)
+
+    def near(X):
+        return np.log(X - 1 + 1e-3)
+
+    known, lasso = nlt.fit_linreg(X, y, sigma=0.1), nlt.fit_linreg(X, y, l1=1.0)
+    others = nlt.fit_linreg(X, y, maps=near), nlt.summarize(X, y), nlt.fit_groups(X, y, y > 1.5)
+    for k, saved in enumerate([known, lasso, *others]):
+        saved.save(tmp_path / f"{k}.npz")
+        with np.load(tmp_path / f"{k}.npz") as members:
+            json.loads(members["header"].tobytes(), parse_constant=pytest.fail)
+    assert nlt.load(tmp_path / "0.npz").describe().freedom == np.inf
+    assert np.isnan(nlt.load(tmp_path / "1.npz").report.condition)
