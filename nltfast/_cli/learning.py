@@ -76,7 +76,7 @@ def _folds(text: str) -> int | str:
 def fit(data: Sequence[str], learner: str = "linreg", json: bool = False, **flags: Any) -> None:
     """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
     _suit_learner(learner, flags)
-    if "seed" not in options_of(learner):
+    if "target" in flags and "seed" not in options_of(learner):
         flags.pop("seed", None)
     if learner == "sparse":
         flags = {"maps": "auto", "missing": ["indicate"]} | flags
