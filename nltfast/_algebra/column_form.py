@@ -10,7 +10,6 @@ from nltfast._algebra.feature_basis import FeatureTerms
 from nltfast._algebra.product_form import ProductForm, distinct_rows, runs
 from nltfast._features.composed import Composed
 from nltfast._features.feature import Feature
-from nltfast._features.polynomials import Powers
 from nltfast._support.arrays import Array
 
 
@@ -91,7 +90,7 @@ class ColumnForm(NamedTuple):
 
     @property
     def are_powers(self) -> bool:
-        return all(isinstance(each, Powers) for each in self.factors.features)
+        return all(each.newton_form for each in self.factors.features)
 
     @property
     def needs_two_moments(self) -> bool:
@@ -106,10 +105,12 @@ class ColumnForm(NamedTuple):
             means = unmixed.to_raw_transposed(means)
         # The factors are some terms of a basis, whose raw inputs are those of the given means.
         centre, gain, nodes = np.zeros(d), np.ones(d), np.zeros((d, terms.Q))
-        for own, j in self.factors.parts:
-            assert isinstance(own, Powers)
+        for feature, j in self.factors.parts:
+            own = feature.newton_form
+            assert own is not None
             centre[j] = (own.centre - basis.centre[j]) * basis.gain[j]
-            gain[j], nodes[j, : own.width] = own.gain / basis.gain[j], own.nodes
+            gain[j] = own.gain / basis.gain[j]
+            nodes[j, : feature.width] = own.nodes
         means = Basis(terms, centre, gain, None, nodes).to_raw_transposed(means)
         return means[[terms.numbers[product] for product in self.factors.in_variables]]
 

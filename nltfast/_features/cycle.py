@@ -61,6 +61,11 @@ class Cycle(Feature):
         angle = math.tau / self.period * (x % self.period)
         return [sin(angle), cos(angle)]
 
+    def coordinate(self, values: Array) -> Array:
+        """The phase, rounded so that equal ones come out equal."""
+        phases = np.arctan2(values[:, 0], values[:, 1]) / (2 * np.pi) * self.period
+        return np.round(phases % self.period, 11 - int(np.log10(self.period))) % self.period
+
     def names(self, variable: str) -> list[str]:
         return [f"sin({variable})", f"cos({variable})"]
 

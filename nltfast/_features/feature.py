@@ -51,6 +51,14 @@ class KernelForm(NamedTuple):
         return cls(np.full(len(table), kinds, np.int32), table)
 
 
+class NewtonForm(NamedTuple):
+    """Function k is (u - nodes[0]) ... (u - nodes[k]), for u = (x - centre)·gain."""
+
+    centre: float
+    gain: float
+    nodes: list[float]
+
+
 class Feature(ABC):
     """Some functions of one variable x, numbered from 0.
 
@@ -106,8 +114,20 @@ class Feature(ABC):
         """The x at which a single, rising function has these values."""
         return None
 
-    # Their names.
+    def coordinate(self, values: Array) -> Array:
+        """One number for each row of its values, by which the rows can be put in order."""
+        return values.argmax(axis=1) if self.are_indicators else values[:, 0]
 
+    def local_time(self, x: Array) -> Array:
+        """x by the clock that the functions follow, if they follow one."""
+        return x
+
+    @property
+    def newton_form(self) -> NewtonForm | None:
+        """If they are the polynomials of a dense fit's basis."""
+        return None
+
+    # Their names.
     def names(self, variable: str) -> list[str]:
         return [f"{self.name}({variable})"]
 
@@ -163,8 +183,11 @@ class Feature(ABC):
     """Whether the name alone is not enough."""
     reads: ClassVar[Literal["number", "positive", "date", "level"]] = "number"
     """What the column must hold. x is a date's seconds, and a level's position."""
-    learns_from: ClassVar[Literal["nothing", "summary", "ranks"]] = "summary"
-    """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`."""
+    learns_from: ClassVar[Literal["nothing", "summary", "levels", "ranks"]] = "summary"
+    """The ranks take two more passes. "nothing" spares even the first, but needs an `inverse`.
+
+    With "levels", its arguments must be among them, and summaries that learned it apart can add.
+    """
     levels: tuple[str, ...] | None = None
     """The names of the positions, if it reads levels."""
     shares: tuple[float, ...] = ()
@@ -185,6 +208,15 @@ class Feature(ABC):
     @classmethod
     def learn(cls, column: ColumnSummary, *arguments: Any) -> "Feature":
         return cls(*arguments)
+
+    def for_growth(self) -> "Feature":
+        """What a learner that chooses its terms gets in its place."""
+        return self
+
+    @property
+    def stands_for(self) -> Any:
+        """The map whose place it has taken there, or None."""
+        return None
 
     def products(self, degree: int) -> Iterator[tuple[int, ...]]:
         """For a dense fit: products of the functions that span what a degree adds to lower ones."""

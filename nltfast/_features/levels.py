@@ -88,6 +88,7 @@ class Category(Levels):
     is_map = True
     parameters, needs_parameters = ("baseline",), False
     reads = "level"
+    learns_from = "levels"
     are_indicators = True
 
     @classmethod
@@ -104,6 +105,9 @@ class Category(Levels):
             zeros[np.arange(len(x)), x.astype(np.intp)] = 1.0
         else:
             super().write(x, zeros)
+
+    def for_growth(self) -> Feature:
+        return Code(self.levels, self.shares)
 
     def products(self, degree: int) -> Iterator[tuple[int, ...]]:
         return ((position,) for position in range(self.width if degree == 1 else 0))
@@ -125,6 +129,10 @@ class Code(Identity):
 
     name = "code"
     reads = "level"
+
+    @property
+    def stands_for(self) -> Category:
+        return Category(self.levels, self.shares)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nltfast._expr.nodes import Expr, polynomials
-from nltfast._features.feature import Feature, KernelForm
+from nltfast._features.feature import Feature, KernelForm, NewtonForm
 from nltfast._kernels.arguments import LINEAR, NEXT
 from nltfast._support.arrays import Array
 
@@ -80,6 +80,10 @@ class Powers(Polynomials):
     @property
     def nodes(self) -> list[float]:
         return [-B for _, B, _ in self.recurrence]
+
+    @property
+    def newton_form(self) -> NewtonForm:
+        return NewtonForm(self.centre, self.gain, self.nodes)
 
     @property
     def are_powers(self) -> bool:

@@ -14,12 +14,11 @@ from nltfast._algebra.terms import AllTerms, Terms, all_terms
 from nltfast._design.design import require_gram_memory
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.learning import learn_columns
-from nltfast._design.maps.request import Request
-from nltfast._design.maps.terms import ReaderOutline, every_term, terms_for
+from nltfast._design.maps.request import ColumnRequest, Request
+from nltfast._design.maps.terms import every_term, terms_for
 from nltfast._design.statistics import Statistics
 from nltfast._design.summary import summed_over
 from nltfast._features.feature import ColumnSummary
-from nltfast._features.levels import Category
 from nltfast._learn.learners import Learner
 from nltfast._learn.outcome import Outcome, assemble
 from nltfast._learn.relations import domain_of
@@ -111,17 +110,20 @@ def _without_passes(request: Request, reader: Reader) -> Request:
     if request.function:
         raise ValueError("A summary cannot keep a function as its maps. Apply it to X first.")
     for j, wanted in enumerate(request.by_column):
-        kind, other_rows = wanted.kind, ColumnSummary(low=2.0, high=4.0, mean=3.0)
-        if kind is not Category and (
-            kind.learns_from == "ranks"
-            or kind.learn(ColumnSummary(), *wanted.arguments)
-            != kind.learn(other_rows, *wanted.arguments)
-        ):
+        if not _summaries_add(wanted):
             raise ValueError(
                 f"The map {wanted.name!r} of column {column_label(reader.names, j)} is learned "
                 'from all rows, so its summaries would not add. Use one such as "log", or fit rows.'
             )
     return request
+
+
+def _summaries_add(wanted: ColumnRequest) -> bool:
+    kind = wanted.kind
+    if kind.learns_from in ("levels", "ranks"):
+        return kind.learns_from == "levels"
+    some, others = ColumnSummary(), ColumnSummary(low=2.0, high=4.0, mean=3.0)
+    return kind.learn(some, *wanted.arguments) == kind.learn(others, *wanted.arguments)
 
 
 def _as_fitted(maps: ColumnMaps) -> ColumnMaps:
@@ -140,9 +142,7 @@ def fit_summary(learner: Learner, summary: Summary, Q: int, table: Any, missing:
         )
     schema, solver = summary._schema, learner.solver
     schema = schema._replace(maps=schema.column_maps and _as_fitted(schema.column_maps))
-    labels = schema.inputs if schema.maps else schema.labels
-    outline = ReaderOutline(schema.maps, summary._terms.d, labels, schema.number_labels)
-    terms = terms_for(outline, Q, table, solver.is_penalized)
+    terms = terms_for(schema, Q, table, solver.is_penalized)
     if terms.Q > summary.Q:
         raise ValueError(
             f"This summary reaches degree {summary.Q}, and the fit needs {terms.Q}. "

@@ -13,10 +13,8 @@ import numpy as np
 from nltfast._algebra.column_form import ColumnFactors
 from nltfast._algebra.marginals import two_valued
 from nltfast._algebra.quadrature import Rule
-from nltfast._features.levels import Category, Code
 from nltfast._model.background import Background
 from nltfast._model.display import value_texts
-from nltfast._model.observed import coordinate
 from nltfast._sources.blocks import is_missing
 from nltfast._sources.column_types import level_name
 from nltfast._sources.columns import column_position
@@ -78,7 +76,6 @@ class FittedColumn:
         # An older file's shares are all equal.
         if self._background.means is None and self.map.are_indicators:
             return np.array(self.fitted.domain.mean[self.inputs])
-        assert isinstance(self.map, Category | Code)
         return np.array(self.map.shares)
 
     @cached_property
@@ -123,7 +120,7 @@ class FittedColumn:
     def _coordinates(self, x: Array) -> Array:
         inputs = np.zeros((len(x), self.own.width))
         self.own.write(x, inputs)
-        return coordinate(self.own, inputs)
+        return self.own.coordinate(inputs)
 
     # The values at which an effect is taken.
 

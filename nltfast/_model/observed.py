@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._design.maps.columns import Column, ColumnMaps
-from nltfast._features.cycle import Cycle
+from nltfast._design.maps.columns import ColumnMaps
 from nltfast._passes.subsample import Subsample
 from nltfast._support.arrays import Array
 
@@ -62,21 +61,6 @@ class Observed(NamedTuple):
     correlations: Correlations | None = None
 
 
-def coordinate(column: Column, inputs: Array) -> Array:
-    """One number for each row of a column's inputs: the first of them, a phase, or a level's place.
-
-    A gap has infinity, which sorts last.
-    """
-    x = inputs[:, 0]
-    if column.map.are_indicators:
-        x = inputs.argmax(axis=1)
-    elif isinstance(column.map, Cycle):
-        period = column.map.period
-        phases = np.arctan2(x, inputs[:, 1]) / (2 * np.pi) * period
-        x = np.round(phases % period, 11 - int(np.log10(period))) % period
-    return np.where(inputs[:, -1] == 0, x, np.inf) if column.has_flag else x
-
-
 class Sample:
     """The coordinates of some rows, with each column sorted."""
 
@@ -85,7 +69,7 @@ class Sample:
         self._is_category = np.array([column.levels is not None for column in maps.by_column])
         self._cells = np.empty((len(maps.by_column), len(rows.X)))
         for x, column, at in zip(self._cells, maps.by_column, maps.inputs_by_column, strict=True):
-            x[:] = coordinate(column, rows.X[:, at.start : at.stop])
+            x[:] = column.coordinate(rows.X[:, at.start : at.stop])
         self._order = self._cells.argsort(axis=1)
         self._sorted_share = self._share.take(self._order)
         self._order += len(rows.X) * np.arange(len(self._cells))[:, None]

@@ -124,7 +124,7 @@ def terms_by_label(table: Any, source: Any) -> Any:
     given = as_table(table, "terms")
     choices = [source.labels]
     if source.maps:
-        choices.append(source.maps.column_names or source.number_labels)
+        choices = [source.maps.input_names, source.maps.column_names or source.number_labels]
     fitting = [labels for labels in choices if len(labels) == given.shape[1]]
     wanted = max(fitting, key=lambda labels: _shared(labels, given.labels), default=())
     if _shared(wanted, given.labels):

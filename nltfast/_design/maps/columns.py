@@ -9,22 +9,23 @@ import numpy as np
 from nltfast._algebra.terms import InputNames
 from nltfast._design.maps.inputs import InputMaps, Unseen
 from nltfast._expr import nodes
-from nltfast._features.calendar import CalendarPart
 from nltfast._features.composed import Composed
 from nltfast._features.elementary import Fill, Flag, Identity
 from nltfast._features.feature import ColumnSummary, Feature
-from nltfast._features.levels import UNSEEN, Category, Code
+from nltfast._features.levels import UNSEEN, Category
 from nltfast._sources.column_types import ColumnType, looked_up
 from nltfast._sources.dates import time_text
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 
+_NO_MAP = Identity()
+
 
 class Column(NamedTuple):
     """Its inputs are the functions of its map, those of its further maps, and then the flag."""
 
-    map: Feature = Identity()
+    map: Feature = _NO_MAP
     dated: bool = False
     """Whether it holds dates or durations, which the map gets in seconds."""
     fill: float | None = None
@@ -58,9 +59,13 @@ class Column(NamedTuple):
         return self.map.width + sum(each.width for each in self.further) + self.has_flag
 
     @property
+    def has_map(self) -> bool:
+        return self.map != _NO_MAP
+
+    @property
     def is_number(self) -> bool:
         """Whether its first input is the number in its cells."""
-        return self.map == Identity() and not self.dated
+        return not (self.has_map or self.dated)
 
     def with_gaps_and_ends(self, summary: ColumnSummary, fills: bool) -> "Column":
         flagged, ends, fill = summary.gap_weight > 0, (summary.low, summary.high), summary.mean
@@ -73,8 +78,12 @@ class Column(NamedTuple):
 
     def local_time(self, x: Array) -> Array:
         """Its values, with dates by the clock that its hours, weekdays or months follow."""
-        parts = [each for each in (self.map, *self.further) if isinstance(each, CalendarPart)]
-        return parts[0].local_time(x) if parts else x
+        return (self.further[0] if self.further else self.map).local_time(x)
+
+    def coordinate(self, inputs: Array) -> Array:
+        """That of its map, for each row of its inputs. A gap has infinity, which sorts last."""
+        x = self.map.coordinate(inputs[:, : self.map.width])
+        return np.where(inputs[:, -1] == 0, x, np.inf) if self.has_flag else x
 
     def raw_texts(self, inputs: list[float]) -> list[str] | None:
         """Values of its first input as the user knows them, if the map can be undone."""
@@ -157,10 +166,10 @@ class ColumnMaps(InputMaps):
             for j, feature, _ in self.sources
         ]
         for column, at in zip(self.by_column, self.inputs_by_column, strict=True):
-            if isinstance(column.map, Code):
-                category = Category(column.map.levels, column.map.shares)
+            category = column.map.stands_for
+            if category:
                 inputs[at.start] = inputs[at.start]._replace(kind="code", category=category)
-            elif column.dated and column.map == Identity():
+            elif column.dated and not column.has_map:
                 inputs[at.start] = inputs[at.start]._replace(kind="date")
         return tuple(inputs)
 
@@ -195,7 +204,7 @@ class ColumnMaps(InputMaps):
 
     @cached_property
     def _is_unmapped(self) -> Array:
-        return np.array([each.map == Identity() and not each.further for each in self.by_column])
+        return np.array([not (each.has_map or each.further) for each in self.by_column])
 
     def apply(self, piece: Piece, start: int, place: str, unseen: Unseen) -> Piece:
         """Most columns are just copied, and all at once."""

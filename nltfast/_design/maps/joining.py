@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from nltfast._algebra.moments import Extent
 from nltfast._design.maps.columns import Column, ColumnMaps
 from nltfast._features.feature import ColumnSummary
-from nltfast._features.levels import Category
 
 
 class Part(NamedTuple):
@@ -54,7 +53,7 @@ def joined_column(name: str, a: Part, b: Part) -> Column:
             for level, share in zip(part.column.levels or (), part.column.map.shares, strict=False):
                 levels[level] += share * part.weight
         summary = ColumnSummary(levels=levels, gap_weight=gap_weight)
-        column = column._replace(map=Category.learn(summary, *_baseline(column)))
+        column = column._replace(map=column.map.learn(summary, *_baseline(column)))
     return column.with_gaps_and_ends(summary, fills=True)
 
 

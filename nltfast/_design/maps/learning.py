@@ -11,7 +11,6 @@ from nltfast._design.maps.request import AUTO, ColumnRequest, Request
 from nltfast._design.maps.survey import FEWER_LEVELS, survey_columns
 from nltfast._features.calendar import Hour, Month, Weekday
 from nltfast._features.feature import ColumnSummary
-from nltfast._features.levels import Category, Code
 from nltfast._passes.runner import Runner
 from nltfast._sources.column_types import AS_CATEGORY, looks_like_number
 from nltfast._sources.reader import Reader
@@ -65,7 +64,7 @@ def learn_columns(
         name, summary = request.columns[j], summaries[j]._replace(zone=zones[j])
         if wanted.default_for:
             _check_levels(name, summary.level_rows, wanted.default_for)
-        if wanted.kind is Category:
+        if wanted.kind.learns_from == "levels":
             _require_levels(name, wanted.arguments, summary)
         if wanted.dated:
             _warn_if_blurred(name, summary.low, summary.high)
@@ -79,18 +78,17 @@ def _learned(wanted: ColumnRequest, summary: ColumnSummary) -> Column:
 
 
 def _coded(column: Column, zone: str | None) -> Column:
-    if isinstance(column.map, Category):
-        return column._replace(map=Code(column.map.levels, column.map.shares))
     if column.dated and not column.named:
         return column._replace(further=(Hour(zone), Weekday(zone), Month(zone)))
-    return column
+    return column._replace(map=column.map.for_growth())
 
 
 def _require_levels(name: str, baselines: tuple[str, ...], column: ColumnSummary) -> None:
-    for level in set(baselines) - column.levels.keys():
+    absent = [level for level in baselines if level not in column.levels]
+    if absent:
         some = ", ".join(map(repr, sorted(column.levels)[:8]))
         raise ValueError(
-            f"Column {name!r} has no level {level!r} to be its baseline. Choose one of its "
+            f"Column {name!r} has no level {absent[0]!r} to be its baseline. Choose one of its "
             f"{len(column.levels)} levels, such as {some}."
         )
 

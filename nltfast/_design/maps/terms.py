@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from nltfast._algebra.terms import Product, Terms, all_terms, terms_of
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._sources.containers import terms_by_label
 from nltfast._sources.reader import Reader
-from nltfast._sources.tables import Labels
 from nltfast._support.errors import whole_number
 from nltfast._support.memory import TooLarge, format_count
 
@@ -24,27 +23,19 @@ Choices = tuple[tuple[tuple[Product, ...], ...], ...]
 """For each column, and each degree from 1 on, the products of its own inputs."""
 
 
-class ReaderOutline(NamedTuple):
-    """All that terms need to know of a reader."""
-
-    maps: Any
-    width: int
-    labels: Labels = ()
-    number_labels: Labels = ()
-
-
-def terms_for(reader: Reader | ReaderOutline, Q: int, table: Any, penalized: bool) -> Terms:
+def terms_for(source: Any, Q: int, table: Any, penalized: bool) -> Terms:
     """What the arguments `Q` and `terms` ask for. A category counts as one input of degree 1.
 
     All its levels add up to 1, so the first is left out: the others are measured from it. A
     penalty would pull them towards that one level, and so a `penalized` fit keeps all, unless
-    the user chose it.
+    the user chose it. `source` is a reader or a schema.
     """
-    maps, table = reader.maps, terms_by_label(table, reader)
+    maps, table = source.maps, terms_by_label(table, source)
+    d = len(maps.input_names) if maps else source.width
     if not _has_several_inputs(maps):
-        return choose_terms(reader.width, Q, table)
-    if np.shape(table)[1:] == (reader.width,) != (len(maps.types),):  # As in `Model.terms`.
-        return choose_terms(reader.width, Q, table)
+        return choose_terms(d, Q, table)
+    if np.shape(table)[1:] == (d,) != (len(maps.types),):  # As in `Model.terms`.
+        return choose_terms(d, Q, table)
     keeps_first = [penalized and not each.map.has_baseline for each in maps.by_column]
     if table is not None:
         by_column = choose_terms(len(maps.types), Q, table)

@@ -118,7 +118,7 @@ class Sweep(Shown):
 
     @property
     def _shows_error_rates(self) -> bool:
-        return self._shown.name == "zero-one"
+        return self._shown.classifies and self._shown == self._shown.error
 
     @property
     def _has_bound(self) -> bool:
