@@ -10,6 +10,8 @@ from nltfast._support.arrays import Array, may_overflow
 
 # About this many rows are kept. Wide data gives fewer, and the widest none.
 _MOST_ROWS, _FEWEST_ROWS, _CELLS, _WIDEST = 4096, 256, 1 << 18, 20_000
+# A prime, so that blocks of any size begin at different lots.
+_LOTS = 8191
 
 
 class Subsample(NamedTuple):
@@ -38,12 +40,12 @@ class Subsample(NamedTuple):
 
 def _lots(seed: int, count: int) -> Array:
     """Uniform numbers. A generator for each block would take longer than all else here."""
-    return _drawn()[seed % (_MOST_ROWS - 3) :][:count]
+    return _drawn().take(seed % _LOTS + np.arange(count), mode="wrap")
 
 
 @functools.cache
 def _drawn() -> Array:
-    return np.random.default_rng(0).random(2 * _MOST_ROWS)
+    return np.random.default_rng(0).random(_LOTS)
 
 
 def _wanted(X: Array) -> int:
