@@ -21,7 +21,7 @@ def factors_up_to(degree: Array) -> Array:
 
 def lowered(terms: Array, by: int) -> Array:
     """For each factor of each term in turn, the term with that factor's degree lowered."""
-    return tables.replaced(terms, np.where(terms % STRIDE > by, terms - by, 0))
+    return tables.ordered(tables.replaced(terms, np.where(terms % STRIDE > by, terms - by, 0)))
 
 
 def raised(terms: Array, variables: Array) -> Array:

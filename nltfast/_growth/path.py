@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,13 @@ def without_outliers(errors: Array, is_robust: bool) -> float:
     return float(np.minimum(errors, limit).sum())
 
 
+class HeldOut(NamedTuple):
+    """A fold's test rows, after each move that the ridge may make."""
+
+    scores: list[Array]
+    errors: list[Array]
+
+
 class Path:
     """Folds that grow in step. They share the scale of their ridge, and their best round."""
 
@@ -74,20 +81,29 @@ class Path:
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)
         return self._idle >= patience or is_full or is_exact
 
-    def grow(self, fold: Fold) -> Array:
+    def grow(self, fold: Fold) -> HeldOut:
         if self.errors:
             fold.advance(self._strength, True, self._most)
         else:
             fold.settle(self._strength, self._most)
-        return fold.held_out_scores()
+        scores = fold.held_out_scores()
+        tried = [scores[0] + move * scores[-1] for move in self._moves]
+        return HeldOut(tried, [fold.test.errors(own) for own in tried])
 
-    def record(self, results: list[Array], each: Each) -> None:
+    def record(self, results: list[HeldOut], each: Each) -> None:
         """The results of `grow` on each fold."""
-        move = self._move_ridge(results)
-        if not self.errors:
-            results, move = self._find_first_ridge(results, move, each)
-        scores = [result[0] + move * result[-1] for result in results]
-        by_fold = [fold.test.errors(own) for fold, own in zip(self.folds, scores, strict=True)]
+        best, move = self._move_ridge(results)
+        previous = 0.0
+        # The first terms go on until the ridge stays or turns.
+        for _ in range(0 if self.errors else _MOST_MOVES):
+            if not move or move * previous < 0:
+                break
+            # The weights are solved for again, so a second step need not be accurate.
+            self._move_by(move)
+            results = each(self.grow, self.folds)
+            previous, (best, move) = move, self._move_ridge(results)
+        scores = [result.scores[best] for result in results]
+        by_fold = [result.errors[best] for result in results]
         total = sum(float(errors.sum()) for errors in by_fold)
         wanted = _PROGRESS * self.scale + (_LEAST_GAIN if self._loss.classifies else 0.0)
         self._idle = 0 if not self.errors or self.least - total > wanted else self._idle + 1
@@ -100,47 +116,35 @@ class Path:
         self.errors.append([float(errors.sum()) for errors in by_fold])
         self.sizes.append([fold.size for fold in self.folds])
 
-    def _find_first_ridge(
-        self, results: list[Array], move: float, each: Each
-    ) -> tuple[list[Array], float]:
-        """Go on from a first move until the ridge stays or turns. Returns the last of both."""
-        previous = 0.0
-        for _ in range(_MOST_MOVES):
-            if not move or move * previous < 0:
-                break
-            # The weights are solved for again, so a second step need not be accurate.
-            self._set_strength(self._strength * math.exp(move))
-            results = each(self.grow, self.folds)
-            previous, move = move, self._move_ridge(results)
-        return results, move
-
     @property
     def _takes_later_rounds(self) -> bool:
         """Not before some round has shown that there is more to find than the first terms."""
         return len(self.folds) > 1 and self._idle < len(self.errors)
 
-    def _move_ridge(self, results: list[Array]) -> float:
-        """Returns the logarithm of the factor."""
+    @property
+    def _moves(self) -> Array:
+        """The logarithms of the factors by which the ridge may move now."""
         if not self._shares_ridge:
-            return 0.0
-        tries = self._strength * _RIDGE_STEP ** np.arange(-1.0, 2)
-        tries = np.clip(tries, self._least_strength, _MOST_STRENGTH)
-        moves, totals = np.log(tries / self._strength), np.zeros(3)
-        present = []
-        for fold, (scores, derivative) in zip(self.folds, results, strict=True):
-            errors = [fold.test.errors(scores + move * derivative) for move in moves]
-            totals += np.sum(errors, axis=1)
-            present.append(errors[1])
-        scale = without_outliers(np.concatenate(present), bool(self._loss.smoothing))
-        tie = _TIE * scale if self.errors else 0.0
-        best = int(np.argmin(totals - tie * np.arange(3)))
-        return self._set_strength(float(tries[best]))
+            return np.zeros(1)
+        return self._within_limits(np.log(_RIDGE_STEP) * np.arange(-1.0, 2))
 
-    def _set_strength(self, wanted: float) -> float:
-        """Within its limits. Returns the logarithm of the factor."""
-        strength = min(max(wanted, self._least_strength), _MOST_STRENGTH)
-        move, self._strength = math.log(strength / self._strength), strength
+    def _within_limits(self, moves: Any) -> Any:
+        least, most = np.log(np.array([self._least_strength, _MOST_STRENGTH]) / self._strength)
+        moves = np.clip(moves, least, most)
+        return moves * (np.abs(moves) > 1e-12)
+
+    def _move_ridge(self, results: list[HeldOut]) -> tuple[int, float]:
+        """Makes the best of the `_moves`, and returns its place and its size."""
+        errors = np.hstack([result.errors for result in results])
+        scale = without_outliers(errors[len(errors) // 2], bool(self._loss.smoothing))
+        tie = _TIE * scale if self.errors else 0.0
+        best = int(np.argmin(errors.sum(axis=1) - tie * np.arange(len(errors))))
+        return best, self._move_by(self._moves[best])
+
+    def _move_by(self, wanted: float) -> float:
+        move = float(self._within_limits(wanted)) if wanted else 0.0
         if move:
+            self._strength *= math.exp(move)
             for fold in self.folds:
                 for score in fold.scores:
                     score.move_ridge(move)

@@ -1,6 +1,6 @@
 """The dictionary of ramps and levels, whose candidates are scored from histograms.
 
-Functions come in twos: candidate c is the factor 2c + 1, and one minus it the factor 2c + 2.
+Factors come in twos: a candidate has an odd number, and one minus it has the next.
 """
 
 from typing import NamedTuple
@@ -68,11 +68,12 @@ class RampDictionary(Dictionary):
 
     def __init__(self, inputs: Inputs, limits: Limits) -> None:
         super().__init__(inputs)
-        self.directions, self._signs = limits.directions, np.zeros(1)
+        self.directions = limits.directions
         directed = {inputs.described[j].column for j in self.directions}
         self._sets: dict[tuple[int, tuple[int, ...]], int] = {}
-        self.widths, self.ridge_scales, self.input_of = np.zeros(0), np.zeros(0), np.zeros(0, int)
-        """Of each candidate."""
+        self._signs, self.widths, self.lone_ridges = np.zeros(1), np.ones(1), np.zeros(1)
+        self.input_of = np.full(1, -1)
+        """Of each factor, from 0 for none. A lone ridge is that of a term with no other factor."""
         largest = np.abs([inputs.low, inputs.high]).max(axis=0)
         if largest.max() > _LARGEST:
             raise Overflow(
@@ -107,8 +108,7 @@ class RampDictionary(Dictionary):
         width = limits.width(len(columns), _MOST_INPUTS)
         if limits.terms and len(first_terms) >= limits.terms / 2:
             first_terms = []
-        factors = 2 * np.array(first_terms, int) + 1
-        self.start = np.vstack([tables.constant(width), tables.singles(factors, width)])
+        self.start = tables.singles(np.array([0, *first_terms]), width)
         self.most_terms = limits.terms or len(self.start) + _MOST_TERMS
 
     def bounds(self, terms: Array) -> Array | None:
@@ -116,9 +116,9 @@ class RampDictionary(Dictionary):
 
     def disjoint(self, terms: Array) -> Array:
         """The lone levels of the widest category."""
-        is_level = np.zeros(2 * len(self.widths) + 1, bool)
-        is_level[2 * np.array(self._most_levels, int) + 1] = True
-        return np.asarray(is_level[terms[:, 0]] & ~terms[:, 1:].any(axis=1))
+        is_level = np.zeros(len(self.widths), bool)
+        is_level[self._most_levels] = True
+        return np.asarray(is_level[terms[:, 0]] & (tables.lengths(terms) == 1))
 
     def simplified(self, fit: Fit) -> Fit:
         """A lone function takes over the weight of its complement."""
@@ -137,10 +137,10 @@ class RampDictionary(Dictionary):
         self.reads.append(j)
         signs = function_signs([feature], [j], self.inputs, self.directions)
         self._signs = np.append(self._signs, signs[1:])
-        self.widths = np.append(self.widths, widths)
-        self.ridge_scales = np.append(self.ridge_scales, np.ones(len(widths)))
-        self.input_of = np.append(self.input_of, np.full(len(widths), j))
-        return np.arange(len(self.widths) - len(widths), len(self.widths))
+        self.widths = np.append(self.widths, widths.repeat(2))
+        self.lone_ridges = np.append(self.lone_ridges, np.ones(feature.width))
+        self.input_of = np.append(self.input_of, np.full(feature.width, j))
+        return np.arange(len(self.widths) - feature.width, len(self.widths), 2)
 
     def _offer(self, j: int, numbers: Array, values: Array, ones_from: Array) -> Offer:
         """From the candidates' values in each bin, and the bin from which on each is 1."""
@@ -165,13 +165,13 @@ class RampDictionary(Dictionary):
 
         # A linear term's ridge is that of a standardized input, however long its tail.
         low, span = float(knots[0]), float(knots[-1] - knots[0])
-        self.ridge_scales[-1] = max(float(np.var((x - low) / span)), 1e-4)
+        factor = int(numbers[-1])
+        self.lone_ridges[factor] = max(float(np.var((x - low) / span)), 1e-4)
         if len(knots) > 2:
             origin = low if kind == "date" or abs(low) > _FAR_FROM_ZERO * span else 0.0
-            factor = 2 * int(numbers[-1]) + 1
             trend = Trend(origin, wording)
             self.linear_factors[j] = LinearFactor(factor, trend, (origin - low) / span, 1 / span)
-        return int(numbers[-1])
+        return factor
 
     def _add_levels(self, j: int, category: Category, rows: Array) -> list[int]:
         """Returns those with more than one row. Of two levels, one is the other's complement."""
@@ -231,9 +231,8 @@ class _RampSearch(Search):
 
     def ridge(self, terms: Array, working: Working) -> Array:
         """On a term's own scale of 0 to 1, so that one which few rows reach is shrunk most."""
-        lengths, first = tables.lengths(terms), terms[:, 0]
-        scales = np.append(self._dictionary.ridge_scales, 0.0)[(first - 1) // 2]
-        return self._unit * np.where((lengths == 1) & (first % 2 == 1), scales, lengths > 0)
+        lone = self._dictionary.lone_ridges[terms[:, 0]]
+        return self._unit * np.where(tables.lengths(terms) > 1, 1.0, lone)
 
     def propose(self, fit: Fit, working: Working) -> Proposal:
         first = len(self._dictionary.start)
@@ -243,7 +242,7 @@ class _RampSearch(Search):
             new = self._shortlist(fit, working, int(_SHORTLIST_BATCHES * batch) + _SHORTLIST_EXTRA)
         pool = np.vstack([fit.terms, new])
         lengths = np.maximum(tables.lengths(pool), 1)
-        widths = np.append(self._dictionary.widths, 1.0)[(pool - 1) // 2].prod(axis=1)
+        widths = self._dictionary.widths[pool.T].prod(axis=0)
         return Proposal(new, batch, np.sqrt(lengths) * widths ** (-_NARROW / lengths))
 
     def _parents(self, fit: Fit) -> Array:
@@ -253,12 +252,14 @@ class _RampSearch(Search):
         mirrors = tables.replaced(terms, _complements(terms))
         pool = np.vstack([terms, divisors, mirrors])
         worth = np.concatenate([worth, np.tile(worth.repeat(tables.lengths(terms)), 2)])
-        usable = (pool[:, 0] > 0) & (pool[:, -1] == 0)
+        lengths = tables.lengths(pool)
+        usable = (lengths > 0) & (lengths < pool.shape[1])
         pool, worth = pool[usable], worth[usable]
         _, first, which = np.unique(tables.keys(pool), return_index=True, return_inverse=True)
         # The largest of these are a draw without replacement, with chances that follow the worth.
         marks = np.log(np.bincount(which, worth)) + self._random.gumbel(size=len(first))
-        return np.vstack([terms[:1], pool[first[np.argsort(-marks)[: _PARENTS - 1]]]])
+        drawn = pool[first[np.argsort(-marks)[: _PARENTS - 1]]]
+        return np.vstack([terms[:1], tables.ordered(drawn)])
 
     @cached_property
     def _candidates(self) -> tuple[Array, Candidates]:
@@ -279,21 +280,20 @@ class _RampSearch(Search):
     def _shortlist(self, fit: Fit, working: Working, count: int) -> Array:
         """The best products of a parent and a candidate that are not yet terms."""
         dictionary, parents = self._dictionary, self._parents(fit)
-        (numbers, candidates), (X, _, factors, _) = (
-            self._candidates,
-            dictionary.matrix(parents, self._rows),
-        )
+        numbers, candidates = self._candidates
+        matrix = dictionary.matrix(parents, self._rows)
         # The histograms run over the whole sample, whose other rows get no weight.
-        residual = working.weighted_residual / (np.abs(working.weighted_residual).max() or 1.0)
-        by_row = [
-            np.bincount(self._rows, own, len(X)) for own in (residual, working.weight / self._unit)
-        ]
+        residual = np.bincount(self._rows, working.weighted_residual, len(matrix.X))
+        weight = np.bincount(self._rows, working.weight / self._unit, len(matrix.X))
         ridge = max(fit.ridge.max() / self._unit, 1.0)
-        gains, best = dictionary.histograms.best(X, factors, *by_row, candidates, ridge)
-        factors = 2 * numbers[best // 2] + best % 2 + 1
-        groups = np.append(dictionary.groups[dictionary.input_of], -1)
-        repeats = groups[(factors[:, :1, None] - 1) // 2] == groups[(parents - 1) // 2]
-        gains = np.where(repeats.any(axis=2), 0, gains) / np.sqrt(tables.lengths(parents) + 1)
+        gains, best = dictionary.histograms.best(
+            matrix.X, matrix.factors, residual, weight, candidates, ridge
+        )
+        factors = numbers[best // 2] + best % 2
+        groups = np.append(dictionary.groups, -1)
+        own_groups = groups[dictionary.input_of[factors[:, :1]]]
+        repeats = (groups[dictionary.input_of[parents.T]][:, None] == own_groups).any(axis=0)
+        gains = np.where(repeats, 0, gains) / np.sqrt(tables.lengths(parents) + 1)
         order = tables.largest(gains.ravel(), 4 * count)
         parents, factors = parents[order % len(parents)], factors.ravel()[order]
         if dictionary.directions:  # Of a function and its complement, only one has the right sign.

@@ -45,26 +45,26 @@ class Score:
 
     def advance(self, target: Target, strength: float, grows: bool, most: int) -> float:
         """One Newton step, with more terms if it `grows`. Returns its gain, over the noise."""
-        fit, k = self.fit, len(self.fit.w)
+        dictionary, fit, k = self._dictionary, self.fit, len(self.fit.w)
         working = target.at(self.values, k)
         proposal = Proposal(fit.terms[:0], 0, np.ones(k))
         if grows:
             proposal = self.search.propose(fit, working)
         pool = np.vstack([fit.terms, proposal.terms])
         gram, rows, sums = self._normal_equations(pool, working)
-        w, ridge = (
-            np.append(fit.w, np.zeros(len(rows))),
-            strength * self.search.ridge(pool, working),
-        )
-        correlations, factor, dtype = sums - ridge * w, self._factor, self._dictionary.dtype
+        w = np.append(fit.w, np.zeros(len(rows)))
+        ridge = strength * self.search.ridge(pool, working)
+        correlations, factor = sums - ridge * w, self._factor
         if factor is None or (np.abs(ridge[:k] - fit.ridge) > 1e-9 * fit.ridge).any():
-            factor = self._dictionary.factor(fit.terms, gram, ridge[:k])
+            factor = dictionary.factor(fit.terms, gram, ridge[:k])
 
-        chosen, merit, bounds = np.arange(k), 0.0, self._dictionary.bounds(pool)
+        chosen, merit, bounds = np.arange(k), 0.0, dictionary.bounds(pool)
         if len(rows):
-            added = padded_ridge(rows.diagonal(k), ridge[k:], dtype)
+            added = padded_ridge(rows.diagonal(k), ridge[k:], dictionary.dtype)
             rules = proposal.price, proposal.batch, proposal.least_merit * working.noise, bounds
-            chosen, factor, merit = forward(rows, added, factor, correlations, *rules, dtype)
+            chosen, factor, merit = forward(
+                rows, added, factor, correlations, *rules, dictionary.dtype
+            )
             gram = extended(gram, rows, chosen)
         goal = w[chosen] + factor.solve(correlations[chosen])
 
@@ -73,20 +73,16 @@ class Score:
             price, floor = proposal.price[chosen], proposal.useless * merit
             stay, goal = backward(factor.inverse(), goal, price, floor, min(k + 1, most), most)
         if bounds is not None:
-            added = padded_ridge(gram.diagonal(), ridge[chosen], dtype)
-            hessian = (gram + np.diag(added))[np.ix_(stay, stay)]
-            low, high = bounds[:, chosen[stay]]
-            goal = solve_bounded(hessian, np.zeros(len(stay)), goal, low, high)
-            is_free = (low < goal) & (goal < high)
-            stay, goal = stay[is_free], goal[is_free]
+            hessian = gram + np.diag(padded_ridge(gram.diagonal(), ridge[chosen], dictionary.dtype))
+            stay, goal = _within_bounds(hessian, bounds[:, chosen], stay, goal)
         if len(stay) < len(chosen):
             chosen, gram = chosen[stay], gram.take(stay, axis=0).take(stay, axis=1)
-            factor = self._dictionary.factor(pool[chosen], gram, ridge[chosen])
+            factor = dictionary.factor(pool[chosen], gram, ridge[chosen])
 
         centred_squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0)
         self.fit = Fit(pool[chosen], w[chosen], ridge[chosen], centred_squares, working.noise)
         self._step(working, goal, factor, lost_terms=bool(np.sum(chosen < k) < k))
-        if bounds is None and not (grows and self._dictionary.shares_ridge):
+        if bounds is None and not (grows and dictionary.shares_ridge):
             factor = self._settle(target, strength, gram, factor)
         if target.loss.is_quadratic:
             self._gram, self._factor = gram, factor
@@ -104,10 +100,10 @@ class Score:
         k, gram = len(self.fit.w), self._gram
         matrix, active = self._dictionary.matrix(pool, self._rows), working.active()
         weight, r = working.weight, working.weighted_residual
-        rows, sums = matrix.on(active).gram_rows(
-            weight[active], r[active], 0 if gram is None else k
-        )
-        sums += matrix.on(~active).transposed(r[~active])
+        known = 0 if gram is None else k
+        rows, sums = matrix.on(active).gram_rows(weight[active], r[active], known)
+        if not active.all():
+            sums += matrix.on(~active).transposed(r[~active])
         return (rows[:k, :k], rows[k:], sums) if gram is None else (gram, rows, sums)
 
     def _step(self, working: Working, goal: Array, factor: Triangle, lost_terms: bool) -> None:
@@ -156,6 +152,14 @@ class Score:
         gain = np.sum((factor.whitened(matrix.transposed(working.weighted_residual))) ** 2)
         share = max(1 - gain / working.target.total(working.scores), 1e-6)
         return share if share < _FAR_LOWER and share ** (free / 2) < _BY_CHANCE else 1.0
+
+
+def _within_bounds(hessian: Array, bounds: Array, stay: Array, goal: Array) -> tuple[Array, Array]:
+    """Those of the terms that `stay` whose weights do not end at a bound, and those weights."""
+    low, high = bounds[:, stay]
+    goal = solve_bounded(hessian[np.ix_(stay, stay)], np.zeros(len(stay)), goal, low, high)
+    is_free = (low < goal) & (goal < high)
+    return stay[is_free], goal[is_free]
 
 
 def _newton_step(factor: Triangle, gradient: Array) -> Array:

@@ -27,21 +27,21 @@ def times(parents: Array, factors: Array) -> Array:
 def replaced(terms: Array, replacements: Array) -> Array:
     """For each factor of each term in turn, the term with another factor in its place, or 0.
 
-    `replacements` has the shape of `terms`.
+    `replacements` has the shape of `terms`. The result is yet to be `ordered`.
     """
     rows, places = np.nonzero(terms)
     changed = terms[rows]
     changed[np.arange(len(rows)), places] = replacements[rows, places]
-    return ordered(changed)
+    return changed
 
 
 def lengths(terms: Array) -> Array:
-    return np.count_nonzero(terms, axis=1)
+    return _row_sums(np.sign(terms))
 
 
 def keys(terms: Array) -> Array:
     """A 64-bit hash of each term, which sorts much faster than its row."""
-    return hashes(terms).sum(axis=1)
+    return _row_sums(hashes(terms))
 
 
 def distinct(*tables: Array) -> Array:
@@ -66,6 +66,11 @@ def largest(scores: Array, count: int) -> Array:
 
 def ordered(terms: Array) -> Array:
     return -np.sort(-terms, axis=1)
+
+
+def _row_sums(table: Array) -> Array:
+    """NumPy's `sum` is slow along a short axis."""
+    return np.einsum("ij->i", table)
 
 
 def hashes(factors: Array) -> Array:

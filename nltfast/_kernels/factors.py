@@ -103,7 +103,7 @@ def fill_tile(X: Array, rows: Array, first: int, factors: Factors, tile: Array) 
             column = min(inputs[i], X.shape[1] - count)
             _read_columns(X, rows, first, column, tile, x_place)
         x = load(tile, x_place + (inputs[i] - column) * TILE, TILE)
-        place, kind = (np.intp(i) + 1) * TILE, kinds[i]
+        place, kind = (int(i) + 1) * TILE, kinds[i]
         a, b = splat(numbers[i, 0], TILE), splat(numbers[i, 1], TILE)
         if kind == RAMP:
             value = (x - a) * b

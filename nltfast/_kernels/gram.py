@@ -46,14 +46,14 @@ def gram_rows(
     return gram, totals.sum(axis=1, dtype=float)
 
 
-def _blocks(counts: Array, known: int) -> list[Array]:
+def _blocks(counts: Array, known: int) -> tuple[Array, Array, Array]:
     """An order of the terms, and where each block starts and stops in it, from the sparsest on."""
     D = len(counts)
     order = np.lexsort((-counts, np.arange(D) >= known))
     starts = np.append(np.arange(0, known, _BLOCK), np.arange(known, D, _BLOCK))
     by_density = np.argsort(np.add.reduceat(counts[order], starts), kind="stable")
-    tables = order, starts[by_density], np.append(starts[1:], D)[by_density]
-    return [frozen(each, np.int32) for each in tables]
+    starts, stops = starts[by_density], np.append(starts[1:], D)[by_density]
+    return frozen(order, np.int32), frozen(starts, np.int32), frozen(stops, np.int32)
 
 
 @kernel

@@ -52,12 +52,14 @@ class Histograms:
     ) -> tuple[Array, Array]:
         """The (sets, parents) gains of the best function of each set, and those functions.
 
-        Function f is reported as 2f, or as 2f + 1 for one minus it.
+        Function f is reported as 2f, or as 2f + 1 for one minus it. The gains are in units of the
+        largest squared residual.
         """
         count, ones = len(parents.products), np.ones(_ROWS)
         groups, panel = -(-count // _PARENTS), singles(_ROWS, _PARENTS)
         sums = singles(groups * self._size, _CELL)
-        by_row = np.column_stack([residual, weight]).astype(np.float32)
+        by_row = np.empty((len(X), 2), np.float32)
+        by_row[:, 0], by_row[:, 1] = residual / (np.abs(residual).max() or 1.0), weight
         for part, lists in zip(stretches(len(X), 0, _ROWS), self._lists, strict=True):
             rows = row_numbers(len(X))[part]
             _count(

@@ -68,6 +68,7 @@ def test_histograms_give_the_gains_of_the_products(random, rows, count):
     parents = np.clip((x - ends[0]) / (ends[1] - ends[0]), 0, 1).T
     terms = Functions(1, [Ramps(*map(tuple, ends))], [0]).factors(1 + np.arange(count)[:, None])
     weight, residual = random.uniform(0.5, 2, rows), random.normal(size=rows)
+    residual /= np.abs(residual).max()
     histograms = _kernels.Histograms(own_bins.T, first_bin)
     gains, chosen = histograms.best(x, terms, residual, weight, candidates, ridge)
 
