@@ -85,12 +85,12 @@ def _add_products(
             for term in range(starts[a], stops[a]):
                 k, total = order[term], splat(np.float32(0), _BLOCK)
                 for strip in range(strips):
-                    bits, cells = nonzero[np.uint64(k * _STRIPS + strip)], Z[strip * D + k]
+                    bits, cells = np.uint64(nonzero[k * _STRIPS + strip]), Z[strip * D + k]
                     while bits:
                         i = lowest_bit(bits)
                         row = load(panel, (strip * STRIP + i) * _BLOCK, _BLOCK)
                         total = fma(splat(cells[np.uint64(i)], _BLOCK), row, total)
-                        bits &= bits - 1
+                        bits &= bits - np.uint64(1)
                 place = (b * D + term) * _BLOCK
                 store(sums, place, load(sums, place, _BLOCK) + total)
 

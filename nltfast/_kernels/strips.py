@@ -54,7 +54,7 @@ def _nonzero_bits(code: Emitter, vector: Any) -> Any:
     )
 
 
-def lowest_bit(bits: int) -> int:
+def lowest_bit(bits: np.uint64) -> int:
     return (int(bits) & -int(bits)).bit_length() - 1
 
 
