@@ -82,7 +82,7 @@ class Grow(Solver):
         powers = powers_by_input(self.powers, runner.reader, inputs) if self.powers else {}
         each = functools.partial(runner.each, label="growing terms")
 
-        def expand(_: object) -> Expansion:
+        def expand() -> Expansion:
             ys = [sample.y.T] if loss.joint else sample.y.T[:, None]
             responses = [
                 Response.of(loss, y, sample.weight, self.basis != "raw", sample.offset) for y in ys
@@ -92,7 +92,7 @@ class Grow(Solver):
             basis = "ramps" if directions else self.basis
             return grow(inputs, responses, splits, basis, limits, self.seed, each)
 
-        [grown] = runner.each(expand, [splits], stored_as=Expansion, version=_VERSION)
+        grown = runner.stored((_VERSION, splits), expand, Expansion)
         basis = grown.basis(design.terms.d)
         design = design.in_basis(basis)
         bounds = basis_bounds(basis, inputs, directions)

@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, get_origin
 
@@ -119,14 +119,6 @@ class Checkpoint:
         """What is known of a pass, and whether that is all of it."""
         stored, finished = self._passes.get(key, _Pass([], False))
         return [(each[0], _tally(kind, *each[1:])) for each in stored], finished
-
-    def recall_results(self, keys: Sequence[str], kind: type) -> dict[int, Any]:
-        """Of work that is not done in parts: each stored result, by the place of its key."""
-        stacks = (self.recall(key, kind)[0] for key in keys)
-        return {place: stack[0][1].state for place, stack in enumerate(stacks) if stack}
-
-    def record_result(self, key: str, result: Any) -> None:
-        self.record(key, [(1, Tally(result))], finished=True)
 
     def record(self, key: str, stack: Stack, *, finished: bool = False) -> None:
         stored = [

@@ -161,7 +161,7 @@ class Runner:
         """A fact about these rows, found once however many fits share them or resume."""
         known, name = self._known.remembered, function.__name__
         if name not in known:
-            [known[name]] = self.each(lambda _: function(self), [name], stored_as=result)
+            known[name] = self.stored(name, lambda: function(self), result)
         return known[name]
 
     def check_rounding(self, low: Array, high: Array) -> None:
@@ -228,39 +228,29 @@ class Runner:
             checkpoint.record(key, [(tree.leaves, total)], finished=True)
         return total
 
-    def each(
-        self,
-        function: Callable[[Item], State],
-        items: Sequence[Item],
-        *,
-        label: str = "",
-        stored_as: type | None = None,
-        version: int = 1,
-    ) -> list[State]:
-        """Work on what is in memory, on the call's threads. With a `label` it shows its progress.
+    def stored(self, identity: Any, compute: Callable[[], State], result: type) -> State:
+        """Work that a checkpoint keeps whole. `identity` says all that the result depends on."""
+        checkpoint = self._call.checkpoint
+        if checkpoint is None:
+            return compute()
+        key = digest(identity)[:32]
+        stack, finished = checkpoint.recall(key, result)
+        if not finished:
+            stack = [(1, Tally(compute()))]
+            checkpoint.record(key, stack, finished=True)
+        return stack[0][1].state
 
-        A checkpoint keeps results that are `stored_as` a type, such as a `Job` has for its result.
-        The label, the version and the item must then say all that a result depends on.
-        """
-        progress, checkpoint = self._call.progress, self._call.checkpoint
-        results: dict[int, Any] = {}
-        keys = []
-        if checkpoint and stored_as:
-            keys = [digest((label, version, item))[:32] for item in items]
-            results = checkpoint.recall_results(keys, stored_as)
-        waiting = [n for n in range(len(items)) if n not in results]
-        if label:
-            progress.begin(label, len(waiting), "tasks")
-        with closing(
-            ordered_map(function, [items[n] for n in waiting], self._call.threads)
-        ) as done:
-            for n, result in zip(waiting, done, strict=True):
-                results[n] = result
-                if label:
-                    progress.advance(1)
-                if checkpoint and keys:
-                    checkpoint.record_result(keys[n], result)
-        return [results[n] for n in range(len(items))]
+    def each(
+        self, function: Callable[[Item], State], items: Sequence[Item], label: str = ""
+    ) -> list[State]:
+        """Work on what is in memory, on the call's threads. A `label` shows its progress."""
+        progress, results = self._call.progress if label else Progress(False), []
+        progress.begin(label, len(items), "tasks")
+        with closing(ordered_map(function, items, self._call.threads)) as done:
+            for result in done:
+                results.append(result)
+                progress.advance(1)
+        return results
 
 
 def serial_runner(reader: Reader, execution: Execution) -> Runner | None:
