@@ -99,7 +99,7 @@ class _Pool:
             raise error
         return result
 
-    def _take_task(self, kept: type[BaseException]) -> bool:
+    def _take_task(self, kept: type[BaseException], limit: Any = nullcontext) -> bool:
         """An error of the kind `kept` waits for its turn. False if there are no more tasks."""
         task = self._tasks.get()
         if task is None:
@@ -107,7 +107,7 @@ class _Pool:
             return False
         item, outcome = task
         try:
-            with self._limit():
+            with limit():
                 outcome.put((self._function(item), None))
         except kept as error:
             outcome.put((None, error))
@@ -115,7 +115,7 @@ class _Pool:
 
     def _work(self) -> None:
         stop_signal.set(self._stop)
-        while not self._stop.is_set() and self._take_task(BaseException):
+        while not self._stop.is_set() and self._take_task(BaseException, self._limit):
             pass
 
     def close(self) -> None:
