@@ -18,6 +18,7 @@ from . import (
     digits,
     explaining,
     files,
+    grid,
     groups,
     losses,
     overhead,
@@ -150,6 +151,17 @@ def neighbours(arguments):
         for label, case in cliffs.CLIFFS.items()
     )
     table("fit", ["time over its neighbour's"], rows)
+
+
+def steps(arguments):
+    """About ten minutes."""
+    for fit in grid.FITS:
+        rows = (
+            (f"{axis}, `{call}`", [times])
+            for axis in grid.AXES
+            for call, times in grid.walk(fit, axis).items()
+        )
+        table(fit, ["milliseconds of CPU, with cliffs in bold"], rows)
 
 
 def main_figures(arguments):
@@ -371,7 +383,7 @@ if __name__ == "__main__":
     functions += scaling, pipelines, small, memory, accuracy
     functions += boosting, real, directions, scale, equations, penalties, matrices, sobol
     functions += glm, glm_memory, glum, levels, grouped, explain
-    tables = {f.__name__: f for f in functions}
+    tables = {f.__name__: f for f in functions} | {"grid": steps}
     parser = argparse.ArgumentParser("python -m asv_benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--plot", type=Path, help="where to draw the headline ratios")
