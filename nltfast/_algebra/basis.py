@@ -12,7 +12,7 @@ from nltfast import _kernels
 from nltfast._algebra import csr_products
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.horner import Limits, factor_numbers, slope_program, value_program
-from nltfast._algebra.layers import layers_of
+from nltfast._algebra.layers import Layers, layers_of
 from nltfast._algebra.substitution import EXACT, Shift, Substitution, to_decimal
 from nltfast._algebra.terms import AllTerms, Terms
 from nltfast._kernels.arguments import Coordinates, Program, Tree, plain_coordinates
@@ -21,7 +21,7 @@ from nltfast._support.caching import cached_property
 from nltfast._support.csr import CsrRows
 from nltfast._support.work import stretches, tiles
 
-# Above these sizes of Φ_Q, matrix products beat Horner's rule, and building tiles of all of Z.
+# Above these numbers of terms, matrix products beat Horner's rule, and building tiles of all of Z.
 _WIDE_FOR_HORNER, _WIDE_FOR_TILES = 10_000, 500
 # Decimals take a hundred bytes and a microsecond each. No larger fit has the digits to need them.
 _MOST_DECIMALS = 30_000
@@ -93,7 +93,7 @@ class Basis:
     @property
     def has_program(self) -> bool:
         """Whether Horner's rule gives its values."""
-        return not self._is_wide(_WIDE_FOR_HORNER)
+        return not (isinstance(self.terms, AllTerms) and self._layers(_WIDE_FOR_HORNER))
 
     @cached_property
     def program(self) -> Program:
@@ -109,8 +109,9 @@ class Basis:
             return csr_products.evaluate(X, self.terms, w)
         if self.has_program:
             return self._horner(w, X)
-        out = np.empty((len(w), len(X)))
-        layers_of(self.terms).evaluate(self._lower_tiles(X), w, out)
+        out, layers = np.empty((len(w), len(X))), layers_of(self.terms)
+        assert layers
+        layers.evaluate(self._tiles(layers.lower, X), w, out)
         return out
 
     @property
@@ -122,8 +123,9 @@ class Basis:
         """The (m, D) products Zᵀr, for the m rows of r."""
         if isinstance(X, CsrRows):
             return csr_products.transposed(X, self.terms, r)
-        if self._is_wide(_WIDE_FOR_TILES):
-            return layers_of(self.terms).transposed(self._lower_tiles(X), r)
+        layers = self._layers(_WIDE_FOR_TILES)
+        if layers:
+            return layers.transposed(self._tiles(layers.lower, X), r)
         parts = tiles(len(X), self.terms.D, self.terms.D)
         return functools.reduce(np.add, (r[:, rows] @ self.expand(X[rows]) for rows in parts))
 
@@ -133,11 +135,12 @@ class Basis:
             return self.transposed(dataclasses.replace(X, values=X.values**2), r)
         return Basis.raw(self.terms).transposed(np.square((X - self.centre) * self.gain), r)
 
-    def _is_wide(self, least: int) -> bool:
-        return least < self.terms.D and isinstance(self.terms, AllTerms) and self.terms.d > 1
+    def _layers(self, least: int) -> Layers | None:
+        """Beyond `least` terms. In Newton's form, a power is not the product of its halves."""
+        return layers_of(self.terms) if least < self.terms.D and self.nodes is None else None
 
-    def _lower_tiles(self, X: Array) -> Iterator[tuple[slice, Array]]:
-        lower = self.over(layers_of(self.terms).lower)
+    def _tiles(self, terms: Terms, X: Array) -> Iterator[tuple[slice, Array]]:
+        lower = self.over(terms)
         for rows in stretches(len(X), self.terms.D, max(128, (1 << 17) // lower.terms.D)):
             yield rows, lower.expand(X[rows]).T
 
@@ -244,5 +247,5 @@ class IndirectBasis(Basis):
     def coordinates(self) -> NoReturn:
         raise TypeError("The float64 kernels cannot work in this basis.")
 
-    def _is_wide(self, least: int) -> bool:
-        return False
+    def _layers(self, least: int) -> None:
+        return None
