@@ -377,3 +377,14 @@ def test_sums_by_cells_are_those_of_the_plain_matrix(numbers, Q, random):
     assert_allclose(model.w, np.linalg.solve(Z.T * weight @ Z, Z.T * weight @ Y), atol=1e-8)
     wide = nlt.fit_glm(X, Y[:, 0], Q, loss="poisson", l1=1e-7, **options)
     assert_allclose(weight * (wide.predict(X) - Y[:, 0]) @ Z, 0, atol=1e-3)
+
+
+def test_a_small_table_is_not_converted_in_each_pass(random, monkeypatch):
+    from nltfast._sources import arrays
+
+    converted, as_floats = [], arrays.as_floats
+    monkeypatch.setattr(arrays, "as_floats", lambda *a: converted.append(a) or as_floats(*a))
+    levels, y = random.integers(3, size=500), random.poisson(2, 500)
+    model = nlt.fit_glm({"g": np.array(list("abc"))[levels]}, y, loss="poisson")
+    assert len(converted) <= 3 < model.report.passes
+    assert_allclose(model.predict({"g": list("abc")}), [y[levels == k].mean() for k in range(3)])

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.column_types import ColumnType
 from nltfast._sources.reader import Piece, Reader
 from nltfast._support.arrays import Array
 from nltfast._support.caching import cached_property
 from nltfast._support.errors import ExtrapolationWarning, warn
+
+# The cells of a table that may stay in memory as numbers: 8 MB.
+_MOST_KEPT = 1 << 20
 
 Unseen = Counter[tuple[int, str | None]]
 """The rows that have a level, or with None a gap, that a column lacked in the fit."""
@@ -66,19 +70,34 @@ class MappedReader(Reader):
     def __init__(self, columns: Reader, maps: InputMaps, warns: bool) -> None:
         vars(self).update(vars(columns))
         self._columns, self.maps, self._warns = columns, maps, warns
+        self._reads = 0
         self.names, self.width = maps.input_names, len(maps.input_names)
         if columns.partitions:
             self.partitions = columns.partitions.each(lambda part, _: maps.inputs_of(part, warns))
 
     def read(self, rows: int, skip: int = 0) -> Iterator[Piece]:
         unseen, start = Unseen(), skip
-        for piece in self._columns.read(rows, skip):
+        for piece in self._pieces(rows, skip):
             yield self.maps.apply(piece, start, self.place, unseen)
             start += len(piece.X)
         self.length = start
         if unseen and self._warns:
             self._warns = False  # A call may read the rows more than once.
             warn(_unseen_message(unseen, self.maps.columns), ExtrapolationWarning)
+
+    def _pieces(self, rows: int, skip: int) -> Iterator[Piece]:
+        """Text and dates are slow to convert. So a small table that is read again stays typed."""
+        columns, self._reads = self._columns, self._reads + 1
+        cells = (columns.length or 0) * columns.width
+        is_typed = isinstance(columns, ArrayReader) and columns.in_memory and columns.types
+        if not (is_typed and self._reads > 1 and 0 < cells <= _MOST_KEPT):
+            return columns.read(rows, skip)
+        whole = self._whole
+        return (whole.cut(slice(first, first + rows)) for first in range(skip, len(whole.X), rows))
+
+    @cached_property
+    def _whole(self) -> Piece:
+        return next(self._columns.read(_MOST_KEPT))
 
     def rounding(self, role: str, column: int) -> set[float]:
         source = self.maps.column_of(column) if role == "X" else column
