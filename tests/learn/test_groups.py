@@ -221,3 +221,17 @@ def test_a_term_that_all_but_depends_on_others_is_kept(random):
     expected = nlt.fit_linreg(X, y, 2).report.dropped
     assert nlt.fit_groups(X, y, [0] * 30, 2)[0].report.dropped == expected
     assert "x0^2" not in expected
+
+
+@pytest.mark.parametrize("sizes", [[30, 40_000, 25], [40_000, 40_001]])
+def test_large_groups_take_the_usual_fit(random, tmp_path, sizes):
+    keys = random.permutation(np.arange(len(sizes)).repeat(sizes))
+    X, y = random.normal(size=(len(keys), 50)), random.normal(size=len(keys))
+    nlt.fit_groups(X, y, keys, alpha=1).save(tmp_path / "groups.npz")
+    groups = nlt.load(tmp_path / "groups.npz")
+    assert groups._batch.settled.tolist() == [size < 100 for size in sizes]
+    predicted = groups.predict(X, keys)
+    for key, w in enumerate(groups.w):
+        alone = nlt.fit_linreg(X[keys == key], y[keys == key], alpha=1)
+        assert_allclose(w, alone.w, rtol=1e-9)
+        assert_allclose(predicted[keys == key], alone.predict(X[keys == key]), atol=1e-10)

@@ -2,7 +2,7 @@
 
 Each group is centred and scaled by itself, solved by Cholesky, and refined with residuals in
 double-double. One whose inputs are too much alike is solved again with those set apart. One that
-this cannot settle is marked, and left to a fit of its own.
+this cannot settle, or a large one, is marked, and left to a fit of its own.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,10 @@ from nltfast._support.arrays import EPS, Array, frozen, may_overflow
 
 # The multiply-adds of one batch: some milliseconds, beside which its Python does not count.
 _BATCH_WORK = 30_000_000
+# A batch has a multiple of this many groups, which fills the lanes of any vector.
+_LANES = 8
+# A group of more multiply-adds is quicker in the usual fit, which can also be stopped.
+_MOST_WORK = 100_000_000
 # The condition of Z up to which two steps of refinement give the last digit.
 _MOST_CONDITION = 3e4
 # An input is set apart if the earlier ones leave it a share of its deviation between these. With
@@ -96,9 +100,11 @@ def solve_groups(data: GroupedRows, terms: Terms, alpha: float, runner: Runner) 
 
 def _in_batches(data: GroupedRows, terms: Terms, alpha: float, mix: Array, runner: Runner) -> Batch:
     """The batches depend on the work alone, so that threads never change the bits."""
-    order, D = np.argsort(data.size, kind="stable"), terms.D
-    work = np.cumsum(data.size[order] * D * (D + 50.0) + D**3)
-    parts, moves = np.split(order, run_starts(work // _BATCH_WORK)[1:]), _moves(terms, mix)
+    order = np.argsort(data.size, kind="stable")
+    work = _work(data.size[order], terms.D)
+    starts = run_starts(work.cumsum() // _BATCH_WORK) // _LANES * _LANES
+    starts = np.union1d(starts, run_starts(work > _MOST_WORK))
+    parts, moves = np.split(order, starts[1:]), _moves(terms, mix)
 
     def solve_part(own: Array) -> Batch:
         return _solve(data.only(own), terms, alpha, mix[..., own], moves)
@@ -106,6 +112,10 @@ def _in_batches(data: GroupedRows, terms: Terms, alpha: float, mix: Array, runne
     batches = [batch[:-1] for batch in runner.each(solve_part, parts, label="groups")]
     by_size = Batch(*(np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)))
     return by_size if (np.diff(order) > 0).all() else by_size.pick(np.argsort(order))
+
+
+def _work(rows: Array, D: int) -> Array:
+    return rows * (D * (D + 50.0)) + float(D) ** 3
 
 
 @may_overflow  # A group that overflows is not settled, and goes to the usual fit.
@@ -117,6 +127,9 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Arr
     shift = first / weight
     mean, deviation = origin + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
     rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
+    statistics = rows.copy(), weight[0], mean, deviation, low, high
+    if _work(rows[0], terms.D) > _MOST_WORK:
+        return _unsolved(statistics, terms.D, y.shape[1]).pick(slice(len(data.size)))
 
     mix = mix.take(np.arange(len(rows)), axis=2, mode="clip").reshape(-1, len(rows))
     frames = np.vstack([centre, mean[d:] * terms.has_constant]), gain, mix
@@ -134,9 +147,15 @@ def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Arr
     settled = (solved.condition[0] <= _MOST_CONDITION) & _are_ordinary(high - low, deviation, rows)
     settled &= np.isfinite(solved.losses).all(axis=0) & np.isfinite(solved.raw_w).all(axis=0)
     settled &= (kept | (raw_w == 0)).all(axis=(0, 1))
-    statistics = rows.copy(), weight[0], mean, deviation, low, high, solved.gram
     fits = solved.w.reshape(2, *raw_w.shape), raw_w, kept, solved.losses, settled
-    return Batch(*statistics, *fits).pick(slice(len(data.size)))
+    return Batch(*statistics, solved.gram, *fits).pick(slice(len(data.size)))
+
+
+def _unsolved(statistics: tuple[Array, ...], D: int, targets: int) -> Batch:
+    count = len(statistics[0])
+    gram, w = np.zeros((D * (D + 1) // 2, count)), np.zeros((2, targets, D, count))
+    kept, losses = np.ones((D, count), bool), np.zeros((targets, count))
+    return Batch(*statistics, gram, w, w[0], kept, losses, np.zeros(count, bool))
 
 
 def _rounding(terms: Terms, largest: Array, deviation: Array) -> Array:
