@@ -135,6 +135,7 @@ def test_a_loss_with_its_own_link(X, random, request):
     assert np.abs(grown.predict(X) - peer.mu).mean() < 0.1
     for model in (dense, grown):
         assert_allclose(results(model.export("py"), X), model.predict(X), rtol=1e-9)
+        assert f"The prediction is {model.predict(X)[0]:.6g}." in repr(model.explain(X)[0])
 
 
 @pytest.mark.parametrize("basis", ["ramps", "orthonormal", "raw"])

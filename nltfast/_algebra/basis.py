@@ -3,7 +3,7 @@
 import dataclasses
 import decimal
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -61,9 +61,6 @@ class Basis:
     def is_raw(self) -> bool:
         """Whether they are those of x itself. Only such a basis takes `CsrRows` as X."""
         return self.is_plain and not self.centre.any() and bool((self.gain == 1).all())
-
-    def name(self, term: int, inputs: Sequence[str]) -> str:
-        return self.terms.name(term, inputs)
 
     def over(self, terms: Terms) -> "Basis":
         """The same coordinates, for a set of terms that ours begins or is the beginning of."""
@@ -211,8 +208,16 @@ class Basis:
                 result[:, ~sure] = change.apply(high + low)
         return result
 
+    def to_raw(self, w: Array) -> Array:
+        """The polynomials in the columns of `w`, as powers of x itself."""
+        return self.to_monomials(w, np.zeros(self.terms.d), np.ones(self.terms.d))
+
+    def change_to(self, other: "Basis") -> Array:
+        """The matrix that takes our weights to those of the plain powers in another's frame."""
+        return self.to_monomials(np.eye(self.terms.D), other.centre, 1 / other.gain)
+
     def to_raw_transposed(self, g: Array) -> Array:
-        """Pᵀg, where P·w is `to_monomials` for raw inputs. It takes sums of those to our sums."""
+        """Pᵀg, where P·w is `to_raw`. It takes sums of those to our sums."""
         return self._substitution(np.zeros(self.terms.d), np.ones(self.terms.d)).transposed(g)
 
     def convert(self, w: Array, source: "Basis") -> Array:
@@ -223,7 +228,7 @@ class Basis:
             w = source.to_monomials(w[:, None], self.centre, 1 / self.gain)[:, 0]
         if self.is_plain:
             return w
-        return substitute(self.to_monomials(np.eye(len(w)), self.centre, 1 / self.gain), w)
+        return substitute(self.change_to(self), w)
 
     def _substitution(self, centre: Array, scale: Array, number: Any = np.asarray) -> Substitution:
         terms, gain = self.terms, number(self.gain)

@@ -55,11 +55,11 @@ class FoldSystems:
         sums = self._outside[NO_FOLD][k if uses_moments(self.basis) else k * (k + 1) // 2]
         return sums / sums[0]
 
-    def offset(self) -> Array:
+    def origin(self) -> Array:
         """The (D, targets) weights of the polynomials that equal `y_centre`."""
-        offset = np.zeros((self.basis.terms.D, len(self.y_centre)))
-        offset[0] = self.y_centre
-        return offset
+        origin = np.zeros((self.basis.terms.D, len(self.y_centre)))
+        origin[0] = self.y_centre
+        return origin
 
     @cached_property
     def _index(self) -> Array:

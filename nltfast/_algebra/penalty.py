@@ -54,7 +54,7 @@ class Penalty(NamedTuple):
         """The upper triangular P for which ‖Pw‖² is the penalty at alpha = 1."""
         terms = basis.terms
         stated = self.basis(terms, marginals)
-        P = basis.to_monomials(np.eye(terms.D), stated.centre, 1 / stated.gain)
+        P = basis.change_to(stated)
         if self.standardize and terms.closed:
             residue = marginals.mean_residue * stated.gain
             if np.abs(residue).max() > 1e-14:

@@ -124,18 +124,19 @@ def clear_columns(gram: Array) -> Array:
     return cholesky.kept & (sizes < _CLEAR)
 
 
-def zeroing_of_dropped(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
-    """What to add to each column of weights so that dropped terms get raw weight 0 too.
+def with_dropped_zeroed(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
+    """The columns of weights, changed so that dropped terms get the raw weight 0 too.
 
-    It is a sum of polynomials that vanish on the data. Shifts keep those zeros in Φ_Q, but a
-    mix of the inputs or a chosen table may not.
+    The change is a sum of polynomials that vanish on the data. Shifts keep those zeros in Φ_Q, but
+    a mix of the inputs or a chosen table may not.
     """
     terms = basis.terms
     plain = isinstance(terms, AllTerms) and basis.mix is None
     dropped = cholesky.dropped[cholesky.dropped < terms.D]
     if plain or not terms.closed or not len(dropped):
-        return np.zeros(w.shape)
+        return w
     centre = basis.centre if isinstance(terms, AllTerms) else np.zeros(terms.d)
     vectors = cholesky.null_vectors(terms.D)
     converted = basis.to_monomials(np.hstack([vectors, w]), centre, 1 / basis.gain)[dropped]
-    return -vectors @ np.linalg.solve(converted[:, : len(dropped)], converted[:, len(dropped) :])
+    of_vectors, of_w = np.hsplit(converted, [len(dropped)])
+    return w - vectors @ np.linalg.solve(of_vectors, of_w)

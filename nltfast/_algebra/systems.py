@@ -1,6 +1,6 @@
 """A least-squares problem reduced to D × D: as normal equations, or as the R of a QR.
 
-Both solve for a in  min ‖Za - y‖² + ‖P(a + offset)‖²,  with a column for each target.
+Both solve for a in  min ‖Za - y‖² + ‖P(a + origin)‖²,  with a column for each target.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from nltfast._algebra.cholesky import (
     factorize,
     substitute,
 )
-from nltfast._algebra.rank import Rounding, multiples_of, zeroing_of_dropped
+from nltfast._algebra.rank import Rounding, multiples_of, with_dropped_zeroed
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
@@ -50,7 +50,7 @@ class Factorization(NamedTuple):
             used, R = float(share.trace()), cholesky_factor(share, PIVOT_FLOOR)
             root = root @ (factorize(share).root() if R is None else R.T)
         if len(cholesky.dropped):
-            root = root + zeroing_of_dropped(basis, cholesky, root)
+            root = with_dropped_zeroed(basis, cholesky, root)
         return root, used
 
 
@@ -71,7 +71,7 @@ class NormalEquations(NamedTuple):
     def column_norms(self) -> Array:
         return np.sqrt(np.maximum(self.entries[self.places.diagonal()], 0))
 
-    def penalized(self, P: Array | None, offset: Array) -> tuple[Array, Array]:
+    def penalized(self, P: Array | None, origin: Array) -> tuple[Array, Array]:
         """The upper triangle of ZᵀZ + PᵀP, and the right side."""
         H = self.gram()
         if P is None:
@@ -79,12 +79,12 @@ class NormalEquations(NamedTuple):
         for start in range(0, len(H), PANEL):
             stop = start + PANEL
             H[start:stop, start:] += P[:stop, start:stop].T @ P[:stop, start:]
-        return H, self.projections - P.T @ (P @ offset)
+        return H, self.projections - P.T @ (P @ origin)
 
     def factorize(
-        self, P: Array | None, offset: Array, rounding: Rounding, left_out: Array | None = None
+        self, P: Array | None, origin: Array, rounding: Rounding, left_out: Array | None = None
     ) -> Factorization:
-        H, right_side = self.penalized(P, offset)
+        H, right_side = self.penalized(P, origin)
         cholesky = factorize(H, left_out)
         return Factorization(self, P, rounding, cholesky, cholesky.forward(right_side))
 
@@ -118,11 +118,11 @@ class Triangle(NamedTuple):
         return np.linalg.norm(self.R[:, : self.D], axis=0)
 
     def factorize(
-        self, P: Array | None, offset: Array, rounding: Rounding, left_out: Array | None = None
+        self, P: Array | None, origin: Array, rounding: Rounding, left_out: Array | None = None
     ) -> Factorization:
         R, D = self.R, self.D
         if P is not None:
-            R = absorb(R, np.hstack([P, -P @ offset]))
+            R = absorb(R, np.hstack([P, -P @ origin]))
         norms = np.linalg.norm(R[:, :D], axis=0)
         kept = norms > 0 if left_out is None else (norms > 0) & ~left_out
         norms[norms == 0] = 1.0
@@ -141,8 +141,9 @@ class Triangle(NamedTuple):
         A shift of the size of rounding keeps T finite where this R cannot tell terms apart.
         """
         shift = np.diag(EPS * self.column_norms())
-        P, offset = shift if P is None else np.vstack([P, shift]), np.zeros_like(self.R[: self.D])
-        cholesky = self.factorize(P, offset[:, self.D :], Rounding.none(terms), ~kept).cholesky
+        P = shift if P is None else np.vstack([P, shift])
+        origin = np.zeros_like(self.R[: self.D, self.D :])
+        cholesky = self.factorize(P, origin, Rounding.none(terms), ~kept).cholesky
         T = cholesky.orthonormal(self.D) + np.diag(~cholesky.kept)
         return T / np.diagonal(T), cholesky.inverse_norm(self.D)
 

@@ -131,11 +131,16 @@ class Terms(ABC):
     def numbers(self) -> dict[Product, int]:
         return {product: k for k, product in enumerate(self.products)}
 
+    @property
+    def listing(self) -> Array:
+        """The terms' numbers in the user's order."""
+        return np.arange(self.D)[self.listed]
+
     def from_listed(self, w: Array, axis: int = 0) -> Array:
         """Weights in our order, from those of the terms that were listed first."""
         w = w.swapaxes(0, axis)
         own = np.zeros((self.D, *w.shape[1:]))
-        np.add.at(own, np.arange(self.D)[self.listed][: len(w)], w)
+        np.add.at(own, self.listing[: len(w)], w)
         return own.swapaxes(0, axis)
 
     def subset(self, numbers: Array) -> "Terms":
@@ -170,6 +175,14 @@ class Terms(ABC):
         factors = sorted(self.factors_of(term), key=lambda factor: factor[0] not in levels)
         names = [f"{inputs[j]}^{k}" if k > 1 else inputs[j] for j, k in factors]
         return ("*" if levels else " ").join(names) or "1"
+
+    def names(self, inputs: Sequence[str]) -> tuple[str, ...]:
+        """Of all terms, in the user's order."""
+        return tuple(self.name(term, inputs) for term in self.listing)
+
+    def variables(self, inputs: Sequence[str]) -> tuple[str, ...]:
+        """The names of the columns of `table`."""
+        return tuple(inputs)
 
 
 class AllTerms(Terms):
@@ -274,7 +287,7 @@ class ChosenTerms(Terms):
         return ChosenTerms, (self.d, self.as_listed(), self.indicators, self.owners)
 
     def as_listed(self) -> list[Product]:
-        return [self.products[k] for k in np.arange(self.D)[self.listed]]
+        return [self.products[k] for k in self.listing]
 
     def count(self, degree: int) -> int:
         return bisect.bisect_right(self.products, degree, key=len)

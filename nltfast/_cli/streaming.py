@@ -88,7 +88,7 @@ def _results(model: Model, reader: Reader, flags: Flags) -> Output:
         background.known_means("Fit it again, or in Python give explain a background.")
         columns = explained_columns(background, reader)
         kinds = ["prediction"] if fitted.classes is None else []
-        if fitted.classes is not None or fitted.loss.link.name != "identity":
+        if not fitted.loss.is_additive:
             kinds.append("score")
         kinds += ["base", *(f"contribution_{column}" for column in columns)]
         function = _WithContributions(fitted, background.shapley, len(columns), len(kinds))
@@ -105,7 +105,7 @@ def _results(model: Model, reader: Reader, flags: Flags) -> Output:
     return _output(function, kinds, reader, flags)
 
 
-def _output(function: RowFunction, names: list[str], reader: Reader, flags: Flags) -> Output:
+def _output(function: RowFunction, names: Sequence[str], reader: Reader, flags: Flags) -> Output:
     execution = Execution(flags.get("threads"), flags.get("progress"))
     blocks = results_by_block(reader, function, execution)
     return Output(names, blocks, function.shape, np.dtype(function.dtype))
@@ -160,5 +160,4 @@ def transform(data: Sequence[str], Q: int, **flags: Any) -> None:
     terms, inputs = choose_terms(reader.width, Q, None), Schema.of(reader).inputs
     function = Monomials(terms, float)
     function.remedy = "Lower Q, or use fewer columns."
-    names = [terms.name(term, inputs) for term in range(terms.D)]
-    write(_output(function, names, reader, flags), flags["output"])
+    write(_output(function, terms.names(inputs), reader, flags), flags["output"])

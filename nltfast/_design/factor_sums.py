@@ -7,7 +7,6 @@ import numpy as np
 
 from nltfast._algebra.column_form import ColumnForm
 from nltfast._passes.job import Job
-from nltfast._passes.mapping import missing_rows
 from nltfast._passes.subsample import Subsample
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
@@ -34,7 +33,7 @@ class SumFactors(Job[FactorSums]):
         return self.form.factors.factors.size
 
     def step(self, block: Block) -> FactorSums:
-        X, weight, gaps = block.X, block.weight_or_ones(), missing_rows(block)
+        X, weight, gaps = block.X, block.weight_or_ones(), block.missing_rows()
         if len(gaps):
             X, weight = np.delete(X, gaps, axis=0), np.delete(weight, gaps)
         drawn = Subsample.of(block, self.rows_per_subsample) if self.rows_per_subsample else None

@@ -99,7 +99,7 @@ def _split_qr(design: Design, most_condition: float) -> FoldSystems | None:
     near = factorize(system.gram()) if np.isfinite(moments).all() else None
     if near is None or len(near.dropped):
         return None
-    change = basis.to_monomials(np.eye(terms.D), plain.centre, 1 / plain.gain)
+    change = basis.change_to(plain)
     R = absorb(triangle, _as_rows(system, near, change))
     condition = _condition(R[: terms.D, : terms.D], near.norms[:, None] * change)
     return FoldSystems(basis, y_centre, R[None]) if condition < most_condition else None

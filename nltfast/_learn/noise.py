@@ -14,6 +14,7 @@ from nltfast._model.fitted import Fitted
 from nltfast._model.minimum import Minimum
 from nltfast._model.term_freedom import with_robust_roots
 from nltfast._passes.runner import Runner
+from nltfast._solvers.least_squares import LeastSquares
 from nltfast._sources.blocks import BlockSpec, Start
 from nltfast._sources.dask_tables import is_dask
 from nltfast._sources.source import Source
@@ -93,7 +94,7 @@ class Noise(NamedTuple):
     def suited(self, learner: Learner) -> Learner:
         """To divide all squared errors by one σ² is to multiply the penalties by it."""
         options = learner.options
-        if learner.name != "linreg" or learner.loss.classifies:
+        if not isinstance(learner.solver, LeastSquares) or learner.loss.classifies:
             raise ValueError("sigma and cov are for least squares on numbers. Leave them out.")
         if self.cov != "classical" and options["l1"]:
             raise ValueError("The lasso has no standard errors. Leave out either cov or l1.")

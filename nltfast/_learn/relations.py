@@ -188,7 +188,7 @@ def _unmixed(systems: FoldSystems, terms: Terms) -> tuple[Basis, Array]:
     basis, gram = systems.basis.over(terms), systems.training().gram(terms.D)
     if basis.mix is None:
         return basis, gram
-    T = np.linalg.inv(basis.to_monomials(np.eye(terms.D), basis.centre, 1 / basis.gain))
+    T = np.linalg.inv(basis.change_to(basis))
     return Basis(terms, basis.centre, basis.gain), T.T @ gram @ T
 
 

@@ -196,7 +196,7 @@ def _systems(summary: Summary, terms: Terms, statistics: Statistics) -> FoldSyst
 def _only_flags_depend(summary: Summary, systems: FoldSystems, statistics: Statistics) -> bool:
     """Whether the moments are well conditioned, apart from what the columns' few values explain."""
     rounding = Rounding.of(systems.basis, statistics.marginals)
-    factorization = systems.training().factorize(None, systems.offset(), rounding)
+    factorization = systems.training().factorize(None, systems.origin(), rounding)
     condition = factorization.cholesky.inverse_norm(systems.basis.terms.D)
     few_rows = statistics.marginals.rows <= factorization.cholesky.kept.sum()
     return condition <= CHOLESKY_LIMIT and (few_rows or not _unproved(summary, factorization))

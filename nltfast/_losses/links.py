@@ -16,6 +16,11 @@ class Link:
     name: str
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
+    wording: str = "the score of {}"
+    """What explanations call the score, given the name of a target or a class."""
+    factor: str | None = None
+    """And its exponential, where that means something."""
+    gives_probability: bool = False
 
     def __call__(self, mean: Array) -> Array:
         """The score that predicts this mean, which is infinite at the ends of its range."""
@@ -54,7 +59,8 @@ def _softmax(score: Array) -> Array:
     return odds
 
 
-IDENTITY = Link("identity", _same, _same)
-LOG = Link("log", np.log, _exp)
-LOGIT = Link("logit", _logit, _expit)
-SOFTMAX = Link("softmax", _centred_logs, _softmax)
+IDENTITY = Link("identity", _same, _same, "the predicted {}")
+LOG = Link("log", np.log, _exp, "the log of the predicted {}", "factor")
+LOGIT = Link("logit", _logit, _expit, "the log odds of {}", "odds factor", gives_probability=True)
+_SOFTMAX_WORDING = "the log probability of {}, up to a constant of the row"
+SOFTMAX = Link("softmax", _centred_logs, _softmax, _SOFTMAX_WORDING, gives_probability=True)

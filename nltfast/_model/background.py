@@ -59,13 +59,12 @@ def with_means(fitted: Fitted, runner: Runner) -> Fitted:
         runner = runner.with_spec(class_weight=np.ones_like(fitted.class_weight))
     elif background.has_enough_evidence():
         return fitted
-    is_grown = isinstance(fitted.basis, FeatureBasis)
-    job = SumFactors(background.form, -(-rows // _LARGER) if is_grown else rows)
+    job = SumFactors(background.form, -(-rows // _LARGER) if fitted.is_grown else rows)
     sums, weight, subsample = runner.run(job)
     evidence = Evidence(subsample if len(subsample.X) else None)
     domain = fitted.domain._replace(observed=Observed(sums / weight), evidence=evidence)
     fitted = replace(fitted, domain=domain)
-    return Background(fitted).stored(fitted) if is_grown else fitted
+    return Background(fitted).stored(fitted) if fitted.is_grown else fitted
 
 
 class Background:
@@ -94,7 +93,7 @@ class Background:
         """For the `means`."""
         if self._evidence.term_means or self._all_rows:
             return True
-        if isinstance(self.fitted.basis, FeatureBasis):
+        if self.fitted.is_grown:
             return False
         # A wide fit of a low degree is spared the making of its form.
         maps, Q = self.fitted.schema.column_maps, self.fitted.basis.terms.Q
@@ -148,8 +147,9 @@ class Background:
             if subsample and self.means is not None:
                 sample, importance = Sample(subsample, self.maps), self._importance_on(*subsample)
                 # Only Sobol indices need them.
-                is_mean = fitted.classes is None and fitted.loss.link.name == "identity"
-                has_sobol = is_mean and fitted.schema.maps is fitted.schema.column_maps
+                has_sobol = (
+                    fitted.loss.is_additive and fitted.schema.maps is fitted.schema.column_maps
+                )
                 correlations = sample.correlations(importance.sum(axis=1)) if has_sobol else None
                 return Observed(self._kept_means, importance, sample.points(), correlations)
             if covariance is None:

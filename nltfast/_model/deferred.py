@@ -15,7 +15,6 @@ from nltfast._model.minimum import Minimum
 from nltfast._model.sandwiches import Misfit, covariance_at
 from nltfast._passes.classes import with_signs
 from nltfast._passes.runner import Execution, running
-from nltfast._sources.source import open_labelled
 from nltfast._support.memory import TooLarge, memory_limit
 
 # Up to so many terms, the errors from rows in memory take well under a second.
@@ -46,7 +45,7 @@ def with_covariance(fitted: Fitted) -> Fitted:
             "predictions do not need them. For errors, fit fewer terms."
         )
     if rows:
-        reader = open_labelled(*rows[:3], offset=rows.extras.get("offset"))
+        reader = rows.reader()
     if reader is None:
         raise ValueError(
             f"A fit of {terms.D:,} terms computes standard errors and intervals from its data "
@@ -65,7 +64,7 @@ def with_covariance(fitted: Fitted) -> Fitted:
             covariance = covariance_at(minimum, Misfit.at(minimum))
             return dataclasses.replace(fitted, covariance=covariance)
         systems = design.gram()
-        solved = systems.training().factorize(minimum.P, systems.offset(), Rounding.none(terms))
+        solved = systems.training().factorize(minimum.P, systems.origin(), Rounding.none(terms))
         if len(solved.cholesky.dropped):
             raise ValueError("Rounding hides the standard errors at this alpha. Raise it.")
         root, used = solved.covariance_root(fitted.basis)

@@ -160,7 +160,7 @@ def heading(fitted: Fitted) -> Iterator[str]:
     """What was fitted to what, and how well."""
     report, terms, loss = fitted.report, fitted.basis.terms, fitted.loss
     has_sigma = fitted.statistics.known_weight is not None
-    kind = "chosen term(s)" if fitted.learner == "sparse" else "term(s)"
+    kind = "chosen term(s)" if fitted.is_grown else "term(s)"
     yield f"{loss.title} on {report.rows:,} rows, with {terms.D:,} {kind} up to degree {terms.Q}"
     if isinstance(fitted.basis, FeatureBasis):
         yield from _chosen_maps(fitted.basis, fitted.schema.inputs)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._losses import Loss
+from nltfast._losses.links import IDENTITY
 from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import Array
 from nltfast._support.printing import encodable
@@ -18,13 +20,6 @@ MOST_TARGETS = 6
 # A longer name pushes only its own row to the right, so that the others fit on a screen.
 _WIDEST_NAMES = 72
 _DIGITS, _MOST_DECIMALS = 4, 9
-_NAMES = {
-    "identity": "the predicted {}",
-    "log": "the log of the predicted {}",
-    "logit": "the log odds of {}",
-    "softmax": "the log probability of {}, up to a constant of the row",
-    "sign": "the margin for {}",
-}
 
 
 class Shown:
@@ -101,31 +96,33 @@ def value_texts(at: Array) -> list[str]:
 
 
 class ScoreUnit(NamedTuple):
-    link: str
+    loss: Loss
     targets: tuple[str, ...]
     """What each score is of: a target, or a class."""
-    are_classes: bool
 
     @classmethod
     def of(cls, fitted: Fitted) -> "ScoreUnit":
-        schema, link = fitted.schema, fitted.loss.link.name
-        if fitted.classes is None:
-            numbered = tuple(f"y{t}" for t in range(schema.targets))
-            names = schema.target_names or (numbered if schema.target_shape else ("y",))
-            return cls(link, names, False)
-        labels = tuple(map(str, fitted.classes.tolist()[-schema.targets :]))
-        return cls(link if fitted.loss.has_probabilities else "sign", labels, True)
+        schema = fitted.schema
+        if fitted.classes is not None:
+            return cls(fitted.loss, tuple(map(str, fitted.classes.tolist()[-schema.targets :])))
+        numbered = tuple(f"y{t}" for t in range(schema.targets))
+        return cls(
+            fitted.loss, schema.target_names or (numbered if schema.target_shape else ("y",))
+        )
 
     def name(self, target: int | None = None) -> str:
+        loss, own = self.loss, self.targets[target or 0]
         if target is None and len(self.targets) > 1:
-            return f"the score of each {'class' if self.are_classes else 'target'}"
-        own = self.targets[target or 0]
-        return _NAMES[self.link].format(f"class {own}" if self.are_classes else own)
+            return f"the score of each {'class' if loss.classifies else 'target'}"
+        if not loss.classifies:
+            return loss.link.wording.format(own)
+        wording = loss.link.wording if loss.has_probabilities else "the margin for {}"
+        return wording.format(f"class {own}")
 
     @property
     def factor_title(self) -> list[str]:
         """Of the table's column for exp(score), where that means something."""
-        return {"log": ["factor"], "logit": ["odds factor"]}.get(self.link, [])
+        return [self.loss.link.factor] if self.loss.link.factor else []
 
     def factor_text(self, score: float) -> list[str]:
         with np.errstate(over="ignore"):
@@ -133,10 +130,10 @@ class ScoreUnit(NamedTuple):
 
     def outcome(self, scores: Array, target: int) -> str:
         """A further sentence on what one row's scores predict, if a link hides that."""
-        with np.errstate(over="ignore"):
-            if self.link == "log":
-                return f" The prediction is {np.exp(scores[target]):.6g}."
-            if self.link in ("logit", "softmax"):
-                others = [0.0, scores[target]] if self.link == "logit" else scores
-                return f" The probability is {1 / np.exp(others - scores[target]).sum():.4g}."
-        return ""
+        link = self.loss.link
+        if link is IDENTITY:
+            return ""
+        mean = link.inverse(scores[:, None])[target, 0]
+        if link.gives_probability:
+            return f" The probability is {mean:.4g}."
+        return f" The prediction is {mean:.6g}."

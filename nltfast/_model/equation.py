@@ -48,7 +48,7 @@ def _cells_and_inputs(schema: Schema) -> tuple[list[Expr], list[Expr]]:
 def _lines(fitted: Fitted, inputs: list[Expr], raw: bool, flat: bool) -> list[Expr]:
     """In plain powers, which are easiest to read, unless the model's own form keeps more digits."""
     in_powers, rounding = list[Expr](), math.inf
-    if not isinstance(fitted.basis, FeatureBasis):
+    if not fitted.is_grown:
         in_powers, rounding = _in_powers(fitted, inputs, raw)
     if rounding <= _SMALL_ROUNDING or (raw and in_powers):
         if not rounding <= _MOST_ROUNDING:
@@ -105,7 +105,7 @@ def _in_powers(fitted: Fitted, inputs: list[Expr], raw: bool) -> tuple[list[Expr
 
 
 def _polynomial(terms: Terms, variables: list[Expr], w: Array) -> Expr:
-    listed = np.arange(terms.D)[terms.listed].tolist()
+    listed = terms.listing.tolist()
     power = functools.cache(lambda factor: variables[factor[0]] ** factor[1])
     powers = [list(map(power, terms.factors_of(term))) for term in listed]
     return weighted_sum(list(zip(w[listed].tolist(), powers, strict=True)), flat=True)

@@ -111,7 +111,7 @@ class Explanation(Shown):
     def _targets_by_score(self) -> list[int]:
         """Of one row: classes from the likeliest on, and targets as they come."""
         scores = np.ravel(self.base + self.values[0].sum(axis=0))
-        return np.argsort(-scores * self._unit.are_classes, kind="stable").tolist()
+        return np.argsort(-scores * self._unit.loss.classifies, kind="stable").tolist()
 
     def _reasons(self, target: int, most: int) -> list[Reason]:
         """Of one row: the largest first, and last all that remain."""

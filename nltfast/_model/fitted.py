@@ -8,6 +8,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import HeldOutErrors
+from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.horner import Limits
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.inputs import InputMaps
@@ -146,10 +147,19 @@ class Fitted:
     def matched(self, reader: Reader, *, with_target: bool) -> Reader:
         """The inputs of rows that are to be scored."""
         require_offsets_suit(reader.roles, self.loss, self.classes)
-        schema = self.schema
-        if self.classes is not None:  # Its y is one column, however many scores it has.
-            schema = schema._replace(target_shape=(), target_names=None)
-        return schema.matched(reader, with_target=with_target)
+        return self.schema_of_rows.matched(reader, with_target=with_target)
+
+    @property
+    def schema_of_rows(self) -> Schema:
+        """A classifier's y is one column, however many scores it has."""
+        if self.classes is None:
+            return self.schema
+        return self.schema._replace(target_shape=(), target_names=None)
+
+    @property
+    def is_grown(self) -> bool:
+        """Whether the fit chose its terms. Then its weights have no form but their own."""
+        return isinstance(self.basis, FeatureBasis)
 
     @property
     def held(self) -> Array:

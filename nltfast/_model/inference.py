@@ -44,7 +44,7 @@ def _raw_roots(fitted: Fitted, covariance: Covariance) -> Iterator[tuple[Array, 
         warn(f"The standard errors are NaN. {NO_FREEDOM}", AccuracyWarning)
     terms = fitted.basis.terms
     for _, root, variance in covariance.parts():
-        raw = fitted.basis.to_monomials(root, np.zeros(terms.d), np.ones(terms.d))
+        raw = fitted.basis.to_raw(root)
         raw[~fitted.kept | fitted.held | (covariance.term_freedom == 0)] = np.nan
         yield raw[terms.listed], variance
 
@@ -107,7 +107,7 @@ def describe(fitted: Fitted, names: tuple[str, ...], w: Array, level: float) -> 
 def _why_no_tests(fitted: Fitted) -> str:
     """Empty if it has them."""
     loss, covariance = fitted.loss, fitted.covariance
-    if fitted.learner == "sparse":
+    if fitted.is_grown:
         return (
             "The terms were chosen for how well they fit these rows, so any would look "
             "significant. To test them, fit them to other rows."
@@ -247,15 +247,14 @@ def _lack_of_fit(fitted: Fitted) -> LackOfFit | None:
 
 def _aliases(fitted: Fitted, names: tuple[str, ...]) -> dict[str, dict[str, float] | None]:
     terms, dropped = fitted.basis.terms, np.flatnonzero(~fitted.kept)
-    place = np.argsort(np.arange(terms.D)[terms.listed])
+    place = np.argsort(terms.listing)
     vectors = fitted.statistics.alias_vectors
     if vectors is None:
         return dict.fromkeys(names[place[term]] for term in dropped)
-    origin, unit = np.zeros(terms.d), np.ones(terms.d)
-    raw = fitted.basis.to_monomials(vectors, origin, unit)
+    raw = fitted.basis.to_raw(vectors)
     # A change of coordinates brings in other dropped terms, which their own aliases remove.
     combinations = -np.linalg.solve(raw[dropped].T, raw.T)
-    sizes = np.abs(combinations) * fitted.term_bounds(origin, unit)
+    sizes = np.abs(combinations) * fitted.term_bounds(np.zeros(terms.d), np.ones(terms.d))
     counts = (sizes > _ALIAS_ROUNDING * sizes.max(axis=1, keepdims=True)) & fitted.kept
     return {
         names[place[term]]: {names[place[k]]: float(f"{row[k]:.12g}") for k in np.flatnonzero(own)}

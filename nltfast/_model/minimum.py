@@ -9,7 +9,7 @@ import numpy as np
 
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.rank import Rounding, zeroing_of_dropped
+from nltfast._algebra.rank import Rounding, with_dropped_zeroed
 from nltfast._algebra.systems import Factorization, System, Triangle
 from nltfast._design.design import Design
 from nltfast._design.gram import SumProducts, Triangularize
@@ -157,8 +157,8 @@ class Minimum:
         """Of the Hessian over `scale`, where that of the loss alone is scale·products."""
         P = None if self.P is None else self.P * math.sqrt(2 / (scale * self.unit))
         rounding = Rounding.of(self.design.basis, self.design.marginals)
-        offset = np.zeros((len(self.kept), 1))
-        cholesky = products.system.factorize(P, offset, rounding, ~self.kept).cholesky
+        origin = np.zeros((len(self.kept), 1))
+        cholesky = products.system.factorize(P, origin, rounding, ~self.kept).cholesky
         return cholesky.holding(self.solved.cholesky.held if self.solved else None)
 
     def sandwich(self, bread: Products, meat: Products, scale: float = 1.0) -> Sandwich | None:
@@ -169,9 +169,6 @@ class Minimum:
         inverse = cholesky.orthonormal(len(self.kept))
         used = self.rank if self.P is None else np.trace(bread.system.transformed_gram(inverse))
         root = inverse @ factorize(meat.system.transformed_gram(inverse)).root()
-        root = self.in_use(root, cholesky) * bread.mean / math.sqrt(meat.mean)
+        root = with_dropped_zeroed(self.design.basis, cholesky, root)
+        root = root * bread.mean / math.sqrt(meat.mean)
         return Sandwich(root, float(used), bread, cholesky)
-
-    def in_use(self, root: Array, cholesky: Cholesky) -> Array:
-        """The same polynomials on the data, in which dropped terms have the raw weight 0."""
-        return root + zeroing_of_dropped(self.design.basis, cholesky, root)

@@ -4,7 +4,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model import inference, scoring, sensitivity
 from nltfast._model.background import Background
 from nltfast._model.deferred import with_cheap_covariance, with_covariance
@@ -94,8 +93,7 @@ class Model:
         An orthonormal polynomial of degree 2 in x0 is "P2(x0)". With categories, factors are
         joined by stars, as in "region[EU]*temp".
         """
-        basis, inputs = self._fitted.basis, self._fitted.schema.inputs
-        return tuple(basis.name(k, inputs) for k in np.arange(basis.terms.D)[basis.terms.listed])
+        return self._fitted.basis.terms.names(self._fitted.schema.inputs)
 
     @property
     def features(self) -> tuple[str, ...] | None:
@@ -105,8 +103,7 @@ class Model:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The names of what the terms multiply: the columns, or what maps make of them."""
-        basis, inputs = self._fitted.basis, self._fitted.schema.inputs
-        return basis.terms.variables(inputs) if isinstance(basis, FeatureBasis) else tuple(inputs)
+        return self._fitted.basis.terms.variables(self._fitted.schema.inputs)
 
     @property
     def classes(self) -> Array | None:
@@ -141,7 +138,7 @@ class Model:
         """
         fitted, terms = self._fitted, self._fitted.basis.terms
         w = fitted.w[0].T
-        if not isinstance(fitted.basis, FeatureBasis):
+        if not fitted.is_grown:
             with serial_blas():
                 w = fitted.monomials(np.zeros(terms.d), np.ones(terms.d))
             w[~fitted.kept] = 0.0

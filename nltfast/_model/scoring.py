@@ -11,7 +11,7 @@ from nltfast._model.domain import Findings
 from nltfast._model.fitted import Fitted
 from nltfast._passes.classes import class_numbers, labels_with_gap
 from nltfast._passes.job import Job
-from nltfast._passes.mapping import RowFunction, missing_rows, require_finite_results
+from nltfast._passes.mapping import RowFunction, require_finite_results
 from nltfast._sources.blocks import Block, BlockSpec
 from nltfast._sources.reader import Piece
 from nltfast._support.arrays import Array, may_overflow
@@ -124,7 +124,7 @@ class Values(RowFunction):
 def checked(block: Block, results: Array) -> Array:
     if not np.isfinite(results.sum()):
         require_finite_results(block, results)
-    results[missing_rows(block)] = np.nan
+    results[block.missing_rows()] = np.nan
     return results
 
 
@@ -143,7 +143,7 @@ class PredictedLabels(Values):
 
     def compute(self, block: Block, values: Array) -> Array:
         labels = self._choices.take(class_numbers(values))
-        gaps = missing_rows(block)
+        gaps = block.missing_rows()
         if len(gaps):
             labels[gaps], self._met_gap = self._choices[-1], True
         return labels

@@ -81,7 +81,7 @@ class Sobol(Shown):
 
 def sobol(background: Background, inputs: Any) -> Sobol:
     fitted = background.fitted
-    if fitted.classes is not None or fitted.loss.link.name != "identity":
+    if not fitted.loss.is_additive:
         what = "labels" if fitted.classes is not None else "a polynomial through a link"
         raise ValueError(
             f"Exact Sobol indices need a polynomial, and this model predicts {what}. Fit "

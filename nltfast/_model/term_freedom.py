@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast._algebra.cholesky import Cholesky, factorize
+from nltfast._algebra.rank import with_dropped_zeroed
 from nltfast._design.residuals import FREE_SHARE
 from nltfast._design.scores import ScoringJob, scores_of
 from nltfast._losses import Loss
@@ -35,10 +36,10 @@ _ROUNDING = 1e-9
 
 def _directions(minimum: Minimum, cholesky: Cholesky) -> tuple[Array, Array]:
     """Orthonormal polynomials; and for each raw term, its weights in them as a unit vector."""
-    basis, d = minimum.design.basis, minimum.design.terms.d
+    basis = minimum.design.basis
     orthonormal = cholesky.orthonormal(basis.terms.D)
     with np.errstate(all="ignore"):  # Raw weights may overflow, and a dropped term has none.
-        raw = basis.to_monomials(minimum.in_use(orthonormal, cholesky), np.zeros(d), np.ones(d))
+        raw = basis.to_raw(with_dropped_zeroed(basis, cholesky, orthonormal))
         directions = np.nan_to_num(raw / np.hypot.reduce(raw, axis=1, keepdims=True))
     return orthonormal, directions * minimum.kept[:, None]
 
@@ -185,7 +186,7 @@ def with_robust_roots(classical: Covariance, minimum: Minimum, w: Array, cov: st
     job = SumMeat(design.basis, w, minimum.weighing, orthonormal, directions, cov == "HC3", noise)
     meat = design.runner.run(job)
     own = (orthonormal @ factorize(each.copy()).root() for each in meat.products)
-    roots = np.array([minimum.in_use(root, cholesky) for root in own])
+    roots = np.array([with_dropped_zeroed(design.basis, cholesky, root) for root in own])
     if not classical.freedom > 0:
         return classical._replace(cov=cov, robust_roots=roots * math.nan)
     if cov == "HC1":

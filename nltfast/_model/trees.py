@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from nltfast._algebra.double_double import DoubleDoubleBasis
-from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._algebra.product_form import ProductForm
 from nltfast._expr.nodes import Expr, number, rewritten
 from nltfast._expr.rewriting import simpler, tabulated, weighted_sum
@@ -53,7 +52,7 @@ def accurate_form(fitted: Fitted) -> ProductForm:
         if not min(errors) <= _MOST_ROUNDING:
             raise DigitsLost(min(errors))
         return forms[int(np.argmin(errors))]
-    if isinstance(fitted.basis, FeatureBasis):
+    if fitted.is_grown:
         _compare_at_ends(fitted, form)
     return form
 

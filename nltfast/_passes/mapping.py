@@ -70,16 +70,10 @@ class RowFunction(ABC):
         return np.empty((rows, *self.shape), self.dtype, self.order)
 
 
-def missing_rows(block: Block) -> Array:
-    if isinstance(block.X, CsrRows) or np.isfinite(block.column_ranges()[0]).all():
-        return np.flatnonzero(np.isnan(block.offset))
-    return np.flatnonzero(np.isnan(block.X).any(axis=1) | np.isnan(block.offset))
-
-
 def require_finite_results(block: Block, results: Array) -> None:
     """Rows with a missing cell aside, a result that is not finite has overflowed."""
     wrong: Any = ~np.isfinite(results).reshape(len(results), -1).all(axis=1)
-    wrong[missing_rows(block)] = False
+    wrong[block.missing_rows()] = False
     if wrong.any():
         raise overflow(block.X, int(wrong.argmax()), block.start, results.dtype)
 

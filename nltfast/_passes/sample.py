@@ -12,7 +12,9 @@ from nltfast._passes.job import Job
 from nltfast._passes.listing import row_hashes
 from nltfast._sources.blocks import Block, joined_roles
 from nltfast._sources.folds import scramble
-from nltfast._sources.roles import POSITION
+from nltfast._sources.reader import Reader
+from nltfast._sources.roles import POSITION, ROLES
+from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array
 
 
@@ -33,6 +35,10 @@ class Rows(NamedTuple):
     @property
     def offset(self) -> Array:
         return self.extras["offset"] if "offset" in self.extras else np.zeros(len(self.X))
+
+    def reader(self) -> Reader:
+        roles = {role: values for role, values in self.extras.items() if role in ROLES}
+        return open_labelled(self.X, self.y, self.weight, **roles)
 
     def take(self, which: Array) -> "Rows":
         extras = {name: values[which] for name, values in self.extras.items()}

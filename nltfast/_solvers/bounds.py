@@ -10,7 +10,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.bounded import solve_rows
 from nltfast._algebra.cholesky import Cholesky, substitute_transposed
-from nltfast._algebra.rank import zeroing_of_dropped
+from nltfast._algebra.rank import with_dropped_zeroed
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import Design
 from nltfast._losses import Loss
@@ -117,8 +117,7 @@ class Bounds(NamedTuple):
 
 
 def _raw_weights(basis: Basis, cholesky: Cholesky, columns: Array) -> Array:
-    columns = columns + zeroing_of_dropped(basis, cholesky, columns)
-    return basis.to_monomials(columns, np.zeros(basis.terms.d), np.ones(basis.terms.d))
+    return basis.to_raw(with_dropped_zeroed(basis, cholesky, columns))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from nltfast._algebra.cholesky import substitute
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.fold_systems import FoldSystems
-from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on, zeroing_of_dropped
+from nltfast._algebra.rank import CHEAP_FACTOR_TERMS, Rounding, independent_on, with_dropped_zeroed
 from nltfast._algebra.systems import Factorization, System, Triangle
 from nltfast._algebra.terms import Terms
 from nltfast._design.conditioning import MOST_SWEEPS, affords_double_double, transformed
@@ -138,7 +138,7 @@ class NewtonObjective(TotalLoss):
         """With what standard errors need from the last point."""
         w = solution.w
         if math.isfinite(point.condition):
-            w = w + zeroing_of_dropped(solution.basis, point.factorization.cholesky, w.T).T
+            w = with_dropped_zeroed(solution.basis, point.factorization.cholesky, w.T).T
         return replace(solution, w=w, factorization=point.factorization)
 
 

@@ -17,7 +17,7 @@ from nltfast._algebra.basis import Basis
 from nltfast._algebra.fold_systems import NO_FOLD, FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.penalty import Penalty
-from nltfast._algebra.rank import Rounding, zeroing_of_dropped
+from nltfast._algebra.rank import Rounding, with_dropped_zeroed
 from nltfast._algebra.systems import Factorization
 from nltfast._design.residuals import Residuals
 from nltfast._design.statistics import Statistics
@@ -145,7 +145,7 @@ def first_iterates(
         root = functools.cache(functools.partial(penalty.root, basis, marginals))
         for alpha, nested in itertools.groupby(in_fold, lambda each: each.alpha):
             P = math.sqrt(alpha) * root() if alpha else None
-            factored = system.factorize(P, systems.offset(), *rank_rule)._replace(rounding=rounding)
+            factored = system.factorize(P, systems.origin(), *rank_rule)._replace(rounding=rounding)
             yield from _nested(list(nested), systems, factored, marginals)
 
 
@@ -162,7 +162,7 @@ def _nested(
     w = np.zeros((len(bases), len(systems.y_centre), top.terms.D))
     for row, basis in zip(w, bases, strict=True):
         own = cholesky.backward(projections[: basis.terms.D])
-        row[:, : len(own)] = (own + zeroing_of_dropped(basis, cholesky, own)).T
+        row[:, : len(own)] = with_dropped_zeroed(basis, cholesky, own).T
     if problems[0].fold == NO_FOLD:
         loss, noise = held_out, _ = system.squared_errors(w)
     else:  # A fold's training loss serves only the estimates, for which a bound will do.
@@ -184,7 +184,7 @@ def _nested(
             error = attainable + EPS * condition * (length + 1)
     cancels = (evaluation > _SAFE_EVALUATION) | systems.triangular | marginals.has_light_far_row
 
-    w_dd = add_dd(as_dd(w), as_dd(systems.offset().T[None]))
+    w_dd = add_dd(as_dd(w), as_dd(systems.origin().T[None]))
     weights = [w_dd[:, i, :, :D] for i, D in enumerate(sizes)]
     estimates = condition, contraction, attainable, error, evaluation, cancels
     by_degree: list[Any] = [bases, weights, loss, held_out, noisy, y_norm]

@@ -53,8 +53,7 @@ class Quadratic(NamedTuple):
             known = terms.redundant.repeat(C.shape[1]) if isinstance(terms, ChosenTerms) else False
             sound = all(cholesky.kept | known) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
         if basis is not stated or scores > 1:
-            change = stated.to_monomials(np.eye(terms.D), basis.centre, 1 / basis.gain)
-            A = A @ np.kron(change, C.T)
+            A = A @ np.kron(stated.change_to(basis), C.T)
         return cls(A, b, sound)
 
 
@@ -92,7 +91,7 @@ class Lasso(SmoothSolver):
 
     def from_systems(self, systems: FoldSystems, marginals: Marginals) -> tuple[Solution, bool]:
         """Least squares with no pass, and whether the systems were good enough."""
-        stated, origins = self.penalty.basis(systems.basis.terms, marginals), systems.offset().T
+        stated, origins = self.penalty.basis(systems.basis.terms, marginals), systems.origin().T
         A, b, sound = Quadratic.of(systems.training(), systems.basis, stated)
         minima = [self.minimum(A, *each, stated) for each in zip(b.T, origins, strict=True)]
         w, reached = map(np.array, zip(*minima, strict=True))

@@ -105,7 +105,7 @@ class Pocket(Solver):
             return w
         fit = solve_one(design, 0.0, Penalty(), Accuracy.START)
         # Σ‖z‖² is the trace of ZᵀZ in the perceptron's basis.
-        T = basis.to_monomials(np.eye(terms.D), design.basis.centre, 1 / design.basis.gain)
+        T = basis.change_to(design.basis)
         mean_square = np.vdot(T, design.gram().training().gram() @ T) / design.marginals.rows
         return basis.convert(fit.w[0], fit.basis) * (_START_SCALE * mean_square)
 

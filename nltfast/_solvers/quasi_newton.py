@@ -17,7 +17,6 @@ from nltfast._solvers.hessian import NewtonObjective, NewtonPoint
 from nltfast._solvers.lbfgs import LBFGS
 from nltfast._solvers.objective import Operator, TotalLoss
 from nltfast._solvers.solver import Stop
-from nltfast._sources.source import open_labelled
 from nltfast._support.arrays import Array, may_overflow
 
 # Below this many multiply-adds for a Hessian, Newton's own steps are best.
@@ -129,8 +128,7 @@ def _minimum_of_sample(objective: NewtonObjective, w: Array) -> NewtonPoint | No
     rows = design.runner.run(SampleByLeverage(size / weight, design.basis, probes))
     if len(rows.X) < D:
         return None
-    reader = open_labelled(rows.X, rows.y, rows.weight, offset=rows.extras.get("offset"))
-    with running(reader, Execution(threads=1, progress=False)) as runner:
+    with running(rows.reader(), Execution(threads=1, progress=False)) as runner:
         sample = replace(objective, design=replace(design, runner=runner))
         w = _steps(sample, _by_slopes(sample).at(w), None, _SAMPLE_TOL, _ROUGH_PRICE)
         for _ in range(_MOST_SAMPLE_HESSIANS):

@@ -13,7 +13,7 @@ from nltfast._algebra.rank import (
     Rounding,
     clear_columns,
     equal_rows,
-    zeroing_of_dropped,
+    with_dropped_zeroed,
 )
 from nltfast._algebra.systems import Factorization, System
 from nltfast._algebra.terms import Terms, all_terms
@@ -102,9 +102,7 @@ class SoftmaxObjective(NewtonObjective):
             return replace(solution, factorization=aliases)
 
         def zeroed(columns: Array) -> Array:
-            return columns + (
-                zeroing_of_dropped(basis, aliases.cholesky, columns) if aliases else 0
-            )
+            return with_dropped_zeroed(basis, aliases.cholesky, columns) if aliases else columns
 
         solution = replace(solution, w=zeroed(solution.w.T).T, factorization=aliases)
         if self.P is not None or not self.sums_hessian:

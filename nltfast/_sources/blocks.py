@@ -74,6 +74,13 @@ class Block(NamedTuple):
             return self.X.ranges()
         return _kernels.column_ranges(self.X) if self.ranges is _NOTHING else self.ranges
 
+    def missing_rows(self) -> Array:
+        """The places of those that have a gap, and so get no score."""
+        gaps = np.isnan(self.offset)
+        if isinstance(self.X, CsrRows) or np.isfinite(self.column_ranges()[0]).all():
+            return np.flatnonzero(gaps)
+        return np.flatnonzero(gaps | np.isnan(self.X).any(axis=1))
+
     def positions(self) -> Array:
         return self.ids.positions()
 

@@ -175,7 +175,7 @@ def _seed_of(random_state: Any) -> int:
 
 def _constant_term(model: Model) -> Array:
     terms = model._fitted.basis.terms
-    return (np.arange(terms.D)[terms.listed] == 0) & terms.has_constant
+    return (terms.listing == 0) & terms.has_constant
 
 
 def _selector_is_asking() -> bool:

@@ -116,7 +116,7 @@ class PolynomialTransformer(base.TransformerMixin, Estimator):
         if not self.n_output_features_:
             return np.array([], object)
         terms = terms_of(len(inputs), self._terms.products())
-        return np.array([terms.name(term, inputs) for term in range(terms.D)], object)
+        return np.array(terms.names(inputs), object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

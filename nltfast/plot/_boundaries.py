@@ -8,7 +8,6 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from nltfast import Model, Sweep, transform
-from nltfast._algebra.feature_basis import FeatureBasis
 from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import Array
 from nltfast.plot._canvas import (
@@ -153,7 +152,7 @@ def _projected(model: Model, X: Array, varying: Array) -> tuple[Array, list[str]
     """Two coordinates for each row, their names, and each score's weights on 1 and on those."""
     fitted, basis = model._fitted, model._fitted.basis
     names = [name for name, shown in zip(model.term_names, varying, strict=True) if shown]
-    if isinstance(basis, FeatureBasis):  # Its w is not for plain powers.
+    if fitted.is_grown:  # Its w is not for plain powers.
         Z = basis.expand(X)[:, varying]
     else:
         Z = transform(X, terms=model.terms[varying][:2], progress=False)

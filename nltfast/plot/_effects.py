@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from nltfast import Model
-from nltfast._losses.links import IDENTITY, Link
+from nltfast._losses.links import IDENTITY, LOG, LOGIT, Link
 from nltfast._model.columns import FittedColumn
 from nltfast._model.display import ScoreUnit
 from nltfast._model.fitted import Fitted
@@ -83,7 +83,7 @@ def effects(
             shown.append(draw_levels(ax, curves, column))
             measured[ax] = ax.xaxis
     # Effects add up in the score, so they are spaced by it. Those of softmax share one sum.
-    link = fitted.loss.link if fitted.loss.link.name in ("log", "logit") else IDENTITY
+    link = fitted.loss.link if fitted.loss.link in (LOG, LOGIT) else IDENTITY
     scores = link(np.concatenate(shown, axis=None))
     for axis in measured.values():
         _set_scale(axis, link, scores[np.isfinite(scores)])
@@ -140,13 +140,13 @@ def _set_scale(axis: Axis, link: Link, scores: Array) -> None:
     else:
         # Ticks are rounded by their distance from the nearer bound.
         ticks = link.inverse(np.linspace(low, high, 2 * count + 1)[1::2])
-        distances = np.minimum(ticks, 1 - ticks) if link.name == "logit" else ticks
+        distances = np.minimum(ticks, 1 - ticks) if link.gives_probability else ticks
         units = 10 ** np.floor(np.log10(distances * min((high - low) / count, 1) + 1e-300))
         ticks = np.unique(np.round(ticks / units) * units)
         axis.axes.set(**{f"{name}scale": link.name})
         axis.set_ticks(ticks, [f"{tick:.10g}" for tick in ticks])
         axis.minorticks_off()
-        limits = link.inverse(limits).clip(1e-300, 1 - 1e-16 if link.name == "logit" else None)
+        limits = link.inverse(limits).clip(1e-300, 1 - 1e-16 if link.gives_probability else None)
     axis.axes.set(**{f"{name}lim": limits})
 
 

@@ -120,7 +120,7 @@ def _require_few(D: int) -> None:
 
 def _from_table(maps: ColumnMaps, by_column: Terms, keeps_first: list[bool]) -> Iterator[Product]:
     """A term keeps the first level unless the same term without that category is there too."""
-    listed = [by_column.factors_of(k) for k in np.arange(by_column.D)[by_column.listed]]
+    listed = [by_column.factors_of(k) for k in by_column.listing]
     present, count = set(map(tuple, listed)), 0
     for factors in listed:
         choices = []

@@ -43,7 +43,7 @@ def fitted_in_batch(
     statistics, systems = _statistics(group, terms.d), _systems(group, basis)
     P = learner.solver.penalty.matrix(alpha, basis, statistics.marginals)  # type: ignore[attr-defined]
     rounding = Rounding.of(basis, statistics.marginals)
-    factorization = systems.training().factorize(P, systems.offset(), rounding, ~group.kept)
+    factorization = systems.training().factorize(P, systems.origin(), rounding, ~group.kept)
     solution = Solution(
         basis,
         group.w[0],

@@ -89,8 +89,7 @@ class Groups:
     @cached_property
     def term_names(self) -> tuple[str, ...]:
         """Those of the columns of `w`."""
-        terms = self._terms
-        return tuple(terms.name(k, self._schema.inputs) for k in np.arange(terms.D)[terms.listed])
+        return self._terms.names(self._schema.inputs)
 
     @cached_property
     def E_in(self) -> Array:
