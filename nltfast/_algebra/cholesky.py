@@ -224,7 +224,8 @@ def _eliminate(rows: Array, kept: Array, floor: float) -> None:
         if size < rows.shape[1]:
             rows[:, size:] = substitute_transposed(R, rows[:, size:])
         return
-    given, rows[:] = rows.copy(), 0.0
+    given = rows.copy()
+    rows[:] = 0.0
     for k in np.flatnonzero(kept).tolist():
         row = given[k, k:] - rows[:k, k] @ rows[:k, k:]
         kept[k] = row[0] > floor

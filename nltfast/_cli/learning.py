@@ -218,9 +218,11 @@ def _is_archive(path: Path) -> bool:
 def _fit_summaries(learner: str, paths: Sequence[Path], flags: Flags) -> Model:
     if learner != "linreg":
         raise click.UsageError("Summaries serve only --learner linreg. Fit the rows themselves.")
-    for name in sorted(flags.keys() - _FOR_SUMMARIES - {"output"}):
+    for_rows = flags.keys() - _FOR_SUMMARIES - {"output"}
+    if for_rows:
         raise click.UsageError(
-            f"{spelled(name)} is for a fit of rows, and DATA holds summaries. Leave it out."
+            f"{spelled(min(for_rows))} is for a fit of rows, and DATA holds summaries. "
+            "Leave it out."
         )
     prepare_outputs(flags, paths)
     total: Any = 0

@@ -93,8 +93,9 @@ class Learner(NamedTuple):
     @classmethod
     def checked(cls, name: str, options: dict[str, Any]) -> "Learner":
         known = options_of(name)
-        for unknown in sorted(options.keys() - known):
-            raise TypeError(f"{name} has no option {unknown!r}. It takes {', '.join(known)}.")
+        unknown = sorted(options.keys() - known)
+        if unknown:
+            raise TypeError(f"{name} has no option {unknown[0]!r}. It takes {', '.join(known)}.")
         loss, solver = _chosen_loss(name, options), configured(LEARNERS[name][1], options)
         class_weight = checked_class_weight(options.get("class_weight"))
         if class_weight is not None and not loss.classifies:

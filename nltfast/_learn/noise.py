@@ -32,7 +32,9 @@ class _KnownErrors(BlockSpec):
     def _weight(self, weight: Array, start: Start) -> Array:
         sigma = self.numbers(weight, "sigma", start)
         self.require_finite(sigma, "sigma", start)
-        for row in np.flatnonzero((sigma < 1 / _SIGMA_LIMIT) | (sigma > _SIGMA_LIMIT))[:1]:
+        is_extreme = (sigma < 1 / _SIGMA_LIMIT) | (sigma > _SIGMA_LIMIT)
+        if is_extreme.any():
+            row = int(is_extreme.argmax())
             raise ValueError(
                 f"sigma is {sigma[row]} in {self.row(start, row)}; it must be "
                 f"{_SIGMA_RANGE}. Correct it, or remove the row."

@@ -116,7 +116,7 @@ def assemble(
 ) -> Fitted:
     """All that takes no pass. Without `error_sums`, E_in is the mean training loss."""
     terms, factorization = solution.basis.terms, solution.factorization
-    weight, rows = statistics.marginals[:2]
+    weight, rows = statistics.marginals.weight, statistics.marginals.rows
     kept = np.ones(terms.D, bool) if solution.kept is None else solution.kept
     loss, w_dd = solution.loss or learner.loss, as_dd(solution.w)
     if solution.w_residue is not None:

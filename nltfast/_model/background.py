@@ -86,7 +86,7 @@ class Background:
         if changes_basis(fitted):
             # Terms that have too many divisors to be centred stay as they are.
             with contextlib.suppress(TooLarge):
-                form = ProductForm.in_powers(fitted.basis, fitted.w, *fitted.domain[:2])
+                form = ProductForm.in_powers(fitted.basis, fitted.w, *fitted.domain.ranges)
         return ColumnForm.of(form or ProductForm.of(fitted.basis, fitted.w), self.maps.owners)
 
     def has_enough_evidence(self) -> bool:

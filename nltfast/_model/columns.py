@@ -81,10 +81,11 @@ class FittedColumn:
     @cached_property
     def distribution(self) -> tuple[Rule | None, bool]:
         """That of the `coordinate` apart from gaps; and whether the nodes are its own values."""
-        low, high, mean, deviation = (each[self.inputs.start] for each in self.fitted.domain[:4])
+        domain, j = self.fitted.domain, self.inputs.start
+        low, high, mean = domain.low[j], domain.high[j], domain.mean[j]
         # The inputs' means are of all rows, but with the weights of the classes.
         is_exact = self.own.width == 1 and self.fitted.class_weight is None
-        if is_exact and low < high and two_valued(low, high, mean, deviation):
+        if is_exact and low < high and two_valued(low, high, mean, domain.deviation[j]):
             shares = np.array([high - mean, mean - low]) / (high - low)
             return Rule(np.array([low, high]), shares), True
         points = self._background.observed.points

@@ -58,6 +58,10 @@ class Domain(NamedTuple):
     evidence: Evidence | None = None
     """A model has one of these two, unless release 0.1 or 0.2 stored it."""
 
+    @property
+    def ranges(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
     @may_overflow
     def excess(self, basis: Basis, X: Array) -> Array:
         """The (m, n) sizes of the relations, less what a row's distance explains."""

@@ -108,7 +108,7 @@ class FitStatistics(NamedTuple):
     def with_pure_error(self) -> "FitStatistics":
         if self.rows is None:
             return self
-        X, y, weight = self.rows[:3]
+        X, y, weight = self.rows.X, self.rows.y, self.rows.weight
         _, firsts, groups = np.unique(row_hashes(X), return_index=True, return_inverse=True)
         if len(firsts) == len(X):
             return self._replace(rows=None)

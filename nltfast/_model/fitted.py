@@ -181,12 +181,14 @@ class Fitted:
         """Writes the scores of dense rows, and says whether no error or warning can be due."""
         basis, w, relations = self.for_scoring
         guard = relations.sum(axis=0) / SAFE_PEAK
-        return basis.evaluator(w, Limits(*range_limits(*self.domain[:3]), guard))
+        return basis.evaluator(
+            w, Limits(*range_limits(*self.domain.ranges, self.domain.mean), guard)
+        )
 
     @cached_property
     def is_moderate(self) -> bool:
         """Whether float64 holds every integer in the fitted ranges."""
-        return bool(np.abs(self.domain[:2]).max() < EXACT_UP_TO)
+        return bool(np.abs(self.domain.ranges).max() < EXACT_UP_TO)
 
     @property
     def takes_csr(self) -> bool:
@@ -220,5 +222,5 @@ class Fitted:
     @may_overflow
     def term_bounds(self, centre: Array, scale: Array) -> Array:
         """The largest size of each of those powers on the fitted ranges."""
-        low, high = self.domain[:2]
+        low, high = self.domain.ranges
         return self.basis.terms.values_at(np.maximum(high - centre, centre - low) / scale)

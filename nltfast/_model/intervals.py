@@ -145,7 +145,7 @@ class ClassIntervals(Intervals):
     def _score_ends(self, Z: Array, scores: Array) -> Array:
         from scipy.special import logsumexp, softmax
 
-        roots, variance = self._covariance[:2]
+        roots, variance = self._covariance.root, self._covariance.variance
         coordinates, ends = Z @ roots, np.empty((*scores.shape, 2))
         for k, own in enumerate(np.eye(len(roots), dtype=bool)):
             rest = np.where(own, -np.inf, scores)

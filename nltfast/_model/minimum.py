@@ -136,9 +136,9 @@ class Minimum:
         self.loss, self.kept, repeats = fitted.loss, fitted.kept, fitted.statistics.repeats
         self.w = fitted.w[0] if fitted.loss.joint else fitted.w[0, 0]
         self.rank = int(np.count_nonzero(fitted.kept & ~fitted.held))
-        self.y_mean, (weight, rows) = float(design.statistics.y_mean[0]), design.marginals[:2]
-        self.observations = weight if repeats else rows
-        self.unit = weight / self.observations
+        self.y_mean = float(design.statistics.y_mean[0])
+        self.observations = design.marginals.weight if repeats else design.marginals.rows
+        self.unit = design.marginals.weight / self.observations
         self.weighing = Weighing(repeats, self.unit, fitted.loss.tests_dispersion)
 
     def run(self, job: Any, function: Callable[..., Any], arguments: Any = (), **more: Any) -> Any:

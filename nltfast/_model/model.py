@@ -365,7 +365,7 @@ class Model:
             total, weight, found = runner.run(scoring.MeasureError(fitted))
             if not np.isfinite(total).all():
                 raise Overflow("Powers of X, or squares of y, overflow float64. Check the units.")
-            runner.check_rounding(fitted.domain.low, fitted.domain.high)
+            runner.check_rounding(*fitted.domain.ranges)
             scoring.warn_if_outside(fitted, found)
             return self._per_target(total / weight)
 

@@ -127,7 +127,7 @@ def _likelihood(minimum: Minimum, misfit: Misfit, wald: Covariance | None) -> Co
     found = minimum.sandwich(bread, meat)
     if found is None:
         return None
-    root, used = found[:2]
+    root, used = found.root, found.used
     variance = np.full(1, meat.mean / bread.mean / bread.mean)
     if is_known:
         return Covariance(root, variance, effective_terms=used)
@@ -164,7 +164,7 @@ def _huber(minimum: Minimum, threshold: float) -> Covariance | None:
     found = minimum.sandwich(bread, meat, 2 * within)
     if found is None:
         return None
-    root, used = found[:2]
+    root, used = found.root, found.used
     # However small the threshold, the fit brings a row for each term within it.
     if not (rows > used and rows_within - used >= min(used, (rows - used) / 4)):
         return None

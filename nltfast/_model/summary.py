@@ -72,10 +72,11 @@ class Summary:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def _traits(self) -> list[object]:
-        width, names, target_shape, target_names = self._schema[:4]
-        folded = [each and [name.casefold() for name in each] for each in (names, target_names)]
+        schema = self._schema
+        named = schema.names, schema.target_names
+        folded = [names and [name.casefold() for name in names] for names in named]
         missing = None if self._maps.missing == "error" else self._maps.missing
-        return [self.Q, self._repeats, missing, width, target_shape, *folded]
+        return [self.Q, self._repeats, missing, schema.width, schema.target_shape, *folded]
 
     def _joined_maps(self, other: "Summary", schema: Schema) -> ColumnMaps:
         parts = (parts_of(each._maps, each._summed.moments.extent) for each in (self, other))

@@ -36,7 +36,8 @@ def scores(form: ProductForm, inputs: Sequence[Expr], flat: bool) -> list[Expr]:
 
 def usual_size(fitted: Fitted) -> Array:
     """What each score's rounding is small against: the largest y, unless a few dwarf the rest."""
-    low, high, mean = fitted.domain[:3]
+    low, high = fitted.domain.ranges
+    mean = fitted.domain.mean
     # Most values of a long-tailed input lie at the end that is nearer to its mean.
     crowded = np.where(mean - low < high - mean, low, high)
     there = np.abs(fitted.basis.evaluate(crowded[None], fitted.w[0])[:, 0])
@@ -45,7 +46,7 @@ def usual_size(fitted: Fitted) -> Array:
 
 def accurate_form(fitted: Fitted) -> ProductForm:
     """A form whose expression agrees with `predict`, or else DigitsLost."""
-    form, (low, high) = ProductForm.of(fitted.basis, fitted.w), fitted.domain[:2]
+    form, (low, high) = ProductForm.of(fitted.basis, fitted.w), fitted.domain.ranges
     if isinstance(fitted.basis, DoubleDoubleBasis):
         forms = form, ProductForm.in_powers(fitted.basis, fitted.w, low, high)
         errors = [EPS * np.max(f.term_sizes(low, high) / usual_size(fitted)) for f in forms]
@@ -59,7 +60,8 @@ def accurate_form(fitted: Fitted) -> ProductForm:
 
 def _compare_at_ends(fitted: Fitted, form: ProductForm) -> None:
     """An orthonormal polynomial has a root within rounding of a value far from the others."""
-    low, high, mean = fitted.domain[:3]
+    low, high = fitted.domain.ranges
+    mean = fitted.domain.mean
     inputs = [number(j, "") for j in range(len(low))]
     at_risk = np.unique(form.terms.input_of[[x.op == "polynomial" for x in form.exprs(inputs)]])
     if not len(at_risk):

@@ -109,7 +109,8 @@ class Bounds(NamedTuple):
         scaled = basis.to_monomials(aliases, np.zeros(basis.terms.d), 1 / basis.gain)
         is_aliased = (np.abs(scaled) > _ROUNDING * np.abs(scaled).max(axis=0)).any(axis=1)
         binds = np.where(cholesky.kept, ends[0] == ends[1], (ends[0] > 0) | (ends[1] < 0))
-        for term in np.flatnonzero(binds & is_aliased)[:1]:
+        if (binds & is_aliased).any():
+            term = (binds & is_aliased).argmax()
             raise ValueError(
                 f"The data cannot tell the term {self.names[term]!r} from others, so it is unclear "
                 "what its bound is to hold. Leave out terms that others give, or use an alpha."

@@ -184,7 +184,8 @@ class BlockSpec:
         else:
             values = self.numbers(values, role.argument, start)
             self.require_finite(values, role.argument, start, self.drops_missing)
-        for row in np.flatnonzero(role.wrong_signs(values)).tolist() if role.must_be else ():
+        if role.must_be and role.wrong_signs(values).any():
+            row = int(role.wrong_signs(values).argmax())
             raise ValueError(
                 f"{role.argument} is {wrong_sign(values[row])} in {self.row(start, row)}; it must "
                 f"be {role.must_be}. Correct it, or remove the row."

@@ -201,7 +201,8 @@ def as_floats(
     converted, levels = [], []
     for j, (cells, wanted) in enumerate(zip(columns, types, strict=True)):
         values, names = _convert(cells, wanted, lambda row, j=j: locate(row, j))
-        for row in np.flatnonzero(values <= 0).tolist() if wanted.positive else ():
+        if wanted.positive and (values <= 0).any():
+            row = int((values <= 0).argmax())
             raise ValueError(
                 f"{locate(row, j)}: {values[row]:g} is not positive, so it has no logarithm. "
                 'Correct it, or give the column another map, such as "rank".'
@@ -235,7 +236,8 @@ def _convert(
         except (TypeError, ValueError, OverflowError):
             wrong.append(code)
     # A categorical column may list values that no row has.
-    for row in np.flatnonzero(np.isin(cells.codes, wrong)) if wrong else ():
+    if wrong and np.isin(cells.codes, wrong).any():
+        row = np.isin(cells.codes, wrong).argmax()
         remedy = _REMEDIES[kind]
         if kind == "date" and date_format:
             remedy = f"is no date in the date_format {date_format!r}. Correct it, or the format."

@@ -164,10 +164,11 @@ def _chosen(whole: Table, features: Any, exclude: Any, roles: dict[str, Any]) ->
             f"No column of {whole.role} is left as a feature: it has {whole.width} in all. "
             "Check target=, weight= and exclude=, and that the columns were split as you meant."
         )
-    for both in set(X).intersection(np.ravel(chosen.get("y", []))):
+    both = set(X).intersection(np.ravel(chosen.get("y", [])))
+    if both:
         raise ValueError(
-            f"Column {column_label(whole.names, both)} of {whole.role} is both the target and a "
-            "feature. Leave it out of features=."
+            f"Column {column_label(whole.names, min(both))} of {whole.role} is both the target and "
+            "a feature. Leave it out of features=."
         )
     chosen = {"X": X, **chosen}
     tables = {role: whole.columns(at, ROLES[role].argument) for role, at in chosen.items()}
@@ -243,8 +244,9 @@ def _shaped(role: str, table: Table) -> Table:
 def open_labelled(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Reader:
     """A caller that can use offsets says so by passing them, if only as None."""
     reader = open_reader(X, y, sample_weight, **others)
-    for role in set(offsets_among(reader.roles)) - others.keys():
-        raise ValueError(f"This function cannot use an {role}. Leave {role}= out of scan.")
+    for role in offsets_among(reader.roles):
+        if role not in others:
+            raise ValueError(f"This function cannot use an {role}. Leave {role}= out of scan.")
     if reader.target_shape is None:
         raise ValueError("There is no target: pass y, or name its column with scan(..., target=).")
     return reader

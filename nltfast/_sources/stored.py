@@ -52,10 +52,11 @@ class _Stored(Table):
         # NaN is a gap, which a fit refuses or counts.
         if fill != fill or array.attrs.get("absent_chunks") == "fill":
             return
+        first = None if stored < count else _first_unwritten_row(array, fill)
         if stored < count:
             fault = f"{count - stored} of the {count} chunks of {self.role} are not stored, and "
             fault += f"would read as {fill}{_first_blank(array, chunks, fill)}"
-        elif (first := _first_unwritten_row(array, fill)) is not None:
+        elif first is not None:
             fault = f"From row {first} on, {self.role} has only the fill value {fill}, as rows "
             fault += "and chunks that were never written have"
         else:

@@ -27,7 +27,7 @@ def write_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
     envelope = {"format": "nltfast", "kind": kind, "version": VERSIONS[kind], "members": [*arrays]}
-    text = json.dumps({**envelope, **header})
+    text = json.dumps({**envelope, **header}, allow_nan=False)
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

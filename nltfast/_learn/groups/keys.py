@@ -11,14 +11,13 @@ from nltfast._sources.column_types import Cells, Coded
 from nltfast._sources.columns import positions_by_label
 from nltfast._sources.containers import as_table
 from nltfast._sources.dates import looks_like_date
-from nltfast._sources.tables import Labels, Table
+from nltfast._sources.tables import Labels, Table, require_equal_lengths
 from nltfast._support.arrays import Array
 
 
 def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
     """The distinct keys in rising order, and each row's place among them."""
-    if groups.shape[0] != rows:
-        raise ValueError(f"X has {rows} rows but groups has {groups.shape[0]}; they must be equal.")
+    require_equal_lengths({"X": rows, "groups": groups.shape[0]})
     cells = _cells(groups)
     if not isinstance(cells, Coded) and rows > 1 and (cells[1:] >= cells[:-1]).all():
         first = run_starts(cells)
@@ -28,7 +27,9 @@ def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
     may_lack = keys.dtype.kind in "OfmM"
     absent = [k for k, key in enumerate(keys if may_lack else ()) if _is_missing(key)]
     if absent or codes.min(initial=0) < 0:
-        for row in np.flatnonzero(np.isin(codes, [-1, *absent]))[:1]:
+        lacks_key = np.isin(codes, [-1, *absent])
+        if lacks_key.any():
+            row = lacks_key.argmax()
             raise ValueError(f"groups has no key in row {row}. Give it one, or remove the row.")
     used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
     places, keys = np.zeros(len(keys), np.min_scalar_type(len(used))), _plainest(keys[used])

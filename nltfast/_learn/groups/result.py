@@ -135,7 +135,8 @@ class Groups:
 
     def _known(self, wanted: Array, places: Array) -> Array:
         places, theirs = find_keys(self.keys, wanted)[places], places
-        for row in np.flatnonzero(places < 0)[:1]:
+        if (places < 0).any():
+            row = (places < 0).argmax()
             raise ValueError(
                 f"groups has the key {shown(wanted, theirs[row])} in row {row}, and no group of "
                 "the fit has it. Leave out such rows, or fit that group too."
@@ -173,7 +174,8 @@ class Groups:
         batch, used = self._batch, self._terms.inputs
         lowest, highest = range_limits(batch.low[used].T, batch.high[used].T, batch.mean[used].T)
         outside = (X[:, used] < lowest[places]) | (X[:, used] > highest[places])
-        for row, k in np.argwhere(outside)[:1]:
+        if outside.any():
+            row, k = np.argwhere(outside)[0]
             g, j = places[row], used[k]
             warn(
                 f"{outside.any(axis=1).sum()} row(s) lie far outside their group's fitted range, "

@@ -23,7 +23,13 @@ from nltfast._learn.sweep.nearby_folds import nearby_folds
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
 from nltfast._solvers.iterate import Subproblem
-from nltfast._solvers.least_squares import Accuracy, LeastSquares, StagedSolution, solve_in_stages
+from nltfast._solvers.least_squares import (
+    Accuracy,
+    LeastSquares,
+    Stage,
+    StagedSolution,
+    solve_in_stages,
+)
 from nltfast._solvers.solver import IterativeSolver, Solution, Stop
 from nltfast._sources.folds import MOST_FOLDS, Folds, Splits, Subset
 from nltfast._support.arrays import EPS
@@ -32,8 +38,6 @@ from nltfast._support.memory import TooLarge
 
 FULL_LEVERAGE = "A row decides its own fit, so it cannot be left out. Use a lower Q, or an alpha."
 
-Stage = dict[Subproblem, StagedSolution]
-"""Solutions in the same coordinates."""
 AnySolution = TypeVar("AnySolution", bound=Solution)
 
 

@@ -184,12 +184,13 @@ def sweep_of(
     fields = _FIELDS if any(each.l1 for each in candidates) else _FIELDS[:-1]
     table, kept = [], []
     for each, own_error in zip(candidates, E_in, strict=True):
-        Q, alpha, l1, D, problem, outcome = each[:6]
-        E_val, E_val_se = each.estimate(choice.shown)[:2]
+        Q, alpha, l1, D = each.Q, each.alpha, each.l1, each.D
+        shown = each.estimate(choice.shown)
         size, bound = min(D, np.iinfo(np.int64).max), vc_bound(D, best.report.rows)
-        table.append((Q, alpha, size, size, own_error, E_val, E_val_se, bound, l1)[: len(fields)])
+        row = Q, alpha, size, size, own_error, shown.mean, shown.standard_error, bound, l1
+        table.append(row[: len(fields)])
         deciding = each.estimate(choice.deciding).mean
-        kept.append(_Row(Q, alpha, l1, D, deciding, problem, each.note, outcome))
+        kept.append(_Row(Q, alpha, l1, D, deciding, each.problem, each.note, each.outcome))
     chosen = [each is choice.best for each in candidates].index(True)
     return Sweep(
         table=frozen(table, fields),

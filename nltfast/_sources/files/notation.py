@@ -49,7 +49,9 @@ class Notation(NamedTuple):
         clear = sum((column.clear for column in columns), Counter[str]())
         if given or clear:
             return cls(given or max(".,", key=clear.__getitem__), options.thousands)
-        for line, cell in sorted(doubt for column in columns for doubt in column.doubtful):
+        doubts = [doubt for column in columns for doubt in column.doubtful]
+        if doubts:
+            line, cell = min(doubts)
             raise ValueError(
                 f"{path}, line {line}: {cell!r} may be a fraction or a number of thousands. Pass "
                 f'decimal="{cell[-4]}" for a fraction, or thousands="{cell[-4]}" for thousands.'

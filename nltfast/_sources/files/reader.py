@@ -31,9 +31,10 @@ class FileReader(Reader):
 
     def _check_target(self, targets: list[int]) -> None:
         whole = self.whole
-        for both in set(self.tables["X"].which).intersection(targets):
+        both = set(self.tables["X"].which).intersection(targets)
+        if both:
             raise ValueError(
-                f"Column {column_label(whole.names, both)} of {whole.role} is the target, "
+                f"Column {column_label(whole.names, min(both))} of {whole.role} is the target, "
                 "but the model takes it as a feature. Choose another target=."
             )
         by_storage = {}
