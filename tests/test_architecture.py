@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from scipy.special import exprel
 import nltfast as nlt
 from nltfast import plot
 from nltfast._expr.languages import LANGUAGES
-from nltfast._features.feature import FEATURES
+from nltfast._features.feature import FEATURES, Feature
 from nltfast._losses import LOSSES, Loss
 from nltfast._losses.links import Link
 from nltfast.estimators import PolynomialGLM
@@ -85,6 +86,29 @@ def test_the_feature_in_slopes_equations_and_plots(fit, X):
     [ax] = plot.effects(model, "x", at={"z": 0.5}, axes=[Figure().subplots()])
     x, curve = ax.lines[0].get_data()
     assert_allclose(curve, signed_log(x) + 0.5, atol=1e-8)
+
+
+@pytest.mark.parametrize("fit", [nlt.fit_linreg, nlt.fit_sparse])
+def test_a_feature_of_several_functions(fit, X, tmp_path, request):
+    request.addfinalizer(lambda: FEATURES.pop("hinge"))
+
+    @dataclass(frozen=True)
+    class Hinges(Feature):
+        name, is_map, width = "hinge", True, 2
+
+        def values(self, x):
+            return np.maximum(np.c_[x, -x], 0)
+
+        def slopes(self, x):
+            return (self.values(x) > 0) * [1.0, -1.0]
+
+        def exprs(self, x):
+            return [(abs(x) + x) / 2, (abs(x) - x) / 2]
+
+    y = X.x.abs() + X.z
+    model = reloaded(fit(X, y, 1, maps={"x": "hinge"}), tmp_path)
+    assert model.inputs == ("hinge0(x)", "hinge1(x)", "z")
+    assert_allclose(results(model.export("py"), X), y, atol=1e-6)
 
 
 def test_the_loss_against_scipy(X, random):

@@ -129,7 +129,9 @@ class Feature(ABC):
 
     # Their names.
     def names(self, variable: str) -> list[str]:
-        return [f"{self.name}({variable})"]
+        if self.width == 1:
+            return [f"{self.name}({variable})"]
+        return [f"{self.name}{k}({variable})" for k in range(self.width)]
 
     def powers(self, variable: str) -> list[tuple[str, int]]:
         """Each as one of `Model.inputs` and a degree in it, as `Model.terms` lists them."""
