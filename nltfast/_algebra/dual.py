@@ -10,7 +10,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import cholesky_factor, invert
-from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
+from nltfast._algebra.terms import AllTerms, ListedTerms, Terms
 from nltfast._support.arrays import Array
 
 # Three squares of this size stay in the second-level cache.
@@ -27,7 +27,7 @@ def factored(terms: Terms) -> tuple[list[int], Terms]:
     """
     if isinstance(terms, AllTerms):
         return list(range(terms.d)), terms.up_to(0)
-    assert isinstance(terms, ChosenTerms)
+    assert isinstance(terms, ListedTerms)
     uses = collections.Counter(j for product in terms.products for j in set(product))
     free = {j for j in uses if terms.closed and uses[j] == terms.count(terms.Q - 1)}
     return sorted(free), terms.subset(np.flatnonzero(list(map(free.isdisjoint, terms.products))))

@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis, IndirectBasis
 from nltfast._algebra.functions import Functions
 from nltfast._algebra.term_matrix import TermMatrix
-from nltfast._algebra.terms import ChosenTerms, Product, Terms
+from nltfast._algebra.terms import ListedTerms, Product, Terms
 from nltfast._features.feature import Feature, by_feature
 from nltfast._kernels.arguments import Factors
 from nltfast._support.arrays import Array, frozen
@@ -115,8 +115,8 @@ class FeatureTerms(Terms):
         return self.multiplied(self._powers(["x"] * self.d)[1])
 
     @cached_property
-    def monomials(self) -> ChosenTerms:
-        return ChosenTerms(len(self.variables(["x"] * self.d)), self.in_variables)
+    def monomials(self) -> ListedTerms:
+        return ListedTerms(len(self.variables(["x"] * self.d)), self.in_variables)
 
     @cached_property
     def Q(self) -> int:  # type: ignore[override]
@@ -201,7 +201,7 @@ class FeatureBasis(IndirectBasis):
         terms = self.terms
         places = np.searchsorted(terms.used, np.arange(len(terms.feature_of))).tolist()
         products = terms.multiplied([(place,) for place in places])
-        return Basis.raw(ChosenTerms(max(len(terms.used), 1), products))
+        return Basis.raw(ListedTerms(max(len(terms.used), 1), products))
 
     def differentiate(self, X: Array, w: Array) -> Array:
         slopes, w = np.zeros(X.shape), self._products.terms.from_listed(w)

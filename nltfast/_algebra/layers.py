@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms, all_terms
+from nltfast._algebra.terms import AllTerms, ListedTerms, Terms, all_terms
 from nltfast._support.arrays import Array
 
 # Left terms in one product: enough for BLAS to run well, and few enough to waste little.
@@ -89,7 +89,7 @@ def _of_all(terms: AllTerms) -> Layers:
 def _of_chosen(terms: Terms) -> Layers:
     """Left halves that need the same run of right halves share a panel, as a column's levels do."""
     halves = [(each[: len(each) // 2], each[len(each) // 2 :]) for each in terms.products]
-    lower = ChosenTerms(terms.d, [half for both in halves for half in both])
+    lower = ListedTerms(terms.d, [half for both in halves for half in both])
     by_left = collections.defaultdict[Any, dict[int, int]](dict)
     for term, (left, right) in enumerate(halves[1:], 1):
         by_left[lower.numbers[left], len(right)][lower.numbers[right]] = term

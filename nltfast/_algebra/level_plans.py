@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nltfast._algebra.terms import ChosenTerms
+from nltfast._algebra.terms import ListedTerms
 from nltfast._kernels.arguments import LEVEL_RUN, LevelLayout
 from nltfast._support.arrays import Array, frozen
 
@@ -30,16 +30,16 @@ class LevelPlan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def level_plan(terms: ChosenTerms) -> LevelPlan:
+def level_plan(terms: ListedTerms) -> LevelPlan:
     """For terms that have all their divisors."""
     is_level = np.isin(np.arange(terms.d), terms.indicators)
     cells, monomials = (
-        ChosenTerms(terms.d, [tuple(j for j in each if marks[j]) for each in terms.products])
+        ListedTerms(terms.d, [tuple(j for j in each if marks[j]) for each in terms.products])
         for marks in (is_level, ~is_level)
     )
     cell, monomial = np.asarray(cells.listed), np.asarray(monomials.listed)
     two = itertools.product(monomials.products, repeat=2)
-    squared = ChosenTerms(terms.d, [tuple(sorted(a + b)) for a, b in two])
+    squared = ListedTerms(terms.d, [tuple(sorted(a + b)) for a, b in two])
     parent, factor = squared.ancestry[:2]
     times = np.reshape(np.asarray(squared.listed), (monomials.D, -1))
     lengths = np.zeros(cells.D, np.int64)
@@ -74,7 +74,7 @@ def _starts(lengths: Array) -> Array:
     return np.r_[0, padded.cumsum()]
 
 
-def _meet(cells: ChosenTerms, terms: ChosenTerms) -> Array:
+def _meet(cells: ListedTerms, terms: ListedTerms) -> Array:
     """For each pair of cells, in a lower triangle: whether a row can lie in both."""
     levels = np.full((cells.D, max(terms.owners) + 1), -1)
     for row, product in zip(levels, cells.products, strict=True):

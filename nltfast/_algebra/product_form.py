@@ -9,7 +9,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.feature_basis import FeatureBasis, FeatureTerms
-from nltfast._algebra.terms import ChosenTerms, Terms
+from nltfast._algebra.terms import ListedTerms, Terms
 from nltfast._expr.nodes import Expr, total
 from nltfast._features.polynomials import Powers
 from nltfast._support.arrays import Array
@@ -61,7 +61,7 @@ class ProductForm(NamedTuple):
             w_dd = basis.terms.from_listed(w_dd, axis=1)
         if isinstance(basis, DoubleDoubleBasis):
             w_dd, basis = matmul_dd(basis.transform, w_dd), basis.inner
-        if isinstance(basis.terms, ChosenTerms) and not basis.terms.closed:
+        if isinstance(basis.terms, ListedTerms) and not basis.terms.closed:
             whole = basis.terms.closure(_MOST_DIVISORS)
             if whole is None:
                 raise TooLarge(

@@ -7,7 +7,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import Cholesky, factorize
 from nltfast._algebra.marginals import Marginals
-from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
+from nltfast._algebra.terms import AllTerms, ListedTerms, Terms
 from nltfast._support.arrays import EPS, Array, may_overflow
 
 _MARGIN = 32
@@ -91,7 +91,7 @@ def independent_on(X: Array, terms: Terms) -> Array:
     """
     marks = _clearly_independent(X, terms)
     # Among all their divisors the terms can be centred, which an offset may call for.
-    if terms.closed or not isinstance(terms, ChosenTerms):
+    if terms.closed or not isinstance(terms, ListedTerms):
         return marks
     whole = terms.closure(CHEAP_FACTOR_TERMS)
     if whole is None:

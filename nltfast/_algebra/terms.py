@@ -144,7 +144,7 @@ class Terms(ABC):
         return own.swapaxes(0, axis)
 
     def subset(self, numbers: Array) -> "Terms":
-        return ChosenTerms(self.d, list(map(self.product_of, numbers.tolist())))
+        return ListedTerms(self.d, list(map(self.product_of, numbers.tolist())))
 
     def within(self, most: int, degree: int | None = None) -> "Terms | None":
         """Those up to `degree`, or up to a lower one that leaves no more than `most`."""
@@ -264,7 +264,7 @@ class AllTerms(Terms):
         return np.arange(len(powers)), self.times[:, j], powers
 
 
-class ChosenTerms(Terms):
+class ListedTerms(Terms):
     """Any terms. Repeats count once.
 
     With `indicators`, `owners` has the column of each input, since a row has one level of each.
@@ -273,10 +273,8 @@ class ChosenTerms(Terms):
     listed: Array
 
     def __init__(
-        self, d: Any, products: Sequence[Product] = (), indicators: Inputs = (), owners: Inputs = ()
+        self, d: int, products: Sequence[Product], indicators: Inputs = (), owners: Inputs = ()
     ) -> None:
-        if isinstance(d, np.ndarray):  # Pickles of sweeps from release 0.1 give a table alone.
-            d, products = d.shape[1], products_in(d)
         self.products = sorted(set(products), key=_phi_order)
         self.listed = np.array([self.numbers[product] for product in products])
         self.d, self.D, self.Q = d, len(self.products), len(self.products[-1])
@@ -284,7 +282,7 @@ class ChosenTerms(Terms):
         self.indicators, self.owners = list(indicators), owners
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ChosenTerms, (self.d, self.as_listed(), self.indicators, self.owners)
+        return ListedTerms, (self.d, self.as_listed(), self.indicators, self.owners)
 
     def as_listed(self) -> list[Product]:
         return [self.products[k] for k in self.listing]
@@ -331,13 +329,13 @@ class ChosenTerms(Terms):
     def closed(self) -> bool:  # type: ignore[override]
         return all(lower >= 0 for rows in self._divisors.values() for lower, _, _ in rows)
 
-    def closure(self, most: int) -> "ChosenTerms | None":
+    def closure(self, most: int) -> "ListedTerms | None":
         """These terms, listed first, and all their divisors, unless they are more than `most`."""
         found = newest = set(self.products)
         while newest and len(found) <= most:
             newest = {term[:i] + term[i + 1 :] for term in newest for i in range(len(term))} - found
             found = found | newest
-        return ChosenTerms(self.d, [*self.products, *found]) if len(found) <= most else None
+        return ListedTerms(self.d, [*self.products, *found]) if len(found) <= most else None
 
     @cached_property
     def most_nonzero(self) -> int:
@@ -377,7 +375,7 @@ def terms_of(
     whole = all_terms(d, len(products[-1]))
     if not indicators and len(products) == whole.D and list(products) == whole.products:
         return whole
-    return ChosenTerms(d, products, indicators, owners)
+    return ListedTerms(d, products, indicators, owners)
 
 
 def split_products(inputs: Array, degrees: Array) -> tuple[Product, ...]:

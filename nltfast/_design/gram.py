@@ -21,7 +21,7 @@ from nltfast._algebra.plans import (
     uses_moments,
 )
 from nltfast._algebra.systems import absorb
-from nltfast._algebra.terms import AllTerms, ChosenTerms, Terms
+from nltfast._algebra.terms import AllTerms, ListedTerms, Terms
 from nltfast._design.statistics import extent_of
 from nltfast._passes.job import Job
 from nltfast._sources.blocks import Block
@@ -39,7 +39,7 @@ _LARGEST_PLAN = 3000
 def gram_cost(terms: Terms) -> int:
     """The multiply-adds of ZᵀZ for each row, in the basis of the first pass."""
     dense = entry_count(terms, isinstance(terms, AllTerms))
-    if isinstance(terms, ChosenTerms) and terms.indicators and terms.closed:
+    if isinstance(terms, ListedTerms) and terms.indicators and terms.closed:
         return min(dense, _SCATTER * terms.most_nonzero**2 // 2)
     return dense
 
@@ -47,7 +47,7 @@ def gram_cost(terms: Terms) -> int:
 def plan_of_levels(basis: Basis) -> LevelPlan | None:
     """For summing only the nonzero terms of a row, where that is the cheaper way."""
     terms = basis.terms
-    if not (isinstance(terms, ChosenTerms) and terms.indicators and basis.is_plain):
+    if not (isinstance(terms, ListedTerms) and terms.indicators and basis.is_plain):
         return None
     keeps_zeros = not basis.centre[terms.indicators].any()
     return level_plan(terms) if keeps_zeros and gram_cost(terms) < terms.D**2 // 2 else None

@@ -17,7 +17,7 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.double_double import DoubleDoubleBasis
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._algebra.terms import ChosenTerms, Terms, all_terms, split_products
+from nltfast._algebra.terms import ListedTerms, Terms, all_terms, split_products
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.function import FunctionMaps
 from nltfast._design.maps.inputs import InputMaps
@@ -146,7 +146,7 @@ def _from_fields(kind: Any, stored: Mapping[str, Any]) -> Any:
 def _encoded_terms(terms: Terms) -> State:
     """Φ_Q needs no list."""
     stored: State = {"d": terms.d, "Q": terms.Q}
-    if isinstance(terms, ChosenTerms):
+    if isinstance(terms, ListedTerms):
         products = terms.as_listed()
         stored["inputs"] = np.array([j for product in products for j in product], np.int32)
         stored["degrees"] = np.array(list(map(len, products)), np.int32)
@@ -159,7 +159,7 @@ def _read_terms(stored: State) -> Terms:
         return all_terms(d, stored["Q"])
     if not ((inputs >= 0) & (inputs < d)).all():
         raise ValueError("a term has an input that the model lacks")
-    return ChosenTerms(d, split_products(inputs, stored["degrees"]))
+    return ListedTerms(d, split_products(inputs, stored["degrees"]))
 
 
 def _read_basis(stored: State) -> Basis:

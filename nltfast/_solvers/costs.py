@@ -40,7 +40,7 @@ _LASSO_GRADIENTS = 100
 
 def require_room(solver: PenalizedSolver, terms: Terms, targets: int) -> None:
     """Before any pass. Without a penalty, only a factor can tell which terms are dependent."""
-    if solver.is_penalized and not solver.bounds:
+    if solver.is_penalized and not solver.is_constrained:
         remedy = "Lower Q, use fewer inputs, or let fit_sparse choose the terms."
         require_memory(iterative_bytes(terms.D, targets), terms.D, "the weights", remedy)
     else:

@@ -11,7 +11,7 @@ from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.fold_systems import FoldSystems
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.systems import System, Triangle
-from nltfast._algebra.terms import ChosenTerms
+from nltfast._algebra.terms import ListedTerms
 from nltfast._design.design import Design, require_gram_memory
 from nltfast._losses import Loss
 from nltfast._solvers.class_systems import contrasts, in_unknowns
@@ -50,7 +50,7 @@ class Quadratic(NamedTuple):
             cholesky = factorize(system.gram())
             A, b = cholesky.least_squares_form(system.projections)
             # Some levels are known to depend on earlier ones, so no rounding hides those.
-            known = terms.redundant.repeat(C.shape[1]) if isinstance(terms, ChosenTerms) else False
+            known = terms.redundant.repeat(C.shape[1]) if isinstance(terms, ListedTerms) else False
             sound = all(cholesky.kept | known) and cholesky.inverse_norm(size) <= _GRAM_LIMIT
         if basis is not stated or scores > 1:
             A = A @ np.kron(stated.change_to(basis), C.T)

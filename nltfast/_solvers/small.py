@@ -34,7 +34,7 @@ _CENTRED = 3e-15
 
 
 def is_small(solver: Solver, reader: Reader, terms: Terms) -> bool:
-    if type(solver) is not LeastSquares or solver.l1 or solver.bounds or reader.targets > 1:
+    if type(solver) is not LeastSquares or solver.l1 or solver.is_constrained or reader.targets > 1:
         return False
     if solver.alpha and not (solver.penalty == Penalty() and is_always_direct(terms)):
         return False

@@ -61,7 +61,7 @@ class SmoothSolver(IterativeSolver):
 
     def without_minimum(self, design: Design, loss: Loss) -> Solution | None:
         """Where every y needs an infinite score, as counts of 0 do, and the constant is free."""
-        held = self.bounds or (self.penalize_intercept and self.is_penalized)
+        held = self.is_constrained or (self.penalize_intercept and self.is_penalized)
         if held or loss.classifies or not design.terms.has_constant:
             return None
         low, high = design.statistics.y_low, design.statistics.y_high
@@ -197,7 +197,7 @@ class _RobustSeries(_Series):
             if width <= self.floor or (gap <= _GAP * fit.objective and width <= _NARROW * median):
                 break
             width = max(min(width / _SHRINK, median), self.floor)
-        if not self.solver.bounds:  # The limit may lie beyond one.
+        if not self.solver.is_constrained:  # The limit may be ruled out.
             limit = self.measured_by(loss, self.extrapolated(0.0))
             fit = min(fit, limit, key=lambda each: each.objective)
         return self.result(fit.with_progress(solver=f"{fit.progress.solver}, smoothed"))

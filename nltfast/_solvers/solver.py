@@ -194,6 +194,11 @@ class PenalizedSolver(Solver):
     def is_penalized(self) -> bool:
         return self.alpha > 0 or self.l1 > 0
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether some weights are ruled out, so that no shortcut may assume a free minimum."""
+        return bool(self.bounds)
+
 
 @dataclass(frozen=True, eq=False)
 class IterativeSolver(PenalizedSolver):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from nltfast._algebra import basis
 from nltfast._algebra.dual import inner_products
 from nltfast._algebra.layers import layers_of
-from nltfast._algebra.terms import ChosenTerms, all_terms
+from nltfast._algebra.terms import ListedTerms, all_terms
 
 
 @pytest.mark.parametrize(("d", "Q"), [(2, 1), (2, 9), (70, 2), (9, 3), (12, 4), (5, 5)])
@@ -29,7 +29,7 @@ def test_products_without_the_matrix(random, monkeypatch, d, Q):
 @pytest.mark.parametrize(("d", "Q"), [(50, 2), (16, 3), (9, 5)])
 def test_products_of_chosen_terms(random, d, Q):
     products = [each for each in all_terms(d, Q).products if not each or random.random() < 0.8]
-    terms = ChosenTerms(d, products)
+    terms = ListedTerms(d, products)
     X, r = random.normal(size=(60, d)), random.normal(size=(2, 60))
     Z = np.column_stack([X[:, list(each)].prod(axis=1) for each in products])
     assert layers_of(terms)

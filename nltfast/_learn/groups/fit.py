@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nltfast._algebra.terms import ChosenTerms, Terms
+from nltfast._algebra.terms import ListedTerms, Terms
 from nltfast._design.maps.columns import ColumnMaps
 from nltfast._design.maps.learning import with_maps
 from nltfast._design.maps.request import Request
@@ -83,8 +83,8 @@ def fit_groups(
     with running(reader, Execution(threads, progress)) as runner:
         reader = with_maps(runner, request, has_labels=False).reader
         schema, chosen = Schema.of(reader), terms_for(reader, Q, terms, penalized=False)
-        if isinstance(chosen, ChosenTerms):  # Each group centres its flags like any other input.
-            chosen = ChosenTerms(chosen.d, chosen.as_listed())
+        if isinstance(chosen, ListedTerms):  # Each group centres its flags like any other input.
+            chosen = ListedTerms(chosen.d, chosen.as_listed())
         piece = whole_piece(reader, "numbers")
         block = piece and BlockSpec(reader.names, False, "numbers").block(piece, 0)
         if not (piece and block):
