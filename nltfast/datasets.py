@@ -61,7 +61,8 @@ def make_conic(
     0.0
     """
     weights = _BOUNDARIES[one_of("kind", kind, list(_BOUNDARIES))]
-    N, random = whole_number("N", N, 1), np.random.default_rng(whole_number("seed", seed))
+    N = whole_number("N", N, 1)
+    random = np.random.default_rng(whole_number("seed", seed))
     noise = non_negative("noise", noise)
     if noise > 1:
         raise ValueError(f"noise is the share of flipped labels, from 0 to 1; got {noise}.")
@@ -70,7 +71,9 @@ def make_conic(
         raise ValueError(
             f"margin={margin} leaves too little of the square; use {_WIDEST_MARGIN} or less."
         )
-    X, y, filled = np.empty((N, 2)), np.empty(N, np.int64), 0
+    X = np.empty((N, 2))
+    y = np.empty(N, np.int64)
+    filled = 0
     while filled < N:
         points = random.uniform(-1, 1, (min(N - filled, 1 << 16), 2))
         value, slope = _value_and_slope(weights, points)

@@ -106,7 +106,8 @@ class Basis:
             return csr_products.evaluate(X, self.terms, w)
         if self.has_program:
             return self._horner(w, X)
-        out, layers = np.empty((len(w), len(X))), layers_of(self.terms)
+        out = np.empty((len(w), len(X)))
+        layers = layers_of(self.terms)
         assert layers
         layers.evaluate(self._tiles(layers.lower, X), w, out)
         return out
@@ -222,7 +223,8 @@ class Basis:
 
     def convert(self, w: Array, source: "Basis") -> Array:
         """Our (D,) weights of a polynomial in another basis, whose terms ours begin with."""
-        source, w = source.over(self.terms), np.pad(w, (0, self.terms.D - len(w)))
+        source = source.over(self.terms)
+        w = np.pad(w, (0, self.terms.D - len(w)))
         same_frame = np.array_equal([source.centre, source.gain], [self.centre, self.gain])
         if not (source.is_plain and same_frame):
             w = source.to_monomials(w[:, None], self.centre, 1 / self.gain)[:, 0]

@@ -179,7 +179,8 @@ def invert(R: Array) -> Array:
     """Of an upper triangle."""
     if len(R) <= _STEP:
         return np.linalg.inv(R)
-    inverse, size = np.zeros(R.shape), _STEP if len(R) <= PANEL else PANEL
+    inverse = np.zeros(R.shape)
+    size = _STEP if len(R) <= PANEL else PANEL
     for start in range(0, len(R), size):
         panel = slice(start, start + size)
         inverse[panel, panel] = block = invert(R[panel, panel])

@@ -16,7 +16,8 @@ from nltfast._support.work import stretches
 def nonzero_terms(X: CsrRows, terms: DegreeRange) -> tuple[int, Array]:
     """Their number in all rows, and in each."""
     rows_with = np.bincount(X.counts)
-    counts, by_count = np.flatnonzero(rows_with).tolist(), np.zeros(len(rows_with), np.int64)
+    counts = np.flatnonzero(rows_with).tolist()
+    by_count = np.zeros(len(rows_with), np.int64)
     by_count[counts] = list(map(terms.count, counts))
     return sum(int(rows_with[n]) * int(by_count[n]) for n in counts), by_count[X.counts]
 
@@ -48,7 +49,9 @@ def expand_chosen(X: CsrRows, terms: Terms) -> Any:
     from scipy.sparse import csc_array, hstack
 
     parent, first, _, partials = terms.ancestry
-    inputs, layers, below = X.to_scipy().tocsc(), [csc_array(np.ones((len(X), 1)))], 0
+    inputs = X.to_scipy().tocsc()
+    layers = [csc_array(np.ones((len(X), 1)))]
+    below = 0
     for layer in terms.by_degree:
         factors = inputs[:, first[layer]]
         layers.append(factors * layers[-1][:, parent[layer] - below] if below else factors)

@@ -36,7 +36,8 @@ class DoubleDoubleBasis(IndirectBasis):
         return cls(*frame, inner=basis, transform=transform)
 
     def over(self, terms: Terms) -> "DoubleDoubleBasis":
-        transform, shared = as_dd(np.eye(terms.D)), min(terms.D, self.terms.D)
+        transform = as_dd(np.eye(terms.D))
+        shared = min(terms.D, self.terms.D)
         transform[:, :shared, :shared] = self.transform[:, :shared, :shared]
         return self.of(self.inner.over(terms), transform)
 
@@ -65,7 +66,8 @@ class DoubleDoubleBasis(IndirectBasis):
         return residuals, matmul_dd(transposed, gradient[:, :, None])[:, :, 0]
 
     def precise_rounding(self, X: Array, w: Array) -> Array:
-        sizes, parts = np.abs(self.transform[0]) @ np.abs(w), tiles(len(X), len(w), len(w))
+        sizes = np.abs(self.transform[0]) @ np.abs(w)
+        parts = tiles(len(X), len(w), len(w))
         return EPS**2 * np.concatenate([np.abs(self.inner.expand(X[p])) @ sizes for p in parts])
 
     def to_monomials(self, w: Array, centre: Array, scale: Array) -> Array:

@@ -35,7 +35,8 @@ def factored(terms: Terms) -> tuple[list[int], Terms]:
 
 def inner_products(left: list[Array], right: list[Array]) -> list[Array | float]:
     """Φ_q(a)·Φ_q(b) for q up to Q and all rows, from their powers 1 to Q by Newton's identities."""
-    P, H = [a @ b.T for a, b in zip(left, right, strict=True)], list[Array]()
+    P = [a @ b.T for a, b in zip(left, right, strict=True)]
+    H = list[Array]()
     for q in range(1, len(P) + 1):
         layer = P[q - 1].copy()
         for k in range(1, q):

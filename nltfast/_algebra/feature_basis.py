@@ -39,8 +39,11 @@ class FeatureTerms(Terms):
     def __init__(
         self, d: int, features: Sequence[Feature], reads: Sequence[int], factors: Array
     ) -> None:
-        self.d, self.D, self.factors = d, len(factors), frozen(factors, np.int32)
-        self.features, self.reads = tuple(features), tuple(map(int, reads))
+        self.d = d
+        self.D = len(factors)
+        self.factors = frozen(factors, np.int32)
+        self.features = tuple(features)
+        self.reads = tuple(map(int, reads))
         self.parts = list(zip(self.features, self.reads, strict=True))
         widths = [feature.width for feature in self.features]
         self.feature_of = np.repeat(np.arange(len(widths)), widths)

@@ -154,7 +154,9 @@ class _Tree:
         yield START, ZERO, 0
         yield from ((STORE, slot, 0) for slot in range(sums, stack))
         for partial, depth, leaves in self._walk():
-            factor, product, value = self._factor[partial], stack + 2 * depth, stack + 2 * depth + 1
+            factor = self._factor[partial]
+            product = stack + 2 * depth
+            value = stack + 2 * depth + 1
             self.slots = max(self.slots, value + 1)
             if leaves is None:
                 for times, into in (product - 2, sums + factor), (factor, value - 2):

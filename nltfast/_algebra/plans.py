@@ -188,7 +188,8 @@ def _divided_cost(divisors: Sequence[int], Q: int, targets: int) -> float:
     for divisor in divisors:
         left = np.convolve(left, degrees % divisor == 0)[: 2 * Q + 1]
         right = np.convolve(right, degrees < divisor)[: 2 * Q + 1]
-    partials, within = left.sum() + right.sum() + targets * left[: Q + 1].sum(), right.cumsum()
+    partials = left.sum() + right.sum() + targets * left[: Q + 1].sum()
+    within = right.cumsum()
     if partials > (2 + targets) * math.comb(Q + len(divisors), Q):
         return math.inf
     counts = np.concatenate([left, targets * left[: Q + 1]]).astype(int)
@@ -209,7 +210,8 @@ def _monomials(exponents: Sequence[range], top: int) -> _Monomials:
     parts = [np.zeros((4, 1), int)]
     for j, allowed in enumerate(exponents):
         degree = np.concatenate([part[3] for part in parts])
-        partials, count = np.arange(len(degree)), len(degree)
+        partials = np.arange(len(degree))
+        count = len(degree)
         for _ in allowed[1:]:
             fits = degree + allowed.step <= top
             partials, degree = partials[fits], degree[fits] + allowed.step
@@ -224,7 +226,8 @@ def _divided(divisors: Sequence[int], Q: int, targets: int) -> _Staircase:
     The multiples make the left partial, and the remainders the right one. So there may be as few as
     twice the root of the number of moments.
     """
-    d, right = len(divisors), _monomials([range(each) for each in divisors], 2 * Q)
+    d = len(divisors)
+    right = _monomials([range(each) for each in divisors], 2 * Q)
     left = _monomials([range(0, 2 * Q + 1, each) for each in divisors], 2 * Q)
     right_partials = np.r_[0, len(left.parent) + np.arange(len(right.parent) - 1)]
     within = np.cumsum(np.bincount(right.degree, minlength=2 * Q + 1))

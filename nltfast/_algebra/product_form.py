@@ -41,7 +41,8 @@ class ProductForm(NamedTuple):
             return cls(basis.terms.subset(used), w_dd[0][:, used])
         centre, gain, mix = basis.centre, basis.gain, None
         if basis.mix is not None:
-            centre, gain, mix = 0 * centre, np.ones_like(gain), (centre, gain, basis.mix)
+            mix = centre, gain, basis.mix
+            centre, gain = np.zeros_like(centre), np.ones_like(gain)
         inputs, degrees = _factor_tables(basis.terms, used)
         top = np.zeros(basis.terms.d, int)
         np.maximum.at(top, inputs, degrees)
@@ -105,7 +106,8 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
     """As `np.unique` with its inverse, which is many times slower along an axis."""
     # Narrow integers get a radix sort.
     order = np.lexsort(table.T[::-1].astype(np.min_scalar_type(table.max(initial=0))))
-    table, begins, numbers = table[order], np.ones(len(table), bool), np.empty(len(table), int)
+    table = table[order]
+    begins, numbers = np.ones(len(table), bool), np.empty(len(table), int)
     begins[1:] = (table[1:] != table[:-1]).any(axis=1)
     numbers[order] = begins.cumsum() - 1
     return table[begins], numbers

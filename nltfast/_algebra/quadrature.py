@@ -49,7 +49,8 @@ def legendre(count: int) -> tuple[Array, Array]:
 
 def _gauss(starts: Array, stops: Array, count: int) -> tuple[Array, Array]:
     """The nodes and the weights, with a row for each panel."""
-    (nodes, weights), widths = legendre(count), (stops - starts)[:, None]
+    nodes, weights = legendre(count)
+    widths = (stops - starts)[:, None]
     return starts[:, None] + widths * nodes, widths * weights
 
 

@@ -62,7 +62,8 @@ class Substitution(NamedTuple):
     @np.errstate(all="ignore")
     def apply_dd(self, w: Array) -> tuple[Array, Array]:
         """In double-double, from decimals. It also marks the columns that kept all their digits."""
-        w, sizes, scales = np.array(w, order="C"), np.abs(w[0]), _to_dd(self.scales[:, None])
+        w = np.array(w, order="C")
+        sizes, scales = np.abs(w[0]), _to_dd(self.scales[:, None])
         for into, taken, amount in self._additions():
             w[:, into] = add_dd(w[:, into], multiply_dd(_to_dd(np.array(amount)), w[:, taken]))
             sizes[into] += abs(float(amount)) * sizes[taken]

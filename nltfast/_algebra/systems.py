@@ -47,7 +47,8 @@ class Factorization(NamedTuple):
         used = float(np.count_nonzero(cholesky.kept[:D]) - cholesky.held_count)
         if self.P is not None:
             share = self.system.transformed_gram(root)
-            used, R = float(share.trace()), cholesky_factor(share, PIVOT_FLOOR)
+            used = float(share.trace())
+            R = cholesky_factor(share, PIVOT_FLOOR)
             root = root @ (factorize(share).root() if R is None else R.T)
         if len(cholesky.dropped):
             root = with_dropped_zeroed(basis, cholesky, root)

@@ -277,7 +277,9 @@ class ListedTerms(Terms):
     ) -> None:
         self.products = sorted(set(products), key=_phi_order)
         self.listed = np.array([self.numbers[product] for product in products])
-        self.d, self.D, self.Q = d, len(self.products), len(self.products[-1])
+        self.d = d
+        self.D = len(self.products)
+        self.Q = len(self.products[-1])
         self.has_constant = () in self.numbers
         self.indicators, self.owners = list(indicators), owners
 

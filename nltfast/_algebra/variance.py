@@ -58,7 +58,8 @@ def multiplied_out(
     """
     # The constant is 0, the new functions follow, and then the factors, so that those sort last.
     count = len(form.owners) + 1
-    pieces, start = [(np.arange(count), np.arange(count), np.ones(count))], 0
+    pieces = [(np.arange(count), np.arange(count), np.ones(count))]
+    start = 0
     for each in triangles:
         factor, function = each.nonzero()
         numbers = np.where(function > 0, start + function, 0)

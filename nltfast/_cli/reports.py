@@ -81,7 +81,8 @@ def outline(model: Model) -> str:
 
 def in_full(model: Model) -> str:
     _stderr(model)  # A wide fit has them only once they are asked for.
-    report, table = model.report, as_text(list(model.describe()._parts(None, weight_digits="")))
+    report = model.report
+    table = as_text(list(model.describe()._parts(None, weight_digits="")))
     solver = f"Solved by {report.solver}, in {report.passes} pass(es) over the data"
     equation = model.equation(steps=report.best_round is not None)
     background = model._background

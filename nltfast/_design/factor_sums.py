@@ -33,7 +33,9 @@ class SumFactors(Job[FactorSums]):
         return self.form.factors.factors.size
 
     def step(self, block: Block) -> FactorSums:
-        X, weight, gaps = block.X, block.weight_or_ones(), block.missing_rows()
+        X = block.X
+        weight = block.weight_or_ones()
+        gaps = block.missing_rows()
         if len(gaps):
             X, weight = np.delete(X, gaps, axis=0), np.delete(weight, gaps)
         drawn = Subsample.of(block, self.rows_per_subsample) if self.rows_per_subsample else None

@@ -40,7 +40,8 @@ class CountMistakes(ScoringJob[Array]):
         if not alive.any():
             return np.zeros(len(self.w))
         # Iterates lie close together, so a row far from their boundaries is judged only once.
-        basis, (middle, radius) = self.basis, self._box
+        basis = self.basis
+        middle, radius = self._box
         values, at_first = basis.evaluate(X, np.array([middle, self.w[0]]))
         sizes = X - basis.centre
         unsigned = Basis(basis.terms, np.zeros(basis.terms.d), basis.gain)

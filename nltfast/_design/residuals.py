@@ -68,7 +68,8 @@ class SumResiduals(ScoringJob[Residuals]):
         return Residuals(gradient, np.where(held, 0.0, squares).sum(axis=1), held_out, rounding)
 
     def _precisely(self, block: Block, held: Array | None) -> tuple[Array, Array]:
-        residuals, gradient = np.empty((len(self.target), len(block.X))), np.empty_like(self.w)
+        residuals = np.empty((len(self.target), len(block.X)))
+        gradient = np.empty_like(self.w)
         for i, target in enumerate(self.target):
             y = np.zeros(len(block.X)) if target == NO_TARGET else block.y[:, target]
             weight = block.weight_or_ones() if held is None else block.weight_or_ones() * ~held[i]

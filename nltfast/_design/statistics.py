@@ -57,7 +57,8 @@ class ColumnSums(NamedTuple):
 
     def marginals(self, sums: Array, rows: int) -> Marginals:
         """Of some folds, whose sums these are. The ranges are those of all rows."""
-        (weight, first, second), d = sums, sums.shape[1]
+        weight, first, second = sums
+        d = sums.shape[1]
         centre, scale, mean = self.centre[:d], self.scale[:d], first / weight
         variance = second / weight - mean**2
         # A column that is constant on these rows alone is left with rounding noise.

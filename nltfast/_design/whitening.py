@@ -72,7 +72,9 @@ def whitened_design(runner: Runner, terms: Terms) -> Design | None:
 
 
 def _whitening_job(head: Block, terms: AllTerms) -> SumMoments | None:
-    linear, targets, least = terms.up_to(1), head.y.shape[1], _HARMFUL ** (1 / terms.Q)
+    linear = terms.up_to(1)
+    targets = head.y.shape[1]
+    least = _HARMFUL ** (1 / terms.Q)
     if _is_weakly_correlated(head.X, least):
         return None
     moments = SumMoments(linear, targets).step(head)
@@ -103,7 +105,8 @@ def _design_if_suited(runner: Runner, job: SumMoments) -> Design | None:
     assert job.mix is not None
     moments, terms, d = runner.run(job), job.terms, job.terms.d
     basis = replace(frame_basis(terms, moments.centre, moments.scale), mix=job.mix)
-    gram, (_, mean, low, high) = moments.sums[0, gram_index(terms.up_to(1), True)], moments.extent
+    gram = moments.sums[0, gram_index(terms.up_to(1), True)]
+    _, mean, low, high = moments.extent
     statistics = Statistics.within(_unmixed(moments, gram, job.mix), terms)
     y_is_centred = np.square(mean - moments.centre)[d:] <= statistics.y_variance
     stretch = (high - low)[:d] * basis.gain

@@ -161,7 +161,8 @@ def lookup(x: Expr, values: Iterable[float], other: float) -> Expr:
 
 def broken_line(x: Expr, knots: Iterable[float], heights: Iterable[float]) -> Expr:
     """Linear between the knots, and flat beyond them."""
-    knots, heights = tuple(map(float, knots)), tuple(map(float, heights))
+    knots = tuple(map(float, knots))
+    heights = tuple(map(float, heights))
     if knots == heights:
         return clip(x, knots[0], knots[-1])
     return node("broken_line", x, data=(knots, heights))

@@ -132,7 +132,8 @@ def simpler(x: Expr) -> Expr:
         case "mod":
             # The period in two parts, whose products with the whole turns are exact.
             period = x.args[1].data
-            turns, coarse = floor(u / period), float(np.float32(period))
+            turns = floor(u / period)
+            coarse = float(np.float32(period))
             return total([u, -coarse * turns, (coarse - period) * turns])
         case "clip":
             low, high = x.data

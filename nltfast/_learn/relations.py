@@ -132,7 +132,8 @@ def _rules_them_out(fit: Solution) -> bool:
         return False
     cholesky, terms = own.cholesky, fit.basis.terms
     if own.P is None:  # A dropped term has the distance 0.
-        linear, distances = terms.count(1), cholesky.distances[: terms.count(2)].tolist()
+        linear = terms.count(1)
+        distances = cholesky.distances[: terms.count(2)].tolist()
         return not any(
             0 < distance * (_LINEAR if term < linear else _QUADRATIC) < 1
             for term, distance in enumerate(distances)
@@ -185,7 +186,8 @@ def _near_relations(
 
 def _unmixed(systems: FoldSystems, terms: Terms) -> tuple[Basis, Array]:
     """A basis of these terms, and its ZᵀZ. A mix would hide how close the inputs are."""
-    basis, gram = systems.basis.over(terms), systems.training().gram(terms.D)
+    basis = systems.basis.over(terms)
+    gram = systems.training().gram(terms.D)
     if basis.mix is None:
         return basis, gram
     T = np.linalg.inv(basis.change_to(basis))

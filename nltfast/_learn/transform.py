@@ -35,7 +35,9 @@ class Monomials(RowFunction):
     remedy = "Pass a memmap as out=, or lower Q. The learners need no matrix at all."
 
     def __init__(self, terms: Terms, dtype: DTypeLike, order: Literal["C", "F"] = "C") -> None:
-        self._basis, self.dtype, self.order = Basis.raw(terms), np.dtype(dtype), order
+        self._basis = Basis.raw(terms)
+        self.dtype = np.dtype(dtype)
+        self.order = order
         if self.dtype.kind != "f":
             raise ValueError(f"The result must be of a floating-point type; got {self.dtype}.")
         self.D = terms.D if isinstance(terms.listed, slice) else len(terms.listed)

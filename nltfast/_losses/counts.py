@@ -80,7 +80,8 @@ class NegativeBinomial(LogLink):
         def slope(logarithm: float) -> float:
             return total(_SlopeByTheta(math.exp(logarithm)))
 
-        least, most = math.log(_LEAST_THETA), math.log(_MOST_THETA * max(y_mean, 1.0))
+        least = math.log(_LEAST_THETA)
+        most = math.log(_MOST_THETA * max(y_mean, 1.0))
         here, step = (math.log(self.theta), 0.02) if self.theta else (0.0, 1.0)
         step = math.copysign(step, slope(here))
         while True:
@@ -165,7 +166,8 @@ class Binomial(Loss):
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
         # By way of the less likely outcome, which keeps its digits at either end.
-        odds, likelier = np.exp(-np.minimum(np.abs(score), LARGEST_EXPONENT)), score > 0
+        odds = np.exp(-np.minimum(np.abs(score), LARGEST_EXPONENT))
+        likelier = score > 0
         rarer, miss = odds / (1 + odds), np.subtract(likelier, y)
         value = np.log1p(odds) + miss * score
         return value, miss + (1 - 2 * likelier) * rarer, rarer * (1 - rarer)

@@ -117,7 +117,9 @@ class Tweedie(LogLink):
         return np.where(count > counts[-1], of_many, mean * np.interp(count, counts, quantiles))
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        down, up, score = self.power - 1, 2 - self.power, np.maximum(score, -LARGEST_EXPONENT)
+        down = self.power - 1
+        up = 2 - self.power
+        score = np.maximum(score, -LARGEST_EXPONENT)
         falling, rising = y * np.exp(-down * score), np.exp(up * score)
         return falling / down + rising / up, rising - falling, down * falling + up * rising
 
@@ -131,7 +133,9 @@ def _sums_of_amounts(shape: float, share: float) -> tuple[Array, Array]:
     fewest = -np.log(share)  # Up to here, that share of the sums is 0.
     counts = fewest + np.geomspace(fewest / 1000, _MANY_AMOUNTS, 120)
     k = np.arange(1, 2 * _MANY_AMOUNTS)[:, None]
-    chances, low, step = poisson.pmf(k, counts), np.full(len(counts), -30.0), 30.0
+    chances = poisson.pmf(k, counts)
+    low = np.full(len(counts), -30.0)
+    step = 30.0
     while step > 1e-5:  # Bisection, on the quantile's logarithm.
         sums = np.exp(low + step) * counts * shape
         below = np.exp(-counts) + np.sum(chances * gammainc(k * shape, sums), axis=0)

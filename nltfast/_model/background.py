@@ -140,7 +140,9 @@ class Background:
 
     @cached_property
     def observed(self) -> Observed:
-        fitted, domain, (subsample, covariance, _) = self.fitted, self.fitted.domain, self._evidence
+        fitted = self.fitted
+        domain = self.fitted.domain
+        subsample, covariance, _ = self._evidence
         if domain.evidence is None:
             return domain.observed or Observed()
         with serial_blas(), np.errstate(all="ignore"):

@@ -101,7 +101,8 @@ class FittedColumn:
             return np.append(self.level_shares, 0.0)[
                 np.where(gaps, len(self.levels), x).astype(int)
             ]
-        (rule, is_listed), shares = self.distribution, np.where(gaps, self.gap_share, np.nan)
+        rule, is_listed = self.distribution
+        shares = np.where(gaps, self.gap_share, np.nan)
         if rule is None or gaps.all():
             return shares
         points, place = np.unique(self._coordinates(x[~gaps]), return_inverse=True)
@@ -130,7 +131,9 @@ class FittedColumn:
         return np.append(values, np.nan) if self.own.flagged else values
 
     def _numbers(self) -> Array:
-        (rule, is_listed), (low, high), period = self.distribution, self.range, self.map.period
+        rule, is_listed = self.distribution
+        low, high = self.range
+        period = self.map.period
         if period and rule and is_listed:
             return np.sort(low + (rule.nodes - low) % period)
         if period:
@@ -176,7 +179,8 @@ class FittedColumn:
         if np.ndim(values) > 1 or not np.size(values):
             raise ValueError(f"{label} must be a list of one or more values; got {values!r:.80}.")
         cells = np.atleast_1d(values if hasattr(values, "dtype") else np.array(values, object))
-        gaps, x = is_missing(cells), np.full(len(cells), np.nan)
+        gaps = is_missing(cells)
+        x = np.full(len(cells), np.nan)
         if gaps.any() and self.own.fill is None:
             raise ValueError(
                 f'{label} has a gap, which takes a model fitted with missing="indicate".'
@@ -193,7 +197,8 @@ class FittedColumn:
                     f"{list(self.levels[:20])}."
                 )
             return self.levels.index(level_name(given))
-        value, dated = float(given) if isinstance(given, Real) else math.nan, self.own.dated
+        value = float(given) if isinstance(given, Real) else math.nan
+        dated = self.own.dated
         if dated and looks_like_date(given):
             with contextlib.suppress(ValueError):
                 value = seconds_of(given)

@@ -178,7 +178,9 @@ class _ScaledQuadratic(NamedTuple):
     def _without_centre(self) -> Conic:
         f, bend = self.f, self.f.bends()[0]
         u, v = f.axis(bend)
-        across, along, angle = f.x * u + f.y * v, f.y * u - f.x * v, self._raw_angle(-v, u)
+        across = f.x * u + f.y * v
+        along = f.y * u - f.x * v
+        angle = self._raw_angle(-v, u)
         offset = -across / (2 * bend)
         extreme = f.one + across * offset / 2
         residue = _RESIDUE * (abs(across) + abs(bend * extreme).sqrt())
@@ -189,7 +191,9 @@ class _ScaledQuadratic(NamedTuple):
         return Conic("parallel lines", angle=angle) if extreme * bend < 0 else Conic("constant")
 
     def _centred(self) -> Conic:
-        f, (strong, weak), middle = self.f, self.f.bends(), self.f.centre()
+        f = self.f
+        strong, weak = self.f.bends()
+        middle = self.f.centre()
         value, saddle = f.about(middle).one, strong * weak < 0
         x, y = (float(self.origin[j] + self.unit[j] * middle[j]) + 0.0 for j in (0, 1))
         forgiven = (self.blur if saddle else self.speck) * abs(weak)
@@ -199,7 +203,8 @@ class _ScaledQuadratic(NamedTuple):
             return Conic("constant")
         raw = f.in_units(1 / self.unit[0], 1 / self.unit[1])
         first, second = sorted(raw.bends(), key=lambda bend: value / bend)
-        a, b = abs(value / first).sqrt(), abs(value / second).sqrt()
+        a = abs(value / first).sqrt()
+        b = abs(value / second).sqrt()
         if not saddle and a - b <= (self.tol + _ROUNDING) * a:
             return Conic("circle", (x, y), (float(a), float(b)))
         kind = "hyperbola" if saddle else "ellipse"

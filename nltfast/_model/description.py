@@ -129,7 +129,9 @@ class Description(Shown):
         def own(values: Any) -> float:
             return np.ravel(values)[target]
 
-        r2, adjusted, test = own(self.r2), own(self.r2_adjusted), self.lack_of_fit
+        r2 = own(self.r2)
+        adjusted = own(self.r2_adjusted)
+        test = self.lack_of_fit
         if not math.isnan(r2) and not self._fitted.loss.joint:
             text = f"R^2: {r2:.6g}" if self._fitted.classes is None else f"McFadden's R^2: {r2:.6g}"
             yield text if math.isnan(adjusted) else f"{text}, adjusted {adjusted:.6g}"

@@ -71,7 +71,8 @@ class Domain(NamedTuple):
         return sizes / distance ** self.relation_degrees[:, None]
 
     def inspect(self, basis: Basis, X: Array, ranges: Array, start: int) -> Findings:
-        breaches, first = np.zeros(len(self.relations)), np.full(len(self.relations), np.inf)
+        breaches = np.zeros(len(self.relations))
+        first = np.full(len(self.relations), np.inf)
         if len(breaches):
             broken = self.excess(basis, X) > 1
             breaches = broken.sum(axis=1)

@@ -64,7 +64,9 @@ class Effect(Shown):
             yield "Only a part is shown. See to_frame() for all."
 
     def _column_parts(self, scores: Array) -> list[Part]:
-        [name], [labels], unit = self.columns, self._labels, self._unit
+        [name] = self.columns
+        [labels] = self._labels
+        unit = self._unit
         is_single, size = scores.shape[1] == 1, np.abs(scores).max()
         titles = ["adds", *unit.factor_title] if is_single else unit.targets[:MOST_TARGETS]
         table = [[name, *titles, "rows"]]
@@ -76,8 +78,10 @@ class Effect(Shown):
         return [f"What {name} adds to {unit.name()}{base}.", table]
 
     def _pair_parts(self, scores: Array) -> list[Part]:
-        (first, second), (down, across) = self.columns, self._labels
-        chosen, size = _spread(len(across), _MOST_ACROSS), np.abs(scores[..., 0]).max()
+        first, second = self.columns
+        down, across = self._labels
+        chosen = _spread(len(across), _MOST_ACROSS)
+        size = np.abs(scores[..., 0]).max()
         table = [[f"{first} \\ {second}", *(across[k] for k in chosen)]]
         for k in _spread(len(down), _MOST_LINES):
             table.append([down[k], *number_text(scores[k, chosen, 0], size)])

@@ -71,7 +71,8 @@ def _lines(fitted: Fitted, inputs: list[Expr], raw: bool, flat: bool) -> list[Ex
 def _round_frame(fitted: Fitted) -> tuple[Array, Array]:
     """A centre and a scale of few digits that take each fitted range to about [-1, 1]."""
     lows, highs = fitted.domain.low.tolist(), fitted.domain.high.tolist()
-    centre, scale = np.zeros(len(lows)), np.ones(len(lows))
+    centre = np.zeros(len(lows))
+    scale = np.ones(len(lows))
     for j, (low, high) in enumerate(zip(lows, highs, strict=True)):
         if not fitted.basis.terms.closed:
             low, high = -max(-low, high), max(-low, high)

@@ -127,7 +127,8 @@ class Explanation(Shown):
 
     def _row_parts(self, target: int) -> list[Part]:
         unit, reasons = self._unit, self._reasons(target, _MOST_REASONS)
-        base, scores = np.ravel(self.base)[target], np.ravel(self.base + self.values[0].sum(axis=0))
+        base = np.ravel(self.base)[target]
+        scores = np.ravel(self.base + self.values[0].sum(axis=0))
         lines = [Reason("base", "", base), *reasons, Reason("score", "", scores[target])]
         size = max(abs(reason.value) for reason in reasons)
         texts = number_text([base, scores[target]], size)
@@ -211,7 +212,8 @@ class Contributions(Values):
 
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Findings:
         piece = piece._replace(X=spec.numbers(piece.X, "X", start))
-        values, scores = out[first : first + len(piece.X)], self._scores.allocate(len(piece.X))
+        values = out[first : first + len(piece.X)]
+        scores = self._scores.allocate(len(piece.X))
         found = self._scores.fill(spec, piece, start, scores, 0)
         block = spec.block(piece, start) if piece.roles else None
         offset = None if block is None else block.extras["offset"]

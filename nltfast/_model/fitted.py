@@ -171,7 +171,8 @@ class Fitted:
     def for_scoring(self) -> tuple[Basis, Array, Array]:
         """The basis, the weights and the relations, without the terms that a lasso has set to 0."""
         relations, targets = self.domain.relations, self.w.shape[1]
-        basis, w = self.basis, np.vstack([self.w[0], relations]) if len(relations) else self.w[0]
+        basis = self.basis
+        w = np.vstack([self.w[0], relations]) if len(relations) else self.w[0]
         if self.covariance is None:
             basis, w = basis.pruned(w)
         return basis, w[:targets], w[targets:]

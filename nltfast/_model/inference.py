@@ -182,7 +182,9 @@ def _test_each_term(table: Array, covariance: Covariance, listed: Any, level: fl
 
 def _test_all_terms(fitted: Fitted, covariance: Covariance, p: Array) -> tuple[Array, Array]:
     """Of whether the constant alone would do. `p` is that of each term, as they are listed."""
-    terms, tested, F = fitted.basis.terms, fitted.kept.copy(), np.full(p.shape[1], np.nan)
+    terms = fitted.basis.terms
+    tested = fitted.kept.copy()
+    F = np.full(p.shape[1], np.nan)
     tested[: int(terms.has_constant)] = False
     count = int(tested.sum())
     if not count or fitted.held.any():

@@ -78,7 +78,8 @@ class Sample:
         self._is_new[:, 1:] = self._sorted[:, 1:] != self._sorted[:, :-1]
 
     def points(self) -> Points:
-        x, (columns, rows) = self._sorted, self._sorted.shape
+        x = self._sorted
+        columns, rows = self._sorted.shape
         present = np.count_nonzero(x < np.inf, axis=1)
         are_whole = (x == np.rint(x)).all(axis=1)
         most = np.minimum(
@@ -149,7 +150,8 @@ def _gauss_points(x: Array, share: Array, heads: Array) -> tuple[Array, Array]:
     for _ in range(3):
         weighted = weighted * u
         sums.append(np.add.reduceat(weighted, heads))
-    mass, (mean, second, third) = sums[0], np.divide(sums[1:], sums[0])
+    mass = sums[0]
+    mean, second, third = np.divide(sums[1:], sums[0])
     variance = np.maximum(second - mean**2, 0.0)
     shift = (third - 3 * mean * variance - mean**3) / np.where(variance > 0, 2 * variance, np.inf)
     radius = np.sqrt(variance + shift**2)

@@ -93,7 +93,8 @@ class Values(RowFunction):
     def fill(self, spec: BlockSpec, piece: Piece, start: int, out: Array, first: int) -> Any:
         """Returns `Findings`, unless the rows are ordinary."""
         X, fitted = spec.numbers(piece.X, "X", start), self.fitted
-        rows, (basis, w, _) = out[first : first + len(X)], fitted.for_scoring
+        rows = out[first : first + len(X)]
+        basis, w, _ = fitted.for_scoring
         in_place = rows[None] if rows.ndim == len(w) == 1 and rows.dtype == float else None
         if isinstance(X, CsrRows):
             scores, is_ordinary = basis.evaluate(X, w), False

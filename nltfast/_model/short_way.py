@@ -58,12 +58,15 @@ def score_array(function: Values, X: Any, threads: Any, progress: Any) -> Any:
 
 def _score_many(function: Values, X: Array, threads: Any, progress: Any) -> Any:
     """In equal parts, which end together. The results do not depend on them."""
-    (n, d), targets = X.shape, function.fitted.schema.targets
+    n, d = X.shape
+    targets = function.fitted.schema.targets
     work = n * (function.cost * targets + _WORK_PER_INPUT * d)
     threads = min(thread_count(threads), math.isqrt(work // _START_WORK) or 1)
     cuts = max(n * targets // _MOST_SCORES[type(function)], work // _MOST_WORK)
     count = threads * (1 + cuts // threads)
-    rows, out, found = -(-n // count), function.allocate(n), []
+    rows = -(-n // count)
+    out = function.allocate(n)
+    found = []
 
     def fill(start: int) -> Any:
         return function.fill(_SPEC, Piece(X[start : start + rows]), start, out, start)

@@ -69,7 +69,8 @@ class SumShares(SumRows[Array]):
         return 2 * self.orthonormal.size
 
     def step(self, block: Block) -> Array:
-        (counts, u), D = self.by_row(block), len(self.orthonormal)
+        counts, u = self.by_row(block)
+        D = len(self.orthonormal)
         # This spares nearly all rows of a large fit the D² operations below.
         probes = np.random.default_rng(0).normal(size=(_PROBES, D)) @ self.orthonormal.T
         rough_leverage = u * np.square(self.basis.evaluate(block.X, probes)).mean(axis=0)

@@ -46,7 +46,8 @@ def usual_size(fitted: Fitted) -> Array:
 
 def accurate_form(fitted: Fitted) -> ProductForm:
     """A form whose expression agrees with `predict`, or else DigitsLost."""
-    form, (low, high) = ProductForm.of(fitted.basis, fitted.w), fitted.domain.ranges
+    form = ProductForm.of(fitted.basis, fitted.w)
+    low, high = fitted.domain.ranges
     if isinstance(fitted.basis, DoubleDoubleBasis):
         forms = form, ProductForm.in_powers(fitted.basis, fitted.w, low, high)
         errors = [EPS * np.max(f.term_sizes(low, high) / usual_size(fitted)) for f in forms]

@@ -101,7 +101,8 @@ def map_rows(reader: Reader, function: RowFunction, execution: Execution) -> Any
     """An array of all results, which is a lazy one for Dask's partitions."""
     if not reader.partitions:
         return function.finish(_all_results(function, execution, reader))
-    array, (parts, lengths, _) = import_extra("dask.array", "dask"), reader.partitions
+    array = import_extra("dask.array", "dask")
+    parts, lengths, _ = reader.partitions
     reader.require_fixed_order("the results")
     task = functools.partial(_all_results, function, Execution(threads=1, progress=False))
     like = np.empty((0, *function.shape), function.dtype)

@@ -240,7 +240,8 @@ def _checked(cv: Any) -> int | str | Array | Pairs:
         if given.ndim != 1 or (given != given).any():
             raise ValueError("cv must hold one fold number for each row, with none missing.")
         labels, numbers = np.unique(given, return_inverse=True)
-        count, cv = len(labels), numbers.astype(np.min_scalar_type(max(len(labels) - 1, 0)))
+        count = len(labels)
+        cv = numbers.astype(np.min_scalar_type(max(len(labels) - 1, 0)))
     if not 2 <= count <= MOST_FOLDS:
         raise ValueError(
             f"cv gives {count} fold(s), and it takes 2 to {MOST_FOLDS}. Group the rows into "

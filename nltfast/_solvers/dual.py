@@ -136,6 +136,7 @@ class DualGradients(PenalizedSolver):
         a, products = conjugate_gradients(product, inverse.__mul__, b, goal, _MOST_PRODUCTS)
         w = start + combine(a)
         w[0, 0] += level(y - image(a))
-        first, end = np.linalg.norm(objective.at(start).gradient), objective.at(w)
+        first = np.linalg.norm(objective.at(start).gradient)
+        end = objective.at(w)
         share = float(np.linalg.norm(end.gradient) / first) if first and b.any() else 0.0
         return end, share, products

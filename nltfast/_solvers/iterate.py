@@ -156,7 +156,8 @@ def _nested(
     marginals: Marginals,
 ) -> Iterator[Iterate]:
     """The factor of the top degree holds that of each lower one. Arrays have the degrees first."""
-    (system, _, rounding, cholesky, projections), top = factorization, systems.basis
+    system, _, rounding, cholesky, projections = factorization
+    top = systems.basis
     bases = [top.over(top.terms.up_to(problem.degree)) for problem in problems]
     sizes = np.array([basis.terms.D for basis in bases])
     w = np.zeros((len(bases), len(systems.y_centre), top.terms.D))
@@ -170,7 +171,8 @@ def _nested(
         held_out, noise = systems.held_out(problems[0].fold).squared_errors(w)
     noisy = ~(noise <= _NOISY * held_out).all(axis=1)
 
-    unit, condition = rounding.arithmetic, np.array(list(map(cholesky.inverse_norm, sizes)))
+    unit = rounding.arithmetic
+    condition = np.array(list(map(cholesky.inverse_norm, sizes)))
     y_norm = np.sqrt(np.maximum(system.squares, loss))
     y_norm[y_norm == 0] = np.inf
     length = _largest_share(w * cholesky.norms, y_norm)

@@ -104,7 +104,9 @@ class Lasso(SmoothSolver):
 
     def minimum(self, A: Array, b: Array, origin: Array, stated: Basis) -> tuple[Array, bool]:
         """Of ‖A·(w - origin) - b‖² and the penalties, and whether it was reached."""
-        b, w, reached = b + A @ origin, origin.copy(), True
+        b = b + A @ origin
+        w = origin.copy()
+        reached = True
         # A is triangular, so only its first rows hold the free intercepts, which can meet them.
         rows, free = (
             np.array(A.shape) // stated.terms.D * self.penalty.frees_intercept(stated.terms)
@@ -163,7 +165,8 @@ class _LassoStep(Step[Point]):
         """The terms in use and those that most want in, and whether that is all who do."""
         if self.solver.whole:
             return np.arange(w.shape[1]), True
-        in_use, pull = w.any(axis=0), np.abs(gradient).max(axis=0)
+        in_use = w.any(axis=0)
+        pull = np.abs(gradient).max(axis=0)
         wanting = np.flatnonzero(~in_use & (pull > self.solver.l1 * (1 + _SLACK)))
         used = np.union1d(0, np.flatnonzero(in_use))
         strongest = wanting[np.argsort(-pull[wanting])[: max(len(used), _FEWEST_NEW)]]

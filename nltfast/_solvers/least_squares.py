@@ -184,7 +184,9 @@ class _Stage:
 
     def _evaluated_in_double_double(self, iterate: Iterate) -> Iterate:
         """The last stage with no pass: the same polynomial in the basis Z·T, whose R is R·T."""
-        (system, P, *_), D, design = iterate.factorization, iterate.D, self.design
+        system, P, *_ = iterate.factorization
+        D = iterate.D
+        design = self.design
         assert isinstance(system, Triangle)
         T = system.leading(D).gram_schmidt(P, iterate.kept, design.terms)[0]
         R = np.hstack([system.R[:, :D] @ T, system.R[:, D:]])
@@ -234,7 +236,9 @@ class _Stage:
 
 
 def as_solution(iterate: Iterate, remedy: str = REMEDY) -> StagedSolution:
-    (w, residue), method, whole = iterate.w, iterate.systems.method, iterate.is_whole
+    w, residue = iterate.w
+    method = iterate.systems.method
+    whole = iterate.is_whole
     return StagedSolution(
         iterate.basis,
         w,

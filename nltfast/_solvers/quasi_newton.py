@@ -30,7 +30,10 @@ _MOST_STEPS, _MOST_SAMPLE_HESSIANS = 30, 6
 # Far from the minimum a Hessian is of less use, and is charged at least this many gradients.
 _ROUGH_PRICE = 4
 # A sample has this share of the rows, within these limits for each unknown, and these cells.
-_SHARE, _FEWEST_EACH, _MOST_EACH, _MOST_CELLS = 1 / 16, 50, 2000, 1 << 20
+_SHARE = 1 / 16
+_FEWEST_EACH = 50
+_MOST_EACH = 2000
+_MOST_CELLS = 1 << 20
 _PROBES = 2
 # A sample has misled if all rows would gain this share of the objective by one more step.
 _MISLED = 0.1
@@ -91,7 +94,8 @@ def approach(objective: NewtonObjective, w: Array, tol: float, warm: bool) -> Ar
         return w
     near = None if warm else _minimum_of_sample(objective, w)
     if near:
-        start, inverse = _by_slopes(objective).at(near.w + near.step, near), near.inverse()
+        start = _by_slopes(objective).at(near.w + near.step, near)
+        inverse = near.inverse()
         step = inverse(start.gradient)
         if np.vdot(start.gradient, step) / 2 < _MISLED * near.scale:
             w = _steps(objective, start, inverse, tol)

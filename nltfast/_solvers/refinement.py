@@ -73,7 +73,8 @@ def _probes(iterates: list[Iterate]) -> Iterator[Probe]:
     deficient = (each for each in iterates if not (each.kept.all() or each.systems.triangular))
     for cholesky, group in itertools.groupby(deficient, lambda each: each.factorization.cholesky):
         nested = list(group)
-        (system, _, rounding, _, _), basis = nested[-1].factorization, nested[-1].basis
+        system, _, rounding, _, _ = nested[-1].factorization
+        basis = nested[-1].basis
         w = probe(cholesky, basis.terms.D, rounding, system.column_norms() == 0)
         if w is not None:
             lower = basis.terms.up_to(basis.terms.degree_of(int(np.flatnonzero(w)[-1])))
@@ -102,7 +103,8 @@ def _residuals(
     polynomials: list[Iterate | Probe] = [*active, *probes]
     widest = max((each.basis for each in polynomials), key=lambda basis: basis.terms.D)
     edges = np.cumsum([0] + [each.w.shape[1] for each in polynomials])
-    places, w = list(map(slice, edges, edges[1:])), np.zeros((2, edges[-1], widest.terms.D))
+    places = list(map(slice, edges, edges[1:]))
+    w = np.zeros((2, edges[-1], widest.terms.D))
     for each, rows in zip(polynomials, places, strict=True):
         w[:, rows, : each.w.shape[2]] = each.w
     owners = active + [each.iterates[-1] for each in probes]

@@ -54,7 +54,8 @@ def solve_small(runner: Runner, terms: Terms, solver: Solver) -> tuple[Design, S
     block, alpha = runner.array_block(), solver.alpha
     if block is None:
         return None
-    (tree, index, settled), d = _tables(terms), terms.d
+    tree, index, settled = _tables(terms)
+    d = terms.d
     fit = _kernels.fit_small(
         block.X, block.y[:, 0], block.weight, tree, index, INVERSE_LIMIT, LAST_DIGIT, alpha
     )

@@ -193,7 +193,8 @@ class _RobustSeries(_Series):
         while True:
             smoothed = smoothing.at(width)
             fit = self.measured_by(loss, self.fit(smoothed, rough=True))
-            median, gap = self.median(), self.total(fit, _DualityGap(smoothed))
+            median = self.median()
+            gap = self.total(fit, _DualityGap(smoothed))
             if width <= self.floor or (gap <= _GAP * fit.objective and width <= _NARROW * median):
                 break
             width = max(min(width / _SHRINK, median), self.floor)

@@ -34,7 +34,8 @@ _ALWAYS_DIRECT = 2e9
 
 
 def hessian_is_worthwhile(objective: NewtonObjective) -> bool:
-    direct, free = SoftmaxObjective(**vars(objective)), HessianFreeObjective(**vars(objective))
+    direct = SoftmaxObjective(**vars(objective))
+    free = HessianFreeObjective(**vars(objective))
     classes, design = direct.classes, direct.design
     needed = 64 * ((classes - 1) * design.terms.D) ** 2
     needed += math.comb(classes, 2) * direct.system_bytes
@@ -80,7 +81,8 @@ class SoftmaxObjective(NewtonObjective):
         few = terms.within(max(4 * CHEAP_FACTOR_TERMS // len(w), 1))
         if not few:
             return False
-        X, C = np.vstack([others, saturated]), contrasts(len(w))
+        X = np.vstack([others, saturated])
+        C = contrasts(len(w))
         Z = equal_rows(X, few)
         possible = self.loss.inverse_link(self.design.basis.evaluate(X, w)) >= SATURATED
         counts = possible.sum(axis=0)
@@ -96,7 +98,8 @@ class SoftmaxObjective(NewtonObjective):
 
     def completed(self, solution: Solution, point: NewtonPoint) -> Solution:
         """The terms' aliases are in the ridge fit's factor, while that has the same basis."""
-        basis, (classes, D) = solution.basis, solution.w.shape
+        basis = solution.basis
+        classes, D = solution.w.shape
         aliases = self.gram if basis is self.design.basis else None
         if not math.isfinite(point.condition):
             return replace(solution, factorization=aliases)

@@ -105,7 +105,8 @@ class DaskReader(Reader):
         super().__post_init__()
         if self.partitions is None:
             tables = list(self.tables.values())
-            shuffled, (by_table, lengths) = is_shuffled(tables), aligned(tables)
+            shuffled = is_shuffled(tables)
+            by_table, lengths = aligned(tables)
             labels = {role: (own.names, own.number_labels) for role, own in self.tables.items()}
             open_part = functools.partial(_open_part, labels, self.drops_missing, shuffled)
             parts = [delayed(open_part, *part) for part in zip(*by_table, strict=True)]

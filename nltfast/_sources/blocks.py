@@ -303,7 +303,8 @@ class CompletePieces:
             while len(piece.X):
                 room = self._rows - count
                 waiting.append(piece.cut(slice(room)))
-                count, piece = count + len(waiting[-1].X), piece.cut(slice(room, None))
+                count = count + len(waiting[-1].X)
+                piece = piece.cut(slice(room, None))
                 if count == self._rows:
                     yield _join(waiting)
                     waiting, count = [], 0

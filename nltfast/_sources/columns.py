@@ -99,7 +99,8 @@ def positions_by_label(wanted: Labels, present: Labels, place: str) -> list[int]
     """
     if not wanted or not present or (are_positions(wanted) and are_positions(present)):
         return None
-    names, others = list(map(str, wanted)), list(map(str, present))
+    names = list(map(str, wanted))
+    others = list(map(str, present))
     numbered = are_positions(wanted) or are_positions(present)
     alike = isinstance(wanted[0], str) == isinstance(present[0], str)
     if set(names) <= set(others) or (alike and not numbered):

@@ -84,7 +84,8 @@ class Learning(Estimator):
         predicted = self.predict(X, offset, *([] if exposure is None else [exposure]))
         if self.missing == "drop":  # A row with a gap is left out, as in `Model.error`.
             scored = ~is_missing(predicted).reshape(len(predicted), -1).any(axis=1)
-            y, predicted = np.asarray(y)[scored], np.array(predicted[scored].tolist())
+            y = np.asarray(y)[scored]
+            predicted = np.array(predicted[scored].tolist())
             sample_weight = None if sample_weight is None else np.asarray(sample_weight)[scored]
         measure = metrics.accuracy_score if base.is_classifier(self) else metrics.r2_score
         return float(measure(y, predicted, sample_weight=sample_weight))

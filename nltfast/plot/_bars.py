@@ -50,7 +50,8 @@ def importance(explained: Explanation | Model, ax: Axes | None = None) -> Axes:
         unit, background = ScoreUnit.of(fitted_of(explained)), explained._background
         columns, sizes = background.maps.columns, background.importance()
     sizes = sizes.reshape(len(columns), -1)
-    order, ax = np.argsort(-sizes.sum(axis=1), kind="stable")[:_MOST_BARS], axes_or_new(ax)
+    order = np.argsort(-sizes.sum(axis=1), kind="stable")[:_MOST_BARS]
+    ax = axes_or_new(ax)
     places, sizes = -np.arange(len(order)), sizes[order]
     if 1 < len(unit.targets) <= _MOST_IN_LEGEND:
         parts = zip(sizes.T, (sizes.cumsum(axis=1) - sizes).T, COLOURS, strict=False)
@@ -99,7 +100,9 @@ def explanation(
     t = explained._targets_by_score()[0] if target is None else names.index(level_name(target))
     reasons, base = explained._reasons(t, _MOST_REASONS), np.ravel(explained.base)[t]
     values = np.array([reason.value for reason in reasons])
-    places, ends, ax = -np.arange(len(values)), base + values.cumsum(), axes_or_new(ax)
+    places = -np.arange(len(values))
+    ends = base + values.cumsum()
+    ax = axes_or_new(ax)
     ax.barh(places, values, left=ends - values, color=[ORANGE if v > 0 else BLUE for v in values])
     ax.vlines(ends[:-1], places[1:], places[:-1], color=INK, linewidth=0.5)
     size = np.abs(values).max()
@@ -109,7 +112,8 @@ def explanation(
             text, (right, place), (3, 0), textcoords="offset points", va="center", size="small"
         )
     ax.axvline(base, color=INK, linewidth=0.8, linestyle=":")
-    low, high = min(base, ends.min()), max(base, ends.max())
+    low = min(base, ends.min())
+    high = max(base, ends.max())
     room = high - low or 1.0
     ax.set_xlim(low - 0.05 * room, high + 0.25 * room)
     labels = [" = ".join(shortened(part, 24) for part in reason[:2] if part) for reason in reasons]

@@ -89,7 +89,8 @@ def effects(
         _set_scale(axis, link, scores[np.isfinite(scores)])
         axis.set_label_text(shortened(_measure(fitted), 36), **PLAIN)
     if targets > 1 and measured:
-        first, titles = next(iter(measured)), map(shortened, ScoreUnit.of(fitted).targets)
+        first = next(iter(measured))
+        titles = map(shortened, ScoreUnit.of(fitted).targets)
         plain_legend(first, first.lines[:targets], titles, fontsize="small")
     return axes[: len(chosen)]
 

@@ -21,7 +21,8 @@ def draw_levels(ax: Axes, curves: Curves, column: FittedColumn) -> Array:
     x, base = curves.coarse_grid(column)[0], curves.base
     if not all(level.lstrip("-")[:1].isdigit() for level in column.levels or ()):
         x = x[np.argsort(-curves.scores(column, x)[:, -1])]
-    values, places = curves.predictions(column, x), -np.arange(len(x))
+    values = curves.predictions(column, x)
+    places = -np.arange(len(x))
     for t, (colour, marker, _) in enumerate(_styles(curves)):
         heights, *ends = values[:, t].T
         if len(base) == 1:
@@ -70,18 +71,21 @@ def _draw_steps(ax: Axes, curves: Curves, column: FittedColumn, grid: Array) -> 
 
 
 def _draw_line(ax: Axes, curves: Curves, column: FittedColumn, grid: Array) -> Array:
-    (low, high), own = column.range, column.own
+    low, high = column.range
+    own = column.own
     # More than one period would only repeat it.
     high = min(high, low + column.map.period) if column.map.period else high
     is_logarithmic = column.map.reads == "positive" and not own.dated
     spaced = np.geomspace if is_logarithmic else np.linspace
-    x, marks = np.union1d(spaced(low, high, GRID), grid), spaced(low, high, 2 * _BINS + 1)
+    x = np.union1d(spaced(low, high, GRID), grid)
+    marks = spaced(low, high, 2 * _BINS + 1)
     has_many_weeks = own.further and high - low > 4 * np.ptp(WEEK)
     values = curves.by_week(column, x) if has_many_weeks else curves.predictions(column, x)
     edges = marks[::2]
     are_dates = column.shown(x).dtype.kind == "M"
     if are_dates:
-        x, edges = column.shown(x), dates.date2num(column.shown(edges))
+        x = column.shown(x)
+        edges = dates.date2num(column.shown(edges))
     _draw_curves(ax, curves, x, values)
     _draw_density(ax, column.row_shares(marks[1::2]), edges)
     if is_logarithmic:
@@ -121,7 +125,8 @@ def _draw_density(ax: Axes, shares: Array, edges: Array) -> None:
 
 def draw_pair(ax: Axes, curves: Curves, *columns: FittedColumn) -> None:
     grids, scores = curves.pair(*columns)
-    target, names = int(curves.sizes(*columns).argmax()), ScoreUnit.of(curves.fitted).targets
+    target = int(curves.sizes(*columns).argmax())
+    names = ScoreUnit.of(curves.fitted).targets
     size = np.abs(scores[..., target]).max() or 1.0
     cells = ax.pcolormesh(scores[..., target].T, cmap="RdBu_r", vmin=-size, vmax=size)
     bar = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.05, 1)))

@@ -96,7 +96,8 @@ def _require_levels(name: str, baselines: tuple[str, ...], column: ColumnSummary
 def _check_levels(name: str, levels: Mapping[str, int], default_for: str) -> None:
     """Of a column that is a category only by default. `levels` has the rows of each."""
     words = [level for level in levels if not looks_like_number(level)]
-    numbers, rows = len(levels) - len(words), sum(levels.values())
+    numbers = len(levels) - len(words)
+    rows = sum(levels.values())
     if default_for == "text" and words and numbers > max(len(words), _FEW_NUMBERS):
         word = max(words, key=levels.__getitem__)
         raise ValueError(

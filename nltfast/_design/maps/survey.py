@@ -24,7 +24,8 @@ _RANK_SAMPLE, _RANK_TOLERANCE, _MOST_KNOTS = 20_000, 1 / 500, 256
 
 
 def survey_columns(runner: Runner, request: Request) -> list[ColumnSummary]:
-    survey, width = runner.run(SurveyColumns(request.columns)), len(request.by_column)
+    survey = runner.run(SurveyColumns(request.columns))
+    width = len(request.by_column)
     columns = survey.summaries()
     wanted = [each.kind.learns_from == "ranks" for each in request.by_column]
     ranked = np.flatnonzero(wanted & (survey.sums[0] > 0)).tolist()

@@ -87,7 +87,8 @@ class C(Printer):
         return super().lowered(x)
 
     def _array(self, kind: str, values: Iterable[float]) -> str:
-        name, items = f"table{len(self._tables)}", ", ".join(map(repr, values))
+        name = f"table{len(self._tables)}"
+        items = ", ".join(map(repr, values))
         self._tables.append(f"static const {kind} {name}[] = {{{items.replace('nan', 'NAN')}}};")
         return name
 

@@ -89,7 +89,8 @@ class Python(Printer):
         return text
 
     def write_among(self, x: Expr) -> str:
-        state, (texts, negated) = self.text(x.args[0]), x.data
+        state = self.text(x.args[0])
+        texts, negated = x.data
         # A backtick would be taken for the start of a name.
         words = [repr(text).replace("`", r"\x60") for text in texts]
         if len(words) == 1:

@@ -121,12 +121,15 @@ def _work(rows: Array, D: int) -> Array:
 @may_overflow  # A group that overflows is not settled, and goes to the usual fit.
 def _solve(data: GroupedRows, terms: Terms, alpha: float, mix: Array, moves: Array) -> Batch:
     """The groups must be in order of size."""
-    (X, y), grouping, d = data[:2], _kernels.grouping_of(*data[2:]), terms.d
+    X, y = data[:2]
+    grouping = _kernels.grouping_of(*data[2:])
+    d = terms.d
     sums = np.concatenate([_kernels.group_statistics(each, grouping) for each in (X, y)], axis=1)
     weight, first, second, origin, low, high = sums
     shift = first / weight
     mean, deviation = origin + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0.0))
-    rows, (centre, gain) = grouping.size, _frame(terms, mean, deviation)
+    rows = grouping.size
+    centre, gain = _frame(terms, mean, deviation)
     statistics = rows.copy(), weight[0], mean, deviation, low, high
     if _work(rows[0], terms.D) > _MOST_WORK:
         return _unsolved(statistics, terms.D, y.shape[1]).pick(slice(len(data.size)))
@@ -180,7 +183,8 @@ def _whitening(batch: Batch, d: int) -> tuple[Array, Array]:
     j = np.arange(1, d + 1)
     later, earlier = np.maximum.outer(j, j), np.minimum.outer(j, j)
     gram, identity = batch.gram[later * (later + 1) // 2 + earlier], np.eye(d)[..., None]
-    squares, mix = gram.diagonal().T.copy(), identity.repeat(len(batch.rows), axis=2)
+    squares = gram.diagonal().T.copy()
+    mix = identity.repeat(len(batch.rows), axis=2)
     for i in range(d - 1):
         shares = np.nan_to_num(gram[i + 1 :, i] / gram[i, i])[:, None]
         mix[i + 1 :] -= shares * mix[i]

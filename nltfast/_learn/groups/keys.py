@@ -32,7 +32,8 @@ def number_groups(groups: Table, rows: int) -> tuple[Array, Array]:
             row = lacks_key.argmax()
             raise ValueError(f"groups has no key in row {row}. Give it one, or remove the row.")
     used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
-    places, keys = np.zeros(len(keys), np.min_scalar_type(len(used))), _plainest(keys[used])
+    places = np.zeros(len(keys), np.min_scalar_type(len(used)))
+    keys = _plainest(keys[used])
     try:
         order = np.argsort(keys, kind="stable")
     except TypeError:
@@ -112,7 +113,8 @@ def _coded(cells: Cells) -> tuple[Array, Array]:
     if isinstance(cells, Coded):
         return cells.codes, _objects(cells.distinct)
     if cells.dtype.kind in "iu" and cells.dtype.itemsize > 2 and len(cells):
-        low, high = int(cells.min()), int(cells.max())
+        low = int(cells.min())
+        high = int(cells.max())
         if high - low < 4 * len(cells):  # Counting is then cheaper than sorting.
             values = np.arange(high - low + 1).astype(cells.dtype) + cells.dtype.type(low)
             return (cells - low).astype(np.intp, copy=False), values

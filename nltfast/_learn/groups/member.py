@@ -74,7 +74,9 @@ def _statistics(group: Batch, d: int) -> Statistics:
 
 def _systems(group: Batch, basis: Basis) -> FoldSystems:
     """With ZᵀZ in the layout of a pass. The weights are known, so Zᵀy is not needed."""
-    terms, targets, moments = basis.terms, len(group.losses), uses_moments(basis)
+    terms = basis.terms
+    targets = len(group.losses)
+    moments = uses_moments(basis)
     sums = np.zeros(entry_count(terms, moments) + targets * (terms.D + 1))
     sums[gram_index(terms, moments)[np.tril_indices(terms.D)]] = group.gram
     return FoldSystems(basis, np.zeros(targets), sums[None])

@@ -156,7 +156,8 @@ class Groups:
         return BlockSpec(inputs.names, inputs.drops_missing, "none").block(piece, 0)
 
     def _evaluate(self, X: Array, places: Array, out: Array) -> None:
-        (centre, gain), basis = self._batch.frame(self._terms), Basis.raw(self._terms)
+        centre, gain = self._batch.frame(self._terms)
+        basis = Basis.raw(self._terms)
         w, mix = self._batch.w[0], self._batch.mix
         for rows in tiles(len(X), basis.terms.D, basis.terms.D):
             own = places[rows]

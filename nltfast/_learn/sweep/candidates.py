@@ -250,7 +250,8 @@ def _filled(splits: Splits | None, by_fold: Design | None) -> list[int]:
     """The splits that have rows of some weight. Only a fold may have none."""
     if not (splits and by_fold and by_fold.folds):
         return list(range(splits.count if splits else 0))
-    filled, rows = np.flatnonzero(by_fold.statistics.fold_rows).tolist(), by_fold.runner.rows()
+    filled = np.flatnonzero(by_fold.statistics.fold_rows).tolist()
+    rows = by_fold.runner.rows()
     if rows < splits.count or len(filled) < 2:
         raise ValueError(
             f"{rows} row(s), in {len(filled)} fold(s), are too few for {splits}. "

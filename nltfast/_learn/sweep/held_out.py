@@ -94,8 +94,10 @@ class SumHeldOut(Job[HeldOutSums]):
     def step(self, block: Block) -> HeldOutSums:
         require_domain(self.losses[-1], block)
         tests = self.splits.rows_of_each(block.ids) if self.splits else block.rows_by_fold(None)
-        parts, shape = _PARTS.count if len(tests) == 1 else 1, (len(self.fits), len(self.losses))
-        weights, squares = np.zeros((len(tests), parts)), np.zeros(shape)
+        parts = _PARTS.count if len(tests) == 1 else 1
+        shape = len(self.fits), len(self.losses)
+        weights = np.zeros((len(tests), parts))
+        squares = np.zeros(shape)
         totals = np.zeros((*shape, *weights.shape))
         for split in np.flatnonzero(list(map(len, tests))).tolist():
             held = block.take(tests[split])

@@ -52,7 +52,8 @@ def nearby_folds(
         return None
     if folds.count > _MOST_FOLDS or gram_bytes(design.terms) * folds.count > memory_limit() // 2:
         return None
-    objective, reduce = TotalLoss(design, loss), SumProducts(basis, np.zeros(1), folds)
+    objective = TotalLoss(design, loss)
+    reduce = SumProducts(basis, np.zeros(1), folds)
     sums = objective.run(SumNewtonSystems, whole.w, reduce)
     systems = FoldSystems(basis, reduce.y_centre, sums.systems)
 

@@ -186,7 +186,8 @@ def sweep_of(
     for each, own_error in zip(candidates, E_in, strict=True):
         Q, alpha, l1, D = each.Q, each.alpha, each.l1, each.D
         shown = each.estimate(choice.shown)
-        size, bound = min(D, np.iinfo(np.int64).max), vc_bound(D, best.report.rows)
+        size = min(D, np.iinfo(np.int64).max)
+        bound = vc_bound(D, best.report.rows)
         row = Q, alpha, size, size, own_error, shown.mean, shown.standard_error, bound, l1
         table.append(row[: len(fields)])
         deciding = each.estimate(choice.deciding).mean

@@ -126,7 +126,8 @@ def _feature_basis(old: Fields) -> Fields:
     firsts = np.cumsum(degree) - degree
     products = np.split(old["term_inputs"], old["term_degrees"].cumsum()[:-1])
     rows = [[firsts[j] + k - 1 for j, k in Counter(each.tolist()).items()] for each in products]
-    most, d = max(1, *map(len, rows)), len(degree)
+    most = max(1, *map(len, rows))
+    d = len(degree)
     factors = np.array([row + [-1] * (most - len(row)) for row in rows])
     return {"d": d, "features": features, "reads": range(d), "factors": factors}
 

@@ -58,7 +58,9 @@ def split_rows(text: str, line: int, delimiter: str, fields: int) -> tuple[list[
     numbers = [np.array([row.number - 1 for row in rows]) for rows in others.values()]
     numbers.insert(0, np.delete(np.arange(total), np.concatenate([np.empty(0, int), *numbers])))
 
-    offsets, stop, rest = np.arange(total), total - 1, ""
+    offsets = np.arange(total)
+    stop = total - 1
+    rest = ""
     if b'"' in data and np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) != stop:
         offsets, stop = _offsets_of_rows(tables, numbers, data.decode().split("\n"))
         rest = text.split("\n", stop)[-1]
@@ -87,7 +89,8 @@ def unclosed_quote(path: Path, line: int) -> ValueError:
 
 
 def _parsed(data: bytes, delimiter: str, fields: int, on_other_length: Any = None) -> Any:
-    pa, names = arrow(), [str(i) for i in range(fields)]
+    pa = arrow()
+    names = [str(i) for i in range(fields)]
     return pa.csv.read_csv(
         pa.BufferReader(data),
         pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),

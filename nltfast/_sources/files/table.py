@@ -44,7 +44,8 @@ class Files(Table):
                 if not is_part(path) or (not self.files and path == found[-1][0]):
                     raise
         self.first = first = self.files[0]
-        self.role, self.spare_columns = str(first.path), set(range(first.index_columns))
+        self.role = str(first.path)
+        self.spare_columns = set(range(first.index_columns))
         self._add_partitions(dict(found))
         for file in self.files:
             for column, words in options.na_values:

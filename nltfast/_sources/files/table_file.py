@@ -174,7 +174,8 @@ class TableFile(ABC):
             if ROLES[role].must_be:
                 bad |= ROLES[role].wrong_signs(values)
             if bad.any():
-                positions, cell = as_list(columns.roles[role]), int(bad.argmax())
+                positions = as_list(columns.roles[role])
+                cell = int(bad.argmax())
                 row, at = divmod(cell, len(positions))
                 faults.append((int(places[row]), positions[at], role, values.flat[cell]))
         if faults:

@@ -109,7 +109,9 @@ class TextFile(TableFile):
 
     def _filled(self, groups: list[Rows]) -> list[Rows]:
         """Those that have a value, cut to the table's width, which they must all fit."""
-        (_, fields, width), parts, misfits = self._shape, [], []
+        _, fields, width = self._shape
+        parts = []
+        misfits = []
         for table, lines in groups:
             fits = width <= table.num_columns <= fields
             beyond = _have_values(table.columns[width:] if fits else table.columns, len(lines))
@@ -174,7 +176,8 @@ class TextFile(TableFile):
             return notation.parse(cells, wanted)
         except pa.ArrowInvalid:
             row = notation.first_unparsed(cells, wanted)
-        word, line = cells[row].as_py().strip()[:60], int(batch.places[row])
+        word = cells[row].as_py().strip()[:60]
+        line = int(batch.places[row])
         expected = "true or false" if wanted == pa.bool_() else "a number"
         remedy = notation.remedy(word) or self._remedy_for_word(word, line, position)
         raise ValueError(f"{self.locate(line, position)}: {word!r} is not {expected}. {remedy}")
@@ -207,7 +210,8 @@ class TextFile(TableFile):
 
     def _refuse_summary(self, batch: Batch, columns: Columns) -> None:
         """A last row of totals, whose word lies in a column that is unused or a category."""
-        line, cells = int(batch.places[-1]), [each[-1].as_py().strip() for each in batch.columns]
+        line = int(batch.places[-1])
+        cells = [each[-1].as_py().strip() for each in batch.columns]
         word = _summary_word(cells)
         is_a_level = any(above < line - 2 for above in self._summaries)
         has_gap = any(not cell for i, cell in enumerate(cells) if i in columns.roles["X"])
