@@ -76,19 +76,8 @@ def _folds(text: str) -> int | str:
 def fit(data: Sequence[str], learner: str = "linreg", json: bool = False, **flags: Any) -> None:
     """Fit a polynomial of degree Q to DATA, which without --target are summaries."""
     _suit_learner(learner, flags)
-    if "target" in flags and "seed" not in options_of(learner):
-        flags.pop("seed", None)
-    if learner == "sparse":
-        flags = {"maps": "auto", "missing": ["indicate"]} | flags
-    for name in ("plot", "cv", "groups"):
-        if name in flags and learner != "sparse":
-            raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
-    if "sigma" in flags:
-        if "weight" in flags:
-            raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
-        flags |= {"weight": flags["sigma"], "sigma": "weight"}
     if "target" in flags:
-        model = _learn(functools.partial(driver.fit, learner), data, flags, "growth")
+        model = _fit_rows(learner, data, flags)
     else:
         model = _fit_summaries(learner, _summary_paths(data), flags)
     click.echo(reports.to_json(reports.model_facts(model)) if json else reports.outline(model))
@@ -147,6 +136,21 @@ def _suit_learner(learner: str, flags: Flags) -> None:
             del flags[name]
         elif takers and learner not in takers:
             raise click.UsageError(f"{spelled(name)} needs --learner {' or '.join(takers)}.")
+
+
+def _fit_rows(learner: str, data: Sequence[str], flags: Flags) -> Model:
+    if "seed" not in options_of(learner):
+        flags.pop("seed", None)
+    if learner == "sparse":
+        flags = {"maps": "auto", "missing": ["indicate"]} | flags
+    for name in ("plot", "cv", "groups"):
+        if name in flags and learner != "sparse":
+            raise click.UsageError(f"--{name} needs --learner sparse, or the command sweep.")
+    if "sigma" in flags:
+        if "weight" in flags:
+            raise click.UsageError("With --sigma each row counts once, so leave out --weight.")
+        flags |= {"weight": flags["sigma"], "sigma": "weight"}
+    return _learn(functools.partial(driver.fit, learner), data, flags, "growth")
 
 
 def _learn(function: Callable[..., Any], data: Sequence[str], flags: Flags, plot: str = "") -> Any:

@@ -446,7 +446,8 @@ def test_a_summary_is_shown_but_predicts_nothing(run, frame):
     nlt.summarize(frame.a, frame.y, 2).save("summary.npz")
     assert run("show summary.npz --json").json() == {"Q": 2, "rows": 600}
     assert "not a model" in run("predict summary.npz data.csv").error()
-    assert "--seed is for a fit of rows" in run("fit summary.npz --seed 1").error()
+    for flag in ("--seed", "--cv"):
+        assert f"{flag} is for a fit of rows" in run(f"fit summary.npz {flag} 3").error()
 
 
 def test_a_closed_pipe_ends_quietly(frame):
