@@ -10,27 +10,52 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import cholesky_factor, invert
-from nltfast._algebra.terms import AllTerms, ListedTerms, Terms
+from nltfast._algebra.terms import AllTerms, ListedTerms, Product, Terms
 from nltfast._support.arrays import Array
 
 # Three squares of this size stay in the second-level cache.
 _TILE = 192
+# NumPy's arithmetic on a cell takes as long as this many multiply-adds of BLAS.
+_BY_CELL = 40
 
 Map = Callable[[Callable[[slice], None], list[slice]], Iterable[None]]
 
 
 @functools.lru_cache(maxsize=4)
-def factored(terms: Terms) -> tuple[list[int], Terms]:
-    """The inputs that multiply every term below the top degree, and the terms without those.
+def factored(terms: Terms) -> tuple[list[int], list[Terms]]:
+    """The inputs that multiply every term below the top degree, and sets of terms without those.
 
-    Each term is then one of the latter, times any monomial of the former that keeps within Q.
+    The terms are all products, within Q, of a monomial of those inputs and a term of each set.
     """
     if isinstance(terms, AllTerms):
-        return list(range(terms.d)), terms.up_to(0)
+        return list(range(terms.d)), [terms.up_to(0)]
     assert isinstance(terms, ListedTerms)
     uses = collections.Counter(j for product in terms.products for j in set(product))
     free = {j for j in uses if terms.closed and uses[j] == terms.count(terms.Q - 1)}
-    return sorted(free), terms.subset(np.flatnonzero(list(map(free.isdisjoint, terms.products))))
+    others = terms.subset(np.flatnonzero(list(map(free.isdisjoint, terms.products))))
+    ways = [others], _by_column(others, terms) or [others]
+    return sorted(free), min(ways, key=lambda sets: entry_cost(sets, terms.Q))
+
+
+def _by_column(others: Terms, terms: ListedTerms) -> list[Terms] | None:
+    """Those in each column alone, if the `others` are all of their products."""
+    if not (terms.owners and terms.closed):
+        return None
+    own = collections.defaultdict[int, list[Product]](lambda: [()])
+    for product in others.products[1:]:
+        if terms.owners[product[0]] == terms.owners[product[-1]]:
+            own[terms.owners[product[0]]].append(product)
+    counts = np.ones(1)
+    for products in own.values():
+        counts = np.convolve(counts, np.bincount(list(map(len, products))))[: terms.Q + 1]
+    if counts.sum() != others.D:
+        return None
+    return [ListedTerms(terms.d, products) for products in own.values()]
+
+
+def entry_cost(sets: list[Terms], Q: int) -> int:
+    """The multiply-adds that these sets add to an entry of ZZᵀ."""
+    return sum(each.D for each in sets) + _BY_CELL * Q**2 * (len(sets) - 1)
 
 
 def inner_products(left: list[Array], right: list[Array]) -> list[Array | float]:
@@ -49,11 +74,13 @@ class DualFactor:
     """LLᵀ = ZZᵀ + diag(shift). Of Z it builds only the terms that `factored` leaves."""
 
     def __init__(self, basis: Basis, X: Array) -> None:
-        free, others = factored(basis.terms)
+        free, sets = factored(basis.terms)
         U = ((X - basis.centre) * basis.gain)[:, free]
         self._powers = list(np.cumprod(np.broadcast_to(U, (basis.terms.Q, *U.shape)), axis=0))
-        Z = replace(basis, terms=others).expand(X)
-        self._by_degree = np.split(Z, list(map(others.count, range(others.Q))), axis=1)
+        self._sets = [
+            np.split(replace(basis, terms=each).expand(X), list(map(each.count, range(each.Q))), 1)
+            for each in sets
+        ]
         self._tiles = [slice(first, first + _TILE) for first in range(0, len(X), _TILE)]
         # Each tile of rows holds only what is left of the diagonal.
         self._L = {rows.start: np.empty((len(X[rows]), rows.start)) for rows in self._tiles}
@@ -73,10 +100,12 @@ class DualFactor:
 
     def _schur(self, rows: slice, columns: slice) -> Array:
         left, right = ([each[at] for each in self._powers] for at in (rows, columns))
-        tile = -(self._L[rows.start][:, : columns.start] @ self._L[columns.start].T)
-        for Z, of_free in zip(self._by_degree, inner_products(left, right)[::-1], strict=False):
-            tile += (Z[rows] @ Z[columns].T) * of_free
-        return tile
+        up_to = inner_products(left, right)
+        for by_degree in self._sets:
+            own = [Z[rows] @ Z[columns].T for Z in by_degree]
+            first = len(up_to) - 1 if by_degree is self._sets[-1] else 0
+            up_to = [sum(map(np.multiply, own, up_to[q::-1])) for q in range(first, len(up_to))]
+        return up_to[-1] - self._L[rows.start][:, : columns.start] @ self._L[columns.start].T
 
     def _next_column(self, rows: slice) -> None:
         columns = self._tiles[len(self._inverses) - 1]

@@ -3,7 +3,7 @@
 import math
 
 from nltfast._algebra.csr_products import count_nonzeros
-from nltfast._algebra.dual import factored
+from nltfast._algebra.dual import entry_cost, factored
 from nltfast._algebra.price import iterative_bytes
 from nltfast._algebra.terms import Terms
 from nltfast._design.design import gram_bytes, require_gram_memory
@@ -77,6 +77,16 @@ def by_cost(
     return ranked[: ranked.index(solver) + 1] if solver in costs else ranked
 
 
+def shares_sums(solver: Solver, loss: Loss, terms: Terms, runner: Runner, fits: int) -> bool:
+    """Whether so many ridge fits cost least as factors from the sums of one pass."""
+    assert isinstance(solver, LeastSquares)
+    if is_always_direct(terms):
+        return True
+    costs = _ridge_costs(solver, loss, terms, runner)
+    saved = runner.rows() * gram_cost(terms) * (1 - 1 / fits)
+    return costs.get(solver, math.inf) - saved <= min(costs.values())
+
+
 def _fits(size: float) -> bool:
     return size <= memory_limit() // 2
 
@@ -113,8 +123,8 @@ def _ridge_costs(
     costs[configured(ConjugateGradients, holding)] = products * (product + _PASS_COST)
 
     if is_squares and N < D:
-        free, others = factored(terms)
-        width = terms.Q * len(free) + others.D  # The numbers of a row from which ZZᵀ follows.
+        free, sets = factored(terms)
+        width = terms.Q * len(free) + entry_cost(sets, terms.Q)
         if _fits(4 * N**2 + 8 * N * (width + 2 * terms.d)):
             costs[configured(Dual, options)] = N**2 * (width / 2 + N / 6) + 4 * N * D
     return costs

@@ -11,7 +11,7 @@ import nltfast as nlt
 from nltfast._solvers import costs
 
 
-@pytest.mark.parametrize("extra", ["level", "gap", "both, cubed", "no constant"])
+@pytest.mark.parametrize("extra", ["level", "gap", "both, cubed", "categories", "no constant"])
 def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
     X, options = random.normal(size=(25, 7)), {"Q": 2, "alpha": 0.3, "missing": "indicate"}
     table = {f"x{j}": column for j, column in enumerate(X.T)}
@@ -22,6 +22,10 @@ def test_few_rows_take_the_dual_form_for_any_terms(extra, random, monkeypatch):
     elif extra == "both, cubed":
         table["kind"], X[3, 2], options["Q"] = random.choice(["a", "b"], len(X)), np.nan, 3
         del table["x5"], table["x6"]
+    elif extra == "categories":
+        monkeypatch.setattr("nltfast._algebra.dual._BY_CELL", 0)
+        table = {"x1": X[:, 1], "x2": X[:, 2]} | {k: random.choice(list("abc"), 25) for k in "pqr"}
+        X[3, 2], options["Q"] = np.nan, 3
     else:
         options = {"terms": nlt.exponents(7, 2)[1:], "alpha": 0.3}
     y, weight = random.normal(3, size=len(X)), random.uniform(0.5, 2, len(X))
@@ -95,3 +99,12 @@ def test_groups_share_the_search_for_dependent_terms(copy, random):
         single = nlt.fit_linreg(X[keys == key], y[keys == key], 2)
         assert groups[key].report.dropped == single.report.dropped
         assert_allclose(groups.w[key], single.w, rtol=1e-9)
+
+
+def test_a_wide_ridge_sweep_needs_no_factor(random):
+    X, y, halves = random.normal(size=(80, 45)), random.normal(size=80), np.arange(80) < 40
+    cv = [(np.flatnonzero(each), np.flatnonzero(~each)) for each in (halves, ~halves)]
+    sweep = nlt.sweep_Q(X, y, [1, 2], alphas=[3.0], cv=cv)
+    assert [sweep.model(Q).report.solver for Q in (1, 2)] == ["cholesky", "dual"]
+    errors = [nlt.fit_linreg(X[a], y[a], 2, alpha=3).predict(X[b]) - y[b] for a, b in cv]
+    assert sweep.table["E_val"][-1] == pytest.approx(np.mean(np.square(errors)))

@@ -22,6 +22,7 @@ from nltfast._learn.sweep.held_out import BySplit, Estimate, Holdout, SumHeldOut
 from nltfast._learn.sweep.nearby_folds import nearby_folds
 from nltfast._losses import Loss
 from nltfast._passes.runner import Runner
+from nltfast._solvers.costs import shares_sums
 from nltfast._solvers.iterate import Subproblem
 from nltfast._solvers.least_squares import (
     Accuracy,
@@ -169,10 +170,33 @@ class SharedPasses(Refits):
         _, splits, leaves_one_out = self.holdout
         return splits if isinstance(splits, Folds) and not leaves_one_out else None
 
+    @property
+    def _ridge(self) -> Learner:
+        return self.learner.with_options(alpha=self.alphas[0])
+
+    def _is_shared(self, terms: Terms) -> bool:
+        """Wide ridge fits may be far cheaper one by one, without a factor."""
+        if not all(self.alphas) or self.holdout.leaves_one_out:
+            return True
+        fits = len(self.alphas) * (1 + (self._folds.count if self._folds else 0))
+        return shares_sums(self._ridge.solver, self._ridge.loss, terms, self.runner, fits)
+
     def require_suitable(self, terms: Terms) -> None:
-        require_gram_memory(terms, self.runner.targets, self._folds.count if self._folds else 1)
+        folds = self._folds.count if self._folds else 1
+        if self._is_shared(terms):
+            require_gram_memory(terms, self.runner.targets, folds)
+        else:
+            self._ridge.require_suitable(self.runner.reader, terms)
 
     def candidates(self, degrees: dict[int, Terms]) -> Iterator[Candidate]:
+        shared = dict(itertools.takewhile(lambda item: self._is_shared(item[1]), degrees.items()))
+        alone = {Q: terms for Q, terms in degrees.items() if Q not in shared}
+        if shared:
+            yield from self._shared_candidates(shared)
+        if alone:
+            yield from super().candidates(alone)
+
+    def _shared_candidates(self, degrees: dict[int, Terms]) -> Iterator[Candidate]:
         design = Design.of(self.runner, degrees[max(degrees)], self._folds, for_gram=True)
         filled = [] if self.holdout.leaves_one_out else _filled(self.holdout.splits, design)
         if not self.learner.loss.classifies:
