@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.cholesky import cholesky_factor, factorize, substitute, substitute_transposed
+from nltfast._algebra.systems import triangle_of
 from nltfast._support.arrays import EPS, Array
 
 # Below this distance between equilibrated columns, a Gram matrix gives way to a QR.
@@ -114,7 +115,7 @@ class _Problem(NamedTuple):
         R = cholesky_factor(self.gram[np.ix_(moving, moving)], _WELL_APART**2)
         if R is None:
             shift = _SHIFT * np.eye(len(step), len(step) + 1)
-            R = np.asarray(np.linalg.qr(np.vstack([np.c_[columns, residual], shift]), "r"))
+            R = triangle_of(np.vstack([np.c_[columns, residual], shift]))
             return substitute(R, R[:-1, -1] - substitute_transposed(R, slopes))
         for _ in range(2):  # The second round refines the first.
             descent = (residual - columns @ step) @ columns - slopes

@@ -235,9 +235,12 @@ def _eliminate(rows: Array, kept: Array, floor: float) -> None:
 
 
 def cholesky_factor(H: Array, floor: float = 0.0) -> Array | None:
-    """LAPACK's R with RᵀR = H, from H's upper triangle. None unless all pivots exceed the floor."""
-    try:
-        R = np.linalg.cholesky(H.T).T
-    except np.linalg.LinAlgError:
-        return None
+    """R with RᵀR = H, from H's upper triangle. None unless all pivots exceed the floor."""
+    if len(H) > _AT_ONCE:
+        R = factorize(H.copy(), floor=0.0).root().T
+    else:
+        try:
+            R = np.linalg.cholesky(H.T).T
+        except np.linalg.LinAlgError:
+            return None
     return R if R.diagonal().min() ** 2 > floor else None

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nltfast._algebra.basis import Basis
-from nltfast._algebra.cholesky import Cholesky, factorize
+from nltfast._algebra.cholesky import Cholesky, factorize, substitute
 from nltfast._algebra.marginals import Marginals
 from nltfast._algebra.terms import AllTerms, ListedTerms, Terms
 from nltfast._support.arrays import EPS, Array, may_overflow
+from nltfast._support.work import matmul
 
 _MARGIN = 32
 # Inputs that differ only by their own rounding count as dependent: with no remark where it is
@@ -139,4 +140,4 @@ def with_dropped_zeroed(basis: Basis, cholesky: Cholesky, w: Array) -> Array:
     vectors = cholesky.null_vectors(terms.D)
     converted = basis.to_monomials(np.hstack([vectors, w]), centre, 1 / basis.gain)[dropped]
     of_vectors, of_w = np.hsplit(converted, [len(dropped)])
-    return w - vectors @ np.linalg.solve(of_vectors, of_w)
+    return w - matmul(vectors, substitute(of_vectors, of_w))

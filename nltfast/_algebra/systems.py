@@ -20,7 +20,7 @@ from nltfast._algebra.rank import Rounding, multiples_of, with_dropped_zeroed
 from nltfast._algebra.terms import Terms
 from nltfast._support.arrays import EPS, Array
 from nltfast._support.blas import lapack
-from nltfast._support.work import stretches
+from nltfast._support.work import STRETCH, matmul, stretches
 
 # A term further than this from the earlier ones is independent without a closer look.
 _CLEARLY_APART = 1e-5
@@ -49,7 +49,7 @@ class Factorization(NamedTuple):
             share = self.system.transformed_gram(root)
             used = float(share.trace())
             R = cholesky_factor(share, PIVOT_FLOOR)
-            root = root @ (factorize(share).root() if R is None else R.T)
+            root = matmul(root, factorize(share).root() if R is None else R.T)
         if len(cholesky.dropped):
             root = with_dropped_zeroed(basis, cholesky, root)
         return root, used
@@ -67,7 +67,7 @@ class NormalEquations(NamedTuple):
 
     def transformed_gram(self, T: Array) -> Array:
         """TᵀZᵀZT, on as many terms as T has rows."""
-        return T.T @ self.gram(len(T)) @ T
+        return matmul(matmul(T.T, self.gram(len(T))), T)
 
     def column_norms(self) -> Array:
         return np.sqrt(np.maximum(self.entries[self.places.diagonal()], 0))
@@ -112,8 +112,8 @@ class Triangle(NamedTuple):
         return self.transformed_gram(np.eye(D or self.D))
 
     def transformed_gram(self, T: Array) -> Array:
-        image = self.R[: len(T), : len(T)] @ T
-        return image.T @ image
+        image = matmul(self.R[: len(T), : len(T)], T)
+        return matmul(image.T, image)
 
     def column_norms(self) -> Array:
         return np.linalg.norm(self.R[:, : self.D], axis=0)
@@ -165,6 +165,14 @@ def absorb(R: Array, rows: Array) -> Array:
     for part in stretches(len(rows), 4 * R.size):
         R = lapack().dtpqrt(0, min(len(R), 16), R, rows[part], overwrite_a=True)[0]
     return R
+
+
+def triangle_of(rows: Array) -> Array:
+    """The R of a QR, in stretches if one call of LAPACK would take long."""
+    size = rows.shape[1]
+    if rows.size * size <= 8 * STRETCH:
+        return np.asarray(np.linalg.qr(rows, "r"))
+    return absorb(np.zeros((size, size)), rows)
 
 
 def _drop_dependent(R: Array, kept: Array, rounding: Rounding) -> tuple[Array, list[int]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nltfast._algebra.cholesky import substitute_transposed
+from nltfast._algebra.systems import triangle_of
 from nltfast._model.description import NUMBERS, Description, LackOfFit
 from nltfast._model.display import abridged
 from nltfast._model.fit_statistics import Covariance
@@ -14,6 +15,7 @@ from nltfast._model.fitted import Fitted
 from nltfast._support.arrays import Array, frozen, may_overflow
 from nltfast._support.errors import AccuracyWarning, warn
 from nltfast._support.memory import require_memory
+from nltfast._support.work import matmul
 
 # In an alias, a term this far below the largest is rounding.
 _ALIAS_ROUNDING = 1e-11
@@ -61,7 +63,9 @@ def covariance_matrices(fitted: Fitted, covariance: Covariance) -> Array:
     D, schema = fitted.basis.terms.D, fitted.schema
     remedy = "Use stderr, or fit fewer targets at once."
     require_memory(16 * schema.targets * D**2, D, "the covariance", remedy)
-    matrices = [np.multiply.outer(v, root @ root.T) for root, v in _raw_roots(fitted, covariance)]
+    matrices = [
+        np.multiply.outer(v, matmul(root, root.T)) for root, v in _raw_roots(fitted, covariance)
+    ]
     return np.concatenate(matrices).reshape(*schema.target_shape, D, D)
 
 
@@ -192,7 +196,7 @@ def _test_all_terms(fitted: Fitted, covariance: Covariance, p: Array) -> tuple[A
     if not (tested & (covariance.term_freedom == 0)).any():
         # Wald's F is the same in any basis.
         for targets, root, variance in covariance.parts():
-            R: Any = np.linalg.qr(root[tested].T, "r")
+            R = triangle_of(root[tested].T)
             if np.diagonal(R).all():
                 standardized = substitute_transposed(R, fitted.w[0][targets][:, tested].T)
                 F[targets] = np.sum(standardized**2, axis=0) / (count * variance)
@@ -255,7 +259,7 @@ def _aliases(fitted: Fitted, names: tuple[str, ...]) -> dict[str, dict[str, floa
         return dict.fromkeys(names[place[term]] for term in dropped)
     raw = fitted.basis.to_raw(vectors)
     # A change of coordinates brings in other dropped terms, which their own aliases remove.
-    combinations = -np.linalg.solve(raw[dropped].T, raw.T)
+    combinations = -substitute_transposed(raw[dropped], raw.T)
     sizes = np.abs(combinations) * fitted.term_bounds(np.zeros(terms.d), np.ones(terms.d))
     counts = (sizes > _ALIAS_ROUNDING * sizes.max(axis=1, keepdims=True)) & fitted.kept
     return {

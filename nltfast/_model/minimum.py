@@ -18,7 +18,7 @@ from nltfast._model.fitted import Fitted
 from nltfast._passes.job import State
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
-from nltfast._support.work import tiles
+from nltfast._support.work import matmul, tiles
 
 
 class Weighing(NamedTuple):
@@ -168,7 +168,7 @@ class Minimum:
             return None
         inverse = cholesky.orthonormal(len(self.kept))
         used = self.rank if self.P is None else np.trace(bread.system.transformed_gram(inverse))
-        root = inverse @ factorize(meat.system.transformed_gram(inverse)).root()
+        root = matmul(inverse, factorize(meat.system.transformed_gram(inverse)).root())
         root = with_dropped_zeroed(self.design.basis, cholesky, root)
         root = root * bread.mean / math.sqrt(meat.mean)
         return Sandwich(root, float(used), bread, cholesky)

@@ -18,7 +18,7 @@ from nltfast._model.fit_statistics import Covariance
 from nltfast._model.minimum import Minimum, Sandwich, SumRows, Weighing, precision_of
 from nltfast._sources.blocks import Block
 from nltfast._support.arrays import Array
-from nltfast._support.work import tiles
+from nltfast._support.work import matmul, tiles
 
 # With this much freedom, a test that takes it for infinite rejects 8% of true nulls, and not 5%.
 ENOUGH_FREEDOM = 10.0
@@ -186,7 +186,7 @@ def with_robust_roots(classical: Covariance, minimum: Minimum, w: Array, cov: st
     noise = np.sqrt(np.nan_to_num(classical.variance))
     job = SumMeat(design.basis, w, minimum.weighing, orthonormal, directions, cov == "HC3", noise)
     meat = design.runner.run(job)
-    own = (orthonormal @ factorize(each.copy()).root() for each in meat.products)
+    own = (matmul(orthonormal, factorize(each.copy()).root()) for each in meat.products)
     roots = np.array([with_dropped_zeroed(design.basis, cholesky, root) for root in own])
     if not classical.freedom > 0:
         return classical._replace(cov=cov, robust_roots=roots * math.nan)

@@ -57,3 +57,19 @@ def test_a_large_factor_solves_and_knows_its_condition_without_an_inverse(random
         w = cholesky.backward(cholesky.forward(Z[:, :D].T @ b))
         assert_allclose(Z[:, :D] @ w, own @ np.linalg.lstsq(own, b)[0], atol=1e-9)
     assert "_inverse" not in vars(cholesky)
+
+
+def test_large_factors_and_products_go_by_stretches(random, monkeypatch):
+    from nltfast._algebra import cholesky, systems
+    from nltfast._support import work
+
+    monkeypatch.setattr(cholesky, "_AT_ONCE", 128)
+    for module in systems, work:
+        monkeypatch.setattr(module, "STRETCH", 1)
+    A = random.normal(size=(300, 140))
+    H = A.T @ A
+    np.testing.assert_allclose(work.matmul(A, H), A @ H, atol=1e-10)
+    for R in systems.triangle_of(A), cholesky.cholesky_factor(H):
+        np.testing.assert_allclose(np.triu(R).T @ np.triu(R), H, atol=1e-10)
+    H[-1, -1] = 1.0
+    assert cholesky.cholesky_factor(H) is None

@@ -158,7 +158,7 @@ def _unsolved(statistics: tuple[Array, ...], D: int, targets: int) -> Batch:
     count = len(statistics[0])
     gram, w = np.zeros((D * (D + 1) // 2, count)), np.zeros((2, targets, D, count))
     kept, losses = np.ones((D, count), bool), np.zeros((targets, count))
-    return Batch(*statistics, gram, w, w[0], kept, losses, np.zeros(count, bool))
+    return Batch._make((*statistics, gram, w, w[0], kept, losses, np.zeros(count, bool), None))
 
 
 def _rounding(terms: Terms, largest: Array, deviation: Array) -> Array:
