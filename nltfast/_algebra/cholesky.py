@@ -10,51 +10,53 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nltfast._support import lapack
 from nltfast._support.arrays import Array
-from nltfast._support.blas import lapack
 from nltfast._support.caching import cached_property
+from nltfast._support.work import stretches
 
 # A squared distance from earlier terms that a Gram matrix cannot tell from zero.
 PIVOT_FLOOR = 1e-11
-# Work goes by panels, which leaves room for Ctrl-C.
-PANEL = 128
-_STEP = 32
-# From the first size on, SciPy's LAPACK repays its import. Up to the second, it takes milliseconds.
-_LARGE, _AT_ONCE = 200, 1500
+# NumPy serves up to this size, which spares small fits the import of SciPy.
+_SMALL = 32
+# Beyond this size, work goes by panels, which leaves room for Ctrl-C.
+_AT_ONCE, PANEL = 2500, 128
+# From this size on, so many probes estimate the norm of an inverse.
+_LARGE = 200
 _PROBES = 16
 # Up to this ‖R⁻¹‖, a product with R⁻¹ is as good as a substitution, and much quicker.
 _BENIGN = 300.0
 
 
 def substitute(R: Array, B: Array) -> Array:
-    """R⁻¹B for the leading block of R that B's rows call for.
-
-    NumPy has no triangular solver, but its LU leaves a small upper triangle as it is.
-    """
-    if 0 < len(B) <= _STEP:
-        return np.linalg.solve(R[: len(B), : len(B)], B)
-    if _LARGE <= len(B) <= _AT_ONCE:
-        return lapack().dtrtrs(R[: len(B), : len(B)].T, B, lower=True, trans=True)[0]
-    X = np.array(B, float)
-    for start in reversed(range(0, len(X), _STEP)):
-        stop = min(start + _STEP, len(X))
-        rows = slice(start, stop)
-        if stop < len(X):
-            X[rows] -= R[rows, stop : len(X)] @ X[stop:]
-        X[rows] = np.linalg.solve(R[rows, rows], X[rows])
-    return X
+    """R⁻¹B for the leading block of R that B's rows call for, in the precision of R."""
+    if 0 < len(B) <= _SMALL:  # NumPy has no triangular solver, but its LU leaves R as it is.
+        return np.linalg.solve(R[: len(B), : len(B)], np.asarray(B, R.dtype))
+    return _substituted(R, B, is_transposed=False)
 
 
 def substitute_transposed(R: Array, B: Array) -> Array:
     """R⁻ᵀB, likewise."""
-    if _LARGE <= len(B) <= _AT_ONCE:
-        return lapack().dtrtrs(R[: len(B), : len(B)].T, B, lower=True)[0]
-    X = np.array(B, float)
-    for start in range(0, len(X), _STEP):
-        rows = slice(start, min(start + _STEP, len(X)))
-        if start:
-            X[rows] -= R[:start, rows].T @ X[:start]
-        X[rows] = np.linalg.solve(R[rows, rows].T[::-1, ::-1], X[rows][::-1])[::-1]
+    if 0 < len(B) <= _SMALL:
+        return substitute(R[: len(B), : len(B)].T[::-1, ::-1], B[::-1])[::-1]
+    return _substituted(R, B, is_transposed=True)
+
+
+def _substituted(R: Array, B: Array, is_transposed: bool) -> Array:
+    n, kind = len(B), "s" if R.dtype == np.float32 else "d"
+    R = np.ascontiguousarray(R[:n], np.float32 if kind == "s" else float)
+    X, width = np.array(B, R.dtype, order="C"), R.shape[1]
+    if min(R.shape) < n:
+        raise ValueError(f"a triangle of shape {R.shape} cannot solve for {n} rows")
+    if X.size == n > 0:
+        lapack.call(f"{kind}trsv", b"L", b"N" if is_transposed else b"T", b"N", n, R, width, X, 1)
+    elif X.size:
+        way, one = b"T" if is_transposed else b"N", np.ones(1, R.dtype)
+        columns = X.reshape(n, -1)
+        for part in stretches(columns.shape[1], n * n // 2):
+            some, stride = columns[:, part], columns.shape[1]
+            arguments = some.shape[1], n, one, R, width, some, stride
+            lapack.call(f"{kind}trsm", b"R", b"L", way, b"N", *arguments)
     return X
 
 
@@ -177,17 +179,16 @@ def generic_vector(size: int) -> Array:
 
 def invert(R: Array) -> Array:
     """Of an upper triangle."""
-    if len(R) <= _STEP:
+    if len(R) <= _SMALL:
         return np.linalg.inv(R)
-    inverse = np.zeros(R.shape)
-    size = _STEP if len(R) <= PANEL else PANEL
-    for start in range(0, len(R), size):
-        panel = slice(start, start + size)
-        inverse[panel, panel] = block = invert(R[panel, panel])
-        carried = -R[:start, panel] @ block
-        for row in range(0, start, PANEL):
-            rows = slice(row, min(row + PANEL, start))
-            inverse[rows, panel] = inverse[rows, row:start] @ carried[row:]
+    if len(R) <= _AT_ONCE:
+        inverse = np.array(R, float, order="C")
+        if not lapack.succeeds("dtrtri", b"L", b"N", len(R), inverse, len(R)):
+            raise np.linalg.LinAlgError("Singular matrix")
+        return inverse
+    inverse, R = np.eye(len(R)), np.ascontiguousarray(R)
+    for part in stretches(len(R), 0, PANEL):
+        inverse[: part.stop, part] = substitute(R, inverse[: part.stop, part])
     return inverse
 
 
@@ -198,12 +199,12 @@ def factorize(H: Array, left_out: Array | None = None, floor: float = PIVOT_FLOO
     gain = kept / norms
     if left_out is not None:
         kept &= ~left_out
-    if _LARGE <= len(H) <= _AT_ONCE and kept.all():
+    if PANEL < len(H) <= _AT_ONCE and kept.all():
         scaled = H * gain
         scaled *= gain[:, None]
-        L, failed = lapack().dpotrf(scaled.T, lower=True, overwrite_a=True)
-        if not failed and L.diagonal().min() ** 2 > floor:
-            return Cholesky(L.T, norms, kept)
+        R = cholesky_factor(scaled, floor)
+        if R is not None:
+            return Cholesky(R, norms, kept)
     for start in range(0, len(H), PANEL):
         panel = slice(start, start + PANEL)
         H[panel, :start] = 0.0
@@ -234,13 +235,19 @@ def _eliminate(rows: Array, kept: Array, floor: float) -> None:
             rows[k, k:] = row / math.sqrt(row[0])
 
 
-def cholesky_factor(H: Array, floor: float = 0.0) -> Array | None:
-    """R with RᵀR = H, from H's upper triangle. None unless all pivots exceed the floor."""
-    if len(H) > _AT_ONCE:
-        R = factorize(H.copy(), floor=0.0).root().T
+def cholesky_factor(H: Array, floor: float = 0.0, ridge: Array | float = 0.0) -> Array | None:
+    """R with RᵀR = H + diag(ridge), from H's upper triangle. None if a pivot is under `floor`."""
+    n, R = len(H), np.array(H, float, order="C")
+    R.flat[:: n + 1] += ridge
+    if n > _AT_ONCE:
+        R = factorize(R, floor=0.0).root().T
+    elif n > _SMALL:
+        if not lapack.succeeds("dpotrf", b"L", n, R, n):
+            return None
+        lapack.call("dlaset", b"U", n - 1, n - 1, np.zeros(1), np.zeros(1), R[1:], n)
     else:
         try:
-            R = np.linalg.cholesky(H.T).T
+            R = np.linalg.cholesky(R.T).T
         except np.linalg.LinAlgError:
             return None
     return R if R.diagonal().min() ** 2 > floor else None

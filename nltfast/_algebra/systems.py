@@ -18,8 +18,8 @@ from nltfast._algebra.cholesky import (
 )
 from nltfast._algebra.rank import Rounding, multiples_of, with_dropped_zeroed
 from nltfast._algebra.terms import Terms
+from nltfast._support import lapack
 from nltfast._support.arrays import EPS, Array
-from nltfast._support.blas import lapack
 from nltfast._support.work import STRETCH, matmul, stretches
 
 # A term further than this from the earlier ones is independent without a closer look.
@@ -161,9 +161,12 @@ System = NormalEquations | Triangle
 
 def absorb(R: Array, rows: Array) -> Array:
     """The R of a triangle stacked on more rows."""
-    R = np.array(R, order="F")
+    R, n, panel = np.array(R, float, order="F"), len(R), min(len(R), 16)
+    reflections, work = np.empty((2, panel * n))
     for part in stretches(len(rows), 4 * R.size):
-        R = lapack().dtpqrt(0, min(len(R), 16), R, rows[part], overwrite_a=True)[0]
+        some = np.array(rows[part], float, order="F")
+        m = len(some)
+        lapack.succeeds("dtpqrt", m, n, 0, panel, R, n, some, m, reflections, panel, work)
     return R
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nltfast import _kernels
+from nltfast._algebra.systems import absorb
 from nltfast._kernels.arguments import Factors
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
@@ -14,8 +15,6 @@ from nltfast._support.work import stretches
 _TILE_CELLS = 1 << 17
 # With fewer rows, a matrix product spends its time on writing the result.
 _LEAST_TILE_ROWS = 1024
-# A QR factorises its triangle again with each tile, which must therefore be much taller.
-_QR_ROWS_PER_TERM = 8
 # A row of next to no weight still adds to Zᵀr, within the range of single precision.
 _LEAST_SCALE = 1e-9
 
@@ -81,9 +80,7 @@ class TermMatrix(NamedTuple):
 
     def triangle(self, weight: Array, y: Array) -> Array:
         """R of the QR factorisation of √W·(Z, y): few rows with the same inner products."""
-        R: Any = np.empty((0, self.D + 1))
-        root = np.sqrt(weight)
-        for part, Z in self.tiles(root, _QR_ROWS_PER_TERM * self.D + _LEAST_TILE_ROWS):
-            rows = np.column_stack([Z.T, root[part] * y[part]])
-            R = np.linalg.qr(np.vstack([R, rows]), mode="r")
+        R, root = np.zeros((self.D + 1, self.D + 1)), np.sqrt(weight)
+        for part, Z in self.tiles(root):
+            R = absorb(R, np.vstack([Z, root[part] * y[part]]).T)
         return R

@@ -101,7 +101,7 @@ class Averaging:
         n, k, root = len(self._rows), len(fit.w), np.sqrt(self._response.weight)
         [(_, Z)] = self._dictionary.matrix(fit.terms, self._rows).tiles(root, n)
         factor = self._dictionary.factor(fit.terms, Z @ Z.T, fit.ridge)
-        free = np.maximum(1 - np.sum(factor.whitened(Z.T) ** 2, axis=1), 1e-12)
+        free = np.maximum(1 - np.sum(factor.whitened(Z) ** 2, axis=0), 1e-12)
         y = self._response.y[0] - self._response.offset
         error = np.mean(((root * y - fit.w @ Z) / free) ** 2)
         return float(error * n / max(n - k, 1) * (1 + factor.inverse().trace()))

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from nltfast._algebra.functions import Functions
+from nltfast._algebra.growing_cholesky import Factor, ridged_factor
 from nltfast._algebra.term_matrix import TermMatrix
-from nltfast._algebra.triangle import Triangle, triangle
 from nltfast._design.maps.columns import Input
 from nltfast._features.feature import Feature
 from nltfast._growth.selection import padded_ridge
@@ -127,9 +127,9 @@ class Dictionary(ABC):
         """Marks terms of which no row has two, if some are known."""
         return None
 
-    def factor(self, terms: Array, gram: Array, ridge: Array) -> Triangle:
+    def factor(self, terms: Array, gram: Array, ridge: Array) -> Factor:
         ridge = padded_ridge(gram.diagonal(), ridge, self.dtype)
-        return triangle(gram, ridge, self.disjoint(terms))
+        return ridged_factor(gram, ridge, self.disjoint(terms))
 
     def simplified(self, fit: Fit) -> Fit:
         """The same score, with fewer terms if that is plain to see."""

@@ -154,7 +154,7 @@ class EquationSearch:
         pool = self._dictionary.pool(self._rows, working, present.terms)
         R = self._triangle(pool, working)
         # Outliers and saturated rows distort the working problem's error.
-        if len(R) > len(pool):
+        if len(self._rows) > len(pool):
             R[-1, -1] = np.sqrt((len(self._rows) - len(pool)) * working.noise)
         search, scale = self._search_on(pool, R)
         places = tables.places(present.terms, pool)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from nltfast._algebra.bounded import solve_bounded
-from nltfast._algebra.triangle import Triangle
+from nltfast._algebra.growing_cholesky import Factor
 from nltfast._growth import terms as tables
 from nltfast._growth.dictionary import Dictionary, Fit, Proposal, Search
 from nltfast._growth.selection import (
@@ -40,7 +40,7 @@ class Score:
         self.w_derivative = self._values_derivative = np.zeros(0)
         """The derivatives of w and of the values by the logarithm of the ridge."""
         self._gram: Array | None = None
-        self._factor: Triangle | None = None
+        self._factor: Factor | None = None
         """These two are kept only where the working weights never change."""
 
     def advance(self, target: Target, strength: float, grows: bool, most: int) -> float:
@@ -106,7 +106,7 @@ class Score:
             sums += matrix.on(~active).transposed(r[~active])
         return (rows[:k, :k], rows[k:], sums) if gram is None else (gram, rows, sums)
 
-    def _step(self, working: Working, goal: Array, factor: Triangle, lost_terms: bool) -> None:
+    def _step(self, working: Working, goal: Array, factor: Factor, lost_terms: bool) -> None:
         terms, w, ridge, _, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
         if lost_terms:
@@ -119,7 +119,7 @@ class Score:
         if self._dictionary.shares_ridge:
             self.w_derivative, self._values_derivative = derivative, values_derivative
 
-    def _settle(self, target: Target, strength: float, gram: Array, factor: Triangle) -> Triangle:
+    def _settle(self, target: Target, strength: float, gram: Array, factor: Factor) -> Factor:
         """Descend with one Gram matrix, for as long as the ridge falls with the noise."""
         terms, w, ridge, centred_squares, _ = self.fit
         matrix = self._dictionary.matrix(terms, self._rows)
@@ -162,7 +162,7 @@ def _within_bounds(hessian: Array, bounds: Array, stay: Array, goal: Array) -> t
     return stay[is_free], goal[is_free]
 
 
-def _newton_step(factor: Triangle, gradient: Array) -> Array:
+def _newton_step(factor: Factor, gradient: Array) -> Array:
     """The Gram matrix is half the Hessian."""
     return factor.solve(gradient) / 2
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nltfast import _kernels
-from nltfast._algebra.triangle import Triangle
+from nltfast._algebra.growing_cholesky import Factor
 from nltfast._support.arrays import Array
 from nltfast._support.work import stretches
 
@@ -31,14 +31,14 @@ def extended(gram: Array, rows: Array, chosen: Array) -> Array:
 class Selected(NamedTuple):
     terms: Array
     """The first k, and then those that were taken."""
-    factor: Triangle
+    factor: Factor
     last_merit: float
 
 
 def forward(
     rows: Array,
     ridge: Array,
-    factor: Triangle,
+    factor: Factor,
     correlations: Array,
     price: Array,
     count: int,
@@ -53,10 +53,10 @@ def forward(
     weight must be free to leave 0 within its `bounds`.
     """
     m, k = len(rows), rows.shape[1] - len(rows)
-    border = factor.whitened(rows[:, :k], dtype)
-    schur = rows[:, k:] - border @ border.T
+    border = factor.whitened(rows[:, :k].T, dtype)
+    schur = rows[:, k:] - border.T @ border
     schur.flat[:: m + 1] += ridge
-    inner = correlations[k:] - border @ factor.whitened(correlations[:k])
+    inner = correlations[k:] - factor.whitened(correlations[:k]) @ border
     bounds = np.full((2, m), [[-np.inf], [np.inf]]) if bounds is None else bounds[:, k:].copy()
     R, taken, merits = np.empty((min(count, m), m)), np.empty(m, np.int64), np.empty(m)
     least, pivot = _LEAST_PIVOT * (rows.diagonal(k) + ridge), schur.diagonal().copy()
@@ -66,7 +66,7 @@ def forward(
     if not count:
         return Selected(np.arange(k), factor, 0.0)
     taken = taken[:count]
-    factor = factor.bordered(border[taken], R[:count, taken].T)
+    factor = factor.bordered(border.take(taken, axis=1), np.triu(R[:count, taken]))
     return Selected(np.append(np.arange(k), k + taken), factor, merits[count - 1])
 
 

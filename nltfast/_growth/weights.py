@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nltfast._algebra.feature_basis import FeatureBasis
-from nltfast._algebra.triangle import triangle
+from nltfast._algebra.growing_cholesky import ridged_factor
 from nltfast._design.design import Design
 from nltfast._growth.equations import restrained
 from nltfast._growth.selection import padded_ridge
@@ -98,4 +98,4 @@ def _solver(basis: FeatureBasis, places: Array, X: Array, weight: Array, ridge: 
     if len(places) > _MANY_TERMS and np.abs(matrix.X).max() < _LARGEST_SINGLE:
         matrix = matrix._replace(dtype=np.float32)
     gram = matrix.gram(weight)
-    return triangle(gram, padded_ridge(gram.diagonal(), ridge, matrix.dtype)).solve
+    return ridged_factor(gram, padded_ridge(gram.diagonal(), ridge, matrix.dtype)).solve

@@ -110,10 +110,6 @@ def serial_blas() -> Iterator[None]:
         _limit.release()
 
 
-@functools.cache
-def lapack() -> Any:
-    """SciPy's, which brings its own BLAS. It is slow to import, and only the QR needs it."""
-    from scipy.linalg import lapack
-
+def cover_new_libraries() -> None:
+    """After an import that brings another BLAS."""
     _limit.cover_new_libraries()
-    return lapack

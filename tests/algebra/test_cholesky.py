@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from nltfast._algebra import cholesky
 from nltfast._algebra.cholesky import factorize
 from nltfast._algebra.rank import Rounding
 from nltfast._algebra.systems import NormalEquations, Triangle
@@ -73,3 +74,19 @@ def test_large_factors_and_products_go_by_stretches(random, monkeypatch):
         np.testing.assert_allclose(np.triu(R).T @ np.triu(R), H, atol=1e-10)
     H[-1, -1] = 1.0
     assert cholesky.cholesky_factor(H) is None
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("size", [5, 33, 140, 300])
+def test_triangles_of_every_size_and_order(size, order, random, monkeypatch):
+    monkeypatch.setattr(cholesky, "_AT_ONCE", 200)
+    Z, B = random.normal(size=(3 * size, size)), random.normal(size=(size - 1, 3))
+    R = cholesky.cholesky_factor(np.triu(Z.T @ Z), ridge=np.arange(size))
+    assert_allclose(R, np.linalg.cholesky(Z.T @ Z + np.diag(np.arange(size))).T, atol=1e-10)
+    R, lead = np.asarray(R, order=order), R[:-1, :-1]
+    assert_allclose(cholesky.invert(R) @ R, np.eye(size), atol=1e-12)
+    for right in B, B[:, 0], B[:, :1]:
+        assert_allclose(lead @ cholesky.substitute(R, right), right, atol=1e-12)
+        assert_allclose(lead.T @ cholesky.substitute_transposed(R, right), right, atol=1e-12)
+    assert_allclose(lead @ cholesky.substitute(R.astype(np.float32), B), B, atol=1e-5)
+    assert cholesky.cholesky_factor(Z.T @ Z - 10 * size * np.eye(size)) is None

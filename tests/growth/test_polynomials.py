@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nltfast as nlt
-from nltfast._algebra.triangle import triangle
+from nltfast._algebra.growing_cholesky import ridged_factor
 from nltfast._growth.selection import backward, forward
 from nltfast._growth.stieltjes import orthonormal
 from nltfast._growth.subsets import SubsetSearch
@@ -50,7 +50,7 @@ def test_forward_selection_against_refitting(seed):
         after = np.array([squared_error(Z[:, [*chosen, j]], y) for j in range(9)])
         chosen.append(np.argmax((squared_error(Z[:, chosen], y) - after) / price))
     gram = Z.T @ Z
-    factor = triangle(gram[:2, :2], np.zeros(2))
+    factor = ridged_factor(gram[:2, :2], np.zeros(2))
     selected = forward(gram[2:], np.zeros(7), factor, y @ Z, price, 4, 0.0, None, float)
     assert selected.terms.tolist() == chosen
     assert_allclose(selected.factor.inverse(), np.linalg.inv(gram[np.ix_(chosen, chosen)]))
@@ -85,7 +85,7 @@ def test_no_single_move_improves_a_subset(seed):
 def test_dependent_terms_have_a_factor_whatever_their_sums_lost(random):
     Z = random.uniform(size=(50, 4))[:, [0, 1, 2, 3, 0, 1]]
     gram = Z.T @ Z * (1 - 2e-5 * np.eye(6))
-    factor, y = triangle(gram, np.zeros(6)), Z @ np.arange(6)
+    factor, y = ridged_factor(gram, np.zeros(6)), Z @ np.arange(6)
     assert_allclose(Z @ factor.solve(y @ Z), y, rtol=1e-3)
 
 
@@ -93,7 +93,7 @@ def test_a_factor_with_a_diagonal_block_solves_like_any_other(random):
     levels = np.eye(150)[random.integers(150, size=900)]
     Z = np.hstack([random.uniform(size=(900, 3)), levels, random.uniform(size=(900, 6))])
     gram, b, places = Z.T @ Z, random.normal(size=159), np.arange(155)
-    factor = triangle(gram[:155, :155], np.full(155, 0.5), (places >= 3) & (places < 153))
+    factor = ridged_factor(gram[:155, :155], np.full(155, 0.5), (places >= 3) & (places < 153))
     ridges, prices = np.full(4, 0.5), np.ones(159)
     terms, factor, _ = forward(gram[155:], ridges, factor, b, prices, 4, 0.0, None, float)
     inverse = np.linalg.inv(gram + 0.5 * np.eye(159))[np.ix_(terms, terms)]

@@ -3,9 +3,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
+from nltfast._algebra.systems import absorb
 from nltfast._passes.threads import ordered_map
 from nltfast._support import blas
 
@@ -23,7 +25,7 @@ def callers():
 
 @pytest.fixture
 def three_threads():
-    blas.lapack()
+    absorb(np.eye(2), np.ones((1, 2)))
     with ThreadPoolExecutor(1) as pool:  # A thread that has ended owns nothing.
         limits = pool.submit(threadpool_limits, 3, "blas").result()
     if counts() != {3}:
