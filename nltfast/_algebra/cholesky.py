@@ -251,3 +251,16 @@ def cholesky_factor(H: Array, floor: float = 0.0, ridge: Array | float = 0.0) ->
         except np.linalg.LinAlgError:
             return None
     return R if R.diagonal().min() ** 2 > floor else None
+
+
+def semidefinite_root(H: Array) -> Array:
+    """L with LLᵀ = H. Where H lacks rank, small pivots would cost digits unless they come last."""
+    n, R = len(H), cholesky_factor(H, PIVOT_FLOOR)
+    if R is not None:
+        return R.T
+    if n > _AT_ONCE:
+        return factorize(H).root()
+    R, (order, rank), usual_floor = np.array(H, order="C"), np.zeros((2, n), np.intc), -np.ones(1)
+    lapack.succeeds("dpstrf", b"L", n, R, n, order, rank, usual_floor, np.empty(2 * n))
+    R[rank[0] :] = 0.0
+    return np.triu(R).T[np.argsort(order)]

@@ -10,10 +10,9 @@ import numpy as np
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.cholesky import (
     PANEL,
-    PIVOT_FLOOR,
     Cholesky,
-    cholesky_factor,
     factorize,
+    semidefinite_root,
     substitute,
 )
 from nltfast._algebra.rank import Rounding, multiples_of, with_dropped_zeroed
@@ -48,8 +47,7 @@ class Factorization(NamedTuple):
         if self.P is not None:
             share = self.system.transformed_gram(root)
             used = float(share.trace())
-            R = cholesky_factor(share, PIVOT_FLOOR)
-            root = matmul(root, factorize(share).root() if R is None else R.T)
+            root = matmul(root, semidefinite_root(share))
         if len(cholesky.dropped):
             root = with_dropped_zeroed(basis, cholesky, root)
         return root, used
