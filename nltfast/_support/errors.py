@@ -27,7 +27,8 @@ class Overflow(ValueError):
     """Powers of the inputs leave the range of floating-point numbers."""
 
 
-_OURS = ("nltfast.", "contextlib", "functools")
+# With the modules of the wrappers that stand between our frames. NumPy's is that of `errstate`.
+_OURS = ("nltfast.", "contextlib", "functools", "numpy._core._ufunc_config")
 _SUBSTITUTE = ContextVar[tuple[type[Warning], type[Warning]] | None]("substitute", default=None)
 
 

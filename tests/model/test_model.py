@@ -122,6 +122,15 @@ def test_a_column_far_out_of_range_is_named(data):
         assert "slope" not in str(caught[0].message) and caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_a_warning_about_an_array_points_at_the_callers_line(data, rows):
+    model = nlt.fit_linreg(*data, 2)
+    for score in (model.predict, model.gradient, model.predict_interval):
+        with pytest.warns(nlt.ExtrapolationWarning) as caught:
+            score(np.full((rows, 2), 500.0))
+        assert [each.filename for each in caught] == [__file__]
+
+
 @pytest.mark.parametrize("empty", [[], np.empty((0, 2))])
 def test_no_rows_give_an_empty_result(data, empty):
     X, y = data
