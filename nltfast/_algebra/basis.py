@@ -213,6 +213,12 @@ class Basis:
         """The polynomials in the columns of `w`, as powers of x itself."""
         return self.to_monomials(w, np.zeros(self.terms.d), np.ones(self.terms.d))
 
+    def to_raw_decimals(self, w_dd: Array) -> Array:
+        """The same for double-double weights, in decimals of the current precision."""
+        high, low = to_decimal(w_dd)
+        frame = np.zeros(self.terms.d), np.ones(self.terms.d)
+        return self._substitution(*frame, to_decimal).apply(high + low)
+
     def change_to(self, other: "Basis") -> Array:
         """The matrix that takes our weights to those of the plain powers in another's frame."""
         return self.to_monomials(np.eye(self.terms.D), other.centre, 1 / other.gain)

@@ -76,6 +76,9 @@ class DoubleDoubleBasis(IndirectBasis):
     def to_monomials_exactly(self, w_dd: Array, centre: Array, scale: Array) -> Array:
         return self.inner.to_monomials_exactly(self._in_inner(w_dd), centre, scale)
 
+    def to_raw_decimals(self, w_dd: Array) -> Array:
+        return self.inner.to_raw_decimals(self._in_inner(w_dd))
+
 
 def substitute_dd(T: Array, columns: Array) -> Array:
     """T⁻¹ times double-double columns. Each round gains the digits that T's condition leaves."""

@@ -150,6 +150,7 @@ def assemble(
         mean_weight=1.0 if repeats and not loss.weighs_trials else weight / rows,
         has_offsets=bool(runner and runner.has_offsets),
         bounds=solution.bounds,
+        held_form=solution.held_form,
     )
     return Fitted(
         learner=learner.name,

@@ -178,7 +178,7 @@ def _solve(
     problem = Subproblem(terms.Q, solver.alpha)
     [iterate] = first_iterates(statistics, systems, [problem], solver.penalty)
     solution = as_solution(iterate, _REMEDY)
-    solution = bounds.least_squares(solution) if bounds else solution
+    solution = bounds.least_squares(solution, _REMEDY) if bounds else solution
     doubts = solution.doubts or _unproved(summary, iterate.factorization)
     return dataclasses.replace(solution, doubts=doubts)
 

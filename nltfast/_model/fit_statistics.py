@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nltfast._algebra.exact_bounds import HeldForm
 from nltfast._algebra.penalty import Penalty
 from nltfast._passes.listing import row_hashes
 from nltfast._passes.sample import Rows
@@ -104,6 +105,7 @@ class FitStatistics(NamedTuple):
     has_offsets: bool = False
     bounds: Array | None = None
     """The (2, D) limits of the raw weights. Both ends of a weight that is held are its value."""
+    held_form: HeldForm | None = None
 
     def with_pure_error(self) -> "FitStatistics":
         if self.rows is None:

@@ -205,9 +205,14 @@ class Fitted:
     @may_overflow  # Model.w warns of it.
     def monomials(self, centre: Array, scale: Array) -> Array:
         """The (D, targets) weights of the powers of (x - centre) / scale."""
+        bounds, held_form = self.statistics.bounds, self.statistics.held_form
+        if bounds is None or centre.any() or (scale != 1).any():
+            return self._multiplied_out(centre, scale)
+        w = self._multiplied_out(centre, scale) if held_form is None else held_form.w[:, None]
+        return np.clip(w, *bounds[..., None]) + 0.0  # They hold but for rounding.
+
+    def _multiplied_out(self, centre: Array, scale: Array) -> Array:
         w = self.basis.to_monomials_exactly(self.w.transpose(0, 2, 1), centre, scale)
-        if self.statistics.bounds is not None and not centre.any() and (scale == 1).all():
-            w = np.clip(w, *self.statistics.bounds[..., None])  # They hold but for rounding.
         if self.covariance is None or not np.isfinite(self.covariance.freedom):
             return w + 0.0
         sizes = np.abs(w) * self.term_bounds(centre, scale)[:, None]

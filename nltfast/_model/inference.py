@@ -44,9 +44,9 @@ def _raw_roots(fitted: Fitted, covariance: Covariance) -> Iterator[tuple[Array, 
     """As the terms are listed, with NaN for one that is dropped, held, or shows no noise."""
     if not covariance.freedom > 0:
         warn(f"The standard errors are NaN. {NO_FREEDOM}", AccuracyWarning)
-    terms = fitted.basis.terms
+    terms, held_form = fitted.basis.terms, fitted.statistics.held_form
     for _, root, variance in covariance.parts():
-        raw = fitted.basis.to_raw(root)
+        raw = fitted.basis.to_raw(root) if held_form is None else held_form.to_raw @ root
         raw[~fitted.kept | fitted.held | (covariance.term_freedom == 0)] = np.nan
         yield raw[terms.listed], variance
 

@@ -43,7 +43,9 @@ class NewtonStep(Step[NewtonPoint]):
         if point.objective.loss.classifies:
             return -math.inf
         squared_scores = float(np.sum((point.w * point.factorization.cholesky.norms) ** 2))
-        return _NOISE * max(squared_scores, self.first_scale)
+        # An exponential can put the start further above the minimum than any share allows for.
+        scale = point.scale if point.objective.loss.link is LOG else self.first_scale
+        return _NOISE * max(squared_scores, scale)
 
     def verdict(self, point: NewtonPoint) -> Stop | None:
         # Rounding needs no proof, and a loose `tol` asks for none.

@@ -12,6 +12,7 @@ import numpy as np
 
 from nltfast._algebra.basis import Basis
 from nltfast._algebra.conformal import HeldOutErrors
+from nltfast._algebra.exact_bounds import HeldForm
 from nltfast._algebra.penalty import Penalty
 from nltfast._algebra.systems import Factorization
 from nltfast._algebra.terms import Terms
@@ -93,6 +94,7 @@ class Solution:
     """False for each term that depends on earlier ones. None keeps all."""
     bounds: Array | None = None
     """The (2, D) limits of the raw weights. Both ends of a weight that is held are its value."""
+    held_form: HeldForm | None = None
 
     # What standard errors or intervals come from.
     factorization: Factorization | None = None
