@@ -48,13 +48,14 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_manual_examples(page, capsys):
-    """A comment after a call of print is what it prints."""
+    """A comment after a call of print is what it prints, in order."""
     namespace = {}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), namespace)
         printed = capsys.readouterr().out
         for promised in re.findall(r"^print\(.*\)  # (.*)$", example, re.M):
             assert promised in printed
+            printed = printed.partition(promised)[2]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -79,7 +79,7 @@ class Averaging:
     def _grown_on_all_rows(self, mean: Fit, by_fold: list[Fit]) -> Fit:
         """The best fold goes on, and replaces the mean if its leave-one-out error is far lower."""
         dictionary, rows = self._dictionary, self._rows
-        best = min(self._paths, key=lambda path: path.least)
+        best = min((path for path in self._paths if path.is_tested), key=lambda path: path.least)
         needed = best.sizes[np.argmax(np.ravel(best.errors) <= 2 * best.least)][0]
         most = min(dictionary.most_terms, int(ROW_SHARE * len(rows)), int(_MORE_TERMS * needed))
         start = min(by_fold, key=self._leave_one_out)

@@ -100,8 +100,11 @@ class Growth:
 
     def result(self, each: Each, tested: int) -> Grown:
         """The first `tested` folds have held-out rows. Any others give the terms instead."""
-        while self.growing:
-            advance(self.growing, each)
+        self._finish(each)
+        # Paths without held-out rows go as far as was best for the others.
+        for path in self.paths:
+            path.rounds = 1 + int(self._errors.sum(axis=1).argmin())
+        self._finish(each)
         folds, response = self._folds[:tested], self._response
         held_out = response.on(np.concatenate([fold.split.test for fold in folds]))
         constants = np.hstack([np.tile(f.train.start()[:, None], len(f.split.test)) for f in folds])
@@ -120,6 +123,10 @@ class Growth:
             fits = [Fit(terms, np.array([w]), zeros, zeros, 1.0) for w in response.start()]
             return Grown(averaging.refitted(fits), sizes, errors, 0, constants)
         return Grown(averaging.mean(each, tested), sizes, errors, best_round, scores)
+
+    def _finish(self, each: Each) -> None:
+        while self.growing:
+            advance(self.growing, each)
 
     def _beats(self, held_out: Response, constant: float, scores: Array) -> bool:
         errors = held_out.errors(scores)

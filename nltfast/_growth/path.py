@@ -61,6 +61,9 @@ class Path:
         self._strength = _FIRST_STRENGTH if self._shares_ridge else 1.0
         self._least_strength = _LEAST_ROBUST_STRENGTH if self._loss.smoothing else _LEAST_STRENGTH
         self._idle = 0
+        self.is_tested = any(len(fold.split.test) for fold in folds)
+        self.rounds = 0
+        """How many to take, if no held-out rows can tell when to stop."""
         self.sizes: list[list[int]] = []
         self.errors: list[list[float]] = []
         """For each round and fold, the sum over its held-out rows."""
@@ -79,7 +82,8 @@ class Path:
         before = min(map(sum, self.errors[:-1]), default=math.inf)
         is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)
-        return self._idle >= patience or is_full or is_exact
+        is_over = self._idle >= patience if self.is_tested else len(self.errors) >= self.rounds
+        return is_over or is_full or is_exact
 
     def grow(self, fold: Fold) -> HeldOut:
         if self.errors:

@@ -198,6 +198,15 @@ def test_splits_in_time_describe_later_rows(random):
     assert hits[1] > max(0.7, hits[0] + 0.2)
 
 
+def test_polynomials_grow_as_far_as_one_split_supports(random):
+    """The terms then come from further folds, which have no held-out rows to stop them."""
+    X = random.uniform(-1, 1, (900, 3))
+    y = np.sin(2 * X.sum(axis=1))
+    cv = [(np.arange(450), np.arange(450, 600))]
+    model = nlt.fit_sparse(X[:600], y[:600], basis="orthonormal", cv=cv)
+    assert model.error(X[600:], y[600:]) < 10 * min(model.report.history) < 1e-3
+
+
 def test_hourly_rentals_in_later_months(shared):
     table = pd.read_csv(shared / "tables/Bikeshare.csv").drop(columns=["casual", "registered"])
     y, n = table.pop("bikers"), int(0.8 * len(table))
