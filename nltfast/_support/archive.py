@@ -28,10 +28,16 @@ def write_archive(
 ) -> None:
     envelope = {"format": "nltfast", "kind": kind, "version": VERSIONS[kind], "members": [*arrays]}
     text = json.dumps({**envelope, **header}, allow_nan=False)
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    with atomic_write(path) as file:
+        archive = zipfile.ZipFile(file, "w")
+        try:
+            for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+            archive.close()
+        finally:
+            # An interrupted draft is not closed, which could raise an error that hides the signal.
+            archive.fp = None
 
 
 def read_archive(path: PathLike, *kinds: str) -> Stored:

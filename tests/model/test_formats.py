@@ -1,7 +1,9 @@
 """Stored files: each released version stays readable, and damage gets a clear error."""
 
+import contextlib
 import json
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,21 @@ def test_a_released_checkpoint_knows_its_call(tmp_path):
 def saved(tmp_path):
     nlt.fit_linreg([0, 1, 2, 3], [1, 0, 4, 9], 2).save(tmp_path / "model.npz")
     return tmp_path / "model.npz"
+
+
+def test_an_interrupt_between_opening_a_member_and_writing_it_is_heard(saved, monkeypatch):
+    model, before, opened, members = nlt.load(saved), saved.read_bytes(), zipfile.ZipFile.open, []
+
+    def interrupted(*arguments, **options):
+        members.append(opened(*arguments, **options))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(zipfile.ZipFile, "open", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.save(saved)
+    assert saved.read_bytes() == before
+    with contextlib.suppress(AttributeError):  # Its file is gone.
+        members[0].close()
 
 
 def test_every_truncation_is_refused(saved):
