@@ -21,12 +21,16 @@ def run(program, **settings):
     subprocess.run([sys.executable, "-c", program], env={**os.environ, **settings}, check=True)
 
 
+def run_with_an_empty_cache():
+    with tempfile.TemporaryDirectory() as empty:
+        run(NLTFAST, NUMBA_CACHE_DIR=empty)
+
+
 class Startup:
     unit = "seconds"
 
     def track_first_ever_fit(self):
-        with tempfile.TemporaryDirectory() as empty:
-            return seconds(lambda: run(NLTFAST, NUMBA_CACHE_DIR=empty), budget=0)
+        return seconds(run_with_an_empty_cache, budget=0)
 
     def track_with_a_warm_cache(self):
         run(NLTFAST)

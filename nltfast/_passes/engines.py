@@ -9,7 +9,7 @@ from typing import Any
 
 from nltfast._passes.job import Job, MergeTree, Tally, block_rows, merge_tallies
 from nltfast._passes.subsample import Subsample
-from nltfast._passes.threads import ordered_map
+from nltfast._passes.threads import Workers, ordered_map
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.dask_tables import Partitions, compute, delayed
@@ -67,7 +67,9 @@ def reading_for(job: Job[Any], reader: Reader, spec: BlockSpec) -> tuple[Reader,
 
 
 class Threads(Engine):
-    def __init__(self, reader: Reader, threads: int = 1, before: Tally = _NO_ROWS) -> None:
+    def __init__(
+        self, reader: Reader, threads: Workers | int = 1, before: Tally = _NO_ROWS
+    ) -> None:
         """`before` counts the rows of earlier partitions."""
         self._reader, self._threads, self._before = reader, threads, before
 

@@ -12,7 +12,7 @@ from nltfast._passes.engines import FEW_ROWS, Dask, Threads, Visit, is_in_memory
 from nltfast._passes.job import LEAST_ROWS, Job, MergeTree, State, Tally, merge_tallies
 from nltfast._passes.progress import Progress
 from nltfast._passes.subsample import Subsample
-from nltfast._passes.threads import Item, ordered_map, thread_count
+from nltfast._passes.threads import Item, Workers, ordered_map, thread_count
 from nltfast._sources.arrays import ArrayReader
 from nltfast._sources.blocks import Block, BlockSpec, CompletePieces
 from nltfast._sources.reader import Reader
@@ -37,7 +37,7 @@ class Execution(NamedTuple):
 
 @dataclass
 class _Call:
-    threads: int
+    workers: Workers
     progress: Progress
     checkpoint: Checkpoint | None
     passes: int = 0
@@ -60,7 +60,7 @@ class Runner:
         self.reader, self._call, self._purpose = reader, call, purpose
         self.spec = BlockSpec(reader.names, reader.drops_missing, "numbers")
         partitions, self._known = reader.partitions, _Known()
-        self._engine = Dask(partitions) if partitions else Threads(reader, call.threads)
+        self._engine = Dask(partitions) if partitions else Threads(reader, call.workers)
 
     @property
     def passes(self) -> int:
@@ -246,7 +246,7 @@ class Runner:
         """Work on what is in memory, on the call's threads. A `label` shows its progress."""
         progress, results = self._call.progress if label else Progress(False), []
         progress.begin(label, len(items), "tasks")
-        with closing(ordered_map(function, items, self._call.threads)) as done:
+        with closing(ordered_map(function, items, self._call.workers)) as done:
             for result in done:
                 results.append(result)
                 progress.advance(1)
@@ -259,7 +259,7 @@ def serial_runner(reader: Reader, execution: Execution) -> Runner | None:
         return None
     thread_count(1 if execution.threads is None else execution.threads)
     non_negative("checkpoint_every", execution.checkpoint_every)
-    return Runner(reader, _Call(1, Progress(False), None))
+    return Runner(reader, _Call(Workers(1), Progress(False), None))
 
 
 @contextmanager
@@ -275,9 +275,14 @@ def running(
         if reader.date_formats:
             data["date_format"] = repr(reader.date_formats)
         checkpoint = Checkpoint(execution.checkpoint, every, data, options or {})
-    with closing(Progress(execution.progress)) as progress, serial_blas(), refusing_too_much():
+    with (
+        closing(Progress(execution.progress)) as progress,
+        serial_blas(),
+        closing(Workers(threads)) as workers,
+        refusing_too_much(),
+    ):
         try:
-            yield Runner(reader, _Call(threads, progress, checkpoint))
+            yield Runner(reader, _Call(workers, progress, checkpoint))
         except BaseException as error:
             if checkpoint:
                 checkpoint.abandon(error)

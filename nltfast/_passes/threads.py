@@ -1,4 +1,4 @@
-"""The threads of one pass."""
+"""The threads of one call."""
 
 import collections
 
@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 
 # Five times what a thread maps for its stack, its heap, its blocks and BLAS.
 _ROOM_FOR_A_THREAD = 700_000_000
+# More threads than this would run out of items while the caller computes one.
+_FEW_THREADS = 2
 
 
 def thread_count(threads: int | None) -> int:
@@ -33,94 +35,148 @@ def thread_count(threads: int | None) -> int:
     return max(1, min(cores or 1, cpu_quota() or sys.maxsize, affordable))
 
 
+class Workers:
+    """Up to `count` threads for each `ordered_map`, which stay for the next until `close`.
+
+    A new thread is slow to start, and often shares a core at first. Python's own pool takes no work
+    once the main thread has ended, and fails for want of a thread.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count, self._is_closed = count, False
+        self._threads: list[tuple[threading.Thread, queue.SimpleQueue[Any]]] = []
+        self._idle: list[queue.SimpleQueue[Any]] = []
+
+    def start(self, work: Callable[[], None]) -> threading.Event | None:
+        """Returns what is set once it is done. None if no thread can be had."""
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            thread = threading.Thread(target=self._serve, args=[inbox], name="nltfast", daemon=True)
+            self._threads.append((thread, inbox))
+            try:
+                thread.start()
+            except RuntimeError:  # A limit on memory or on processes leaves no room for another.
+                return None
+        done = threading.Event()
+        inbox.put((work, done))
+        return done
+
+    def _serve(self, inbox: "queue.SimpleQueue[Any]") -> None:
+        for work, done in iter(inbox.get, None):
+            try:
+                work()
+                del work  # It may hold rows.
+                if self._is_closed:
+                    return
+                self._idle.append(inbox)
+            finally:
+                done.set()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._idle.clear()
+        for _, inbox in self._threads:
+            inbox.put(None)
+        for thread, _ in self._threads:
+            if thread.is_alive():
+                thread.join()
+
+
 def ordered_map(
     function: Callable[[Item], Result],
     items: Iterable[Item],
-    threads: int,
+    threads: Workers | int,
     at_hand: bool = False,
     calls_blas: bool = True,
 ) -> Generator[Result, None, None]:
     """Results in order. This thread reads ahead, by a few items at most, while others compute.
 
-    Items that are `at_hand` take no time to read, so one thread needs no other.
+    Items that are `at_hand` take no time to read, so this thread is one of those that compute.
     """
-    if at_hand and threads == 1:
+    if isinstance(threads, int):
+        with closing(Workers(threads)) as workers:
+            yield from ordered_map(function, items, workers, at_hand, calls_blas)
+        return
+    if at_hand and threads.count == 1:
         yield from map(function, items)
         return
-    with closing(_Pool(function, threads, calls_blas)) as pool:
+    with closing(_Tasks(function, threads, at_hand, calls_blas)) as tasks:
         for item in items:
-            pool.submit(item)
-            if len(pool.flying) > threads + 1 + threads // 4:
-                yield pool.next_result()
-        pool.wind_down()
-        while pool.flying:
-            yield pool.next_result()
+            tasks.submit(item)
+            if len(tasks.flying) > tasks.most_flying:
+                yield tasks.next_result()
+        tasks.wind_down()
+        while tasks.flying:
+            yield tasks.next_result()
 
 
-class _Pool:
-    """Python's own takes no work once the main thread has ended, and fails for want of a thread.
+class _Tasks:
+    """The first item wakes no thread: where items are few, the caller takes the place of one."""
 
-    A thread is slow to start. So the first item starts none: where items are few, the caller takes
-    the place of one.
-    """
-
-    def __init__(self, function: Callable[[Any], Any], size: int, calls_blas: bool) -> None:
-        self._function, self._size = function, size
+    def __init__(
+        self, function: Callable[[Any], Any], workers: Workers, at_hand: bool, calls_blas: bool
+    ) -> None:
+        self._function, self._workers = function, workers
+        self._size = workers.count - (at_hand and workers.count <= _FEW_THREADS)
         # Some libraries keep a limit for each thread.
         self._limit = serial_blas if calls_blas else nullcontext
-        self._threads: list[threading.Thread] = []
+        self._started: list[threading.Event] = []
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stop = threading.Event()
+        self.most_flying = workers.count + 1 + workers.count // 4
         self.flying: collections.deque[queue.SimpleQueue[Any]] = collections.deque()
         """For each item, where its outcome will be put."""
 
     def submit(self, item: Any) -> None:
         self.flying.append(queue.SimpleQueue())
         self._tasks.put((item, self.flying[-1]))
-        if len(self.flying) > 1 and len(self._threads) < self._size:
-            self._threads.append(threading.Thread(target=self._work, name="nltfast", daemon=True))
-            try:
-                self._threads[-1].start()
-            except RuntimeError:  # A limit on memory or on processes leaves no room for another.
-                self._threads.pop()
-                self._size = len(self._threads)
+        if len(self.flying) > 1 and len(self._started) < self._size:
+            done = self._workers.start(self._work)
+            if done:
+                self._started.append(done)
+            else:
+                self._size = len(self._started)
 
     def wind_down(self) -> None:
-        """Each thread ends once it finds no more items."""
+        """Each thread leaves once it finds no more items."""
         self._tasks.put(None)
-        if len(self._threads) < self._size:
-            self._take_task(Exception)
 
     def next_result(self) -> Any:
-        if not self._threads and self.flying[0].empty():
-            self._take_task(Exception)
+        is_short_of_threads = len(self._started) < self._workers.count
+        while is_short_of_threads and self.flying[0].empty():
+            if not self._take_task(Exception, waits=False):
+                break
         result, error = self.flying.popleft().get()
         if error is not None:
             raise error
         return result
 
-    def _take_task(self, kept: type[BaseException], limit: Any = nullcontext) -> bool:
-        """An error of the kind `kept` waits for its turn. False if there are no more tasks."""
-        task = self._tasks.get()
+    def _take_task(self, kept: type[BaseException], waits: bool) -> bool:
+        """An error of the kind `kept` waits for its turn. False if there is no task."""
+        try:
+            task = self._tasks.get(waits)
+        except queue.Empty:
+            return False
         if task is None:
             self._tasks.put(None)
             return False
         item, outcome = task
         try:
-            with limit():
-                outcome.put((self._function(item), None))
+            outcome.put((self._function(item), None))
         except kept as error:
             outcome.put((None, error))
         return True
 
     def _work(self) -> None:
         stop_signal.set(self._stop)
-        while not self._stop.is_set() and self._take_task(BaseException, self._limit):
-            pass
+        with self._limit():
+            while not self._stop.is_set() and self._take_task(BaseException, waits=True):
+                pass
 
     def close(self) -> None:
         self._stop.set()
         self._tasks.put(None)
-        for thread in self._threads:
-            if thread.is_alive():
-                thread.join()
+        for done in self._started:
+            done.wait()
