@@ -17,7 +17,6 @@ from nltfast._kernels.arguments import (
     OutSingles,
 )
 from nltfast._kernels.jit import inlined, kernel, scratch
-from nltfast._kernels.strips import STRIP
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import (
     Vector,
@@ -42,14 +41,6 @@ def term_values(X: Array, rows: Array, factors: Factors, scale: Array, dtype: DT
     write = _write_singles if out.dtype == np.float32 else _write_doubles
     write(X, rows, factors, scale, tile_for(factors), out)
     return out[:, : len(rows)]
-
-
-def term_strips(X: Array, rows: Array, factors: Factors, scale: Array) -> Array:
-    """The same in single precision, as (strips · terms, 64). Zeros fill the last strip."""
-    scale = padded(scale, STRIP)
-    out = scratch(len(scale) * len(factors.products) // 2).view(np.float32).reshape(-1, STRIP)
-    _write_singles(X, rows, factors, scale, tile_for(factors), out)
-    return out
 
 
 def term_scores(X: Array, rows: Array, factors: Factors, w: Array) -> Array:
@@ -139,7 +130,10 @@ def tile_product(products: Array, k: int, tile: Array) -> Vector:
 
 
 @inlined
-def _write(X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, out: Array) -> None:
+def write_terms(
+    X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, out: Array
+) -> None:
+    """As Zᵀ, or as strips if `out` is only that wide. `scale` is padded to whole ones."""
     D, height = len(factors.products), out.shape[1]
     for first in range(0, len(scale), TILE):
         fill_tile(X, rows, first, factors, tile)
@@ -152,14 +146,14 @@ def _write(X: Array, rows: Array, factors: Factors, scale: Array, tile: Array, o
 def _write_singles(
     X: Matrix, rows: Indices, factors: Factors, scale: Floats, tile: OutFloats, out: OutSingles
 ) -> None:
-    _write(X, rows, factors, scale, tile, out)
+    write_terms(X, rows, factors, scale, tile, out)
 
 
 @kernel
 def _write_doubles(
     X: Matrix, rows: Indices, factors: Factors, scale: Floats, tile: OutFloats, out: OutMatrix
 ) -> None:
-    _write(X, rows, factors, scale, tile, out)
+    write_terms(X, rows, factors, scale, tile, out)
 
 
 @kernel

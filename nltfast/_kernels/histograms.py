@@ -7,14 +7,22 @@ under the second histogram is taken off. Each lane of a vector holds another par
 
 import numpy as np
 
-from nltfast._kernels.arguments import Candidates, Factors, Indices, OutSingles, Singles
-from nltfast._kernels.factors import term_strips
+from nltfast._kernels.arguments import (
+    Candidates,
+    Factors,
+    Floats,
+    Indices,
+    Matrix,
+    OutFloats,
+    OutSingles,
+    Singles,
+)
+from nltfast._kernels.factors import tile_for, write_terms
 from nltfast._kernels.jit import inlined, kernel, row_numbers
 from nltfast._kernels.strips import STRIP, singles, transpose
 from nltfast._kernels.target import LANES
 from nltfast._kernels.vectors import fma, load, splat, store, where_greater
 from nltfast._support.arrays import Array, frozen
-from nltfast._support.work import stretches
 
 # Four registers of singles, so that both sums of a bin stay in registers.
 _PARENTS = 8 * LANES
@@ -31,15 +39,16 @@ class Histograms:
         self._size = int(first_bin[-1]) + 1  # One more bin holds all rows.
         fullest = np.array([np.bincount(own).argmax() for own in bins])
         self._fullest = frozen(first_bin[:-1] + fullest, np.int32)
-        self._lists = []
+        counts, rows = [np.zeros(1, int)], []
         for first in range(0, bins.shape[1], _ROWS):
             some = bins[:, first : first + _ROWS]
             order = np.argsort(some, axis=1, kind="stable")
             is_listed = some != fullest[:, None]
-            counts = np.bincount((some + first_bin[:-1, None])[is_listed], None, self._size - 1)
-            rows = np.append(order[np.take_along_axis(is_listed, order, 1)], range(some.shape[1]))
-            starts = np.concatenate([[0], counts.cumsum(), [len(rows)]])
-            self._lists.append((frozen(starts, np.int32), frozen(rows, np.int32)))
+            counts.append(np.bincount((some + first_bin[:-1, None])[is_listed], None, self._size))
+            counts[-1][-1] = some.shape[1]
+            rows += [order[np.take_along_axis(is_listed, order, 1)], np.arange(some.shape[1])]
+        starts = np.concatenate(counts).cumsum()
+        self._lists = frozen(starts, np.int32), frozen(np.concatenate(rows, dtype=np.int32))
 
     def best(
         self,
@@ -55,21 +64,13 @@ class Histograms:
         Function f is reported as 2f, or as 2f + 1 for one minus it. The gains are in units of the
         largest squared residual.
         """
-        count, ones = len(parents.products), np.ones(_ROWS)
+        count = len(parents.products)
         groups, panel = -(-count // _PARENTS), singles(_ROWS, _PARENTS)
-        sums = singles(groups * self._size, _CELL)
+        sums, Z = singles(groups * self._size, _CELL), singles(_ROWS // STRIP * count, STRIP)
         by_row = np.empty((len(X), 2), np.float32)
         by_row[:, 0], by_row[:, 1] = residual / (np.abs(residual).max() or 1.0), weight
-        for part, lists in zip(stretches(len(X), 0, _ROWS), self._lists, strict=True):
-            rows = row_numbers(len(X))[part]
-            _count(
-                term_strips(X, rows, parents, ones[: len(rows)]),
-                row_numbers(count),
-                by_row[part],
-                *lists,
-                panel,
-                sums,
-            )
+        work = row_numbers(max(len(X), count)), np.ones(_ROWS), tile_for(parents), Z, panel
+        _count(X, parents, by_row, *self._lists, *work, sums)
         gains, functions = np.empty((2, len(candidates.first_function) - 1, groups * _PARENTS), "f")
         cells = singles(2 * self._size, _CELL)
         _choose(sums, self._fullest, candidates, ridge, cells, gains, functions)
@@ -78,29 +79,45 @@ class Histograms:
 
 @kernel
 def _count(
-    Z: Singles,
-    parents: Indices,
+    X: Matrix,
+    parents: Factors,
     by_row: Singles,
     starts: Indices,
     rows: Indices,
+    counting: Indices,
+    ones: Floats,
+    tile: OutFloats,
+    Z: OutSingles,
     panel: OutSingles,
     sums: OutSingles,
 ) -> None:
-    strips, bins = -(-len(by_row) // STRIP), len(starts) - 1
-    for group in range(len(sums) // bins):
-        transpose(Z, strips, parents[group * _PARENTS : (group + 1) * _PARENTS], panel)
-        for cell in range(bins):
-            if starts[cell] == starts[cell + 1]:
-                continue
-            inner = square = splat(np.float32(0), _PARENTS)
-            for entry in range(starts[cell], starts[cell + 1]):
-                row = rows[np.uint64(entry)]
-                values = load(panel, row * _PARENTS, _PARENTS)
-                inner = fma(values, splat(by_row[np.uint64(row), 0], _PARENTS), inner)
-                square = fma(values * values, splat(by_row[np.uint64(row), 1], _PARENTS), square)
-            place = (group * bins + cell) * _CELL
-            store(sums, place, load(sums, place, _PARENTS) + inner)
-            store(sums, place + _PARENTS, load(sums, place + _PARENTS, _PARENTS) + square)
+    D = len(parents.products)
+    bins = len(sums) // -(-D // _PARENTS)
+    for first in range(0, len(X), _ROWS):
+        stop, own_starts = min(first + _ROWS, len(X)), starts[first // _ROWS * bins :]
+        strips = -((first - stop) // STRIP)
+        write_terms(X, counting[first:stop], parents, ones[: strips * STRIP], tile, Z)
+        for group in range(len(sums) // bins):
+            terms = counting[group * _PARENTS : min((group + 1) * _PARENTS, D)]
+            transpose(Z, strips, D, terms, panel)
+            own = sums[group * bins : (group + 1) * bins]
+            _add_rows(panel, by_row[first:], own_starts, rows, own)
+
+
+@inlined
+def _add_rows(panel: Array, by_row: Array, starts: Array, rows: Array, sums: Array) -> None:
+    for cell in range(len(sums)):
+        if starts[cell] == starts[cell + 1]:
+            continue
+        inner = square = splat(np.float32(0), _PARENTS)
+        for entry in range(starts[cell], starts[cell + 1]):
+            row = rows[np.uint64(entry)]
+            values = load(panel, row * _PARENTS, _PARENTS)
+            inner = fma(values, splat(by_row[np.uint64(row), 0], _PARENTS), inner)
+            square = fma(values * values, splat(by_row[np.uint64(row), 1], _PARENTS), square)
+        place = cell * _CELL
+        store(sums, place, load(sums, place, _PARENTS) + inner)
+        store(sums, place + _PARENTS, load(sums, place + _PARENTS, _PARENTS) + square)
 
 
 @inlined

@@ -22,11 +22,11 @@ def singles(rows: int, columns: int) -> Array:
 
 
 @inlined
-def transpose(Z: Array, strips: int, terms: Array, panel: Array) -> None:
+def transpose(Z: Array, strips: int, D: int, terms: Array, panel: Array) -> None:
     """Each row of the panel gets a row's cells of these terms. Lanes past the last mean nothing."""
     width, last = panel.shape[1], len(terms) - 1
     for strip in range(strips):
-        first = strip * (len(Z) // strips) * STRIP
+        first = strip * D * STRIP
         for lane in range(0, len(terms), 4):
             a, b = first + terms[lane] * STRIP, first + terms[min(lane + 1, last)] * STRIP
             c = first + terms[min(lane + 2, last)] * STRIP
