@@ -15,7 +15,8 @@ from nltfast._support.arrays import Array
 # A round makes progress if it takes this share off the least held-out error so far.
 _PROGRESS = 0.002
 # Growth stops after this many rounds without progress, and after one fewer for each of these
-# that a fold's rows × terms² exceeds. A round then costs as much as all before it.
+# that a fold's rows × terms² exceeds. A round then costs as much as all before it. Folds in step
+# wait one round less again, as their summed error is steadier.
 PATIENCE, _COSTLY = 5, (3e7, 2e8, 1e9)
 # On separable data the loss falls for ever, by ever less. A classifier's must fall by this in all.
 _LEAST_GAIN = 0.25
@@ -78,7 +79,8 @@ class Path:
         if not self.errors:
             return False
         size, rows = max(self.sizes[-1]), len(self.folds[0].split.train)
-        patience = PATIENCE - sum(rows * size**2 > work for work in _COSTLY)
+        costs = sum(rows * size**2 > work for work in _COSTLY)
+        patience = PATIENCE - self._shares_ridge - costs
         before = min(map(sum, self.errors[:-1]), default=math.inf)
         is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)

@@ -33,10 +33,10 @@ from nltfast._support.errors import Overflow
 _MOST_INPUTS, _MOST_TERMS = 5, 900
 # A round adds this share of the grown terms, so that all rounds cost a few times the last. Many
 # first terms make each round costly, so a third of them count as grown.
-_GROWTH, _LEAST_BATCH = 0.35, 8
+_GROWTH, _LEAST_BATCH = 0.35, 14
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
-_SHORTLIST_BATCHES, _SHORTLIST_EXTRA = 2, 60
-_PARENTS = 96
+_SHORTLIST_BATCHES, _SHORTLIST_EXTRA = 2, 40
+_PARENTS = 64
 # A ramp's gain is scaled by this power of the share of the knots that it spans.
 _NARROW = 0.25
 # A parent offers its best ramp of each input that spans less than this share, and its best other.
