@@ -186,7 +186,8 @@ def invert(R: Array) -> Array:
         if not lapack.succeeds("dtrtri", b"L", b"N", len(R), inverse, len(R)):
             raise np.linalg.LinAlgError("Singular matrix")
         return inverse
-    inverse, R = np.eye(len(R)), np.ascontiguousarray(R)
+    inverse = np.eye(len(R))
+    R = np.ascontiguousarray(R)
     for part in stretches(len(R), 0, PANEL):
         inverse[: part.stop, part] = substitute(R, inverse[: part.stop, part])
     return inverse
@@ -260,7 +261,9 @@ def semidefinite_root(H: Array) -> Array:
         return R.T
     if n > _AT_ONCE:
         return factorize(H).root()
-    R, (order, rank), usual_floor = np.array(H, order="C"), np.zeros((2, n), np.intc), -np.ones(1)
+    R = np.array(H, order="C")
+    order, rank = np.zeros((2, n), np.intc)
+    usual_floor = -np.ones(1)
     lapack.succeeds("dpstrf", b"L", n, R, n, order, rank, usual_floor, np.empty(2 * n))
     R[rank[0] :] = 0.0
     return np.triu(R).T[np.argsort(order)]

@@ -33,7 +33,8 @@ class GrowingCholesky:
 
     def bordered(self, border: Array, corner: Array) -> "GrowingCholesky":
         """With further columns: `border` above the triangle `corner`."""
-        k, R = len(self._R), np.empty((len(self._R) + len(corner),) * 2)
+        k = len(self._R)
+        R = np.empty((len(self._R) + len(corner),) * 2)
         R[:k, :k], R[:k, k:], R[k:, :k], R[k:, k:] = self._R, border, 0.0, corner
         return GrowingCholesky(R)
 
@@ -66,7 +67,8 @@ class AfterDiagonal(NamedTuple):
 
     def bordered(self, border: Array, corner: Array) -> "AfterDiagonal":
         own, others = np.vsplit(border, [len(self.roots)])
-        disjoint, rest = np.pad(self.disjoint, (0, len(corner))), self.rest.bordered(others, corner)
+        disjoint = np.pad(self.disjoint, (0, len(corner)))
+        rest = self.rest.bordered(others, corner)
         return AfterDiagonal(disjoint, self.roots, np.hstack([self.border, own]), rest)
 
 

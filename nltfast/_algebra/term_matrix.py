@@ -67,7 +67,8 @@ class TermMatrix(NamedTuple):
         if known == self.D:
             return np.empty((0, known)), self.transposed(r)
         if self.dtype == np.float32:
-            unit, size = weight.mean(), np.abs(r).max() or 1.0
+            unit = weight.mean()
+            size = np.abs(r).max() or 1.0
             root = np.maximum(np.sqrt(weight / unit), _LEAST_SCALE)
             rows, sums = _kernels.gram_rows(*self[:3], root, r / size / root, known)
             rows *= unit

@@ -90,7 +90,8 @@ class Averaging:
             fold.advance(1.0, True, max(most, 1))
             fits.append(fold.fits[0])
             errors.append(self._leave_one_out(fits[-1]))
-        fit, error = fits[int(np.argmin(errors))], min(errors)
+        fit = fits[int(np.argmin(errors))]
+        error = min(errors)
         # The one is too low by selection, and the other too high by its correction.
         noise = math.sqrt(fit.noise * error)
         usual = np.median([self._leave_one_out(each) for each in by_fold])

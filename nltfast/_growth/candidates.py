@@ -129,7 +129,8 @@ class _Scorer:
 
     def preference(self, parents: Array, factors: Array) -> Array:
         """1 / complexity of each product, or 0 if it repeats a group or exceeds the degree."""
-        group, (variables, own_degrees) = self._dictionary.group, np.divmod(factors, STRIDE)
+        group = self._dictionary.group
+        variables, own_degrees = np.divmod(factors, STRIDE)
         used = np.zeros((len(parents), group.max() + 1), bool)
         rows, places = np.nonzero(parents)
         used[rows, group[parents[rows, places] // STRIDE]] = True

@@ -28,7 +28,8 @@ def raised(terms: Array, variables: Array) -> Array:
     """Each monomial times each of the variables, where it has room for that."""
     terms, variables = np.repeat(terms, len(variables), axis=0), np.tile(variables, len(terms))
     fits = (terms // STRIDE == variables[:, None]) | (terms == 0)
-    rows, place = np.arange(len(terms)), fits.argmax(axis=1)
+    rows = np.arange(len(terms))
+    place = fits.argmax(axis=1)
     degree = terms[rows, place] % STRIDE + 1
     terms[rows, place] = variables * STRIDE + degree
     return tables.ordered(terms[fits.any(axis=1) & (degree < STRIDE)])

@@ -29,7 +29,8 @@ class Inputs(NamedTuple):
     @property
     def groups(self) -> Array:
         """A term holds at most one input of a group: a number, its flag and its powers."""
-        groups, first = np.arange(len(self.described)), dict[int, int]()
+        groups = np.arange(len(self.described))
+        first = dict[int, int]()
         for j, own in enumerate(self.described):
             first.setdefault(own.column, j)
             if own.kind in ("flag", "power"):
@@ -109,7 +110,9 @@ class Dictionary(ABC):
     """Then the folds grow in step, and choose it together. Otherwise the noise sets each one's."""
 
     def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.features, self.reads = inputs, list[Feature](), list[int]()
+        self.inputs = inputs
+        self.features = list[Feature]()
+        self.reads = list[int]()
         self.groups = inputs.groups
         self.linear_factors: dict[int, LinearFactor] = {}
         """For each input that might have a trend."""
@@ -150,7 +153,8 @@ class Dictionary(ABC):
     def scores_at(self, X: Array, terms: Array, w: Array) -> Array:
         """Z·w for any rows."""
         functions = self._functions()[0]
-        factors, rows = functions.factors(self.numbers(terms)), np.arange(len(X), dtype=np.int32)
+        factors = functions.factors(self.numbers(terms))
+        rows = np.arange(len(X), dtype=np.int32)
         return TermMatrix(functions.columns_of(X), rows, factors).times(w)
 
     def held_out_scores(self, fit: Fit, w: Array, train: Array, test: Array) -> Array:

@@ -200,8 +200,11 @@ class EquationSearch:
 
     def _fitted(self, terms: Array, guess: Array) -> _Equation:
         """Reweighted least squares with a QR for each step, from the guess or a safer multiple."""
-        k, w, goal = len(terms), np.zeros(len(terms)), guess
-        working, gain = self._target.at(np.zeros(len(self._rows)), k), np.inf
+        k = len(terms)
+        w = np.zeros(len(terms))
+        goal = guess
+        working = self._target.at(np.zeros(len(self._rows)), k)
+        gain = np.inf
         for _ in range(_MOST_STEPS):
             change = self._scores(terms, goal) - working.scores
             length = working.length(change, w, goal - w, np.zeros(k))

@@ -58,7 +58,9 @@ def expansion(
         w, scores = components.mixed(w), components.mixed(scores)
         losses, ridge = components.mean_losses(losses), np.nanmin(ridge, axis=0)
     else:
-        w, scores, losses = w * scales, scores * scales, losses.mean(axis=0)
+        w = w * scales
+        scores = scores * scales
+        losses = losses.mean(axis=0)
     w[:, :1] += centres
     # A robust loss does not grow with the square of the scale, as the penalty does.
     ridge = ridge * [[each.loss_unit / each.scale**2] for each in responses]
@@ -73,7 +75,8 @@ def basis_of(
     dictionary: Dictionary, fits: list[Fit], with_trends: bool = True
 ) -> tuple[FeatureBasis, Array, Array]:
     """Over the terms of all scores; their (scores, D) weights; and their ridges, or NaN."""
-    features, reads = list(dictionary.finished(fits)), list(dictionary.reads)
+    features = list(dictionary.finished(fits))
+    reads = list(dictionary.reads)
     count = sum(feature.width for feature in features)
     trend_numbers: dict[int, int] = {}
     numbered, weights, ridges = [], [], []
@@ -96,7 +99,8 @@ def basis_of(
         ridges.append(ridge)
 
     terms = tables.distinct(*numbered)
-    w, ridge = np.zeros((len(fits), len(terms))), np.full((len(fits), len(terms)), np.nan)
+    w = np.zeros((len(fits), len(terms)))
+    ridge = np.full((len(fits), len(terms)), np.nan)
     for score, own in enumerate(numbered):
         places = tables.places(own, terms)
         w[score, places], ridge[score, places] = weights[score], ridges[score]

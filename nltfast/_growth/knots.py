@@ -49,7 +49,8 @@ def _rounded(knots: Array, movable: Array) -> Array:
     room = _MOST_MOVE * np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
     rounded = knots.copy()
     for k in np.flatnonzero(movable).tolist():
-        digits, knot = -math.floor(math.log10(room[k])), float(knots[k])
+        digits = -math.floor(math.log10(room[k]))
+        knot = float(knots[k])
         outwards = -1 if k == 0 else int(k == len(knots) - 1)
         rounded[k] = round(knot, digits)
         if outwards * (rounded[k] - knot) < 0:

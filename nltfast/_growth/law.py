@@ -63,7 +63,8 @@ def _find_law(
         size = _before_smooth_errors(dictionary.inputs.X, response, fitted, size)
 
     stay = np.flatnonzero(whole.w[size]) if whole.w[size].any() else np.arange(1)
-    w, zeros = dictionary.in_raw_units(whole.terms[stay], whole.w[size, stay]), np.zeros(len(stay))
+    w = dictionary.in_raw_units(whole.terms[stay], whole.w[size, stay])
+    zeros = np.zeros(len(stay))
     fit = Fit(whole.terms[stay], w, zeros, zeros, 0.0)
     return Grown([fit], np.maximum(sizes, 1.0), errors.sum(axis=1), size, scores[size][None])
 

@@ -70,7 +70,8 @@ def _size_with_powers(
     basis: FeatureBasis, w: Array, inputs: Inputs, y: Array, loss: Loss
 ) -> int | None:
     """That of an equation with at most half the terms, if one has as low an error."""
-    size, positive = int(np.count_nonzero(w)), _positive_inputs(basis, inputs)
+    size = int(np.count_nonzero(w))
+    positive = _positive_inputs(basis, inputs)
     if size < _LEAST_SIZE or not positive or not loss.is_quadratic:
         return None
     rows = thinned(np.arange(len(y)), _TRIAL_ROWS)

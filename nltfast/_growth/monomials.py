@@ -103,7 +103,8 @@ class MonomialDictionary(VariableDictionary):
     def penalties(self, terms: Array, rows: int) -> Array:
         """The extended Bayesian information criterion's: they grow with the like terms."""
         d, penalties = int(np.count_nonzero(self.degree)), []
-        lengths, totals = tables.lengths(terms).tolist(), degrees.total_degree(terms).tolist()
+        lengths = tables.lengths(terms).tolist()
+        totals = degrees.total_degree(terms).tolist()
         for length, degree in zip(lengths, totals, strict=True):
             alike = math.comb(d, length) * math.comb(degree - 1, length - 1) if length else 1
             penalties.append(math.log(rows) + 2 * math.log(alike * (1 + degree)))

@@ -107,7 +107,8 @@ class Path:
             # The weights are solved for again, so a second step need not be accurate.
             self._move_by(move)
             results = each(self.grow, self.folds)
-            previous, (best, move) = move, self._move_ridge(results)
+            previous = move
+            best, move = self._move_ridge(results)
         scores = [result.scores[best] for result in results]
         by_fold = [result.errors[best] for result in results]
         total = sum(float(errors.sum()) for errors in by_fold)

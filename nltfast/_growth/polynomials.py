@@ -110,7 +110,8 @@ class PolynomialDictionary(VariableDictionary):
 
     def without_copies(self) -> "PolynomialDictionary":
         """A number that repeats an earlier one gets no terms, nor does the second of two levels."""
-        X, probe = self.inputs.X, np.random.default_rng(0).normal(size=len(self.inputs.X))
+        X = self.inputs.X
+        probe = np.random.default_rng(0).normal(size=len(self.inputs.X))
         for j, own in enumerate(self.inputs.described):
             if own.category and own.category.width == 2:
                 self.degree[self.first_variable[j] + 1] = 0
@@ -125,7 +126,8 @@ class PolynomialDictionary(VariableDictionary):
         breaks = 1 + np.flatnonzero(np.diff(marks[order]) > _SAME_INPUT)
         for alike in np.split(varying[order], breaks):
             for j in np.sort(alike)[1:]:
-                a, b = standardized(alike.min()), standardized(j)
+                a = standardized(alike.min())
+                b = standardized(j)
                 if np.abs(a - np.sign(a @ b) * b).max() <= _SAME_INPUT:
                     self.degree[self.first_variable[j]] = 0
         return self
@@ -166,7 +168,8 @@ class PolynomialDictionary(VariableDictionary):
     def finished(self, fits: list[Fit]) -> list[Feature]:
         X, features = self.inputs.X, list(self.features)
         limits = np.array([self._limits(fit, X.min(axis=0), X.max(axis=0), len(X)) for fit in fits])
-        low, high = limits[:, 0].max(axis=0).tolist(), limits[:, 1].min(axis=0).tolist()
+        low = limits[:, 0].max(axis=0).tolist()
+        high = limits[:, 1].min(axis=0).tolist()
         highest = degrees.highest_degrees(np.vstack([fit.terms for fit in fits]), len(self.degree))
         for j, (feature, stable_degree, values) in self._polynomials.items():
             if highest[self.first_variable[j]] > stable_degree:
@@ -192,7 +195,8 @@ class _PolynomialSearch(Search):
         return _RIDGE * working.noise / prior * degrees.complexity(terms) ** 2 * terms.any(axis=1)
 
     def propose(self, fit: Fit, working: Working) -> Proposal:
-        k, free = len(fit.w), len(self._rows) - len(fit.w)
+        k = len(fit.w)
+        free = len(self._rows) - len(fit.w)
         last_gain = 0.0
         if self._batch:
             before, after = map(working.target.total, (self._scores, working.scores))

@@ -33,7 +33,9 @@ from nltfast._support.errors import Overflow
 _MOST_INPUTS, _MOST_TERMS = 5, 900
 # A round adds this share of the grown terms, so that all rounds cost a few times the last. Many
 # first terms make each round costly, so a third of them count as grown.
-_GROWTH, _LEAST_BATCH = 0.35, 14
+_GROWTH = 0.35
+# The least batch is a term for so many rows, within these limits: few rows bear only small steps.
+_ROWS_PER_TERM, _LEAST_BATCHES = 300, (8, 14)
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
 _SHORTLIST_BATCHES, _SHORTLIST_EXTRA = 2, 40
 _PARENTS = 64
@@ -157,7 +159,8 @@ class RampDictionary(Dictionary):
         wording: Wording = "date" if kind == "date" else "flag" if kind == "flag" else "number"
         ends = np.column_stack([knots[first], knots[last]])
         widths = (last - first) / last[-1]
-        zeros_at, ones_at = tuple(ends.ravel().tolist()), tuple(ends[:, ::-1].ravel().tolist())
+        zeros_at = tuple(ends.ravel().tolist())
+        ones_at = tuple(ends[:, ::-1].ravel().tolist())
         numbers = self._add(j, Ramps(zeros_at, ones_at, wording), widths)
         values = np.clip((knots - ends[:, :1]) / np.diff(ends), 0, 1)
         for own in filter(np.any, [widths < _WIDE, widths >= _WIDE]):
@@ -198,7 +201,8 @@ class RampDictionary(Dictionary):
             self._sets.update(zip([(j, each) for each in new], numbers.tolist(), strict=True))
         if not sets:
             return []
-        numbers, cells = np.array([self._sets[j, each] for each in sets]), np.concatenate(sets)
+        numbers = np.array([self._sets[j, each] for each in sets])
+        cells = np.concatenate(sets)
         entries = np.array(list(map(len, sets)))
         return [Offer(numbers, entries, self.first_bin[j] + cells, np.ones(len(cells)))]
 
@@ -236,7 +240,8 @@ class _RampSearch(Search):
 
     def propose(self, fit: Fit, working: Working) -> Proposal:
         first = len(self._dictionary.start)
-        batch = max(_LEAST_BATCH, int(_GROWTH * max(len(fit.w) - first, first / 3)))
+        least = min(max(len(self._rows) // _ROWS_PER_TERM, _LEAST_BATCHES[0]), _LEAST_BATCHES[1])
+        batch = max(least, int(_GROWTH * max(len(fit.w) - first, first / 3)))
         new = fit.terms[:0]
         if self._offers:
             new = self._shortlist(fit, working, int(_SHORTLIST_BATCHES * batch) + _SHORTLIST_EXTRA)

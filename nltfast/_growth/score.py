@@ -58,7 +58,9 @@ class Score:
         if factor is None or (np.abs(ridge[:k] - fit.ridge) > 1e-9 * fit.ridge).any():
             factor = dictionary.factor(fit.terms, gram, ridge[:k])
 
-        chosen, merit, bounds = np.arange(k), 0.0, dictionary.bounds(pool)
+        chosen = np.arange(k)
+        merit = 0.0
+        bounds = dictionary.bounds(pool)
         if len(rows):
             added = padded_ridge(rows.diagonal(k), ridge[k:], dictionary.dtype)
             rules = proposal.price, proposal.batch, proposal.least_merit * working.noise, bounds

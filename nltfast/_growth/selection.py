@@ -22,7 +22,8 @@ def padded_ridge(squares: Array, ridge: Array, dtype: Any) -> Array:
 
 def extended(gram: Array, rows: Array, chosen: Array) -> Array:
     """The Gram matrix of the `chosen`: all its own terms, and some that have the further rows."""
-    k, whole = len(gram), np.empty((len(chosen), len(chosen)))
+    k = len(gram)
+    whole = np.empty((len(chosen), len(chosen)))
     whole[:k, :k], whole[k:] = gram, rows[chosen[k:] - k].take(chosen, axis=1)
     whole[:k, k:] = whole[k:, :k].T
     return whole
@@ -58,8 +59,11 @@ def forward(
     schur.flat[:: m + 1] += ridge
     inner = correlations[k:] - factor.whitened(correlations[:k]) @ border
     bounds = np.full((2, m), [[-np.inf], [np.inf]]) if bounds is None else bounds[:, k:].copy()
-    R, taken, merits = np.empty((min(count, m), m)), np.empty(m, np.int64), np.empty(m)
-    least, pivot = _LEAST_PIVOT * (rows.diagonal(k) + ridge), schur.diagonal().copy()
+    R = np.empty((min(count, m), m))
+    taken = np.empty(m, np.int64)
+    merits = np.empty(m)
+    least = _LEAST_PIVOT * (rows.diagonal(k) + ridge)
+    pivot = schur.diagonal().copy()
     count = _kernels.take_pivots(
         schur, least, price[k:], bounds, floor, inner, pivot, R, taken, merits
     )
@@ -77,8 +81,10 @@ def backward(
 
     A term goes if its loss over its price is below `floor`, or while more than `most` stay.
     """
-    w, diagonal = w.copy(), inverse.diagonal().copy()
-    stays, removed = np.ones(len(w), bool), np.empty((max(len(w) - fewest, 0), len(w)))
+    w = w.copy()
+    diagonal = inverse.diagonal().copy()
+    stays = np.ones(len(w), bool)
+    removed = np.empty((max(len(w) - fewest, 0), len(w)))
     for part in stretches(len(removed), inverse.size):
         for row in range(part.start, part.stop):
             merit = w**2 / (diagonal * price)

@@ -167,7 +167,8 @@ class Grow(Solver):
         if rows < 2:
             raise ValueError(f"Choosing terms takes 2 rows or more, to hold one out; got {rows}.")
         size = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // (8 * d)), _FEWEST_SAMPLE_ROWS)
-        sample, scheme = runner.run(SampleRows(min(1.0, size / rows), self.seed)), self.cv
+        sample = runner.run(SampleRows(min(1.0, size / rows), self.seed))
+        scheme = self.cv
         is_whole = len(sample.X) == rows
         if not isinstance(scheme, CrossValidation):
             scheme = CrossValidation.of(scheme, None, None, None, seed=self.seed)

@@ -20,6 +20,8 @@ from nltfast._support.arrays import Array
 
 # The size of the residuals is fitted on at most this many rows, by a sum of so many functions.
 _ROWS, _TERMS = 4000, 24
+# Its candidates are so many numbers, chosen by how the size differs among so many ranks of each.
+_NUMBERS, _GROUPS = 2 * _TERMS, 8
 # A residual counts as no larger than this share of them are, so that outliers set no width.
 _USUAL = 0.98
 
@@ -66,8 +68,10 @@ def _size_model(
     described = (*inputs.described, Input(-1, "number", True))
     if drifts:  # An input may only have marked the time, so the score alone sets the width.
         seen[:, :-1], described = 0.0, (described[-1],) * len(described)
+    seen[:, _idle_numbers(seen, described, sizes[rows])] = 0.0
     some = Inputs(seen, inputs.weight[rows], described, seen.min(axis=0), seen.max(axis=0))
-    dictionary, zero = RampDictionary(some, Limits(None, 1, _TERMS)), np.zeros(1)
+    dictionary = RampDictionary(some, Limits(None, 1, _TERMS))
+    zero = np.zeros(1)
     fit = Fit(dictionary.start[:1], zero, zero, zero, 1.0)
     if sizes[rows].any():
         # Poisson's loss gives the mean size under a log link, and admits a residual of 0.
@@ -78,3 +82,14 @@ def _size_model(
         [fit] = growth.result(each, 2).fits
     basis, [w], _ = basis_of(dictionary, [fit], with_trends=False)
     return basis, w
+
+
+def _idle_numbers(X: Array, described: tuple[Input, ...], sizes: Array) -> Array:
+    """Those that say least about the sizes. Ramps of thousands would fill the memory."""
+    numbers = np.flatnonzero([own.category is None for own in described[:-1]])
+    if len(numbers) <= _NUMBERS:
+        return numbers[:0]
+    groups = np.arange(len(X)) * _GROUPS // len(X)
+    centred = sizes - sizes.mean()
+    sums = [np.bincount(groups, centred[np.argsort(X[:, j], kind="stable")]) for j in numbers]
+    return numbers[np.argsort(np.square(sums).sum(axis=1), kind="stable")[:-_NUMBERS]]

@@ -32,7 +32,8 @@ class Polynomials(NamedTuple):
 def orthonormal(x: Array, weight: Array, highest: int) -> Polynomials:
     """By Stieltjes's procedure. Few values that repeat, such as hours, take every degree."""
     values, which = np.unique(x, return_inverse=True)
-    share, n = np.bincount(which, weight) / weight.sum(), len(values)
+    share = np.bincount(which, weight) / weight.sum()
+    n = len(values)
     centre, half = values[0] / 2 + values[-1] / 2, values[-1] / 2 - values[0] / 2
     gain = 1 / half if half > _CONSTANT_ULPS * EPS * abs(centre) else 0.0
     repeat = 2 * n <= len(x) and n <= HIGHEST_DEGREE + 1
@@ -40,7 +41,9 @@ def orthonormal(x: Array, weight: Array, highest: int) -> Polynomials:
     u = (values - centre) * gain
     wide = np.flatnonzero(np.diff(u) > 2 * _WIDE_GAP)
     u = np.append(u, u[1:] / 2 + u[:-1] / 2)
-    p, q, norm = np.ones_like(u), np.zeros_like(u), 0.0
+    p = np.ones_like(u)
+    q = np.zeros_like(u)
+    norm = 0.0
     recurrence, stable_degree = [], 0
     for k in range(min(highest, HIGHEST_DEGREE if repeat else SMOOTH_DEGREE)):
         following = u * p

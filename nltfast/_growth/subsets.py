@@ -79,7 +79,8 @@ class SubsetSearch(NamedTuple):
             if criterion < least:
                 best, least = columns, criterion
             worst = _first_least(self.n * np.log(squares + rounding + loss) - self.penalty[columns])
-            direction, others = dual[worst] / np.sqrt(lengths[worst]), np.arange(len(w)) != worst
+            direction = dual[worst] / np.sqrt(lengths[worst])
+            others = np.arange(len(w)) != worst
             columns, dual, squares = columns[others], dual[others], squares + loss[worst]
             dual -= np.outer(dual @ direction, direction)
         return best

@@ -18,7 +18,8 @@ class VariableDictionary(Dictionary):
 
     def __init__(self, inputs: Inputs, limits: Limits, features: list[Feature]) -> None:
         super().__init__(inputs)
-        self.features, self.reads = features, list(range(len(features)))
+        self.features = features
+        self.reads = list(range(len(features)))
         widths = np.array([feature.width for feature in features])
         is_category = np.array([own.category is not None for own in inputs.described])
         counts = np.where(is_category, widths, 1)

@@ -51,7 +51,9 @@ def _descended(
     basis, marginals = design.basis, design.marginals
     assert isinstance(basis, FeatureBasis)
     weight = sample.weight * (marginals.weight / sample.weight.sum())
-    scores, w, settled = basis.evaluate(sample.X, w), w.copy(), True
+    scores = basis.evaluate(sample.X, w)
+    w = w.copy()
+    settled = True
     if basis.are_powers:
         loss = restrained(loss, len(weight), marginals.weight)
     for first in separate_targets(design, loss):

@@ -55,7 +55,8 @@ def gram_rows(
     X: Array, rows: Array, factors: Factors, scale: Array, r: Array, known: int
 ) -> tuple[Array, Array]:
     """The rows of ZᵀZ from `known` on, and Zᵀr, where each row of Z is times its scale."""
-    D, some = len(factors.products), slice(None, None, -(-len(rows) // _COUNTED_ROWS))
+    D = len(factors.products)
+    some = slice(None, None, -(-len(rows) // _COUNTED_ROWS))
     Z = term_values(X, frozen(rows[some]), factors, scale[some], np.float32)
     blocks = _blocks(np.count_nonzero(Z, axis=1), known)
     work = _Work(
@@ -64,8 +65,10 @@ def gram_rows(
         np.empty(_STRIPS * D, np.int64),
         singles(_ROWS, _BLOCK),
     )
-    sums, totals = singles(len(blocks.starts) * D, _BLOCK), singles(D, STRIP)
-    scale, r = padded(scale, STRIP), padded(r, STRIP).astype(np.float32).reshape(-1, STRIP)
+    sums = singles(len(blocks.starts) * D, _BLOCK)
+    totals = singles(D, STRIP)
+    scale = padded(scale, STRIP)
+    r = padded(r, STRIP).astype(np.float32).reshape(-1, STRIP)
     for part in stretches(len(scale), D * (D - known) // 8 + 16 * D):
         own = r[part.start // STRIP :]
         _sum_products(X, rows[part], factors, scale[part], own, blocks, work, sums, totals)
@@ -98,7 +101,8 @@ def _sum_products(
     totals: OutSingles,
 ) -> None:
     """`sums` has a row for each block and each term."""
-    D, (tile, Z, nonzero, _) = len(totals), work
+    D = len(totals)
+    tile, Z, nonzero, _ = work
     for first in range(0, len(scale), _ROWS):
         own_scale = scale[first : first + _ROWS]
         write_terms(X, rows[first : first + _ROWS], factors, own_scale, tile, Z)
@@ -114,7 +118,8 @@ def _sum_products(
 @inlined
 def _add_products(strips: int, blocks: _Blocks, work: _Work, sums: Array) -> None:
     order, starts, stops, known = blocks
-    D, (_, Z, nonzero, panel) = len(order), work
+    D = len(order)
+    _, Z, nonzero, panel = work
     for b in range(len(starts)):
         transpose(Z, strips, D, order[starts[b] : stops[b]], panel)
         for a in range(b + 1):
@@ -136,7 +141,8 @@ def _add_products(strips: int, blocks: _Blocks, work: _Work, sums: Array) -> Non
 @kernel
 def _unsort(sums: OutSingles, blocks: _Blocks, gram: OutMatrix) -> None:
     """Each product stands in the row of its sparser term."""
-    D, (order, starts, stops, known) = len(blocks.order), blocks
+    D = len(blocks.order)
+    order, starts, stops, known = blocks
     for a in range(len(starts)):
         for i in range(max(starts[a], known), stops[a]):
             row = gram[order[i] - known]

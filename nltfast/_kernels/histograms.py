@@ -124,7 +124,8 @@ def _add_rows(panel: Array, by_row: Array, starts: Array, rows: Array, sums: Arr
 def _with_tails(sums: Array, start: int, first_bin: Array, fullest: Array, cells: Array) -> None:
     bins = first_bin[-1]
     for j in range(len(fullest)):
-        rest, tail = load(sums, (start + bins) * _CELL, _CELL), splat(np.float32(0), _CELL)
+        rest = load(sums, (start + bins) * _CELL, _CELL)
+        tail = splat(np.float32(0), _CELL)
         for cell in range(first_bin[j], first_bin[j + 1]):
             rest = rest - load(sums, (start + cell) * _CELL, _CELL)
         store(sums, (start + fullest[j]) * _CELL, rest)
@@ -146,7 +147,8 @@ def _choose(
     functions: OutSingles,
 ) -> None:
     first_bin, first_function, preference, direction, first_entry, places, values = candidates
-    zero, one = splat(np.float32(0), _PARENTS), splat(np.float32(1), _PARENTS)
+    zero = splat(np.float32(0), _PARENTS)
+    one = splat(np.float32(1), _PARENTS)
     ridges, bins = splat(np.float32(ridge), _PARENTS), first_bin[-1]
     for group in range(gains.shape[1] // _PARENTS):
         _with_tails(sums, group * (bins + 1), first_bin, fullest, cells)

@@ -185,17 +185,26 @@ def test_any_quantile(quantile, random):
         assert below[part].mean() == pytest.approx(quantile, abs=0.04)
 
 
-def test_splits_in_time_describe_later_rows(random):
+def days_of_their_own(random):
+    """Fits to 100 days by random folds and by splits in time, and 25 later days."""
     t = np.arange(3000)
     X = pd.DataFrame({"t": t, "hour": t % 24})
     drift = random.normal(size=125).repeat(24)  # Each day has its own level.
     y = 3 * np.sin(X.hour / 4) + drift + random.normal(0, 0.2, 3000)
     shuffled, timed = (nlt.fit_sparse(X[:2400], y[:2400], cv=cv) for cv in (5, TimeSeriesSplit(4)))
+    return (shuffled, timed), (X[2400:], y[2400:])
+
+
+def test_splits_in_time_describe_later_rows(random):
+    # What random folds cover of 25 days is mostly chance, so three series are pooled.
+    series = [days_of_their_own(random) for _ in range(3)]
+    (shuffled, timed), later = series[0]
     reported = [each.report.history[each.report.best_round] ** 0.5 for each in (shuffled, timed)]
-    assert reported[0] < rmse(shuffled, X[2400:], y[2400:]) / 1.4
-    assert reported[1] == pytest.approx(rmse(timed, X[2400:], y[2400:]), rel=0.3)
-    hits = [covered(each, X[2400:], y[2400:]).mean() for each in (shuffled, timed)]
-    assert hits[1] > max(0.7, hits[0] + 0.2)
+    assert reported[0] < rmse(shuffled, *later) / 1.4
+    assert reported[1] == pytest.approx(rmse(timed, *later), rel=0.3)
+    hits = np.array([[covered(each, *later).mean() for each in fits] for fits, later in series])
+    assert hits[:, 1].min() > 0.7
+    assert hits[:, 1].mean() > max(0.8, hits[:, 0].mean() + 0.2)
 
 
 def test_polynomials_grow_as_far_as_one_split_supports(random):
@@ -225,3 +234,13 @@ def test_groups_are_held_out_whole(cv, random):
     assert min(nlt.fit_sparse(X, y, cv=2).report.history) < 0.3
     grouped = nlt.fit_sparse(X, y, cv=cv, groups=patient)
     assert grouped.report.history[grouped.report.best_round] > 0.8 * y.var()
+
+
+def test_the_width_of_intervals_finds_its_column_in_a_wide_table(random):
+    X = random.uniform(-1, 1, (1500, 70))
+    y = X[:, 0] + np.where(np.abs(X[:, 3]) > 0.5, 1.0, 0.1) * random.normal(size=1500)
+    rows = np.zeros((3, 70))
+    rows[:, 3] = -0.9, 0.0, 0.9
+    low, high = nlt.fit_sparse(X, y, basis="ramps", cv=2).predict_interval(rows)
+    left, middle, right = high - low
+    assert min(left, right) > 3 * middle
