@@ -38,7 +38,7 @@ _GROWTH = 0.35
 _ROWS_PER_TERM, _LEAST_BATCHES = 300, (8, 14)
 # The shortlist holds several batches, since its scores overlook what the terms have in common.
 _SHORTLIST_BATCHES, _SHORTLIST_EXTRA = 2, 40
-_PARENTS = 64
+_PARENTS = 96
 # A ramp's gain is scaled by this power of the share of the knots that it spans.
 _NARROW = 0.25
 # A parent offers its best ramp of each input that spans less than this share, and its best other.
