@@ -15,9 +15,10 @@ from nltfast._support.arrays import Array
 # A round makes progress if it takes this share off the least held-out error so far.
 _PROGRESS = 0.002
 # Growth stops after this many rounds without progress, and after one fewer for each of these
-# that a fold's rows × terms² exceeds. A round then costs as much as all before it. Folds in step
-# wait one round less again, as their summed error is steadier.
+# that a fold's rows × terms² exceeds. A round then costs as much as all before it.
 PATIENCE, _COSTLY = 5, (3e7, 2e8, 1e9)
+# So many folds in step wait one round less again, as their summed error is steady.
+_MANY_FOLDS = 5
 # On separable data the loss falls for ever, by ever less. A classifier's must fall by this in all.
 _LEAST_GAIN = 0.25
 # A model at its most terms goes on exchanging them while its error falls to this share.
@@ -80,7 +81,7 @@ class Path:
             return False
         size, rows = max(self.sizes[-1]), len(self.folds[0].split.train)
         costs = sum(rows * size**2 > work for work in _COSTLY)
-        patience = PATIENCE - self._shares_ridge - costs
+        patience = PATIENCE - (len(self.folds) >= _MANY_FOLDS) - costs
         before = min(map(sum, self.errors[:-1]), default=math.inf)
         is_full = size >= self._most and sum(self.errors[-1]) > _WORTH_EXCHANGING * before
         is_exact = all(fit.noise <= EXACT for fold in self.folds for fit in fold.fits)
