@@ -93,7 +93,7 @@ def ordered_map(
 ) -> Generator[Result, None, None]:
     """Results in order. This thread reads ahead, by a few items at most, while others compute.
 
-    Items that are `at_hand` take no time to read, so this thread is one of those that compute.
+    Items that are `at_hand` take no time to read, so among few threads this one computes too.
     """
     if isinstance(threads, int):
         with closing(Workers(threads)) as workers:
@@ -164,16 +164,16 @@ class _Tasks:
             return False
         item, outcome = task
         try:
-            outcome.put((self._function(item), None))
+            with self._limit():
+                outcome.put((self._function(item), None))
         except kept as error:
             outcome.put((None, error))
         return True
 
     def _work(self) -> None:
         stop_signal.set(self._stop)
-        with self._limit():
-            while not self._stop.is_set() and self._take_task(BaseException, waits=True):
-                pass
+        while not self._stop.is_set() and self._take_task(BaseException, waits=True):
+            pass
 
     def close(self) -> None:
         self._stop.set()

@@ -71,3 +71,20 @@ def test_a_library_with_a_limit_for_each_thread(callers, monkeypatch):
     assert [caller(library.get_num_threads) for caller in callers] == [4, 4]
     with blas.serial_blas():
         assert set(ordered_map(lambda _: library.threads, range(4), 2)) == {1}
+
+
+def test_a_thread_that_cannot_limit_blas_reports_it(monkeypatch):
+    def refuse():
+        raise RuntimeError("no room for a thread")
+
+    def call():
+        try:
+            list(ordered_map(abs, range(9), 3))
+        except RuntimeError as error:
+            errors.append(str(error))
+
+    monkeypatch.setattr(blas._limit, "acquire", refuse)
+    errors, caller = [], threading.Thread(target=call, daemon=True)
+    caller.start()
+    caller.join(10)
+    assert errors == ["no room for a thread"]
