@@ -60,7 +60,9 @@ class TermMatrix(NamedTuple):
 
     def gram(self, weight: Array) -> Array:
         """ZᵀWZ."""
-        return self.gram_rows(weight, np.zeros(len(weight)), 0)[0]
+        if self.dtype == np.float32:
+            return self.gram_rows(weight, np.zeros(len(weight)), 0)[0]
+        return self._dense_gram_rows(weight, 0)
 
     def gram_rows(self, weight: Array, r: Array, known: int) -> tuple[Array, Array]:
         """The rows of ZᵀWZ from `known` on, and Zᵀr."""
@@ -73,11 +75,14 @@ class TermMatrix(NamedTuple):
             rows, sums = _kernels.gram_rows(*self[:3], root, r / size / root, known)
             rows *= unit
             return rows, sums * size
+        return self._dense_gram_rows(weight, known), self.transposed(r)
+
+    def _dense_gram_rows(self, weight: Array, known: int) -> Array:
         rows = np.zeros((self.D - known, self.D))
         for _, Z in self.tiles(np.sqrt(weight)):
             rows[:, :known] += Z[known:] @ Z[:known].T
             rows[:, known:] += Z[known:] @ Z[known:].T
-        return rows, self.transposed(r)
+        return rows
 
     def triangle(self, weight: Array, y: Array) -> Array:
         """R of the QR factorisation of √W·(Z, y): few rows with the same inner products."""
